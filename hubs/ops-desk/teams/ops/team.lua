@@ -1,0 +1,5 @@
+team "ops" {
+  description = "Keeps the stores stocked.",
+  lead = "north-desk",
+  members = { "buyer" },
+}

@@ -1,0 +1,182 @@
+//! Who may call what. Facts go in, and a decision with its reason comes out: nothing here reads or writes.
+
+use crate::catalog::{Catalog, Chain};
+use crate::domain::{Call, Caller, Flow, Origin, Scope, Uses};
+use crate::error::{Error, Result};
+
+pub enum Refusal {
+    /// Away from the shell it is told in the words for a tool that does not exist.
+    Hidden(Error),
+    Plain(Error),
+}
+
+impl Refusal {
+    pub fn reason(self) -> Error {
+        let (Self::Hidden(reason) | Self::Plain(reason)) = self;
+        reason
+    }
+}
+
+pub struct Policy<'a, 'c> {
+    pub catalog: &'a Catalog,
+    pub caller: &'c Caller,
+    /// The script that calls, for a nested call.
+    pub script: Option<&'c Call>,
+    /// Whether the caller's name was granted a permission. It is asked only where a guard needs it.
+    pub granted: &'c (dyn Fn(&str) -> Result<bool> + Sync),
+}
+
+impl<'a> Policy<'a, '_> {
+    /// The one decision behind calling, listing, `explain` and "did you mean".
+    pub fn permit(&self, name: &str) -> Result<Chain<'a>, Refusal> {
+        self.may_act().map_err(Refusal::Plain)?;
+        if let Some(script) = self.script {
+            script_lists(script, name, self.catalog.resolve(name, self.caller).as_ref()).map_err(Refusal::Plain)?;
+        }
+        let chain = self.unlocked(name)?;
+        if self.script.is_none() {
+            self.offered(name, &chain).map_err(Refusal::Hidden)?;
+        }
+        match chain.disabled() {
+            Some(why) => Err(Refusal::Plain(why.clone().about(format_args!("\"{name}\" is disabled")))),
+            None => Ok(chain),
+        }
+    }
+
+    /// The tool, if the caller holds what it is restricted to. An override's `base` needs no more than this.
+    pub fn unlocked(&self, name: &str) -> Result<Chain<'a>, Refusal> {
+        let chain = self.catalog.resolve(name, self.caller).ok_or_else(|| Refusal::Hidden(no_such_tool(name)))?;
+        for permission in chain.permissions() {
+            self.holds(permission)
+                .map_err(|why| Refusal::Hidden(why.about(format_args!("\"{name}\" is restricted"))))?;
+        }
+        Ok(chain)
+    }
+
+    pub fn callable(&self) -> impl Iterator<Item = (&'a str, Chain<'a>)> {
+        self.catalog.names().filter_map(|name| Some((name, self.permit(name).ok()?)))
+    }
+
+    /// What the caller is told about a refusal.
+    pub fn tell(&self, name: &str, refusal: &Refusal) -> Error {
+        match refusal {
+            Refusal::Plain(reason) => reason.clone(),
+            Refusal::Hidden(reason)
+                if self.caller.is_at_shell() && self.catalog.resolve(name, self.caller).is_some() =>
+            {
+                reason.clone()
+            }
+            Refusal::Hidden(_) => no_such_tool(name).suggest(name, self.callable().map(|(name, _)| name)),
+        }
+    }
+
+    /// A permission counts only on the surfaces that the hub trusts.
+    pub fn holds(&self, permission: &str) -> Result<()> {
+        let Caller { name, surface, .. } = self.caller;
+        if !(self.granted)(permission)? {
+            return Err(not_held(name, permission));
+        }
+        if !self.catalog.settings.restricted_surfaces.contains(surface) {
+            return Err(Error::denied(format!("`{permission}` does not count on the surface \"{surface}\""))
+                .hint(format!("to allow it, add \"{surface}\" to the hub's `restricted_surfaces`")));
+        }
+        Ok(())
+    }
+
+    /// Whether the caller may act as its agent, in its team and in its flow. One that does not exist gives
+    /// nothing, so that a slip in its name cannot leave its overrides behind.
+    pub fn may_act(&self) -> Result<()> {
+        for scope in self.caller.scopes() {
+            let unknown = || Error::denied(format!("there is no {scope}"));
+            let why_not = match self.catalog.restrictions_of(&scope) {
+                Some(needed) => needed
+                    .iter()
+                    .find_map(|permission| self.holds(permission).err())
+                    .map(|why| why.about(format_args!("{scope} is restricted"))),
+                None if self.catalog.all_tools().any(|tool| tool.scope == scope) => None,
+                None => Some(unknown().suggest(scope.owner().unwrap_or_default(), self.catalog.owners_like(&scope))),
+            };
+            if let Some(reason) = why_not {
+                return Err(if self.caller.is_at_shell() { reason } else { unknown() });
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether a caller that is no script has this tool within reach.
+    fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
+        let Some(agent_name) = &self.caller.agent else {
+            return match chain.origin() {
+                Origin::Connector { server, relayed: false }
+                    if !matches!(self.caller.surface.as_str(), "cli" | "web") =>
+                {
+                    Err(Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
+                        .hint("to allow it, set the connector's `relay`"))
+                }
+                _ => Ok(()),
+            };
+        };
+        let agent = self.catalog.agents.get(agent_name);
+        let own_scope = Scope::Agent(agent_name.clone());
+        let only_its_own =
+            matches!(chain.origin(), Origin::Script | Origin::External) && chain.widest_scope() == &own_scope;
+        let flow = name.strip_prefix(Flow::PREFIX);
+        let listed = agent.is_some_and(|agent| {
+            let by_tools = match &agent.tools {
+                Some(list) => list.allows(name, chain.origin()),
+                None => self.catalog.settings.agent.as_ref() == Some(agent_name) && name != "bash",
+            };
+            by_tools || agent.flows.iter().any(|listed| Some(listed.as_str()) == flow)
+        });
+        if listed || only_its_own {
+            return Ok(());
+        }
+        let (list, entry) = flow.map_or(("tools", name), |flow| ("flows", flow));
+        Err(Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
+            .at(agent.map(|agent| agent.source.place.clone()))
+            .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`")))
+    }
+}
+
+/// The answer is the same whether or not the tool exists, so it gives away no hidden name.
+fn script_lists(script: &Call, name: &str, chain: Option<&Chain>) -> Result<()> {
+    let by_name = Origin::guess(name);
+    let flow = name.strip_prefix(Flow::PREFIX);
+    if script.uses.tools.allows(name, chain.map_or(&by_name, |chain| chain.origin()))
+        || script.uses.flows.iter().any(|listed| Some(listed.as_str()) == flow)
+    {
+        return Ok(());
+    }
+    let (list, entry) = flow.map_or(("tools", name), |flow| ("flows", flow));
+    Err(Uses::refusal(&script.file, list, entry, format_args!("\"{entry}\"")))
+}
+
+pub fn not_held(name: &str, permission: &str) -> Error {
+    Error::denied(format!("{name} does not hold `{permission}`"))
+        .hint(format!("to allow it, run `hubrun grant {name} {permission}`"))
+}
+
+fn no_such_tool(name: &str) -> Error {
+    Error::denied(match name.strip_prefix(Flow::PREFIX) {
+        Some(flow) => format!("there is no flow \"{flow:.100}\""),
+        None => format!("there is no tool \"{name:.100}\""),
+    })
+}
+
+/// Whether `decider` may approve or reject what `asker` asked for.
+pub fn may_decide(
+    decider: &Caller,
+    asker: &str,
+    by: Option<&str>,
+    holds: impl FnOnce(&str) -> Result<()>,
+) -> Result<()> {
+    match by {
+        Some(permission) if decider.name == asker => {
+            Err(Error::denied(format!("{asker} asked for this, so another holder of `{permission}` must decide it")))
+        }
+        Some(permission) => holds(permission),
+        None if decider.name == asker && matches!(decider.surface.as_str(), "cli" | "web") => Ok(()),
+        None => Err(Error::denied(format!("only {asker}, in person, can decide this"))
+            .hint(format!("at the shell, add `--as {asker}`"))),
+    }
+}

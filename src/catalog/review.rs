@@ -1,0 +1,146 @@
+//! What can only be seen with all of a hub's files side by side.
+
+use super::Catalog;
+use crate::domain::{Allowlist, Flow, Origin, Scope, Source, Tool};
+use crate::error::{Error, Place};
+use crate::secrets::Secrets;
+
+impl Catalog {
+    /// Names that point at nothing. They fail `check`, and are warnings elsewhere.
+    pub fn dangling(&self) -> Vec<Error> {
+        let mut found = Vec::new();
+        let mut report = |source: &Source, errors: Vec<Error>| {
+            found.extend(errors.into_iter().map(|error| error.at(source.place.clone())));
+        };
+        for tool in self.all_tools() {
+            let about = format!("{} \"{}\"", tool.keyword(), tool.name);
+            report(&tool.source, self.unknown_owners(&about, [tool.scope.clone()]));
+            report(&tool.source, self.nothing_to_wrap(tool).into_iter().collect());
+            if let Some(uses) = &tool.uses {
+                report(&tool.source, self.unknown_tools(&about, &uses.tools));
+                report(&tool.source, self.unknown_owners(&about, uses.flows.iter().cloned().map(Scope::Flow)));
+            }
+        }
+        for agent in self.agents.values() {
+            let about = format!("agent \"{}\"", agent.name);
+            report(&agent.source, agent.tools.iter().flat_map(|list| self.unknown_tools(&about, list)).collect());
+            let delegates =
+                agent.agents.iter().filter(|name| !self.teams.contains_key(*name)).cloned().map(Scope::Agent);
+            report(
+                &agent.source,
+                self.unknown_owners(&about, delegates.chain(agent.flows.iter().cloned().map(Scope::Flow))),
+            );
+        }
+        for team in self.teams.values() {
+            let people = team.lead.iter().chain(&team.members).cloned().map(Scope::Agent);
+            report(&team.source, self.unknown_owners(&format!("team \"{}\"", team.name), people));
+        }
+        let mut of_hub = self.unknown_owners("the hub's `agent`", self.settings.agent.clone().map(Scope::Agent));
+        if let Some(name) = self.settings.notify.as_ref().filter(|name| self.definitions(name).is_empty()) {
+            of_hub.push(
+                Error::invalid(format!("the hub's `notify`: there is no tool \"{name}\"")).suggest(name, self.names()),
+            );
+        }
+        found.extend(of_hub.into_iter().map(|error| error.at(self.settings.place.clone())));
+        found
+    }
+
+    /// What works, but may not be what was meant.
+    pub fn warnings(&self) -> Vec<Error> {
+        let mut found = Vec::new();
+        for definitions in self.tools.values() {
+            for pair in definitions.windows(2) {
+                found.extend(doubled(&pair[0], &pair[1]));
+            }
+            for tool in definitions {
+                found.extend(definitions.iter().filter_map(|other| hides_override(tool, other)));
+            }
+        }
+        for name in self.secret_names() {
+            if self.environment.values_of(name).any(|value| (1..Secrets::SHORTEST).contains(&value.trim().len())) {
+                found.push(Error::invalid(format!(
+                    "the secret {name} has under {} characters, too few to mask",
+                    Secrets::SHORTEST
+                )));
+            }
+        }
+        found
+    }
+
+    /// Why each disabled definition is.
+    pub fn disabled(&self) -> Vec<Error> {
+        self.all_tools()
+            .filter_map(|tool| Some(tool.disabled.clone()?.about(format_args!("\"{}\" is disabled", tool.name))))
+            .collect()
+    }
+
+    fn unknown_owners(&self, about: &str, scopes: impl IntoIterator<Item = Scope>) -> Vec<Error> {
+        let unknown = scopes.into_iter().filter(|scope| self.restrictions_of(scope).is_none());
+        let error = |scope: Scope| {
+            Error::invalid(format!("{about}: there is no {scope}"))
+                .suggest(scope.owner().unwrap_or_default(), self.owners_like(&scope))
+        };
+        unknown.map(error).collect()
+    }
+
+    fn unknown_tools(&self, about: &str, list: &Allowlist) -> Vec<Error> {
+        let mut found = Vec::new();
+        for entry in list.entries() {
+            let text = &entry.text;
+            if !self.definitions(text).is_empty() || self.all_tools().any(|tool| entry.allows(&tool.name, &tool.origin))
+            {
+                continue;
+            }
+            let error =
+                Error::invalid(format!("{about} lists `{text}`, which names no tool")).suggest(text, self.names());
+            let reaches_far = entry.is_glob() && (text.starts_with("mcp__") || text.starts_with(Flow::PREFIX));
+            found.push(
+                error.with_hints(
+                    reaches_far.then(|| "a glob never gives a connector or a flow: list it by name".into()),
+                ),
+            );
+        }
+        found
+    }
+
+    fn nothing_to_wrap(&self, tool: &Tool) -> Option<Error> {
+        // A caller has one agent, one team and one flow, so another scope of the same kind is never in reach.
+        let in_reach =
+            |other: &Scope| *other == tool.scope || (*other < tool.scope && other.kind() != tool.scope.kind());
+        let wraps = self.definitions(&tool.name).iter().any(|other| !other.is_override && in_reach(&other.scope));
+        (!wraps).then(|| {
+            Error::invalid(format!("override \"{}\" has no tool to wrap in its own scope or a wider one", tool.name))
+                .suggest(&tool.name, self.names())
+        })
+    }
+}
+
+fn doubled(weaker: &Tool, stronger: &Tool) -> Option<Error> {
+    let same_rank = weaker.scope == stronger.scope
+        && weaker.is_override == stronger.is_override
+        && weaker.source.borrowed == stronger.source.borrowed;
+    let verb = if weaker.is_override { "wraps" } else { "wins over" };
+    let (winner, loser): (&Place, &Place) = (&stronger.source.place, &weaker.source.place);
+    (same_rank && weaker.origin != Origin::Flow).then(|| {
+        Error::invalid(format!(
+            "{} \"{}\" is declared twice in one scope: {winner} {verb} {loser}",
+            weaker.keyword(),
+            weaker.name
+        ))
+        .at(loser.clone())
+    })
+}
+
+fn hides_override(tool: &Tool, other: &Tool) -> Option<Error> {
+    let hides = !tool.is_override
+        && other.is_override
+        && matches!((&tool.scope, &other.scope), (Scope::Team(_) | Scope::Flow(_), Scope::Agent(_)));
+    hides.then(|| {
+        Error::invalid(format!(
+            "tool \"{}\" of {} hides the override of {} ({})",
+            tool.name, tool.scope, other.scope, other.source.place
+        ))
+        .at(tool.source.place.clone())
+        .hint("to keep that override in force, declare this one with `override` too")
+    })
+}

@@ -1,0 +1,100 @@
+//! `hubrun approvals`, `approve` and `reject`.
+
+use super::invocation::Who;
+use super::{Exit, Invocation, flow, live, runs, terminal};
+use crate::access::not_held;
+use crate::error::Result;
+use crate::hub::decide;
+use crate::store::Approval;
+
+#[derive(clap::Args)]
+pub struct ListArgs {
+    #[command(flatten)]
+    who: Who,
+}
+
+#[derive(clap::Args)]
+pub struct DecideArgs {
+    /// The approval's id
+    id: String,
+    /// Why, for the record and for the caller
+    #[arg(long, value_name = "TEXT")]
+    note: Option<String>,
+    #[command(flatten)]
+    who: Who,
+}
+
+/// With `--as`, only those that this name asked for, can decide, or may see as `admin`.
+pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
+    let store = cli.store()?;
+    let mut pending = store.pending_approvals()?;
+    if let Some(name) = &who.name {
+        let held = store.grants()?.remove(name).unwrap_or_default();
+        let holds = |permission: &str| held.iter().any(|own| own == permission);
+        pending.retain(|one| {
+            one.caller.name == *name || one.by.as_deref().is_some_and(holds) || holds(crate::domain::Caller::ADMIN)
+        });
+    }
+    if pending.is_empty() && !cli.json {
+        terminal::note("Nothing waits for approval.");
+    } else {
+        cli.report(&pending.iter().map(Approval::to_json).collect(), || {
+            pending.iter().map(describe).collect::<Vec<_>>().join("\n")
+        });
+    }
+    Ok(Exit::Done)
+}
+
+/// Whole, and never cut to fit: this is what the approver answers for.
+fn describe(approval: &Approval) -> String {
+    let Approval { id, caller, source, .. } = approval;
+    let scopes: String = caller.scopes().map(|scope| format!(", {scope}")).collect();
+    let decider = approval.by.as_ref().map_or_else(|| caller.name.clone(), |by| format!("another holder of `{by}`"));
+    let about = format!(
+        "{id}  {} ({source})\nasked by {} on {}{scopes}; to be decided by {decider} before {}",
+        approval.subject(),
+        caller.name,
+        caller.surface,
+        crate::clock::show(approval.expires)
+    );
+    format!("{}\n{}", terminal::harmless(&about), terminal::fields(&approval.args))
+}
+
+pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
+    let (hub, decider) = (cli.hub().await?, who.at_shell());
+    let holds = |permission: &str| hub.snapshot().gate.with_policy(&decider, None, |policy| policy.holds(permission));
+    let approval = decide(
+        hub.store(),
+        &id,
+        &decider,
+        true,
+        note.map(|note| hub.mask().text(&note).into_owned()).as_deref(),
+        holds,
+    )?;
+    cli.report(&approval.to_json(), || format!("approved {}", describe(&approval)));
+    match &approval.run {
+        None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name)),
+        Some(run) if hub.store().has_server() => terminal::note(&format!("The server carries run {run} on.")),
+        Some(run) => {
+            let run = hub.carry_on(run, Some(live::observer())).await?;
+            let exit = flow::tell(&run, !cli.json);
+            hub.carry_on_after(&run).await?;
+            return Ok(if exit == Exit::Waiting { Exit::Done } else { exit });
+        }
+    }
+    Ok(Exit::Done)
+}
+
+pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
+    let (store, decider) = (cli.store()?, who.at_shell());
+    let holds = |permission: &str| {
+        store.is_granted(&decider.name, permission)?.then_some(()).ok_or_else(|| not_held(&decider.name, permission))
+    };
+    let approval = decide(&store, &id, &decider, false, note.as_deref(), holds)?;
+    cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
+    if let Some(run) = approval.run.filter(|_| !store.has_server()) {
+        let run = runs::settle(cli, &store, &run).await?;
+        terminal::note(&format!("Run {} is {}.", run.id, run.status.as_str()));
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,78 @@
+//! A tool's or a flow's arguments, as they are typed at the shell.
+
+use super::terminal;
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::schema::{self, Schema};
+use crate::value::{Map, Value};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Arguments, typed by the schema; a list is JSON, or its items with commas between
+    #[arg(value_name = "NAME=VALUE")]
+    pairs: Vec<String>,
+    /// Arguments as a JSON object
+    #[arg(long, value_name = "JSON")]
+    args: Option<String>,
+    /// Show what would change something, and leave it undone
+    #[arg(long)]
+    pub dry_run: bool,
+}
+
+impl Arguments {
+    /// At a terminal, one that is missing is asked for.
+    pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
+        let params = hub
+            .snapshot()
+            .gate
+            .with_policy(caller, None, |policy| policy.permit(tool).map(|chain| chain.top().params().clone()));
+        let params = params.unwrap_or_else(|_| Schema::nothing());
+        let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {
+            Error::invalid(format!("--args is not a JSON object: see column {}", error.column()))
+                .hint(r#"for example --args '{"sku": "LMP-2041"}'"#)
+        })?;
+        for (position, pair) in (1..).zip(&self.pairs) {
+            let unnamed = || Error::invalid(format!("argument {position} has no name")).hint("write it as NAME=VALUE");
+            let (name, text) = pair.split_once('=').ok_or_else(unnamed)?;
+            match (args.get_mut(name), typed(&params.json()["properties"][name], text)) {
+                (Some(Value::Array(items)), Value::Array(more)) => items.extend(more),
+                (Some(_), _) => return Err(Error::invalid(format!("`{name}` is given twice"))),
+                (None, value) => _ = args.insert(name.to_owned(), value),
+            }
+        }
+        let has_stray = args.keys().any(|given| params.properties().all(|(name, _)| name != given));
+        for (name, schema) in
+            params.properties().filter(|(name, _)| params.requires(name) && !has_stray && terminal::can_ask())
+        {
+            if !args.contains_key(name) {
+                let about = schema["description"].as_str().map_or_else(|| schema::describe(schema), String::from);
+                let Some(text) =
+                    terminal::ask(&terminal::harmless(&format!("{name} ({about}):")), &hub.shutdown().draining).await
+                else {
+                    break;
+                };
+                args.insert(name.clone(), typed(schema, text.trim()));
+            }
+        }
+        Ok(args.into())
+    }
+}
+
+/// Text that does not fit stays text, and the gate says what the field takes.
+fn typed(schema: &Value, text: &str) -> Value {
+    let (json, is) = (serde_json::from_str::<Value>(text).ok(), |name| schema::names_type(schema, name));
+    match text.trim().to_lowercase().as_str() {
+        _ if is("string") => text.into(),
+        "true" | "yes" | "y" | "on" | "1" if is("boolean") => true.into(),
+        "false" | "no" | "n" | "off" | "0" if is("boolean") => false.into(),
+        number if is("integer") || is("number") => {
+            json.or_else(|| number.parse::<i64>().ok().map(Value::from)).unwrap_or_else(|| text.into())
+        }
+        _ if is("array") && !json.as_ref().is_some_and(Value::is_array) && !text.starts_with('[') => match json {
+            Some(object @ Value::Object(_)) => vec![object].into(),
+            _ => text.split_terminator(',').map(|item| typed(&schema["items"], item.trim())).collect(),
+        },
+        _ => json.unwrap_or_else(|| text.into()),
+    }
+}

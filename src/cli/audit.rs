@@ -1,0 +1,153 @@
+//! `hubrun audit`.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use super::{Exit, Invocation, terminal};
+use crate::clock::{self, Millis};
+use crate::error::Result;
+use crate::store::{AuditFilter, AuditRow, Store};
+use crate::value::{self, Span, Value};
+
+const DEFAULT_LIMIT: usize = 50;
+const PAGE: usize = 5000;
+const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Only this caller's rows
+    #[arg(long, value_name = "NAME")]
+    caller: Option<String>,
+    /// Only this tool's rows
+    #[arg(long, value_name = "NAME")]
+    tool: Option<String>,
+    /// Only rows with this outcome
+    #[arg(long, value_parser = AuditRow::OUTCOMES)]
+    outcome: Option<String>,
+    /// Only rows since a date or time (in UTC unless it has an offset), or from the last while, such as 2h
+    #[arg(long, value_name = "WHEN", value_parser = since)]
+    since: Option<Millis>,
+    /// At most this many rows [default: 50, or all with --format]
+    #[arg(long)]
+    limit: Option<usize>,
+    /// Show the last rows oldest first, then each new one as it comes
+    #[arg(long, short)]
+    follow: bool,
+    /// Export as JSON Lines or CSV
+    #[arg(long, value_enum)]
+    format: Option<Format>,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Format {
+    Jsonl,
+    Csv,
+}
+
+fn since(text: &str) -> Result<Millis, String> {
+    let ago = text.parse::<Span>().ok().map(|span| clock::now() - span.0.as_millis() as Millis);
+    ago.or_else(|| clock::parse(text, jiff::tz::TimeZone::UTC))
+        .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
+}
+
+pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, follow, format }: Args) -> Result<Exit> {
+    let (store, filter) = (cli.store()?, AuditFilter { caller, tool, outcome, since, before: None });
+    if format == Some(Format::Csv) {
+        terminal::print(&AuditRow::COLUMNS.join(","));
+    }
+    if follow {
+        keep_following(&store, &filter, limit.unwrap_or(DEFAULT_LIMIT), format.or(cli.json.then_some(Format::Jsonl)))
+            .await?;
+    } else if format.is_some() {
+        export(&store, filter, limit.unwrap_or(usize::MAX), format)?;
+    } else {
+        let rows = store.audit(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
+        if rows.is_empty() && !cli.json {
+            terminal::note("There are no such rows.");
+        } else {
+            cli.report(&rows.iter().map(AuditRow::to_json).collect(), || tree(&rows));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+/// Page by page, so that a log of any size takes little memory.
+fn export(store: &Store, mut filter: AuditFilter, mut left: usize, format: Option<Format>) -> Result<()> {
+    loop {
+        let rows = store.audit(&filter, left.min(PAGE))?;
+        if rows.is_empty() || !print(&rows, format) {
+            return Ok(());
+        }
+        (left, filter.before) = (left - rows.len(), rows.last().map(|row| row.id.clone()));
+    }
+}
+
+async fn keep_following(store: &Store, filter: &AuditFilter, limit: usize, format: Option<Format>) -> Result<()> {
+    let mut cursor = None;
+    store.audit_arrivals(filter, &mut cursor)?;
+    let mut rows = store.audit(filter, limit)?;
+    rows.reverse();
+    // A row that came between those two reads is in both.
+    let shown: HashSet<_> = rows.iter().map(|row| (row.id.clone(), row.outcome.clone())).collect();
+    while rows.is_empty() || print(&rows, format) {
+        tokio::time::sleep(FOLLOW_EVERY).await;
+        rows = store.audit_arrivals(filter, &mut cursor)?;
+        rows.retain(|row| !row.is_under_way() && !shown.contains(&(row.id.clone(), row.outcome.clone())));
+    }
+    Ok(())
+}
+
+/// Whether anyone still reads.
+fn print(rows: &[AuditRow], format: Option<Format>) -> bool {
+    terminal::try_print(&match format {
+        Some(Format::Jsonl) => rows.iter().map(|row| format!("{}\n", row.to_json())).collect(),
+        Some(Format::Csv) => csv(rows),
+        None => tree(rows),
+    })
+}
+
+fn csv(rows: &[AuditRow]) -> String {
+    let mut writer = csv::Writer::from_writer(Vec::new());
+    for row in rows.iter().map(AuditRow::to_json) {
+        _ = writer.write_record(AuditRow::COLUMNS.map(|column| value::spreadsheet_cell(&row[column])));
+    }
+    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
+}
+
+/// A nested call stands under its parent, in the order in which they began.
+fn tree(rows: &[AuditRow]) -> String {
+    let ids: HashSet<_> = rows.iter().map(|row| &row.id).collect();
+    let mut children = HashMap::<_, Vec<_>>::new();
+    rows.iter().for_each(|row| {
+        children.entry(row.parent.as_ref().filter(|parent| ids.contains(parent))).or_default().push(row)
+    });
+    let mut to_show: Vec<_> = children
+        .remove(&None)
+        .unwrap_or_default()
+        .into_iter()
+        .rev()
+        .map(|row| (row, usize::from(row.parent.is_some())))
+        .collect();
+    let mut text = String::new();
+    while let Some((row, depth)) = to_show.pop() {
+        text.push_str(&line(row, depth));
+        let mut nested = children.remove(&Some(&row.id)).unwrap_or_default();
+        nested.sort_by(|a, b| b.id.cmp(&a.id));
+        to_show.extend(nested.into_iter().map(|child| (child, depth + 1)));
+    }
+    text
+}
+
+fn line(row: &AuditRow, depth: usize) -> String {
+    let short = |text: &str, width| terminal::cell(&Value::from(text), width);
+    let agent = row.agent.as_ref().map(|agent| format!(" as {agent}")).unwrap_or_default();
+    let who = short(&format!("{}@{}{agent}", row.caller, row.surface), 60);
+    let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+    let reason = row.reason.as_ref().map(|reason| format!("  ({})", short(reason, 160))).unwrap_or_default();
+    let (time, outcome, took) = (clock::show(row.time), &row.outcome, row.duration_ms);
+    format!(
+        "{time}  {outcome:9} {took:>8.1} ms  {who:20} {branch}{} {}{reason}\n",
+        short(&row.tool, 70),
+        short(&row.args, 100)
+    )
+}

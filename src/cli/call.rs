@@ -1,0 +1,32 @@
+//! `hubrun call`.
+
+use super::arguments::Arguments;
+use super::invocation::Who;
+use super::{Exit, Invocation, live, terminal};
+use crate::domain::Output;
+use crate::error::Result;
+use crate::hub::Request;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The tool's name
+    tool: String,
+    #[command(flatten)]
+    arguments: Arguments,
+    #[command(flatten)]
+    who: Who,
+}
+
+pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Result<Exit> {
+    let (hub, caller) = (cli.hub().await?, who.at_shell());
+    let args = arguments.read(&hub, &caller, &tool).await?;
+    let request =
+        Request { observer: Some(live::observer()), dry_run: arguments.dry_run, ..Request::new(caller, &tool, args) };
+    let output = hub.request(request).await?;
+    if cli.json {
+        terminal::print_json(&Output::report(Ok(output)))
+    } else {
+        terminal::print(&output.text())
+    }
+    Ok(Exit::Done)
+}

@@ -1,0 +1,51 @@
+//! `hubrun check`.
+
+use super::terminal::{self, Level};
+use super::{Exit, Invocation};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::process::workers;
+use crate::value::{Value, json};
+
+pub async fn run(cli: &Invocation) -> Result<Exit> {
+    let (hub, mut errors) = Hub::load(&cli.root()?).await?;
+    let (review, snapshot) = (hub.review(), hub.snapshot());
+    let loads = errors.is_empty();
+    errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
+    // While a file does not load, a name that seems to point at nothing may be declared in it.
+    let doubt = |fault: Error| if loads { fault } else { fault.hint("or it is in a file that does not load") };
+    errors.extend(review.faults.into_iter().map(doubt));
+    errors.sort_by(|a, b| (a.place(), a.message()).cmp(&(b.place(), b.message())));
+    errors.dedup();
+    let warnings = [review.warnings, review.disabled].concat();
+
+    if !cli.json {
+        errors.iter().for_each(|error| terminal::problem(Level::Error, &format_args!("{error}\n")));
+        warnings.iter().for_each(|warning| terminal::problem(Level::Warning, &format_args!("{warning}\n")));
+    }
+    let report = json!({
+        "ok": errors.is_empty(),
+        "errors": errors.iter().map(to_json).collect::<Value>(),
+        "warnings": warnings.iter().map(to_json).collect::<Value>(),
+    });
+    cli.report(&report, || {
+        let count = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
+        let verdict = if errors.is_empty() {
+            format!("ok: {}", count(snapshot.units.len(), "file"))
+        } else {
+            count(errors.len(), "error")
+        };
+        format!("{verdict}, {}", count(warnings.len(), "warning"))
+    });
+    Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn to_json(problem: &Error) -> Value {
+    let place = problem.place();
+    json!({
+        "message": problem.message(),
+        "file": place.map(|place| &place.file),
+        "line": place.and_then(|place| place.line),
+        "hints": problem.hints(),
+    })
+}

@@ -1,0 +1,93 @@
+//! `hubrun flow`.
+
+use super::arguments::Arguments;
+use super::invocation::Who;
+use super::terminal::{self, Level};
+use super::{Exit, Invocation, live, tools};
+use crate::access::may_decide;
+use crate::domain::{Caller, Flow, Output};
+use crate::error::{Error, Result};
+use crate::flow::unfinished;
+use crate::hub::{Hub, Request};
+use crate::store::{Run, RunStatus};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The flow to run; with none, they are listed
+    #[arg(id = "flow-name", value_name = "FLOW")]
+    name: Option<String>,
+    #[command(flatten)]
+    arguments: Arguments,
+    #[command(flatten)]
+    who: Who,
+}
+
+pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Result<Exit> {
+    let (hub, caller) = (cli.hub().await?, who.at_shell());
+    let Some(name) = name else { return list(cli, &hub, &caller) };
+    let tool = Flow::tool_name(&name);
+    let args = arguments.read(&hub, &caller, &tool).await?;
+    let request = Request {
+        observer: Some(live::observer()),
+        dry_run: arguments.dry_run,
+        ..Request::new(caller.clone(), &tool, args)
+    };
+    see_through(cli, &hub, &caller, hub.run_flow(request).await?).await
+}
+
+fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
+    let flows = tools::listed(hub, caller)?.into_iter().filter_map(|mut flow| {
+        flow.name = flow.name.strip_prefix(Flow::PREFIX)?.to_owned();
+        Some(flow.to_json())
+    });
+    cli.table(flows.collect(), &["name", "source", "description"], "This caller can run no flow.");
+    Ok(Exit::Done)
+}
+
+/// Asks at the terminal for each approval that is `caller`'s to give, and reports how the run stands.
+pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: Run) -> Result<Exit> {
+    while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::can_ask()) {
+        let approval = hub.store().approval(id)?;
+        // A second person's approval is theirs to give, with `hubrun approve`.
+        if may_decide(caller, &approval.caller.name, approval.by.as_deref(), |_| Err(Error::denied(""))).is_err() {
+            break;
+        }
+        terminal::note(&format!(
+            "\n{} needs your approval:\n{}",
+            terminal::harmless(&approval.subject()),
+            terminal::fields(&approval.args)
+        ));
+        let Some(answer) = terminal::ask("Approve? [y/N]", &hub.shutdown().draining).await else { break };
+        if let Err(too_late) =
+            hub.store().decide(id, caller, matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), None)
+        {
+            terminal::problem(Level::Warning, &too_late);
+        }
+        run = hub.carry_on(&run.id, Some(live::observer())).await?;
+    }
+    if cli.json {
+        terminal::print_json(&hub.store().run_report(&run)?);
+    }
+    let exit = tell(&run, !cli.json);
+    hub.carry_on_after(&run).await.map(|()| exit)
+}
+
+/// Prints a run's value, or why it has none.
+pub fn tell(run: &Run, with_value: bool) -> Exit {
+    match run.status {
+        RunStatus::Done => {
+            if with_value && !run.value.shown.is_null() {
+                terminal::print(&Output::from(run.value.shown.clone()).text());
+            }
+            Exit::Done
+        }
+        RunStatus::Waiting => {
+            terminal::problem(Level::Waiting, &unfinished(run));
+            Exit::Waiting
+        }
+        RunStatus::Running | RunStatus::Failed | RunStatus::Cancelled => {
+            terminal::problem(Level::Error, &unfinished(run));
+            Exit::Failed
+        }
+    }
+}

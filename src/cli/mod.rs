@@ -1,0 +1,178 @@
+//! The command line: a file for each command. Results go to stdout, and all else to stderr.
+
+mod approvals;
+mod arguments;
+mod audit;
+mod call;
+mod check;
+mod explain;
+mod flow;
+mod invocation;
+mod live;
+mod log;
+mod people;
+mod runs;
+mod schedules;
+mod serve;
+mod terminal;
+mod token;
+mod tools;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::domain::Output;
+use crate::error::{Context, Error, ErrorKind, Result};
+use invocation::Invocation;
+
+/// Turns a folder of Lua or Rhai files into an AI agent's toolbox.
+#[derive(Parser)]
+#[command(name = "hubrun", version, after_help = EXIT_STATUS)]
+struct Cli {
+    /// The hub's folder [default: the nearest one upward with a hub.lua or a hub/hub.lua]
+    #[arg(long, global = true, value_name = "DIR", env = "HUBRUN_HUB", hide_env_values = true)]
+    hub: Option<std::ffi::OsString>,
+    /// Print one JSON value
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(subcommand)]
+    command: Command,
+}
+
+const EXIT_STATUS: &str = "Exit status: 0 done; 1 failed; 2 wrong usage or arguments, or the hub does not load; \
+                           3 refused, or no such tool; 4 waiting.";
+
+#[derive(Subcommand)]
+enum Command {
+    /// List every problem in the hub; runs no tool
+    #[command(after_help = "Example: hubrun check")]
+    Check,
+    /// List what a caller can call
+    #[command(after_help = "Example: hubrun tools --agent north-desk")]
+    Tools(tools::Args),
+    /// Call a tool and print its result
+    #[command(after_help = "Example: hubrun call stock_level sku=LMP-2041 location=north")]
+    Call(call::Args),
+    /// Show each definition of a tool, which wins, and why a caller may or may not call it
+    #[command(after_help = "Example: hubrun explain stock_level --agent north-desk")]
+    Explain(explain::Args),
+    /// Run a flow, or list them
+    #[command(after_help = "Example: hubrun flow release bump=minor")]
+    Flow(flow::Args),
+    /// List, show, resume or cancel runs of flows
+    #[command(after_help = "Example: hubrun runs --status waiting")]
+    Runs(runs::Args),
+    /// List, run, pause or resume scheduled flows
+    #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
+    Schedules(schedules::Args),
+    /// List what waits for approval
+    #[command(after_help = "Example: hubrun approvals --as ben")]
+    Approvals(approvals::ListArgs),
+    /// Approve a held call or run
+    #[command(after_help = "Example: hubrun approve 4f9c2a71be03 --as ben --note 'Checked the receipt'")]
+    Approve(approvals::DecideArgs),
+    /// Reject a held call or run
+    #[command(after_help = "Example: hubrun reject 4f9c2a71be03 --as ben --note 'Wrong order'")]
+    Reject(approvals::DecideArgs),
+    /// Give someone a permission
+    #[command(after_help = "Example: hubrun grant ana finance")]
+    Grant(people::Args),
+    /// Take a permission away
+    #[command(after_help = "Example: hubrun revoke ana finance")]
+    Revoke(people::Args),
+    /// List who holds what
+    #[command(after_help = "Example: hubrun people")]
+    People,
+    /// Make, list or revoke bearer tokens
+    #[command(subcommand, after_help = "Example: hubrun token create ana --expires 30d")]
+    Token(token::Command),
+    /// Show the audit log, newest first
+    #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
+    Audit(audit::Args),
+    /// Serve MCP on stdin and stdout
+    #[command(after_help = "Example: hubrun --hub ~/ops-desk mcp --as claude")]
+    Mcp(serve::StdioArgs),
+    /// Serve MCP, the API and webhooks over HTTP, and run schedules
+    #[command(after_help = "Example: hubrun serve --port 7878")]
+    Serve(serve::HttpArgs),
+}
+
+impl Command {
+    async fn run(self, cli: &Invocation) -> Result<Exit> {
+        match self {
+            Self::Check => check::run(cli).await,
+            Self::Tools(args) => tools::run(cli, args).await,
+            Self::Call(args) => call::run(cli, args).await,
+            Self::Explain(args) => explain::run(cli, args).await,
+            Self::Flow(args) => flow::run(cli, args).await,
+            Self::Runs(args) => runs::run(cli, args).await,
+            Self::Schedules(args) => schedules::run(cli, args).await,
+            Self::Approvals(args) => approvals::list(cli, args),
+            Self::Approve(args) => approvals::approve(cli, args).await,
+            Self::Reject(args) => approvals::reject(cli, args).await,
+            Self::Grant(args) => people::grant(cli, args).await,
+            Self::Revoke(args) => people::revoke(cli, args),
+            Self::People => people::list(cli),
+            Self::Token(command) => token::run(cli, command).await,
+            Self::Audit(args) => audit::run(cli, args).await,
+            Self::Mcp(args) => serve::stdio(cli, args).await,
+            Self::Serve(args) => serve::http(cli, args).await,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Exit {
+    Done = 0,
+    Failed = 1,
+    Usage = 2,
+    Refused = 3,
+    Waiting = 4,
+}
+
+impl From<&Error> for Exit {
+    fn from(error: &Error) -> Self {
+        match error.kind() {
+            ErrorKind::Invalid => Self::Usage,
+            ErrorKind::Denied => Self::Refused,
+            ErrorKind::Held => Self::Waiting,
+            ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Cancelled | ErrorKind::Unknown => Self::Failed,
+        }
+    }
+}
+
+/// The whole of the `hubrun` binary.
+pub fn main() -> ExitCode {
+    let Cli { hub, json, command } = Cli::parse();
+    let is_server = matches!(command, Command::Mcp(_) | Command::Serve(_));
+    log::start(is_server);
+    let cli =
+        Invocation::new(hub.filter(|folder| !folder.is_empty()).map(PathBuf::from), json && !is_server, is_server);
+    let mut builder = tokio::runtime::Builder::new_multi_thread();
+    // One client's messages are quickest on one thread, and scripts have threads of their own.
+    if !matches!(command, Command::Serve(_)) {
+        builder.worker_threads(1);
+    }
+    let result = builder.enable_all().build().context(|| "cannot start").and_then(|runtime| {
+        let result = runtime.block_on(async {
+            let result = command.run(&cli).await;
+            cli.close().await;
+            result
+        });
+        runtime.shutdown_background();
+        result
+    });
+    let exit = result.unwrap_or_else(|error| {
+        if cli.json {
+            terminal::print_json(&Output::report(Err(&error)));
+        }
+        terminal::problem(
+            if error.kind() == ErrorKind::Held { terminal::Level::Waiting } else { terminal::Level::Error },
+            &error,
+        );
+        Exit::from(&error)
+    });
+    ExitCode::from(exit as u8)
+}

@@ -1,0 +1,62 @@
+//! `hubrun mcp` and `hubrun serve`.
+
+use super::invocation::Who;
+use super::{Exit, Invocation};
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::server::{self, Access};
+
+#[derive(clap::Args)]
+pub struct StdioArgs {
+    #[command(flatten)]
+    who: Who,
+}
+
+#[derive(clap::Args)]
+pub struct HttpArgs {
+    /// The port; 0 takes any that is free
+    #[arg(long, default_value_t = 7878)]
+    port: u16,
+    /// The address to listen on
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// A name by which clients or a proxy reach the server; may be repeated
+    #[arg(long, value_name = "NAME")]
+    allow_host: Vec<String>,
+    /// Let a client with no token use /mcp, holding nothing (on loopback only)
+    #[arg(long, conflicts_with = "allow_host")]
+    anonymous: bool,
+}
+
+pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
+    let (hub, caller) = (cli.hub().await?, who.on("mcp"));
+    let as_at_shell = Caller { surface: "cli".into(), ..caller.clone() };
+    if let Err(why) = hub.snapshot().gate.with_policy(&as_at_shell, None, |policy| policy.may_act()) {
+        tracing::warn!("this client can call nothing: {why}");
+    }
+    hub.watch();
+    // On a task, so that no message has to cross from the I/O thread to this one.
+    let serving = tokio::spawn(async move { server::stdio(&hub, caller).await });
+    serving.await.unwrap_or_else(|_| Err(Error::failed("the MCP connection broke"))).map(|()| Exit::Done)
+}
+
+pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, anonymous }: HttpArgs) -> Result<Exit> {
+    let hub = cli.hub().await?;
+    let is_loopback = host == "localhost"
+        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
+    if anonymous && !is_loopback {
+        return Err(Error::invalid("--anonymous is for loopback only")
+            .hint("give each client a token: `hubrun token create NAME`"));
+    }
+    let (listener, address) = server::listen(&host, port).await?;
+    hub.watch();
+    hub.run_flows()?;
+    tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
+    if !anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
+        tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");
+    }
+    allow_host.push(host);
+    server::http(&hub, listener, Access { anonymous, hosts: allow_host }).await?;
+    tracing::info!("stopped");
+    Ok(Exit::Done)
+}

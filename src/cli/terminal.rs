@@ -1,0 +1,133 @@
+//! Writing to a person, and asking one.
+
+use std::borrow::Cow;
+use std::io::{IsTerminal, Write, stderr, stdin, stdout};
+use std::sync::LazyLock;
+
+use tokio_util::sync::CancellationToken;
+
+use crate::value::{self, Value};
+
+#[derive(Clone, Copy)]
+pub enum Level {
+    Error,
+    Warning,
+    Waiting,
+}
+
+#[derive(Clone, Copy)]
+pub enum Style {
+    Bold = 1,
+    Dim = 2,
+    Red = 31,
+    Green = 32,
+    Yellow = 33,
+}
+
+/// For stderr only: results on stdout are never coloured.
+pub fn paint(style: Style, text: &str) -> String {
+    static COLOUR: LazyLock<bool> =
+        LazyLock::new(|| stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
+    if *COLOUR { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
+}
+
+/// Other people's text, unable to move the cursor or to reorder what stands beside it.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
+}
+
+/// Whether anyone still reads stdout. A closed pipe, as after `| head`, is no fault.
+pub fn try_print(text: &str) -> bool {
+    let text = if stdout().is_terminal() { harmless(text) } else { text.into() };
+    let end = if text.ends_with('\n') { "" } else { "\n" };
+    write!(stdout().lock(), "{text}{end}").is_ok()
+}
+
+pub fn print(text: &str) {
+    try_print(text);
+}
+
+pub fn print_json(json: &Value) {
+    print(&if stdout().is_terminal() { format!("{json:#}") } else { json.to_string() });
+}
+
+/// A line on stderr, as it is.
+pub fn note(text: &str) {
+    _ = writeln!(stderr().lock(), "{text}");
+}
+
+pub fn labelled(level: Level, text: &str) -> String {
+    let (style, label) = match level {
+        Level::Error => (Style::Red, "error:"),
+        Level::Warning => (Style::Yellow, "warning:"),
+        Level::Waiting => (Style::Yellow, "waiting:"),
+    };
+    format!("{} {}", paint(style, label), harmless(text))
+}
+
+pub fn problem(level: Level, problem: &dyn std::fmt::Display) {
+    note(&labelled(level, &problem.to_string()));
+}
+
+/// One line of at most `width` characters.
+pub fn cell(value: &Value, width: usize) -> String {
+    let text = match value {
+        Value::Null => "-".into(),
+        Value::Array(items) if items.iter().all(Value::is_string) => {
+            items.iter().map(value::text).collect::<Vec<_>>().join(", ").into()
+        }
+        other => value::text(other),
+    };
+    let line = harmless(&text).replace(['\n', '\t'], " ");
+    if line.chars().count() > width { line.chars().take(width - 1).chain(['…']).collect() } else { line }
+}
+
+/// The named fields of `rows`, in columns under a heading.
+pub fn table(rows: &[Value], columns: &[&str]) -> String {
+    const WIDEST: usize = 100;
+    let heading = columns.iter().map(|name| name.to_uppercase()).collect();
+    let cells = rows.iter().map(|row| columns.iter().map(|name| cell(&row[name], WIDEST)).collect());
+    let lines: Vec<Vec<String>> = [heading].into_iter().chain(cells).collect();
+    let widths: Vec<_> = (0..columns.len())
+        .map(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0))
+        .collect();
+    let padded = |line: &Vec<String>| {
+        line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
+    };
+    lines.iter().map(|line| format!("{}\n", padded(line).trim_end())).collect()
+}
+
+/// An object's fields, one below the other and whole. The bar marks a value's further lines, so that they
+/// cannot pass for fields.
+pub fn fields(shown: &Value) -> String {
+    let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), |text| text.trim_end().to_owned());
+    let field = |name: &str, value: &Value| match (cell(&name.into(), usize::MAX), harmless(&text(value))) {
+        (name, text) if text.contains('\n') => {
+            text.lines().fold(format!("  {name}:\n"), |all, line| format!("{all}    | {line}\n"))
+        }
+        (name, text) => format!("  {name}: {text}\n"),
+    };
+    shown
+        .as_object()
+        .map_or_else(|| field("value", shown), |fields| fields.iter().map(|(name, value)| field(name, value)).collect())
+}
+
+pub fn can_ask() -> bool {
+    stdin().is_terminal() && stderr().is_terminal()
+}
+
+/// Gives `None` at the end of input, or on Ctrl-C.
+pub async fn ask(question: &str, stop: &CancellationToken) -> Option<String> {
+    _ = write!(stderr().lock(), "{} ", paint(Style::Bold, question));
+    let line = stop.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next()?.ok())).await;
+    line.and_then(|line| line.ok()?).or_else(|| {
+        note("");
+        None
+    })
+}

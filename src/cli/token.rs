@@ -1,0 +1,80 @@
+//! `hubrun token`.
+
+use super::terminal::{self, Level};
+use super::{Exit, Invocation};
+use crate::clock;
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::store::NewToken;
+use crate::value::{Span, json};
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Make a token and print it, this once
+    #[command(
+        after_help = "Example: hubrun token create slack-bot --agent north-desk --surface slack-channel --expires 90d"
+    )]
+    Create {
+        /// Whose calls it makes; it holds what this name is granted
+        name: String,
+        /// Make every call as this agent
+        #[arg(long, value_name = "NAME")]
+        agent: Option<String>,
+        /// Make every call in this team
+        #[arg(long, value_name = "NAME")]
+        team: Option<String>,
+        /// Its surface on every route, such as slack-channel
+        #[arg(long, value_name = "LABEL")]
+        surface: Option<String>,
+        /// How long it lasts, such as 30d [default: until it is revoked]
+        #[arg(long, value_name = "DURATION")]
+        expires: Option<Span>,
+    },
+    /// List the tokens that are not revoked
+    #[command(after_help = "Example: hubrun token list")]
+    List,
+    /// Make a token useless from its next request on
+    #[command(after_help = "Example: hubrun token revoke 5c01d9e2")]
+    Revoke {
+        /// The token's id, from `token list`
+        id: String,
+    },
+}
+
+pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
+    let (store, owner) = (cli.store()?, Caller::new(Caller::LOCAL, "cli"));
+    match command {
+        Command::Create { name, agent, team, surface, expires } => {
+            let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::after(lasts.0)) };
+            let (id, text) = store.create_token(&owner, &new)?;
+            let mut report = json!(new);
+            (report["id"], report["token"]) = (id.into(), text.clone().into());
+            cli.report(&report, || text);
+            warn_of_unknown_scopes(cli, new).await?;
+        }
+        Command::List => {
+            let rows = store.tokens()?.iter().map(|token| json!(token)).collect();
+            cli.table(rows, &["id", "name", "agent", "team", "surface", "created", "expires"], "There are no tokens.");
+        }
+        Command::Revoke { id } => {
+            let token = store.revoke_token(&owner, &id)?;
+            cli.report(&json!(token), || format!("revoked {}'s token {id}", token.name));
+        }
+    }
+    Ok(Exit::Done)
+}
+
+async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, .. }: NewToken) -> Result<()> {
+    for scope in (Caller { agent, team, ..Caller::new(name, "") }).scopes() {
+        let snapshot = Hub::load(&cli.root()?).await?.0.snapshot();
+        if snapshot.catalog().restrictions_of(&scope).is_none() {
+            let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
+            terminal::problem(
+                Level::Warning,
+                &unknown.suggest(scope.owner().unwrap_or_default(), snapshot.catalog().owners_like(&scope)),
+            );
+        }
+    }
+    Ok(())
+}

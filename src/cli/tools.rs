@@ -1,0 +1,29 @@
+//! `hubrun tools`.
+
+use super::invocation::Who;
+use super::{Exit, Invocation};
+use crate::domain::Caller;
+use crate::error::Result;
+use crate::hub::{Hub, Listed};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    who: Who,
+}
+
+pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
+    let tools = listed(&cli.hub().await?, &args.who.at_shell())?;
+    cli.table(
+        tools.iter().map(Listed::to_json).collect(),
+        &["name", "scope", "source", "description"],
+        "This caller can call nothing.",
+    );
+    Ok(Exit::Done)
+}
+
+/// An agent that does not exist is an error here, where an empty list would hide the slip.
+pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<Listed>> {
+    let snapshot = hub.snapshot();
+    snapshot.gate.with_policy(caller, None, |policy| policy.may_act()).map(|()| snapshot.list(caller))
+}

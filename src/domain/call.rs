@@ -1,0 +1,225 @@
+//! A call under way, and the two traits that it runs between.
+
+use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
+
+use super::{Caller, Environment, Layout, Limits, Output, Uses};
+use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::Mask;
+use crate::value::{self, Span, Value};
+
+/// Runs a tool of any origin. Only the gate calls one.
+#[async_trait]
+pub trait Handler: Send + Sync {
+    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output>;
+}
+
+/// One version of the hub, as a running call sees it. Every way onward leads back through the gate.
+#[async_trait]
+pub trait Dispatch: Send + Sync {
+    fn environment(&self) -> &Environment;
+    fn layout(&self) -> &Layout;
+    fn limits(&self) -> &Limits;
+    fn can(&self, caller: &Caller, permission: &str) -> bool;
+    /// A nested call, under `from`'s `uses`.
+    async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
+    /// Calls what the override `from` wraps.
+    async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output>;
+    /// Gets the approvals that an override owes.
+    async fn settle(&self, call: &Arc<Call>) -> Result<()>;
+    /// What an error means for `call`: a hold inside it holds it too, unless it has already changed something.
+    fn hold(&self, call: &Call, error: Error) -> Error;
+    async fn start_flow(&self, call: Arc<Call>, flow: &str, args: Value) -> Result<Output>;
+    /// Tells the hub's `notify` tool, without waiting for it.
+    fn notify(&self, event: &str, text: String, id: &str);
+}
+
+/// What the person or client behind a call is shown while it runs. All text in it is masked.
+pub enum Event<'a> {
+    Progress {
+        done: f64,
+        total: Option<f64>,
+        text: Option<&'a str>,
+    },
+    RunStarted {
+        id: &'a str,
+        is_new: bool,
+    },
+    StepStarted {
+        name: &'a str,
+        attempt: u32,
+    },
+    StepEnded {
+        name: &'a str,
+        took: Duration,
+        error: Option<&'a Error>,
+    },
+    /// A change that a dry run left undone.
+    Skipped {
+        change: &'a str,
+    },
+}
+
+pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// What an outermost call or a step shares with all the calls nested in it.
+#[derive(Clone)]
+pub struct Task {
+    pub hub: Arc<dyn Dispatch>,
+    pub caller: Arc<Caller>,
+    pub mask: Mask,
+    pub observer: Option<Observer>,
+    pub dry_run: bool,
+    /// The run that this is a step of.
+    pub run: Option<String>,
+}
+
+impl Task {
+    pub fn tell(&self, event: Event) {
+        if let Some(observer) = &self.observer {
+            observer(event);
+        }
+    }
+}
+
+/// An override of a definition that needs approval. The approval is asked for when it calls `base`, with the
+/// arguments that it passes; if it acts or answers before that, with these, its own.
+pub enum Owed {
+    Nothing,
+    For(Value),
+    /// Approvals that were spent early, and still cover one call of `base` with the same arguments.
+    Paid(Vec<String>),
+}
+
+pub struct Call {
+    /// The id of its audit row.
+    pub id: String,
+    pub task: Arc<Task>,
+    pub parent: Option<Arc<Call>>,
+    pub depth: usize,
+    pub tool: String,
+    /// The position of the running definition among those of its name.
+    pub layer: usize,
+    /// The file of the running definition.
+    pub file: String,
+    pub uses: Arc<Uses>,
+    /// Whether it may read `restricted/.env`.
+    pub restricted: bool,
+    pub timeout: Duration,
+    pub deadline: Instant,
+    pub cancel: CancellationToken,
+    /// Set for a step or an approved call, and what they call, whose work may be tried again.
+    pub stable_key: OnceLock<String>,
+    pub owed: Mutex<Owed>,
+    /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
+    pub spent: Mutex<Vec<String>>,
+    children: AtomicU32,
+    changed: AtomicBool,
+    halt: OnceLock<Error>,
+}
+
+impl Call {
+    /// A call that may touch nothing yet, and ends no later than its parent.
+    pub fn new(
+        id: String,
+        task: Arc<Task>,
+        parent: Option<Arc<Call>>,
+        cancel: &CancellationToken,
+        timeout: Duration,
+    ) -> Self {
+        let own_deadline = Instant::now() + timeout;
+        let (timeout, deadline) = match &parent {
+            Some(parent) if parent.deadline < own_deadline => (parent.timeout, parent.deadline),
+            _ => (timeout, own_deadline),
+        };
+        Self {
+            id,
+            task,
+            depth: parent.as_ref().map_or(0, |parent| parent.depth + 1),
+            parent,
+            tool: String::new(),
+            layer: 0,
+            file: String::new(),
+            uses: Arc::default(),
+            restricted: false,
+            timeout,
+            deadline,
+            cancel: cancel.child_token(),
+            stable_key: OnceLock::new(),
+            owed: Mutex::new(Owed::Nothing),
+            spent: Mutex::default(),
+            children: AtomicU32::new(0),
+            changed: AtomicBool::new(false),
+            halt: OnceLock::new(),
+        }
+    }
+
+    pub fn key(&self) -> &str {
+        self.stable_key.get().unwrap_or(&self.id)
+    }
+
+    /// The stable key of the next call nested in this one, if this one has such a key.
+    pub fn next_child_key(&self) -> Option<String> {
+        let position = self.children.fetch_add(1, Ordering::Relaxed).to_string();
+        self.stable_key.get().map(|key| value::digest([key, &position])[..32].to_owned())
+    }
+
+    /// Fails once the call must end. Scripts cannot catch that.
+    pub fn check(&self) -> Result<()> {
+        if let Some(reason) = self.halt.get() {
+            Err(reason.clone())
+        } else if Instant::now() >= self.deadline {
+            Err(self.timed_out())
+        } else if self.cancel.is_cancelled() {
+            Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"))
+        } else {
+            Ok(())
+        }
+    }
+
+    /// Makes every later `check` fail with `reason`, or with an earlier one.
+    pub fn halt(&self, reason: Error) -> Error {
+        self.halt.get_or_init(|| reason).clone()
+    }
+
+    /// Waits for the deadline or a cancel.
+    pub async fn stopped(&self) -> Error {
+        _ = tokio::time::timeout_at(self.deadline.into(), self.cancel.cancelled()).await;
+        self.check().err().unwrap_or_else(|| self.timed_out())
+    }
+
+    fn timed_out(&self) -> Error {
+        Error::new(ErrorKind::Timeout, format!("timed out after {}", Span(self.timeout)))
+            .hint("if it needs longer, raise its `timeout`")
+    }
+
+    /// Comes before anything that changes the world, and says whether to do it: a dry run only shows it.
+    pub async fn may_change(self: &Arc<Self>, describe: impl FnOnce() -> String) -> Result<bool> {
+        if self.task.dry_run {
+            self.task.tell(Event::Skipped { change: &self.task.mask.text(&describe()) });
+            return Ok(false);
+        }
+        let line = || std::iter::successors(Some(self), |call| call.parent.as_ref());
+        for call in line().collect::<Vec<_>>() {
+            if matches!(*call.owed.lock(), Owed::For(_)) {
+                self.task.hub.settle(call).await?;
+            }
+        }
+        line().for_each(|call| call.changed.store(true, Ordering::Relaxed));
+        Ok(true)
+    }
+
+    pub fn log(&self, message: &str) {
+        const LONGEST_LINE: usize = 8 << 10;
+        tracing::info!("{}: {}", self.tool, value::cut(&self.task.mask.text(message), LONGEST_LINE));
+    }
+
+    pub fn has_changed(&self) -> bool {
+        self.changed.load(Ordering::Relaxed)
+    }
+}

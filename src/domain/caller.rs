@@ -1,0 +1,113 @@
+//! Who calls, and in which scope.
+
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+/// A name on a surface, perhaps acting as an agent, in a team or in a flow.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Caller {
+    pub(crate) name: String,
+    pub(crate) surface: String,
+    pub(crate) agent: Option<String>,
+    pub(crate) team: Option<String>,
+    pub(crate) flow: Option<String>,
+    pub(crate) cwd: Option<PathBuf>,
+}
+
+impl Caller {
+    /// The name of whoever has the shell.
+    pub(crate) const LOCAL: &str = "local";
+    /// The name of a client with no token. It can be granted nothing.
+    pub(crate) const ANONYMOUS: &str = "anonymous";
+    /// The permission that manages the hub. It implies no other.
+    pub(crate) const ADMIN: &str = "admin";
+    pub(crate) const SURFACES: [&str; 5] = ["cli", "mcp", "api", "web", "workflow"];
+
+    /// A caller by name, on a surface such as `"api"`. It holds what that name was granted.
+    pub fn new(name: impl Into<String>, surface: impl Into<String>) -> Self {
+        Self { name: name.into(), surface: surface.into(), agent: None, team: None, flow: None, cwd: None }
+    }
+
+    /// The same caller acting as an agent: it gets that agent's tools and no others.
+    #[must_use]
+    pub fn as_agent(self, agent: impl Into<String>) -> Self {
+        Self { agent: Some(agent.into()), ..self }
+    }
+
+    /// The same caller in a team's scope.
+    #[must_use]
+    pub fn in_team(self, team: impl Into<String>) -> Self {
+        Self { team: Some(team.into()), ..self }
+    }
+
+    /// The caller's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The caller of work that the hub starts by itself.
+    pub(crate) fn workflow(name: &str) -> Self {
+        Self::new(format!("workflow:{name}"), "workflow")
+    }
+
+    /// Whoever has the shell can read the hub's files, so nothing is gained by hiding a reason from them.
+    pub(crate) fn is_at_shell(&self) -> bool {
+        self.surface == "cli"
+    }
+
+    /// The scopes narrower than global that this caller is in.
+    pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
+        let (agent, team, flow) = (self.agent.clone(), self.team.clone(), self.flow.clone());
+        [agent.map(Scope::Agent), team.map(Scope::Team), flow.map(Scope::Flow)].into_iter().flatten()
+    }
+}
+
+/// Where a definition exists. The order is that of precedence: the greatest in reach wins.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Scope {
+    BuiltIn,
+    Global,
+    Agent(String),
+    Team(String),
+    Flow(String),
+}
+
+impl Scope {
+    pub fn includes(&self, caller: &Caller) -> bool {
+        match self {
+            Self::BuiltIn | Self::Global => true,
+            Self::Agent(name) => caller.agent.as_ref() == Some(name),
+            Self::Team(name) => caller.team.as_ref() == Some(name),
+            Self::Flow(name) => caller.flow.as_ref() == Some(name),
+        }
+    }
+
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Self::BuiltIn => "built-in",
+            Self::Global => "global",
+            Self::Agent(_) => "agent",
+            Self::Team(_) => "team",
+            Self::Flow(_) => "flow",
+        }
+    }
+
+    /// The agent, team or flow that the scope belongs to.
+    pub fn owner(&self) -> Option<&str> {
+        match self {
+            Self::BuiltIn | Self::Global => None,
+            Self::Agent(name) | Self::Team(name) | Self::Flow(name) => Some(name),
+        }
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.owner() {
+            Some(owner) => write!(f, "{} \"{owner}\"", self.kind()),
+            None => f.write_str(self.kind()),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! What a hub's files declare.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+
+use super::{Allowlist, Call, Flow, Handler, Scope, Settings, Uses};
+use crate::error::{Error, Place, Result};
+use crate::schema::Schema;
+use crate::value::{Map, Value};
+
+/// All that one file declares.
+#[derive(Clone, Default)]
+pub struct Definitions {
+    pub settings: Option<Settings>,
+    pub tools: Vec<Arc<Tool>>,
+    pub agents: Vec<Arc<Agent>>,
+    pub teams: Vec<Arc<Team>>,
+    pub flows: Vec<Arc<Flow>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub place: Place,
+    /// A hash of the file, and of the modules and files that it read.
+    pub version: Arc<str>,
+    /// From `$TOOL_DIR`, so it gives way to the hub's own.
+    pub borrowed: bool,
+}
+
+impl Source {
+    /// The file and the start of its version, as the audit log shows them.
+    pub fn label(&self) -> String {
+        format!("{}@{:.12}", self.place.file, self.version)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Origin {
+    Script,
+    /// An embedded script, or a native tool.
+    BuiltIn,
+    External,
+    Flow,
+    Connector {
+        server: String,
+        relayed: bool,
+    },
+}
+
+impl Origin {
+    /// The origin that a tool of this name would have.
+    pub fn guess(name: &str) -> Self {
+        match name.strip_prefix("mcp__") {
+            Some(rest) => {
+                Self::Connector { server: rest.split("__").next().unwrap_or(rest).to_owned(), relayed: false }
+            }
+            None if name.starts_with(Flow::PREFIX) => Self::Flow,
+            None => Self::Script,
+        }
+    }
+}
+
+/// One `tool` or `override`. An override leaves `None` what it inherits.
+#[derive(Clone)]
+pub struct Tool {
+    pub name: String,
+    pub scope: Scope,
+    pub source: Source,
+    pub origin: Origin,
+    pub is_override: bool,
+    pub description: Option<String>,
+    pub params: Option<Arc<Schema>>,
+    pub returns: Option<Arc<Schema>>,
+    pub uses: Option<Arc<Uses>>,
+    pub timeout: Option<Duration>,
+    pub annotations: Option<Map>,
+    pub guard: Guard,
+    pub handler: Option<Arc<dyn Handler>>,
+    /// Why it cannot be called. It keeps its place, so that it never uncovers a wider definition.
+    pub disabled: Option<Error>,
+}
+
+impl Tool {
+    pub fn new(name: String, scope: Scope, source: Source, origin: Origin) -> Self {
+        Self {
+            name,
+            scope,
+            source,
+            origin,
+            is_override: false,
+            description: None,
+            params: None,
+            returns: None,
+            uses: None,
+            timeout: None,
+            annotations: None,
+            guard: Guard::default(),
+            handler: None,
+            disabled: None,
+        }
+    }
+
+    pub fn keyword(&self) -> &'static str {
+        if self.is_override { "override" } else { "tool" }
+    }
+}
+
+#[derive(Clone, Default)]
+pub struct Guard {
+    /// The caller must hold all of these.
+    pub restricted: Vec<String>,
+    pub approval: Option<Approval>,
+}
+
+#[derive(Clone)]
+pub struct Approval {
+    /// The permission whose holders decide. With none, the caller confirms in person.
+    pub by: Option<String>,
+    pub within: Duration,
+    pub when: Option<Arc<dyn Condition>>,
+}
+
+impl Approval {
+    pub const DEFAULT_WITHIN: Duration = Duration::from_secs(86_400);
+}
+
+/// An approval's `when`.
+#[async_trait]
+pub trait Condition: Send + Sync {
+    async fn holds(&self, call: Arc<Call>, args: Value) -> Result<bool>;
+}
+
+pub struct Agent {
+    pub name: String,
+    pub source: Source,
+    pub instructions: Option<String>,
+    /// `None` when it has no list, which only the hub's default agent gains by.
+    pub tools: Option<Allowlist>,
+    pub agents: Vec<String>,
+    pub flows: Vec<String>,
+    pub restricted: Vec<String>,
+}
+
+pub struct Team {
+    pub name: String,
+    pub source: Source,
+    pub lead: Option<String>,
+    pub members: Vec<String>,
+    pub restricted: Vec<String>,
+}

@@ -1,0 +1,23 @@
+//! The words of the product, and the traits by which a lower floor reaches a higher one.
+
+mod allowlist;
+mod call;
+mod caller;
+mod definitions;
+mod environment;
+mod flow;
+mod layout;
+mod output;
+mod settings;
+mod uses;
+
+pub use allowlist::Allowlist;
+pub use call::{Call, Dispatch, Event, Handler, Observer, Owed, Task};
+pub use caller::{Caller, Scope};
+pub use definitions::{Agent, Approval, Condition, Definitions, Guard, Origin, Source, Team, Tool};
+pub use environment::{Environment, Variables};
+pub use flow::{Body, Closure, Flow, Job, Schedule, StepOptions, Wanted};
+pub use layout::Layout;
+pub use output::Output;
+pub use settings::{Limits, Settings};
+pub use uses::Uses;

@@ -1,0 +1,76 @@
+//! What a definition may touch.
+
+use std::path::PathBuf;
+
+use url::Url;
+
+use super::Allowlist;
+use crate::error::Error;
+
+#[derive(Clone, Debug, Default)]
+pub struct Uses {
+    pub http: Vec<Url>,
+    pub env: Vec<String>,
+    pub secrets: Vec<String>,
+    pub tools: Allowlist,
+    pub flows: Vec<String>,
+    pub exec: Vec<String>,
+    pub read: Vec<PathBuf>,
+    pub write: Vec<PathBuf>,
+}
+
+impl Uses {
+    /// The refusal for something that is not listed, with the line that would list it.
+    pub fn refusal(file: &str, list: &str, entry: &str, doing: impl std::fmt::Display) -> Error {
+        let line = if file.ends_with(".rhai") {
+            format!("uses: #{{ {list}: [{entry:?}] }}")
+        } else {
+            format!("uses = {{ {list} = {{ {entry:?} }} }}")
+        };
+        Error::denied(format!("{doing} is not in `uses.{list}`")).hint(format!("to allow it, add `{line}`"))
+    }
+
+    /// Whether `url` has a listed prefix's origin and begins with its whole path segments.
+    pub fn allows_url(&self, url: &Url) -> bool {
+        self.http.iter().any(|prefix| {
+            let folder = prefix.path().trim_end_matches('/');
+            let rest = url.path().strip_prefix(folder).filter(|rest| rest.is_empty() || rest.starts_with('/'));
+            prefix.origin() == url.origin() && rest.is_some_and(|rest| folder.is_empty() || !climbs(rest))
+        })
+    }
+}
+
+/// Some servers decode `..%2F`, or drop what follows `..;`, before they resolve a path.
+fn climbs(path: &str) -> bool {
+    percent_encoding::percent_decode_str(path)
+        .decode_utf8_lossy()
+        .split(['/', '\\', ';'])
+        .any(|segment| segment == "..")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prefix_matches_origin_and_whole_segments() {
+        let uses = Uses { http: vec!["https://api.example/v1".parse().unwrap()], ..Uses::default() };
+        let allows = |url: &str| uses.allows_url(&url.parse().unwrap());
+        for url in ["https://api.example/v1", "https://API.example:443/v1/items?x=1", "https://api.example/v1/a%2Fb"] {
+            assert!(allows(url), "{url}");
+        }
+        for url in [
+            "https://api.example/v10",
+            "http://api.example/v1",
+            "https://api.example:8443/v1",
+            "https://api.example.other.example/v1",
+            "https://api.example@other.example/v1",
+            "https://api.example/v1/../admin",
+            "https://api.example/v1/%2e%2e/admin",
+            "https://api.example/v1/..%2Fadmin",
+            "https://api.example/v1/..;/admin",
+        ] {
+            assert!(!allows(url), "{url}");
+        }
+    }
+}

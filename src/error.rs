@@ -1,0 +1,227 @@
+//! The one error type. It survives a trip through a script and reads the same on every surface.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// A result whose error is hubrun's [`Error`].
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call did not give a value. It is the `outcome` in the audit log.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The work was tried and failed.
+    #[serde(rename = "error")]
+    Failed,
+    /// The caller may not do this, or there is no such tool.
+    Denied,
+    /// The arguments, the usage or the hub's files are wrong.
+    Invalid,
+    /// The deadline passed.
+    Timeout,
+    /// The caller gave up, or the hub stopped.
+    Cancelled,
+    /// The work waits, for a person or for a time.
+    Held,
+    /// The work may or may not have been done.
+    Unknown,
+}
+
+impl ErrorKind {
+    /// The word that scripts, `--json` and the audit log use for this kind.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Failed => "error",
+            Self::Denied => "denied",
+            Self::Invalid => "invalid",
+            Self::Timeout => "timeout",
+            Self::Cancelled => "cancelled",
+            Self::Held => "held",
+            Self::Unknown => "unknown",
+        }
+    }
+}
+
+/// A file of the hub, and a line in it when one is known.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub(crate) struct Place {
+    pub file: String,
+    pub line: Option<usize>,
+}
+
+impl Place {
+    pub fn new(file: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
+        Self { file: file.into(), line: line.into() }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.line {
+            Some(line) => write!(f, "{}:{line}", self.file),
+            None => f.write_str(&self.file),
+        }
+    }
+}
+
+/// What went wrong, where, and what to do about it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Error(Box<Details>);
+
+// Journals hold this as JSON, so a new field needs a default.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Details {
+    kind: ErrorKind,
+    message: String,
+    place: Option<Place>,
+    hints: Vec<String>,
+    approval: Option<String>,
+    run: Option<String>,
+}
+
+impl Error {
+    /// An error of the given kind.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self(Box::new(Details { kind, message, place: None, hints: Vec::new(), approval: None, run: None }))
+    }
+
+    /// An ordinary failure.
+    pub fn failed(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Failed, message)
+    }
+
+    /// A refusal.
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Denied, message)
+    }
+
+    /// Wrong arguments or wrong usage.
+    pub fn invalid(message: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Invalid, message)
+    }
+
+    /// Adds a line that says what to do.
+    #[must_use]
+    pub fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hints.push(hint.into());
+        self
+    }
+
+    /// What kind of error this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The message alone, without place or hints.
+    pub fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    /// The id of the approval that a held call waits for.
+    pub fn approval(&self) -> Option<&str> {
+        self.0.approval.as_deref()
+    }
+
+    pub(crate) fn run(&self) -> Option<&str> {
+        self.0.run.as_deref()
+    }
+
+    pub(crate) fn place(&self) -> Option<&Place> {
+        self.0.place.as_ref()
+    }
+
+    pub(crate) fn hints(&self) -> &[String] {
+        &self.0.hints
+    }
+
+    pub(crate) fn with_hints(mut self, hints: impl IntoIterator<Item = String>) -> Self {
+        self.0.hints.extend(hints);
+        self
+    }
+
+    /// Adds "did you mean" when one of `known` is close to `typed`.
+    pub(crate) fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
+        self.with_hints(nearest(typed, known).map(|near| format!("did you mean `{near}`?")))
+    }
+
+    /// Sets the place, unless a deeper one is known already.
+    pub(crate) fn at(mut self, place: impl Into<Option<Place>>) -> Self {
+        self.0.place = self.0.place.take().or(place.into());
+        self
+    }
+
+    /// Says what the message is about: `subject: message`.
+    pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
+        self.0.message = format!("{subject}: {}", self.0.message);
+        self
+    }
+
+    pub(crate) fn with_kind(mut self, kind: ErrorKind) -> Self {
+        self.0.kind = kind;
+        self
+    }
+
+    pub(crate) fn with_approval(mut self, id: impl Into<Option<String>>) -> Self {
+        self.0.approval = id.into();
+        self
+    }
+
+    pub(crate) fn with_run(mut self, id: impl Into<Option<String>>) -> Self {
+        self.0.run = id.into();
+        self
+    }
+
+    /// Rewrites the message and every hint.
+    pub(crate) fn map_text(mut self, rewrite: impl Fn(&str) -> String) -> Self {
+        self.0.message = rewrite(&self.0.message);
+        self.0.hints.iter_mut().for_each(|hint| *hint = rewrite(hint));
+        self
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.message)?;
+        if let Some(place) = &self.0.place {
+            write!(f, "\n  --> {place}")?;
+        }
+        self.0.hints.iter().try_for_each(|hint| write!(f, "\n  help: {hint}"))
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Turns another library's error into ours, saying what was being done.
+pub(crate) trait Context<T> {
+    fn context<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
+}
+
+impl<T, E: std::error::Error> Context<T> for Result<T, E> {
+    fn context<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| Error::failed(format!("{}: {}", doing(), root_cause(&error))))
+    }
+}
+
+/// The innermost error of a chain, which is the one that says what happened.
+pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
+    while let Some(source) = error.source() {
+        error = source;
+    }
+    error.to_string()
+}
+
+/// The name among `known` that `typed` is most likely a slip for.
+pub(crate) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let lower = typed.to_lowercase();
+    let slips = (typed.len() / 3).clamp(1, 3);
+    known
+        .into_iter()
+        .filter(|name| name.as_ref() != typed && name.as_ref().len().abs_diff(typed.len()) <= slips)
+        .map(|name| (strsim::osa_distance(&lower, &name.as_ref().to_lowercase()), name.as_ref().to_owned()))
+        .filter(|(distance, _)| *distance <= slips)
+        .min()
+        .map(|(_, name)| name)
+}

@@ -1,0 +1,146 @@
+//! Durable runs. A flow's body is replayed from its journal until it ends or has to wait.
+
+mod drive;
+mod job;
+pub mod schedule;
+mod step;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::clock;
+use crate::domain::{Call, Caller, Dispatch, Event, Flow, Observer, Output};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::secrets::Mask;
+use crate::store::{Lease, NewRun, Run, RunStatus, Store};
+use crate::value::Value;
+
+/// Whoever waits for a run stays through a `job.sleep` of up to this long.
+const SHORT_SLEEP: Duration = Duration::from_secs(60);
+const LOOK_EVERY: Duration = Duration::from_millis(200);
+
+/// How a run reaches the hub.
+pub trait Versions: Send + Sync {
+    /// Today's hub, with the scripts that the run started with.
+    fn open(&self, run: &Run) -> Result<Version>;
+    /// The hub's secrets.
+    fn mask(&self) -> Mask;
+}
+
+pub struct Version {
+    pub hub: Arc<dyn Dispatch>,
+    pub flow: Arc<Flow>,
+    /// Why the run's caller may no longer run it.
+    pub refusal: Option<Error>,
+}
+
+/// The two stages of stopping, and the work that they wait for.
+#[derive(Clone, Default)]
+pub struct Shutdown {
+    /// Nothing new begins.
+    pub draining: CancellationToken,
+    /// What is under way is cancelled.
+    pub stopping: CancellationToken,
+    pub work: TaskTracker,
+}
+
+#[derive(Clone)]
+pub struct Runner {
+    pub store: Arc<Store>,
+    pub versions: Arc<dyn Versions>,
+    pub shutdown: Shutdown,
+}
+
+impl Runner {
+    /// Starts a run for a call that passed the gate, and gives its value, or an error that names the run.
+    pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts: &str, args: Value) -> Result<Output> {
+        let (task, key) = (&call.task, call.stable_key.get());
+        // With a stable key, starting again finds the same run, so nothing is done twice.
+        if key.is_none() && !task.dry_run {
+            call.may_change(String::new).await?;
+        }
+        let mut shown = args.clone();
+        flow.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
+        let (run, lease) = self.store.create_run(&NewRun {
+            key: key.map(String::as_str),
+            flow: &flow.name,
+            caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&task.caller) },
+            args: self.store.keep_as(&args, task.mask.value(shown))?,
+            scripts,
+            call: &call.id,
+            parent: task.run.as_deref(),
+            depth: call.depth,
+            dry_run: task.dry_run,
+        })?;
+        let id = run.id.clone();
+        task.tell(Event::RunStarted { id: &id, is_new: lease.is_some() });
+        let claimed = if lease.is_some() { (run, lease) } else { self.store.claim(&id)? };
+        let run = self.attend(claimed, task.observer.clone()).await;
+        run.and_then(|run| self.result_of(run)).map_err(|error| error.with_run(id))
+    }
+
+    /// Drives a run, or follows the process that does, until it ends or waits for long.
+    /// It goes on even if the caller goes away.
+    pub async fn attend(&self, claimed: (Run, Option<Lease>), observer: Option<Observer>) -> Result<Run> {
+        let runner = self.clone();
+        let attending = async move {
+            let (mut run, mut lease) = claimed;
+            loop {
+                if let Some(lease) = lease {
+                    run = runner.drive(run, lease, observer.clone()).await?;
+                }
+                let pause = match (run.status, run.wake.map(clock::until)) {
+                    (RunStatus::Running, _) => LOOK_EVERY,
+                    (RunStatus::Waiting, Some(left))
+                        if left.is_zero() || (left <= SHORT_SLEEP && run.approval().is_none()) =>
+                    {
+                        left
+                    }
+                    _ => return Ok(run),
+                };
+                if tokio::time::timeout(pause, runner.shutdown.draining.cancelled()).await.is_ok() {
+                    return Ok(run);
+                }
+                (run, lease) = runner.store.claim(&run.id)?;
+            }
+        };
+        self.shutdown.work.spawn(attending).await.context(|| "the run's task ended early")?
+    }
+
+    /// Takes up runs that were interrupted or whose wait is over, without waiting for them.
+    pub fn take_up_due_runs(&self) -> Result<()> {
+        const AT_ONCE: u32 = 64;
+        for due in self.store.due_runs(AT_ONCE)? {
+            if let (run, Some(lease)) = self.store.claim(&due.id)? {
+                let runner = self.clone();
+                self.shutdown.work.spawn(async move {
+                    match runner.drive(run, lease, None).await {
+                        Ok(run) => tracing::info!("run {} of flow \"{}\" is {}", run.id, run.flow, run.status.as_str()),
+                        Err(error) => tracing::error!("run {} cannot go on: {error}", due.id),
+                    }
+                });
+            }
+        }
+        Ok(())
+    }
+
+    fn result_of(&self, run: Run) -> Result<Output> {
+        match run.status {
+            RunStatus::Done => self.store.recall(&run.value).map(Output::from),
+            _ => Err(unfinished(&run)),
+        }
+    }
+}
+
+/// Why a run that is not done has no value.
+pub fn unfinished(run: &Run) -> Error {
+    match (run.status, &run.error, &run.waits_for) {
+        (RunStatus::Waiting, _, Some(hold)) => hold.clone().with_kind(ErrorKind::Held),
+        (RunStatus::Failed | RunStatus::Cancelled, Some(error), _) => error.clone(),
+        _ => Error::new(ErrorKind::Cancelled, format!("run {} was interrupted", run.id))
+            .hint(format!("`hubrun runs resume {}` carries it on, and so does a running `hubrun serve`", run.id)),
+    }
+}

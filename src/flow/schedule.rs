@@ -1,0 +1,63 @@
+//! When a schedule is due.
+
+use jiff::Timestamp;
+
+use crate::clock::Millis;
+use crate::domain::Schedule;
+
+impl Schedule {
+    /// The first slot after `time`. Where the clocks change, a time of day has one slot on that day:
+    /// the first if it comes twice, and the end of the gap if it is skipped.
+    pub fn next_after(&self, time: Millis) -> Option<Millis> {
+        let after = Timestamp::from_second(time.div_euclid(1000)).ok()?.to_zoned_datetime(self.zone.clone());
+        self.cron.find_next_occurrence(&after, false).ok().map(|next| next.timestamp().as_millisecond())
+    }
+
+    pub fn zone_name(&self) -> &str {
+        self.zone.iana_name().unwrap_or("UTC")
+    }
+
+    /// When this changes it is another schedule, which has missed no slot.
+    pub fn identity(&self) -> String {
+        format!("{} {}", self.text, self.zone_name())
+    }
+
+    pub fn upcoming(&self, time: Millis) -> impl Iterator<Item = Millis> {
+        std::iter::successors(self.next_after(time), |slot| self.next_after(*slot))
+    }
+
+    /// A slot on the schedule's own clock.
+    pub fn show(&self, slot: Millis) -> String {
+        let zoned = Timestamp::from_millisecond(slot).unwrap_or_default().to_zoned_datetime(self.zone.clone());
+        zoned.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn slots(cron: &str, from: &str, count: usize) -> Vec<String> {
+        let zone = jiff::tz::TimeZone::get("Europe/Berlin").unwrap();
+        let schedule = Schedule { text: cron.into(), cron: cron.parse().unwrap(), zone };
+        let from = from.parse::<Timestamp>().unwrap().as_millisecond();
+        schedule.upcoming(from).take(count).map(|slot| schedule.show(slot)).collect()
+    }
+
+    #[test]
+    fn half_past_two_comes_once_on_both_days_that_the_clocks_change() {
+        assert_eq!(
+            slots("30 2 * * *", "2027-03-27T00:00Z", 3),
+            ["2027-03-27T02:30:00+01:00", "2027-03-28T03:00:00+02:00", "2027-03-29T02:30:00+02:00"]
+        );
+        assert_eq!(
+            slots("30 2 * * *", "2027-10-30T12:00Z", 2),
+            ["2027-10-31T02:30:00+02:00", "2027-11-01T02:30:00+01:00"]
+        );
+    }
+
+    #[test]
+    fn a_server_that_starts_in_the_repeated_hour_does_not_repeat_the_slot() {
+        assert_eq!(slots("30 2 * * *", "2027-10-31T01:10Z", 1), ["2027-11-01T02:30:00+01:00"]);
+    }
+}

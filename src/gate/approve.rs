@@ -1,0 +1,154 @@
+//! Holding a call until its approvals are granted.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use super::Gate;
+use crate::catalog::{Chain, Guarded};
+use crate::domain::{Call, Event, Owed};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{Ask, Verdict};
+use crate::value::{Value, digest, json};
+
+impl Gate {
+    /// Spends the approvals that guard `layers`, and says whether to go on: a dry run stops at one.
+    /// `wrapper` is the override whose `base` this is. From here on, this call answers for what it owed.
+    pub(super) async fn approve(
+        &self,
+        chain: &Chain<'_>,
+        call: &Arc<Call>,
+        layers: RangeInclusive<usize>,
+        args: &Value,
+        wrapper: Option<&Arc<Call>>,
+    ) -> Result<bool> {
+        let mut asks = self.asks(chain, call, layers, args).await?;
+        if let Some(wrapper) = wrapper {
+            let mut owed = wrapper.owed.lock();
+            match &mut *owed {
+                Owed::Paid(paid) => {
+                    asks.retain(|ask| paid.extract_if(.., |paid| *paid == ask.fingerprint).count() == 0)
+                }
+                _ => *owed = Owed::Nothing,
+            }
+        }
+        if call.task.dry_run && !asks.is_empty() {
+            call.task.tell(Event::Skipped { change: &format!("call \"{}\", which needs approval", call.tool) });
+            return Ok(false);
+        }
+        self.spend(call, &asks).map(|()| true)
+    }
+
+    /// Asks, with an override's own arguments, for the approvals of what it wraps and has not called.
+    pub async fn settle(&self, call: &Arc<Call>) -> Result<()> {
+        let args = match &*call.owed.lock() {
+            Owed::For(args) => args.clone(),
+            Owed::Nothing | Owed::Paid(_) => return Ok(()),
+        };
+        let Some(chain) = self.catalog.resolve(&call.tool, &call.task.caller) else { return Ok(()) };
+        let asks = self.asks(&chain, call, 0..=call.layer - 1, &args).await?;
+        self.spend(call, &asks)?;
+        *call.owed.lock() = Owed::Paid(asks.into_iter().map(|ask| ask.fingerprint).collect());
+        Ok(())
+    }
+
+    /// A call that is held starts again from its top, so it gets back the approvals that it had spent.
+    pub fn hold(&self, call: &Call, error: Error) -> Error {
+        if error.kind() != ErrorKind::Held {
+            return error;
+        }
+        if call.has_changed() {
+            return Error::failed(format!(
+                "it had already changed something when a call in it was held ({})",
+                error.message()
+            ))
+            .at(error.place().cloned())
+            .hint("split the work: make the call that needs approval first, or give it a step of its own in a flow");
+        }
+        let spent = std::mem::take(&mut *call.spent.lock());
+        if spent.is_empty() { error } else { self.store.give_back_approvals(&spent).err().unwrap_or(error) }
+    }
+
+    async fn asks<'a>(
+        &self,
+        chain: &Chain<'a>,
+        call: &'a Arc<Call>,
+        layers: RangeInclusive<usize>,
+        args: &Value,
+    ) -> Result<Vec<Ask<'a>>> {
+        let mut asks: Vec<Ask> = Vec::new();
+        let rules: Vec<_> = chain.approvals().filter(|guarded| layers.contains(&guarded.layer)).collect();
+        for guarded in rules {
+            if applies(&guarded, call, args).await? {
+                let ask = ask(chain, &guarded, call, args);
+                if asks.iter().all(|other| other.fingerprint != ask.fingerprint) {
+                    asks.push(ask);
+                }
+            }
+        }
+        Ok(asks)
+    }
+
+    fn spend(&self, call: &Call, asks: &[Ask]) -> Result<()> {
+        if asks.is_empty() {
+            return Ok(());
+        }
+        match self.store.spend_approvals(asks)? {
+            Verdict::Granted(approvals) => {
+                call.stable_key.get_or_init(|| approvals[0].id.clone());
+                call.spent.lock().extend(approvals.into_iter().map(|approval| approval.id));
+                Ok(())
+            }
+            Verdict::Waiting(approvals) => {
+                // If the tool that tells of approvals needs one itself, telling of that would never end.
+                for new in
+                    approvals.iter().filter(|approval| approval.is_new && approval.caller.name != "workflow:notify")
+                {
+                    call.task.hub.notify("approval", new.notice(), &new.id);
+                }
+                Err(approvals[0].hold())
+            }
+            Verdict::Refused(reason) => Err(reason),
+        }
+    }
+}
+
+/// A `when` that fails asks for approval, so that a mistake in it never lets a call through.
+async fn applies(guarded: &Guarded<'_>, call: &Arc<Call>, args: &Value) -> Result<bool> {
+    let Some(when) = &guarded.rule.when else { return Ok(true) };
+    let answer = when.holds(call.clone(), args.clone()).await;
+    call.check()?;
+    Ok(answer.unwrap_or_else(|error| {
+        tracing::warn!(
+            "`when` of \"{}\" failed, so the call needs approval: {}",
+            call.tool,
+            call.task.mask.error(error)
+        );
+        true
+    }))
+}
+
+fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -> Ask<'a> {
+    let (task, layer) = (&call.task, chain.layer(guarded.layer));
+    let caller = &*task.caller;
+    let versions: Vec<_> = layer.downward().map(|layer| &layer.tool().source.version).collect();
+    // Two steps of one run that make the same call need an approval each.
+    let step =
+        task.run.as_ref().and(std::iter::successors(Some(call), |call| call.parent.as_deref()).last()).map(Call::key);
+    let mut bound_to =
+        json!([caller.name, caller.agent, caller.team, caller.flow, step, call.tool, versions, guarded.rule.by, args]);
+    bound_to.sort_all_objects();
+
+    let mut shown = args.clone();
+    super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &task.mask, &mut shown);
+    Ask {
+        fingerprint: digest([bound_to.to_string()]),
+        caller,
+        tool: &call.tool,
+        step: None,
+        source: layer.tool().source.label(),
+        args: task.mask.value(shown),
+        by: guarded.rule.by.as_deref(),
+        within: guarded.rule.within,
+        run: task.run.as_deref(),
+    }
+}

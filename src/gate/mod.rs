@@ -1,0 +1,210 @@
+//! The one path of every call: resolve, permit, validate, approve, run, record.
+
+mod approve;
+mod metrics;
+mod record;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio_util::sync::CancellationToken;
+
+pub use metrics::Metrics;
+
+use crate::access::Policy;
+use crate::catalog::{Catalog, Chain, Layer};
+use crate::domain::{Call, Caller, Origin, Output, Owed, Task};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::Store;
+use crate::value::{self, Value};
+use record::Record;
+
+/// How long a stopped handler gets to end its programs and record its nested calls.
+const WINDING_DOWN: Duration = Duration::from_millis(250);
+
+pub struct Gate {
+    pub catalog: Arc<Catalog>,
+    pub store: Arc<Store>,
+    pub metrics: Arc<Metrics>,
+}
+
+/// Where a call comes from.
+pub enum Entry<'a> {
+    Outside {
+        task: Arc<Task>,
+        cancel: &'a CancellationToken,
+        key: Option<String>,
+        busy: bool,
+    },
+    Nested(&'a Arc<Call>),
+    /// An override's `base`.
+    Base(&'a Arc<Call>),
+}
+
+impl Entry<'_> {
+    fn parent(&self) -> Option<&Arc<Call>> {
+        match self {
+            Self::Outside { .. } => None,
+            Self::Nested(parent) | Self::Base(parent) => Some(parent),
+        }
+    }
+
+    fn task(&self) -> &Arc<Task> {
+        match self {
+            Self::Outside { task, .. } => task,
+            Self::Nested(parent) | Self::Base(parent) => &parent.task,
+        }
+    }
+}
+
+impl Gate {
+    pub async fn call(&self, entry: Entry<'_>, name: &str, args: Value) -> Result<Output> {
+        let mut record = Record::begin(self, entry.task().clone(), entry.parent(), name);
+        let result = self.pass(entry, name, args, &mut record).await;
+        record.end(result)
+    }
+
+    async fn pass(&self, entry: Entry<'_>, name: &str, mut args: Value, record: &mut Record<'_>) -> Result<Output> {
+        let caller = &entry.task().caller;
+        record.arguments(name, &args);
+        self.within_limits(&entry, &args)?;
+
+        let chain = self.permit(&entry, caller, name, record)?;
+        let layer = match &entry {
+            Entry::Base(from) => {
+                chain.layer(from.layer).base().ok_or_else(|| Error::failed("only an override has a `base`"))?
+            }
+            _ => chain.top(),
+        };
+        let (runner, handler) = layer.runner().ok_or_else(|| Error::failed(format!("\"{name}\" has no `run`")))?;
+        record.resolved(layer);
+
+        validate(layer, runner, &mut args)
+            .map_err(|error| error.about(format_args!("wrong arguments for \"{name}\"")))?;
+
+        let call = Arc::new(self.prepare(&entry, name, layer, runner, record));
+        record.running(&call);
+        if chain.permissions().next().is_some() || chain.approvals().next().is_some() {
+            record.write_ahead()?;
+        }
+        let wrapper = if let Entry::Base(from) = entry { Some(from) } else { None };
+        if !self.approve(&chain, &call, runner.index..=layer.index, &args, wrapper).await? {
+            return Ok(Output::default());
+        }
+        if chain.approvals().any(|guarded| guarded.layer < runner.index) {
+            *call.owed.lock() = Owed::For(args.clone());
+        }
+
+        let mut result = until_stopped(&call, handler.run(call.clone(), args)).await;
+        if result.is_ok() {
+            result = self.settle(&call).await.and(result);
+        }
+        self.conclude(&call, &chain, layer, result)
+    }
+
+    pub fn with_policy<'a, T>(
+        &'a self,
+        caller: &Caller,
+        script: Option<&Call>,
+        ask: impl FnOnce(&Policy<'a, '_>) -> T,
+    ) -> T {
+        let granted = |permission: &str| {
+            self.store.is_granted(&caller.name, permission).map_err(|error| {
+                tracing::error!("a guarded call is refused: {error}");
+                error.with_kind(ErrorKind::Denied)
+            })
+        };
+        ask(&Policy { catalog: &self.catalog, caller, script, granted: &granted })
+    }
+
+    fn permit(&self, entry: &Entry, caller: &Caller, name: &str, record: &mut Record) -> Result<Chain<'_>> {
+        let script = if let Entry::Nested(from) = entry { Some(from.as_ref()) } else { None };
+        self.with_policy(caller, script, |policy| {
+            let decision = if let Entry::Base(_) = entry { policy.unlocked(name) } else { policy.permit(name) };
+            decision.map_err(|refusal| {
+                let told = policy.tell(name, &refusal);
+                record.refused(refusal.reason());
+                told
+            })
+        })
+    }
+
+    fn within_limits(&self, entry: &Entry, args: &Value) -> Result<()> {
+        let limits = &self.catalog.settings.limits;
+        let past =
+            |what: String, limit: &str| Err(Error::failed(what).hint(format!("the hub's `limits.{limit}` sets this")));
+        match entry {
+            Entry::Outside { busy: true, .. } => {
+                past(format!("the hub is busy with {} calls; try again", limits.calls), "calls")
+            }
+            Entry::Nested(from) if from.depth >= limits.nested => {
+                past(format!("calls are nested over {} deep", limits.nested), "nested")
+            }
+            _ if value::size(args).is_none() => {
+                Err(Error::invalid(format!("the arguments nest over {} deep", value::MAX_DEPTH)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn prepare(&self, entry: &Entry, name: &str, layer: Layer, runner: Layer, record: &Record) -> Call {
+        let timeout = layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
+        let (cancel, key) = match entry {
+            Entry::Outside { cancel, key, .. } => (*cancel, key.clone()),
+            Entry::Nested(from) | Entry::Base(from) => (&from.cancel, from.next_child_key()),
+        };
+        let mut call =
+            Call::new(record.id().to_owned(), entry.task().clone(), entry.parent().cloned(), cancel, timeout);
+        call.tool = name.to_owned();
+        call.layer = runner.index;
+        call.file.clone_from(&runner.tool().source.place.file);
+        call.uses = layer.inherited(|tool| tool.uses.clone()).unwrap_or_default();
+        call.restricted = layer.is_restricted();
+        call.stable_key = key.map(Into::into).unwrap_or_default();
+        call
+    }
+
+    fn conclude(&self, call: &Call, chain: &Chain, layer: Layer, result: Result<Output>) -> Result<Output> {
+        let mut output = match result {
+            Ok(output) => output,
+            Err(error) if *chain.origin() == Origin::Flow => return Err(error),
+            Err(error) => return Err(self.hold(call, error)),
+        };
+        if let Some(parent) = &call.parent {
+            parent.spent.lock().append(&mut call.spent.lock());
+        }
+        self.catalog.settings.limits.check_result(&output.value)?;
+        if let Some(returns) = layer.inherited(|tool| tool.returns.as_ref()).filter(|_| output.content.is_none()) {
+            returns.prepare(&mut output.value);
+            returns.check(&output.value).map_err(|error| {
+                error.with_kind(ErrorKind::Failed).about("the result does not match `returns`").at(layer
+                    .tool()
+                    .source
+                    .place
+                    .clone())
+            })?;
+        }
+        Ok(output)
+    }
+}
+
+/// An override without a `run` may narrow `params`, but the inherited `run` still gets what it declared.
+fn validate(layer: Layer, runner: Layer, args: &mut Value) -> Result<()> {
+    for layer in layer.downward().take_while(|inner| inner.index >= runner.index) {
+        layer.params().prepare(args);
+        layer.params().check(args)?;
+    }
+    Ok(())
+}
+
+async fn until_stopped(call: &Call, work: impl Future<Output = Result<Output>>) -> Result<Output> {
+    let mut work = std::pin::pin!(work);
+    tokio::select! {
+        biased;
+        result = &mut work => result,
+        reason = call.stopped() => match tokio::time::timeout(WINDING_DOWN, work).await {
+            Ok(result) => result,
+            Err(_) => Err(reason),
+        },
+    }
+}

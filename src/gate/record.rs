@@ -1,0 +1,119 @@
+//! A call's audit row. It is written however the call ends, even if whoever waits for it goes away.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::Gate;
+use crate::catalog::Layer;
+use crate::domain::{Call, Output, Task, Tool};
+use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::Mask;
+use crate::store::AuditRow;
+use crate::value::{self, Value};
+
+const LONGEST_NAME: usize = 200;
+const LONGEST_REASON: usize = 2000;
+
+pub(super) struct Record<'a> {
+    gate: &'a Gate,
+    task: Arc<Task>,
+    row: AuditRow,
+    began: Instant,
+    /// The true reason for a refusal, when the caller is told another.
+    refusal: Option<Error>,
+    parent: Option<Arc<Call>>,
+    call: Option<Arc<Call>>,
+    written: bool,
+}
+
+/// Replaces each argument that any of `tools` marks `:secret()`, and has `mask` hide its value elsewhere too.
+pub(super) fn hide_secret_arguments<'a>(tools: impl Iterator<Item = &'a Tool>, mask: &Mask, args: &mut Value) {
+    for params in tools.filter_map(|tool| tool.params.as_ref()).filter(|params| params.has_secrets()) {
+        params.prepare(args);
+        params.visit_secrets(args, &mut |secret| {
+            if *secret != Mask::placeholder() {
+                mask.add_argument(&std::mem::replace(secret, Mask::placeholder()));
+            }
+        });
+    }
+}
+
+impl<'a> Record<'a> {
+    pub fn begin(gate: &'a Gate, task: Arc<Task>, parent: Option<&Arc<Call>>, name: &str) -> Self {
+        let mut row = AuditRow::new(&task.caller, value::cut(&task.mask.text(name), LONGEST_NAME));
+        row.parent = parent.map(|parent| parent.id.clone());
+        Self {
+            gate,
+            task,
+            row,
+            began: Instant::now(),
+            refusal: None,
+            parent: parent.cloned(),
+            call: None,
+            written: false,
+        }
+    }
+
+    pub fn id(&self) -> &str {
+        &self.row.id
+    }
+
+    /// Definitions out of the caller's reach count too: a refused call must not record a password.
+    pub fn arguments(&mut self, name: &str, args: &Value) {
+        let (catalog, mask) = (&self.gate.catalog, &self.task.mask);
+        let mut shown = args.clone();
+        hide_secret_arguments(catalog.definitions(name).iter().map(Arc::as_ref), mask, &mut shown);
+        self.row.args = value::cut(&mask.value(shown).to_string(), catalog.settings.limits.audit_args.0).into_owned();
+    }
+
+    pub fn refused(&mut self, reason: Error) {
+        self.refusal = Some(reason);
+    }
+
+    pub fn resolved(&mut self, layer: Layer) {
+        self.row.source = Some(layer.tool().source.label());
+    }
+
+    pub fn running(&mut self, call: &Arc<Call>) {
+        self.call = Some(call.clone());
+    }
+
+    /// Records a guarded call before it runs. If the process dies in it, its outcome stays unknown.
+    pub fn write_ahead(&mut self) -> Result<()> {
+        self.row.outcome = ErrorKind::Unknown.as_str().into();
+        self.gate.store.record_now(&self.row).map_err(|error| {
+            tracing::error!("a guarded call is refused: {error}");
+            error.with_kind(ErrorKind::Denied).about("a guarded call must be recorded first")
+        })
+    }
+
+    pub fn end(mut self, result: Result<Output>) -> Result<Output> {
+        match (self.write(result.as_ref().err()), result) {
+            (Err(error), Ok(_)) => {
+                Err(error.with_kind(ErrorKind::Unknown).about("the call ran, but its answer is withheld"))
+            }
+            (_, result) => result,
+        }
+    }
+
+    fn write(&mut self, error: Option<&Error>) -> Result<()> {
+        self.written = true;
+        let (took, outcome) = (self.began.elapsed(), error.map_or("ok", |error| error.kind().as_str()));
+        let reason = self.refusal.as_ref().or(error).map(|reason| self.task.mask.text(reason.message()));
+        self.row.reason = reason.map(|reason| value::cut(&reason, LONGEST_REASON).into_owned());
+        self.row.outcome = outcome.into();
+        self.row.duration_ms = took.as_micros() as f64 / 1000.0;
+        self.gate.metrics.count(outcome, took);
+        self.gate.store.record(&self.row).inspect_err(|error| tracing::error!("{error}"))
+    }
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        if !self.written {
+            let stopped = [&self.call, &self.parent].into_iter().flatten().find_map(|call| call.check().err());
+            self.call.iter().for_each(|call| call.cancel.cancel());
+            _ = self.write(Some(&stopped.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the caller went away"))));
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The parts of `ctx` that concern the call itself: who makes it, its variables, and the calls that it makes.
+
+use super::{Body, Ctx, Table};
+use crate::clock;
+use crate::domain::{Event, Uses};
+use crate::error::{Error, Result};
+use crate::value::{self, Map, Span, Value, json};
+
+pub fn register(table: &mut Table) {
+    table.class(
+        "Caller",
+        &[
+            ("name: string", "Who calls. Nested calls and runs keep their starter's name."),
+            ("surface: string", "`cli`, `mcp`, `api`, `web`, `workflow`, or a token's own label."),
+            ("agent?: string", "The agent that the call is made as."),
+            ("team?: string", "The team that the call is made in."),
+            ("flow?: string", "The flow that the call is made in."),
+            ("cwd?: string", "The folder that the command was started in. A remote caller has none."),
+        ],
+    );
+    table.add("ctx.caller: Caller", "Who makes this call.", Body::Property(|ctx| json!(ctx.call.task.caller)));
+    table.add(
+        "ctx.key: string",
+        "The same for every try of one step or approved call, so it serves as an idempotency key.",
+        Body::Property(|ctx| ctx.call.key().into()),
+    );
+    table.add(
+        "ctx.dry_run: boolean",
+        "True under `--dry-run`, where what would change something is shown and not done.",
+        Body::Property(|ctx| ctx.call.task.dry_run.into()),
+    );
+    table.add(
+        "ctx.env: table<string, string>",
+        "The variables in `uses.env`. One that is not set is null.",
+        Body::Lookup(|ctx, name| variable(ctx, "env", &ctx.call.uses.env, name)),
+    );
+    table.add(
+        "ctx.secrets: table<string, string>",
+        "The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.",
+        Body::Lookup(|ctx, name| variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
+    );
+    table.nested(
+        "ctx.invoke(name: string, args?: table): any",
+        "Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.",
+        |ctx, (name, args): (String, Option<Map>)| async move {
+            Ok(ctx.call.task.hub.call(&ctx.call, &name, args.unwrap_or_default().into()).await?.value)
+        },
+    );
+    table.nested(
+        "base(args?: table): any",
+        "An override's third parameter. Calls what it wraps. In Rhai: `base.call(args)`.",
+        |ctx, (args,): (Option<Map>,)| async move {
+            Ok(ctx.call.task.hub.base(&ctx.call, args.unwrap_or_default().into()).await?.value)
+        },
+    );
+    table.effect(
+        "ctx.can(permission: string): boolean",
+        "Whether the caller holds a permission, on a surface where it counts.",
+        |ctx, (permission,): (String,)| async move { Ok(ctx.call.task.hub.can(&ctx.call.task.caller, &permission).into()) },
+    );
+    table.effect(
+        "ctx.run_status(id: string): table",
+        "A run with its steps, if it is the caller's own or the caller holds `admin`.",
+        |ctx, (id,): (String,)| async move { ctx.services.store.run_for(&ctx.call.task.caller, &id, &*ctx.call.task.hub) },
+    );
+    table.effect("ctx.deny(reason?: string)", "Ends the call as refused.", |_, (reason,): (Option<String>,)| async {
+        Err(Error::denied(reason.unwrap_or_else(|| "the tool refused this call".into())))
+    });
+    table.effect(
+        "ctx.log(message: any, details?: any)",
+        "Writes a line to the log.",
+        |ctx, (message, details): (Value, Option<Value>)| async move {
+            let details = details.map(|details| format!(" {}", value::text(&details))).unwrap_or_default();
+            ctx.call.log(&format!("{}{details}", value::text(&message)));
+            Ok(Value::Null)
+        },
+    );
+    table.effect(
+        "ctx.progress(done: number, total?: number, text?: string)",
+        "Tells the terminal or the MCP client how far the call is.",
+        |ctx, (done, total, text): (f64, Option<f64>, Option<String>)| async move {
+            let task = &ctx.call.task;
+            task.tell(Event::Progress {
+                done,
+                total,
+                text: text.as_deref().map(|text| task.mask.text(text)).as_deref(),
+            });
+            Ok(Value::Null)
+        },
+    );
+    table.effect(
+        "ctx.sleep(duration: Duration)",
+        "Waits, within the call's deadline.",
+        |_, (duration,): (Span,)| async move {
+            tokio::time::sleep(duration.0).await;
+            Ok(Value::Null)
+        },
+    );
+    table.effect("ctx.now(): number", "Seconds since 1970, to the millisecond.", |_, []: [(); 0]| async {
+        Ok(json!(clock::now() as f64 / 1000.0))
+    });
+}
+
+fn variable(ctx: &Ctx, list: &str, listed: &[String], name: &str) -> Result<Value> {
+    if !listed.iter().any(|entry| entry == name) {
+        return Err(
+            Uses::refusal(&ctx.call.file, list, name, format_args!("the variable {name}")).suggest(name, listed)
+        );
+    }
+    Ok(ctx.call.task.hub.environment().get(name, ctx.call.restricted).into())
+}

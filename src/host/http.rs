@@ -1,0 +1,216 @@
+//! `ctx.http`.
+
+use std::time::Duration;
+
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::{Client, Method, Response, StatusCode};
+use serde::Deserialize;
+use url::Url;
+
+use super::{Ctx, Table, encoding};
+use crate::domain::Uses;
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::value::{self, Bytes, Map, Span, Value, json};
+
+const MOST_REDIRECTS: usize = 10;
+const FIRST_BACKOFF: Duration = Duration::from_millis(200);
+const LONGEST_BACKOFF: Duration = Duration::from_secs(30);
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Options {
+    query: Map,
+    headers: Map,
+    json: Option<Value>,
+    form: Option<Map>,
+    body: Option<Bytes>,
+    timeout: Option<Span>,
+    retries: u32,
+    read_only: bool,
+}
+
+pub fn register(table: &mut Table) {
+    table.class(
+        "HttpOptions",
+        &[
+            ("query?: table", "Added to the URL, encoded. A list repeats its name."),
+            ("headers?: table", "They are not sent on to another origin after a redirect."),
+            ("json?: any", "A body, sent as JSON."),
+            ("form?: table", "A body, sent as a form."),
+            ("body?: string", "A body, sent as it is."),
+            ("timeout?: Duration", "For each try."),
+            (
+                "retries?: integer",
+                "Tries again after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.",
+            ),
+            ("read_only?: boolean", "Says that a request other than GET changes nothing."),
+        ],
+    );
+    table.class(
+        "HttpReply",
+        &[
+            ("status: integer", "Any status is a reply, not an error."),
+            ("ok: boolean", "Whether the status is from 200 to 299."),
+            ("headers: table<string, string>", "Names are in lower case."),
+            ("body: string", "The body as it came."),
+            ("json: any", "The body's value if it is JSON, else null."),
+        ],
+    );
+    let help = "Sends a request to a URL under a prefix in `uses.http`.";
+    table.effect("ctx.http.get(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        request(ctx, Method::GET, args)
+    });
+    table.effect("ctx.http.post(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        request(ctx, Method::POST, args)
+    });
+    table.effect("ctx.http.put(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        request(ctx, Method::PUT, args)
+    });
+    table.effect("ctx.http.patch(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        request(ctx, Method::PATCH, args)
+    });
+    table.effect("ctx.http.delete(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        request(ctx, Method::DELETE, args)
+    });
+}
+
+#[derive(Clone)]
+struct Request {
+    method: Method,
+    url: Url,
+    headers: HeaderMap,
+    body: Option<Vec<u8>>,
+}
+
+async fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) -> Result<Value> {
+    let options = options.unwrap_or_default();
+    let (timeout, retries, changes) = (options.timeout, options.retries, method != Method::GET && !options.read_only);
+    let request = build(method, &url, options)?;
+    permit(&ctx, &request.url)?;
+    if changes && !ctx.call.may_change(|| format!("{} {}", request.method, request.url)).await? {
+        return Ok(reply(StatusCode::OK, Map::new(), Vec::new()));
+    }
+    let mut backoff = FIRST_BACKOFF;
+    for _ in 0..retries {
+        let pause = match follow(&ctx, request.clone(), timeout).await? {
+            Ok(response) if !matches!(response.status().as_u16(), 429 | 502..=504) => {
+                return read(&ctx, response).await;
+            }
+            Ok(response) => {
+                response.headers().get(RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse::<Span>().ok())
+            }
+            Err(error) if changes && !error.is_connect() => return Err(failure(&request, error)),
+            Err(_) => None,
+        };
+        tokio::time::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
+        backoff = (backoff * 2).min(LONGEST_BACKOFF);
+    }
+    let response = follow(&ctx, request.clone(), timeout).await?;
+    read(&ctx, response.map_err(|error| failure(&request, error))?).await
+}
+
+fn build(method: Method, url: &str, options: Options) -> Result<Request> {
+    let mut url = Url::parse(url).context(|| format!("{url:?} is not a URL"))?;
+    let pairs = encoding::pairs(&options.query);
+    if !pairs.is_empty() {
+        url.query_pairs_mut().extend_pairs(pairs);
+    }
+    let (body, content_type) = match (options.json, options.form, options.body) {
+        (None, None, body) => (body.map(|body| body.0), None),
+        (Some(json), None, None) => (Some(json.to_string().into_bytes()), Some("application/json")),
+        (None, Some(form), None) => {
+            (Some(encoding::form(&form).into_bytes()), Some("application/x-www-form-urlencoded"))
+        }
+        _ => return Err(Error::failed("a request takes only one of `json`, `form` and `body`")),
+    };
+    let mut headers: HeaderMap =
+        content_type.map(|name| (CONTENT_TYPE, HeaderValue::from_static(name))).into_iter().collect();
+    for (name, value) in options.headers.iter().filter(|(_, value)| !value.is_null()) {
+        let wrong = || format!("the header {name:?} cannot be sent");
+        let (name, value) =
+            (HeaderName::try_from(name).context(wrong)?, HeaderValue::try_from(&*value::text(value)).context(wrong)?);
+        // Another Host would reach another site behind the same address.
+        if name == "host" {
+            return Err(Error::denied("the Host header is the URL's, and cannot be set"));
+        }
+        headers.try_insert(name, value).context(wrong)?;
+    }
+    Ok(Request { method, url, headers, body })
+}
+
+fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
+    if ctx.call.uses.allows_url(url) {
+        return Ok(());
+    }
+    let origin = url.origin().ascii_serialization();
+    Err(Uses::refusal(&ctx.call.file, "http", &origin, format_args!("{origin}{}", url.path())))
+}
+
+/// The outer error is final. The inner one is the network's, and may be worth another try.
+async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
+    for _ in 0..=MOST_REDIRECTS {
+        let mut builder =
+            client(ctx)?.request(request.method.clone(), request.url.clone()).headers(request.headers.clone());
+        if let Some(body) = &request.body {
+            builder = builder.body(body.clone());
+        }
+        let sent = builder.timeout(timeout.map_or(ctx.call.timeout * 2, |timeout| timeout.0)).send().await;
+        let redirect =
+            sent.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 301..=303 | 307 | 308));
+        let Some((status, next)) = redirect.and_then(|response| {
+            Some((response.status().as_u16(), request.url.join(response.headers().get(LOCATION)?.to_str().ok()?).ok()?))
+        }) else {
+            return Ok(sent);
+        };
+        permit(ctx, &next).map_err(|refusal| refusal.about("a redirect was not followed"))?;
+        if status == 303 || (status < 303 && request.method == Method::POST) {
+            (request.method, request.body) = (Method::GET, None);
+            request.headers.remove(CONTENT_TYPE);
+        }
+        if next.origin() != request.url.origin() {
+            request.headers =
+                request.headers.remove(CONTENT_TYPE).map(|kind| (CONTENT_TYPE, kind)).into_iter().collect();
+        }
+        request.url = next;
+    }
+    Err(Error::failed(format!("the request was redirected over {MOST_REDIRECTS} times")))
+}
+
+fn client(ctx: &Ctx) -> Result<&Client> {
+    if let Some(client) = ctx.services.http.get() {
+        return Ok(client);
+    }
+    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
+    let client =
+        builder.user_agent(concat!("hubrun/", env!("CARGO_PKG_VERSION"))).build().context(|| "cannot set up HTTP")?;
+    Ok(ctx.services.http.get_or_init(|| client))
+}
+
+fn failure(request: &Request, error: reqwest::Error) -> Error {
+    let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Failed };
+    let (origin, cause) = (request.url.origin().ascii_serialization(), crate::error::root_cause(&error.without_url()));
+    Error::new(kind, format!("{} {origin}{} failed: {cause}", request.method, request.url.path()))
+}
+
+async fn read(ctx: &Ctx, mut response: Response) -> Result<Value> {
+    let (limits, mut body) = (ctx.call.task.hub.limits(), Vec::new());
+    while let Some(chunk) = response.chunk().await.context(|| "the reply broke off")? {
+        body.extend_from_slice(&chunk);
+        if body.len() > limits.result.0 {
+            return Err(limits.too_large("the reply"));
+        }
+    }
+    let joined = |name| {
+        let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
+        Value::from(values.collect::<Vec<_>>().join(", "))
+    };
+    Ok(reply(response.status(), response.headers().keys().map(|name| (name.to_string(), joined(name))).collect(), body))
+}
+
+fn reply(status: StatusCode, headers: Map, body: Vec<u8>) -> Value {
+    let parsed =
+        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).unwrap_or(Value::Null);
+    let mut reply = json!({ "status": status.as_u16(), "ok": status.is_success(), "headers": headers });
+    (reply["body"], reply["json"]) = (value::from_bytes(body), parsed);
+    reply
+}

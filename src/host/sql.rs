@@ -1,0 +1,135 @@
+//! `ctx.sql`: a script's own SQLite files.
+
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
+use rusqlite::limits::Limit;
+use rusqlite::types::{Value as Sql, ValueRef};
+use rusqlite::{Connection, OpenFlags, Statement};
+
+use super::files::{self, Need};
+use super::{Ctx, Table};
+use crate::error::{Error, Result};
+use crate::value::{self, Map, Value, json};
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+/// These reach past the one file, or into the hub's own connections.
+const REFUSED_PRAGMAS: [&str; 4] =
+    ["temp_store_directory", "data_store_directory", "hard_heap_limit", "soft_heap_limit"];
+
+pub fn register(table: &mut Table) {
+    table.class(
+        "SqlChanges",
+        &[("changes: integer", "How many rows changed."), ("last_id: integer", "The id of the last row inserted.")],
+    );
+    table.effect(
+        "ctx.sql.query(file: string, statement: string, values?: table): table[]",
+        "Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.",
+        query,
+    );
+    table.effect(
+        "ctx.sql.execute(file: string, statement: string, values?: table): SqlChanges",
+        "Changes an SQLite file that the script may write, and makes it if need be. Without `values` it takes several statements.",
+        execute,
+    );
+}
+
+async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
+    let (real, limits) = (files::permit(&ctx, &file, Need::Read)?, ctx.call.task.hub.limits());
+    let run = || {
+        let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
+        let mut statement = prepare(&db, &statement, &values)?;
+        let names: Vec<_> = statement.column_names().map(String::from).collect();
+        let (mut rows, mut found, mut size) = (statement.raw_query(), Vec::new(), 0);
+        while size <= limits.result.0
+            && let Some(row) = rows.next()?
+        {
+            let cells = names.iter().enumerate().map(|(index, name)| Ok((name.clone(), cell(row.get_ref(index)?))));
+            let row = Value::from(cells.collect::<rusqlite::Result<Map>>()?);
+            size += value::size(&row).unwrap_or_default();
+            found.push(row);
+        }
+        Ok((found, size))
+    };
+    let (rows, size) = run().map_err(|error| failure(&file, error))?;
+    if size > limits.result.0 { Err(limits.too_large("what the query found")) } else { Ok(rows.into()) }
+}
+
+async fn execute(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
+    let real = files::permit(&ctx, &file, Need::Write)?;
+    if !ctx.call.may_change(|| format!("change {}: {statement}", file.display())).await? {
+        return Ok(json!({ "changes": 0, "last_id": 0 }));
+    }
+    _ = real.parent().map(std::fs::create_dir_all);
+    let run = || {
+        let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+        match values {
+            Value::Null => db.execute_batch(&statement)?,
+            _ => _ = prepare(&db, &statement, &values)?.raw_execute()?,
+        }
+        Ok(json!({ "changes": db.total_changes(), "last_id": db.last_insert_rowid() }))
+    };
+    run().map_err(|error| failure(&file, error))
+}
+
+fn failure(file: &Path, error: rusqlite::Error) -> Error {
+    Error::failed(format!("{}: {error}", file.display()))
+}
+
+fn open(ctx: &Ctx, real: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    let (mut db, call) =
+        (Connection::open_with_flags(real, flags | OpenFlags::SQLITE_OPEN_NOFOLLOW)?, ctx.call.clone());
+    db.busy_timeout(LOCK_PATIENCE.min(call.deadline.saturating_duration_since(Instant::now())))?;
+    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, call.task.hub.limits().result.0.try_into().unwrap_or(i32::MAX))?;
+    db.progress_handler(1000, Some(move || call.check().is_err()))?;
+    db.authorizer(Some(|asked: AuthContext<'_>| match asked.action {
+        // A plain VACUUM attaches a scratch database with no name.
+        AuthAction::Attach { filename: "" } => Authorization::Allow,
+        AuthAction::Attach { .. } | AuthAction::Unknown { .. } => Authorization::Deny,
+        AuthAction::Pragma { pragma_name, .. } if REFUSED_PRAGMAS.contains(&pragma_name.to_lowercase().as_str()) => {
+            Authorization::Deny
+        }
+        _ => Authorization::Allow,
+    }))?;
+    Ok(db)
+}
+
+fn prepare<'db>(db: &'db Connection, statement: &str, values: &Value) -> rusqlite::Result<Statement<'db>> {
+    let mut statement = db.prepare(statement)?;
+    let (wanted, listed) = (statement.parameter_count(), values.as_array().map_or(0, Vec::len));
+    let is_named = values.as_object().is_some_and(|named| !named.is_empty());
+    if !is_named && listed != wanted {
+        return Err(rusqlite::Error::InvalidParameterCount(listed, wanted));
+    }
+    for position in 1..=wanted {
+        // Lua's tables cannot hold nil, so a name that is left out is NULL.
+        let value = match statement.parameter_name(position) {
+            Some(name) if is_named => &values[&name[1..]],
+            None if is_named => return Err(rusqlite::Error::InvalidParameterName("?".into())),
+            _ => &values[position - 1],
+        };
+        statement.raw_bind_parameter(position, bound(value))?;
+    }
+    Ok(statement)
+}
+
+fn bound(value: &Value) -> Sql {
+    match value {
+        Value::Null => Sql::Null,
+        Value::Bool(flag) => Sql::Integer((*flag).into()),
+        Value::Number(number) => {
+            number.as_i64().map_or_else(|| Sql::Real(number.as_f64().unwrap_or_default()), Sql::Integer)
+        }
+        other => value::marked_bytes(other).map_or_else(|| Sql::Text(value::text(other).into_owned()), Sql::Blob),
+    }
+}
+
+fn cell(cell: ValueRef) -> Value {
+    match cell {
+        ValueRef::Null => Value::Null,
+        ValueRef::Integer(integer) => integer.into(),
+        ValueRef::Real(real) => real.into(),
+        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => value::from_bytes(bytes.to_vec()),
+    }
+}

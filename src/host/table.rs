@@ -1,0 +1,172 @@
+//! How a typed Rust function becomes a row of the host table.
+
+#![cfg_attr(not(test), allow(dead_code))] // Help and types are read by `reference`, which a test runs.
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use serde::de::DeserializeOwned;
+
+use super::{Ctx, JobUse};
+use crate::error::{Error, ErrorKind, Result};
+use crate::value::{self, Value};
+
+type Later<With> = Box<dyn Fn(With, Vec<Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
+
+pub enum Body {
+    /// Has no effect, so it needs no `ctx`.
+    Pure(Box<dyn Fn(Vec<Value>) -> Result<Value> + Send + Sync>),
+    Effect(Later<Ctx>),
+    Job(Later<JobUse>),
+    /// A field, such as `ctx.caller`.
+    Property(fn(&Ctx) -> Value),
+    /// A table with any keys, such as `ctx.env`.
+    Lookup(fn(&Ctx, &str) -> Result<Value>),
+}
+
+pub struct Function {
+    pub signature: Signature,
+    pub help: &'static str,
+    pub body: Body,
+}
+
+/// `path(name: type, ...): type` or `path: type`, with LuaCATS types. A `?` after a name makes it optional.
+#[derive(Clone, Copy)]
+pub struct Signature(pub &'static str);
+
+impl Signature {
+    /// For example `ctx.http.get`.
+    pub fn path(self) -> &'static str {
+        self.0.split(['(', ':']).next().unwrap_or_default()
+    }
+
+    /// For example `ctx.http` and `get`.
+    pub fn owner_and_name(self) -> (&'static str, &'static str) {
+        self.path().rsplit_once('.').unwrap_or(("", self.path()))
+    }
+
+    /// Each parameter's name and type.
+    pub fn params(self) -> impl Iterator<Item = (&'static str, &'static str)> {
+        let inside = self.0.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(inside, _)| inside);
+        inside.split(", ").filter_map(|param| param.split_once(": "))
+    }
+
+    pub fn returns(self) -> Option<&'static str> {
+        self.0.rsplit(')').next()?.split_once(": ").map(|(_, returns)| returns)
+    }
+
+    /// A wrong use is the script's mistake, not its caller's, so it fails the call and is not `invalid`.
+    fn arguments<A: DeserializeOwned>(self, mut given: Vec<Value>) -> Result<A> {
+        let count = self.params().count();
+        let decoded = if given.iter().skip(count).all(Value::is_null) {
+            given.resize(count, Value::Null);
+            value::decode(Value::Array(given))
+        } else {
+            Err(Error::failed(format!("it takes at most {count} arguments")))
+        };
+        decoded.map_err(|error| {
+            let name = |text: String, (index, (name, _)): (usize, (&str, _))| {
+                text.replace(&format!("`[{index}]"), &format!("`{}", name.trim_end_matches('?')))
+            };
+            let error = error.map_text(|text| self.params().enumerate().fold(text.to_owned(), name));
+            error.with_kind(ErrorKind::Failed).about(self.path()).hint(format!("it is called as {}", self.0))
+        })
+    }
+}
+
+/// A table of options or results, for the stubs and the reference: each field's `name: type`, and its help.
+pub struct Class {
+    pub name: &'static str,
+    pub fields: &'static [(&'static str, &'static str)],
+}
+
+#[derive(Default)]
+pub struct Table {
+    pub functions: Vec<Function>,
+    pub classes: Vec<Class>,
+}
+
+impl Table {
+    pub fn find(&self, path: &str) -> Option<&Function> {
+        self.functions.iter().find(|function| function.signature.path() == path)
+    }
+
+    /// A function that a language binds in a way of its own.
+    pub fn expect(&self, path: &str) -> &Function {
+        self.find(path).unwrap_or_else(|| panic!("{path} is in the host table"))
+    }
+
+    /// The names directly under `owner`, such as `http` and `log` under `ctx`.
+    pub fn members(&self, owner: &str) -> impl Iterator<Item = &'static str> {
+        let paths = self.functions.iter().map(|function| function.signature.path());
+        paths.filter_map(move |path| path.strip_prefix(owner)?.strip_prefix('.')?.split('.').next())
+    }
+
+    pub(super) fn add(&mut self, signature: &'static str, help: &'static str, body: Body) {
+        self.functions.push(Function { signature: Signature(signature), help, body });
+    }
+
+    pub(super) fn class(&mut self, name: &'static str, fields: &'static [(&'static str, &'static str)]) {
+        self.classes.push(Class { name, fields });
+    }
+
+    pub(super) fn pure<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
+        &mut self,
+        signature: &'static str,
+        help: &'static str,
+        function: fn(A) -> Result<R>,
+    ) {
+        let body = move |given| {
+            let signature = Signature(signature);
+            let result = function(signature.arguments(given)?);
+            result.map(Into::into).map_err(|error| error.with_kind(ErrorKind::Failed).about(signature.path()))
+        };
+        self.add(signature, help, Body::Pure(Box::new(body)));
+    }
+
+    /// The function is dropped where it waits when its call ends.
+    pub(super) fn effect<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
+    where
+        A: DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        let body = move |ctx: Ctx, given| {
+            let call = ctx.call.clone();
+            let work = async move { function(ctx, Signature(signature).arguments(given)?).await };
+            let until_stopped = async move {
+                tokio::select! {
+                    biased;
+                    result = work => result,
+                    reason = call.stopped() => Err(reason),
+                }
+            };
+            until_stopped.boxed()
+        };
+        self.add(signature, help, Body::Effect(Box::new(body)));
+    }
+
+    /// An effect that goes through the gate, which ends it in good order when its call ends.
+    pub(super) fn nested<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
+    where
+        A: DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        self.add(signature, help, Body::Effect(later(Signature(signature), function)));
+    }
+
+    pub(super) fn job<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(JobUse, A) -> F)
+    where
+        A: DeserializeOwned + Send + 'static,
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        self.add(signature, help, Body::Job(later(Signature(signature), function)));
+    }
+}
+
+fn later<With, A, F>(signature: Signature, function: fn(With, A) -> F) -> Later<With>
+where
+    With: Send + 'static,
+    A: DeserializeOwned + Send + 'static,
+    F: Future<Output = Result<Value>> + Send + 'static,
+{
+    Box::new(move |with, given| async move { function(with, signature.arguments(given)?).await }.boxed())
+}

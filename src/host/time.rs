@@ -1,0 +1,43 @@
+//! `time`. It has no clock: `ctx.now()` is the only one, so that a flow's replay cannot see the time.
+
+use jiff::Timestamp;
+use jiff::tz::TimeZone;
+
+use super::Table;
+use crate::clock;
+use crate::error::{Context, Error, Result};
+use crate::value::{self, Span, Value};
+
+pub fn register(table: &mut Table) {
+    table.pure(
+        "time.format(seconds: number, format?: string, zone?: string): string",
+        "Shows seconds since 1970 as RFC 3339, or in a strftime format. The zone is UTC unless one is named.",
+        format,
+    );
+    table.pure(
+        "time.parse(text: string, zone?: string): number",
+        "Seconds since 1970 for an ISO 8601 date or time. One with no offset is in `zone`, or else UTC.",
+        parse,
+    );
+    table.pure(
+        "time.seconds(duration: Duration): number",
+        "A duration such as `\"2d\"` in seconds.",
+        |(span,): (Span,)| Ok(value::number(span.0.as_secs_f64())),
+    );
+}
+
+fn zone(name: Option<String>) -> Result<TimeZone> {
+    name.map_or(Ok(TimeZone::UTC), |name| clock::zone(&name))
+}
+
+fn format((seconds, format, name): (f64, Option<String>, Option<String>)) -> Result<String> {
+    let time = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
+    let default = if name.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
+    jiff::fmt::strtime::format(format.as_deref().unwrap_or(default), &time.to_zoned_datetime(zone(name)?))
+        .context(|| "the format is wrong")
+}
+
+fn parse((text, name): (String, Option<String>)) -> Result<Option<Value>> {
+    let wrong = || Error::failed(format!("{text:?} is not a time such as \"2027-01-31\" or \"2027-01-31T09:30:00Z\""));
+    Ok(value::number(clock::parse(text.trim(), zone(name)?).ok_or_else(wrong)? as f64 / 1000.0))
+}

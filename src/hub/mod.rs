@@ -1,0 +1,181 @@
+//! The wiring, and the library's face.
+
+mod native;
+mod reload;
+mod runs;
+mod snapshot;
+mod upkeep;
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use arc_swap::ArcSwap;
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+
+pub use native::NativeTool;
+pub(crate) use runs::decide;
+pub(crate) use snapshot::{Listed, Snapshot};
+
+use crate::domain::{Caller, Definitions, Observer, Output, Task};
+use crate::error::{Error, ErrorKind, Result};
+use crate::flow::Shutdown;
+use crate::gate::{Entry, Metrics};
+use crate::host::Services;
+use crate::load::{self, Loader};
+use crate::process::{blocking, workers};
+use crate::secrets::{Mask, Secrets};
+use crate::store::Store;
+use crate::value::Value;
+
+/// How long the work under way gets to finish when the hub closes, and then to end once it is cancelled.
+const GRACE: [Duration; 2] = [Duration::from_secs(10), Duration::from_secs(2)];
+
+/// A folder of scripts, loaded and ready for calls. Clones share one hub.
+#[derive(Clone)]
+pub struct Hub(Arc<Core>);
+
+struct Core {
+    store: Arc<Store>,
+    services: Arc<Services>,
+    metrics: Arc<Metrics>,
+    secrets: Arc<Secrets>,
+    live: ArcSwap<Snapshot>,
+    loader: Mutex<Loader>,
+    natives: Mutex<Definitions>,
+    shutdown: Shutdown,
+    /// Fires when what some caller may call may have changed.
+    changes: watch::Sender<()>,
+}
+
+/// An outermost call.
+pub(crate) struct Request<'a> {
+    pub caller: Arc<Caller>,
+    pub tool: &'a str,
+    pub args: Value,
+    pub observer: Option<Observer>,
+    pub cancel: Option<&'a CancellationToken>,
+    /// Makes starting a flow twice start it once.
+    pub key: Option<String>,
+    pub dry_run: bool,
+}
+
+impl<'a> Request<'a> {
+    pub fn new(caller: impl Into<Arc<Caller>>, tool: &'a str, args: Value) -> Self {
+        Self { caller: caller.into(), tool, args, observer: None, cancel: None, key: None, dry_run: false }
+    }
+}
+
+impl Hub {
+    /// Loads the hub in `folder`. It needs a Tokio runtime with timers and I/O.
+    ///
+    /// # Errors
+    /// If a file does not load. The error tells of every such file.
+    pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
+        let (hub, errors) = Self::load(&load::find_hub(Some(folder.as_ref()), Path::new(""))?).await?;
+        match &errors[..] {
+            [] => hub.0.store.prepare().map(|()| hub.keep_house()).map(|()| hub),
+            [only] => Err(only.clone().with_kind(ErrorKind::Invalid)),
+            several => {
+                let listed: String = several.iter().map(|error| format!("\n\nerror: {error}")).collect();
+                Err(Error::invalid(format!("the hub does not load: it has {} mistakes{listed}", several.len())))
+            }
+        }
+    }
+
+    /// The hub as far as it loads, and the mistakes in the rest.
+    pub(crate) async fn load(root: &Path) -> Result<(Self, Vec<Error>)> {
+        let store = Arc::new(Store::new(root));
+        let (services, metrics) = (Arc::new(Services::new(store.clone())), Arc::<Metrics>::default());
+        let hub = Self(Arc::new(Core {
+            live: ArcSwap::from_pointee(Snapshot::empty(store.clone(), metrics.clone())),
+            loader: Mutex::new(Loader::new(root.to_owned(), services.clone())),
+            store,
+            services,
+            metrics,
+            secrets: Arc::default(),
+            natives: Mutex::default(),
+            shutdown: Shutdown::default(),
+            changes: watch::Sender::new(()),
+        }));
+        let core = hub.0.clone();
+        let outcome = workers::run(move || {
+            *core.natives.lock() = load::built_in(&core.services)?;
+            Ok(core.reload(false))
+        });
+        let outcome = outcome.await?;
+        Ok((hub, outcome.errors))
+    }
+
+    /// Calls a tool through the gate, and gives its value with the hub's secrets masked.
+    /// A flow is the tool `flow__<name>`.
+    ///
+    /// # Errors
+    /// [`Error::kind`] says whether the call failed, was refused, or waits for approval.
+    pub async fn call(&self, caller: &Caller, tool: &str, args: Value) -> Result<Value> {
+        self.request(Request::new(caller.clone(), tool, args)).await.map(Output::into_json)
+    }
+
+    /// Lets the calls and steps under way finish, for up to ten seconds, then cancels the rest.
+    pub async fn close(&self) {
+        let Shutdown { draining, stopping, work } = &self.0.shutdown;
+        work.close();
+        for (stage, patience) in [draining, stopping].into_iter().zip(GRACE) {
+            stage.cancel();
+            _ = tokio::time::timeout(patience, work.wait()).await;
+        }
+        if let Err(error) = blocking(|| self.0.store.close_audit()) {
+            tracing::warn!("the newest audit rows stay in their file for now: {error}");
+        }
+    }
+
+    pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
+        let Request { caller, tool, args, observer, cancel, key, dry_run } = request;
+        let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot(), &self.0.shutdown);
+        let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
+        let task = Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, dry_run, run: None });
+        let own_cancel = stopping.child_token();
+        let mut call =
+            std::pin::pin!(snapshot.gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy }, tool, args));
+        let answered = match cancel {
+            Some(cancel) => cancel.run_until_cancelled(&mut call).await,
+            None => None,
+        };
+        let result = match answered {
+            Some(result) => result,
+            None => {
+                cancel.inspect(|_| own_cancel.cancel());
+                call.await
+            }
+        };
+        // A secret argument is masked in records, but not from the caller who gave it.
+        let mask = self.mask();
+        result.map(|output| output.masked(&mask)).map_err(|error| mask.error(error))
+    }
+
+    pub(crate) fn snapshot(&self) -> Arc<Snapshot> {
+        self.0.live.load_full()
+    }
+
+    pub(crate) fn store(&self) -> &Arc<Store> {
+        &self.0.store
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.0.metrics
+    }
+
+    pub(crate) fn mask(&self) -> Mask {
+        Mask::new(self.0.secrets.clone())
+    }
+
+    pub(crate) fn shutdown(&self) -> &Shutdown {
+        &self.0.shutdown
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.0.changes.subscribe()
+    }
+}

@@ -1,0 +1,77 @@
+//! Tools written in Rust by a program that embeds the library.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+
+use super::Hub;
+use crate::domain::{Call, Caller, Handler, Origin, Output, Scope, Source, Tool};
+use crate::error::{Place, Result};
+use crate::load::check_name;
+use crate::schema::Schema;
+use crate::value::Value;
+
+/// A tool written in Rust. It has the built-in scope, so the hub's scripts can override, guard or replace it.
+pub struct NativeTool {
+    name: String,
+    description: String,
+    schema: Value,
+    run: Box<dyn Fn(Value, Caller) -> BoxFuture<'static, Result<Value>> + Send + Sync>,
+}
+
+impl NativeTool {
+    /// `run` gets arguments that have passed `schema`, a JSON Schema, and whoever calls.
+    pub fn new<F>(
+        name: impl Into<String>,
+        description: impl Into<String>,
+        schema: Value,
+        run: impl Fn(Value, Caller) -> F + Send + Sync + 'static,
+    ) -> Self
+    where
+        F: Future<Output = Result<Value>> + Send + 'static,
+    {
+        Self {
+            name: name.into(),
+            description: description.into(),
+            schema,
+            run: Box::new(move |args, caller| run(args, caller).boxed()),
+        }
+    }
+}
+
+#[async_trait]
+impl Handler for NativeTool {
+    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
+        if !call.may_change(|| format!("call \"{}\"", self.name)).await? {
+            return Ok(Output::default());
+        }
+        (self.run)(args, Caller::clone(&call.task.caller)).await.map(Output::from)
+    }
+}
+
+impl Hub {
+    /// Adds a native tool, or replaces the one of that name.
+    ///
+    /// # Errors
+    /// If its name or its schema is not valid.
+    pub fn register(&self, tool: NativeTool) -> Result<()> {
+        let name = check_name("tool", &tool.name.clone().into())?;
+        let source =
+            Source { place: Place::new("(native)", None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false };
+        let definition = Arc::new(Tool {
+            description: Some(tool.description.clone()),
+            params: Some(Schema::written(tool.schema.clone())?),
+            handler: Some(Arc::new(tool)),
+            ..Tool::new(name, Scope::BuiltIn, source, Origin::BuiltIn)
+        });
+        let loader = self.0.loader.lock();
+        let mut natives = self.0.natives.lock();
+        natives.tools.retain(|other| other.name != definition.name);
+        natives.tools.push(definition);
+        drop(natives);
+        self.0.publish(&loader.loaded);
+        Ok(())
+    }
+}

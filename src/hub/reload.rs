@@ -1,0 +1,153 @@
+//! Swapping a new version of the hub in, whole, when its files change.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::{Core, Hub, Snapshot};
+use crate::catalog::Catalog;
+use crate::domain::Dispatch;
+use crate::error::Error;
+use crate::load::watch::Watcher;
+use crate::load::{Loaded, Outcome};
+use crate::process::{blocking, workers};
+
+/// How long a file that held an override or a guard must stay away before it counts as deleted.
+const GONE_AFTER: Duration = Duration::from_millis(300);
+/// For changes that the system does not report, as on a network drive.
+const LOOK_ANYWAY_EVERY: Duration = Duration::from_secs(1);
+
+/// What is wrong with a hub that loads.
+#[derive(Default)]
+pub(crate) struct Review {
+    /// These fail `check`, and are warnings elsewhere.
+    pub faults: Vec<Error>,
+    pub warnings: Vec<Error>,
+    /// What waits for a variable. That may well be meant, so not every command says it.
+    pub disabled: Vec<Error>,
+}
+
+impl Core {
+    /// It runs scripts, so it is called on a worker.
+    pub(super) fn reload(self: &Arc<Self>, unsettled: bool) -> Outcome {
+        let mut loader = self.loader.lock();
+        let mut outcome = loader.load(unsettled);
+        if !outcome.changed.is_empty() || loader.loaded.layout != self.live.load().catalog().layout {
+            self.publish(&loader.loaded);
+        }
+        let mask = Hub(self.clone()).mask();
+        outcome.errors = outcome.errors.into_iter().map(|error| mask.error(error)).collect();
+        outcome
+    }
+
+    /// The caller holds the loader's lock, which keeps versions in order.
+    pub(super) fn publish(self: &Arc<Self>, loaded: &Loaded) {
+        let units: Vec<_> = loaded.units.values().cloned().collect();
+        let natives = self.natives.lock().clone();
+        let definitions = units.iter().map(|unit| &unit.definitions).chain([&natives]);
+        let catalog = Catalog::new(definitions, loaded.environment.clone(), loaded.layout.clone());
+        self.learn_secrets(&catalog);
+        self.live.store(Arc::new(Snapshot::new(self, catalog, units)));
+        self.changes.send_replace(());
+    }
+
+    /// Comes before any call can be given the secrets.
+    pub(super) fn learn_secrets(&self, catalog: &Catalog) {
+        let values = catalog.secret_names().into_iter().flat_map(|name| catalog.environment.values_of(name));
+        values.for_each(|secret| self.secrets.add(&secret));
+    }
+}
+
+impl Hub {
+    /// Reloads on every save from now on, until the hub is closed.
+    pub fn watch(&self) {
+        let hub = self.clone();
+        tokio::spawn(async move { hub.0.shutdown.draining.run_until_cancelled(hub.reload_on_changes()).await });
+    }
+
+    pub(crate) fn review(&self) -> Review {
+        let (snapshot, mask) = (self.snapshot(), self.mask());
+        let remarks = || snapshot.units.iter().map(|unit| &unit.remarks);
+        let faults = remarks().flat_map(|remarks| remarks.faults.clone()).chain(snapshot.catalog().dangling());
+        let warnings = remarks().flat_map(|remarks| remarks.warnings.clone()).chain(snapshot.catalog().warnings());
+        let masked = |remarks: Vec<Error>| remarks.into_iter().map(|remark| mask.error(remark)).collect();
+        Review {
+            faults: masked(faults.collect()),
+            warnings: masked(warnings.collect()),
+            disabled: masked(snapshot.catalog().disabled()),
+        }
+    }
+
+    /// The names inside functions that would fail when they are reached. It is called on a worker.
+    pub(crate) fn unknown_names(&self) -> Vec<Error> {
+        self.0.loader.lock().unknown_names()
+    }
+
+    async fn reload_on_changes(&self) {
+        let mut watcher = Watcher::new(self.0.loader.lock().has_read());
+        let (mut told, mut unsettled) = (Told { remarks: self.review().all(), ..Told::default() }, false);
+        loop {
+            let folders = self.0.loader.lock().folders.clone();
+            let look_again = blocking(|| watcher.cover(&folders));
+            let patience = if look_again {
+                Duration::ZERO
+            } else if unsettled {
+                GONE_AFTER
+            } else {
+                LOOK_ANYWAY_EVERY
+            };
+            let (stirred, core) = (watcher.changed(patience).await || look_again, self.0.clone());
+            // Only a quiet wait that follows an unsettled load settles the folder.
+            unsettled = stirred || !unsettled;
+            if let Ok(outcome) = workers::run(move || Ok(core.reload(unsettled))).await {
+                self.tell(outcome, &mut told);
+            }
+        }
+    }
+
+    /// Logs what is new since the last load.
+    fn tell(&self, Outcome { changed, errors, held }: Outcome, told: &mut Told) {
+        const FILES_NAMED: usize = 5;
+        for error in errors.iter().filter(|error| !told.errors.contains(error)) {
+            let file = error.place().map_or("a file", |place| &place.file);
+            tracing::error!("{file} does not load, and its last good version, if any, stays live: {error}");
+            self.snapshot().notify("reload_failed", format!("{file} does not load: {error}"), file);
+        }
+        let held = if errors.is_empty() { Vec::new() } else { held };
+        for path in held.iter().filter(|path| !told.held.contains(path)) {
+            tracing::warn!(
+                "the change to {path} takes an override or a guard away, so it waits until every file loads"
+            );
+        }
+        if errors.is_empty() && !told.errors.is_empty() {
+            tracing::info!("every file loads again");
+        }
+        (told.errors, told.held) = (errors, held);
+        if !changed.is_empty() {
+            let more = changed
+                .len()
+                .checked_sub(FILES_NAMED + 1)
+                .map(|more| format!(" and {} more", more + 1))
+                .unwrap_or_default();
+            tracing::info!("reloaded {}{more}", changed[..changed.len().min(FILES_NAMED)].join(", "));
+            let remarks = self.review().all();
+            remarks
+                .iter()
+                .filter(|remark| !told.remarks.contains(remark))
+                .for_each(|remark| tracing::warn!("{remark}"));
+            told.remarks = remarks;
+        }
+    }
+}
+
+impl Review {
+    pub fn all(self) -> Vec<Error> {
+        [self.faults, self.warnings, self.disabled].concat()
+    }
+}
+
+#[derive(Default)]
+struct Told {
+    errors: Vec<Error>,
+    held: Vec<String>,
+    remarks: Vec<Error>,
+}

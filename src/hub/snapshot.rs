@@ -1,0 +1,150 @@
+//! One version of the hub. A call keeps the one that it started on.
+
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock, Weak};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+
+use super::{Core, Hub, Request};
+use crate::access::Refusal;
+use crate::catalog::Catalog;
+use crate::domain::{Call, Caller, Dispatch, Environment, Layout, Limits, Output, Scope};
+use crate::error::{Error, ErrorKind, Result};
+use crate::gate::{Entry, Gate, Metrics};
+use crate::load::Unit;
+use crate::schema::Schema;
+use crate::store::Store;
+use crate::value::{Map, Value, json};
+
+pub(crate) struct Snapshot {
+    pub gate: Gate,
+    pub units: Vec<Arc<Unit>>,
+    core: Weak<Core>,
+    /// The hash under which its scripts are stored, once a run has needed that.
+    pub(super) pinned_as: OnceLock<String>,
+    /// This version of the hub with the scripts of older runs, by that hash.
+    pub(super) with_older_scripts: Mutex<HashMap<String, Arc<Snapshot>>>,
+}
+
+/// A tool as one caller sees it.
+#[derive(PartialEq)]
+pub(crate) struct Listed {
+    pub name: String,
+    pub description: String,
+    pub scope: Scope,
+    pub source: String,
+    pub params: Arc<Schema>,
+    pub returns: Option<Arc<Schema>>,
+    pub annotations: Option<Map>,
+}
+
+impl Listed {
+    pub fn to_json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "scope": self.scope.kind(),
+            "source": self.source,
+            "inputSchema": self.params.json(),
+        })
+    }
+}
+
+impl Snapshot {
+    pub(super) fn empty(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
+        let (units, core, pinned_as, with_older_scripts) = Default::default();
+        Self { gate: Gate { catalog: Arc::default(), store, metrics }, units, core, pinned_as, with_older_scripts }
+    }
+
+    pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<Unit>>) -> Self {
+        let mut snapshot =
+            Self { units, core: Arc::downgrade(core), ..Self::empty(core.store.clone(), core.metrics.clone()) };
+        snapshot.gate.catalog = Arc::new(catalog);
+        snapshot
+    }
+
+    pub fn catalog(&self) -> &Catalog {
+        &self.gate.catalog
+    }
+
+    /// Exactly what `caller` can call.
+    pub fn list(&self, caller: &Caller) -> Vec<Listed> {
+        self.gate.with_policy(caller, None, |policy| {
+            let listed = policy.callable().map(|(name, chain)| {
+                let top = chain.top();
+                Listed {
+                    name: name.to_owned(),
+                    description: top.description().to_owned(),
+                    scope: top.tool().scope.clone(),
+                    source: top.tool().source.place.file.clone(),
+                    params: top.params().clone(),
+                    returns: top.inherited(|tool| tool.returns.clone()),
+                    annotations: top.inherited(|tool| tool.annotations.clone()),
+                }
+            });
+            listed.collect()
+        })
+    }
+
+    /// Whether `error` is the refusal of a tool that does not exist for this caller.
+    pub fn hides(&self, caller: &Caller, name: &str, error: &Error) -> bool {
+        error.kind() == ErrorKind::Denied
+            && self.gate.with_policy(caller, None, |policy| matches!(policy.permit(name), Err(Refusal::Hidden(_))))
+    }
+
+    fn hub(&self) -> Result<Hub> {
+        self.core.upgrade().map(Hub).ok_or_else(|| Error::failed("the hub is closed"))
+    }
+}
+
+#[async_trait]
+impl Dispatch for Snapshot {
+    fn environment(&self) -> &Environment {
+        &self.catalog().environment
+    }
+
+    fn layout(&self) -> &Layout {
+        &self.catalog().layout
+    }
+
+    fn limits(&self) -> &Limits {
+        &self.catalog().settings.limits
+    }
+
+    fn can(&self, caller: &Caller, permission: &str) -> bool {
+        self.gate.with_policy(caller, None, |policy| policy.holds(permission).is_ok())
+    }
+
+    async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
+        self.gate.call(Entry::Nested(from), tool, args).await
+    }
+
+    async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
+        self.gate.call(Entry::Base(from), &from.tool, args).await
+    }
+
+    async fn settle(&self, call: &Arc<Call>) -> Result<()> {
+        self.gate.settle(call).await
+    }
+
+    fn hold(&self, call: &Call, error: Error) -> Error {
+        self.gate.hold(call, error)
+    }
+
+    async fn start_flow(&self, call: Arc<Call>, name: &str, args: Value) -> Result<Output> {
+        let flow =
+            self.catalog().flows.get(name).ok_or_else(|| Error::denied(format!("there is no flow \"{name}\"")))?;
+        self.hub()?.runner().start(&call, flow, self.pin()?, args).await
+    }
+
+    fn notify(&self, event: &str, text: String, id: &str) {
+        let (Some(tool), Ok(hub)) = (self.catalog().settings.notify.clone(), self.hub()) else { return };
+        let args = hub.mask().value(json!({ "event": event, "text": text, "id": id }));
+        hub.clone().shutdown().work.spawn(async move {
+            if let Err(error) = hub.request(Request::new(Caller::workflow("notify"), &tool, args)).await {
+                tracing::warn!("the hub's `notify` tool failed: {error}");
+            }
+        });
+    }
+}

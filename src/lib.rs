@@ -1,0 +1,42 @@
+//! hubrun turns a folder of Lua or Rhai files into an AI agent's toolbox. This is the library behind the
+//! `hubrun` command, for programs that want a hub inside them.
+//!
+//! ```no_run
+//! use hubrun::{Caller, Hub};
+//!
+//! # async fn example() -> hubrun::Result<()> {
+//! let hub = Hub::open("hubs/ops-desk").await?;
+//! let stock = hub.call(&Caller::new("ana", "api"), "stock_level", serde_json::json!({ "sku": "LMP-2041" })).await?;
+//! println!("{stock}");
+//! hub.close().await;
+//! # Ok(())
+//! # }
+//! ```
+#![deny(unsafe_code)]
+#![warn(missing_docs)]
+
+mod access;
+mod catalog;
+mod cli;
+mod clock;
+mod domain;
+mod error;
+mod flow;
+mod gate;
+mod host;
+mod hub;
+mod load;
+mod process;
+mod schema;
+mod script;
+mod secrets;
+mod server;
+mod store;
+mod value;
+
+#[doc(hidden)]
+pub use cli::main as cli_main;
+pub use domain::Caller;
+pub use error::{Error, ErrorKind, Result};
+pub use hub::{Hub, NativeTool};
+pub use process::memory::Allocator;

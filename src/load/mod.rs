@@ -1,0 +1,268 @@
+//! From a folder to definitions, again and again. Only what changed is compiled again, and a mistake never
+//! takes effect.
+
+mod built_in;
+mod declare;
+mod discover;
+mod disk;
+mod fields;
+mod hold;
+mod site;
+mod unit;
+mod uses;
+mod variables;
+pub mod watch;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+pub use built_in::built_in;
+pub use declare::check_name;
+pub use discover::find_hub;
+pub use unit::Unit;
+
+use crate::domain::{Environment, Layout};
+use crate::error::{Error, Place, Result};
+use crate::host::Services;
+use crate::script::{Chunk, Language, Script};
+use crate::secrets::Key;
+use discover::{File, Found};
+use disk::Disk;
+use unit::Material;
+
+pub type Units = BTreeMap<String, Arc<Unit>>;
+
+/// One version of the hub's files.
+#[derive(Clone, Default)]
+pub struct Loaded {
+    pub units: Units,
+    pub environment: Environment,
+    pub layout: Layout,
+}
+
+pub struct Outcome {
+    /// The files whose definitions came, went or changed. It is empty if the hub is as it was.
+    pub changed: Vec<String>,
+    /// What does not load. At a fresh start it stops the start.
+    pub errors: Vec<Error>,
+    /// The files whose edit waits, because it would take an override or a guard away.
+    pub held: Vec<String>,
+}
+
+/// The last try at one file, good or not, and what it depended on.
+struct Attempt {
+    text: Arc<str>,
+    main: Option<Arc<Chunk>>,
+    modules: BTreeMap<String, Arc<Chunk>>,
+    reads: Vec<(PathBuf, Result<Arc<str>>)>,
+    result: Result<Arc<Unit>, Vec<Error>>,
+}
+
+pub struct Loader {
+    root: PathBuf,
+    tool_dir: Option<PathBuf>,
+    services: Arc<Services>,
+    disk: Arc<Mutex<Disk>>,
+    /// The last good version of each module.
+    library: BTreeMap<String, Arc<Chunk>>,
+    attempts: BTreeMap<String, Attempt>,
+    pub loaded: Loaded,
+    /// The folders in which a change can matter.
+    pub folders: BTreeSet<PathBuf>,
+}
+
+impl Loader {
+    pub fn new(root: PathBuf, services: Arc<Services>) -> Self {
+        let tool_dir = std::env::var_os("TOOL_DIR")
+            .filter(|folder| !folder.is_empty())
+            .and_then(|folder| std::path::absolute(folder).ok());
+        let (disk, library, attempts, loaded, folders) = Default::default();
+        Self { root, tool_dir, services, disk, library, attempts, loaded, folders }
+    }
+
+    /// Brings `loaded` up to date. While `unsettled`, a file that has vanished may be about to come back, so its
+    /// overrides and guards stay. It runs scripts, so it is called on a worker.
+    pub fn load(&mut self, unsettled: bool) -> Outcome {
+        let mut found = discover::discover(&self.root, self.tool_dir.as_deref());
+        let mut errors = std::mem::take(&mut found.errors);
+        let unreadable: Vec<_> = errors.iter().filter_map(|error| Some(error.place()?.file.clone())).collect();
+
+        let environment =
+            variables::load(&self.root, &mut self.disk.lock(), &self.loaded.environment, unsettled, &mut errors);
+        let variables_changed = environment != self.loaded.environment;
+        let mut old = self.loaded.units.clone();
+        if variables_changed {
+            for unit in old.values_mut() {
+                *unit = unit.rebuilt(&environment, &self.services).unwrap_or_else(|_| unit.clone());
+            }
+        }
+        let broken_modules = self.load_library(&found.modules, &mut errors);
+        let guarded = self.layout(&found);
+
+        let (mut attempts, mut units) = (BTreeMap::new(), Units::new());
+        for file in &found.files {
+            let earlier = self.attempts.remove(&file.path);
+            let attempt = self.attempt(file, earlier, variables_changed, &environment, &guarded);
+            match attempt
+                .as_ref()
+                .map_err(|error| vec![error.clone()])
+                .and_then(|attempt| accept(attempt, old.get(&file.path), &broken_modules))
+            {
+                Ok(unit) => _ = units.insert(file.path.clone(), unit),
+                Err(problems) => {
+                    errors.extend(problems);
+                    units.extend(old.get(&file.path).map(|unit| (file.path.clone(), unit.clone())));
+                }
+            }
+            attempts.extend(attempt.ok().map(|attempt| (file.path.clone(), attempt)));
+        }
+        self.attempts = attempts;
+        let out_of_sight =
+            old.iter().filter(|(path, _)| unreadable.iter().any(|folder| Path::new(path).starts_with(folder)));
+        units.extend(out_of_sight.map(|(path, unit)| (path.clone(), unit.clone())));
+
+        errors.extend(hold::undo_doubles(&old, &mut units));
+        let held = hold::keep_guards(&old, &mut units, !errors.is_empty(), unsettled);
+        if !held.is_empty() {
+            errors.extend(hold::undo_doubles(&old, &mut units));
+        }
+        let mut changed = self.changes(&units);
+        changed.extend(variables_changed.then(|| ".env".to_owned()));
+        self.loaded = Loaded { units, environment, layout: self.layout(&found) };
+        let parents = self.disk.lock().finish_round().into_iter().filter_map(|file| file.parent().map(Path::to_owned));
+        self.folders = found.folders.into_iter().chain(parents).collect();
+        Outcome { changed, errors, held }
+    }
+
+    /// Whether the last load read this file.
+    pub fn has_read(&self) -> impl Fn(&Path) -> bool + Send + use<> {
+        let disk = self.disk.clone();
+        move |path| disk.lock().knows(path)
+    }
+
+    /// Looks at every script that compiles, whether or not it loads.
+    pub fn unknown_names(&self) -> Vec<Error> {
+        let scripts = self
+            .attempts
+            .values()
+            .filter_map(|attempt| Some(Script::new(attempt.main.clone()?, attempt.modules.clone())));
+        scripts.flat_map(|script| script.unknown_names()).collect()
+    }
+
+    fn changes(&self, units: &Units) -> Vec<String> {
+        let old = &self.loaded.units;
+        let differs =
+            |path: &&String| old.get(*path).map(|unit| &unit.version) != units.get(*path).map(|unit| &unit.version);
+        units.keys().chain(old.keys().filter(|path| !units.contains_key(*path))).filter(differs).cloned().collect()
+    }
+
+    /// Gives the paths of the modules that do not load and have no good version.
+    fn load_library(&mut self, modules: &[File], errors: &mut Vec<Error>) -> BTreeSet<String> {
+        let (mut old, mut broken) = (std::mem::take(&mut self.library), BTreeSet::new());
+        for File { path, on_disk, .. } in modules {
+            let last_good = old.remove(path);
+            let text = self.disk.lock().read(on_disk);
+            let compiled = text.and_then(|text| match &last_good {
+                Some(chunk) if chunk.text == text => Ok(chunk.clone()),
+                Some(chunk) if disk::was_emptied(&chunk.text, &text) => Err(disk::emptied()),
+                _ => Chunk::compile(path, text),
+            });
+            match compiled.map_err(|error| errors.push(error.at(Place::new(path, None)))).ok().or(last_good) {
+                Some(chunk) => _ = self.library.insert(path.clone(), chunk),
+                None => _ = broken.insert(path.clone()),
+            }
+        }
+        broken
+    }
+
+    /// The modules that `main` can reach.
+    fn modules_for(&self, main: &Chunk) -> BTreeMap<String, Arc<Chunk>> {
+        let (mut modules, mut to_visit) = (BTreeMap::new(), vec![main]);
+        while let Some(chunk) = to_visit.pop() {
+            if chunk.imports_any {
+                return self
+                    .library
+                    .iter()
+                    .filter(|(_, module)| module.language() == main.language())
+                    .map(|(path, module)| (path.clone(), module.clone()))
+                    .collect();
+            }
+            for (path, module) in chunk.imports.iter().filter_map(|(path, _)| self.library.get_key_value(path)) {
+                if modules.insert(path.clone(), module.clone()).is_none() {
+                    to_visit.push(module);
+                }
+            }
+        }
+        modules
+    }
+
+    fn attempt(
+        &self,
+        file: &File,
+        earlier: Option<Attempt>,
+        variables_changed: bool,
+        environment: &Environment,
+        layout: &Layout,
+    ) -> Result<Attempt> {
+        let text = self.disk.lock().read(&file.on_disk).map_err(|error| error.at(Place::new(&file.path, None)))?;
+        let earlier = earlier.filter(|earlier| earlier.text == text);
+        let main = match (&earlier, Language::of(&file.path)) {
+            (Some(Attempt { main: Some(main), .. }), _) => Some(main.clone()),
+            (_, Some(_)) => Some(Chunk::compile(&file.path, text.clone())?),
+            (_, None) => None,
+        };
+        let modules = main.as_ref().map(|main| self.modules_for(main)).unwrap_or_default();
+        let is_current = |earlier: &Attempt| {
+            !variables_changed
+                && earlier.modules.values().map(Arc::as_ptr).eq(modules.values().map(Arc::as_ptr))
+                && earlier.reads.iter().all(|(path, then)| self.disk.lock().read(path) == *then)
+        };
+        if let Some(earlier) = earlier.filter(is_current) {
+            return Ok(earlier);
+        }
+        let (site, reads) = (site::Site::of(file), Arc::new(Mutex::new(Vec::new())));
+        let reader = disk::reader(self.disk.clone(), layout.clone(), file, self.tool_dir.as_deref(), reads.clone());
+        let material = Material { site, text: text.clone(), main: main.clone(), modules: modules.clone() };
+        let result = Unit::build(material, reader, environment, &self.services);
+        let reads = std::mem::take(&mut *reads.lock());
+        Ok(Attempt { text, main, modules, reads, result })
+    }
+
+    fn layout(&self, found: &Found) -> Layout {
+        let mut layout = Layout { root: self.root.clone(), ..Layout::default() };
+        let real = |path: &Path| layout.resolve(path).ok();
+        let read = self.attempts.values().flat_map(|attempt| &attempt.reads).map(|(path, _)| path);
+        let loaded = found.links.iter().chain(&self.tool_dir).chain(read).filter_map(|path| real(path));
+        let linked_in = layout.fixed_paths().filter_map(|path| real(&path).filter(|real| *real != path));
+        let loaded_elsewhere = loaded.chain(linked_in).collect();
+        let restricted = found.links.iter().filter(|link| layout.is_secret(link)).cloned();
+        let secret =
+            layout.secret_paths().chain([self.root.join("restricted/.env")]).chain(restricted).chain(Key::file());
+        let secret_elsewhere = secret.filter_map(|path| real(&path)).filter(|real| !layout.is_secret(real)).collect();
+        (layout.loaded_elsewhere, layout.secret_elsewhere) = (loaded_elsewhere, secret_elsewhere);
+        layout
+    }
+}
+
+/// A file can load and still be no good: editors empty a file for a moment as they save it.
+fn accept(
+    attempt: &Attempt,
+    last_good: Option<&Arc<Unit>>,
+    broken_modules: &BTreeSet<String>,
+) -> Result<Arc<Unit>, Vec<Error>> {
+    for chunk in attempt.main.iter().chain(attempt.modules.values()) {
+        if let Some((module, line)) = chunk.imports.iter().find(|(path, _)| broken_modules.contains(path)) {
+            return Err(vec![
+                Error::invalid(format!("it needs {module}, which does not load")).at(Place::new(&chunk.path, *line)),
+            ]);
+        }
+    }
+    let unit = attempt.result.clone()?;
+    match last_good.and_then(|last_good| unit.emptied_since(last_good)) {
+        Some(error) => Err(vec![error]),
+        None => Ok(unit),
+    }
+}

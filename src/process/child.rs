@@ -1,0 +1,138 @@
+//! Child programs: a clean environment, drained pipes, and no process left behind.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Stdio;
+use std::time::Duration;
+
+use rustix::process::{Pid, Signal, kill_process_group};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
+use tokio::process::{Child, Command};
+
+use crate::secrets::Mask;
+
+/// How long a pipe may stay open after the program ended, held by something that it left running.
+const LAST_OUTPUT: Duration = Duration::from_millis(200);
+
+fn is_everyday(name: &str) -> bool {
+    name.starts_with("LC_")
+        || matches!(
+            name,
+            "PATH" | "HOME" | "USER" | "LOGNAME" | "LANG" | "LANGUAGE" | "TZ" | "TMPDIR" | "SSH_AUTH_SOCK"
+        )
+}
+
+/// A command that inherits only the everyday variables, has all three pipes, and leads its own process group.
+pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_everyday)));
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    command
+}
+
+/// A running program and all that it starts. Dropping it ends them.
+pub struct Tree {
+    pub child: Child,
+    group: Option<Pid>,
+}
+
+impl Tree {
+    pub fn new(child: Child) -> Self {
+        let group = child.id().and_then(|id| Pid::from_raw(id as i32));
+        Self { child, group }
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        if let Some(group) = self.group {
+            _ = kill_process_group(group, signal);
+        }
+    }
+
+    /// Feeds the program, and gathers up to `limit` bytes from each of its pipes until it ends.
+    pub async fn finish(mut self, input: &[u8], limit: usize) -> io::Result<Finished> {
+        let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
+        let (mut out, mut err) = (Gathered::new(limit), Gathered::new(limit));
+        let status = {
+            let feed = async {
+                // A program need not read its input, so a closed pipe is no fault.
+                if let Some(mut stdin) = stdin {
+                    _ = stdin.write_all(input).await;
+                }
+            };
+            let mut pipes = std::pin::pin!(async { tokio::join!(feed, out.drain(stdout), err.drain(stderr)) });
+            tokio::select! {
+                _ = &mut pipes => self.child.wait().await?,
+                status = self.child.wait() => {
+                    _ = tokio::time::timeout(LAST_OUTPUT, pipes).await;
+                    status?
+                }
+            }
+        };
+        let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
+        Ok(Finished { code, stdout: out.into_text(), stderr: err.into_text() })
+    }
+}
+
+impl Drop for Tree {
+    fn drop(&mut self) {
+        self.signal(Signal::KILL);
+    }
+}
+
+#[derive(serde::Serialize)]
+pub struct Finished {
+    /// The exit status, or 128 plus the signal that ended the program.
+    pub code: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Finished {
+    /// The end of what the program said, to follow a message about its failure.
+    pub fn last_words(&self, mask: &Mask) -> String {
+        const LONGEST: usize = 4000;
+        let said = mask.text(
+            [&self.stderr, &self.stdout]
+                .into_iter()
+                .map(|text| text.trim())
+                .find(|text| !text.is_empty())
+                .unwrap_or(""),
+        );
+        match said.ceil_char_boundary(said.len().saturating_sub(LONGEST)) {
+            _ if said.is_empty() => String::new(),
+            0 => format!(": {said}"),
+            start => format!(": …{}", &said[start..]),
+        }
+    }
+}
+
+struct Gathered {
+    kept: Vec<u8>,
+    limit: usize,
+    dropped: usize,
+}
+
+impl Gathered {
+    fn new(limit: usize) -> Self {
+        Self { kept: Vec::new(), limit, dropped: 0 }
+    }
+
+    async fn drain(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
+        let Some(mut pipe) = pipe else { return };
+        let mut buffer = vec![0; 16 << 10];
+        while let Ok(read @ 1..) = pipe.read(&mut buffer).await {
+            let room = read.min(self.limit - self.kept.len());
+            self.kept.extend_from_slice(&buffer[..room]);
+            self.dropped += read - room;
+        }
+    }
+
+    fn into_text(self) -> String {
+        let text = String::from_utf8_lossy(&self.kept);
+        match self.dropped {
+            0 => text.into_owned(),
+            dropped => format!("{text}\n[cut: {dropped} more bytes]"),
+        }
+    }
+}

@@ -1,0 +1,74 @@
+//! Counts what each thread allocates. Rhai has no memory limit of its own, so this is how it gets one.
+
+use std::alloc::{GlobalAlloc, Layout, System};
+use std::cell::Cell;
+
+thread_local! {
+    static BALANCE: Cell<isize> = const { Cell::new(0) };
+}
+
+/// The system allocator, with the count that gives Rhai scripts their memory limit.
+///
+/// The `hubrun` binary installs it. A program that embeds the library and runs Rhai should too:
+///
+/// ```
+/// #[global_allocator]
+/// static ALLOCATOR: hubrun::Allocator = hubrun::Allocator::new();
+/// # fn main() {}
+/// ```
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Allocator;
+
+impl Allocator {
+    /// The allocator, for a `static`.
+    pub const fn new() -> Self {
+        Self
+    }
+}
+
+fn count(bytes: isize) {
+    BALANCE.set(BALANCE.get().wrapping_add(bytes));
+}
+
+// SAFETY: every request goes to `System` unchanged, and counting neither allocates nor unwinds.
+#[allow(unsafe_code)]
+unsafe impl GlobalAlloc for Allocator {
+    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { System.alloc(layout) }
+    }
+
+    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
+        count(layout.size() as isize);
+        unsafe { System.alloc_zeroed(layout) }
+    }
+
+    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
+        count(-(layout.size() as isize));
+        unsafe { System.dealloc(pointer, layout) }
+    }
+
+    unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        count(size as isize - layout.size() as isize);
+        unsafe { System.realloc(pointer, layout, size) }
+    }
+}
+
+/// Starts this thread's count again.
+pub fn reset() {
+    BALANCE.set(0);
+}
+
+/// Bytes that this thread has allocated and not freed since `reset`.
+pub fn used() -> usize {
+    BALANCE.get().try_into().unwrap_or(0)
+}
+
+/// Leaves `work` out of the count: what the host allocates here is often freed on another thread.
+pub fn uncounted<T>(work: impl FnOnce() -> T) -> T {
+    let before = BALANCE.get();
+    let result = work();
+    BALANCE.set(before);
+    result
+}

@@ -1,0 +1,100 @@
+//! `/api`: the body is the arguments, and the answer is what `--json` prints.
+
+use std::sync::Arc;
+
+use axum::Json;
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+
+use super::Server;
+use super::guard::Bearer;
+use crate::domain::{Caller, Flow, Output};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hub::{Listed, Request};
+use crate::store::{Run, RunStatus};
+use crate::value::{Map, Value};
+
+pub fn refusal(status: StatusCode, error: &Error) -> Response {
+    (status, Json(Output::report(Err(error)))).into_response()
+}
+
+pub fn status_of(error: &Error) -> StatusCode {
+    match error.kind() {
+        ErrorKind::Held => StatusCode::ACCEPTED,
+        ErrorKind::Invalid => StatusCode::BAD_REQUEST,
+        ErrorKind::Denied => StatusCode::FORBIDDEN,
+        ErrorKind::Failed => StatusCode::UNPROCESSABLE_ENTITY,
+        ErrorKind::Unknown => StatusCode::BAD_GATEWAY,
+        ErrorKind::Cancelled => StatusCode::SERVICE_UNAVAILABLE,
+        ErrorKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+    }
+}
+
+pub fn arguments(body: &[u8]) -> Result<Value> {
+    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
+    let args = if body.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(body) };
+    // serde's own words would quote the body, which may hold a secret.
+    args.map(Value::from).map_err(|error| {
+        Error::invalid(format!(
+            "the body is not a JSON object of arguments: see line {}, column {}",
+            error.line(),
+            error.column()
+        ))
+    })
+}
+
+impl Server {
+    fn failure(&self, caller: &Caller, tool: &str, error: &Error) -> Response {
+        refusal(
+            if self.hub.snapshot().hides(caller, tool, error) { StatusCode::NOT_FOUND } else { status_of(error) },
+            error,
+        )
+    }
+}
+
+pub async fn tools(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
+    Json(server.hub.snapshot().list(&caller).iter().map(Listed::to_json).collect())
+}
+
+pub async fn call(
+    State(server): State<Arc<Server>>,
+    Bearer(caller): Bearer,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Response {
+    match async { server.hub.request(Request::new(caller.clone(), &name, arguments(&body)?)).await }.await {
+        Ok(output) => Json(Output::report(Ok(output))).into_response(),
+        Err(error) => server.failure(&caller, &name, &error),
+    }
+}
+
+pub async fn flow(
+    State(server): State<Arc<Server>>,
+    Bearer(caller): Bearer,
+    Path(name): Path<String>,
+    body: Bytes,
+) -> Response {
+    let tool = Flow::tool_name(&name);
+    match async { server.hub.run_flow(Request::new(caller.clone(), &tool, arguments(&body)?)).await }.await {
+        Ok(run) => (status_of_run(&run), Json(run.to_json())).into_response(),
+        Err(error) => server.failure(&caller, &tool, &error),
+    }
+}
+
+fn status_of_run(run: &Run) -> StatusCode {
+    match run.status {
+        RunStatus::Done => StatusCode::OK,
+        RunStatus::Running | RunStatus::Waiting => StatusCode::ACCEPTED,
+        RunStatus::Failed | RunStatus::Cancelled => StatusCode::UNPROCESSABLE_ENTITY,
+    }
+}
+
+pub async fn run(State(server): State<Arc<Server>>, Bearer(caller): Bearer, Path(id): Path<String>) -> Response {
+    match server.hub.store().run_for(&caller, &id, &*server.hub.snapshot()) {
+        Ok(run) => Json(run).into_response(),
+        Err(error) if error.kind() == ErrorKind::Denied => refusal(StatusCode::NOT_FOUND, &error),
+        Err(error) => refusal(StatusCode::SERVICE_UNAVAILABLE, &error),
+    }
+}

@@ -1,0 +1,107 @@
+//! The hub over the wire: MCP on stdio, and MCP, the API and webhooks over HTTP.
+
+mod api;
+mod guard;
+mod hooks;
+mod mcp;
+mod metrics;
+mod openapi;
+mod sessions;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::extract::DefaultBodyLimit;
+use axum::routing::{any, get, post};
+use axum::serve::ListenerExt;
+use axum::{Json, Router};
+use rmcp::ServiceExt;
+use rmcp::transport::async_rw::AsyncRwTransport;
+use tokio::net::TcpListener;
+use tokio_util::sync::CancellationToken;
+
+use crate::domain::{Caller, Dispatch};
+use crate::error::{Context, Result};
+use crate::hub::Hub;
+use crate::value::json;
+
+/// How long the last answers get to leave once the hub has closed.
+const LAST_WRITES: Duration = Duration::from_secs(1);
+
+/// Serves one client on stdin and stdout until it goes away or the hub is told to stop.
+pub async fn stdio(hub: &Hub, caller: Caller) -> Result<()> {
+    let (input, output) = rmcp::transport::io::stdio_pipes();
+    let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(hub.snapshot().limits().request.0);
+    let (service, stop) = (mcp::Mcp::new(hub.clone(), Some(caller)), CancellationToken::new());
+    let serving = async {
+        match service.serve_with_ct(transport, stop.clone()).await {
+            Ok(running) => running.waiting().await.map(drop).context(|| "the MCP connection broke"),
+            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
+            Err(error) => Err(error).context(|| "the MCP client did not begin as the protocol says"),
+        }
+    };
+    until_closed(hub, serving, &stop).await
+}
+
+pub struct Access {
+    /// Lets a client with no token use `/mcp`.
+    pub anonymous: bool,
+    /// The names by which the server may be reached, beside `localhost` and addresses.
+    pub hosts: Vec<String>,
+}
+
+struct Server {
+    hub: Hub,
+    access: Access,
+    sessions: sessions::Sessions,
+}
+
+pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
+    let listening = TcpListener::bind((host.trim_matches(['[', ']']), port))
+        .await
+        .and_then(|listener| Ok((listener.local_addr()?, listener)));
+    let (address, listener) = listening
+        .context(|| format!("cannot listen on {host}:{port}"))
+        .map_err(|error| error.hint("choose another with --port or --host"))?;
+    Ok((listener, address))
+}
+
+/// Serves until the hub is told to stop.
+pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()> {
+    let (stop, largest) = (CancellationToken::new(), hub.snapshot().limits().request.0);
+    let server =
+        Arc::new(Server { hub: hub.clone(), access, sessions: sessions::Sessions::new(hub, largest, stop.clone()) });
+    let routes = Router::new()
+        .route("/mcp", any(sessions::handle))
+        .route("/api/tools", get(api::tools))
+        .route("/api/tools/{name}", post(api::call))
+        .route("/api/flows/{name}", post(api::flow))
+        .route("/api/runs/{id}", get(api::run))
+        .route("/api/openapi.json", get(openapi::document))
+        .route("/metrics", get(metrics::text))
+        .route("/hooks/{flow}", post(hooks::deliver))
+        .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
+        .layer(DefaultBodyLimit::max(largest))
+        .with_state(server);
+    // Without this, each answer in a 2025 session waits 40 ms for the client's acknowledgement.
+    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
+    let serving =
+        axum::serve(listener, routes).with_graceful_shutdown(hub.shutdown().draining.clone().cancelled_owned());
+    until_closed(hub, async { serving.await.context(|| "the server failed") }, &stop).await
+}
+
+/// Once the hub is told to stop, calls under way finish and are answered before `stop` ends the streams.
+async fn until_closed(hub: &Hub, serving: impl Future<Output = Result<()>>, stop: &CancellationToken) -> Result<()> {
+    let closing = async {
+        hub.shutdown().draining.cancelled().await;
+        hub.close().await;
+        tokio::time::sleep(LAST_WRITES / 20).await;
+        stop.cancel();
+        tokio::time::sleep(LAST_WRITES).await;
+    };
+    tokio::select! {
+        result = serving => result,
+        () = closing => Ok(()),
+    }
+}

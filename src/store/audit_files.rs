@@ -1,0 +1,100 @@
+//! The quick way into the audit log. A call appends one line to its process's own file, which costs a
+//! tenth of a commit and survives `kill -9` as well. Any process folds the lines into the database.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::path::PathBuf;
+
+use rusqlite::Connection;
+
+use super::{AuditRow, Statements, Store, audit, presence};
+use crate::clock;
+use crate::error::{Context, Result};
+
+const NEW_FILE_AFTER_BYTES: usize = 4 << 20;
+
+pub(super) struct OwnFile {
+    file: File,
+    written: usize,
+}
+
+impl Store {
+    fn audit_folder(&self) -> PathBuf {
+        self.folder.join("audit")
+    }
+
+    pub fn record(&self, row: &AuditRow) -> Result<()> {
+        let mut line = Vec::with_capacity(512);
+        let mut append = || {
+            serde_json::to_writer(&mut line, row)?;
+            line.push(b'\n');
+            let mut own = self.audit_file.lock();
+            // After a failed write the file is not put back, so that no line follows a torn one.
+            let mut current = match own.take() {
+                Some(current) if current.written < NEW_FILE_AFTER_BYTES => current,
+                _ => OwnFile { file: presence::create_locked(&self.audit_folder(), &clock::ordered_id())?, written: 0 },
+            };
+            current.file.write_all(&line)?;
+            current.written += line.len();
+            *own = Some(current);
+            Ok::<_, std::io::Error>(())
+        };
+        append().context(|| "cannot write the audit log")
+    }
+
+    /// Lets go of this process's file, and folds it in.
+    pub fn close_audit(&self) -> Result<()> {
+        if self.audit_file.lock().take().is_some() { self.fold_audit() } else { Ok(()) }
+    }
+
+    /// Moves every whole line into the database, once. Readers of the log do this first.
+    pub fn fold_audit(&self) -> Result<()> {
+        let folder = self.audit_folder();
+        let folded = self.read(|db| offsets(db))?;
+        let needs_folding = |name: &String| {
+            File::open(folder.join(name)).is_ok_and(|file| {
+                file.metadata().is_ok_and(|about| Some(&(about.len() as i64)) != folded.get(name))
+                    || presence::is_abandoned(&file)
+            })
+        };
+        let mut names: Vec<_> = presence::names_in(&folder).into_iter().filter(needs_folding).collect();
+        names.sort();
+        for name in names {
+            let path = folder.join(&name);
+            let finished = self.write(|db| {
+                for gone in offsets(db)?.keys().filter(|name| !folder.join(name).exists()) {
+                    db.change("DELETE FROM audit_files WHERE name = ?", [gone])?;
+                }
+                let Ok(file) = File::open(&path) else { return Ok(false) };
+                let finished = presence::is_abandoned(&file);
+                fold_file(db, &name, file).map(|()| finished)
+            })?;
+            if finished {
+                _ = fs::remove_file(path);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn offsets(db: &Connection) -> Result<HashMap<String, i64>> {
+    Ok(db.all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+}
+
+fn fold_file(db: &Connection, name: &str, mut file: File) -> Result<()> {
+    let reading = || "cannot read the audit log";
+    let mut folded: i64 = db.scalar("SELECT folded FROM audit_files WHERE name = ?", [name])?.unwrap_or(0);
+    let end = file.metadata().context(reading)?.len() as i64;
+    file.seek(SeekFrom::Start(folded as u64)).context(reading)?;
+    let (mut lines, mut line) = (BufReader::with_capacity(64 << 10, file), Vec::new());
+    while folded < end && lines.read_until(b'\n', &mut line).context(reading)? > 0 && line.ends_with(b"\n") {
+        match serde_json::from_slice(&line) {
+            Ok(row) => audit::insert(db, &row)?,
+            Err(error) => tracing::warn!("a damaged line of the audit file {name} was left out: {error}"),
+        }
+        folded += line.len() as i64;
+        line.clear();
+    }
+    db.change("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, folded)).map(drop)
+}

@@ -1,0 +1,264 @@
+//! All that lasts, in `.hubrun/`. Several processes use it at once, so every claim is made here.
+
+mod approvals;
+mod audit;
+mod audit_files;
+mod people;
+mod presence;
+mod runs;
+mod schedules;
+mod steps;
+mod values;
+
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, ErrorCode, Params, Row, ToSql, TransactionBehavior};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+pub use approvals::{Approval, Ask, Verdict};
+pub use audit::{AuditFilter, AuditRow};
+pub use people::{NewToken, Token};
+pub use presence::Presence;
+pub use runs::{Lease, NewRun, Run, RunStatus};
+pub use steps::{Retry, Step, StepStatus};
+pub use values::Kept;
+
+use crate::domain::Layout;
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::process::blocking;
+use crate::secrets::Key;
+
+/// The format's version is how many of these have been applied. A released one is never edited.
+const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const LOCK_PATIENCE: Duration = Duration::from_secs(5);
+const SPARE_CONNECTIONS: usize = 4;
+
+pub struct Store {
+    folder: PathBuf,
+    spare: Mutex<Vec<Connection>>,
+    /// Writers of this process queue here, which is quicker and fairer than SQLite's polling.
+    writing: Mutex<()>,
+    audit_file: Mutex<Option<audit_files::OwnFile>>,
+    presence: OnceLock<Presence>,
+    key: Key,
+}
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Error::failed(format!("the hub's database cannot be used: {error}"))
+    }
+}
+
+impl Store {
+    /// Touches nothing on disk yet.
+    pub fn new(root: &Path) -> Self {
+        let (spare, writing, audit_file, presence, key) = Default::default();
+        Self { folder: root.join(Layout::STATE), spare, writing, audit_file, presence, key }
+    }
+
+    pub fn open(root: &Path) -> Result<Self> {
+        let store = Self::new(root);
+        store.prepare().map(|()| store)
+    }
+
+    /// Makes the folder and the database. One from a newer version is refused; other trouble with it
+    /// stops only what needs it.
+    pub fn prepare(&self) -> Result<()> {
+        let create = || {
+            fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
+            let ignore = self.folder.join(".gitignore");
+            if ignore.exists() { Ok(()) } else { fs::write(ignore, "*\n") }
+        };
+        create().context(|| format!("cannot keep the hub's state in {}", self.folder.display()))?;
+        match self.read(|_| Ok(())) {
+            Err(error) if error.kind() != ErrorKind::Invalid => tracing::warn!("{error}"),
+            result => result?,
+        }
+        Ok(())
+    }
+
+    fn connect(&self) -> Result<Connection> {
+        let mut db = Connection::open(self.folder.join("hub.db"))?;
+        db.busy_timeout(LOCK_PATIENCE)?;
+        db.set_prepared_statement_cache_capacity(64);
+        db.pragma_update(None, "synchronous", "NORMAL")?;
+        if version(&db)? < MIGRATIONS.len() {
+            migrate(&mut db)?;
+        }
+        Ok(db)
+    }
+
+    fn read<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        let spare = self.spare.lock().pop();
+        let mut db = spare.map_or_else(|| self.connect(), Ok)?;
+        let result = work(&mut db);
+        let mut spare = self.spare.lock();
+        if result.is_ok() && spare.len() < SPARE_CONNECTIONS {
+            spare.push(db);
+        }
+        result
+    }
+
+    /// One transaction. It survives a crash of the process, but the last ones may not survive a power cut.
+    fn write<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.transact(false, work)
+    }
+
+    /// One transaction, on the disk before this returns.
+    fn write_synced<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.transact(true, work)
+    }
+
+    fn transact<T>(&self, synced: bool, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        blocking(|| {
+            let busy = || Error::failed("the hub's database cannot be used: it is locked");
+            let _turn = self.writing.try_lock_for(LOCK_PATIENCE * 2).ok_or_else(busy)?;
+            self.read(|db| {
+                if synced {
+                    db.pragma_update(None, "synchronous", "FULL")?;
+                }
+                let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+                let result = work(&transaction)?;
+                crash_point();
+                transaction.commit()?;
+                crash_point();
+                if synced {
+                    db.pragma_update(None, "synchronous", "NORMAL")?;
+                }
+                Ok(result)
+            })
+        })
+    }
+}
+
+/// In a debug build, `HUBRUN_CRASH_AT=N` kills the process at the Nth of these, which is how the tests
+/// show that a run survives a crash on either side of every write.
+fn crash_point() {
+    #[cfg(debug_assertions)]
+    {
+        use std::sync::atomic::{AtomicU32, Ordering};
+        static PASSED: AtomicU32 = AtomicU32::new(0);
+        if std::env::var("HUBRUN_CRASH_AT").is_ok_and(|at| at.parse() == Ok(PASSED.fetch_add(1, Ordering::Relaxed) + 1))
+        {
+            _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
+        }
+    }
+}
+
+fn version(db: &Connection) -> Result<usize> {
+    let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
+    if version > MIGRATIONS.len() {
+        return Err(Error::invalid(format!("the hub's database has format {version}, from a newer hubrun"))
+            .hint(format!("this one reads up to format {}; upgrade it", MIGRATIONS.len())));
+    }
+    Ok(version)
+}
+
+fn migrate(db: &mut Connection) -> Result<()> {
+    // Changing the journal mode does not wait for a lock by itself, and processes may start together.
+    let began = Instant::now();
+    while let Err(error) = db.pragma_update(None, "journal_mode", "WAL") {
+        if error.sqlite_error_code() != Some(ErrorCode::DatabaseBusy) || began.elapsed() > LOCK_PATIENCE {
+            return Err(error.into());
+        }
+        std::thread::sleep(Duration::from_millis(5));
+    }
+    let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[version(&transaction)?..] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
+    Ok(transaction.commit()?)
+}
+
+/// Cached statements, in one call each.
+trait Statements {
+    /// Gives the number of rows changed.
+    fn change(&self, sql: &str, values: impl Params) -> Result<usize>;
+    fn all<T>(&self, sql: &str, values: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>>;
+
+    fn first<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&Row) -> rusqlite::Result<T>,
+    ) -> Result<Option<T>> {
+        Ok(self.all(sql, values, read)?.into_iter().next())
+    }
+
+    /// The first column of the first row.
+    fn scalar<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
+        self.first(sql, values, |row| row.get(0))
+    }
+}
+
+impl Statements for Connection {
+    fn change(&self, sql: &str, values: impl Params) -> Result<usize> {
+        Ok(self.prepare_cached(sql)?.execute(values)?)
+    }
+
+    fn all<T>(&self, sql: &str, values: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
+        Ok(self.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
+    }
+}
+
+/// A column of JSON text.
+struct Json<T>(T);
+
+impl<T: Serialize> ToSql for Json<T> {
+    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
+        serde_json::to_string(&self.0)?.to_sql(to)
+    }
+}
+
+impl<T: DeserializeOwned> FromSql for Json<T> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null")).map(Self).map_err(FromSqlError::other)
+    }
+}
+
+fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
+    row.get::<_, Json<T>>(column).map(|json| json.0)
+}
+
+/// Declares an enum that is one lower-case word in the database, in JSON and on the screen.
+macro_rules! words {
+    ($(#[$about:meta])* $name:ident { $($(#[$variant_about:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
+        $(#[$about])*
+        #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
+        pub enum $name {
+            $($(#[$variant_about])* #[serde(rename = $word)] $variant),+
+        }
+
+        impl $name {
+            pub fn as_str(self) -> &'static str {
+                match self {
+                    $(Self::$variant => $word),+
+                }
+            }
+        }
+
+        impl rusqlite::ToSql for $name {
+            fn to_sql(&self, to: rusqlite::types::Assign) -> rusqlite::Result<()> {
+                self.as_str().to_sql(to)
+            }
+        }
+
+        impl rusqlite::types::FromSql for $name {
+            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
+                match value.as_str()? {
+                    $($word => Ok(Self::$variant),)+
+                    _ => Err(rusqlite::types::FromSqlError::InvalidType),
+                }
+            }
+        }
+    };
+}
+use words;

@@ -1,0 +1,155 @@
+//! Grants and bearer tokens.
+
+use std::collections::BTreeMap;
+
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::{AuditRow, Statements, Store, audit};
+use crate::clock::{self, Millis};
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::value::{digest, json};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Token {
+    pub id: String,
+    pub name: String,
+    pub agent: Option<String>,
+    pub team: Option<String>,
+    pub surface: Option<String>,
+    #[serde(serialize_with = "clock::serialize")]
+    pub created: Millis,
+    #[serde(serialize_with = "clock::serialize_optional")]
+    pub expires: Option<Millis>,
+}
+
+impl Token {
+    /// Who bears it, on a route whose surface is `surface` unless the token has its own.
+    pub fn caller(&self, surface: &str) -> Caller {
+        let caller = Caller::new(&self.name, self.surface.as_deref().unwrap_or(surface));
+        Caller { agent: self.agent.clone(), team: self.team.clone(), ..caller }
+    }
+
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        Ok(Self {
+            id: row.get("id")?,
+            name: row.get("name")?,
+            agent: row.get("agent")?,
+            team: row.get("team")?,
+            surface: row.get("surface")?,
+            created: row.get("created")?,
+            expires: row.get("expires")?,
+        })
+    }
+}
+
+#[derive(Serialize)]
+pub struct NewToken {
+    pub name: String,
+    pub agent: Option<String>,
+    pub team: Option<String>,
+    pub surface: Option<String>,
+    #[serde(serialize_with = "clock::serialize_optional")]
+    pub expires: Option<Millis>,
+}
+
+fn check_name(name: &str) -> Result<()> {
+    if name.is_empty() || name.len() > 200 || name.trim() != name || name.contains(char::is_control) {
+        return Err(Error::invalid(format!("{name:?} cannot be a name"))
+            .hint("use up to 200 characters, with no space at either end"));
+    }
+    if name.eq_ignore_ascii_case(Caller::ANONYMOUS) {
+        return Err(Error::invalid("`anonymous` is the name of clients that have no token, and holds nothing"));
+    }
+    Ok(())
+}
+
+impl Store {
+    pub fn is_granted(&self, name: &str, permission: &str) -> Result<bool> {
+        let query = "SELECT true FROM grants WHERE name = ? AND permission = ?";
+        self.read(|db| Ok(db.scalar(query, [name, permission])?.unwrap_or(false)))
+    }
+
+    /// Each name's permissions.
+    pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let mut grants = BTreeMap::<_, Vec<_>>::new();
+        let query = "SELECT name, permission FROM grants ORDER BY permission";
+        for (name, permission) in self.read(|db| db.all(query, [], |row| Ok((row.get(0)?, row.get(1)?))))? {
+            grants.entry(name).or_default().push(permission);
+        }
+        Ok(grants)
+    }
+
+    /// Changes whenever a grant does, in any process.
+    pub fn grants_version(&self) -> Result<Vec<Option<String>>> {
+        let newest = "SELECT max(id) FROM audit WHERE tool = 'hubrun:grant' UNION ALL SELECT max(id) FROM audit WHERE tool = 'hubrun:revoke'";
+        self.read(|db| db.all(newest, [], |row| row.get(0)))
+    }
+
+    /// Whether that changed anything.
+    pub fn grant(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
+        check_name(name)?;
+        self.change_grant(by, "grant", "INSERT OR IGNORE INTO grants VALUES (?, ?)", name, permission)
+    }
+
+    /// Whether that changed anything.
+    pub fn revoke(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
+        self.change_grant(by, "revoke", "DELETE FROM grants WHERE name = ? AND permission = ?", name, permission)
+    }
+
+    fn change_grant(&self, by: &Caller, action: &str, statement: &str, name: &str, permission: &str) -> Result<bool> {
+        self.write_synced(|db| {
+            let changed = db.change(statement, [name, permission])? > 0;
+            if changed {
+                audit::insert(db, &AuditRow::action(by, action, json!({ "name": name, "permission": permission })))?;
+            }
+            Ok(changed)
+        })
+    }
+
+    /// Gives the token's id and its text. Only a hash of the text is kept.
+    pub fn create_token(&self, by: &Caller, new: &NewToken) -> Result<(String, String)> {
+        check_name(&new.name)?;
+        let lower = new.name.to_lowercase();
+        if lower == Caller::LOCAL || lower.starts_with("workflow:") {
+            return Err(Error::invalid(format!("no token can be named `{}`: it is a name of the hub's own", new.name)));
+        }
+        if let Some(surface @ ("cli" | "web" | "workflow" | "")) = new.surface.as_deref() {
+            return Err(Error::invalid(format!("a token cannot be on the surface `{surface}`"))
+                .hint("use `mcp`, `api`, or a label of your own such as `slack-channel`"));
+        }
+        let (id, text) = (clock::random_hex(4), format!("hr_{}", clock::random_hex(32)));
+        self.write_synced(|db| {
+            db.change(
+                "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
+                params![id, digest([&text]), new.name, new.agent, new.team, new.surface, clock::now(), new.expires],
+            )?;
+            let mut details = json!(new);
+            details["id"] = id.clone().into();
+            audit::insert(db, &AuditRow::action(by, "token-create", details))
+        })?;
+        Ok((id, text))
+    }
+
+    /// The token with this text, unless it has expired or been revoked.
+    pub fn token(&self, text: &str) -> Result<Option<Token>> {
+        let query = "SELECT * FROM tokens WHERE hash = ? AND revoked IS NULL AND (expires IS NULL OR expires > ?)";
+        self.read(|db| db.first(query, (digest([text]), clock::now()), Token::read))
+    }
+
+    /// Those not revoked, oldest first.
+    pub fn tokens(&self) -> Result<Vec<Token>> {
+        self.read(|db| db.all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", [], Token::read))
+    }
+
+    pub fn revoke_token(&self, by: &Caller, id: &str) -> Result<Token> {
+        self.write_synced(|db| {
+            let revoke = "UPDATE tokens SET revoked = ? WHERE id = ? AND revoked IS NULL RETURNING *";
+            let unknown = || Error::invalid("there is no token with that id").hint("`hubrun token list` shows the ids");
+            let token = db.first(revoke, (clock::now(), id), Token::read)?.ok_or_else(unknown)?;
+            audit::insert(db, &AuditRow::action(by, "token-revoke", json!({ "id": id, "name": token.name })))?;
+            Ok(token)
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Values that last: `ctx.store`, and the encryption of any stored value that holds a secret.
+
+use rusqlite::{Connection, Row};
+
+use super::{Json, Statements, Store, json};
+use crate::error::{Context, Error, Result};
+use crate::secrets::Mask;
+use crate::value::{self, Value};
+
+/// A value as it is stored. Views need no key, since they show only the masked form.
+#[derive(Clone, Debug, Default)]
+pub struct Kept {
+    pub shown: Value,
+    pub(super) sealed: Option<Vec<u8>>,
+}
+
+impl Kept {
+    pub(super) fn read(row: &Row, shown: &str, sealed: &str) -> rusqlite::Result<Self> {
+        Ok(Self { shown: json(row, shown)?, sealed: row.get(sealed)? })
+    }
+}
+
+impl Store {
+    pub fn keep(&self, value: &Value, mask: &Mask) -> Result<Kept> {
+        self.keep_as(value, mask.value(value.clone()))
+    }
+
+    /// Keeps `value`, of which only `shown` may be seen.
+    pub fn keep_as(&self, value: &Value, shown: Value) -> Result<Kept> {
+        let sealed = (shown != *value).then(|| self.key.seal(value.to_string().as_bytes())).transpose()?;
+        Ok(Kept { shown, sealed })
+    }
+
+    pub fn recall(&self, kept: &Kept) -> Result<Value> {
+        match &kept.sealed {
+            Some(sealed) => serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged"),
+            None => Ok(kept.shown.clone()),
+        }
+    }
+
+    pub fn value(&self, key: &str) -> Result<Value> {
+        self.read(|db| self.value_in(db, key))
+    }
+
+    /// Null deletes.
+    pub fn set_value(&self, key: &str, value: &Value, mask: &Mask) -> Result<()> {
+        if mask.text(key) != key {
+            return Err(Error::failed("a key of the store cannot hold a secret").hint("use hash.sha256 of it"));
+        }
+        let kept = self.keep(value, mask)?;
+        self.write(|db| match value {
+            Value::Null => db.change("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
+            _ => put(db, key, &kept),
+        })
+    }
+
+    /// Adds to a number, counting from 0, and gives the sum.
+    pub fn add_to_value(&self, key: &str, amount: &serde_json::Number, mask: &Mask) -> Result<Value> {
+        let key = &mask.text(key);
+        self.write(|db| {
+            let stored = Some(self.value_in(db, key)?).filter(|stored| !stored.is_null()).unwrap_or(0.into());
+            let sum = match (stored.as_i64(), amount.as_i64()) {
+                (Some(stored), Some(amount)) => stored.checked_add(amount).map(Value::from),
+                _ => stored.as_f64().zip(amount.as_f64()).and_then(|(stored, amount)| value::number(stored + amount)),
+            };
+            let sum = sum
+                .ok_or_else(|| Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")))?;
+            put(db, key, &self.keep(&sum, mask)?).map(|()| sum)
+        })
+    }
+
+    /// In order.
+    pub fn value_keys(&self, prefix: &str) -> Result<Vec<String>> {
+        let query = "SELECT key FROM kept_values WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
+        self.read(|db| db.all(query, [prefix], |row| row.get(0)))
+    }
+
+    fn value_in(&self, db: &Connection, key: &str) -> Result<Value> {
+        let kept =
+            db.first("SELECT * FROM kept_values WHERE key = ?", [key], |row| Kept::read(row, "value", "sealed"))?;
+        self.recall(&kept.unwrap_or_default())
+    }
+}
+
+fn put(db: &Connection, key: &str, kept: &Kept) -> Result<()> {
+    db.change("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.shown), &kept.sealed)).map(drop)
+}
