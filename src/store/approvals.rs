@@ -122,7 +122,7 @@ impl Approval {
                     self.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default()
                 )
             }
-            (ApprovalStatus::Pending, _) if self.expires <= clock::now() => {
+            (ApprovalStatus::Pending, _) if !self.is_new && self.expires <= clock::now() => {
                 format!("the approval of {subject} expired")
             }
             _ => return None,

@@ -1,0 +1,312 @@
+//! Flows and their runs. Steps leave a line each in the file `trace`.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+const HELPERS: &str = r#"local function mark(ctx, word) ctx.exec { "sh", "-c", "echo $0 >> trace", word } return word end
+local function marks(word) return function(ctx) return mark(ctx, word) end end
+local function until_go(ctx) mark(ctx, "waiting") ctx.exec { "sh", "-c", "until [ -e go ] || [ ! -e hub.lua ]; do sleep 0.02; done" } end
+"#;
+
+pub fn flow(name: &str, fields: &str, body: &str) -> String {
+    let uses = "uses = { exec = { 'sh' }, tools = { '*' }, flows = { 'child' } },";
+    format!("{HELPERS}flow '{name}' {{ description = 'd', {uses} {fields} run = function(args, job) {body} end }}\n")
+}
+
+fn desk(body: &str) -> Desk {
+    let desk = Desk::new(&[
+        ("flows/f.lua", &flow("f", "", body)),
+        ("tools/pay.lua", &tool("pay", "approval = { by = 'p' },", "ctx.store.add 'paid'")),
+    ]);
+    desk.ok("grant ben p");
+    desk
+}
+
+pub fn trace(desk: &Desk) -> String {
+    desk.read("trace").split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+pub fn last_run(desk: &Desk) -> Value {
+    desk.json("runs --flow f")[0].clone()
+}
+
+fn on_last(desk: &Desk, command: &str) -> Ran {
+    desk.run(&format!("runs {command} {}", text(&last_run(desk)["id"])))
+}
+
+#[test]
+fn a_yes_at_the_terminal_carries_a_run_on_and_a_no_fails_it() {
+    let desk = desk(
+        "job.step('a', marks 'a') local yes = job.approve('ship', { show = { version = 'v1' } }) job.step('b', marks 'b') return yes.by",
+    );
+    let ran =
+        Ran::at_terminal(desk.command("flow f"), "y\n").exits(0).says("✓ a").says("version: v1").says("Approve? [y/N]");
+    assert_eq!((ran.stdout.as_str(), trace(&desk).as_str()), ("local\n", "a b"));
+    Ran::at_terminal(desk.command("flow f"), "\n").exits(1).says("rejected by local");
+    let waiting = desk.run("flow f --json").exits(4).json();
+    assert_eq!((&waiting["status"], trace(&desk).as_str()), (&json!("waiting"), "a b a a"));
+    assert_eq!(waiting["approval"], desk.json("approvals")[0]["id"]);
+}
+
+#[test]
+fn steps_side_by_side_really_overlap_in_both_languages() {
+    let meet = "touch $0; until [ -e a ] && [ -e b ]; do sleep 0.02; done; echo $0";
+    let lua = format!(
+        "local function meets(own) return function(ctx) return ctx.exec {{ 'sh', '-c', '{meet}', own }}.stdout end end
+         return {{ job.parallel('p', {{ a = meets 'a', b = meets 'b' }}, {{ timeout = 20 }}), job.map('m', {{ 1, 2, 3 }}, function(_, n) return n * 2 end, {{ limit = 2 }}) }}"
+    );
+    let rhai = format!(
+        r#"flow("f", #{{ description: "d", uses: #{{ exec: ["sh"] }}, run: |args, job| {{ let script = "{meet}"; let by = #{{ n: 2 }};
+           [job.parallel("p", #{{ a: |ctx| ctx.exec(["sh", "-c", script, "a"]).stdout, b: |ctx| ctx.exec(["sh", "-c", script, "b"]).stdout }}, #{{ timeout: 20 }}),
+            job.map("m", [1, 2, 3], |ctx, n| n * by.n, #{{ limit: 2 }})] }} }});"#
+    );
+    for desk in [desk(&lua), Desk::new(&[("flows/f.rhai", &rhai)])] {
+        assert_eq!(desk.json("flow f")["value"], json!([{ "a": "a\n", "b": "b\n" }, [2, 4, 6]]));
+        assert_eq!(column(&last_run(&desk)["steps"], "name"), ["p/a", "p/b", "m/1", "m/2", "m/3"]);
+    }
+}
+
+#[test]
+fn a_step_is_retried_with_one_key_and_fails_the_same_way_on_every_replay() {
+    let desk = desk(
+        "local keys = job.step('flaky', function(ctx) mark(ctx, ctx.key) if ctx.store.add 'n' < 3 then error 'not yet' end end, { retries = 5, backoff = '1ms' })
+         local _, problem = pcall(job.step, 'slow', function(ctx) while true do end end, { timeout = '50ms' })
+         job.approve('go', { by = 'p' })
+         return { problem.kind, problem.message }",
+    );
+    desk.run("flow f").exits(4).says("flaky (try 3)");
+    desk.approve_all();
+    let run = last_run(&desk);
+    assert_eq!(
+        (&run["value"], &run["steps"][0]["tries"]),
+        (&json!(["timeout", "step \"slow\": timed out after 50ms"]), &json!(3))
+    );
+    assert_eq!(trace(&desk), vec![format!("{}:0", text(&run["id"])); 3].join(" "));
+}
+
+#[test]
+fn after_a_failure_those_under_way_finish_and_finished_steps_are_undone_last_first() {
+    let desk = desk(
+        "local undo = { undo = function(ctx, value) mark(ctx, 'undo-' .. value) end }
+         job.step('a', marks 'a', undo)
+         job.map('m', { 'fails', 'slow', 'never' }, function(ctx, item)
+           if item == 'fails' then error 'broken' end
+           ctx.sleep '100ms' return mark(ctx, item)
+         end, { limit = 2, undo = undo.undo })",
+    );
+    desk.run("flow f").exits(1).says("step \"m/1\": broken");
+    assert_eq!(trace(&desk), "a slow undo-slow undo-a");
+    on_last(&desk, "resume").exits(1).says("was undone");
+}
+
+#[test]
+fn resume_tries_a_failed_runs_last_step_again_and_no_other() {
+    let desk = desk(
+        "job.step('a', marks 'a') return job.step('b', function(ctx) return ctx.exec { 'sh', '-c', 'cat ready' }.stdout end)",
+    );
+    desk.run("flow f").exits(1);
+    desk.write("ready", "now");
+    assert_eq!(on_last(&desk, "resume").exits(0).stdout, "now\n");
+    assert_eq!(trace(&desk), "a");
+    on_last(&desk, "resume").exits(1).says("already ended");
+}
+
+#[test]
+fn a_run_finishes_on_the_code_it_started_with_under_todays_guards() {
+    let desk = desk(
+        "job.approve('go', { by = 'p' }) return require 'm' .. job.step('s', function(ctx) return ctx.tools.x() end)",
+    );
+    desk.write("lib/m.lua", "return 'old module, '");
+    desk.write("tools/x.lua", &tool("x", "", "'old tool'"));
+    let runs = [(); 2].map(|()| desk.json("flow f"));
+    ["flows/f.lua", "lib/m.lua"].iter().for_each(|path| std::fs::remove_file(desk.path(path)).unwrap());
+    desk.write("tools/x.lua", &tool("x", "", "'new tool'"));
+    has(&desk.ok(&format!("approve {} --as ben", text(&runs[0]["approval"]))), "old module, old tool");
+    desk.write("tools/x.lua", &tool("x", "restricted = 'q',", "'new tool'"));
+    desk.run(&format!("approve {} --as ben", text(&runs[1]["approval"]))).exits(1).says("does not hold `q`");
+    let stored: u32 = desk
+        .database()
+        .query_row("SELECT count(*) FROM pinned WHERE content LIKE '%old module%'", [], |row| row.get(0))
+        .unwrap();
+    assert_eq!(stored, 1);
+}
+
+#[test]
+fn two_parallel_steps_that_each_wait_for_approval_make_the_run_wait_for_both() {
+    let desk = desk(
+        "local function pays(ctx) return ctx.tools.pay() end local paid = job.parallel('p', { a = pays, b = pays }) return paid.a + paid.b",
+    );
+    desk.run("flow f").exits(4);
+    let ids = column(&desk.json("approvals"), "id");
+    assert_eq!(ids.len(), 2);
+    desk.ok(&format!("approve {} --as ben", ids[1]));
+    assert_eq!(last_run(&desk)["status"], "waiting");
+    let _server = Server::start(&desk, "");
+    desk.run(&format!("approve {} --as ben", ids[0])).exits(0).says("The server carries");
+    eventually("the run is done", || last_run(&desk)["value"] == 3);
+}
+
+#[test]
+fn the_body_has_no_effects_and_must_keep_to_its_journal() {
+    for (body, expected) in [
+        ("return math.random()", "put this in a `job.step`"),
+        ("local kept job.step('a', function(ctx) kept = ctx end) return kept.now()", "put this in a `job.step`"),
+        ("job.step('a', function() job.step('b', print) end)", "a step cannot use `job`"),
+        ("job.step('odd', function() return { print } end)", "step \"odd\": JSON cannot hold `result[1]`"),
+        (
+            "local name = 'x' job.step('a', function() name = 'y' end) job.step(name, print) job.sleep('nap', '10ms')",
+            "where the journal has step \"y\"",
+        ),
+    ] {
+        desk(body).run("flow f").exits(1).says(expected);
+    }
+    let desk = Desk::new(&[
+        ("hub.lua", "hub 'desk' { limits = { timeout = '200ms' } }"),
+        ("flows/f.lua", &flow("f", "", "while true do end")),
+    ]);
+    desk.run("flow f").exits(1).says("outside any step");
+}
+
+#[test]
+fn a_flows_timeout_does_not_count_waiting() {
+    let body = "job.sleep('nap', 2.2) job.step('a', marks 'a') job.step('b', function(ctx) ctx.sleep(60) end)";
+    let desk = Desk::new(&[("flows/f.lua", &flow("f", "timeout = 2,", body))]);
+    desk.run("flow f").exits(1).says("timed out after 2s");
+    assert_eq!(trace(&desk), "a");
+}
+
+#[test]
+fn ctrl_c_leaves_a_run_resumable_and_a_server_picks_up_a_killed_one_at_once() {
+    let desk = desk("job.step('a', marks 'a') job.step('b', until_go) return 'done'");
+    let mut running = Process::start(&mut desk.command("flow f"));
+    eventually("it waits", || trace(&desk) == "a waiting");
+    on_last(&desk, "resume").exits(1).says("running in another process");
+    running.signal(Signal::INT);
+    assert_eq!(running.wait(), Some(1));
+    has(&running.log(), "hubrun runs resume");
+
+    let resumed = Process::start(&mut desk.command(&format!("runs resume {}", text(&last_run(&desk)["id"]))));
+    eventually("it waits again", || trace(&desk) == "a waiting waiting");
+    drop(resumed);
+    // With a lease that never ends, only the holder's death can free the run.
+    desk.database().execute("UPDATE runs SET lease = 9e15", []).unwrap();
+    desk.write("go", "");
+    let _server = Server::start(&desk, "");
+    eventually("the run is done", || last_run(&desk)["value"] == "done");
+}
+
+#[test]
+fn a_once_step_that_was_cut_short_waits_for_a_person_to_say_what_happened() {
+    for (choice, expected) in [("--skip", "waiting after"), ("--retry", "waiting waiting after")] {
+        let desk = desk(
+            "job.step('a', print, { undo = marks 'undone' }) job.step('b', until_go, { once = true }) job.step('c', marks 'after')",
+        );
+        let running = Process::start(&mut desk.command("flow f"));
+        eventually("it waits", || trace(&desk) == "waiting");
+        drop(running);
+        desk.write("go", "");
+        for _ in 0..2 {
+            on_last(&desk, "resume").exits(1).says("its outcome is unknown");
+        }
+        on_last(&desk, &format!("resume {choice}")).exits(0);
+        assert_eq!(trace(&desk), expected);
+    }
+}
+
+#[test]
+fn cancel_undoes_a_waiting_run_and_stops_a_running_one() {
+    let desk = desk(
+        "job.step('a', marks 'a', { undo = marks 'undone' }) job.approve('go', { by = 'p' }) job.step('b', until_go)",
+    );
+    desk.run("flow f").exits(4);
+    on_last(&desk, "cancel").exits(0);
+    assert_eq!(
+        (trace(&desk).as_str(), &last_run(&desk)["status"], desk.json("approvals")),
+        ("a undone", &json!("cancelled"), json!([]))
+    );
+
+    let _server = Server::start(&desk, "");
+    desk.run("flow f").exits(4);
+    desk.approve_all();
+    eventually("it waits", || trace(&desk).ends_with("waiting"));
+    on_last(&desk, "cancel").exits(0);
+    assert_eq!((trace(&desk).as_str(), &last_run(&desk)["status"]), ("a undone a waiting undone", &json!("cancelled")));
+}
+
+#[test]
+fn a_holder_whose_lease_was_taken_writes_nothing_more() {
+    let desk = desk("job.step('a', until_go) job.step('b', marks 'b', { once = true })");
+    let mut stopped = Process::start(&mut desk.command("flow f"));
+    eventually("it waits", || trace(&desk) == "waiting");
+    stopped.signal(Signal::STOP);
+    desk.database().execute("UPDATE runs SET lease = 0", []).unwrap();
+    desk.write("go", "");
+    on_last(&desk, "resume").exits(0);
+    stopped.signal(Signal::CONT);
+    stopped.wait();
+    assert_eq!(trace(&desk), "waiting waiting b");
+}
+
+#[test]
+fn a_child_that_waits_makes_its_parent_wait_and_concurrency_queues_runs() {
+    let desk = desk("");
+    desk.write("flows/f.lua", &flow("f", "concurrency = 1,", "job.step('a', marks 'a') return job.flow('child') + 1"));
+    desk.write("flows/child.lua", &flow("child", "", "job.approve('go', { by = 'p' }) return 1"));
+    desk.run("flow f").exits(4);
+    desk.run("flow f").exits(4).says("waits for its turn");
+    assert_eq!(trace(&desk), "a");
+    desk.approve_all();
+    assert_eq!(
+        (column(&desk.json("runs --flow f"), "status"), trace(&desk)),
+        (vec!["waiting".into(), "done".into()], "a a".into())
+    );
+    desk.approve_all();
+    assert_eq!((&last_run(&desk)["value"], desk.json("runs").as_array().unwrap().len()), (&json!(2), 4));
+}
+
+#[test]
+fn a_dry_run_shows_changes_and_runs_only_read_only_programs() {
+    let desk = desk(
+        "job.approve('go') job.sleep('nap', '2d')
+         return job.step('a', function(ctx)
+           mark(ctx, 'a') ctx.store.set('k', 1) ctx.tools.pay()
+           return { ctx.dry_run, ctx.exec({ 'sh', '-c', 'echo seen' }, { read_only = true }).stdout, ctx.store.keys() }
+         end)",
+    );
+    let ran = desk
+        .run("flow f --dry-run")
+        .exits(0)
+        .says("would run `sh -c")
+        .says("would set \"k\"")
+        .says("which needs approval");
+    assert_eq!(
+        (ran.stdout.as_str(), trace(&desk).as_str(), desk.json("approvals")),
+        ("[true,\"seen\\n\",[]]\n", "", json!([]))
+    );
+}
+
+#[test]
+fn over_mcp_a_flow_is_a_tool_and_run_status_follows_one_that_waits() {
+    let desk = desk("job.approve('go', { by = 'p' }) return 'shipped'");
+    let mut client = Client::new(&desk, "--as ana");
+    let started = client.call("flow__f", json!({}))["result"].clone();
+    assert_eq!((&started["isError"], &started["structuredContent"]["status"]), (&json!(false), &json!("waiting")));
+    desk.approve_all();
+    let status = client.call("run_status", json!({ "id": started["structuredContent"]["id"] }));
+    assert_eq!(status["result"]["structuredContent"]["value"], "shipped");
+}
+
+#[test]
+fn a_full_disk_fails_the_command_and_leaves_the_journal_whole() {
+    let desk = desk(
+        "for n = 1, 20 do job.step('big', function(ctx) mark(ctx, n) return ('x'):rep(50000) end) end return 'done'",
+    );
+    let limited = "trap '' XFSZ; ulimit -f 900; exec \"$0\" flow f";
+    Ran::of(desk.program("sh").args(["-c", limited, env!("CARGO_BIN_EXE_hubrun")]))
+        .exits(1)
+        .says("database cannot be used");
+    assert_eq!(desk.database().query_row("PRAGMA integrity_check", [], |row| row.get::<_, String>(0)).unwrap(), "ok");
+    assert_eq!(on_last(&desk, "resume").exits(0).stdout, "done\n");
+    assert!((20..=21).contains(&trace(&desk).split(' ').count()), "{}", trace(&desk));
+}

@@ -1,0 +1,160 @@
+//! The MCP server on both transports, and what guards HTTP.
+
+use rustix::process::Signal;
+
+use crate::support::*;
+
+fn desk() -> Desk {
+    let tools = [
+        tool(
+            "object",
+            "returns = { a = t.integer() }, annotations = { readOnlyHint = true },",
+            "print 'noise' or { a = 1 }",
+        ),
+        tool("picture", "", "content.list { 'see', content.image 'iVBORw0KGgo=' }"),
+        tool("steps", "", "ctx.progress(1, 2, 'half') or ctx.progress(2, 2) or 'done'"),
+        tool("fails", "", "error 'no'"),
+        tool(
+            "spin",
+            "timeout = 600,",
+            "ctx.log 'spinning' or (function() while true do pcall(function() while true do end end) end end)()",
+        ),
+        tool("nap", "", "ctx.log 'napping' or ctx.sleep(1) or 'rested'"),
+    ];
+    Desk::new(&[("tools/a.lua", &tools.concat())])
+}
+
+#[test]
+fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
+    let desk = desk();
+    for mut client in [Client::new(&desk, ""), Client::modern(&desk)] {
+        client.write("this is junk");
+        let listed = &client.request("tools/list", json!({}))["result"]["tools"][2];
+        assert_eq!(
+            (&listed["outputSchema"]["required"], &listed["annotations"]),
+            (&json!(["a"]), &json!({ "readOnlyHint": true }))
+        );
+        let result = &client.call("object", json!({}))["result"];
+        assert_eq!(
+            (&result["structuredContent"], &result["content"][0]["text"]),
+            (&json!({ "a": 1 }), &json!("{\"a\":1}"))
+        );
+        client.process.logs("object: noise");
+        let image = json!({ "type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png" });
+        assert_eq!(client.call("picture", json!({}))["result"]["content"][1], image);
+        assert_eq!(client.call("fails", json!({}))["result"]["isError"], true);
+        assert_eq!(client.call("absent", json!({}))["error"]["code"], -32602);
+
+        client.request("tools/call", json!({ "name": "steps", "_meta": { "progressToken": "p" } }));
+        let notices: Vec<_> = client
+            .unread
+            .iter()
+            .map(|notice| (notice["params"]["progress"].as_f64(), notice["params"]["message"].as_str()))
+            .collect();
+        assert_eq!(notices, [(Some(1.0), Some("half")), (Some(2.0), None)]);
+    }
+}
+
+#[test]
+fn runaways_hold_no_other_call_up_and_a_cancel_ends_them() {
+    let desk = desk();
+    let mut client = Client::new(&desk, "");
+    let runaways = [(); 4].map(|()| client.send("tools/call", json!({ "name": "spin" })));
+    eventually("all of them spin", || client.process.log().matches("spinning").count() == 4);
+    assert_eq!(client.text("steps"), "done");
+    runaways.iter().for_each(|id| client.notify("notifications/cancelled", json!({ "requestId": id })));
+    eventually("they are recorded", || column(&desk.json("audit --tool spin"), "outcome") == ["cancelled"; 4]);
+}
+
+#[test]
+fn a_call_under_way_is_answered_when_the_input_ends_or_a_signal_comes() {
+    let desk = desk();
+    for signal in [None, Some(Signal::TERM)] {
+        let mut client = Client::new(&desk, "");
+        let id = client.send("tools/call", json!({ "name": "nap" }));
+        client.process.logs("napping");
+        match signal {
+            Some(signal) => client.process.signal(signal),
+            None => drop(client.process.child.stdin.take()),
+        }
+        assert_eq!(Client::text_of(&client.answer(id)), "rested");
+        assert_eq!(client.process.wait(), Some(0));
+    }
+    let (mut server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    std::thread::scope(|scope| {
+        let call = scope.spawn(|| server.mcp(&token, "tools/call", json!({ "name": "nap" })));
+        server.process.logs("napping");
+        server.process.signal(Signal::TERM);
+        assert_eq!(Client::text_of(&call.join().unwrap().json()), "rested");
+    });
+    assert_eq!(server.process.wait(), Some(0));
+}
+
+#[test]
+fn a_session_belongs_to_the_token_that_began_it() {
+    let desk = desk();
+    let (server, ana, ben) = (Server::start(&desk, ""), desk.ok("token create ana"), desk.ok("token create ben"));
+    let hello = server.post(
+        "/mcp",
+        &ana,
+        &json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": Client::hello() }),
+    );
+    let session = [("mcp-session-id", hello.headers["mcp-session-id"].to_str().unwrap())];
+    server.send("POST /mcp", &ana, &session, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"steps"}}"#;
+    assert_eq!(Client::text_of(&server.send("POST /mcp", &ana, &session, call).json()), "done");
+    assert_eq!(server.send("POST /mcp", &ben, &session, call).status, 404);
+    assert_eq!(column(&desk.json("audit --tool steps"), "caller"), ["ana"]);
+}
+
+#[test]
+fn http_needs_a_good_token_and_its_own_host_and_origin() {
+    let desk = desk();
+    let (server, good) = (Server::start(&desk, "--allow-host hub.example"), desk.ok("token create ana"));
+    let (expired, revoked) = (desk.ok("token create old --expires 1ms"), desk.json("token create gone"));
+    assert_eq!(server.get("/api/tools", text(&revoked["token"])).status, 200);
+    desk.ok(&format!("token revoke {}", text(&revoked["id"])));
+    for route in [
+        "POST /mcp",
+        "GET /api/tools",
+        "POST /api/tools/steps",
+        "POST /api/flows/x",
+        "GET /api/runs/x",
+        "GET /api/openapi.json",
+        "GET /metrics",
+    ] {
+        for token in ["", "hr_wrong", &expired, text(&revoked["token"])] {
+            assert_eq!(server.send(route, token, &[], "{}").status, 401, "{route}");
+        }
+        for header in [("host", "other.example"), ("origin", "https://other.example"), ("origin", "null")] {
+            assert_eq!(server.send(route, &good, &[header], "{}").status, 403, "{route} {header:?}");
+        }
+    }
+    assert_eq!(
+        server.send("GET /api/tools", &good, &[("host", "hub.example"), ("origin", "https://hub.example")], "").status,
+        200
+    );
+    assert_eq!(server.get("/healthz", "").json(), json!({ "status": "ok" }));
+    assert_eq!(server.send("POST /api/tools/steps", &good, &[], "[1").status, 400);
+    server.post("/api/tools/steps", &good, &json!({}));
+    has(&server.get("/metrics", &good).body, "hubrun_calls_total{outcome=\"ok\"} 1\n");
+    for file in files_under(&desk.path(".hubrun")) {
+        assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(&good));
+    }
+    for name in ["local", "workflow:nightly", "anonymous", "ana --surface cli"] {
+        desk.run(&format!("token create {name}")).exits(2);
+    }
+}
+
+#[test]
+fn anonymous_clients_get_mcp_only_and_on_loopback_only() {
+    let desk = desk();
+    let server = Server::start(&desk, "--anonymous");
+    assert_eq!(Client::text_of(&server.mcp("", "tools/call", json!({ "name": "steps" })).json()), "done");
+    assert_eq!(
+        (server.get("/api/tools", "").status, server.mcp("hr_wrong", "tools/list", json!({})).status),
+        (401, 401)
+    );
+    desk.run("serve --anonymous --host 0.0.0.0").exits(2).says("loopback only");
+    desk.run("grant anonymous finance").exits(2);
+}

@@ -1,0 +1,99 @@
+//! Secrets pass whole between scripts, and appear nowhere else.
+
+use crate::support::*;
+
+const SECRET: &str = "s3cr3t/va+lue&9";
+const PASSWORD: &str = "correct-horse-77";
+/// The secret as it is, URL-encoded and in base64, and the password.
+const FORMS: [&str; 4] = [SECRET, "s3cr3t%2Fva%2Blue%269", "czNjcjN0L3ZhK2x1ZSY5", PASSWORD];
+
+const SCRIPTS: &str = r#"
+local uses = { secrets = { "TOKEN" }, tools = { "length", "guarded" }, exec = { "sh" } }
+tool "length" { description = "d", params = { text = t.string() }, run = function(args) return #args.text end }
+tool "guarded" { description = "d", params = { text = t.string() }, approval = { by = "p" }, run = function(args) return #args.text end }
+tool "login" { description = "d", params = { password = t.string():secret():max(20) }, uses = uses, run = function(args, ctx)
+  ctx.log("with " .. args.password)
+  return ctx.tools.length { text = args.password }
+end }
+tool "leaky" { description = "d", uses = uses, run = function(_, ctx)
+  local token = ctx.secrets.TOKEN
+  print(token) ctx.log(url.encode(token)) ctx.progress(1, 2, token) ctx.store.set("kept", { token })
+  return { [token] = base64.encode(token), whole = ctx.tools.length { text = ctx.store.get("kept")[1] } }
+end }
+tool "crashes" { description = "d", uses = uses, run = function(_, ctx) ctx.exec { "sh", "-c", "echo $0 >&2; false", ctx.secrets.TOKEN } end }
+flow "carries" { description = "d", params = { password = t.string():secret() }, uses = uses, run = function(args, job)
+  local token = job.step("fetch", function(ctx) return ctx.secrets.TOKEN end)
+  job.approve("go", { by = "p", show = { token, args.password } })
+  return { job.step("use " .. token, function(ctx) return ctx.tools.guarded { text = token .. args.password } end), token }
+end }"#;
+
+fn desk() -> Desk {
+    let desk = Desk::new(&[(".env", &format!("TOKEN='{SECRET}'")), ("tools/a.lua", SCRIPTS)]);
+    desk.ok("grant ben p");
+    desk
+}
+
+#[test]
+fn after_a_run_that_uses_secrets_no_output_and_no_stored_file_has_one() {
+    let desk = desk();
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let mut said = String::new();
+    let mut run = |line: &str| {
+        let ran = desk.run(line);
+        said.extend([ran.stdout.as_str(), &ran.stderr]);
+        ran.stdout
+    };
+    assert_eq!(run("call leaky"), "{\"[secret]\":\"[secret]\",\"whole\":15}\n");
+    assert_eq!(run(&format!("call login password={PASSWORD}")), "16\n");
+    run(&format!("call login password={PASSWORD}-too-long"));
+    run("call crashes --json");
+    let id =
+        text(&serde_json::from_str::<Value>(&run(&format!("flow carries password={PASSWORD} --json"))).unwrap()["id"])
+            .to_owned();
+    eventually("the run is done", || {
+        run("approvals");
+        desk.approve_all();
+        desk.json(&format!("runs show {id}"))["status"] == "done"
+    });
+    assert_eq!(desk.json(&format!("runs show {id}"))["value"], json!([31, "[secret]"]));
+    for line in ["audit", "audit --format csv", "audit --format jsonl", "runs --json", "explain leaky", "check"] {
+        run(line);
+    }
+    for tool in ["leaky", "crashes"] {
+        said += &server.post(&format!("/api/tools/{tool}"), &token, &json!({})).body;
+        said += &server.mcp(&token, "tools/call", json!({ "name": tool })).body;
+    }
+    said += &server.process.log();
+    for file in files_under(&desk.path(".hubrun")) {
+        said += &String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default());
+    }
+    for form in FORMS {
+        assert!(!said.contains(form), "{form} leaked");
+    }
+}
+
+#[test]
+fn a_wrong_key_names_the_cause_and_destroys_nothing() {
+    let desk = desk().with_env("HUBRUN_KEY", "the right key, long enough");
+    let run = desk.json(&format!("flow carries password={PASSWORD}"));
+    let (id, approval) = (text(&run["id"]), text(&run["approval"]));
+    let approve =
+        Ran::of(desk.command(&format!("approve {approval} --as ben")).env("HUBRUN_KEY", "another key, long enough"));
+    approve.exits(1).says("the key is not the one");
+    Ran::of(desk.command(&format!("runs resume {id}")).env_remove("HUBRUN_KEY")).exits(1).says("is missing");
+    desk.run(&format!("runs resume {id}")).exits(4);
+    desk.approve_all();
+    assert_eq!(desk.json(&format!("runs show {id}"))["value"][0], 31);
+}
+
+#[test]
+fn the_key_file_is_made_on_first_use_outside_the_hub_and_for_its_owner_only() {
+    use std::os::unix::fs::PermissionsExt;
+    let desk = desk();
+    let keys =
+        || files_under(desk.outside.path()).into_iter().filter(|file| file.ends_with("hubrun/key")).collect::<Vec<_>>();
+    assert!(keys().is_empty());
+    desk.ok("call leaky");
+    assert!(!keys()[0].starts_with(&desk.root));
+    assert_eq!(keys()[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
+}

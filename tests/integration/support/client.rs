@@ -1,0 +1,126 @@
+//! An MCP client on stdio, at the level of the wire.
+
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+use std::sync::mpsc;
+
+use super::{Desk, PATIENCE, Process, Value, json, names};
+
+pub struct Client {
+    pub process: Process,
+    lines: mpsc::Receiver<String>,
+    /// What has come and was not asked for yet.
+    pub unread: Vec<Value>,
+    /// Each request's `_meta`, in the era that has no handshake.
+    meta: Option<Value>,
+    last_id: u64,
+}
+
+impl Client {
+    pub fn start(desk: &Desk, flags: &str) -> Self {
+        let mut process =
+            Process::start(desk.command(&format!("mcp {flags}")).stdin(Stdio::piped()).stdout(Stdio::piped()));
+        let (stdout, (sender, lines)) = (process.child.stdout.take().unwrap(), mpsc::channel());
+        std::thread::spawn(move || {
+            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
+        Self { process, lines, unread: Vec::new(), meta: None, last_id: 0 }
+    }
+
+    /// A 2025 client, after its handshake.
+    pub fn new(desk: &Desk, flags: &str) -> Self {
+        let mut client = Self::start(desk, flags);
+        let hello = client.request("initialize", Self::hello());
+        assert_eq!(hello["result"]["capabilities"]["tools"]["listChanged"], true, "{hello}");
+        client.notify("notifications/initialized", json!({}));
+        client.names();
+        client
+    }
+
+    /// A 2026-07-28 client that listens for changes.
+    pub fn modern(desk: &Desk) -> Self {
+        let mut client = Self { meta: Some(Self::modern_meta()), ..Self::start(desk, "") };
+        client.send("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
+        client.notice("notifications/subscriptions/acknowledged");
+        client
+    }
+
+    pub fn hello() -> Value {
+        json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } })
+    }
+
+    pub fn modern_meta() -> Value {
+        json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} })
+    }
+
+    pub fn write(&mut self, line: &str) {
+        writeln!(self.process.child.stdin.as_mut().unwrap(), "{line}").unwrap();
+    }
+
+    pub fn notify(&mut self, method: &str, params: Value) {
+        self.write(&json!({ "jsonrpc": "2.0", "method": method, "params": params }).to_string());
+    }
+
+    pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
+        self.last_id += 1;
+        for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
+            params["_meta"][key] = value.clone();
+        }
+        self.write(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }).to_string());
+        self.last_id
+    }
+
+    fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+        loop {
+            if let Some(position) = self.unread.iter().position(&wanted) {
+                return self.unread.remove(position);
+            }
+            let line = self
+                .lines
+                .recv_timeout(PATIENCE)
+                .unwrap_or_else(|_| panic!("no message came:\n{}", self.process.log()));
+            self.unread.push(
+                serde_json::from_str(&line).unwrap_or_else(|_| panic!("stdout holds more than protocol: {line}")),
+            );
+        }
+    }
+
+    pub fn answer(&mut self, id: u64) -> Value {
+        self.receive(|message| message["id"] == id)
+    }
+
+    pub fn notice(&mut self, method: &str) -> Value {
+        self.receive(|message| message["method"] == method)
+    }
+
+    pub fn request(&mut self, method: &str, params: Value) -> Value {
+        let id = self.send(method, params);
+        self.answer(id)
+    }
+
+    pub fn names(&mut self) -> Vec<String> {
+        names(&self.request("tools/list", json!({}))["result"]["tools"])
+    }
+
+    pub fn call(&mut self, tool: &str, args: Value) -> Value {
+        self.request("tools/call", json!({ "name": tool, "arguments": args }))
+    }
+
+    /// The text of a call's result or error.
+    pub fn text(&mut self, tool: &str) -> String {
+        Self::text_of(&self.call(tool, json!({})))
+    }
+
+    pub fn text_of(answer: &Value) -> String {
+        answer["result"]["content"][0]["text"]
+            .as_str()
+            .or(answer["error"]["message"].as_str())
+            .unwrap_or_default()
+            .to_owned()
+    }
+
+    #[track_caller]
+    pub fn until(&mut self, tool: &str, expected: &str) {
+        super::eventually(&format!("{tool} gives {expected:?}"), || self.text(tool).contains(expected));
+    }
+}

@@ -1,0 +1,146 @@
+//! Processes that the tests start, `hubrun serve` among them, and HTTP servers for scripts to call.
+
+use std::process::{Child, Command};
+use std::sync::{Arc, LazyLock, Mutex};
+
+use axum::http::HeaderMap;
+use axum::http::request::Parts;
+use rustix::process::{Pid, Signal, kill_process};
+
+use super::{Desk, Value, eventually, json};
+
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+
+/// It is killed when it is dropped.
+pub struct Process {
+    pub child: Child,
+    log: tempfile::NamedTempFile,
+}
+
+impl Process {
+    pub fn start(command: &mut Command) -> Self {
+        let log = tempfile::NamedTempFile::new().unwrap();
+        Self { child: command.stderr(log.reopen().unwrap()).spawn().unwrap(), log }
+    }
+
+    pub fn log(&self) -> String {
+        std::fs::read_to_string(&self.log).unwrap()
+    }
+
+    #[track_caller]
+    pub fn logs(&self, part: &str) {
+        eventually(&format!("the log has {part:?}"), || self.log().contains(part));
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn wait(&mut self) -> Option<i32> {
+        eventually("the process ends", || self.child.try_wait().unwrap().is_some());
+        self.child.wait().unwrap().code()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        _ = self.child.kill();
+        _ = self.child.wait();
+    }
+}
+
+pub struct Server {
+    pub process: Process,
+    pub url: String,
+}
+
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: HeaderMap,
+    pub body: String,
+}
+
+impl Answer {
+    /// The body, or its last event.
+    #[track_caller]
+    pub fn json(&self) -> Value {
+        let event = self.body.lines().rev().find_map(|line| line.strip_prefix("data:"));
+        serde_json::from_str(event.unwrap_or(&self.body)).unwrap_or_else(|_| panic!("not JSON: {self:?}"))
+    }
+}
+
+impl Server {
+    pub fn start(desk: &Desk, flags: &str) -> Self {
+        let process = Process::start(&mut desk.command(&format!("serve --port 0 {flags}")));
+        process.logs("/mcp\n");
+        let url =
+            process.log().split_whitespace().find_map(|word| word.strip_suffix("/mcp").map(String::from)).unwrap();
+        Self { process, url }
+    }
+
+    /// `route` is for example `GET /healthz`. An empty token is not sent.
+    pub fn send(&self, route: &str, token: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+        static CLIENT: LazyLock<reqwest::Client> =
+            LazyLock::new(|| reqwest::Client::builder().no_proxy().build().unwrap());
+        let (method, path) = route.split_once(' ').unwrap();
+        let mut request = CLIENT.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.to_owned());
+        request =
+            request.header("content-type", "application/json").header("accept", "application/json, text/event-stream");
+        request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        RUNTIME.block_on(async {
+            let response = if token.is_empty() { request } else { request.bearer_auth(token) }.send().await.unwrap();
+            Answer {
+                status: response.status().as_u16(),
+                headers: response.headers().clone(),
+                body: response.text().await.unwrap(),
+            }
+        })
+    }
+
+    pub fn get(&self, path: &str, token: &str) -> Answer {
+        self.send(&format!("GET {path}"), token, &[], "")
+    }
+
+    pub fn post(&self, path: &str, token: &str, body: &Value) -> Answer {
+        self.send(&format!("POST {path}"), token, &[], &body.to_string())
+    }
+
+    /// One request of the era that has no session.
+    pub fn mcp(&self, token: &str, method: &str, mut params: Value) -> Answer {
+        params["_meta"] = super::Client::modern_meta();
+        let mut headers = vec![("mcp-protocol-version", "2026-07-28"), ("mcp-method", method)];
+        headers.extend(params["name"].as_str().map(|name| ("mcp-name", name)));
+        self.send(
+            "POST /mcp",
+            token,
+            &headers,
+            &json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
+        )
+    }
+}
+
+/// An HTTP server on loopback that notes each request as `METHOD /path?query`.
+pub struct Mock {
+    pub url: String,
+    seen: Arc<Mutex<Vec<String>>>,
+}
+
+impl Mock {
+    pub fn start(answer: impl Fn(&Parts, String) -> axum::response::Response + Clone + Send + Sync + 'static) -> Self {
+        let seen = Arc::<Mutex<Vec<_>>>::default();
+        let noted = seen.clone();
+        let handler = move |request: Parts, body: String| {
+            noted.lock().unwrap().push(format!("{} {}", request.method, request.uri));
+            std::future::ready(answer(&request, body))
+        };
+        let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        RUNTIME.spawn(axum::serve(listener, axum::Router::new().fallback(handler)).into_future());
+        Self { url, seen }
+    }
+
+    pub fn seen(&self) -> Vec<String> {
+        self.seen.lock().unwrap().clone()
+    }
+}
