@@ -19,6 +19,7 @@ mod access;
 mod catalog;
 mod cli;
 mod clock;
+mod connector;
 mod domain;
 mod error;
 mod flow;

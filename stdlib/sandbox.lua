@@ -8,6 +8,7 @@
 ---@field refinements string[]
 ---@field type_marker string
 ---@field list_meta table
+---@field bounded { string: table, table: table } From bounded.lua.
 ---@field null lightuserdata
 ---@field check fun() Raises if the call must end.
 ---@field caught fun(problem: any): any
@@ -135,7 +136,6 @@ local shared = {
   error = error,
   file = host.file,
   ipairs = ipairs,
-  next = next,
   rawequal = rawequal,
   rawget = rawget,
   rawlen = rawlen,
@@ -144,6 +144,43 @@ local shared = {
   tostring = tostring,
   type = type,
 }
+
+-- For each table that `next` is going through: which key follows which.
+local followers = setmetatable({}, { __mode = "k" })
+
+function shared.next(subject, key)
+  local found = nil
+  if key == nil then
+    followers[subject] = nil
+    for candidate in next, subject do
+      if found == nil or key_order(candidate, found) then
+        found = candidate
+      end
+    end
+  else
+    if not followers[subject] then
+      local keys, after = { key }, {}
+      for other in next, subject do
+        if other ~= key then
+          keys[#keys + 1] = other
+        end
+      end
+      table.sort(keys, key_order)
+      for position, earlier in ipairs(keys) do
+        after[earlier] = keys[position + 1]
+      end
+      followers[subject] = after
+    end
+    repeat
+      key = followers[subject][key]
+    until key == nil or rawget(subject, key) ~= nil
+    found = key
+  end
+  if found == nil then
+    return nil
+  end
+  return found, rawget(subject, found)
+end
 
 function shared.pairs(subject)
   if type(subject) ~= "table" then
@@ -190,6 +227,9 @@ end
 function shared.setmetatable(subject, meta)
   if type(meta) == "table" and rawget(meta, "__gc") ~= nil then
     error("`__gc` is not available: it would run after the call, and past its deadline", 2)
+  end
+  if type(meta) == "table" and rawget(meta, "__len") ~= nil and rawget(meta, "__metatable") ~= nil then
+    error("a metatable with `__len` cannot be hidden with `__metatable`", 2)
   end
   return setmetatable(subject, meta)
 end
@@ -274,41 +314,28 @@ for name, functions in next, host.members do
   end
 end
 
----@param library table
----@param changes table
----@return table
-local function copy(library, changes)
-  for name, member in next, library do
-    if changes[name] == nil then
-      changes[name] = member
-    elseif changes[name] == false then
-      changes[name] = nil
-    end
-  end
-  return changes
+local math_members = {}
+for name, member in next, math do
+  math_members[name] = member
 end
 
-shared.math = freeze(
-  "math",
-  copy(math, {
-    random = function(...)
-      host.needs_ctx()
-      return math.random(...)
-    end,
-    randomseed = function(...)
-      host.needs_ctx()
-      seeded = true
-      math.randomseed(...)
-    end,
-  })
-)
-shared.table = freeze("table", copy(table, {}))
-shared.utf8 = freeze("utf8", copy(utf8, {}))
+function math_members.random(...)
+  host.needs_ctx()
+  return math.random(...)
+end
 
-local string_members = copy(string, { dump = false })
-shared.string = freeze("string", string_members)
+function math_members.randomseed(...)
+  host.needs_ctx()
+  seeded = true
+  math.randomseed(...)
+end
+
+shared.math = freeze("math", math_members)
+shared.utf8 = freeze("utf8", utf8)
+shared.table = freeze("table", host.bounded.table)
+shared.string = freeze("string", host.bounded.string)
 local string_meta = getmetatable("")
-string_meta.__index = string_members
+string_meta.__index = host.bounded.string
 string_meta.__metatable = false
 
 local globals_meta = {

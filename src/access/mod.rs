@@ -2,17 +2,19 @@
 
 use crate::catalog::{Catalog, Chain};
 use crate::domain::{Call, Caller, Flow, Origin, Scope, Uses};
-use crate::error::{Error, Result};
+use crate::error::{Error, ErrorKind, Result};
 
 pub enum Refusal {
     /// Away from the shell it is told in the words for a tool that does not exist.
     Hidden(Error),
     Plain(Error),
+    /// The caller may, but the tool is disabled or its server is not up.
+    Unavailable(Error),
 }
 
 impl Refusal {
     pub fn reason(self) -> Error {
-        let (Self::Hidden(reason) | Self::Plain(reason)) = self;
+        let (Self::Hidden(reason) | Self::Plain(reason) | Self::Unavailable(reason)) = self;
         reason
     }
 }
@@ -38,7 +40,8 @@ impl<'a> Policy<'a, '_> {
             self.offered(name, &chain).map_err(Refusal::Hidden)?;
         }
         match chain.disabled() {
-            Some(why) => Err(Refusal::Plain(why.clone().about(format_args!("\"{name}\" is disabled")))),
+            Some(why) if why.kind() == ErrorKind::Failed => Err(Refusal::Unavailable(why.clone())),
+            Some(why) => Err(Refusal::Unavailable(why.clone().about(format_args!("\"{name}\" is disabled")))),
             None => Ok(chain),
         }
     }
@@ -60,7 +63,7 @@ impl<'a> Policy<'a, '_> {
     /// What the caller is told about a refusal.
     pub fn tell(&self, name: &str, refusal: &Refusal) -> Error {
         match refusal {
-            Refusal::Plain(reason) => reason.clone(),
+            Refusal::Plain(reason) | Refusal::Unavailable(reason) => reason.clone(),
             Refusal::Hidden(reason)
                 if self.caller.is_at_shell() && self.catalog.resolve(name, self.caller).is_some() =>
             {
@@ -93,7 +96,8 @@ impl<'a> Policy<'a, '_> {
                     .iter()
                     .find_map(|permission| self.holds(permission).err())
                     .map(|why| why.about(format_args!("{scope} is restricted"))),
-                None if self.catalog.all_tools().any(|tool| tool.scope == scope) => None,
+                // At the shell, a folder of tools can be tried before its owner is declared.
+                None if self.caller.is_at_shell() && self.catalog.all_tools().any(|tool| tool.scope == scope) => None,
                 None => Some(unknown().suggest(scope.owner().unwrap_or_default(), self.catalog.owners_like(&scope))),
             };
             if let Some(reason) = why_not {
@@ -118,8 +122,7 @@ impl<'a> Policy<'a, '_> {
         };
         let agent = self.catalog.agents.get(agent_name);
         let own_scope = Scope::Agent(agent_name.clone());
-        let only_its_own =
-            matches!(chain.origin(), Origin::Script | Origin::External) && chain.widest_scope() == &own_scope;
+        let only_its_own = chain.widest_scope() == &own_scope;
         let flow = name.strip_prefix(Flow::PREFIX);
         let listed = agent.is_some_and(|agent| {
             let by_tools = match &agent.tools {

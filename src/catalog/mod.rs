@@ -1,6 +1,7 @@
 //! An immutable snapshot of everything that a hub declares.
 
 mod chain;
+mod connectors;
 mod review;
 
 use std::cmp::Reverse;
@@ -12,13 +13,13 @@ use async_trait::async_trait;
 pub use chain::{Chain, Guarded, Layer};
 
 use crate::domain::{
-    Agent, Call, Caller, Definitions, Environment, Flow, Guard, Handler, Layout, Origin, Output, Scope, Settings, Team,
-    Tool,
+    Agent, Call, Caller, Connector, Definitions, Environment, Flow, Guard, Handler, Layout, Origin, Output, Scope,
+    Settings, Team, Tool,
 };
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::value::Value;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Catalog {
     pub settings: Settings,
     pub environment: Environment,
@@ -26,6 +27,10 @@ pub struct Catalog {
     pub agents: BTreeMap<String, Arc<Agent>>,
     pub teams: BTreeMap<String, Arc<Team>>,
     pub flows: BTreeMap<String, Arc<Flow>>,
+    /// Weakest first.
+    pub connectors: Vec<Arc<Connector>>,
+    /// One for each of `connectors`. It is disabled unless its server's tools are known.
+    stand_ins: Vec<Arc<Tool>>,
     /// Every definition of each name, weakest first.
     tools: BTreeMap<String, Vec<Arc<Tool>>>,
     /// In the catalog of a run's pinned scripts: the live one, whose guards apply.
@@ -46,7 +51,10 @@ fn strength(tool: &Tool) -> impl Ord + '_ {
 impl Catalog {
     pub fn new<'a>(files: impl IntoIterator<Item = &'a Definitions>, environment: Environment, layout: Layout) -> Self {
         let mut catalog = Self { environment, layout, ..Self::default() };
+        let mut default_agent = None;
         for file in files {
+            default_agent = default_agent.or(file.default_agent.clone());
+            catalog.connectors.extend(file.connectors.iter().cloned());
             if let Some(settings) = &file.settings {
                 catalog.settings = settings.clone();
             }
@@ -57,22 +65,36 @@ impl Catalog {
                 catalog.tools.entry(tool.name.clone()).or_default().push(tool);
             }
         }
-        for definitions in catalog.tools.values_mut() {
-            definitions.sort_by(|a, b| strength(a).cmp(&strength(b)));
-        }
-        catalog
+        catalog.settings.agent = catalog.settings.agent.or(default_agent);
+        catalog.connectors.sort_by(|a, b| strength(&a.stand_in).cmp(&strength(&b.stand_in)));
+        let not_started = |tool: &Tool| Tool {
+            disabled: Some(tool.disabled.clone().unwrap_or_else(|| Error::failed("it has not started"))),
+            ..tool.clone()
+        };
+        catalog.stand_ins =
+            catalog.connectors.iter().map(|connector| not_started(&connector.stand_in).into()).collect();
+        catalog.sorted()
     }
 
-    /// Puts a catalog of pinned scripts under today's settings, agents, teams and guards.
+    fn sorted(mut self) -> Self {
+        self.tools.values_mut().for_each(|definitions| definitions.sort_by(|a, b| strength(a).cmp(&strength(b))));
+        self
+    }
+
+    /// Puts a catalog of pinned scripts under today's settings, agents, teams, connectors and guards.
     pub fn under(self, today: Arc<Catalog>) -> Self {
         let (settings, agents, teams) = (today.settings.clone(), today.agents.clone(), today.teams.clone());
-        Self { settings, agents, teams, today: Some(today), ..self }
+        let (connectors, stand_ins) = (today.connectors.clone(), today.stand_ins.clone());
+        Self { settings, agents, teams, connectors, stand_ins, today: Some(today), ..self }
     }
 
-    /// The tools that a run does not keep: programs, connectors' tools and native ones are always today's.
+    /// The tools that a run does not keep: programs and built-in ones are always today's.
     pub fn less_scripts(&self) -> Definitions {
-        let tools =
-            self.all_tools().filter(|tool| !matches!(tool.origin, Origin::Script | Origin::Flow)).cloned().collect();
+        let tools = self
+            .all_tools()
+            .filter(|tool| matches!(tool.origin, Origin::BuiltIn | Origin::External))
+            .cloned()
+            .collect();
         Definitions { tools, ..Definitions::default() }
     }
 
@@ -85,18 +107,26 @@ impl Catalog {
         self.tools.get(name).map_or(&[], Vec::as_slice)
     }
 
+    /// With what stands for each connector's.
     pub fn all_tools(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        self.tools.values().flatten()
+        self.tools.values().flatten().chain(self.connectors.iter().map(|connector| &connector.stand_in))
     }
 
     /// What `name` means for this caller.
     pub fn resolve(&self, name: &str, caller: &Caller) -> Option<Chain<'_>> {
-        let todays = self.today.as_ref().map(|today| today.in_scope(name, caller)).filter(|found| !found.is_empty());
-        Chain::new(self.in_scope(name, caller), todays)
+        let own = self.in_scope(name, caller);
+        // A tool that is gone today keeps the guards that it had.
+        let todays = self.today.as_ref().map(|today| today.in_scope(name, caller));
+        let todays = todays
+            .map(|found| if found.iter().all(|tool| tool.is_override) { [&own[..], &found].concat() } else { found });
+        Chain::new(own, todays)
     }
 
     fn in_scope(&self, name: &str, caller: &Caller) -> Vec<&Tool> {
-        self.definitions(name).iter().map(Arc::as_ref).filter(|tool| tool.scope.includes(caller)).collect()
+        let mut found =
+            self.definitions(name).iter().map(Arc::as_ref).filter(|tool| tool.scope.includes(caller)).collect();
+        self.choose_connector(name, caller, &mut found);
+        found
     }
 
     /// The permissions that acting in `scope` needs, or `None` if no such agent, team or flow is declared.

@@ -17,6 +17,12 @@ impl Catalog {
             report(&tool.source, self.unknown_owners(&about, [tool.scope.clone()]));
             report(&tool.source, self.nothing_to_wrap(tool).into_iter().collect());
             if let Some(uses) = &tool.uses {
+                if tool.origin == Origin::External && self.settings.sandbox {
+                    report(
+                        &tool.source,
+                        self.layout.grantable(uses).err().map(|error| error.about(&about)).into_iter().collect(),
+                    );
+                }
                 report(&tool.source, self.unknown_tools(&about, &uses.tools));
                 report(&tool.source, self.unknown_owners(&about, uses.flows.iter().cloned().map(Scope::Flow)));
             }
@@ -56,6 +62,10 @@ impl Catalog {
                 found.extend(definitions.iter().filter_map(|other| hides_override(tool, other)));
             }
         }
+        for (position, weaker) in self.connectors.iter().enumerate() {
+            let rival = self.connectors[position + 1..].iter().find(|other| other.name == weaker.name);
+            found.extend(rival.and_then(|stronger| doubled(&weaker.stand_in, &stronger.stand_in)));
+        }
         for name in self.secret_names() {
             if self.environment.values_of(name).any(|value| (1..Secrets::SHORTEST).contains(&value.trim().len())) {
                 found.push(Error::invalid(format!(
@@ -65,6 +75,26 @@ impl Catalog {
             }
         }
         found
+    }
+
+    /// Clients put their own prefix, such as `mcp__hubrun__`, before a name, and cut what is then too long.
+    pub fn long_names(&self) -> Vec<Error> {
+        const CLIENTS_PREFIX: usize = "mcp__hubrun__".len();
+        let declared = self.tools.values().map(|definitions| (definitions[0].name.clone(), &definitions[0].source));
+        let taken = self.connectors.iter().flat_map(|connector| {
+            let named = connector
+                .only
+                .iter()
+                .chain([&connector.relay])
+                .flat_map(Allowlist::entries)
+                .filter(|entry| !entry.is_glob());
+            named.map(|entry| (format!("{}__{}", connector.stand_in.name, entry.text), &connector.stand_in.source))
+        });
+        let long = declared.chain(taken).filter(|(name, _)| name.len() + CLIENTS_PREFIX > Tool::LONGEST_NAME);
+        long.map(|(name, source)| {
+            Error::invalid(format!("\"{name}\" is so long that clients will cut it")).at(source.place.clone())
+        })
+        .collect()
     }
 
     /// Why each disabled definition is.
@@ -87,7 +117,9 @@ impl Catalog {
         let mut found = Vec::new();
         for entry in list.entries() {
             let text = &entry.text;
-            if !self.definitions(text).is_empty() || self.all_tools().any(|tool| entry.allows(&tool.name, &tool.origin))
+            if !self.definitions(text).is_empty()
+                || (!entry.is_glob() && self.may_be_connectors(text))
+                || self.all_tools().any(|tool| entry.allows(&tool.name, &tool.origin))
             {
                 continue;
             }
@@ -108,7 +140,7 @@ impl Catalog {
         let in_reach =
             |other: &Scope| *other == tool.scope || (*other < tool.scope && other.kind() != tool.scope.kind());
         let wraps = self.definitions(&tool.name).iter().any(|other| !other.is_override && in_reach(&other.scope));
-        (!wraps).then(|| {
+        (!wraps && !self.may_be_connectors(&tool.name)).then(|| {
             Error::invalid(format!("override \"{}\" has no tool to wrap in its own scope or a wider one", tool.name))
                 .suggest(&tool.name, self.names())
         })

@@ -4,7 +4,7 @@ use super::invocation::Who;
 use super::{Exit, Invocation, flow, live, runs, terminal};
 use crate::access::not_held;
 use crate::error::Result;
-use crate::hub::decide;
+use crate::hub::{Hub, decide};
 use crate::store::Approval;
 
 #[derive(clap::Args)]
@@ -62,7 +62,7 @@ fn describe(approval: &Approval) -> String {
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
     let (hub, decider) = (cli.hub().await?, who.at_shell());
-    let holds = |permission: &str| hub.snapshot().gate.with_policy(&decider, None, |policy| policy.holds(permission));
+    let holds = |permission: &str| hub.snapshot().gate().with_policy(&decider, None, |policy| policy.holds(permission));
     let approval = decide(
         hub.store(),
         &id,
@@ -90,7 +90,9 @@ pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) 
     let holds = |permission: &str| {
         store.is_granted(&decider.name, permission)?.then_some(()).ok_or_else(|| not_held(&decider.name, permission))
     };
-    let approval = decide(&store, &id, &decider, false, note.as_deref(), holds)?;
+    // As much of the hub as loads is enough to know its secrets.
+    let mask = Hub::load(&cli.root()?).await?.0.mask();
+    let approval = decide(&store, &id, &decider, false, note.as_deref().map(|note| mask.text(note)).as_deref(), holds)?;
     cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
     if let Some(run) = approval.run.filter(|_| !store.has_server()) {
         let run = runs::settle(cli, &store, &run).await?;

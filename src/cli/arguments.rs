@@ -23,10 +23,9 @@ pub struct Arguments {
 impl Arguments {
     /// At a terminal, one that is missing is asked for.
     pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
-        let params = hub
-            .snapshot()
-            .gate
-            .with_policy(caller, None, |policy| policy.permit(tool).map(|chain| chain.top().params().clone()));
+        let gate = hub.snapshot().gate_for(tool, caller, None, &hub.shutdown().draining).await;
+        let params =
+            gate.with_policy(caller, None, |policy| policy.permit(tool).map(|chain| chain.top().params().clone()));
         let params = params.unwrap_or_else(|_| Schema::nothing());
         let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {
             Error::invalid(format!("--args is not a JSON object: see column {}", error.column()))

@@ -17,7 +17,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     errors.extend(review.faults.into_iter().map(doubt));
     errors.sort_by(|a, b| (a.place(), a.message()).cmp(&(b.place(), b.message())));
     errors.dedup();
-    let warnings = [review.warnings, review.disabled].concat();
+    let warnings = [review.warnings, review.disabled, snapshot.catalog().long_names()].concat();
 
     if !cli.json {
         errors.iter().for_each(|error| terminal::problem(Level::Error, &format_args!("{error}\n")));

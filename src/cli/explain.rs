@@ -21,8 +21,14 @@ pub struct Args {
 pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, who.on(&surface));
     let snapshot = hub.snapshot();
-    let (chain, all) = (snapshot.catalog().resolve(&tool, &caller), snapshot.catalog().definitions(&tool));
-    let decision = snapshot.gate.with_policy(&caller, None, |policy| {
+    if let Some(link) =
+        snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.link_of(connector))
+    {
+        link.give_a_moment().await;
+    }
+    let gate = snapshot.gate();
+    let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));
+    let decision = gate.with_policy(&caller, None, |policy| {
         policy
             .permit(&tool)
             .map_err(|refusal| if all.is_empty() { policy.tell(&tool, &refusal) } else { refusal.reason() })

@@ -5,6 +5,7 @@ mod arguments;
 mod audit;
 mod call;
 mod check;
+mod connectors;
 mod explain;
 mod flow;
 mod invocation;
@@ -91,6 +92,12 @@ enum Command {
     /// Show the audit log, newest first
     #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
     Audit(audit::Args),
+    /// Connect to each connector, and show its state, revision, tools and last error
+    #[command(after_help = "Example: hubrun connectors")]
+    Connectors,
+    /// Sign the hub in to a connector with OAuth
+    #[command(after_help = "Example: hubrun connect tickets")]
+    Connect(connectors::ConnectArgs),
     /// Serve MCP on stdin and stdout
     #[command(after_help = "Example: hubrun --hub ~/ops-desk mcp --as claude")]
     Mcp(serve::StdioArgs),
@@ -117,6 +124,8 @@ impl Command {
             Self::People => people::list(cli),
             Self::Token(command) => token::run(cli, command).await,
             Self::Audit(args) => audit::run(cli, args).await,
+            Self::Connectors => connectors::list(cli).await,
+            Self::Connect(args) => connectors::connect(cli, args).await,
             Self::Mcp(args) => serve::stdio(cli, args).await,
             Self::Serve(args) => serve::http(cli, args).await,
         }

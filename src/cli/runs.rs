@@ -89,7 +89,8 @@ pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
             for child in store.open_children(id)? {
                 hub.carry_on(&child, Some(live::observer())).await?;
             }
-            let run = hub.carry_on(id, Some(live::observer())).await?;
+            let run = hub.carry_on(id, Some(live::observer())).await;
+            let run = run.map_err(|why| why.about(format_args!("run {id} is told to end, but cannot yet")))?;
             hub.carry_on_after(&run).await.map(|()| run)
         }
         Err(_) => store.run(id).inspect(|run| {

@@ -13,7 +13,9 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
-    let tools = listed(&cli.hub().await?, &args.who.at_shell())?;
+    let (hub, caller) = (cli.hub().await?, args.who.at_shell());
+    hub.snapshot().await_connectors(&caller).await;
+    let tools = listed(&hub, &caller)?;
     cli.table(
         tools.iter().map(Listed::to_json).collect(),
         &["name", "scope", "source", "description"],
@@ -25,5 +27,5 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
 /// An agent that does not exist is an error here, where an empty list would hide the slip.
 pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<Listed>> {
     let snapshot = hub.snapshot();
-    snapshot.gate.with_policy(caller, None, |policy| policy.may_act()).map(|()| snapshot.list(caller))
+    snapshot.gate().with_policy(caller, None, |policy| policy.may_act()).map(|()| snapshot.list(caller))
 }

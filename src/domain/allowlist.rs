@@ -23,6 +23,11 @@ impl Allowlist {
         &self.0
     }
 
+    /// By name or glob alone, as a connector's `tools` and `relay` choose.
+    pub fn matches(&self, name: &str) -> bool {
+        self.0.iter().any(|entry| entry.glob.as_ref().map_or(entry.text == name, |glob| glob.is_match(name)))
+    }
+
     pub fn allows(&self, name: &str, origin: &Origin) -> bool {
         self.0.iter().any(|entry| entry.allows(name, origin))
     }

@@ -1,6 +1,7 @@
 //! A call under way, and the two traits that it runs between.
 
-use std::sync::atomic::{AtomicBool, AtomicU32, Ordering};
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -8,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, Environment, Layout, Limits, Output, Uses};
+use super::{Caller, Environment, Layout, Limits, Output, Settings, Uses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Span, Value};
@@ -24,7 +25,10 @@ pub trait Handler: Send + Sync {
 pub trait Dispatch: Send + Sync {
     fn environment(&self) -> &Environment;
     fn layout(&self) -> &Layout;
-    fn limits(&self) -> &Limits;
+    fn settings(&self) -> &Settings;
+    fn limits(&self) -> &Limits {
+        &self.settings().limits
+    }
     fn can(&self, caller: &Caller, permission: &str) -> bool;
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
@@ -118,7 +122,8 @@ pub struct Call {
     pub owed: Mutex<Owed>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
     pub spent: Mutex<Vec<String>>,
-    children: AtomicU32,
+    /// How often each nested call has been made, by a hash of its name and arguments.
+    children: Mutex<HashMap<String, u32>>,
     changed: AtomicBool,
     halt: OnceLock<Error>,
 }
@@ -153,7 +158,7 @@ impl Call {
             stable_key: OnceLock::new(),
             owed: Mutex::new(Owed::Nothing),
             spent: Mutex::default(),
-            children: AtomicU32::new(0),
+            children: Mutex::default(),
             changed: AtomicBool::new(false),
             halt: OnceLock::new(),
         }
@@ -163,10 +168,12 @@ impl Call {
         self.stable_key.get().unwrap_or(&self.id)
     }
 
-    /// The stable key of the next call nested in this one, if this one has such a key.
-    pub fn next_child_key(&self) -> Option<String> {
-        let position = self.children.fetch_add(1, Ordering::Relaxed).to_string();
-        self.stable_key.get().map(|key| value::digest([key, &position])[..32].to_owned())
+    /// The stable key of a call nested in this one, if this one has such a key. It goes by what is called,
+    /// not by order, since a second try may leave out calls that the first one made.
+    pub fn child_key(&self, tool: &str, args: &Value) -> Option<String> {
+        let what = value::digest([self.stable_key.get()?, tool, &args.to_string()]);
+        let times = *self.children.lock().entry(what.clone()).and_modify(|times| *times += 1).or_insert(1);
+        Some(value::digest([what, times.to_string()])[..32].to_owned())
     }
 
     /// Fails once the call must end. Scripts cannot catch that.

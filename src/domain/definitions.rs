@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Allowlist, Call, Flow, Handler, Scope, Settings, Uses};
+use super::{Allowlist, Call, Connector, Flow, Handler, Scope, Settings, Uses};
 use crate::error::{Error, Place, Result};
 use crate::schema::Schema;
 use crate::value::{Map, Value};
@@ -18,6 +18,9 @@ pub struct Definitions {
     pub agents: Vec<Arc<Agent>>,
     pub teams: Vec<Arc<Team>>,
     pub flows: Vec<Arc<Flow>>,
+    pub connectors: Vec<Arc<Connector>>,
+    /// The agent of the hub's own `AGENTS.md`.
+    pub default_agent: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +55,7 @@ pub enum Origin {
 impl Origin {
     /// The origin that a tool of this name would have.
     pub fn guess(name: &str) -> Self {
-        match name.strip_prefix("mcp__") {
+        match name.strip_prefix(Connector::PREFIX) {
             Some(rest) => {
                 Self::Connector { server: rest.split("__").next().unwrap_or(rest).to_owned(), relayed: false }
             }
@@ -82,7 +85,21 @@ pub struct Tool {
     pub disabled: Option<Error>,
 }
 
+impl Definitions {
+    /// Its tools, and what stands for each connector's.
+    pub fn tools_and_stand_ins(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.tools.iter().chain(self.connectors.iter().map(|connector| &connector.stand_in))
+    }
+}
+
 impl Tool {
+    /// The longest name that model providers take.
+    pub const LONGEST_NAME: usize = 64;
+
+    pub fn is_name_character(c: char) -> bool {
+        c.is_ascii_alphanumeric() || c == '_' || c == '-'
+    }
+
     pub fn new(name: String, scope: Scope, source: Source, origin: Origin) -> Self {
         Self {
             name,

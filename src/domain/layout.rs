@@ -4,6 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
+use super::Uses;
+use crate::error::{Context, Error, Result};
+
 /// A hub's place on disk. Every path in it has its links resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
@@ -40,6 +43,46 @@ impl Layout {
 
     pub fn is_fixed(&self, path: &Path) -> bool {
         self.is_secret(path) || self.fixed_paths().any(|fixed| is_within(path, &fixed))
+    }
+
+    /// The files named `.env` in or beneath `folder`.
+    pub fn env_files_under(folder: &Path) -> Vec<PathBuf> {
+        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+        let found = |entry: fs::DirEntry| match entry.file_type() {
+            Ok(kind) if kind.is_dir() => Self::env_files_under(&entry.path()),
+            _ => Vec::from_iter(entry.file_name().eq_ignore_ascii_case(".env").then(|| entry.path())),
+        };
+        entries.flat_map(found).collect()
+    }
+
+    /// The real folders that `uses` grants a program to read and to write. The system grants all that is
+    /// beneath a folder, so one that holds something forbidden cannot be granted at all.
+    pub fn grantable(&self, uses: &Uses) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let grant = |folder: &PathBuf, writing: bool| {
+            let real = self.resolve(folder).context(|| format!("cannot follow {}", folder.display()))?;
+            let mut forbidden =
+                self.secret_paths().chain(["/proc".into()]).chain(self.fixed_paths().filter(|_| writing));
+            let clash = forbidden.find(|path| is_within(path, &real) || is_within(&real, path));
+            match clash
+                .or_else(|| self.is_secret(&real).then(|| real.clone()))
+                .or_else(|| Self::env_files_under(&real).pop())
+            {
+                None => Ok(real),
+                Some(clash) => {
+                    let (verb, clash) = (
+                        if writing { "write" } else { "read" },
+                        clash.strip_prefix(&self.root).unwrap_or(&clash).display(),
+                    );
+                    Err(Error::denied(format!(
+                        "no program may {verb} `{}`, since that would take in {clash}",
+                        folder.display()
+                    ))
+                    .hint("grant a folder of its own, such as workspace"))
+                }
+            }
+        };
+        let read = uses.read.iter().map(|folder| grant(folder, false)).collect::<Result<_>>()?;
+        Ok((read, uses.write.iter().map(|folder| grant(folder, true)).collect::<Result<_>>()?))
     }
 
     /// Where `path` really leads, from the hub's folder. Its last parts need not exist yet.

@@ -3,6 +3,7 @@
 mod allowlist;
 mod call;
 mod caller;
+mod connector;
 mod definitions;
 mod environment;
 mod flow;
@@ -14,6 +15,7 @@ mod uses;
 pub use allowlist::Allowlist;
 pub use call::{Call, Dispatch, Event, Handler, Observer, Owed, Task};
 pub use caller::{Caller, Scope};
+pub use connector::{Connector, Offer, Protocol, Transport};
 pub use definitions::{Agent, Approval, Condition, Definitions, Guard, Origin, Source, Team, Tool};
 pub use environment::{Environment, Variables};
 pub use flow::{Body, Closure, Flow, Job, Schedule, StepOptions, Wanted};

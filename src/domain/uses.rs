@@ -17,6 +17,8 @@ pub struct Uses {
     pub exec: Vec<String>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
+    /// For an external tool.
+    pub network: bool,
 }
 
 impl Uses {

@@ -78,7 +78,7 @@ impl Journal {
     pub fn open(runner: Runner, run: Run, lease: Arc<Lease>, observer: Option<Observer>) -> Result<Self> {
         let (version, mask) = (runner.versions.open(&run)?, runner.versions.mask());
         let flow = version.flow;
-        let mut args = runner.store.recall(&run.args)?;
+        let mut args = runner.store.recall(&run.args, &mask)?;
         flow.params.visit_secrets(&mut args, &mut |secret| mask.add_argument(secret));
         let mut past = BTreeMap::<_, Vec<_>>::new();
         for step in runner.store.steps(&run.id)? {
@@ -133,14 +133,15 @@ impl Journal {
         let mut past = self.past.lock();
         let written = past.remove(&position).unwrap_or_default();
         let wanted: HashSet<&str> = branches.iter().map(AsRef::as_ref).collect();
-        let other = written
-            .iter()
-            .find(|step| step.kind != kind || step.name != name || !wanted.contains(step.branch.as_str()));
+        let other = written.iter().find(|step| {
+            step.kind != kind || self.mask.text(&step.name) != name || !wanted.contains(&*self.mask.text(&step.branch))
+        });
         let skipped = || past.values().flatten().next().filter(|_| written.is_empty() && !branches.is_empty());
         if let Some(expected) = other.or_else(skipped) {
             return Err(left_the_path(expected, &format!("{kind} \"{name}\"")));
         }
-        let mut written: BTreeMap<_, _> = written.into_iter().map(|step| (step.branch.clone(), step)).collect();
+        let mut written: BTreeMap<_, _> =
+            written.into_iter().map(|step| (self.mask.text(&step.branch).into_owned(), step)).collect();
         let new = |branch: &str| Step {
             position,
             branch: branch.to_owned(),
@@ -211,7 +212,8 @@ impl Journal {
             return self.conclude(&mut step, Ok(json!({ "by": null, "time": null })), false);
         }
         let verdict = self.runner.store.ask_approval(Ask {
-            fingerprint: digest([format!("{}:{}:{}", self.run.id, step.position, step.tries)]),
+            // If a replay would show something else, that has not been approved.
+            fingerprint: digest([format!("{}:{}:{}:{show}", self.run.id, step.position, step.tries)]),
             caller: &self.run.caller,
             tool: &Flow::tool_name(&self.flow.name),
             step: Some(&step.name),

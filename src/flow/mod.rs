@@ -68,7 +68,7 @@ impl Runner {
             key: key.map(String::as_str),
             flow: &flow.name,
             caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&task.caller) },
-            args: self.store.keep_as(&args, task.mask.value(shown))?,
+            args: self.store.keep_as(&args, task.mask.value(shown), &task.mask)?,
             scripts,
             call: &call.id,
             parent: task.run.as_deref(),
@@ -79,7 +79,7 @@ impl Runner {
         task.tell(Event::RunStarted { id: &id, is_new: lease.is_some() });
         let claimed = if lease.is_some() { (run, lease) } else { self.store.claim(&id)? };
         let run = self.attend(claimed, task.observer.clone()).await;
-        run.and_then(|run| self.result_of(run)).map_err(|error| error.with_run(id))
+        run.and_then(|run| self.result_of(run, &task.mask)).map_err(|error| error.with_run(id))
     }
 
     /// Drives a run, or follows the process that does, until it ends or waits for long.
@@ -127,9 +127,9 @@ impl Runner {
         Ok(())
     }
 
-    fn result_of(&self, run: Run) -> Result<Output> {
+    fn result_of(&self, run: Run, mask: &Mask) -> Result<Output> {
         match run.status {
-            RunStatus::Done => self.store.recall(&run.value).map(Output::from),
+            RunStatus::Done => self.store.recall(&run.value, mask).map(Output::from),
             _ => Err(unfinished(&run)),
         }
     }

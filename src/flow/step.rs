@@ -23,7 +23,7 @@ impl Journal {
             StepStatus::Failed => Some(Err(Break::Raised(error()))),
             StepStatus::Unknown => Some(Err(Break::Fatal(error()))),
             StepStatus::Done | StepStatus::Undone | StepStatus::UndoFailed => {
-                Some(self.runner.store.recall(&step.value).map_err(Break::from))
+                Some(self.runner.store.recall(&step.value, &self.mask).map_err(Break::from))
             }
         }
     }
@@ -116,7 +116,11 @@ impl Journal {
                     self.tell_ended(&label, step, Some(&error));
                     return Err(Break::Waiting(error));
                 }
-                _ if options.once && (cut_short || kind == ErrorKind::Unknown) => {
+                _ if options.once
+                    && (cut_short
+                        || kind == ErrorKind::Unknown
+                        || (kind == ErrorKind::Timeout && call.has_changed())) =>
+                {
                     let doubt = self.in_doubt(step, &format!("was cut short ({})", self.mask.text(error.message())));
                     return Err(self.stop.get().cloned().unwrap_or(doubt));
                 }
@@ -130,7 +134,9 @@ impl Journal {
                 ErrorKind::Unknown | ErrorKind::Cancelled => error.with_kind(ErrorKind::Failed),
                 _ => error,
             };
-            if step.tries > options.retries || !matches!(kind, ErrorKind::Failed | ErrorKind::Timeout) {
+            if step.tries > options.retries
+                || !matches!(kind, ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unknown)
+            {
                 let failure = failure.about(format_args!("{} \"{label}\"", step.kind));
                 return self.conclude(step, Err(failure), options.once);
             }
@@ -157,7 +163,7 @@ impl Journal {
             let label = format!("undo {}", step.label());
             let call = Arc::new(self.call_for(&step, ":undo", &self.runner.shutdown.stopping, timeout, false)?);
             call.task.tell(Event::StepStarted { name: &label, attempt: 1 });
-            let (began, value) = (Instant::now(), self.runner.store.recall(&step.value)?);
+            let (began, value) = (Instant::now(), self.runner.store.recall(&step.value, &self.mask)?);
             step.error = match undo
                 .call(call.clone(), Some(value), false)
                 .await

@@ -53,7 +53,8 @@ impl Gate {
 
     /// A call that is held starts again from its top, so it gets back the approvals that it had spent.
     pub fn hold(&self, call: &Call, error: Error) -> Error {
-        if error.kind() != ErrorKind::Held {
+        // A run that a plain call started goes on by itself, so that call is not to be repeated.
+        if error.kind() != ErrorKind::Held || (error.run().is_some() && call.stable_key.get().is_none()) {
             return error;
         }
         if call.has_changed() {
@@ -138,15 +139,15 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
         json!([caller.name, caller.agent, caller.team, caller.flow, step, call.tool, versions, guarded.rule.by, args]);
     bound_to.sort_all_objects();
 
-    let mut shown = args.clone();
-    super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &task.mask, &mut shown);
+    let mask = if call.parent.is_none() { task.mask.of_hub() } else { task.mask.clone() };
+    let (shown, _) = super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &mask, args);
     Ask {
         fingerprint: digest([bound_to.to_string()]),
         caller,
         tool: &call.tool,
         step: None,
         source: layer.tool().source.label(),
-        args: task.mask.value(shown),
+        args: shown,
         by: guarded.rule.by.as_deref(),
         within: guarded.rule.within,
         run: task.run.as_deref(),

@@ -82,7 +82,7 @@ impl Gate {
         validate(layer, runner, &mut args)
             .map_err(|error| error.about(format_args!("wrong arguments for \"{name}\"")))?;
 
-        let call = Arc::new(self.prepare(&entry, name, layer, runner, record));
+        let call = Arc::new(self.prepare(&entry, name, &args, layer, runner, record));
         record.running(&call);
         if chain.permissions().next().is_some() || chain.approvals().next().is_some() {
             record.write_ahead()?;
@@ -147,11 +147,11 @@ impl Gate {
         }
     }
 
-    fn prepare(&self, entry: &Entry, name: &str, layer: Layer, runner: Layer, record: &Record) -> Call {
+    fn prepare(&self, entry: &Entry, name: &str, args: &Value, layer: Layer, runner: Layer, record: &Record) -> Call {
         let timeout = layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, key) = match entry {
             Entry::Outside { cancel, key, .. } => (*cancel, key.clone()),
-            Entry::Nested(from) | Entry::Base(from) => (&from.cancel, from.next_child_key()),
+            Entry::Nested(from) | Entry::Base(from) => (&from.cancel, from.child_key(name, args)),
         };
         let mut call =
             Call::new(record.id().to_owned(), entry.task().clone(), entry.parent().cloned(), cancel, timeout);

@@ -26,16 +26,20 @@ pub(super) struct Record<'a> {
     written: bool,
 }
 
-/// Replaces each argument that any of `tools` marks `:secret()`, and has `mask` hide its value elsewhere too.
-pub(super) fn hide_secret_arguments<'a>(tools: impl Iterator<Item = &'a Tool>, mask: &Mask, args: &mut Value) {
+/// `args` with each one that any of `tools` marks `:secret()` replaced, and the rest under `mask`; and those secrets.
+/// They do not mask their siblings, or a caller could hide an amount by giving it as the password too.
+pub(super) fn hide_secret_arguments<'a>(
+    tools: impl Iterator<Item = &'a Tool>,
+    mask: &Mask,
+    args: &Value,
+) -> (Value, Vec<Value>) {
+    let (mut shown, mut secrets) = (args.clone(), Vec::new());
     for params in tools.filter_map(|tool| tool.params.as_ref()).filter(|params| params.has_secrets()) {
-        params.prepare(args);
-        params.visit_secrets(args, &mut |secret| {
-            if *secret != Mask::placeholder() {
-                mask.add_argument(&std::mem::replace(secret, Mask::placeholder()));
-            }
-        });
+        params.prepare(&mut shown);
+        params.visit_secrets(&mut shown, &mut |secret| secrets.push(std::mem::replace(secret, Mask::placeholder())));
     }
+    secrets.retain(|secret| *secret != Mask::placeholder());
+    (mask.value(shown), secrets)
 }
 
 impl<'a> Record<'a> {
@@ -61,9 +65,9 @@ impl<'a> Record<'a> {
     /// Definitions out of the caller's reach count too: a refused call must not record a password.
     pub fn arguments(&mut self, name: &str, args: &Value) {
         let (catalog, mask) = (&self.gate.catalog, &self.task.mask);
-        let mut shown = args.clone();
-        hide_secret_arguments(catalog.definitions(name).iter().map(Arc::as_ref), mask, &mut shown);
-        self.row.args = value::cut(&mask.value(shown).to_string(), catalog.settings.limits.audit_args.0).into_owned();
+        let (shown, secrets) = hide_secret_arguments(catalog.definitions(name).iter().map(Arc::as_ref), mask, args);
+        secrets.iter().for_each(|secret| mask.add_argument(secret));
+        self.row.args = value::cut(&shown.to_string(), catalog.settings.limits.audit_args.0).into_owned();
     }
 
     pub fn refused(&mut self, reason: Error) {
@@ -100,6 +104,7 @@ impl<'a> Record<'a> {
         self.written = true;
         let (took, outcome) = (self.began.elapsed(), error.map_or("ok", |error| error.kind().as_str()));
         let reason = self.refusal.as_ref().or(error).map(|reason| self.task.mask.text(reason.message()));
+        let reason = reason.or(self.task.dry_run.then(|| "dry run".into()));
         self.row.reason = reason.map(|reason| value::cut(&reason, LONGEST_REASON).into_owned());
         self.row.outcome = outcome.into();
         self.row.duration_ms = took.as_micros() as f64 / 1000.0;

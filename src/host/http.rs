@@ -187,7 +187,12 @@ fn client(ctx: &Ctx) -> Result<&Client> {
 }
 
 fn failure(request: &Request, error: reqwest::Error) -> Error {
-    let kind = if error.is_timeout() { ErrorKind::Timeout } else { ErrorKind::Failed };
+    let kind = match request.method {
+        _ if error.is_timeout() => ErrorKind::Timeout,
+        _ if error.is_connect() => ErrorKind::Failed,
+        Method::GET => ErrorKind::Failed,
+        _ => ErrorKind::Unknown,
+    };
     let (origin, cause) = (request.url.origin().ascii_serialization(), crate::error::root_cause(&error.without_url()));
     Error::new(kind, format!("{} {origin}{} failed: {cause}", request.method, request.url.path()))
 }

@@ -6,6 +6,7 @@ mod context;
 mod csv;
 mod encoding;
 mod exec;
+mod external;
 mod files;
 mod http;
 mod job;
@@ -19,6 +20,7 @@ mod time;
 
 use std::sync::{Arc, LazyLock, OnceLock};
 
+pub use external::External;
 pub use table::{Body, Function, Table};
 
 use crate::domain::{Call, Closure, Job};

@@ -10,7 +10,7 @@ pub fn register(table: &mut Table) {
     table.effect(
         "ctx.store.get(key: string): any",
         "A lasting value, or null. The hub's scripts share one store.",
-        |ctx, (key,): (String,)| async move { ctx.services.store.value(&key) },
+        |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.task.mask) },
     );
     table.effect("ctx.store.set(key: string, value: any)", "Keeps a value. One that holds a secret is encrypted.", set);
     table.effect("ctx.store.delete(key: string)", "Forgets a value.", |ctx, (key,)| set(ctx, (key, Value::Null)));
@@ -45,6 +45,7 @@ async fn add(ctx: Ctx, (key, amount): (String, Option<Number>)) -> Result<Value>
     if ctx.call.may_change(|| format!("add {amount} to \"{key}\" in the store")).await? {
         return store.add_to_value(&key, &amount, &ctx.call.task.mask);
     }
-    let sum = store.value(&key)?.as_f64().unwrap_or_default() + amount.as_f64().unwrap_or_default();
+    let sum =
+        store.value(&key, &ctx.call.task.mask)?.as_f64().unwrap_or_default() + amount.as_f64().unwrap_or_default();
     Ok(crate::value::number(sum).unwrap_or_default())
 }

@@ -1,5 +1,6 @@
 //! The wiring, and the library's face.
 
+mod connectors;
 mod native;
 mod reload;
 mod runs;
@@ -8,6 +9,7 @@ mod upkeep;
 
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use arc_swap::ArcSwap;
@@ -19,6 +21,7 @@ pub use native::NativeTool;
 pub(crate) use runs::decide;
 pub(crate) use snapshot::{Listed, Snapshot};
 
+use crate::connector::Connectors;
 use crate::domain::{Caller, Definitions, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
@@ -42,6 +45,9 @@ struct Core {
     services: Arc<Services>,
     metrics: Arc<Metrics>,
     secrets: Arc<Secrets>,
+    connectors: Arc<Connectors>,
+    /// A hub that watches its files also keeps every connector up.
+    is_long_lived: AtomicBool,
     live: ArcSwap<Snapshot>,
     loader: Mutex<Loader>,
     natives: Mutex<Definitions>,
@@ -89,16 +95,19 @@ impl Hub {
     pub(crate) async fn load(root: &Path) -> Result<(Self, Vec<Error>)> {
         let store = Arc::new(Store::new(root));
         let (services, metrics) = (Arc::new(Services::new(store.clone())), Arc::<Metrics>::default());
+        let (secrets, changes) = (Arc::<Secrets>::default(), watch::Sender::new(()));
         let hub = Self(Arc::new(Core {
+            connectors: Connectors::new(root.to_owned(), store.clone(), secrets.clone(), changes.clone()),
+            is_long_lived: AtomicBool::new(false),
             live: ArcSwap::from_pointee(Snapshot::empty(store.clone(), metrics.clone())),
             loader: Mutex::new(Loader::new(root.to_owned(), services.clone())),
             store,
             services,
             metrics,
-            secrets: Arc::default(),
+            secrets,
             natives: Mutex::default(),
             shutdown: Shutdown::default(),
-            changes: watch::Sender::new(()),
+            changes,
         }));
         let core = hub.0.clone();
         let outcome = workers::run(move || {
@@ -126,6 +135,7 @@ impl Hub {
             stage.cancel();
             _ = tokio::time::timeout(patience, work.wait()).await;
         }
+        self.0.connectors.close().await;
         if let Err(error) = blocking(|| self.0.store.close_audit()) {
             tracing::warn!("the newest audit rows stay in their file for now: {error}");
         }
@@ -137,8 +147,10 @@ impl Hub {
         let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
         let task = Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, dry_run, run: None });
         let own_cancel = stopping.child_token();
-        let mut call =
-            std::pin::pin!(snapshot.gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy }, tool, args));
+        let mut call = std::pin::pin!(async {
+            let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
+            gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy }, tool, args).await
+        });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,
             None => None,

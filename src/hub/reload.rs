@@ -1,6 +1,7 @@
 //! Swapping a new version of the hub in, whole, when its files change.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::{Core, Hub, Snapshot};
@@ -46,7 +47,11 @@ impl Core {
         let definitions = units.iter().map(|unit| &unit.definitions).chain([&natives]);
         let catalog = Catalog::new(definitions, loaded.environment.clone(), loaded.layout.clone());
         self.learn_secrets(&catalog);
-        self.live.store(Arc::new(Snapshot::new(self, catalog, units)));
+        let snapshot = Arc::new(Snapshot::new(self, catalog, units));
+        if self.is_long_lived.load(Ordering::Relaxed) && tokio::runtime::Handle::try_current().is_ok() {
+            snapshot.start_connectors();
+        }
+        self.live.store(snapshot);
         self.changes.send_replace(());
     }
 
@@ -58,8 +63,10 @@ impl Core {
 }
 
 impl Hub {
-    /// Reloads on every save from now on, until the hub is closed.
+    /// Reloads on every save from now on, and keeps every connector up, until the hub is closed.
     pub fn watch(&self) {
+        self.0.is_long_lived.store(true, Ordering::Relaxed);
+        self.snapshot().start_connectors();
         let hub = self.clone();
         tokio::spawn(async move { hub.0.shutdown.draining.run_until_cancelled(hub.reload_on_changes()).await });
     }

@@ -22,7 +22,7 @@ impl Snapshot {
         }
         let list = self.list_of_scripts();
         let hash = value::digest([&list]);
-        self.gate.store.pin(self.scripts().flat_map(|unit| unit.pin()).chain([(hash.clone(), list)]))?;
+        self.bare.store.pin(self.scripts().flat_map(|unit| unit.pin()).chain([(hash.clone(), list)]))?;
         Ok(self.pinned_as.get_or_init(|| hash))
     }
 
@@ -59,7 +59,7 @@ impl Core {
         let others = catalog.less_scripts();
         let definitions = scripts.iter().map(|unit| &unit.definitions).chain([&others]);
         let pinned = Catalog::new(definitions, catalog.environment.clone(), catalog.layout.clone())
-            .under(today.gate.catalog.clone());
+            .under(today.bare.catalog.clone());
         self.learn_secrets(&pinned);
         let snapshot = Arc::new(Snapshot::new(self, pinned, scripts));
         snapshot.pinned_as.get_or_init(|| hash.to_owned());
@@ -76,7 +76,7 @@ impl Versions for Hub {
         if let Some(why) = &flow.disabled {
             return Err(why.clone().about(format_args!("flow \"{}\" is disabled", run.flow)));
         }
-        let refusal = snapshot.gate.with_policy(&run.caller, None, |policy| policy.may_act().err());
+        let refusal = snapshot.gate().with_policy(&run.caller, None, |policy| policy.may_act().err());
         Ok(Version { hub: snapshot, flow, refusal })
     }
 

@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};
 
+use arc_swap::ArcSwapOption;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Core, Hub, Request};
 use crate::access::Refusal;
 use crate::catalog::Catalog;
-use crate::domain::{Call, Caller, Dispatch, Environment, Layout, Limits, Output, Scope};
+use crate::connector::{Connectors, Link};
+use crate::domain::{Call, Caller, Connector, Dispatch, Environment, Layout, Output, Scope, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
 use crate::load::Unit;
@@ -18,7 +20,13 @@ use crate::store::Store;
 use crate::value::{Map, Value, json};
 
 pub(crate) struct Snapshot {
-    pub gate: Gate,
+    /// The gate as it is without the tools of connectors.
+    pub(super) bare: Arc<Gate>,
+    pub(super) links: Vec<(Arc<Connector>, Arc<Link>)>,
+    /// Set if there are any links.
+    pub(super) connectors: Option<Arc<Connectors>>,
+    /// The gate with their tools, and the generation that those are from.
+    pub(super) with_offers: ArcSwapOption<(u64, Arc<Gate>)>,
     pub units: Vec<Arc<Unit>>,
     core: Weak<Core>,
     /// The hash under which its scripts are stored, once a run has needed that.
@@ -53,24 +61,38 @@ impl Listed {
 
 impl Snapshot {
     pub(super) fn empty(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
-        let (units, core, pinned_as, with_older_scripts) = Default::default();
-        Self { gate: Gate { catalog: Arc::default(), store, metrics }, units, core, pinned_as, with_older_scripts }
+        let (units, core, links, connectors, with_offers, pinned_as, with_older_scripts) = Default::default();
+        let bare = Arc::new(Gate { catalog: Arc::default(), store, metrics });
+        Self { bare, units, core, links, connectors, with_offers, pinned_as, with_older_scripts }
     }
 
     pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<Unit>>) -> Self {
-        let mut snapshot =
-            Self { units, core: Arc::downgrade(core), ..Self::empty(core.store.clone(), core.metrics.clone()) };
-        snapshot.gate.catalog = Arc::new(catalog);
-        snapshot
+        let links: Vec<_> = catalog
+            .connectors
+            .iter()
+            .filter_map(|connector| Some((connector.clone(), core.connectors.link(connector)?)))
+            .collect();
+        let connectors = (!links.is_empty()).then(|| core.connectors.clone());
+        let bare =
+            Arc::new(Gate { catalog: Arc::new(catalog), store: core.store.clone(), metrics: core.metrics.clone() });
+        Self {
+            bare,
+            units,
+            core: Arc::downgrade(core),
+            links,
+            connectors,
+            ..Self::empty(core.store.clone(), core.metrics.clone())
+        }
     }
 
+    /// What the files declare, without the tools of connectors.
     pub fn catalog(&self) -> &Catalog {
-        &self.gate.catalog
+        &self.bare.catalog
     }
 
     /// Exactly what `caller` can call.
     pub fn list(&self, caller: &Caller) -> Vec<Listed> {
-        self.gate.with_policy(caller, None, |policy| {
+        self.gate().with_policy(caller, None, |policy| {
             let listed = policy.callable().map(|(name, chain)| {
                 let top = chain.top();
                 Listed {
@@ -90,7 +112,7 @@ impl Snapshot {
     /// Whether `error` is the refusal of a tool that does not exist for this caller.
     pub fn hides(&self, caller: &Caller, name: &str, error: &Error) -> bool {
         error.kind() == ErrorKind::Denied
-            && self.gate.with_policy(caller, None, |policy| matches!(policy.permit(name), Err(Refusal::Hidden(_))))
+            && self.gate().with_policy(caller, None, |policy| matches!(policy.permit(name), Err(Refusal::Hidden(_))))
     }
 
     fn hub(&self) -> Result<Hub> {
@@ -108,28 +130,29 @@ impl Dispatch for Snapshot {
         &self.catalog().layout
     }
 
-    fn limits(&self) -> &Limits {
-        &self.catalog().settings.limits
+    fn settings(&self) -> &Settings {
+        &self.catalog().settings
     }
 
     fn can(&self, caller: &Caller, permission: &str) -> bool {
-        self.gate.with_policy(caller, None, |policy| policy.holds(permission).is_ok())
+        self.gate().with_policy(caller, None, |policy| policy.holds(permission).is_ok())
     }
 
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
-        self.gate.call(Entry::Nested(from), tool, args).await
+        let gate = self.gate_for(tool, &from.task.caller, Some(from), &from.cancel).await;
+        gate.call(Entry::Nested(from), tool, args).await
     }
 
     async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
-        self.gate.call(Entry::Base(from), &from.tool, args).await
+        self.gate().call(Entry::Base(from), &from.tool, args).await
     }
 
     async fn settle(&self, call: &Arc<Call>) -> Result<()> {
-        self.gate.settle(call).await
+        self.gate().settle(call).await
     }
 
     fn hold(&self, call: &Call, error: Error) -> Error {
-        self.gate.hold(call, error)
+        self.gate().hold(call, error)
     }
 
     async fn start_flow(&self, call: Arc<Call>, name: &str, args: Value) -> Result<Output> {

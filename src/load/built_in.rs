@@ -21,6 +21,7 @@ pub fn built_in(services: &Arc<Services>) -> Result<Definitions> {
         let material = Material {
             main: Some(Chunk::compile(&path, text.clone())?),
             site: Site { path },
+            folder: Default::default(),
             text,
             modules: BTreeMap::new(),
         };

@@ -21,9 +21,6 @@ use crate::schema::{Schema, types};
 use crate::script::{Declaration, Entry, Script, Target};
 use crate::value::{self, List, Map, Span, Value, json, marker};
 
-/// The longest name that model providers take for a tool.
-pub const LONGEST_NAME: usize = 64;
-
 /// The definitions of one file, as they are gathered.
 pub struct Declaring<'a> {
     pub material: &'a Material,
@@ -58,6 +55,7 @@ pub fn script(file: &mut Declaring, script: &Arc<Script>, declarations: Vec<Decl
             "hub" => file.hub(name, &mut fields),
             "agent" => file.agent(name, &mut fields),
             "team" => file.team(name, &mut fields),
+            "mcp" => file.connector(&name, &mut fields, Some(entry(&["approval", "when"])), |_, _| None),
             "flow" => file.flow(name, &mut fields, entry(&["run"])),
             _ => file.tool(name, keyword == "override", &mut fields, entry(&["run"]), entry(&["approval", "when"])),
         }
@@ -70,10 +68,9 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
         || format!("write `{keyword} \"name\" {{ ... }}` in Lua, or `{keyword}(\"name\", #{{ ... }})` in Rhai");
     let name =
         name.as_str().ok_or_else(|| Error::invalid(format!("`{keyword}` takes a name first")).hint(example()))?;
-    let longest = if keyword == "flow" { LONGEST_NAME - Flow::PREFIX.len() } else { LONGEST_NAME };
-    let is_tool = !matches!(keyword, "hub" | "agent" | "team");
-    let legal = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == '-';
-    if name.is_empty() || (is_tool && (name.len() > longest || !name.chars().all(legal))) {
+    let longest = if keyword == "flow" { Tool::LONGEST_NAME - Flow::PREFIX.len() } else { Tool::LONGEST_NAME };
+    let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp");
+    if name.is_empty() || (is_tool && (name.len() > longest || !name.chars().all(Tool::is_name_character))) {
         return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
             .hint(format!("use up to {longest} of a-z, A-Z, 0-9, `_` and `-`, which is what models accept")));
     }

@@ -4,6 +4,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use super::foreign::Format;
+use super::site::Site;
 use crate::domain::Layout;
 use crate::error::{Context, Error, Place, Result};
 use crate::script::Language;
@@ -114,11 +116,12 @@ impl Found {
             kind = fs::metadata(&on_disk).map(|target| target.file_type());
         }
         let is_script = Language::of(&path).is_some();
+        let is_foreign = !is_library(&path) && Format::of(&Site { path: path.clone() }).is_some();
         match kind.context(|| "the link leads nowhere") {
             Ok(kind) if kind.is_dir() => self.walk(&on_disk, &path, above),
             Ok(_) if is_script && is_library(&path) => self.modules.push(File { path, on_disk }),
-            Ok(_) if is_script => self.files.push(File { path, on_disk }),
-            Err(error) if is_script || on_disk.extension().is_none() => {
+            Ok(_) if is_script || is_foreign => self.files.push(File { path, on_disk }),
+            Err(error) if is_script || is_foreign || on_disk.extension().is_none() => {
                 self.errors.push(error.at(Place::new(path, None)))
             }
             Ok(_) | Err(_) => {}

@@ -41,6 +41,21 @@ impl<'a> Fields<'a> {
         self.values.get(name)
     }
 
+    pub fn set(&mut self, name: &str, value: Value) {
+        self.values.insert(name.to_owned(), value);
+    }
+
+    /// Takes another client's name for a field as ours.
+    pub fn rename(&mut self, theirs: &str, ours: &str) {
+        if let Some(value) = self.values.shift_remove(theirs) {
+            self.values.entry(ours).or_insert(value);
+        }
+    }
+
+    pub fn take_errors(&mut self) -> Vec<Error> {
+        std::mem::take(&mut self.errors)
+    }
+
     pub fn raw(&mut self, name: &'static str) -> Option<Value> {
         self.known.push(name);
         self.values.shift_remove(name).filter(|value| !value.is_null())

@@ -69,7 +69,10 @@ pub fn keep_guards(old: &Units, new: &mut Units, broken: bool, unsettled: bool) 
     let remaining: BTreeSet<_> = new.values().flat_map(|unit| protections(unit)).collect();
     // Nothing is uncovered when the name itself is gone, or is left only in scopes that this one never met.
     let still_defined = |lost: &Protection| match &lost.what {
-        What::Owner => new.values().any(|unit| owners(unit).any(|(scope, ..)| scope == lost.scope)),
+        What::Owner => new.values().any(|unit| {
+            owners(unit).any(|(scope, ..)| scope == lost.scope)
+                || unit.definitions.tools.iter().any(|tool| tool.scope == lost.scope)
+        }),
         What::Settings => true,
         What::Tool(name) => {
             name.starts_with("mcp__")
@@ -102,7 +105,7 @@ struct Protection {
 
 fn protections(unit: &Unit) -> Vec<Protection> {
     let mut found = Vec::new();
-    for tool in &unit.definitions.tools {
+    for tool in unit.definitions.tools_and_stand_ins() {
         let wraps = if tool.is_override { Some("override") } else { (tool.scope > Scope::Global).then_some("cover") };
         let restricted = tool.guard.restricted.iter().map(|permission| format!("restricted {permission}"));
         // An approval that always holds also gives what one with a `when` gives, but not the other way round.

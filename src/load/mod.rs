@@ -2,10 +2,12 @@
 //! takes effect.
 
 mod built_in;
+mod connectors;
 mod declare;
 mod discover;
 mod disk;
 mod fields;
+mod foreign;
 mod hold;
 mod site;
 mod unit;
@@ -225,7 +227,13 @@ impl Loader {
         }
         let (site, reads) = (site::Site::of(file), Arc::new(Mutex::new(Vec::new())));
         let reader = disk::reader(self.disk.clone(), layout.clone(), file, self.tool_dir.as_deref(), reads.clone());
-        let material = Material { site, text: text.clone(), main: main.clone(), modules: modules.clone() };
+        let material = Material {
+            site,
+            folder: file.on_disk.parent().unwrap_or(&self.root).to_owned(),
+            text: text.clone(),
+            main: main.clone(),
+            modules: modules.clone(),
+        };
         let result = Unit::build(material, reader, environment, &self.services);
         let reads = std::mem::take(&mut *reads.lock());
         Ok(Attempt { text, main, modules, reads, result })

@@ -23,13 +23,17 @@ impl Site {
         self.path.starts_with(BORROWED)
     }
 
-    /// `$TOOL_DIR` is laid out like `tools/`, and the scopes' folders work inside both.
+    /// `$TOOL_DIR` is laid out like `tools/`, and the folders that mean something work inside both.
+    fn folder_and_name(&self) -> Option<(String, String)> {
+        let inner = self.path.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case("tools") || *top == BORROWED);
+        folder_and_name(inner.map_or(&self.path, |(_, inner)| inner))
+    }
+
     pub fn scope(&self) -> Scope {
         if self.path.starts_with(BUILT_IN) {
             return Scope::BuiltIn;
         }
-        let inner = self.path.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case("tools") || *top == BORROWED);
-        match folder_and_name(inner.map_or(&self.path, |(_, inner)| inner)) {
+        match self.folder_and_name() {
             Some((folder, name)) if folder == "agents" => Scope::Agent(name),
             Some((folder, name)) if folder == "teams" => Scope::Team(name),
             Some((folder, name)) if folder == "flows" => Scope::Flow(name),
@@ -39,7 +43,7 @@ impl Site {
 
     /// The permission of `restricted/<permission>.lua`, and of all under `restricted/<permission>/`.
     pub fn permission(&self) -> Option<String> {
-        folder_and_name(&self.path).filter(|(folder, _)| folder == "restricted").map(|(_, name)| name)
+        self.folder_and_name().filter(|(folder, _)| folder == "restricted").map(|(_, name)| name)
     }
 
     /// The file's name in lower case.

@@ -1,6 +1,7 @@
 //! One loaded file.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -8,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::declare::{self, Declaring};
 use super::disk;
+use super::foreign::{self, Format};
 use super::site::Site;
 use crate::domain::{Definitions, Environment};
 use crate::error::{Context, Error, Place, Result};
@@ -19,6 +21,8 @@ use crate::value;
 #[derive(Clone)]
 pub struct Material {
     pub site: Site,
+    /// Where it is on disk. A script has no need of that.
+    pub folder: PathBuf,
     pub text: Arc<str>,
     /// `None` for a file that is not a script.
     pub main: Option<Arc<Chunk>>,
@@ -26,6 +30,14 @@ pub struct Material {
 }
 
 type Files = BTreeMap<String, String>;
+
+impl Material {
+    fn version(&self, files: &Files) -> Arc<str> {
+        let modules = self.modules.iter().flat_map(|(path, module)| [&**path, &*module.text]);
+        let parts = [&*self.site.path, &*self.text].into_iter().chain(modules);
+        value::digest(parts.chain(files.iter().flat_map(|(name, text)| [&**name, &**text]))).into()
+    }
+}
 
 pub struct Unit {
     material: Material,
@@ -65,19 +77,19 @@ impl Unit {
         let noted = files.clone();
         let read: Reader =
             Arc::new(move |name| read(name).inspect(|text| _ = noted.lock().insert(name.to_owned(), text.clone())));
-        let Some(main) = material.main.clone() else { return Err(Vec::new()) };
-        let (script, declarations) = Script::load(main, material.modules.clone(), read).map_err(|error| vec![error])?;
+        let loaded = material.main.clone().map(|main| Script::load(main, material.modules.clone(), read.clone()));
+        let (script, declarations) = loaded.transpose().map_err(|error| vec![error])?.unzip();
 
-        let files = Arc::new(std::mem::take(&mut *files.lock()));
-        let modules = material.modules.iter().flat_map(|(path, module)| [&**path, &*module.text]);
-        let parts = [&*material.site.path, &*material.text].into_iter().chain(modules);
-        let version: Arc<str> =
-            value::digest(parts.chain(files.iter().flat_map(|(name, text)| [&**name, &**text]))).into();
-
-        let mut declaring = Declaring::new(&material, version.clone(), environment, services);
-        declare::script(&mut declaring, &script, declarations);
+        let mut declaring = Declaring::new(&material, material.version(&files.lock()), environment, services);
+        if let Some((script, declarations)) = script.as_ref().zip(declarations) {
+            declare::script(&mut declaring, script, declarations);
+        } else if let Some(format) = Format::of(&material.site) {
+            let declared = foreign::declare(&mut declaring, format, &material.folder, &read);
+            declared.map_err(|error| vec![error.at(Place::new(&material.site.path, None))])?;
+        }
         let (definitions, remarks) = declaring.finish()?;
-        Ok(Arc::new(Self { material, files, version, script: Some(script), definitions, remarks }))
+        let files = Arc::new(std::mem::take(&mut *files.lock()));
+        Ok(Arc::new(Self { version: material.version(&files), material, files, script, definitions, remarks }))
     }
 
     /// The same version of the file, under other variables.
@@ -128,7 +140,12 @@ impl Unit {
             |(path, hash): (String, String)| Chunk::compile(&path, stored(&hash)?.into()).map(|chunk| (path, chunk));
         let (main, modules) =
             (Some(Chunk::compile(&site.path, text.clone())?), modules.into_iter().map(module).collect::<Result<_>>()?);
-        let built = Self::build(Material { site, text, main, modules }, reader_of(files), environment, services);
+        let built = Self::build(
+            Material { site, folder: PathBuf::new(), text, main, modules },
+            reader_of(files),
+            environment,
+            services,
+        );
         built.map_err(|errors| {
             errors.into_iter().next().unwrap_or_else(|| Error::failed("a stored script does not load"))
         })

@@ -9,19 +9,42 @@ use crate::domain::{Allowlist, Approval, Condition, Environment, Uses};
 use crate::error::{Error, Result};
 use crate::value::{self, List, Span, Value};
 
-/// Reads `uses`. A variable that is unset or wrong disables the definition, which the error says.
-pub fn uses(outer: &mut Fields, environment: &Environment, restricted: bool) -> (Option<Arc<Uses>>, Option<Error>) {
-    let Some(mut fields) = outer.inner("uses") else { return (None, None) };
-    let mut lists = Lists { fields: &mut fields, environment, restricted, disabled: None };
-    let uses = Uses {
+/// A variable that is unset or wrong disables the definition, which the error says.
+type Read = (Option<Arc<Uses>>, Option<Error>);
+
+/// A script's `uses`.
+pub fn uses(outer: &mut Fields, environment: &Environment, restricted: bool) -> Read {
+    read(outer, environment, restricted, |lists| Uses {
         http: lists.read("http", prefix),
-        env: lists.read("env", Ok),
-        secrets: lists.read("secrets", Ok),
         tools: lists.read("tools", |entry| Allowlist::new([entry])).into_iter().collect(),
         flows: lists.read("flows", Ok),
         exec: lists.read("exec", Ok),
+        ..Uses::default()
+    })
+}
+
+/// An external tool's `uses`.
+pub fn of_program(outer: &mut Fields, environment: &Environment, restricted: bool) -> Read {
+    read(outer, environment, restricted, |lists| Uses {
+        network: lists.fields.optional("network").unwrap_or(false),
+        ..Uses::default()
+    })
+}
+
+fn read(
+    outer: &mut Fields,
+    environment: &Environment,
+    restricted: bool,
+    particular: impl FnOnce(&mut Lists) -> Uses,
+) -> Read {
+    let Some(mut fields) = outer.inner("uses") else { return (None, None) };
+    let mut lists = Lists { fields: &mut fields, environment, restricted, disabled: None };
+    let uses = Uses {
+        env: lists.read("env", Ok),
+        secrets: lists.read("secrets", Ok),
         read: lists.read("read", |folder| Ok(folder.into())),
         write: lists.read("write", |folder| Ok(folder.into())),
+        ..particular(&mut lists)
     };
     let disabled = lists.disabled;
     outer.absorb(fields);

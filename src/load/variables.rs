@@ -36,6 +36,14 @@ pub fn load(
 
 /// The message gives the line's number and never its text, which may be a secret.
 fn parse(name: &str, text: &str) -> Result<Variables> {
+    // dotenvy would read the password `pa$sword` as `pa`. Here only `${NAME}` stands for a variable.
+    let escaped = |line: &str| match line.split_once('=') {
+        Some((_, value)) if !value.trim_start().starts_with('\'') => {
+            line.replace("\\$", "$").replace('$', "\\$").replace("\\${", "${")
+        }
+        _ => line.to_owned(),
+    };
+    let text = &text.split_inclusive('\n').map(escaped).collect::<String>();
     dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
         let line = match &error {
             dotenvy::Error::LineParse(part, _) => {
@@ -45,6 +53,6 @@ fn parse(name: &str, text: &str) -> Result<Variables> {
         };
         Error::invalid("this line is not NAME=value")
             .at(Place::new(name, line))
-            .hint("put a value that has spaces, quotes or `$` in single quotes")
+            .hint("put a value that has spaces or quotes in single quotes")
     })
 }

@@ -1,7 +1,9 @@
 //! What hubrun asks of the operating system: threads for scripts, their memory, and child programs.
 
 pub mod child;
+pub mod confine;
 pub mod memory;
+pub mod sandbox;
 pub mod workers;
 
 use tokio::runtime::{Handle, RuntimeFlavor};

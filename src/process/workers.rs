@@ -19,8 +19,9 @@ use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
 
-/// Address space only. Rhai recurses on the machine's stack.
-const STACK_BYTES: usize = 64 << 20;
+/// Address space only. Rhai recurses to copy or drop a value, which can nest as deep as its memory allows.
+/// The second is for a machine that will not lend the first.
+const STACK_BYTES: [usize; 2] = [1 << 30, 64 << 20];
 const RETIRE_AFTER: Duration = Duration::from_secs(10);
 const WATCH_EVERY: Duration = Duration::from_millis(2);
 
@@ -100,7 +101,9 @@ impl Pool {
                 worker.wake();
                 true
             }
-            None => thread::Builder::new().name("script".into()).stack_size(STACK_BYTES).spawn(work).is_ok(),
+            None => STACK_BYTES
+                .iter()
+                .any(|size| thread::Builder::new().name("script".into()).stack_size(*size).spawn(work).is_ok()),
         };
         self.active += usize::from(added);
     }

@@ -21,7 +21,7 @@ use crate::value::Value;
 use frame::{Frame, Stage};
 
 /// The functions that declare something, in both languages.
-pub const DECLARATIONS: [&str; 6] = ["hub", "tool", "override", "agent", "team", "flow"];
+pub const DECLARATIONS: [&str; 7] = ["hub", "tool", "override", "agent", "team", "flow", "mcp"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {

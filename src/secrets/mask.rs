@@ -39,6 +39,16 @@ impl Secrets {
         known.finder = Some(AhoCorasick::new(forms).expect("secrets are far smaller than the automaton's limit"));
     }
 
+    fn within(&self, text: &str) -> Vec<String> {
+        self.0
+            .read()
+            .values
+            .iter()
+            .filter(|secret| forms(secret).iter().any(|form| text.contains(form)))
+            .cloned()
+            .collect()
+    }
+
     fn is_empty(&self) -> bool {
         self.0.read().finder.is_none()
     }
@@ -97,6 +107,23 @@ impl Mask {
             Value::String(_) | Value::Number(_) => self.arguments.add(&value::text(argument)),
             Value::Bool(_) | Value::Null => {}
         }
+    }
+
+    /// The secrets in `text`: the hub's, and those from arguments.
+    pub fn within(&self, text: &str) -> [Vec<String>; 2] {
+        [self.hub.within(text), self.arguments.within(text)]
+    }
+
+    /// Learns what `within` gave, perhaps in another process and before a secret was rotated.
+    pub fn learn(&self, secrets: [Vec<String>; 2]) {
+        for (known, secrets) in [&self.hub, &self.arguments].into_iter().zip(secrets) {
+            secrets.iter().for_each(|secret| known.add(secret));
+        }
+    }
+
+    /// The same without the secrets from arguments.
+    pub fn of_hub(&self) -> Self {
+        Self::new(self.hub.clone())
     }
 
     /// What stands where a secret was.

@@ -55,6 +55,7 @@ impl Server {
 }
 
 pub async fn tools(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
+    server.hub.snapshot().await_connectors(&caller).await;
     Json(server.hub.snapshot().list(&caller).iter().map(Listed::to_json).collect())
 }
 

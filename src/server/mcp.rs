@@ -44,7 +44,7 @@ impl Mcp {
             .ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
-    async fn answer(&self, request: Request<'_>) -> Result<CallToolResult, ErrorData> {
+    pub async fn answer(&self, request: Request<'_>) -> Result<CallToolResult, ErrorData> {
         let (caller, name) = (request.caller.clone(), request.tool);
         let result = match name.starts_with(Flow::PREFIX) {
             true => self.hub.run_flow(request).await.map(|run| run_result(&run)),
@@ -77,7 +77,9 @@ impl ServerHandler for Mcp {
         _: Option<PaginatedRequestParams>,
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools(&self.hub, &*self.caller(&context.extensions)?)))
+        let caller = self.caller(&context.extensions)?;
+        self.hub.snapshot().await_connectors(&caller).await;
+        Ok(ListToolsResult::with_all_items(tools(&self.hub, &caller)))
     }
 
     async fn call_tool(

@@ -7,6 +7,7 @@ mod mcp;
 mod metrics;
 mod openapi;
 mod sessions;
+mod shortcut;
 
 use std::net::SocketAddr;
 use std::sync::Arc;

@@ -14,6 +14,7 @@ use crate::value::{self, Map, Value, json};
 
 pub async fn document(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
     let snapshot = server.hub.snapshot();
+    snapshot.await_connectors(&caller).await;
     let (settings, mut paths, mut schemas) = (&snapshot.catalog().settings, Map::new(), Map::new());
     for listed in snapshot.list(&caller) {
         let flow = listed.name.strip_prefix(Flow::PREFIX);

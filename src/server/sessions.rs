@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use axum::body::to_bytes;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, StatusCode};
+use axum::http::{HeaderMap, Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
@@ -13,6 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::Server;
 use super::mcp::Mcp;
+use super::shortcut::Shortcut;
 use crate::domain::Caller;
 use crate::hub::Hub;
 
@@ -23,6 +25,9 @@ const SESSIONS_FOR_EACH_TOKEN: usize = 256;
 pub struct Sessions {
     service: StreamableHttpService<Mcp, LocalSessionManager>,
     manager: Arc<LocalSessionManager>,
+    mcp: Mcp,
+    shortcut: Shortcut,
+    largest_request: usize,
     /// Each token's sessions, oldest first. Anonymous clients have the empty id.
     by_token: Mutex<HashMap<String, Vec<String>>>,
 }
@@ -41,11 +46,9 @@ impl Sessions {
             .with_sse_retry(None)
             .with_max_request_body_bytes(largest_request)
             .with_cancellation_token(stop);
-        Self {
-            service: StreamableHttpService::new(move || Ok(mcp.clone()), manager.clone(), config),
-            manager,
-            by_token: Mutex::default(),
-        }
+        let for_each_session = mcp.clone();
+        let service = StreamableHttpService::new(move || Ok(for_each_session.clone()), manager.clone(), config);
+        Self { service, manager, mcp, shortcut: Shortcut::default(), largest_request, by_token: Mutex::default() }
     }
 
     fn owns(&self, token: &str, session: &str) -> bool {
@@ -84,7 +87,20 @@ pub async fn handle(State(server): State<Arc<Server>>, mut request: Request) -> 
     if session_id(headers).is_some_and(|session| !sessions.owns(&token, session)) {
         return Err((StatusCode::NOT_FOUND, "there is no such session: begin a new one").into_response());
     }
-    request.extensions_mut().insert(Arc::new(caller));
+    let caller = Arc::new(caller);
+    if let Some(session) = session_id(headers).filter(|_| request.method() == Method::POST).map(String::from)
+        && sessions.manager.sessions.read().await.contains_key(session.as_str())
+    {
+        let (parts, body) = request.into_parts();
+        let body = to_bytes(body, sessions.largest_request)
+            .await
+            .map_err(|_| StatusCode::PAYLOAD_TOO_LARGE.into_response())?;
+        if let Some(answer) = sessions.shortcut.answer(&sessions.mcp, &caller, &session, &parts.headers, &body).await {
+            return Ok(answer);
+        }
+        request = Request::from_parts(parts, body.into());
+    }
+    request.extensions_mut().insert(caller);
     let response = sessions.service.handle(request).await;
     if let Some(session) = session_id(response.headers()).filter(|_| !had_session) {
         sessions.add(token, session).await;

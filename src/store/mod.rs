@@ -7,6 +7,7 @@ mod people;
 mod presence;
 mod runs;
 mod schedules;
+mod sign_ins;
 mod steps;
 mod values;
 

@@ -141,8 +141,13 @@ fn end(db: &Connection, run: &Run, ending: Result<&Kept, &Error>) -> Result<()> 
         params![status, value.map(|kept| Json(&kept.shown)), value.and_then(|kept| kept.sealed.as_ref()), ending.err().map(Json), clock::now(), run.id],
     )?;
     db.change("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
-    let next_in_line = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
-    db.scalar::<String>(next_in_line, [&run.flow])?.iter().chain(&run.parent).try_for_each(|id| wake(db, id))
+    run.parent.iter().try_for_each(|parent| wake(db, parent))?;
+    wake_next_in_line(db, &run.flow)
+}
+
+fn wake_next_in_line(db: &Connection, flow: &str) -> Result<()> {
+    let next = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
+    db.scalar::<String>(next, [flow])?.map_or(Ok(()), |id| wake(db, &id))
 }
 
 impl Store {
@@ -205,8 +210,10 @@ impl Store {
 
     /// The runs that `run`'s end has made due.
     pub fn waiting_on(&self, run: &Run) -> Result<Vec<String>> {
-        let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' AND (id = ?3 OR (flow = ?4 AND NOT admitted))";
-        self.read(|db| db.all(query, (run.ended.is_some(), clock::now(), &run.parent, &run.flow), |row| row.get(0)))
+        let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' AND (id = ?3 OR parent = ?5 OR (flow = ?4 AND NOT admitted))";
+        self.read(|db| {
+            db.all(query, (run.ended.is_some(), clock::now(), &run.parent, &run.flow, &run.id), |row| row.get(0))
+        })
     }
 
     /// Whether a living process is driving the run.
@@ -251,7 +258,12 @@ impl Store {
             lease.check(db)?;
             let admit = "UPDATE runs AS own SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 > (
                              SELECT count(*) FROM runs WHERE flow = ?2 AND ended IS NULL AND NOT dry_run AND (admitted OR rowid < own.rowid)))";
-            Ok(db.change(admit, (&lease.run, flow, most))? > 0)
+            let admitted = db.change(admit, (&lease.run, flow, most))? > 0;
+            // Two runs that ended together both woke this one, so there may be room for another.
+            if admitted && most.is_some_and(|most| most > 1) {
+                wake_next_in_line(db, flow)?;
+            }
+            Ok(admitted)
         })
     }
 
@@ -284,6 +296,9 @@ impl Store {
     pub fn doom(&self, lease: &Lease, reason: &Error) -> Result<Error> {
         self.write(|db| {
             let reason = lease.check(db)?.unwrap_or_else(|| reason.clone());
+            if reason.kind() != ErrorKind::Unknown {
+                self.cancel_children(db, &lease.run, &Error::new(ErrorKind::Cancelled, "its parent run failed"))?;
+            }
             db.change("UPDATE runs SET error = ? WHERE id = ?", (Json(&reason), &lease.run)).map(|_| reason)
         })
     }
@@ -309,10 +324,13 @@ impl Store {
         })
     }
 
+    fn cancel_children(&self, db: &Connection, id: &str, reason: &Error) -> Result<()> {
+        let children = db.all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [id], Run::read)?;
+        children.iter().try_for_each(|child| self.cancel_in(db, child, reason))
+    }
+
     fn cancel_in(&self, db: &Connection, run: &Run, reason: &Error) -> Result<()> {
-        for child in db.all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [&run.id], Run::read)? {
-            self.cancel_in(db, &child, reason)?;
-        }
+        self.cancel_children(db, &run.id, reason)?;
         let reason = run.error.as_ref().unwrap_or(reason);
         let to_undo = "SELECT true FROM steps WHERE run = ? AND undoable AND status = 'done' LIMIT 1";
         if !self.is_held(run) && db.scalar::<bool>(to_undo, [&run.id])?.is_none() {

@@ -22,24 +22,26 @@ impl Kept {
 
 impl Store {
     pub fn keep(&self, value: &Value, mask: &Mask) -> Result<Kept> {
-        self.keep_as(value, mask.value(value.clone()))
+        self.keep_as(value, mask.value(value.clone()), mask)
     }
 
-    /// Keeps `value`, of which only `shown` may be seen.
-    pub fn keep_as(&self, value: &Value, shown: Value) -> Result<Kept> {
-        let sealed = (shown != *value).then(|| self.key.seal(value.to_string().as_bytes())).transpose()?;
-        Ok(Kept { shown, sealed })
+    /// Keeps `value`, of which only `shown` may be seen. Its secrets are sealed with it, so that whoever
+    /// recalls it can mask them too.
+    pub fn keep_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<Kept> {
+        let seal = || self.key.seal(value::json!([value, mask.within(&value.to_string())]).to_string().as_bytes());
+        Ok(Kept { sealed: (shown != *value).then(seal).transpose()?, shown })
     }
 
-    pub fn recall(&self, kept: &Kept) -> Result<Value> {
-        match &kept.sealed {
-            Some(sealed) => serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged"),
-            None => Ok(kept.shown.clone()),
-        }
+    pub fn recall(&self, kept: &Kept, mask: &Mask) -> Result<Value> {
+        let Some(sealed) = &kept.sealed else { return Ok(kept.shown.clone()) };
+        let (value, secrets) =
+            serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged")?;
+        mask.learn(secrets);
+        Ok(value)
     }
 
-    pub fn value(&self, key: &str) -> Result<Value> {
-        self.read(|db| self.value_in(db, key))
+    pub fn value(&self, key: &str, mask: &Mask) -> Result<Value> {
+        self.read(|db| self.value_in(db, key, mask))
     }
 
     /// Null deletes.
@@ -58,7 +60,7 @@ impl Store {
     pub fn add_to_value(&self, key: &str, amount: &serde_json::Number, mask: &Mask) -> Result<Value> {
         let key = &mask.text(key);
         self.write(|db| {
-            let stored = Some(self.value_in(db, key)?).filter(|stored| !stored.is_null()).unwrap_or(0.into());
+            let stored = Some(self.value_in(db, key, mask)?).filter(|stored| !stored.is_null()).unwrap_or(0.into());
             let sum = match (stored.as_i64(), amount.as_i64()) {
                 (Some(stored), Some(amount)) => stored.checked_add(amount).map(Value::from),
                 _ => stored.as_f64().zip(amount.as_f64()).and_then(|(stored, amount)| value::number(stored + amount)),
@@ -75,10 +77,10 @@ impl Store {
         self.read(|db| db.all(query, [prefix], |row| row.get(0)))
     }
 
-    fn value_in(&self, db: &Connection, key: &str) -> Result<Value> {
+    fn value_in(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
         let kept =
             db.first("SELECT * FROM kept_values WHERE key = ?", [key], |row| Kept::read(row, "value", "sealed"))?;
-        self.recall(&kept.unwrap_or_default())
+        self.recall(&kept.unwrap_or_default(), mask)
     }
 }
 

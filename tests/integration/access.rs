@@ -167,8 +167,26 @@ fn over_http_a_run_exists_only_for_its_caller_and_admin() {
     let server = Server::start(&desk, "");
     let [ana, ben, boss] = ["ana", "ben", "boss"].map(|name| desk.ok(&format!("token create {name}")));
     let id = server.post("/api/flows/opens", &ana, &json!({})).json()["id"].clone();
-    for (token, sees) in [(&ana, true), (&ben, false), (&boss, true)] {
+    let in_public = desk.ok("token create ana --surface slack-channel");
+    for (token, sees) in [(&ana, true), (&in_public, false), (&ben, false), (&boss, true)] {
         assert_eq!(server.get(&format!("/api/runs/{}", text(&id)), token).status, if sees { 200 } else { 404 });
         assert_eq!(server.post("/api/tools/run_status", token, &json!({ "id": id })).json()["outcome"] == "ok", sees);
     }
+}
+
+#[test]
+fn a_restricted_agents_tools_stay_shut_when_its_file_is_gone() {
+    let desk = Desk::new(&[
+        ("agents/pay/agent.lua", "agent 'pay' { restricted = 'p' }"),
+        ("agents/pay/wire.lua", &tool("wire", "", "1")),
+    ]);
+    let mut client = Client::new(&desk, "--agent pay");
+    std::fs::remove_file(desk.path("agents/pay/agent.lua")).unwrap();
+    client.process.logs("reloaded agents/pay/agent.lua");
+    has(&client.text("wire"), "there is no agent");
+}
+
+#[test]
+fn a_restricted_folder_inside_tools_restricts_too() {
+    Desk::new(&[("tools/restricted/finance.lua", &tool("x", "", "1"))]).run("call x").exits(3).says("`finance`");
 }

@@ -70,7 +70,7 @@ fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
         run = match text(&run["status"]) {
             "done" => break,
             "failed" => {
-                has(&run["error"], "step \"tag\" was cut short");
+                has(text(&run["error"]), "step \"tag\" was cut short");
                 desk.json(&format!(
                     "runs resume {id} {}",
                     if times_run(&desk).contains_key("tag") { "--skip" } else { "--retry" }

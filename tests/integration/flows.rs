@@ -310,3 +310,60 @@ fn a_full_disk_fails_the_command_and_leaves_the_journal_whole() {
     assert_eq!(on_last(&desk, "resume").exits(0).stdout, "done\n");
     assert!((20..=21).contains(&trace(&desk).split(' ').count()), "{}", trace(&desk));
 }
+
+#[test]
+fn a_timeout_inside_a_once_step_leaves_its_outcome_unknown() {
+    let desk = desk(
+        "job.step('pay', function(ctx) ctx.exec({ 'sh', '-c', 'echo paid >> trace; sleep 60' }, { timeout = 1 }) end, { once = true, retries = 2 })",
+    );
+    desk.run("flow f").exits(1).says("its outcome is unknown");
+    on_last(&desk, "resume").exits(1);
+    assert_eq!(trace(&desk), "paid");
+}
+
+#[test]
+fn a_retry_that_calls_other_children_gets_their_own_runs() {
+    let desk = desk(
+        "return job.step('s', function(ctx) local n = ctx.store.add 'n' local got = ctx.invoke('flow__child', { n = n }) return n > 1 and got or error 'again' end, { retries = 1, backoff = 0 })",
+    );
+    desk.write("flows/child.lua", &flow("child", "params = { n = t.integer() },", "return args.n"));
+    assert_eq!(desk.ok("flow f"), "2");
+}
+
+#[test]
+fn a_run_that_fails_ends_its_waiting_children() {
+    let desk =
+        desk("job.parallel('p', { a = function(ctx) ctx.invoke 'flow__child' end, b = function() error 'no' end })");
+    desk.write("flows/child.lua", &flow("child", "", "job.approve('go', { by = 'p' })"));
+    desk.run("flow f").exits(1);
+    assert_eq!(
+        (column(&desk.json("runs"), "status"), desk.json("approvals")),
+        (vec!["cancelled".into(), "failed".into()], json!([]))
+    );
+}
+
+#[test]
+fn an_approval_covers_only_what_was_shown_and_a_deleted_tool_keeps_its_guard() {
+    let desk = desk(
+        "local to = 'production' job.step('pick', function() to = 'staging' end) job.approve('go', { by = 'p', show = to }) job.step('b', function(ctx) ctx.tools.pay() end)",
+    );
+    desk.write("tools/more.lua", "override 'pay' { description = 'x' }");
+    desk.run("flow f").exits(4);
+    std::fs::remove_file(desk.path("tools/pay.lua")).unwrap();
+    desk.approve_all();
+    assert_eq!(desk.json("approvals")[0]["args"], "production");
+    desk.approve_all();
+    assert_eq!(desk.json("approvals")[0]["tool"], "pay");
+}
+
+#[test]
+fn places_that_come_free_together_are_all_taken() {
+    let desk = desk("");
+    desk.write("flows/f.lua", &flow("f", "concurrency = 2,", "job.approve('go', { by = 'p' })"));
+    let ids = [(); 4].map(|()| desk.json("flow f")["id"].clone());
+    desk.write("tools/broken.lua", "{{");
+    ids[..2].iter().for_each(|id| _ = desk.ok(&format!("runs cancel {}", text(id))));
+    desk.write("tools/broken.lua", "");
+    let _server = Server::start(&desk, "");
+    eventually("both that queued have begun", || desk.json("approvals").as_array().unwrap().len() == 2);
+}

@@ -105,6 +105,18 @@ fn a_session_belongs_to_the_token_that_began_it() {
     assert_eq!(Client::text_of(&server.send("POST /mcp", &ana, &session, call).json()), "done");
     assert_eq!(server.send("POST /mcp", &ben, &session, call).status, 404);
     assert_eq!(column(&desk.json("audit --tool steps"), "caller"), ["ana"]);
+
+    std::thread::scope(|scope| {
+        scope.spawn(|| server.send("POST /mcp", &ana, &session, &call.replace("steps", "spin")));
+        server.process.logs("spinning");
+        server.send(
+            "POST /mcp",
+            &ana,
+            &session,
+            r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}"#,
+        );
+    });
+    assert_eq!(column(&desk.json("audit --tool spin"), "outcome"), ["cancelled"]);
 }
 
 #[test]

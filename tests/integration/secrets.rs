@@ -97,3 +97,29 @@ fn the_key_file_is_made_on_first_use_outside_the_hub_and_for_its_owner_only() {
     assert!(!keys()[0].starts_with(&desk.root));
     assert_eq!(keys()[0].metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
+
+#[test]
+fn a_stored_secret_stays_masked_in_a_child_run_and_after_it_is_rotated() {
+    let desk = desk();
+    let more = "flow 'child' { description = 'd', params = { x = t.any() }, run = function(args, job) return job.step('s', function() return args.x end) end }
+      flow 'parent' { description = 'd', params = { password = t.string():secret() }, uses = { flows = { 'child' } },
+        run = function(args, job) return job.flow('child', { x = args.password }) end }";
+    desk.write("tools/b.lua", &format!("{more} {}", tool("recall", "", "ctx.store.get 'kept'")));
+    desk.ok(&format!("flow parent password={PASSWORD}"));
+    assert!(!desk.ok("runs --json").contains(PASSWORD));
+    desk.ok("call leaky");
+    desk.write(".env", "TOKEN=pa$sword-of-today");
+    assert_eq!(desk.ok("call recall"), "[\"[secret]\"]");
+    assert_eq!(desk.json("call leaky")["value"]["whole"], 17);
+}
+
+#[test]
+fn a_secret_argument_cannot_hide_its_siblings_from_the_approver() {
+    let desk = Desk::new(&[(
+        "tools/a.lua",
+        &tool("pay", "approval = true, params = { amount = t.number(), pin = t.string():secret() },", "1"),
+    )]);
+    desk.run("call pay amount=90000 pin=90000").exits(4);
+    let expected = json!({ "amount": 90000, "pin": "[secret]" });
+    assert_eq!((&desk.json("approvals")[0]["args"], &desk.json("audit")[0]["args"]), (&expected, &expected));
+}

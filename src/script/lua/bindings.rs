@@ -1,8 +1,9 @@
 //! The host table, and the few services that `stdlib/sandbox.lua` needs, as Lua functions.
 
-use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table};
+use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Table};
 
 use super::convert::{self, Converter};
+use super::patterns::{self, Search};
 use super::{errors, step, vm};
 use crate::error::{Error, Place, Result};
 use crate::host::{self, Body, TABLE};
@@ -38,6 +39,7 @@ pub fn host(lua: &Lua) -> Result<Table> {
     host.set("type_marker", marker::TYPE)?;
     host.set("list_meta", convert::make_list_meta(lua)?)?;
     host.set("null", mlua::Value::NULL)?;
+    host.set("bounded", vm::embedded(lua, &vm::BOUNDED)?.call::<Table>(function(lua, rehearse)?)?)?;
     host.set("caught", lua.create_function(errors::caught)?)?;
     host.set("locate", lua.create_function(errors::locate)?)?;
     host.set("check", function(lua, |_, frame, ()| frame.check())?)?;
@@ -142,7 +144,21 @@ fn field(lua: &Lua, frame: &Frame, path: &str, name: &str) -> Result<mlua::Value
     convert::to_lua(lua, &value)
 }
 
-fn print(_: &Lua, frame: &Frame, (text, at_top_level): (mlua::LuaString, bool)) -> Result<()> {
+fn rehearse(
+    _: &Lua,
+    frame: &Frame,
+    (text, pattern, start, search): (LuaString, LuaString, usize, LuaString),
+) -> Result<()> {
+    let search = match &*search.as_bytes() {
+        b"plain" => Search::Plain,
+        b"first" => Search::First,
+        b"every" => Search::Every,
+        _ => Search::Each,
+    };
+    patterns::rehearse(frame, &text.as_bytes(), &pattern.as_bytes(), start, search)
+}
+
+fn print(_: &Lua, frame: &Frame, (text, at_top_level): (LuaString, bool)) -> Result<()> {
     frame.print(&text.to_string_lossy(), at_top_level);
     Ok(())
 }

@@ -4,6 +4,7 @@ mod bindings;
 mod bytecode;
 mod convert;
 mod errors;
+mod patterns;
 mod step;
 mod vm;
 

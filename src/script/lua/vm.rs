@@ -12,7 +12,11 @@ use crate::error::{Error, Result};
 use crate::script::frame::{self, Frame};
 use crate::script::{Chunk, Code};
 
-const SANDBOX: &str = include_str!("../../../stdlib/sandbox.lua");
+/// A file of `stdlib/`, and its bytecode once some VM has compiled it.
+pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
+
+static SANDBOX: Embedded = Embedded(include_str!("../../../stdlib/sandbox.lua"), OnceLock::new());
+pub static BOUNDED: Embedded = Embedded(include_str!("../../../stdlib/bounded.lua"), OnceLock::new());
 const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 500;
 /// A VM that has grown past this is thrown away, which is quicker than collecting it.
 const KEPT_UP_TO_BYTES: usize = 8 << 20;
@@ -45,19 +49,10 @@ thread_local! {
 
 impl Vm {
     pub fn new() -> Result<Arc<Self>> {
-        static BYTECODE: OnceLock<Vec<u8>> = OnceLock::new();
         let libraries = StdLib::COROUTINE | StdLib::TABLE | StdLib::STRING | StdLib::UTF8 | StdLib::MATH;
         let lua = Lua::new_with(libraries, LuaOptions::new())?;
         lua.set_app_data(Loaded::default());
-        let prelude = match BYTECODE.get() {
-            Some(bytecode) => lua.load(bytecode).set_mode(ChunkMode::Binary).into_function()?,
-            None => lua
-                .load(SANDBOX)
-                .set_name("=sandbox")
-                .into_function()
-                .inspect(|code| _ = BYTECODE.set(code.dump(false)))?,
-        };
-        let exports: Table = prelude.call(bindings::host(&lua)?)?;
+        let exports: Table = embedded(&lua, &SANDBOX)?.call(bindings::host(&lua)?)?;
         let sandbox = Sandbox {
             ctx: exports.get("ctx")?,
             job: exports.get("job")?,
@@ -115,6 +110,13 @@ impl Vm {
         let members = (bindings::members(&self.lua)?, bindings::yielding_members(&self.lua)?);
         let ctx = self.sandbox.exports.get::<Function>("yielding_ctx")?.call(members)?;
         Ok(self.yielding_ctx.get_or_init(|| ctx))
+    }
+}
+
+pub fn embedded(lua: &Lua, Embedded(text, bytecode): &Embedded) -> mlua::Result<Function> {
+    match bytecode.get() {
+        Some(bytecode) => lua.load(bytecode).set_mode(ChunkMode::Binary).into_function(),
+        None => lua.load(*text).set_name("=sandbox").into_function().inspect(|code| _ = bytecode.set(code.dump(false))),
     }
 }
 

@@ -113,3 +113,6 @@ CREATE TABLE steps (
 ) STRICT, WITHOUT ROWID;
 
 CREATE TABLE schedules (flow TEXT PRIMARY KEY, cron TEXT NOT NULL, last_slot INTEGER NOT NULL, paused INTEGER NOT NULL DEFAULT 0) STRICT;
+
+-- `server` is a hash of the connector's URL, which may itself hold a key.
+CREATE TABLE sign_ins (server TEXT PRIMARY KEY, sealed BLOB NOT NULL) STRICT;

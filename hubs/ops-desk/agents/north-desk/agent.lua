@@ -1,6 +1,6 @@
 agent "north-desk" {
   description = "Answers stock questions for the north store.",
   instructions = file "system.md",
-  tools = { "stock_level", "low_stock", "order_quote", "run_status" },
+  tools = { "stock_level", "low_stock", "order_quote", "run_status", "mcp__tickets" },
   flows = { "reorder" },
 }

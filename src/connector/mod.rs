@@ -1,0 +1,69 @@
+//! The hub as an MCP client. Each connector has a link, which outlives reloads for as long as the way to
+//! reach its server stays the same.
+
+mod link;
+pub mod oauth;
+mod session;
+mod sse;
+mod stdio;
+mod tools;
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Weak};
+
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+pub use link::Link;
+
+use crate::domain::Connector;
+use crate::secrets::Secrets;
+use crate::store::Store;
+
+/// The longest message that a server may send.
+const LARGEST_MESSAGE: usize = 64 << 20;
+
+pub struct Connectors {
+    root: PathBuf,
+    store: Arc<Store>,
+    secrets: Arc<Secrets>,
+    /// A link lives while some version of the hub has it, so calls under way finish before its server is ended.
+    links: Mutex<Vec<Weak<Link>>>,
+    generation: AtomicU64,
+    changes: watch::Sender<()>,
+    closing: CancellationToken,
+    tasks: TaskTracker,
+}
+
+impl Connectors {
+    pub fn new(root: PathBuf, store: Arc<Store>, secrets: Arc<Secrets>, changes: watch::Sender<()>) -> Arc<Self> {
+        let (links, generation, closing, tasks) = Default::default();
+        Arc::new(Self { root, store, secrets, links, generation, changes, closing, tasks })
+    }
+
+    /// The link for `connector`, unless it is disabled. Nothing is started yet.
+    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Link>> {
+        connector.secrets.iter().for_each(|secret| self.secrets.add(secret));
+        let (transport, mut links) = (connector.transport.as_ref()?, self.links.lock());
+        links.retain(|link| link.strong_count() > 0);
+        let known = links.iter().filter_map(Weak::upgrade).find(|link| link.serves(connector));
+        known.or_else(|| {
+            Some(Link::new(self.clone(), connector, transport.clone())).inspect(|link| links.push(Arc::downgrade(link)))
+        })
+    }
+
+    /// Goes up whenever a server's state or tools change.
+    pub fn generation(&self) -> u64 {
+        self.generation.load(Ordering::Acquire)
+    }
+
+    /// Ends every server, and all that it started.
+    pub async fn close(&self) {
+        self.closing.cancel();
+        self.tasks.close();
+        self.tasks.wait().await;
+    }
+}

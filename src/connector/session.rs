@@ -1,0 +1,259 @@
+//! One connection to a server, at the protocol revision that the two agree on.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use rmcp::model::{
+    ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion, SubscriptionFilter,
+};
+use rmcp::service::{
+    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
+    RunningService,
+};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
+use rmcp::{ClientHandler, Peer, RoleClient};
+use tokio::sync::Notify;
+use tokio_util::sync::{CancellationToken, DropGuard};
+
+use super::link::Server;
+use super::stdio::Program;
+use super::{LARGEST_MESSAGE, oauth, sse};
+use crate::domain::{Event, Protocol, Task, Transport};
+use crate::error::{Context, Error, ErrorKind, Result};
+
+const CONNECT_WITHIN: Duration = Duration::from_secs(10);
+const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
+const REQUESTS_AT_ONCE: usize = 256;
+
+/// What the server says unasked.
+#[derive(Clone, Default)]
+pub(super) struct Listener {
+    list_changed: Arc<Notify>,
+    /// Whom to tell of each request's progress.
+    pub watching: Arc<Mutex<HashMap<ProgressToken, Arc<Task>>>>,
+}
+
+impl ClientHandler for Listener {
+    fn get_info(&self) -> ClientConfig {
+        let mut info = ClientConfig::default();
+        info.client_info = Implementation::new("hubrun", env!("CARGO_PKG_VERSION"));
+        info.protocol_version = ProtocolVersion::V_2025_11_25;
+        info
+    }
+
+    async fn on_progress(&self, notice: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
+        if let Some(task) = self.watching.lock().get(&notice.progress_token) {
+            let text = notice.message.as_deref().map(|text| task.mask.text(text));
+            task.tell(Event::Progress { done: notice.progress, total: notice.total, text: text.as_deref() });
+        }
+    }
+
+    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
+        self.list_changed.notify_one();
+    }
+}
+
+type Running = RunningService<RoleClient, Listener>;
+
+/// Dropping it closes the connection and ends the program behind it.
+pub(super) struct Session {
+    pub peer: Peer<RoleClient>,
+    pub listener: Listener,
+    /// The OAuth token that it was opened with.
+    token: Option<String>,
+    ending: Arc<Ending>,
+    _closes: DropGuard,
+}
+
+#[derive(Default)]
+struct Ending {
+    reason: OnceLock<Error>,
+    came: CancellationToken,
+}
+
+impl Ending {
+    fn set(&self, reason: Error) {
+        self.reason.get_or_init(|| reason);
+        self.came.cancel();
+    }
+}
+
+impl Session {
+    /// `refused_token` is an OAuth token that the server no longer takes.
+    pub async fn open(server: &Server, refused_token: Option<String>) -> Result<Arc<Self>> {
+        let Transport::Remote { url, headers, protocol } = &server.transport else {
+            // Some old servers end at a first message that they do not know.
+            let (running, program) = match start(server, auto()).await? {
+                Ok(started) => started,
+                Err(_) => start(server, ClientLifecycleMode::Initialize).await??,
+            };
+            return Ok(Self::keep(server, running, Some(program), None).await);
+        };
+        let mut token = oauth::token(server, url, refused_token).await?;
+        let mut opened = reach(url, headers, *protocol, token.as_deref()).await;
+        if token.is_some() && is_unauthorized(&opened) {
+            token = oauth::token(server, url, token).await?;
+            opened = reach(url, headers, *protocol, token.as_deref()).await;
+        }
+        let sign_in = is_unauthorized(&opened)
+            .then(|| format!("check its `headers`, or sign in with `hubrun connect {}`", server.name));
+        Ok(Self::keep(server, opened.map_err(|error| error.with_hints(sign_in))?, None, token).await)
+    }
+
+    async fn keep(server: &Server, running: Running, mut program: Option<Program>, token: Option<String>) -> Arc<Self> {
+        let (peer, listener, ending) = (running.peer().clone(), running.service().clone(), Arc::<Ending>::default());
+        peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
+        let (close, ended, listening) =
+            (server.all.closing.child_token(), ending.clone(), listen(peer.clone(), listener.clone()));
+        let _closes = close.clone().drop_guard();
+        server.all.tasks.spawn(async move {
+            let (hang_up, mut waiting) = (running.cancellation_token(), Box::pin(running.waiting()));
+            let exited = async {
+                match &mut program {
+                    Some(program) => program.exited().await,
+                    None => std::future::pending().await,
+                }
+            };
+            let is_closed = tokio::select! {
+                _ = &mut waiting => true,
+                () = exited => false,
+                () = close.cancelled() => false,
+                () = listening => false,
+            };
+            hang_up.cancel();
+            if !is_closed {
+                _ = tokio::time::timeout(GOODBYE_WITHIN, waiting).await;
+            }
+            ended.set(match program {
+                Some(program) => program.end().await,
+                None => Error::failed("the connection closed"),
+            });
+        });
+        Arc::new(Self { peer, listener, token, ending, _closes })
+    }
+
+    pub fn is_usable(&self) -> bool {
+        !self.ending.came.is_cancelled() && !self.peer.is_transport_closed()
+    }
+
+    /// Asks for a new session. Calls under way keep this one.
+    pub fn give_up(&self, reason: Error) {
+        self.ending.set(reason);
+    }
+
+    pub async fn ended(&self) -> Error {
+        self.ending.came.cancelled().await;
+        self.ending.reason.get().cloned().unwrap_or_else(|| Error::failed("the connection closed"))
+    }
+
+    pub fn refused_token(&self) -> Option<String> {
+        self.token.clone().filter(|_| self.ending.reason.get().is_some_and(|reason| reason.kind() == ErrorKind::Denied))
+    }
+
+    pub async fn list_changed(&self) {
+        self.listener.list_changed.notified().await;
+    }
+}
+
+/// From 2026-07-28 on, a server tells of changes only those who listen. This ends if that stream breaks.
+async fn listen(peer: Peer<RoleClient>, listener: Listener) {
+    let offered = peer.peer_info().is_some_and(|info| {
+        info.protocol_version.as_str() >= ProtocolVersion::V_2026_07_28.as_str()
+            && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
+    });
+    if offered
+        && let Ok(mut subscription) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
+    {
+        // The list may have changed between its first reading and now.
+        listener.list_changed.notify_one();
+        while let Ok(Some(_)) = subscription.next().await {
+            listener.list_changed.notify_one();
+        }
+        return;
+    }
+    std::future::pending().await
+}
+
+fn auto() -> ClientLifecycleMode {
+    ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        legacy_version: Some(ProtocolVersion::V_2025_11_25),
+    }
+}
+
+pub(super) fn unauthorized() -> Error {
+    Error::denied("the server does not accept the hub's credentials")
+}
+
+fn is_unauthorized(opened: &Result<Running>) -> bool {
+    opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied)
+}
+
+async fn greet<E, A>(transport: impl IntoTransport<RoleClient, E, A>, mode: ClientLifecycleMode) -> Result<Running>
+where
+    E: std::error::Error + Send + Sync + 'static,
+{
+    Listener::default().serve_with_lifecycle(transport, mode).await.map_err(|error| match error {
+        error if error.is_authorization_required() => unauthorized(),
+        ClientInitializeError::TransportError { error, .. } => super::tools::transport_failure(&error).0,
+        other => Error::failed(format!("it did not begin as MCP says: {other}")),
+    })
+}
+
+/// The outer error is final, and the inner one is the greeting's.
+async fn start(server: &Server, mode: ClientLifecycleMode) -> Result<Result<(Running, Program)>> {
+    let (program, transport) = Program::start(server)?;
+    Ok(match greet(transport, mode).await {
+        Ok(running) => Ok((running, program)),
+        Err(error) => Err(Error::failed(format!("{}; {}", error.message(), program.end().await.message()))),
+    })
+}
+
+async fn reach(
+    url: &url::Url,
+    headers: &BTreeMap<String, String>,
+    protocol: Protocol,
+    token: Option<&str>,
+) -> Result<Running> {
+    let (mut sent, bearer) = (HeaderMap::new(), token.map(|token| format!("Bearer {token}")));
+    for (name, value) in bearer
+        .iter()
+        .map(|bearer| ("authorization", bearer))
+        .chain(headers.iter().map(|(name, value)| (name.as_str(), value)))
+    {
+        let wrong = || format!("the header {name:?} cannot be sent");
+        sent.insert(HeaderName::try_from(name).context(wrong)?, HeaderValue::try_from(value).context(wrong)?);
+    }
+    // The headers are secrets, so they follow a redirect only within the server's origin.
+    let origin = url.origin();
+    let redirects = reqwest::redirect::Policy::custom(move |hop| {
+        if hop.url().origin() == origin && hop.previous().len() < 5 { hop.follow() } else { hop.stop() }
+    });
+    let client = reqwest::Client::builder().default_headers(sent).redirect(redirects).connect_timeout(CONNECT_WITHIN);
+    let client = client.build().context(|| "cannot set up HTTP")?;
+
+    if protocol != Protocol::StreamableHttp {
+        match sse::Sse::open(client.clone(), url).await {
+            Ok(transport) => return greet(transport, ClientLifecycleMode::Initialize).await,
+            Err(error) if protocol == Protocol::Sse => return Err(error),
+            Err(_) => {}
+        }
+    }
+    let transport = || {
+        let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
+            .reinit_on_expired_session(true)
+            .max_concurrent_requests(REQUESTS_AT_ONCE);
+        StreamableHttpClientTransport::with_client(
+            client.clone(),
+            config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE),
+        )
+    };
+    match greet(transport(), auto()).await {
+        Err(error) if error.kind() != ErrorKind::Denied => greet(transport(), ClientLifecycleMode::Initialize).await,
+        greeted => greeted,
+    }
+}

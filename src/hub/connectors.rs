@@ -1,0 +1,68 @@
+//! Starting the connectors that a call or a listing needs, and no others.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use tokio_util::sync::CancellationToken;
+
+use super::Snapshot;
+use crate::access::Refusal;
+use crate::connector::Link;
+use crate::domain::{Call, Caller, Connector, Dispatch};
+use crate::gate::Gate;
+
+impl Snapshot {
+    /// The gate, with the tools that the connectors have just now.
+    pub fn gate(&self) -> Arc<Gate> {
+        let (Some(connectors), known) = (&self.connectors, self.with_offers.load()) else { return self.bare.clone() };
+        let generation = connectors.generation();
+        if let Some((_, gate)) = known.as_deref().filter(|(then, _)| *then == generation) {
+            return gate.clone();
+        }
+        let catalog = self.catalog().with_offers(self.links.iter().map(|(connector, link)| link.offer(connector)));
+        let gate = Arc::new(Gate {
+            catalog: Arc::new(catalog),
+            store: self.bare.store.clone(),
+            metrics: self.bare.metrics.clone(),
+        });
+        self.with_offers.store(Some(Arc::new((generation, gate.clone()))));
+        gate
+    }
+
+    pub fn link_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Link>> {
+        self.links.iter().find(|(own, _)| Arc::ptr_eq(own, connector)).map(|(_, link)| link)
+    }
+
+    /// The gate for a call. If it is to a connector that has not started, this waits for that, but only for a
+    /// caller who could use it.
+    pub async fn gate_for(
+        &self,
+        name: &str,
+        caller: &Caller,
+        script: Option<&Call>,
+        cancel: &CancellationToken,
+    ) -> Arc<Gate> {
+        let gate = self.gate();
+        let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
+        let Some(link) = self.link_of(connector).filter(|link| link.is_first_starting()) else { return self.gate() };
+        if gate
+            .with_policy(caller, script, |policy| matches!(policy.permit(name), Ok(_) | Err(Refusal::Unavailable(_))))
+        {
+            let own = tokio::time::Instant::now()
+                + connector.stand_in.timeout.unwrap_or_default().max(self.limits().timeout.0);
+            let deadline = script.map_or(own, |script| own.min(script.deadline.into()));
+            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, link.settled())).await;
+        }
+        self.gate()
+    }
+
+    pub fn start_connectors(&self) {
+        self.links.iter().for_each(|(_, link)| _ = link.start());
+    }
+
+    /// Comes before a listing: those in the caller's scopes get their first seconds to connect.
+    pub async fn await_connectors(&self, caller: &Caller) {
+        let in_scope = self.links.iter().filter(|(connector, _)| connector.stand_in.scope.includes(caller));
+        join_all(in_scope.map(|(_, link)| link.give_a_moment())).await;
+    }
+}

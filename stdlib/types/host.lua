@@ -1,0 +1,188 @@
+---@meta
+-- Generated from the host table: see docs/architecture.md.
+
+---@class Caller
+---@field name string Who calls. Nested calls and runs keep their starter's name.
+---@field surface string `cli`, `mcp`, `api`, `web`, `workflow`, or a token's own label.
+---@field agent? string The agent that the call is made as.
+---@field team? string The team that the call is made in.
+---@field flow? string The flow that the call is made in.
+---@field cwd? string The folder that the command was started in. A remote caller has none.
+
+---@class HttpOptions
+---@field query? table Added to the URL, encoded. A list repeats its name.
+---@field headers? table They are not sent on to another origin after a redirect.
+---@field json? any A body, sent as JSON.
+---@field form? table A body, sent as a form.
+---@field body? string A body, sent as it is.
+---@field timeout? Duration For each try.
+---@field retries? integer Tries again after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.
+---@field read_only? boolean Says that a request other than GET changes nothing.
+
+---@class HttpReply
+---@field status integer Any status is a reply, not an error.
+---@field ok boolean Whether the status is from 200 to 299.
+---@field headers table<string, string> Names are in lower case.
+---@field body string The body as it came.
+---@field json any The body's value if it is JSON, else null.
+
+---@class ExecOptions
+---@field stdin? string The program's input.
+---@field cwd? string Where it runs. The default is the hub's folder.
+---@field env? table Variables to add to the everyday ones.
+---@field timeout? Duration Ends the program, and all that it started, sooner than the call's deadline.
+---@field check? boolean With false, a status other than 0 is a result and not an error.
+---@field read_only? boolean Says that the program changes nothing, so it also runs in a dry run.
+
+---@class ExecResult
+---@field code integer The exit status, or 128 plus the signal that ended it.
+---@field stdout string Cut and marked past the hub's `limits.result`.
+---@field stderr string Likewise.
+
+---@class SqlChanges
+---@field changes integer How many rows changed.
+---@field last_id integer The id of the last row inserted.
+
+---@class StepOptions
+---@field retries? integer How often to try again after an error or a timeout. The default is 0.
+---@field backoff? Duration The pause before the first retry, which then doubles. The default is 1 s.
+---@field timeout? Duration For each try. The default is an hour.
+---@field once? boolean If the step is cut short, the run fails and the step is not run again.
+---@field undo? Step Runs with the step's value if the run later fails or is cancelled.
+---@field limit? integer How many steps of a `map` or `parallel` run at once. For `map` the default is 8.
+
+---@class ApproveOptions
+---@field by? string The permission whose holders decide, other than the starter. With none, the starter confirms.
+---@field show? any What the approver sees.
+---@field within? Duration How long there is to decide. The default is a day.
+
+---@class Decision
+---@field by string Who approved.
+---@field time string When, in RFC 3339.
+
+---@class JsonOptions
+---@field pretty? boolean Indents the text.
+
+---@class CsvOptions
+---@field separator? string When reading, the default is whichever of `,`, `;` and tab the first line has most of.
+---@field header? boolean With false there is no header line, and rows are read as lists.
+---@field columns? string[] When writing, which columns and in what order. The default is all, by name.
+
+---@class Ctx
+---@field files CtxFiles
+---@field http CtxHttp
+---@field sql CtxSql
+---@field store CtxStore
+---@field caller Caller # Who makes this call.
+---@field key string # The same for every try of one step or approved call, so it serves as an idempotency key.
+---@field dry_run boolean # True under `--dry-run`, where what would change something is shown and not done.
+---@field env table<string, string> # The variables in `uses.env`. One that is not set is null.
+---@field secrets table<string, string> # The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.
+---@field invoke fun(name: string, args?: table): any # Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.
+---@field can fun(permission: string): boolean # Whether the caller holds a permission, on a surface where it counts.
+---@field run_status fun(id: string): table # A run with its steps, if it is the caller's own or the caller holds `admin`.
+---@field deny fun(reason?: string) # Ends the call as refused.
+---@field log fun(message: any, details?: any) # Writes a line to the log.
+---@field progress fun(done: number, total?: number, text?: string) # Tells the terminal or the MCP client how far the call is.
+---@field sleep fun(duration: Duration) # Waits, within the call's deadline.
+---@field now fun(): number # Seconds since 1970, to the millisecond.
+---@field exec fun(command: string[], options?: ExecOptions): ExecResult # Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.
+
+---@class CtxHttp
+---@field get fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+---@field post fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+---@field put fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+---@field patch fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+---@field delete fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+
+---@class CtxFiles
+---@field read fun(path: string): string # Reads a file under a folder in `uses.read` or `uses.write`.
+---@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it.
+---@field list fun(path: string): string[] # The names in a folder, in order. A folder's name ends in `/`.
+
+---@class CtxSql
+---@field query fun(file: string, statement: string, values?: table): table[] # Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.
+---@field execute fun(file: string, statement: string, values?: table): SqlChanges # Changes an SQLite file that the script may write, and makes it if need be. Without `values` it takes several statements.
+
+---@class CtxStore
+---@field get fun(key: string): any # A lasting value, or null. The hub's scripts share one store.
+---@field set fun(key: string, value: any) # Keeps a value. One that holds a secret is encrypted.
+---@field delete fun(key: string) # Forgets a value.
+---@field add fun(key: string, amount?: number): number # Adds `amount`, or 1, in one step and gives the sum.
+---@field keys fun(prefix?: string): string[] # The keys that begin with `prefix`, in order.
+
+---@class Job
+---@field step fun(name: string, work: Step, options?: StepOptions): any # Runs `work(ctx)` and journals its value. A finished step never runs again.
+---@field parallel fun(name: string, steps: Steps, options?: StepOptions): table # Runs steps side by side, and gives their values by key.
+---@field map fun(name: string, list: any[], work: Step, options?: StepOptions): any[] # Runs `work(ctx, item)` as a step for each item, side by side, and gives the values in order.
+---@field approve fun(name: string, options?: ApproveOptions): Decision # Waits for a person. Raises on rejection or expiry.
+---@field sleep fun(name: string, duration: Duration) # A wait that survives a restart.
+---@field flow fun(name: string, args?: table): any # Runs a flow in `uses.flows` as a child, and gives its value.
+
+---@class Content
+---@field image fun(data: string, mime_type?: string): Content # An image, from its bytes or their base64. The default type is PNG.
+---@field audio fun(data: string, mime_type?: string): Content # Sound, from its bytes or their base64. The default type is WAV.
+---@field resource fun(uri: string, data: string, mime_type?: string): Content # A document: text, or other bytes.
+---@field list fun(items: any[]): Content # Several results in one. An item that is not rich becomes text.
+content = {}
+
+---@class Json
+---@field encode fun(value: any, options?: JsonOptions): string # JSON text, with keys in order.
+---@field decode fun(text: string): any # The value of JSON text.
+---@field array fun(items?: any[]): any[] # A list that stays a list when it is empty.
+json = {}
+
+---@class Url
+---@field encode fun(text: string): string # Makes text safe as one part of a path or a query.
+---@field decode fun(text: string): string # Undoes `url.encode`.
+---@field query fun(values: table): string # A query string, with names in order. A list repeats its name.
+---@field parse fun(url: string, base?: string): table # Gives `href`, `scheme`, `host`, `port`, `path`, `query` and `fragment`.
+url = {}
+
+---@class Base64
+---@field encode fun(data: string): string # Standard base64.
+---@field decode fun(text: string): string # Reads the standard or the URL-safe form, padded or not.
+base64 = {}
+
+---@class Hash
+---@field sha256 fun(data: string): string # SHA-256, in hex.
+---@field hmac_sha256 fun(key: string, data: string): string # HMAC-SHA256, in hex.
+hash = {}
+
+---@class Text
+---@field trim fun(text: string): string # Without the space at either end.
+---@field lower fun(text: string): string # In lower case, accents too.
+---@field upper fun(text: string): string # In upper case, accents too.
+---@field length fun(text: string): integer # In characters, not bytes.
+---@field cut fun(text: string, length: integer): string # At most that many characters.
+---@field lines fun(text: string): string[] # The lines, with LF or CRLF taken off.
+---@field split fun(text: string, separator?: string): string[] # The parts between separators, or else the words.
+---@field contains fun(text: string, part: string): boolean # Plain text, not a pattern.
+---@field starts_with fun(text: string, part: string): boolean # Plain text, not a pattern.
+---@field ends_with fun(text: string, part: string): boolean # Plain text, not a pattern.
+---@field replace fun(text: string, old: string, new: string): string # Replaces every `old`, as plain text.
+text = {}
+
+---@class Regex
+---@field test fun(pattern: string, text: string): boolean # Whether the pattern matches anywhere. Matching takes linear time.
+---@field find fun(pattern: string, text: string): string[]? # The first match: all of it, then each group. Null if there is none.
+---@field find_all fun(pattern: string, text: string): string[][] # Every match, as `regex.find` gives one.
+---@field split fun(pattern: string, text: string): string[] # The parts between matches.
+---@field replace fun(pattern: string, text: string, new: string): string # Replaces every match. `${1}` in `new` is the first group.
+---@field escape fun(text: string): string # A pattern that matches just this text.
+regex = {}
+
+---@class Template
+---@field render fun(template: string, values?: table): string # Fills in a Jinja template. A name with no value is an error. `{{ name | e }}` escapes for HTML.
+template = {}
+
+---@class Time
+---@field format fun(seconds: number, format?: string, zone?: string): string # Shows seconds since 1970 as RFC 3339, or in a strftime format. The zone is UTC unless one is named.
+---@field parse fun(text: string, zone?: string): number # Seconds since 1970 for an ISO 8601 date or time. One with no offset is in `zone`, or else UTC.
+---@field seconds fun(duration: Duration): number # A duration such as `"2d"` in seconds.
+time = {}
+
+---@class Csv
+---@field decode fun(text: string, options?: CsvOptions): table[] # Rows as tables keyed by the header's names. Cells are trimmed strings, and empty rows are left out.
+---@field encode fun(rows: table[], options?: CsvOptions): string # CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`.
+csv = {}
