@@ -86,7 +86,7 @@ pub fn marked_bytes(value: &Value) -> Option<Vec<u8>> {
 
 /// A text file's content as its author meant it: no byte-order mark, and plain line ends.
 pub fn clean_text(text: &str) -> String {
-    text.trim_start_matches('\u{feff}').replace("\r\n", "\n")
+    text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// At most `limit` bytes of `text`, with a mark where it was cut.

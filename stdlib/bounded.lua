@@ -4,7 +4,7 @@
 ---@type fun(subject: string, pattern: string, start: integer, search: Search)
 local rehearse = ...
 
-local MOST_ITEMS = 1 << 26
+local MOST_ITEMS = 2 ^ 26
 
 local bounded_string, bounded_table = {}, {}
 for name, member in next, string do
@@ -67,7 +67,9 @@ for _, name in ipairs { "insert", "remove", "sort", "concat" } do
   local unbounded = table[name]
   bounded_table[name] = function(list, ...)
     local meta = getmetatable(list)
-    if (type(meta) == "table" and rawget(meta, "__len") ~= nil) or (type(list) == "table" and rawlen(list) > MOST_ITEMS) then
+    if
+      (type(meta) == "table" and rawget(meta, "__len") ~= nil) or (type(list) == "table" and rawlen(list) > MOST_ITEMS)
+    then
       error("table." .. name .. " takes a plain list, with no `__len`", 2)
     end
     return unbounded(list, ...)

@@ -130,6 +130,7 @@ local function make_ctx(members, tool)
   end)
 end
 
+---@type table<string, any>
 local shared = {
   _VERSION = _VERSION,
   assert = assert,
@@ -278,7 +279,8 @@ local function capture(fields)
 end
 
 for _, keyword in ipairs(host.declarations) do
-  shared[keyword] = function(name, fields)
+  ---@return any
+  local function declare(name, fields)
     if not session.at_top_level then
       error("`" .. keyword .. "` declares, so it belongs at the top of a file and not in `run`", 2)
     end
@@ -294,6 +296,7 @@ for _, keyword in ipairs(host.declarations) do
     end
     return take
   end
+  shared[keyword] = declare
 end
 
 local types, refinements, marker = {}, {}, host.type_marker
@@ -334,7 +337,8 @@ shared.math = freeze("math", math_members)
 shared.utf8 = freeze("utf8", utf8)
 shared.table = freeze("table", host.bounded.table)
 shared.string = freeze("string", host.bounded.string)
-local string_meta = getmetatable("")
+local any_string = ""
+local string_meta = getmetatable(any_string)
 string_meta.__index = host.bounded.string
 string_meta.__metatable = false
 

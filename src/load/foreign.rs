@@ -32,6 +32,13 @@ const BUILT_IN_NAMES: [(&str, &str); 11] = [
 /// A slip in one of these would leave a guard off, so it is more than a warning.
 const GUARD_FIELDS: [&str; 5] = ["restricted", "approval", "tools", "enabled", "disabled"];
 
+/// The default command. A download or a copy often loses the bit that makes a file executable.
+const RUN_SH: &str = "read -r first <run.sh || [ -e run.sh ] || exit
+case $first in *\r) echo 'run.sh has CRLF line ends, which sh cannot run: save it with LF' >&2; exit 1;; esac
+case $first in '#!'*) [ -x run.sh ] && exec ./run.sh;; esac
+case $first in '#!'*bash*) exec bash run.sh;; esac
+exec sh run.sh";
+
 #[derive(Clone, Copy)]
 pub enum Format {
     Servers,
@@ -187,8 +194,6 @@ fn program(file: &mut Declaring, mut fields: Fields, name: String, folder: &Path
         Value::Array(words) => Ok(words.iter().map(quoted).collect::<Vec<_>>().join(" ")),
         _ => Err(Error::invalid("expected a command line, or a list of its words")),
     });
-    // A download or a copy often loses the bit that makes a file executable.
-    let run_sh = r#"[ -x run.sh ] && exec ./run.sh; read -r first <run.sh; case $first in *bash*) exec bash run.sh;; esac; exec sh run.sh"#;
     let guard = Guard {
         restricted: uses::restricted(&mut fields, file.site.permission()),
         approval: uses::approval(&mut fields, None),
@@ -204,7 +209,7 @@ fn program(file: &mut Declaring, mut fields: Fields, name: String, folder: &Path
         annotations: declare::annotations(&mut fields),
         guard,
         handler: Some(Arc::new(External {
-            command: command.unwrap_or_else(|| run_sh.into()),
+            command: command.unwrap_or_else(|| RUN_SH.into()),
             folder: folder.to_owned(),
         })),
         ..Tool::new(name, file.site.scope(), file.source(&fields), Origin::External)

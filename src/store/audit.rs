@@ -134,7 +134,14 @@ impl AuditFilter {
 
     fn newest_first(&self, limit: usize) -> (String, Vec<Sql>) {
         let (conditions, values) = self.conditions();
-        (format!("SELECT * FROM audit WHERE true{conditions} ORDER BY id DESC LIMIT {limit}"), values)
+        // SQLite cannot know that nearly every row is `ok`, and would often pick that index.
+        let index = match (self.outcome.as_deref(), &self.caller, &self.tool) {
+            (Some(outcome), ..) if outcome != "ok" => "INDEXED BY audit_by_outcome",
+            (_, Some(_), _) => "INDEXED BY audit_by_caller",
+            (_, _, Some(_)) => "INDEXED BY audit_by_tool",
+            _ => "",
+        };
+        (format!("SELECT * FROM audit {index} WHERE true{conditions} ORDER BY id DESC LIMIT {limit}"), values)
     }
 }
 

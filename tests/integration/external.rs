@@ -57,6 +57,8 @@ fn programs_load_at_every_scope_and_get_json_on_stdin() {
     );
     assert_eq!(desk.ok("call echo text=$(id);'é"), "$(id);'é");
     desk.run("call echo").exits(2);
+    desk.write("tools/echo/run.sh", "#!/bin/sh\r\ncat\r\n");
+    desk.run("call echo text=x").exits(1).says("has CRLF line ends");
     desk.run("call bad").exits(3).says("tools/global-tools.json:1");
     desk.run("call pay").exits(3);
     desk.ok("grant local p");

@@ -8,7 +8,10 @@ PLAIN = {"type": "object"}
 CHOICE = {"anyOf": [{"properties": {"id": {"type": "integer"}}}, {"properties": {"name": {"type": "string"}}}]}
 NAMES = ["say", "a.b", "a_b", "x" * 55, "env", "picture", "fails", "order", "hangs", "grows"]
 TOOLS = [{"name": name, "inputSchema": PLAIN} for name in NAMES]
-TOOLS += [{"name": "choice", "inputSchema": CHOICE}, {"name": "broken", "inputSchema": {"type": "object", "required": 1}}]
+TOOLS += [
+    {"name": "choice", "inputSchema": CHOICE},
+    {"name": "broken", "inputSchema": {"type": "object", "required": 1}},
+]
 
 
 def send(**message: object) -> None:

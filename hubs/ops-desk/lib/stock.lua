@@ -14,7 +14,11 @@ stock.STORES = { "north", "south", "east", "west" }
 ---@return Item[]
 function stock.items(ctx)
   local items = {}
-  for index, row in ipairs(csv.decode(ctx.files.read "data/stock.csv")) do
+  for index, cells in ipairs(csv.decode(ctx.files.read "data/stock.csv")) do
+    local row = {}
+    for column, cell in pairs(cells) do
+      row[text.lower(column)] = cell
+    end
     local function number(column)
       return tonumber(row[column]) or error(("data/stock.csv: item %d has no number in `%s`"):format(index, column))
     end

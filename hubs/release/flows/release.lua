@@ -73,7 +73,9 @@ flow "release" {
     job.step("unchanged", function(ctx)
       local repository = git.at(ctx, release.root)
       plan.require_clean(repository)
-      if repository.read("rev-parse", "HEAD") ~= release.head or repository.read("tag", "--list", release.tag) ~= "" then
+      if
+        repository.read("rev-parse", "HEAD") ~= release.head or repository.read("tag", "--list", release.tag) ~= ""
+      then
         error("the repository has changed since " .. release.tag .. " was planned; start a new release")
       end
     end)

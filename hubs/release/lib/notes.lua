@@ -20,7 +20,8 @@ function notes.write(subjects)
   local sections = {}
   for _, heading in ipairs(HEADINGS) do
     if groups[heading] then
-      sections[#sections + 1] = (has_headings and "### " .. heading .. "\n\n" or "") .. table.concat(groups[heading], "\n")
+      sections[#sections + 1] = (has_headings and "### " .. heading .. "\n\n" or "")
+        .. table.concat(groups[heading], "\n")
     end
   end
   return table.concat(sections, "\n\n")

@@ -1,0 +1,106 @@
+---@meta
+-- What a script declares with, and the types that host.lua refers to.
+
+---@alias Duration string|number
+---@alias Step fun(ctx: Ctx, value: any): any
+---@alias Steps table<string, Step>
+---@alias Run fun(args: table, ctx: Ctx, base: fun(args?: table): any): any
+
+---@class Content
+
+---@class Ctx
+---@field tools table<string, fun(args?: table): any> # The tools in `uses.tools`.
+
+---@class Json
+---@field null lightuserdata # Null in a list.
+
+---@class Type
+---@field optional fun(self: Type, default?: any): Type
+---@field min fun(self: Type, least: number): Type
+---@field max fun(self: Type, most: number): Type
+---@field pattern fun(self: Type, regex: string): Type
+---@field secret fun(self: Type): Type
+
+---@class Types
+---@field string fun(description?: string): Type
+---@field integer fun(description?: string): Type
+---@field number fun(description?: string): Type
+---@field boolean fun(description?: string): Type
+---@field any fun(description?: string): Type
+---@field enum fun(values: any[], description?: string): Type
+---@field list fun(item?: Type, description?: string): Type
+---@field object fun(fields?: table<string, Type>, description?: string): Type
+t = {}
+
+---@class Uses
+---@field http? string[]
+---@field env? string[]
+---@field secrets? string[]
+---@field tools? string[]
+---@field flows? string[]
+---@field exec? string[]
+---@field read? string[]
+---@field write? string[]
+
+---@class Approval
+---@field by? string
+---@field within? Duration
+---@field when? fun(args: table): boolean
+
+---@class ToolFields
+---@field description? string
+---@field params? table<string, Type>
+---@field schema? table
+---@field returns? Type|table<string, Type>
+---@field uses? Uses
+---@field timeout? Duration
+---@field restricted? string|string[]
+---@field approval? Approval|boolean
+---@field annotations? table
+---@field run? Run
+
+---@class FlowFields
+---@field description string
+---@field params? table<string, Type>
+---@field uses? Uses
+---@field restricted? string|string[]
+---@field schedule? string
+---@field timezone? string
+---@field run_as? string
+---@field webhook? { secret: string }
+---@field concurrency? integer
+---@field timeout? Duration
+---@field run fun(args: table, job: Job): any
+
+---@param name string
+---@return fun(fields: ToolFields)
+function tool(name) end
+
+---@param name string
+---@return fun(fields: ToolFields)
+function override(name) end
+
+---@param name string
+---@return fun(fields: FlowFields)
+function flow(name) end
+
+---@param name string
+---@return fun(fields: table)
+function hub(name) end
+
+---@param name string
+---@return fun(fields: table)
+function agent(name) end
+
+---@param name string
+---@return fun(fields: table)
+function team(name) end
+
+---@param name string
+---@return fun(fields: table)
+function mcp(name) end
+
+---The text of a file beside the script, read when it loads.
+---@param name string
+---@return string
+function file(name) end

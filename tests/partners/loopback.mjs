@@ -1,0 +1,7 @@
+// server-everything listens on every interface. Loaded before it, this keeps it to loopback.
+import { Server } from "node:net";
+
+const listen = Server.prototype.listen;
+Server.prototype.listen = function (port, ...rest) {
+  return listen.call(this, port, "127.0.0.1", ...rest);
+};
