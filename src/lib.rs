@@ -16,6 +16,7 @@
 #![warn(missing_docs)]
 
 mod access;
+mod agent;
 mod catalog;
 mod cli;
 mod clock;
@@ -27,12 +28,16 @@ mod gate;
 mod host;
 mod hub;
 mod load;
+mod markdown;
+mod meaning;
+mod net;
 mod process;
 mod schema;
 mod script;
 mod secrets;
 mod server;
 mod store;
+mod trial;
 mod value;
 
 #[doc(hidden)]

@@ -15,6 +15,10 @@ globals:
     any: true
   hash:
     any: true
+  html:
+    any: true
+  markdown:
+    any: true
   hub:
     any: true
   json:

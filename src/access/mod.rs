@@ -1,7 +1,9 @@
 //! Who may call what. Facts go in, and a decision with its reason comes out: nothing here reads or writes.
 
+mod reach;
+
 use crate::catalog::{Catalog, Chain};
-use crate::domain::{Call, Caller, Flow, Origin, Scope, Uses};
+use crate::domain::{Agent, Call, Caller, Flow};
 use crate::error::{Error, ErrorKind, Result};
 
 pub enum Refusal {
@@ -19,11 +21,21 @@ impl Refusal {
     }
 }
 
+/// What is asked for. Each definition is reached by one door, so nothing passes for a tool that is not listed as one.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Door {
+    Tool,
+    /// A person talks to an agent.
+    Talk,
+}
+
+#[derive(Clone, Copy)]
 pub struct Policy<'a, 'c> {
     pub catalog: &'a Catalog,
     pub caller: &'c Caller,
-    /// The script that calls, for a nested call.
-    pub script: Option<&'c Call>,
+    /// The script or agent that calls, for a nested call.
+    pub from: Option<&'c Call>,
+    pub door: Door,
     /// Whether the caller's name was granted a permission. It is asked only where a guard needs it.
     pub granted: &'c (dyn Fn(&str) -> Result<bool> + Sync),
 }
@@ -32,11 +44,14 @@ impl<'a> Policy<'a, '_> {
     /// The one decision behind calling, listing, `explain` and "did you mean".
     pub fn permit(&self, name: &str) -> Result<Chain<'a>, Refusal> {
         self.may_act().map_err(Refusal::Plain)?;
-        if let Some(script) = self.script {
-            script_lists(script, name, self.catalog.resolve(name, self.caller).as_ref()).map_err(Refusal::Plain)?;
+        let script = self.from.and_then(Call::governor).filter(|call| call.brief.is_none());
+        if let Some(script) = script {
+            reach::script_lists(script, name, self.catalog.resolve(name, self.caller).as_ref())
+                .map_err(Refusal::Plain)?;
         }
         let chain = self.unlocked(name)?;
-        if self.script.is_none() {
+        self.suits(name, &chain).map_err(Refusal::Hidden)?;
+        if script.is_none() {
             self.offered(name, &chain).map_err(Refusal::Hidden)?;
         }
         match chain.disabled() {
@@ -106,52 +121,6 @@ impl<'a> Policy<'a, '_> {
         }
         Ok(())
     }
-
-    /// Whether a caller that is no script has this tool within reach.
-    fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
-        let Some(agent_name) = &self.caller.agent else {
-            return match chain.origin() {
-                Origin::Connector { server, relayed: false }
-                    if !matches!(self.caller.surface.as_str(), "cli" | "web") =>
-                {
-                    Err(Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
-                        .hint("to allow it, set the connector's `relay`"))
-                }
-                _ => Ok(()),
-            };
-        };
-        let agent = self.catalog.agents.get(agent_name);
-        let own_scope = Scope::Agent(agent_name.clone());
-        let only_its_own = chain.widest_scope() == &own_scope;
-        let flow = name.strip_prefix(Flow::PREFIX);
-        let listed = agent.is_some_and(|agent| {
-            let by_tools = match &agent.tools {
-                Some(list) => list.allows(name, chain.origin()),
-                None => self.catalog.settings.agent.as_ref() == Some(agent_name) && name != "bash",
-            };
-            by_tools || agent.flows.iter().any(|listed| Some(listed.as_str()) == flow)
-        });
-        if listed || only_its_own {
-            return Ok(());
-        }
-        let (list, entry) = flow.map_or(("tools", name), |flow| ("flows", flow));
-        Err(Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
-            .at(agent.map(|agent| agent.source.place.clone()))
-            .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`")))
-    }
-}
-
-/// The answer is the same whether or not the tool exists, so it gives away no hidden name.
-fn script_lists(script: &Call, name: &str, chain: Option<&Chain>) -> Result<()> {
-    let by_name = Origin::guess(name);
-    let flow = name.strip_prefix(Flow::PREFIX);
-    if script.uses.tools.allows(name, chain.map_or(&by_name, |chain| chain.origin()))
-        || script.uses.flows.iter().any(|listed| Some(listed.as_str()) == flow)
-    {
-        return Ok(());
-    }
-    let (list, entry) = flow.map_or(("tools", name), |flow| ("flows", flow));
-    Err(Uses::refusal(&script.file, list, entry, format_args!("\"{entry}\"")))
 }
 
 pub fn not_held(name: &str, permission: &str) -> Error {
@@ -160,10 +129,10 @@ pub fn not_held(name: &str, permission: &str) -> Error {
 }
 
 fn no_such_tool(name: &str) -> Error {
-    Error::denied(match name.strip_prefix(Flow::PREFIX) {
-        Some(flow) => format!("there is no flow \"{flow:.100}\""),
-        None => format!("there is no tool \"{name:.100}\""),
-    })
+    let kinds = [(Flow::PREFIX, "flow"), (Agent::PREFIX, "agent")];
+    let found = kinds.into_iter().find_map(|(prefix, kind)| Some((kind, name.strip_prefix(prefix)?)));
+    let (kind, name) = found.unwrap_or(("tool", name));
+    Error::denied(format!("there is no {kind} \"{name:.100}\""))
 }
 
 /// Whether `decider` may approve or reject what `asker` asked for.

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::domain::{Approval, Handler, Origin, Scope, Tool};
+use crate::domain::{Approval, Audience, Handler, Origin, Scope, Tool};
 use crate::error::Error;
 use crate::schema::Schema;
 
@@ -44,8 +44,14 @@ impl<'a> Chain<'a> {
         &self.definitions[self.root].origin
     }
 
+    pub fn audience(&self) -> Audience {
+        self.definitions[self.root].audience
+    }
+
+    /// A built-in tool that is replaced does not count.
     pub fn widest_scope(&self) -> &'a Scope {
-        &self.definitions[0].scope
+        let counts = |(index, tool): &(usize, &&Tool)| *index >= self.root || tool.scope != Scope::BuiltIn;
+        self.definitions.iter().enumerate().find(counts).map_or(&Scope::BuiltIn, |(_, tool)| &tool.scope)
     }
 
     pub fn disabled(&self) -> Option<&'a Error> {

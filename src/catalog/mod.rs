@@ -1,5 +1,6 @@
 //! An immutable snapshot of everything that a hub declares.
 
+mod agents;
 mod chain;
 mod connectors;
 mod review;
@@ -73,6 +74,7 @@ impl Catalog {
         };
         catalog.stand_ins =
             catalog.connectors.iter().map(|connector| not_started(&connector.stand_in).into()).collect();
+        catalog.seat_agents();
         catalog.sorted()
     }
 
@@ -85,7 +87,9 @@ impl Catalog {
     pub fn under(self, today: Arc<Catalog>) -> Self {
         let (settings, agents, teams) = (today.settings.clone(), today.agents.clone(), today.teams.clone());
         let (connectors, stand_ins) = (today.connectors.clone(), today.stand_ins.clone());
-        Self { settings, agents, teams, connectors, stand_ins, today: Some(today), ..self }
+        let mut catalog = Self { settings, agents, teams, connectors, stand_ins, today: Some(today), ..self };
+        catalog.seat_agents();
+        catalog
     }
 
     /// The tools that a run does not keep: programs and built-in ones are always today's.

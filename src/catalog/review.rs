@@ -1,7 +1,7 @@
 //! What can only be seen with all of a hub's files side by side.
 
 use super::Catalog;
-use crate::domain::{Allowlist, Flow, Origin, Scope, Source, Tool};
+use crate::domain::{Agent, Allowlist, Flow, Origin, Scope, Source, Tool};
 use crate::error::{Error, Place};
 use crate::secrets::Secrets;
 
@@ -20,22 +20,24 @@ impl Catalog {
                 if tool.origin == Origin::External && self.settings.sandbox {
                     report(
                         &tool.source,
-                        self.layout.grantable(uses).err().map(|error| error.about(&about)).into_iter().collect(),
+                        self.layout
+                            .grantable(uses, &self.settings)
+                            .err()
+                            .map(|error| error.about(&about))
+                            .into_iter()
+                            .collect(),
                     );
                 }
                 report(&tool.source, self.unknown_tools(&about, &uses.tools));
+                report(&tool.source, self.unknown_agents(&about, &uses.agents));
                 report(&tool.source, self.unknown_owners(&about, uses.flows.iter().cloned().map(Scope::Flow)));
             }
         }
         for agent in self.agents.values() {
             let about = format!("agent \"{}\"", agent.name);
             report(&agent.source, agent.tools.iter().flat_map(|list| self.unknown_tools(&about, list)).collect());
-            let delegates =
-                agent.agents.iter().filter(|name| !self.teams.contains_key(*name)).cloned().map(Scope::Agent);
-            report(
-                &agent.source,
-                self.unknown_owners(&about, delegates.chain(agent.flows.iter().cloned().map(Scope::Flow))),
-            );
+            report(&agent.source, self.unknown_agents(&about, &agent.agents));
+            report(&agent.source, self.unknown_owners(&about, agent.flows.iter().cloned().map(Scope::Flow)));
         }
         for team in self.teams.values() {
             let people = team.lead.iter().chain(&team.members).cloned().map(Scope::Agent);
@@ -100,7 +102,14 @@ impl Catalog {
     /// Why each disabled definition is.
     pub fn disabled(&self) -> Vec<Error> {
         self.all_tools()
-            .filter_map(|tool| Some(tool.disabled.clone()?.about(format_args!("\"{}\" is disabled", tool.name))))
+            .filter_map(|tool| {
+                Some(
+                    tool.disabled
+                        .clone()
+                        .filter(|_| !matches!(tool.origin, Origin::Agent(_)))?
+                        .about(format_args!("\"{}\" is disabled", tool.name)),
+                )
+            })
             .collect()
     }
 
@@ -111,6 +120,11 @@ impl Catalog {
                 .suggest(scope.owner().unwrap_or_default(), self.owners_like(&scope))
         };
         unknown.map(error).collect()
+    }
+
+    fn unknown_agents(&self, about: &str, names: &[String]) -> Vec<Error> {
+        let unknown = names.iter().filter(|name| self.definitions(&Agent::tool_name(name)).is_empty());
+        self.unknown_owners(about, unknown.cloned().map(Scope::Agent))
     }
 
     fn unknown_tools(&self, about: &str, list: &Allowlist) -> Vec<Error> {

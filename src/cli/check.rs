@@ -12,6 +12,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (review, snapshot) = (hub.review(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
+    errors.extend(crate::trial::eval::cases(&cli.root()?).into_iter().filter_map(Result::err));
     // While a file does not load, a name that seems to point at nothing may be declared in it.
     let doubt = |fault: Error| if loads { fault } else { fault.hint("or it is in a file that does not load") };
     errors.extend(review.faults.into_iter().map(doubt));

@@ -1,19 +1,31 @@
-//! Shows a call's progress and a run's steps as they happen.
+//! Shows a call's progress, a run's steps and a model's calls as they happen.
 
+use std::io::{IsTerminal, Write, stderr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::terminal::{Style, harmless, note, paint};
+use super::terminal::{Style, cell, harmless, note, paint};
 use crate::domain::{Event, Observer};
 use crate::error::ErrorKind;
 
+const BAR_WIDTH: usize = 24;
+
 pub fn observer() -> Observer {
-    Arc::new(|event| note(&line(event)))
+    let has_bar = AtomicBool::new(false);
+    Arc::new(move |event| {
+        // At a terminal, progress with a known end is one line that is drawn again and again.
+        let is_bar =
+            matches!(event, Event::Progress { done, total: Some(total), .. } if done < total) && stderr().is_terminal();
+        let Some(line) = line(event) else { return };
+        let wipe = if has_bar.swap(is_bar, Ordering::Relaxed) { "\r\x1b[K" } else { "" };
+        if is_bar { _ = write!(stderr(), "{wipe}{line}") } else { note(&format!("{wipe}{line}")) }
+    })
 }
 
-fn line(event: Event) -> String {
+fn line(event: Event) -> Option<String> {
     let marked = |style, mark, text: &str| format!("{} {}", paint(style, mark), harmless(text));
-    match event {
+    Some(match event {
         Event::RunStarted { id, .. } => paint(Style::Dim, &format!("run {id}")),
         Event::StepStarted { name, attempt: 1 } => marked(Style::Dim, "·", name),
         Event::StepStarted { name, attempt } => marked(Style::Dim, "·", &format!("{name} (try {attempt})")),
@@ -27,11 +39,30 @@ fn line(event: Event) -> String {
             format!("{} {}", marked(Style::Red, "✗", name), paint(Style::Dim, &brief(took)))
         }
         Event::Skipped { change } => marked(Style::Yellow, "  dry run, would", change),
-        Event::Progress { done, total, text } => {
-            let total = total.map(|total| format!("/{total}")).unwrap_or_default();
-            marked(Style::Dim, &format!("  {done}{total}"), text.unwrap_or_default())
+        Event::Progress { done, total: None, text } => {
+            marked(Style::Dim, &format!("  {done}"), text.unwrap_or_default())
         }
-    }
+        Event::Progress { done, total: Some(total), text } => {
+            let full = ((done / total).clamp(0.0, 1.0) * BAR_WIDTH as f64) as usize;
+            let bar = if stderr().is_terminal() {
+                format!("{}{} ", "█".repeat(full), "░".repeat(BAR_WIDTH - full))
+            } else {
+                String::new()
+            };
+            marked(Style::Dim, &format!("  {bar}{done}/{total}"), text.unwrap_or_default())
+        }
+        Event::ToolStarted { name, args, .. } => marked(Style::Dim, "·", &format!("{name} {}", cell(args, 100))),
+        Event::ToolEnded { result: Err(hold), .. } if hold.kind() == ErrorKind::Held => {
+            marked(Style::Yellow, "…", &hold.to_string())
+        }
+        Event::ToolEnded { name, result: Err(error), .. } => {
+            marked(Style::Red, "✗", &format!("{name}: {}", cell(&error.message().into(), 160)))
+        }
+        Event::ToolEnded { result: Ok(output), .. } => {
+            output.cards().next().map(|_| harmless(&output.text()).into_owned())?
+        }
+        Event::Text { .. } | Event::Used(_) => return None,
+    })
 }
 
 fn brief(took: Duration) -> String {

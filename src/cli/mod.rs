@@ -2,10 +2,12 @@
 
 mod approvals;
 mod arguments;
+mod ask;
 mod audit;
 mod call;
 mod check;
 mod connectors;
+mod eval;
 mod explain;
 mod flow;
 mod invocation;
@@ -59,6 +61,15 @@ enum Command {
     /// Show each definition of a tool, which wins, and why a caller may or may not call it
     #[command(after_help = "Example: hubrun explain stock_level --agent north-desk")]
     Explain(explain::Args),
+    /// Ask an agent, and print its answer
+    #[command(after_help = "Example: hubrun ask 'How many LMP-2041 lamps are in the north store?' --agent north-desk")]
+    Ask(ask::Args),
+    /// Talk with an agent
+    #[command(after_help = "Example: hubrun chat --team ops --model claude-local")]
+    Chat(ask::ChatArgs),
+    /// Run the cases in evals/ with a real model
+    #[command(after_help = "Example: hubrun eval --tag stock")]
+    Eval(eval::Args),
     /// Run a flow, or list them
     #[command(after_help = "Example: hubrun flow release bump=minor")]
     Flow(flow::Args),
@@ -113,6 +124,9 @@ impl Command {
             Self::Tools(args) => tools::run(cli, args).await,
             Self::Call(args) => call::run(cli, args).await,
             Self::Explain(args) => explain::run(cli, args).await,
+            Self::Ask(args) => ask::ask(cli, args).await,
+            Self::Chat(args) => ask::chat(cli, args).await,
+            Self::Eval(args) => eval::run(cli, args).await,
             Self::Flow(args) => flow::run(cli, args).await,
             Self::Runs(args) => runs::run(cli, args).await,
             Self::Schedules(args) => schedules::run(cli, args).await,

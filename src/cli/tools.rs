@@ -2,9 +2,9 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation};
-use crate::domain::Caller;
+use crate::domain::{Caller, Listed};
 use crate::error::Result;
-use crate::hub::{Hub, Listed};
+use crate::hub::Hub;
 
 #[derive(clap::Args)]
 pub struct Args {

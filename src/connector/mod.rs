@@ -1,6 +1,7 @@
 //! The hub as an MCP client. Each connector has a link, which outlives reloads for as long as the way to
 //! reach its server stays the same.
 
+pub mod lend;
 mod link;
 pub mod oauth;
 mod session;

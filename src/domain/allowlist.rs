@@ -25,7 +25,7 @@ impl Allowlist {
 
     /// By name or glob alone, as a connector's `tools` and `relay` choose.
     pub fn matches(&self, name: &str) -> bool {
-        self.0.iter().any(|entry| entry.glob.as_ref().map_or(entry.text == name, |glob| glob.is_match(name)))
+        self.0.iter().any(|entry| entry.matches(name))
     }
 
     pub fn allows(&self, name: &str, origin: &Origin) -> bool {
@@ -46,18 +46,22 @@ impl Entry {
         Ok(Self { text, glob })
     }
 
+    pub fn matches(&self, name: &str) -> bool {
+        self.glob.as_ref().map_or(self.text == name, |glob| glob.is_match(name))
+    }
+
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
     }
 
-    /// What reaches far must be named: a glob never gives `bash`, a connector's tool or a flow.
+    /// What reaches far must be named: a glob never gives `bash`, a connector's tool, a flow or an agent.
     pub fn allows(&self, name: &str, origin: &Origin) -> bool {
         match (&self.glob, origin) {
             (None, Origin::Connector { server, .. }) => {
                 self.text == name || self.text.strip_prefix("mcp__") == Some(server)
             }
             (None, _) => self.text == name,
-            (Some(_), Origin::Connector { .. } | Origin::Flow) => false,
+            (Some(_), Origin::Connector { .. } | Origin::Flow | Origin::Agent(_)) => false,
             (Some(glob), _) => name != "bash" && glob.is_match(name),
         }
     }

@@ -9,7 +9,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Caller, Environment, Layout, Limits, Output, Settings, Uses};
+use super::{Brief, Caller, Environment, Layout, Limits, Listed, Output, Settings, Usage, Uses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Span, Value};
@@ -32,6 +32,15 @@ pub trait Dispatch: Send + Sync {
     fn can(&self, caller: &Caller, permission: &str) -> bool;
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
+    /// Exactly what `from` can call. It fails if its caller may not act at all.
+    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<Listed>>;
+
+    /// Asks an agent or a team, under `from`'s `uses`.
+    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: Brief) -> Result<Output>;
+
+    /// Runs the model of the agent that `call` is made as, until it has an answer.
+    async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output>;
+
     /// Calls what the override `from` wraps.
     async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output>;
     /// Gets the approvals that an override owes.
@@ -63,6 +72,23 @@ pub enum Event<'a> {
         took: Duration,
         error: Option<&'a Error>,
     },
+    /// More of the answer of the agent that was asked. Its delegates' words are not shown.
+    Text {
+        text: &'a str,
+    },
+    /// A model calls a tool. `id` is the same in the event for its end.
+    ToolStarted {
+        id: &'a str,
+        agent: Option<&'a str>,
+        name: &'a str,
+        args: &'a Value,
+    },
+    ToolEnded {
+        id: &'a str,
+        name: &'a str,
+        result: Result<&'a Output, &'a Error>,
+    },
+    Used(Usage),
     /// A change that a dry run left undone.
     Skipped {
         change: &'a str,
@@ -119,6 +145,8 @@ pub struct Call {
     pub cancel: CancellationToken,
     /// Set for a step or an approved call, and what they call, whose work may be tried again.
     pub stable_key: OnceLock<String>,
+    /// Set if this is an agent at work, whose model makes the calls in it.
+    pub brief: Option<Brief>,
     pub owed: Mutex<Owed>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
     pub spent: Mutex<Vec<String>>,
@@ -156,12 +184,23 @@ impl Call {
             deadline,
             cancel: cancel.child_token(),
             stable_key: OnceLock::new(),
+            brief: None,
             owed: Mutex::new(Owed::Nothing),
             spent: Mutex::default(),
             children: Mutex::default(),
             changed: AtomicBool::new(false),
             halt: OnceLock::new(),
         }
+    }
+
+    /// This call, and those that it is nested in.
+    pub fn line(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |call| call.parent.as_deref())
+    }
+
+    /// The script or agent whose list says what this call may call. With none, the outside caller's reach does.
+    pub fn governor(&self) -> Option<&Self> {
+        self.line().find(|call| !call.uses.inherit)
     }
 
     pub fn key(&self) -> &str {

@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Allowlist, Call, Connector, Flow, Handler, Scope, Settings, Uses};
+use super::{Agent, Call, Connector, Flow, Handler, Scope, Seat, Settings, Team, Uses};
 use crate::error::{Error, Place, Result};
 use crate::schema::Schema;
-use crate::value::{Map, Value};
+use crate::value::{Map, Value, json};
 
 /// All that one file declares.
 #[derive(Clone, Default)]
@@ -46,6 +46,7 @@ pub enum Origin {
     BuiltIn,
     External,
     Flow,
+    Agent(Seat),
     Connector {
         server: String,
         relayed: bool,
@@ -80,9 +81,43 @@ pub struct Tool {
     pub timeout: Option<Duration>,
     pub annotations: Option<Map>,
     pub guard: Guard,
+    pub audience: Audience,
     pub handler: Option<Arc<dyn Handler>>,
     /// Why it cannot be called. It keeps its place, so that it never uncovers a wider definition.
     pub disabled: Option<Error>,
+}
+
+/// Whom a tool is for, beyond what guards and lists say.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Audience {
+    Anyone,
+    /// Agents that list it.
+    Agents,
+}
+
+/// A tool as one caller sees it.
+#[derive(PartialEq)]
+pub struct Listed {
+    pub name: String,
+    pub description: String,
+    pub origin: Origin,
+    pub scope: Scope,
+    pub source: String,
+    pub params: Arc<Schema>,
+    pub returns: Option<Arc<Schema>>,
+    pub annotations: Option<Map>,
+}
+
+impl Listed {
+    pub fn to_json(&self) -> Value {
+        json!({
+            "name": self.name,
+            "description": self.description,
+            "scope": self.scope.kind(),
+            "source": self.source,
+            "inputSchema": self.params.json(),
+        })
+    }
 }
 
 impl Definitions {
@@ -114,6 +149,7 @@ impl Tool {
             timeout: None,
             annotations: None,
             guard: Guard::default(),
+            audience: Audience::Anyone,
             handler: None,
             disabled: None,
         }
@@ -147,23 +183,4 @@ impl Approval {
 #[async_trait]
 pub trait Condition: Send + Sync {
     async fn holds(&self, call: Arc<Call>, args: Value) -> Result<bool>;
-}
-
-pub struct Agent {
-    pub name: String,
-    pub source: Source,
-    pub instructions: Option<String>,
-    /// `None` when it has no list, which only the hub's default agent gains by.
-    pub tools: Option<Allowlist>,
-    pub agents: Vec<String>,
-    pub flows: Vec<String>,
-    pub restricted: Vec<String>,
-}
-
-pub struct Team {
-    pub name: String,
-    pub source: Source,
-    pub lead: Option<String>,
-    pub members: Vec<String>,
-    pub restricted: Vec<String>,
 }

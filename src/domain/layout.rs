@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
 use std::{fs, io};
 
-use super::Uses;
+use super::{Settings, Uses};
 use crate::error::{Context, Error, Result};
 
 /// A hub's place on disk. Every path in it has its links resolved.
@@ -57,7 +57,7 @@ impl Layout {
 
     /// The real folders that `uses` grants a program to read and to write. The system grants all that is
     /// beneath a folder, so one that holds something forbidden cannot be granted at all.
-    pub fn grantable(&self, uses: &Uses) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    pub fn grantable(&self, uses: &Uses, settings: &Settings) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let grant = |folder: &PathBuf, writing: bool| {
             let real = self.resolve(folder).context(|| format!("cannot follow {}", folder.display()))?;
             let mut forbidden =
@@ -81,8 +81,8 @@ impl Layout {
                 }
             }
         };
-        let read = uses.read.iter().map(|folder| grant(folder, false)).collect::<Result<_>>()?;
-        Ok((read, uses.write.iter().map(|folder| grant(folder, true)).collect::<Result<_>>()?))
+        let read = uses.readable(settings).map(|folder| grant(folder, false)).collect::<Result<_>>()?;
+        Ok((read, uses.writable(settings).map(|folder| grant(folder, true)).collect::<Result<_>>()?))
     }
 
     /// Where `path` really leads, from the hub's folder. Its last parts need not exist yet.

@@ -1,5 +1,6 @@
 //! The words of the product, and the traits by which a lower floor reaches a higher one.
 
+mod agent;
 mod allowlist;
 mod call;
 mod caller;
@@ -12,11 +13,12 @@ mod output;
 mod settings;
 mod uses;
 
+pub use agent::{Agent, Brief, Model, Provider, Said, Seat, Team, Usage};
 pub use allowlist::Allowlist;
 pub use call::{Call, Dispatch, Event, Handler, Observer, Owed, Task};
 pub use caller::{Caller, Scope};
 pub use connector::{Connector, Offer, Protocol, Transport};
-pub use definitions::{Agent, Approval, Condition, Definitions, Guard, Origin, Source, Team, Tool};
+pub use definitions::{Approval, Audience, Condition, Definitions, Guard, Listed, Origin, Source, Tool};
 pub use environment::{Environment, Variables};
 pub use flow::{Body, Closure, Flow, Job, Schedule, StepOptions, Wanted};
 pub use layout::Layout;

@@ -49,11 +49,24 @@ impl Output {
                 format!("[{}: {}]", value::text(&block["type"]), what.unwrap_or("no text"))
             }
         };
-        blocks.iter().map(line).collect::<Vec<_>>().join("\n")
+        blocks.iter().filter(|block| !is_card(block)).map(line).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The HTML of its cards. A card's text form stands beside it.
+    pub fn cards(&self) -> impl Iterator<Item = &str> {
+        self.content
+            .iter()
+            .flatten()
+            .filter(|block| is_card(block))
+            .filter_map(|block| block["resource"]["text"].as_str())
     }
 
     pub fn masked(self, mask: &Mask) -> Self {
         let content = self.content.map(|blocks| blocks.into_iter().map(|block| mask.value(block)).collect());
         Self { value: mask.value(self.value), content }
     }
+}
+
+fn is_card(block: &Value) -> bool {
+    block["resource"]["uri"] == "ui://hubrun/card"
 }

@@ -1,12 +1,14 @@
 //! What `hub` declares.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
+use url::Url;
 
 use super::Caller;
 use crate::error::{Error, Place, Result};
-use crate::value::{self, Size, Span, Value};
+use crate::value::{self, List, Size, Span, Value};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -14,6 +16,9 @@ pub struct Settings {
     pub place: Option<Place>,
     pub description: Option<String>,
     pub agent: Option<String>,
+    pub model: Option<String>,
+    pub files: Folders,
+    pub allow_private: PrivateAccess,
     pub restricted_surfaces: Vec<String>,
     pub limits: Limits,
     pub notify: Option<String>,
@@ -27,10 +32,53 @@ impl Default for Settings {
             place: None,
             description: None,
             agent: None,
+            model: None,
+            files: Folders::default(),
+            allow_private: PrivateAccess::All(false),
             restricted_surfaces: Caller::SURFACES.map(String::from).into(),
             limits: Limits::default(),
             notify: None,
             sandbox: true,
+        }
+    }
+}
+
+/// What the built-in file tools and `bash` may touch.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Folders {
+    pub read: List<PathBuf>,
+    pub write: List<PathBuf>,
+}
+
+impl Default for Folders {
+    fn default() -> Self {
+        let read = ["workspace", "knowledge", "skills", "raw_data"].map(PathBuf::from);
+        Self { read: List(read.into()), write: List(vec!["workspace".into()]) }
+    }
+}
+
+/// The loopback and private addresses that a model or a person may send the hub to.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(untagged, expecting = "true, or a list of hosts such as \"wiki.internal\" or \"127.0.0.1:8080\"")]
+pub enum PrivateAccess {
+    All(bool),
+    Hosts(List<String>),
+}
+
+impl PrivateAccess {
+    pub fn allows(&self, url: &Url) -> bool {
+        let host = url.host_str().unwrap_or_default();
+        let names = [
+            host.to_owned(),
+            format!("{host}:{}", url.port_or_known_default().unwrap_or_default()),
+            url.origin().ascii_serialization(),
+        ];
+        match self {
+            Self::All(all) => *all,
+            Self::Hosts(List(hosts)) => {
+                hosts.iter().any(|listed| names.contains(&listed.trim_end_matches('/').to_lowercase()))
+            }
         }
     }
 }
@@ -45,6 +93,9 @@ pub struct Limits {
     pub result: Size,
     pub nested: usize,
     pub calls: usize,
+    pub ask: Span,
+    pub delegation: usize,
+    pub model_result: Size,
     pub audit_args: Size,
     pub audit_retention: Option<Span>,
 }
@@ -72,6 +123,9 @@ impl Default for Limits {
             result: Size::megabytes(16),
             nested: 16,
             calls: 2000,
+            ask: Span(Duration::from_secs(600)),
+            delegation: 4,
+            model_result: Size(64 << 10),
             audit_args: Size(4096),
             audit_retention: None,
         }

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use url::Url;
 
-use super::Allowlist;
+use super::{Allowlist, Settings};
 use crate::error::Error;
 
 #[derive(Clone, Debug, Default)]
@@ -14,6 +14,15 @@ pub struct Uses {
     pub secrets: Vec<String>,
     pub tools: Allowlist,
     pub flows: Vec<String>,
+    pub agents: Vec<String>,
+    /// It may call what its own caller could, and nothing else.
+    pub inherit: bool,
+    /// Any public address.
+    pub web: bool,
+    /// The folders of the hub's `files`.
+    pub hub_files: bool,
+    pub shell: bool,
+    pub memory: bool,
     pub exec: Vec<String>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
@@ -30,6 +39,29 @@ impl Uses {
             format!("uses = {{ {list} = {{ {entry:?} }} }}")
         };
         Error::denied(format!("{doing} is not in `uses.{list}`")).hint(format!("to allow it, add `{line}`"))
+    }
+
+    /// The same for what is only on or off.
+    pub fn require(allowed: bool, file: &str, switch: &str, doing: &str) -> Result<(), Error> {
+        let line = if file.ends_with(".rhai") {
+            format!("uses: #{{ {switch}: true }}")
+        } else {
+            format!("uses = {{ {switch} = true }}")
+        };
+        if allowed {
+            Ok(())
+        } else {
+            Err(Error::denied(format!("{doing} needs `uses.{switch}`")).hint(format!("to allow it, add `{line}`")))
+        }
+    }
+
+    pub fn writable<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
+        self.write.iter().chain(settings.files.write.0.iter().filter(|_| self.hub_files))
+    }
+
+    /// What may be written may be read too.
+    pub fn readable<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
+        self.read.iter().chain(settings.files.read.0.iter().filter(|_| self.hub_files)).chain(self.writable(settings))
     }
 
     /// Whether `url` has a listed prefix's origin and begins with its whole path segments.

@@ -133,8 +133,7 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
     let caller = &*task.caller;
     let versions: Vec<_> = layer.downward().map(|layer| &layer.tool().source.version).collect();
     // Two steps of one run that make the same call need an approval each.
-    let step =
-        task.run.as_ref().and(std::iter::successors(Some(call), |call| call.parent.as_deref()).last()).map(Call::key);
+    let step = task.run.as_ref().and(call.line().last()).map(Call::key);
     let mut bound_to =
         json!([caller.name, caller.agent, caller.team, caller.flow, step, call.tool, versions, guarded.rule.by, args]);
     bound_to.sort_all_objects();

@@ -11,9 +11,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use metrics::Metrics;
 
-use crate::access::Policy;
+use crate::access::{Door, Policy};
 use crate::catalog::{Catalog, Chain, Layer};
-use crate::domain::{Call, Caller, Origin, Output, Owed, Task};
+use crate::domain::{Brief, Call, Caller, Origin, Output, Owed, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::{self, Value};
@@ -35,8 +35,12 @@ pub enum Entry<'a> {
         cancel: &'a CancellationToken,
         key: Option<String>,
         busy: bool,
+        door: Door,
+        brief: Brief,
     },
     Nested(&'a Arc<Call>),
+    /// A script's `ctx.ask`.
+    Asking(&'a Arc<Call>, Brief),
     /// An override's `base`.
     Base(&'a Arc<Call>),
 }
@@ -45,14 +49,14 @@ impl Entry<'_> {
     fn parent(&self) -> Option<&Arc<Call>> {
         match self {
             Self::Outside { .. } => None,
-            Self::Nested(parent) | Self::Base(parent) => Some(parent),
+            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => Some(parent),
         }
     }
 
     fn task(&self) -> &Arc<Task> {
         match self {
             Self::Outside { task, .. } => task,
-            Self::Nested(parent) | Self::Base(parent) => &parent.task,
+            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => &parent.task,
         }
     }
 }
@@ -105,7 +109,7 @@ impl Gate {
     pub fn with_policy<'a, T>(
         &'a self,
         caller: &Caller,
-        script: Option<&Call>,
+        from: Option<&Call>,
         ask: impl FnOnce(&Policy<'a, '_>) -> T,
     ) -> T {
         let granted = |permission: &str| {
@@ -114,12 +118,13 @@ impl Gate {
                 error.with_kind(ErrorKind::Denied)
             })
         };
-        ask(&Policy { catalog: &self.catalog, caller, script, granted: &granted })
+        ask(&Policy { catalog: &self.catalog, caller, from, door: Door::Tool, granted: &granted })
     }
 
     fn permit(&self, entry: &Entry, caller: &Caller, name: &str, record: &mut Record) -> Result<Chain<'_>> {
-        let script = if let Entry::Nested(from) = entry { Some(from.as_ref()) } else { None };
-        self.with_policy(caller, script, |policy| {
+        let door = if let Entry::Outside { door, .. } = entry { *door } else { Door::Tool };
+        self.with_policy(caller, entry.parent().map(Arc::as_ref), |policy| {
+            let policy = Policy { door, ..*policy };
             let decision = if let Entry::Base(_) = entry { policy.unlocked(name) } else { policy.permit(name) };
             decision.map_err(|refusal| {
                 let told = policy.tell(name, &refusal);
@@ -137,7 +142,7 @@ impl Gate {
             Entry::Outside { busy: true, .. } => {
                 past(format!("the hub is busy with {} calls; try again", limits.calls), "calls")
             }
-            Entry::Nested(from) if from.depth >= limits.nested => {
+            Entry::Nested(from) | Entry::Asking(from, _) if from.depth >= limits.nested => {
                 past(format!("calls are nested over {} deep", limits.nested), "nested")
             }
             _ if value::size(args).is_none() => {
@@ -151,10 +156,20 @@ impl Gate {
         let timeout = layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, key) = match entry {
             Entry::Outside { cancel, key, .. } => (*cancel, key.clone()),
-            Entry::Nested(from) | Entry::Base(from) => (&from.cancel, from.child_key(name, args)),
+            Entry::Nested(from) | Entry::Asking(from, _) | Entry::Base(from) => {
+                (&from.cancel, from.child_key(name, args))
+            }
         };
         let mut call =
             Call::new(record.id().to_owned(), entry.task().clone(), entry.parent().cloned(), cancel, timeout);
+        if let Origin::Agent(seat) = &runner.tool().origin {
+            let caller = Arc::new(seat.taken_by(&call.task.caller));
+            call.task = Arc::new(Task { caller, ..Task::clone(&call.task) });
+            call.brief = Some(match entry {
+                Entry::Outside { brief, .. } | Entry::Asking(_, brief) => brief.clone(),
+                Entry::Nested(_) | Entry::Base(_) => Brief::default(),
+            });
+        }
         call.tool = name.to_owned();
         call.layer = runner.index;
         call.file.clone_from(&runner.tool().source.place.file);

@@ -1,20 +1,40 @@
-//! An external tool: a program that gets its arguments as JSON on stdin, and runs in the sandbox.
+//! Programs in the sandbox: an external tool, which gets its arguments as JSON on stdin, and `ctx.shell`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use crate::domain::{Call, Handler, Output};
+use super::{Ctx, Table};
+use crate::domain::{Call, Handler, Output, Uses};
 use crate::error::{Context, Error, Result};
-use crate::process::child::{self, Tree};
+use crate::process::child::{self, Finished, Tree};
 use crate::process::sandbox::Reach;
 use crate::process::{blocking, confine};
-use crate::value::Value;
+use crate::value::{self, Value, json};
 
 /// Room for the mark that ends output which was cut.
 const MARK_BYTES: usize = 100;
+
+pub fn register(table: &mut Table) {
+    table.effect(
+        "ctx.shell(line: string): ExecResult",
+        "Runs a line of bash in the sandbox, with no network, in the first folder that it may write. It needs `uses.shell`.",
+        shell,
+    );
+}
+
+async fn shell(Ctx { call, .. }: Ctx, (line,): (String,)) -> Result<Value> {
+    Uses::require(call.uses.shell, &call.file, "shell", "a shell")?;
+    if !call.may_change(|| format!("run `{}`", value::cut(&call.task.mask.text(&line), 200))).await? {
+        return Ok(json!(Finished { code: 0, stdout: String::new(), stderr: String::new() }));
+    }
+    let (hub, mut command) = (&call.task.hub, child::command("bash"));
+    command.arg("-c").arg(&line);
+    let folder = call.uses.writable(hub.settings()).next().map(|folder| hub.layout().root.join(folder));
+    Ok(json!(run(&call, command, folder, None, "", hub.limits().result.0 / 4).await?))
+}
 
 pub struct External {
     /// A line for `sh`. Arguments never become part of it.
@@ -30,16 +50,12 @@ impl Handler for External {
         if can_change && !call.may_change(|| format!("run \"{}\"", call.tool)).await? {
             return Ok(Output::default());
         }
-        let scratch =
-            tempfile::Builder::new().prefix("hubrun-").tempdir().context(|| "cannot make a temporary folder")?;
-        let started =
-            blocking(|| self.command(&call, scratch.path())?.spawn().context(|| "cannot start the tool's program"))?;
-        let input = format!("{args}\n");
-        let finished = tokio::select! {
-            finished = Tree::new(started).finish(input.as_bytes(), hub.limits().result.0.saturating_sub(MARK_BYTES)) => finished,
-            reason = call.stopped() => return Err(reason),
-        };
-        let finished = finished.context(|| "lost track of the tool's program")?;
+        let (folder, mut command) =
+            (hub.layout().resolve(&self.folder).context(|| "cannot find the tool's folder")?, child::command("sh"));
+        // With no IFS, `$TOOL_DIR/run.py` stays one word when the path has a space.
+        command.arg("-c").arg(format!("IFS=; {}", self.command)).env("TOOL_DIR", &folder);
+        let (input, limit) = (format!("{args}\n"), hub.limits().result.0.saturating_sub(MARK_BYTES));
+        let finished = run(&call, command, Some(folder.clone()), Some(&folder), &input, limit).await?;
         if finished.code != 0 {
             return Err(Error::failed(format!(
                 "the program failed with status {}{}",
@@ -51,28 +67,44 @@ impl Handler for External {
     }
 }
 
-impl External {
-    fn command(&self, call: &Call, scratch: &std::path::Path) -> Result<Command> {
-        let (hub, uses) = (&call.task.hub, &call.uses);
-        let (layout, mut command) = (hub.layout(), child::command("sh"));
-        let folder = layout.resolve(&self.folder).context(|| "cannot find the tool's folder")?;
-        // With no IFS, `$TOOL_DIR/run.py` stays one word when the path has a space.
-        command.arg("-c").arg(format!("IFS=; {}", self.command)).current_dir(&folder);
-        command.env("TOOL_DIR", &folder).env("HUBRUN_HUB", &layout.root).env("TMPDIR", scratch);
-        command.envs(
-            uses.env
-                .iter()
-                .chain(&uses.secrets)
-                .filter_map(|name| Some((name, hub.environment().get(name, call.restricted)?))),
-        );
-        if hub.settings().sandbox {
-            let mut reach = Reach { network: uses.network, ..Reach::basic(layout, &folder, scratch) };
-            let (read, write) = layout.grantable(uses)?;
-            write.iter().for_each(|folder| _ = std::fs::create_dir_all(folder));
-            reach.read.extend(read);
-            reach.write.extend(write);
-            confine::confine(&mut command, &reach)?;
-        }
-        Ok(command)
+/// `own` is a folder that it may read whatever its `uses` says.
+async fn run(
+    call: &Call,
+    mut command: Command,
+    start_in: Option<PathBuf>,
+    own: Option<&Path>,
+    input: &str,
+    limit: usize,
+) -> Result<Finished> {
+    let scratch = tempfile::Builder::new().prefix("hubrun-").tempdir().context(|| "cannot make a temporary folder")?;
+    let started = blocking(|| {
+        enclose(call, &mut command, own.unwrap_or(scratch.path()), scratch.path())?;
+        command
+            .current_dir(start_in.as_deref().unwrap_or(scratch.path()))
+            .spawn()
+            .context(|| "cannot start the program")
+    })?;
+    tokio::select! {
+        finished = Tree::new(started).finish(input.as_bytes(), limit) => finished.context(|| "lost track of the program"),
+        reason = call.stopped() => Err(reason),
     }
+}
+
+fn enclose(call: &Call, command: &mut Command, own: &Path, scratch: &Path) -> Result<()> {
+    let (hub, uses) = (&call.task.hub, &call.uses);
+    let (layout, settings) = (hub.layout(), hub.settings());
+    command.env("HUBRUN_HUB", &layout.root).env("TMPDIR", scratch);
+    command.envs(
+        uses.env
+            .iter()
+            .chain(&uses.secrets)
+            .filter_map(|name| Some((name, hub.environment().get(name, call.restricted)?))),
+    );
+    let granted = settings.sandbox.then(|| layout.grantable(uses, settings)).transpose()?;
+    uses.writable(settings).for_each(|folder| _ = std::fs::create_dir_all(layout.root.join(folder)));
+    let Some((read, write)) = granted else { return Ok(()) };
+    let mut reach = Reach { network: uses.network, ..Reach::basic(layout, own, scratch) };
+    reach.read.extend(read);
+    reach.write.extend(write);
+    confine::confine(command, &reach)
 }

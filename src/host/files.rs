@@ -1,5 +1,6 @@
 //! `ctx.files`, and the rule for every path that a script names.
 
+use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
@@ -48,12 +49,23 @@ pub fn permit(ctx: &Ctx, path: &Path, need: Need) -> Result<PathBuf> {
             path.display()
         )));
     }
-    let mut folders = uses.write.iter().chain(uses.read.iter().filter(|_| need == Need::Read));
-    if folders.any(|folder| layout.resolve(folder).is_ok_and(|folder| real.starts_with(folder))) {
+    let settings = ctx.call.task.hub.settings();
+    let folders: Vec<_> =
+        if need == Need::Read { uses.readable(settings).collect() } else { uses.writable(settings).collect() };
+    if folders.iter().any(|folder| layout.resolve(folder).is_ok_and(|folder| real.starts_with(folder))) {
         return Ok(real);
     }
     let folder = if real.is_dir() { Some(path) } else { path.parent().filter(|parent| !parent.as_os_str().is_empty()) };
     let list = if need == Need::Read { "read" } else { "write" };
+    if uses.hub_files {
+        let folders = folders.iter().map(|folder| folder.to_string_lossy()).collect::<BTreeSet<_>>();
+        let error = Error::denied(format!(
+            "{} is outside the folders to {list}: {}",
+            path.display(),
+            Vec::from_iter(folders).join(", ")
+        ));
+        return Err(error.hint(format!("the hub's `files.{list}` sets them")));
+    }
     Err(Uses::refusal(&ctx.call.file, list, &folder.unwrap_or(Path::new(".")).to_string_lossy(), path.display()))
 }
 
@@ -72,14 +84,18 @@ fn open(real: &Path, flags: OFlags) -> io::Result<File> {
 }
 
 async fn read(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
-    let (real, limits) = (permit(&ctx, &path, Need::Read)?, ctx.call.task.hub.limits());
+    bytes_of(&ctx, &path).map(value::from_bytes)
+}
+
+pub fn bytes_of(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
+    let (real, limits) = (permit(ctx, path, Need::Read)?, ctx.call.task.hub.limits());
     let mut bytes = Vec::new();
     let read =
         open(&real, OFlags::RDONLY).and_then(|file| file.take(limits.result.0 as u64 + 1).read_to_end(&mut bytes));
     if read.context(|| format!("cannot read {}", path.display()))? > limits.result.0 {
         return Err(limits.too_large(&path.to_string_lossy()));
     }
-    Ok(value::from_bytes(bytes))
+    Ok(bytes)
 }
 
 async fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<Value> {

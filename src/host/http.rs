@@ -10,6 +10,7 @@ use url::Url;
 use super::{Ctx, Table, encoding};
 use crate::domain::Uses;
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::net;
 use crate::value::{self, Bytes, Map, Span, Value, json};
 
 const MOST_REDIRECTS: usize = 10;
@@ -56,7 +57,7 @@ pub fn register(table: &mut Table) {
             ("json: any", "The body's value if it is JSON, else null."),
         ],
     );
-    let help = "Sends a request to a URL under a prefix in `uses.http`.";
+    let help = "Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.";
     table.effect("ctx.http.get(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
         request(ctx, Method::GET, args)
     });
@@ -139,7 +140,7 @@ fn build(method: Method, url: &str, options: Options) -> Result<Request> {
 }
 
 fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
-    if ctx.call.uses.allows_url(url) {
+    if ctx.call.uses.allows_url(url) || (ctx.call.uses.web && matches!(url.scheme(), "http" | "https")) {
         return Ok(());
     }
     let origin = url.origin().ascii_serialization();
@@ -149,8 +150,10 @@ fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
 /// The outer error is final. The inner one is the network's, and may be worth another try.
 async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
-        let mut builder =
-            client(ctx)?.request(request.method.clone(), request.url.clone()).headers(request.headers.clone());
+        let mut builder = client(ctx, &request.url)
+            .await?
+            .request(request.method.clone(), request.url.clone())
+            .headers(request.headers.clone());
         if let Some(body) = &request.body {
             builder = builder.body(body.clone());
         }
@@ -176,14 +179,10 @@ async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Resul
     Err(Error::failed(format!("the request was redirected over {MOST_REDIRECTS} times")))
 }
 
-fn client(ctx: &Ctx) -> Result<&Client> {
-    if let Some(client) = ctx.services.http.get() {
-        return Ok(client);
-    }
-    let builder = Client::builder().redirect(reqwest::redirect::Policy::none());
-    let client =
-        builder.user_agent(concat!("hubrun/", env!("CARGO_PKG_VERSION"))).build().context(|| "cannot set up HTTP")?;
-    Ok(ctx.services.http.get_or_init(|| client))
+/// What `uses.http` lists was chosen by the hub's author. Any other URL may be a model's choice.
+async fn client(ctx: &Ctx, url: &Url) -> Result<Client> {
+    let is_trusted = ctx.call.uses.allows_url(url) || ctx.call.task.hub.settings().allow_private.allows(url);
+    if is_trusted { net::client() } else { net::public_client(url).await }
 }
 
 fn failure(request: &Request, error: reqwest::Error) -> Error {

@@ -1,6 +1,7 @@
 //! The host table: every function that scripts can call, written once. Both languages bind it in a loop,
 //! and the editor stubs and the reference are made from it.
 
+mod agents;
 mod content;
 mod context;
 mod csv;
@@ -8,8 +9,11 @@ mod encoding;
 mod exec;
 mod external;
 mod files;
+mod find;
+mod html;
 mod http;
 mod job;
+mod memory;
 #[cfg(test)]
 mod reference;
 mod sql;
@@ -18,27 +22,33 @@ mod table;
 mod text;
 mod time;
 
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock};
 
 pub use external::External;
 pub use table::{Body, Function, Table};
 
 use crate::domain::{Call, Closure, Job};
-use crate::store::Store;
+use crate::meaning::Meaning;
+use crate::store::{Documents, Store};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     for register in [
         context::register,
+        agents::register,
         http::register,
         exec::register,
+        external::register,
         files::register,
+        find::register,
         sql::register,
         store::register,
+        memory::register,
         job::register,
         content::register,
         encoding::register,
         text::register,
+        html::register,
         time::register,
         csv::register,
     ] {
@@ -50,12 +60,13 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 /// What host functions need that outlives any version of the hub.
 pub struct Services {
     store: Arc<Store>,
-    http: OnceLock<reqwest::Client>,
+    documents: Documents,
+    meaning: Meaning,
 }
 
 impl Services {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, http: OnceLock::new() }
+        Self { store, documents: Documents::default(), meaning: Meaning::default() }
     }
 }
 

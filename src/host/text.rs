@@ -6,7 +6,7 @@ use regex::{Captures, Regex};
 
 use super::Table;
 use crate::error::{Context, Error, Result};
-use crate::value::{Size, Value};
+use crate::value::{Bytes, Size, Value};
 
 /// These build their results outside the script's memory, so they have bounds of their own.
 const LONGEST: Size = Size::megabytes(64);
@@ -37,6 +37,14 @@ pub fn register(table: &mut Table) {
     table.pure("text.lines(text: string): string[]", "The lines, with LF or CRLF taken off.", |(text,): One| {
         pieces(text.trim_start_matches('\u{feff}').lines())
     });
+    table.pure(
+        "text.decode(data: string, encoding?: string): string",
+        "Bytes in an encoding such as `iso-8859-1` as UTF-8. What cannot be read becomes U+FFFD.",
+        |(Bytes(data), label): (Bytes, Option<String>)| {
+            let encoding = encoding_rs::Encoding::for_label(label.as_deref().unwrap_or("utf-8").as_bytes());
+            Ok(encoding.ok_or_else(|| Error::failed("there is no such encoding"))?.decode(&data).0.into_owned())
+        },
+    );
     table.pure(
         "text.split(text: string, separator?: string): string[]",
         "The parts between separators, or else the words.",

@@ -5,6 +5,7 @@ mod native;
 mod reload;
 mod runs;
 mod snapshot;
+mod talk;
 mod upkeep;
 
 use std::path::Path;
@@ -19,10 +20,12 @@ use tokio_util::sync::CancellationToken;
 
 pub use native::NativeTool;
 pub(crate) use runs::decide;
-pub(crate) use snapshot::{Listed, Snapshot};
+pub(crate) use snapshot::Snapshot;
+pub(crate) use talk::{Answer, Talk};
 
+use crate::access::Door;
 use crate::connector::Connectors;
-use crate::domain::{Caller, Definitions, Observer, Output, Task};
+use crate::domain::{Brief, Caller, Definitions, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
 use crate::gate::{Entry, Metrics};
@@ -66,11 +69,23 @@ pub(crate) struct Request<'a> {
     /// Makes starting a flow twice start it once.
     pub key: Option<String>,
     pub dry_run: bool,
+    pub door: Door,
+    pub brief: Brief,
 }
 
 impl<'a> Request<'a> {
     pub fn new(caller: impl Into<Arc<Caller>>, tool: &'a str, args: Value) -> Self {
-        Self { caller: caller.into(), tool, args, observer: None, cancel: None, key: None, dry_run: false }
+        Self {
+            caller: caller.into(),
+            tool,
+            args,
+            observer: None,
+            cancel: None,
+            key: None,
+            dry_run: false,
+            door: Door::Tool,
+            brief: Brief::default(),
+        }
     }
 }
 
@@ -110,11 +125,7 @@ impl Hub {
             changes,
         }));
         let core = hub.0.clone();
-        let outcome = workers::run(move || {
-            *core.natives.lock() = load::built_in(&core.services)?;
-            Ok(core.reload(false))
-        });
-        let outcome = outcome.await?;
+        let outcome = workers::run(move || Ok(core.reload(false))).await?;
         Ok((hub, outcome.errors))
     }
 
@@ -142,14 +153,14 @@ impl Hub {
     }
 
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
-        let Request { caller, tool, args, observer, cancel, key, dry_run } = request;
+        let Request { caller, tool, args, observer, cancel, key, dry_run, door, brief } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot(), &self.0.shutdown);
         let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
         let task = Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, dry_run, run: None });
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
-            gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy }, tool, args).await
+            gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy, door, brief }, tool, args).await
         });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,

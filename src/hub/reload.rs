@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::{Core, Hub, Snapshot};
 use crate::catalog::Catalog;
-use crate::domain::Dispatch;
+use crate::domain::{Dispatch, Model};
 use crate::error::Error;
 use crate::load::watch::Watcher;
 use crate::load::{Loaded, Outcome};
@@ -44,7 +44,8 @@ impl Core {
     pub(super) fn publish(self: &Arc<Self>, loaded: &Loaded) {
         let units: Vec<_> = loaded.units.values().cloned().collect();
         let natives = self.natives.lock().clone();
-        let definitions = units.iter().map(|unit| &unit.definitions).chain([&natives]);
+        let built_in = loaded.built_in.beside(&natives);
+        let definitions = units.iter().map(|unit| &unit.definitions).chain([&built_in, &natives]);
         let catalog = Catalog::new(definitions, loaded.environment.clone(), loaded.layout.clone());
         self.learn_secrets(&catalog);
         let snapshot = Arc::new(Snapshot::new(self, catalog, units));
@@ -58,7 +59,9 @@ impl Core {
     /// Comes before any call can be given the secrets.
     pub(super) fn learn_secrets(&self, catalog: &Catalog) {
         let values = catalog.secret_names().into_iter().flat_map(|name| catalog.environment.values_of(name));
-        values.for_each(|secret| self.secrets.add(&secret));
+        // A local server's key is often a word such as `none`, which must not be masked everywhere.
+        let keys = Model::KEYS.iter().flat_map(|name| catalog.environment.values_of(name)).filter(|key| key.len() >= 8);
+        values.chain(keys).for_each(|secret| self.secrets.add(&secret));
     }
 }
 

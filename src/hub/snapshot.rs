@@ -8,16 +8,17 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Core, Hub, Request};
-use crate::access::Refusal;
+use crate::access::{Door, Policy, Refusal};
+use crate::agent::{self, Role};
 use crate::catalog::Catalog;
 use crate::connector::{Connectors, Link};
-use crate::domain::{Call, Caller, Connector, Dispatch, Environment, Layout, Output, Scope, Settings};
+use crate::domain::{Agent, Brief, Call, Caller, Connector, Dispatch, Environment, Layout, Listed, Output, Settings};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
 use crate::load::Unit;
-use crate::schema::Schema;
+
 use crate::store::Store;
-use crate::value::{Map, Value, json};
+use crate::value::{Value, json};
 
 pub(crate) struct Snapshot {
     /// The gate as it is without the tools of connectors.
@@ -33,30 +34,6 @@ pub(crate) struct Snapshot {
     pub(super) pinned_as: OnceLock<String>,
     /// This version of the hub with the scripts of older runs, by that hash.
     pub(super) with_older_scripts: Mutex<HashMap<String, Arc<Snapshot>>>,
-}
-
-/// A tool as one caller sees it.
-#[derive(PartialEq)]
-pub(crate) struct Listed {
-    pub name: String,
-    pub description: String,
-    pub scope: Scope,
-    pub source: String,
-    pub params: Arc<Schema>,
-    pub returns: Option<Arc<Schema>>,
-    pub annotations: Option<Map>,
-}
-
-impl Listed {
-    pub fn to_json(&self) -> Value {
-        json!({
-            "name": self.name,
-            "description": self.description,
-            "scope": self.scope.kind(),
-            "source": self.source,
-            "inputSchema": self.params.json(),
-        })
-    }
 }
 
 impl Snapshot {
@@ -92,21 +69,11 @@ impl Snapshot {
 
     /// Exactly what `caller` can call.
     pub fn list(&self, caller: &Caller) -> Vec<Listed> {
-        self.gate().with_policy(caller, None, |policy| {
-            let listed = policy.callable().map(|(name, chain)| {
-                let top = chain.top();
-                Listed {
-                    name: name.to_owned(),
-                    description: top.description().to_owned(),
-                    scope: top.tool().scope.clone(),
-                    source: top.tool().source.place.file.clone(),
-                    params: top.params().clone(),
-                    returns: top.inherited(|tool| tool.returns.clone()),
-                    annotations: top.inherited(|tool| tool.annotations.clone()),
-                }
-            });
-            listed.collect()
-        })
+        self.list_behind(Door::Tool, caller)
+    }
+
+    pub fn list_behind(&self, door: Door, caller: &Caller) -> Vec<Listed> {
+        self.gate().with_policy(caller, None, |policy| listed(&Policy { door, ..*policy }))
     }
 
     /// Whether `error` is the refusal of a tool that does not exist for this caller.
@@ -143,6 +110,21 @@ impl Dispatch for Snapshot {
         gate.call(Entry::Nested(from), tool, args).await
     }
 
+    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<Listed>> {
+        let caller = &from.task.caller;
+        self.await_connectors(caller).await;
+        self.gate().with_policy(caller, Some(from), |policy| policy.may_act().map(|()| listed(policy)))
+    }
+
+    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: Brief) -> Result<Output> {
+        self.gate().call(Entry::Asking(from, brief), &Agent::tool_name(name), json!({ "prompt": prompt })).await
+    }
+
+    async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output> {
+        let role = Role::of(self.catalog(), &call)?;
+        agent::answer(&call, &role, prompt, &self.bare.store).await.map(Output::from)
+    }
+
     async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
         self.gate().call(Entry::Base(from), &from.tool, args).await
     }
@@ -170,4 +152,21 @@ impl Dispatch for Snapshot {
             }
         });
     }
+}
+
+fn listed(policy: &Policy) -> Vec<Listed> {
+    let listed = policy.callable().map(|(name, chain)| {
+        let top = chain.top();
+        Listed {
+            name: name.to_owned(),
+            description: top.description().to_owned(),
+            origin: chain.origin().clone(),
+            scope: top.tool().scope.clone(),
+            source: top.tool().source.place.file.clone(),
+            params: top.params().clone(),
+            returns: top.inherited(|tool| tool.returns.clone()),
+            annotations: top.inherited(|tool| tool.annotations.clone()),
+        }
+    });
+    listed.collect()
 }

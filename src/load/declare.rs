@@ -12,8 +12,8 @@ use super::unit::{Material, Remarks};
 use super::uses;
 use crate::clock;
 use crate::domain::{
-    Agent, Allowlist, Definitions, Environment, Flow, Guard, Layout, Origin, Schedule, Scope, Settings, Source, Team,
-    Tool,
+    Agent, Allowlist, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule, Scope, Settings, Source,
+    Team, Tool,
 };
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
@@ -74,8 +74,12 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
         return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
             .hint(format!("use up to {longest} of a-z, A-Z, 0-9, `_` and `-`, which is what models accept")));
     }
-    if (is_tool && name.starts_with(Flow::PREFIX)) || (keyword == "tool" && name.starts_with("mcp__")) {
-        return Err(Error::invalid(format!("{name:?} is a name of the kind that flows and connectors' tools have")));
+    if (is_tool && [Flow::PREFIX, Agent::PREFIX].iter().any(|prefix| name.starts_with(prefix)))
+        || (keyword == "tool" && name.starts_with("mcp__"))
+    {
+        return Err(Error::invalid(format!(
+            "{name:?} is a name of the kind that flows, agents and connectors' tools have"
+        )));
     }
     Ok(name.to_owned())
 }
@@ -179,12 +183,13 @@ impl<'a> Declaring<'a> {
     }
 
     pub fn agent(&mut self, name: String, fields: &mut Fields) {
-        self.description(fields, false);
-        fields.optional::<String>("model");
-        fields.optional::<std::num::NonZeroU32>("max_turns");
+        let (description, model) = (self.description(fields, false), self.model(fields));
         self.definitions.agents.push(Arc::new(Agent {
             name,
             source: self.source(fields),
+            description,
+            model,
+            max_turns: fields.optional::<std::num::NonZeroU32>("max_turns").map_or(Agent::DEFAULT_TURNS, u32::from),
             instructions: fields.optional("instructions"),
             tools: fields.parsed("tools", |List(entries)| Allowlist::new(entries)),
             agents: fields.list("agents").unwrap_or_default(),
@@ -193,12 +198,23 @@ impl<'a> Declaring<'a> {
         }));
     }
 
+    /// Other clients' files name models in their own way, so one that is not known leaves the choice to the hub.
+    fn model(&mut self, fields: &mut Fields) -> Option<String> {
+        let written = fields.optional::<String>("model").filter(|model| !matches!(model.as_str(), "" | "inherit"))?;
+        let unknown = Model::parse(&written).err().map(|error| fields.remark("model", error));
+        let model = unknown.is_none().then_some(written);
+        if self.material.main.is_some() { &mut self.remarks.faults } else { &mut self.remarks.warnings }
+            .extend(unknown);
+        model
+    }
+
     pub fn team(&mut self, name: String, fields: &mut Fields) {
-        self.description(fields, false);
-        fields.optional::<String>("instructions");
+        let description = self.description(fields, false);
         self.definitions.teams.push(Arc::new(Team {
             name,
             source: self.source(fields),
+            description,
+            instructions: fields.optional("instructions"),
             lead: fields.optional("lead"),
             members: fields.list("members").unwrap_or_default(),
             restricted: uses::restricted(fields, self.site.permission()),
@@ -245,14 +261,18 @@ impl<'a> Declaring<'a> {
             fields.refuse("", Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
-        for field in ["model", "files", "browser", "connect", "code_mode"] {
+        for field in ["browser", "connect", "code_mode"] {
             let idle = fields
                 .raw(field)
                 .map(|_| fields.remark(field, Error::invalid("this version of hubrun does nothing with it")));
             self.remarks.warnings.extend(idle);
         }
         let defaults = Settings::default();
+        let model = self.model(fields);
         self.definitions.settings = Some(Settings {
+            model,
+            files: fields.optional("files").unwrap_or(defaults.files),
+            allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
             name,
             place: Some(fields.place.clone()),
             description: fields.optional("description"),

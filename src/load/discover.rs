@@ -96,9 +96,13 @@ impl Found {
                     Layout::MARKERS.contains(&&*name)
                         || Layout::SCRIPT_FOLDERS.contains(&&*lower)
                         || name == "lib"
+                        || name == "schedule"
                         || name == "AGENTS.md"
                 }
                 _ if is_program => lower == "tool.json",
+                _ if super::task::is_in_folder(path) => {
+                    !is_skipped(&name) && (lower.ends_with(".md") || entry.path().is_dir())
+                }
                 _ if is_library(path) => !name.starts_with('.') && name != "node_modules",
                 _ => !is_skipped(&name),
             };
@@ -115,7 +119,7 @@ impl Found {
             self.links.push(on_disk.clone());
             kind = fs::metadata(&on_disk).map(|target| target.file_type());
         }
-        let is_script = Language::of(&path).is_some();
+        let is_script = Language::of(&path).is_some() || super::task::is_task(&path);
         let is_foreign = !is_library(&path) && Format::of(&Site { path: path.clone() }).is_some();
         match kind.context(|| "the link leads nowhere") {
             Ok(kind) if kind.is_dir() => self.walk(&on_disk, &path, above),

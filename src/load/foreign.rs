@@ -122,17 +122,8 @@ fn parse_json(path: &str, text: &str) -> Result<Value> {
 
 /// The front matter's fields, with the text below it as `instructions`.
 fn front_matter(path: &str, text: &str) -> Result<Value> {
-    let (head, body) = match text.trim_start().strip_prefix("---") {
-        Some(rest) => {
-            rest.split_once("\n---").ok_or_else(|| Error::invalid("the front matter has no closing `---`"))?
-        }
-        None => ("", text),
-    };
-    let mut fields = yaml_serde::from_str::<Option<Map>>(head).map(Option::unwrap_or_default).map_err(|error| {
-        Error::invalid(format!("the front matter is not YAML: {error}"))
-            .at(Place::new(path, error.location().map(|place| place.line())))
-    })?;
-    fields.insert("instructions".into(), body.trim().into());
+    let (mut fields, body) = crate::markdown::split(path, text)?;
+    fields.insert("instructions".into(), body.into());
     Ok(fields.into())
 }
 

@@ -10,6 +10,7 @@ mod fields;
 mod foreign;
 mod hold;
 mod site;
+mod task;
 mod unit;
 mod uses;
 mod variables;
@@ -21,7 +22,6 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub use built_in::built_in;
 pub use declare::check_name;
 pub use discover::find_hub;
 pub use unit::Unit;
@@ -43,6 +43,7 @@ pub struct Loaded {
     pub units: Units,
     pub environment: Environment,
     pub layout: Layout,
+    pub built_in: built_in::BuiltIn,
 }
 
 pub struct Outcome {
@@ -133,7 +134,13 @@ impl Loader {
         }
         let mut changed = self.changes(&units);
         changed.extend(variables_changed.then(|| ".env".to_owned()));
-        self.loaded = Loaded { units, environment, layout: self.layout(&found) };
+        let mut built_in = std::mem::take(&mut self.loaded.built_in);
+        if variables_changed || !built_in.is_loaded() {
+            built_in = built_in::BuiltIn::load(&environment, &self.services)
+                .map_err(|error| errors.push(error))
+                .unwrap_or(built_in);
+        }
+        self.loaded = Loaded { units, environment, layout: self.layout(&found), built_in };
         let parents = self.disk.lock().finish_round().into_iter().filter_map(|file| file.parent().map(Path::to_owned));
         self.folders = found.folders.into_iter().chain(parents).collect();
         Outcome { changed, errors, held }
@@ -211,10 +218,9 @@ impl Loader {
     ) -> Result<Attempt> {
         let text = self.disk.lock().read(&file.on_disk).map_err(|error| error.at(Place::new(&file.path, None)))?;
         let earlier = earlier.filter(|earlier| earlier.text == text);
-        let main = match (&earlier, Language::of(&file.path)) {
-            (Some(Attempt { main: Some(main), .. }), _) => Some(main.clone()),
-            (_, Some(_)) => Some(Chunk::compile(&file.path, text.clone())?),
-            (_, None) => None,
+        let main = match &earlier {
+            Some(Attempt { main: Some(main), .. }) => Some(main.clone()),
+            _ => compile(&file.path, &text)?,
         };
         let modules = main.as_ref().map(|main| self.modules_for(main)).unwrap_or_default();
         let is_current = |earlier: &Attempt| {
@@ -252,6 +258,17 @@ impl Loader {
         let secret_elsewhere = secret.filter_map(|path| real(&path)).filter(|real| !layout.is_secret(real)).collect();
         (layout.loaded_elsewhere, layout.secret_elsewhere) = (loaded_elsewhere, secret_elsewhere);
         layout
+    }
+}
+
+/// A script's code, or that which a Markdown task stands for. Other files have none.
+fn compile(path: &str, text: &Arc<str>) -> Result<Option<Arc<Chunk>>> {
+    match Language::of(path) {
+        Some(_) => Chunk::compile(path, text.clone()).map(Some),
+        None if task::is_task(path) => {
+            Chunk::compile_as(Language::Lua, path, task::as_flow(path, text)?.into()).map(Some)
+        }
+        None => Ok(None),
     }
 }
 

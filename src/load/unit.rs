@@ -139,7 +139,7 @@ impl Unit {
         let module =
             |(path, hash): (String, String)| Chunk::compile(&path, stored(&hash)?.into()).map(|chunk| (path, chunk));
         let (main, modules) =
-            (Some(Chunk::compile(&site.path, text.clone())?), modules.into_iter().map(module).collect::<Result<_>>()?);
+            (super::compile(&site.path, &text)?, modules.into_iter().map(module).collect::<Result<_>>()?);
         let built = Self::build(
             Material { site, folder: PathBuf::new(), text, main, modules },
             reader_of(files),

@@ -19,16 +19,19 @@ pub fn uses(outer: &mut Fields, environment: &Environment, restricted: bool) -> 
         tools: lists.read("tools", |entry| Allowlist::new([entry])).into_iter().collect(),
         flows: lists.read("flows", Ok),
         exec: lists.read("exec", Ok),
+        agents: lists.read("agents", Ok),
+        inherit: lists.switch("inherit"),
+        web: lists.switch("web"),
+        hub_files: lists.switch("hub_files"),
+        shell: lists.switch("shell"),
+        memory: lists.switch("memory"),
         ..Uses::default()
     })
 }
 
 /// An external tool's `uses`.
 pub fn of_program(outer: &mut Fields, environment: &Environment, restricted: bool) -> Read {
-    read(outer, environment, restricted, |lists| Uses {
-        network: lists.fields.optional("network").unwrap_or(false),
-        ..Uses::default()
-    })
+    read(outer, environment, restricted, |lists| Uses { network: lists.switch("network"), ..Uses::default() })
 }
 
 fn read(
@@ -59,6 +62,10 @@ struct Lists<'a, 'f> {
 }
 
 impl Lists<'_, '_> {
+    fn switch(&mut self, name: &'static str) -> bool {
+        self.fields.optional(name).unwrap_or(false)
+    }
+
     fn read<T>(&mut self, name: &'static str, parse: impl Fn(String) -> Result<T>) -> Vec<T> {
         let mut entries = Vec::new();
         for written in self.fields.list(name).unwrap_or_default() {

@@ -63,8 +63,12 @@ enum Code {
 
 impl Chunk {
     pub fn compile(path: &str, text: Arc<str>) -> Result<Arc<Self>> {
-        static IDS: AtomicU64 = AtomicU64::new(0);
         let language = Language::of(path).ok_or_else(|| Error::invalid(format!("{path} is neither Lua nor Rhai")))?;
+        Self::compile_as(language, path, text)
+    }
+
+    pub fn compile_as(language: Language, path: &str, text: Arc<str>) -> Result<Arc<Self>> {
+        static IDS: AtomicU64 = AtomicU64::new(0);
         let code = match language {
             Language::Lua => Code::Lua(lua::compile(path, &text)?),
             Language::Rhai => Code::Rhai(rhai::compile(path, &text)?),

@@ -10,9 +10,9 @@ use axum::response::{IntoResponse, Response};
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::{Caller, Flow, Output};
+use crate::domain::{Caller, Flow, Listed, Output};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::{Listed, Request};
+use crate::hub::Request;
 use crate::store::{Run, RunStatus};
 use crate::value::{Map, Value};
 

@@ -13,9 +13,9 @@ use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio::sync::{mpsc, watch};
 
-use crate::domain::{Caller, Event, Flow, Observer, Output};
+use crate::domain::{Caller, Event, Flow, Listed, Observer, Output};
 use crate::error::{Error, Result};
-use crate::hub::{Hub, Listed, Request};
+use crate::hub::{Hub, Request};
 use crate::store::{Run, RunStatus};
 use crate::value::{Value, json};
 

@@ -1,6 +1,7 @@
 //! The hub over the wire: MCP on stdio, and MCP, the API and webhooks over HTTP.
 
 mod api;
+mod completions;
 mod guard;
 mod hooks;
 mod mcp;
@@ -8,6 +9,7 @@ mod metrics;
 mod openapi;
 mod sessions;
 mod shortcut;
+mod stream;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -80,6 +82,8 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         .route("/api/flows/{name}", post(api::flow))
         .route("/api/runs/{id}", get(api::run))
         .route("/api/openapi.json", get(openapi::document))
+        .route("/v1/models", get(completions::models))
+        .route("/v1/chat/completions", post(completions::complete))
         .route("/metrics", get(metrics::text))
         .route("/hooks/{flow}", post(hooks::deliver))
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))))

@@ -7,8 +7,8 @@ use axum::extract::State;
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::Flow;
-use crate::hub::Listed;
+use crate::domain::{Flow, Listed};
+
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 

@@ -3,12 +3,14 @@
 mod approvals;
 mod audit;
 mod audit_files;
+mod documents;
 mod people;
 mod presence;
 mod runs;
 mod schedules;
 mod sign_ins;
 mod steps;
+mod thoughts;
 mod values;
 
 use std::fs;
@@ -25,6 +27,7 @@ use serde::de::DeserializeOwned;
 
 pub use approvals::{Approval, Ask, Verdict};
 pub use audit::{AuditFilter, AuditRow};
+pub use documents::{Document, Documents};
 pub use people::{NewToken, Token};
 pub use presence::Presence;
 pub use runs::{Lease, NewRun, Run, RunStatus};

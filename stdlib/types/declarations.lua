@@ -38,9 +38,15 @@ t = {}
 ---@field secrets? string[]
 ---@field tools? string[]
 ---@field flows? string[]
+---@field agents? string[]
 ---@field exec? string[]
 ---@field read? string[]
 ---@field write? string[]
+---@field web? boolean Any public address.
+---@field hub_files? boolean The folders of the hub's `files`.
+---@field shell? boolean
+---@field memory? boolean
+---@field inherit? boolean It calls what its own caller could, in place of `tools`.
 
 ---@class Approval
 ---@field by? string

@@ -9,6 +9,9 @@
 ---@field flow? string The flow that the call is made in.
 ---@field cwd? string The folder that the command was started in. A remote caller has none.
 
+---@class AskOptions
+---@field returns? Type|table<string, Type> The type of the answer. Without it the answer is text.
+
 ---@class HttpOptions
 ---@field query? table Added to the URL, encoded. A list repeats its name.
 ---@field headers? table They are not sent on to another origin after a redirect.
@@ -39,9 +42,24 @@
 ---@field stdout string Cut and marked past the hub's `limits.result`.
 ---@field stderr string Likewise.
 
+---@class Match
+---@field path string The file.
+---@field line integer From 1.
+---@field text string The line, cut at 500 bytes.
+
+---@class Found
+---@field path string The file.
+---@field snippet string The passage that matches best.
+
 ---@class SqlChanges
 ---@field changes integer How many rows changed.
 ---@field last_id integer The id of the last row inserted.
+
+---@class Thought
+---@field id string Its id.
+---@field text string With secrets masked.
+---@field tags string[] As given.
+---@field time string When it was added, in RFC 3339.
 
 ---@class StepOptions
 ---@field retries? integer How often to try again after an error or a timeout. The default is 0.
@@ -71,6 +89,7 @@
 ---@class Ctx
 ---@field files CtxFiles
 ---@field http CtxHttp
+---@field memory CtxMemory
 ---@field sql CtxSql
 ---@field store CtxStore
 ---@field caller Caller # Who makes this call.
@@ -86,19 +105,25 @@
 ---@field progress fun(done: number, total?: number, text?: string) # Tells the terminal or the MCP client how far the call is.
 ---@field sleep fun(duration: Duration) # Waits, within the call's deadline.
 ---@field now fun(): number # Seconds since 1970, to the millisecond.
+---@field ask fun(agent: string, prompt: string, options?: AskOptions): any # Asks an agent or a team in `uses.agents`, which works for the caller under its own list.
+---@field list_tools fun(): table[] # What this script can call: each tool's `name`, `description` and `inputSchema`.
 ---@field exec fun(command: string[], options?: ExecOptions): ExecResult # Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.
+---@field shell fun(line: string): ExecResult # Runs a line of bash in the sandbox, with no network, in the first folder that it may write. It needs `uses.shell`.
 
 ---@class CtxHttp
----@field get fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
----@field post fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
----@field put fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
----@field patch fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
----@field delete fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`.
+---@field get fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
+---@field post fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
+---@field put fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
+---@field patch fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
+---@field delete fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 
 ---@class CtxFiles
 ---@field read fun(path: string): string # Reads a file under a folder in `uses.read` or `uses.write`.
 ---@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it.
 ---@field list fun(path: string): string[] # The names in a folder, in order. A folder's name ends in `/`.
+---@field find fun(glob: string): string[] # The readable files whose path matches, in order. `**` spans folders, and a glob with no `/` matches at any depth.
+---@field grep fun(pattern: string, glob: string, limit?: integer): Match[] # The first lines, 200 by default, that match a regular expression in those text files.
+---@field search fun(query: string, glob: string, limit?: integer): Found[] # Those text files that hold any of the words, best first. A word in the name or the front matter counts more.
 
 ---@class CtxSql
 ---@field query fun(file: string, statement: string, values?: table): table[] # Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.
@@ -110,6 +135,12 @@
 ---@field delete fun(key: string) # Forgets a value.
 ---@field add fun(key: string, amount?: number): number # Adds `amount`, or 1, in one step and gives the sum.
 ---@field keys fun(prefix?: string): string[] # The keys that begin with `prefix`, in order.
+
+---@class CtxMemory
+---@field add fun(text: string, tags?: string[]): Thought # Adds to the caller's own memory. It needs `uses.memory`.
+---@field search fun(query: string, limit?: integer): table # Gives `thoughts`, best first, and `by`. That is `words`, with a `note` on why, if meaning cannot be searched.
+---@field recent fun(limit?: integer): Thought[] # The newest first.
+---@field stats fun(): table # Gives `count`, `first`, `last` and `tags`.
 
 ---@class Job
 ---@field step fun(name: string, work: Step, options?: StepOptions): any # Runs `work(ctx)` and journals its value. A finished step never runs again.
@@ -156,6 +187,7 @@ hash = {}
 ---@field length fun(text: string): integer # In characters, not bytes.
 ---@field cut fun(text: string, length: integer): string # At most that many characters.
 ---@field lines fun(text: string): string[] # The lines, with LF or CRLF taken off.
+---@field decode fun(data: string, encoding?: string): string # Bytes in an encoding such as `iso-8859-1` as UTF-8. What cannot be read becomes U+FFFD.
 ---@field split fun(text: string, separator?: string): string[] # The parts between separators, or else the words.
 ---@field contains fun(text: string, part: string): boolean # Plain text, not a pattern.
 ---@field starts_with fun(text: string, part: string): boolean # Plain text, not a pattern.
@@ -175,6 +207,15 @@ regex = {}
 ---@class Template
 ---@field render fun(template: string, values?: table): string # Fills in a Jinja template. A name with no value is an error. `{{ name | e }}` escapes for HTML.
 template = {}
+
+---@class Html
+---@field clean fun(html: string): string # Without scripts, styles, forms, frames and event handlers.
+---@field to_markdown fun(html: string): string # What a page says, without its scripts and menus.
+html = {}
+
+---@class Markdown
+---@field parse fun(text: string): table # Gives the front matter as `fields`, and the rest as `body`.
+markdown = {}
 
 ---@class Time
 ---@field format fun(seconds: number, format?: string, zone?: string): string # Shows seconds since 1970 as RFC 3339, or in a strftime format. The zone is UTC unless one is named.

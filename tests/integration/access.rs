@@ -4,12 +4,15 @@ use crate::support::*;
 
 const REACHED: &str = "the-vault-is-open";
 /// The tools and flows that lead to `vault`.
-const WAYS_IN: [&str; 7] = ["vault", "nested", "nested_in_rhai", "twice_nested", "wrapped", "replaced", "flow__opens"];
+const WAYS_IN: [&str; 9] =
+    ["vault", "by_agent", "inherits", "nested", "nested_in_rhai", "twice_nested", "wrapped", "replaced", "flow__opens"];
 
 fn desk() -> Desk {
     let vault = |name| tool(name, "", &format!("'{REACHED}'"));
     let open = [
         tool("nested", "uses = { tools = { 'vault' } },", "ctx.tools.vault()"),
+        tool("by_agent", "uses = { agents = { 'clerk' } },", "ctx.ask('clerk', 'vault({})')"),
+        tool("inherits", "uses = { inherit = true },", "ctx.tools.vault()"),
         tool("twice_nested", "uses = { tools = { '*' } },", "ctx.invoke 'nested'"),
         "agent 'clerk' { tools = { '*' }, flows = { 'opens' } } team 'desk' { lead = 'clerk' }".into(),
         "flow 'opens' { description = 'd', uses = { tools = { 'vault' } }, run = function(_, job)
@@ -66,7 +69,7 @@ fn surfaces<'a>(desk: &'a Desk, server: &'a Server, name: &'a str, agent: &'a st
 
 #[test]
 fn a_restricted_tool_is_reached_only_by_a_holder_on_a_restricted_surface() {
-    let desk = desk();
+    let desk = Model::start().behind(desk());
     for line in ["grant holder finance", "grant boss admin", "grant former finance", "revoke former finance"] {
         desk.ok(line);
     }

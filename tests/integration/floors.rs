@@ -3,10 +3,12 @@
 use crate::support::*;
 
 /// Lowest first. A module imports only from those before it.
-const ORDER: [&str; 19] = [
+const ORDER: &[&str] = &[
     "error",
     "clock",
     "value",
+    "markdown",
+    "net",
     "schema",
     "secrets",
     "domain",
@@ -17,10 +19,13 @@ const ORDER: [&str; 19] = [
     "connector",
     "gate",
     "flow",
+    "agent",
+    "meaning",
     "host",
     "script",
     "load",
     "hub",
+    "trial",
     "server",
     "cli",
 ];
@@ -45,7 +50,11 @@ fn modules_import_only_from_below_and_foreign_types_stay_in_their_rooms() {
         for higher in &ORDER[floor + 1..] {
             assert!(!code.contains(&format!("crate::{higher}")), "{} imports {higher}", path.display());
         }
-        assert!(module != "flow" || !code.contains("crate::gate"), "{} imports gate", path.display());
+        assert!(
+            !matches!(module, "flow" | "agent") || !code.contains("crate::gate"),
+            "{} imports gate",
+            path.display()
+        );
         for (foreign, rooms) in ROOMS {
             assert!(
                 !code.contains(foreign) || rooms.iter().any(|room| path.starts_with(room)),

@@ -1,8 +1,10 @@
 //! Tests of the built binary and the library, as their users meet them.
 
 mod access;
+mod agents;
 mod approvals;
 mod audit;
+mod built_in;
 mod cases;
 mod connectors;
 mod crashes;

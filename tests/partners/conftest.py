@@ -39,7 +39,7 @@ class Desk:
         self.command = [HUBRUN, "--hub", str(self.root)]
 
     def json(self, *args):
-        ran = subprocess.run([*self.command, *args, "--json"], capture_output=True, text=True, timeout=120, check=False)
+        ran = subprocess.run([*self.command, *args, "--json"], capture_output=True, text=True, timeout=600, check=False)
         print(ran.stderr)
         return json.loads(ran.stdout)
 

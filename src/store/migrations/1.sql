@@ -116,3 +116,19 @@ CREATE TABLE schedules (flow TEXT PRIMARY KEY, cron TEXT NOT NULL, last_slot INT
 
 -- `server` is a hash of the connector's URL, which may itself hold a key.
 CREATE TABLE sign_ins (server TEXT PRIMARY KEY, sealed BLOB NOT NULL) STRICT;
+
+-- `vector` is little-endian 32-bit floats of length 1, from the embedding model `model`.
+CREATE TABLE thoughts (
+  seq INTEGER PRIMARY KEY,
+  id TEXT NOT NULL UNIQUE,
+  owner TEXT NOT NULL,
+  text TEXT NOT NULL,
+  tags TEXT NOT NULL,
+  time INTEGER NOT NULL,
+  model TEXT,
+  vector BLOB
+) STRICT;
+CREATE INDEX thoughts_by_owner ON thoughts (owner);
+CREATE VIRTUAL TABLE thought_words USING fts5(
+  text, tags, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
+);

@@ -1,6 +1,7 @@
 //! A hub in a temporary folder, and ways to reach it.
 
 mod client;
+mod model;
 mod web;
 
 use std::fs;
@@ -10,6 +11,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use client::Client;
+pub use model::Model;
 pub use serde_json::{Value, json};
 pub use web::{Mock, Process, Server};
 
@@ -26,7 +28,7 @@ impl Desk {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let outside = tempfile::tempdir().unwrap();
         let root = outside.path().canonicalize().unwrap().join("desk");
-        let desk = Self { outside, root, env: Vec::new() };
+        let desk = Self { outside, root, env: vec![("HUBRUN_EMBEDDINGS".into(), "off".into())] };
         desk.write("hub.lua", "hub \"desk\"\n");
         files.iter().for_each(|(path, text)| desk.write(path, text));
         desk
@@ -180,10 +182,12 @@ pub fn column(rows: &Value, field: &str) -> Vec<String> {
         .collect()
 }
 
-/// The names of the listed tools, less the built-in one.
+/// The names of the listed tools, less the open built-in ones.
 #[track_caller]
 pub fn names(tools: &Value) -> Vec<String> {
-    column(tools, "name").into_iter().filter(|name| name != "run_status").collect()
+    const OPEN: &str = "read_file list_files grep_files list_knowledge read_knowledge search_knowledge list_skills load_skill \
+        web_search web_fetch current_time card run_status capture_thought search_thoughts browse_recent get_stats mail";
+    column(tools, "name").into_iter().filter(|name| OPEN.split(' ').all(|open| open != name)).collect()
 }
 
 #[track_caller]

@@ -1,0 +1,9 @@
+tool "current_time" {
+  description = "The date and time now.",
+  params = { timezone = t.string("Such as Europe/Berlin"):optional "UTC" },
+  annotations = { readOnlyHint = true },
+  run = function(args, ctx)
+    local now, zone = ctx.now(), args.timezone
+    return { time = time.format(now, nil, zone), weekday = time.format(now, "%A", zone), timezone = zone }
+  end,
+}

@@ -1,0 +1,115 @@
+//! What is within a caller's reach, guards aside: the lists of agents and scripts, and what connectors relay.
+
+use super::{Door, Policy};
+use crate::catalog::Chain;
+use crate::domain::{Agent, Audience, Call, Flow, Origin, Scope, Seat, Uses};
+use crate::error::{Error, Result};
+
+fn unless(allowed: bool, refusal: impl FnOnce() -> Error) -> Result<()> {
+    if allowed { Ok(()) } else { Err(refusal()) }
+}
+
+impl Policy<'_, '_> {
+    /// Whether the definition is one for this door and this kind of caller, whatever any list says.
+    pub(super) fn suits(&self, name: &str, chain: &Chain) -> Result<()> {
+        let fits = match chain.origin() {
+            Origin::Agent(_) => true,
+            _ => self.door == Door::Tool,
+        };
+        unless(fits, || Error::denied(format!("\"{name}\" is not of that kind")))?;
+        match chain.audience() {
+            Audience::Anyone => Ok(()),
+            Audience::Agents => unless(self.caller.agent.is_some(), || {
+                Error::denied(format!("\"{name}\" is for agents only")).hint("at the shell, add `--agent NAME`")
+            }),
+        }
+    }
+
+    /// Whether a caller that is no script has this tool within reach.
+    pub(super) fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
+        let model = self.from.and_then(Call::governor).and_then(|call| call.brief.as_ref());
+        unless(model.is_none_or(|brief| !brief.without_tools), || Error::denied("this model has no tools"))?;
+        match (&self.caller.agent, chain.origin()) {
+            (_, Origin::Agent(seat)) if self.door == Door::Talk => self.may_talk_to(seat),
+            (Some(agent), _) => self.agent_lists(agent, name, chain),
+            (None, Origin::Agent(seat)) => {
+                Err(Error::denied(format!("\"{}\" is an agent, not a tool", seat.name)).hint("`hubrun ask` asks it"))
+            }
+            (None, Origin::Connector { server, relayed: false }) => {
+                unless(matches!(self.caller.surface.as_str(), "cli" | "web"), || {
+                    Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
+                        .hint("to allow it, set the connector's `relay`")
+                })
+            }
+            (None, _) => unless(model.is_none() || name != "bash", || {
+                Error::denied("only an agent that lists `bash` may use it")
+            }),
+        }
+    }
+
+    /// A caller that is fixed to an agent or a team talks to no other.
+    fn may_talk_to(&self, seat: &Seat) -> Result<()> {
+        let is_its_agent = self.caller.agent.is_none() || self.caller.agent == seat.agent;
+        let is_in_its_team = match (&self.caller.team, &seat.team) {
+            (Some(own), Some(other)) => own == other,
+            (Some(_), None) => self.caller.agent.is_some() || self.is_teammate(seat),
+            (None, _) => true,
+        };
+        unless(is_its_agent && is_in_its_team, || {
+            Error::denied(format!("\"{}\" is outside this caller's agent or team", seat.name))
+        })
+    }
+
+    fn is_teammate(&self, seat: &Seat) -> bool {
+        let team = self.caller.team.as_ref().and_then(|team| self.catalog.teams.get(team));
+        team.is_some_and(|team| {
+            seat.agent.as_ref() == Some(&seat.name)
+                && team.has(&seat.name)
+                && self.caller.agent.as_ref().is_none_or(|own| team.has(own))
+        })
+    }
+
+    fn agent_lists(&self, agent_name: &String, name: &str, chain: &Chain) -> Result<()> {
+        let agent = self.catalog.agents.get(agent_name);
+        let (list, entry) = list_and_entry(name, chain.origin());
+        let lists = |agent: &Agent| {
+            let by_tools = match (&agent.tools, chain.origin()) {
+                (_, Origin::Agent(seat)) => {
+                    return agent.agents.contains(&seat.name) || (seat.name != agent.name && self.is_teammate(seat));
+                }
+                (Some(tools), origin) => tools.allows(name, origin),
+                (None, _) => self.catalog.settings.agent.as_ref() == Some(agent_name) && name != "bash",
+            };
+            by_tools || (list == "flows" && agent.flows.iter().any(|listed| listed == entry))
+        };
+        let only_its_own = matches!(chain.widest_scope(), Scope::Agent(owner) if owner == agent_name);
+        unless(only_its_own || agent.is_some_and(|agent| lists(agent)), || {
+            Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
+                .at(agent.map(|agent| agent.source.place.clone()))
+                .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`"))
+        })
+    }
+}
+
+/// Which list would give this, and by what entry.
+fn list_and_entry<'a>(name: &'a str, origin: &'a Origin) -> (&'static str, &'a str) {
+    match (origin, name.strip_prefix(Flow::PREFIX), name.strip_prefix(Agent::PREFIX)) {
+        (Origin::Agent(seat), ..) => ("agents", &seat.name),
+        (_, _, Some(agent)) => ("agents", agent),
+        (_, Some(flow), _) => ("flows", flow),
+        _ => ("tools", name),
+    }
+}
+
+/// The answer is the same whether or not the tool exists, so it gives away no hidden name.
+pub(super) fn script_lists(script: &Call, name: &str, chain: Option<&Chain>) -> Result<()> {
+    let (by_name, uses) = (Origin::guess(name), &script.uses);
+    let origin = chain.map_or(&by_name, |chain| chain.origin());
+    let (list, entry) = list_and_entry(name, origin);
+    let has = |listed: &[String]| listed.iter().any(|listed| listed == entry);
+    let allowed = match list {
+        "agents" => has(&uses.agents),
+        _ => uses.tools.allows(name, origin) || (list == "flows" && has(&uses.flows)),
+    };
+    unless(allowed, || Uses::refusal(&script.file, list, entry, format_args!("\"{entry}\"")))
+}

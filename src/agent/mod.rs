@@ -1,0 +1,143 @@
+//! An agent at work: a model, and the tools that it calls through the gate as the asker.
+
+mod anthropic;
+mod claude;
+mod codex;
+mod openai;
+mod program;
+mod role;
+mod toolbox;
+mod wire;
+
+use std::sync::Arc;
+
+pub use openai::Endpoint;
+pub use role::Role;
+
+use crate::domain::{Call, Event, Provider, Said, Usage};
+use crate::error::{Error, ErrorKind, Result};
+use crate::schema::Schema;
+use crate::store::{AuditRow, Store};
+use crate::value::{Value, json};
+use toolbox::Toolbox;
+
+/// How often a model is told that its answer has the wrong type.
+const CORRECTIONS: usize = 2;
+
+/// What a provider needs to take an agent from a prompt to an answer.
+struct Work<'a> {
+    call: &'a Arc<Call>,
+    role: &'a Role,
+    toolbox: Arc<Toolbox>,
+    usage: parking_lot::Mutex<Usage>,
+    /// Whether words were shown, and whether a tool was called since.
+    shown: parking_lot::Mutex<(bool, bool)>,
+}
+
+impl Work<'_> {
+    fn variable(&self, name: &str) -> Option<String> {
+        self.call.task.hub.environment().get(name, false).filter(|value| !value.trim().is_empty())
+    }
+
+    fn count(&self, usage: Usage) {
+        *self.usage.lock() += usage;
+        self.call.task.tell(Event::Used(usage));
+    }
+
+    fn show(&self, text: &str) {
+        if self.call.parent.is_none() && !text.is_empty() {
+            let (has_spoken, paused) = std::mem::replace(&mut *self.shown.lock(), (true, false));
+            let gap = if has_spoken && paused { "\n\n" } else { "" };
+            self.call.task.tell(Event::Text { text: &format!("{gap}{}", self.call.task.mask.text(text)) });
+        }
+    }
+
+    /// The next words begin a paragraph.
+    fn pause(&self) {
+        self.shown.lock().1 = true;
+    }
+
+    fn out_of_turns(&self) -> Error {
+        Error::failed(format!("the agent had no answer after {} turns", self.role.max_turns))
+            .hint("its `max_turns` sets this")
+    }
+
+    /// `conversation` ends with the person's words.
+    async fn reply(&self, conversation: &[Said]) -> Result<String> {
+        let model = self.role.model()?;
+        match model.provider {
+            Provider::OpenAi | Provider::Ollama => {
+                wire::converse(self, &openai::Chat::new(self, model)?, conversation).await
+            }
+            Provider::Anthropic => wire::converse(self, &anthropic::Messages::new(self, model)?, conversation).await,
+            Provider::ClaudeLocal => claude::converse(self, model, conversation).await,
+            Provider::CodexLocal => codex::converse(self, model, conversation).await,
+        }
+    }
+
+    async fn answer(&self, prompt: &str) -> Result<Value> {
+        let brief = self.call.brief.clone().unwrap_or_default();
+        let said = |by_agent, text: &str| Said { by_agent, text: self.call.task.mask.text(text).into_owned() };
+        let earlier =
+            brief.history.iter().filter(|one| !one.text.trim().is_empty()).map(|one| said(one.by_agent, &one.text));
+        let (mut conversation, mut corrections) = (earlier.chain([said(false, prompt)]).collect::<Vec<_>>(), 0);
+        loop {
+            let text = self.reply(&conversation).await?;
+            let Some(returns) = &brief.returns else { return Ok(text.into()) };
+            match typed(returns, &text) {
+                Err(mistake) if corrections < CORRECTIONS => {
+                    let correction = format!("That answer cannot be used: {}. Give the JSON alone.", mistake.message());
+                    conversation.extend([said(true, &text), said(false, &correction)]);
+                    corrections += 1;
+                }
+                answer => {
+                    return answer.map_err(|mistake| {
+                        mistake.with_kind(ErrorKind::Failed).about("the agent's answer does not match `returns`")
+                    });
+                }
+            }
+        }
+    }
+}
+
+pub async fn answer(call: &Arc<Call>, role: &Role, prompt: &str, store: &Store) -> Result<Value> {
+    let most = call.task.hub.limits().delegation;
+    if call.line().filter(|outer| outer.brief.is_some()).count() > most + 1 {
+        return Err(Error::failed(format!("work was handed on over {most} times"))
+            .hint("the hub's `limits.delegation` sets this"));
+    }
+    let work =
+        Work { call, role, toolbox: Toolbox::open(call).await?, usage: Default::default(), shown: Default::default() };
+    let answer = tokio::select! {
+        biased;
+        reason = call.stopped() => Err(reason),
+        reason = work.toolbox.halted() => Err(reason),
+        answer = work.answer(prompt) => answer,
+    };
+    let Usage { input_tokens, output_tokens } = *work.usage.lock();
+    if input_tokens > 0 || output_tokens > 0 {
+        let usage = json!({ "model": role.model, "input_tokens": input_tokens, "output_tokens": output_tokens });
+        store.record(&AuditRow {
+            parent: Some(call.id.clone()),
+            ..AuditRow::action(&call.task.caller, "usage", usage)
+        })?;
+    }
+    answer
+}
+
+/// Models put JSON in a code block, or a sentence around it, and give a string without its quotes.
+fn typed(returns: &Schema, text: &str) -> Result<Value> {
+    let text = text.trim();
+    let fenced = text.split("```").nth(1).map(|block| block.trim_start_matches("json"));
+    let inner = |open, close| text.get(text.find(open)?..=text.rfind(close)?);
+    let readings = [Some(text), fenced, inner('{', '}'), inner('[', ']')].into_iter().flatten();
+    let mut first_mistake = None;
+    for mut value in readings.filter_map(|json| serde_json::from_str(json).ok()).chain([Value::from(text)]) {
+        returns.prepare(&mut value);
+        match returns.check(&value) {
+            Ok(()) => return Ok(value),
+            Err(mistake) => _ = first_mistake.get_or_insert(mistake),
+        }
+    }
+    Err(first_mistake.unwrap_or_else(|| Error::failed("it is not JSON")))
+}

@@ -1,0 +1,50 @@
+//! Which model an agent runs on, and what it is told.
+
+use crate::catalog::Catalog;
+use crate::domain::{Agent, Call, Model};
+use crate::error::{Error, Result};
+
+pub struct Role {
+    pub(super) model: Option<String>,
+    pub(super) instructions: String,
+    pub(super) max_turns: u32,
+}
+
+impl Role {
+    pub fn of(catalog: &Catalog, call: &Call) -> Result<Self> {
+        let (caller, brief) = (&call.task.caller, call.brief.clone().unwrap_or_default());
+        let agent = caller.agent.as_ref().and_then(|name| catalog.agents.get(name));
+        let team = caller.team.as_ref().and_then(|name| catalog.teams.get(name));
+        let chosen = call.line().find_map(|outer| outer.brief.as_ref()?.model.clone());
+        let model = chosen.or_else(|| agent?.model.clone()).or_else(|| Self::model_of_hub(catalog));
+        let own = agent.map_or(catalog.settings.description.clone(), |agent| {
+            agent.instructions.clone().or(agent.description.clone())
+        });
+        let typed = brief
+            .returns
+            .map(|returns| format!("Your final answer is JSON alone, of this JSON Schema: {}", returns.json()));
+        let mut parts = vec![own, team.and_then(|team| team.instructions.clone())];
+        parts.retain(|_| !brief.without_tools);
+        let instructions = parts.into_iter().chain([brief.notes, typed]).flatten().collect::<Vec<_>>().join("\n\n");
+        let instructions =
+            if instructions.trim().is_empty() { "Use your tools where they help to answer." } else { &instructions };
+        let max_turns = agent.map_or(Agent::DEFAULT_TURNS, |agent| agent.max_turns);
+        Ok(Self { model, instructions: call.task.mask.text(instructions).into_owned(), max_turns })
+    }
+
+    pub fn model_of_hub(catalog: &Catalog) -> Option<String> {
+        catalog
+            .settings
+            .model
+            .clone()
+            .or_else(|| catalog.environment.get("HUBRUN_MODEL", false).filter(|model| !model.is_empty()))
+    }
+
+    pub(super) fn model(&self) -> Result<Model> {
+        let none = || {
+            Error::invalid("no model is set")
+                .hint(format!("set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to {}", Model::FORMS))
+        };
+        Model::parse(self.model.as_ref().ok_or_else(none)?)
+    }
+}

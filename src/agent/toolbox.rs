@@ -1,0 +1,74 @@
+//! The tools of one agent at work, as its model sees them. Every provider calls them through here.
+
+use std::sync::Arc;
+
+use crate::clock;
+use crate::domain::{Call, Event, Listed, Output};
+use crate::error::{Error, ErrorKind, Result};
+use crate::secrets::Mask;
+use crate::value::{self, Value};
+
+pub struct Toolbox {
+    call: Arc<Call>,
+    pub tools: Vec<Listed>,
+    halt: tokio::sync::SetOnce<Error>,
+}
+
+/// What goes back to the model.
+pub struct Reply {
+    pub text: String,
+    /// Each one's media type and base64.
+    pub images: Vec<(String, String)>,
+    pub is_error: bool,
+}
+
+impl Toolbox {
+    pub async fn open(call: &Arc<Call>) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { tools: call.task.hub.tools(call).await?, call: call.clone(), halt: Default::default() }))
+    }
+
+    /// Waits for what ends the agent's work and is not the model's to handle.
+    pub async fn halted(&self) -> Error {
+        self.halt.wait().await.clone()
+    }
+
+    /// Arguments that are not JSON reach the gate as text, so that the try is refused and recorded.
+    pub async fn use_with_text(&self, name: &str, args: &str) -> Reply {
+        match serde_json::from_str(if args.trim().is_empty() { "{}" } else { args }) {
+            Ok(args) => self.use_tool(name, args).await,
+            Err(error) => {
+                let mut reply = self.use_tool(name, format!("(not JSON: {error})").into()).await;
+                reply.text += &*format!("\nThe arguments were not valid JSON: {error}. Call the tool again.");
+                reply
+            }
+        }
+    }
+
+    pub async fn use_tool(&self, name: &str, args: Value) -> Reply {
+        let (task, id, mut shown) = (&self.call.task, &clock::ordered_id(), args.clone());
+        if let Some(tool) = self.tools.iter().find(|tool| tool.name == name) {
+            tool.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
+        }
+        task.tell(Event::ToolStarted { id, agent: task.caller.agent.as_deref(), name, args: &task.mask.value(shown) });
+        let result = task.hub.call(&self.call, name, args).await;
+        let result = result.map(|output| output.masked(&task.mask)).map_err(|error| task.mask.error(error));
+        task.tell(Event::ToolEnded { id, name, result: result.as_ref() });
+        // In a run nobody is there to read of an approval, so the step waits for it.
+        if let (Err(hold), Some(_)) = (&result, &task.run)
+            && hold.kind() == ErrorKind::Held
+        {
+            _ = self.halt.set(hold.clone());
+        }
+        let text = result.as_ref().map_or_else(|error| format!("{}: {error}", error.kind().as_str()), Output::text);
+        let image = |block: &Value| {
+            Some((block["mimeType"].as_str()?.to_owned(), block["data"].as_str()?.to_owned()))
+                .filter(|_| block["type"] == "image")
+        };
+        Reply {
+            text: value::cut(if text.is_empty() { "(no output)" } else { &text }, task.hub.limits().model_result.0)
+                .into_owned(),
+            images: result.iter().flat_map(|output| output.content.iter().flatten()).filter_map(image).collect(),
+            is_error: result.is_err(),
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Agents and teams as tools, so that asking one passes the gate like any call.
+
+use std::sync::{Arc, LazyLock};
+
+use async_trait::async_trait;
+
+use super::Catalog;
+use crate::domain::{Agent, Call, Caller, Guard, Handler, Origin, Output, Scope, Seat, Source, Tool};
+use crate::error::{Error, Place, Result};
+use crate::schema::Schema;
+use crate::value::{Value, json};
+
+static PARAMS: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+    let prompt = json!({ "type": "string", "description": "The task or question, with all that is needed to do it" });
+    Schema::new(
+        json!({ "type": "object", "properties": { "prompt": prompt }, "required": ["prompt"], "additionalProperties": false }),
+    )
+});
+
+impl Catalog {
+    /// Of an agent and a team with one name, the agent is the one that is asked.
+    pub(super) fn seat_agents(&mut self) {
+        let default = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
+        let source = Source {
+            place: Place::new("(built-in)", None),
+            version: env!("CARGO_PKG_VERSION").into(),
+            borrowed: false,
+        };
+        let seat = |name: &str, agent: Option<&String>, team: Option<&String>| Seat {
+            name: name.to_owned(),
+            agent: agent.cloned(),
+            team: team.cloned(),
+        };
+        let restricted = default.map_or(&[][..], |agent| &agent.restricted);
+        let mut tools = vec![self.tool_for(
+            seat(Agent::DEFAULT, self.settings.agent.as_ref(), None),
+            &source,
+            &self.settings.description,
+            restricted,
+        )];
+        for team in self.teams.values() {
+            let mut tool = self.tool_for(
+                seat(&team.name, team.lead.as_ref(), Some(&team.name)),
+                &team.source,
+                &team.description,
+                &team.restricted,
+            );
+            tool.guard.restricted.extend(
+                team.lead.iter().filter_map(|lead| self.agents.get(lead)).flat_map(|lead| lead.restricted.clone()),
+            );
+            tool.disabled =
+                team.lead.is_none().then(|| Error::failed(format!("team \"{}\" has no `lead` to ask", team.name)));
+            tools.push(tool);
+        }
+        for agent in self.agents.values() {
+            tools.push(self.tool_for(
+                seat(&agent.name, Some(&agent.name), None),
+                &agent.source,
+                &agent.description,
+                &agent.restricted,
+            ));
+        }
+        self.tools.retain(|name, _| !name.starts_with(Agent::PREFIX));
+        self.tools.extend(tools.into_iter().map(|tool| (tool.name.clone(), vec![Arc::new(tool)])));
+    }
+
+    fn tool_for(&self, seat: Seat, source: &Source, description: &Option<String>, restricted: &[String]) -> Tool {
+        let about = description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
+        Tool {
+            description: Some(format!("Hand work to \"{}\", and get its answer.{about}", seat.name)),
+            params: Some(PARAMS.clone()),
+            timeout: Some(self.settings.limits.ask.0),
+            guard: Guard { restricted: restricted.to_vec(), approval: None },
+            handler: Some(Arc::new(Converse)),
+            ..Tool::new(Agent::tool_name(&seat.name), Scope::Global, source.clone(), Origin::Agent(seat))
+        }
+    }
+
+    /// Whom a caller talks to unless it names someone: its own agent, its team's lead, or the default agent.
+    pub fn addressee<'a>(&'a self, caller: &'a Caller) -> &'a str {
+        let lead = || self.teams.get(caller.team.as_ref()?)?.lead.as_deref().or(caller.team.as_deref());
+        caller.agent.as_deref().or_else(lead).or(self.settings.agent.as_deref()).unwrap_or(Agent::DEFAULT)
+    }
+}
+
+struct Converse;
+
+#[async_trait]
+impl Handler for Converse {
+    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
+        call.task.hub.converse(call.clone(), args["prompt"].as_str().unwrap_or_default()).await
+    }
+}

@@ -1,0 +1,103 @@
+//! `hubrun ask` and `hubrun chat`.
+
+use std::io::{Read, Write, stdin, stdout};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use super::invocation::Who;
+use super::terminal::{self, Level};
+use super::{Exit, Invocation, live};
+use crate::domain::{Brief, Caller, Event, Said};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::hub::{Answer, Hub, Talk};
+use crate::value::json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The question or task; `-` reads it from stdin
+    #[arg(required = true)]
+    prompt: Vec<String>,
+    #[command(flatten)]
+    with: ChatArgs,
+}
+
+#[derive(clap::Args)]
+pub struct ChatArgs {
+    /// Use this model in place of the agent's own
+    #[arg(long)]
+    model: Option<String>,
+    #[command(flatten)]
+    who: Who,
+}
+
+pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } }: Args) -> Result<Exit> {
+    let mut prompt = prompt.join(" ");
+    if prompt == "-" {
+        prompt.clear();
+        stdin().read_to_string(&mut prompt).context(|| "cannot read the prompt")?;
+    }
+    if prompt.trim().is_empty() {
+        return Err(Error::invalid("the prompt is empty"));
+    }
+    answer(cli, &cli.hub().await?, &who.at_shell(), prompt, Brief { model, ..Brief::default() })
+        .await
+        .map(|_| Exit::Done)
+}
+
+pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
+    let (hub, caller, mut brief) = (cli.hub().await?, who.at_shell(), Brief { model, ..Brief::default() });
+    hub.watch();
+    let name = hub.snapshot().catalog().addressee(&caller).to_owned();
+    terminal::note(&format!(
+        "You are talking to \"{}\". /new forgets what was said, and /exit or Ctrl-D ends.",
+        terminal::harmless(&name)
+    ));
+    let mut exit = Exit::Done;
+    while let Some(line) = terminal::ask(">", &hub.shutdown().draining).await {
+        match line.trim() {
+            "" => {}
+            "/exit" | "/quit" => break,
+            "/new" => brief.history.clear(),
+            prompt => match answer(cli, &hub, &caller, prompt.to_owned(), brief.clone()).await {
+                Ok(Answer { text, .. }) => brief
+                    .history
+                    .extend([Said { by_agent: false, text: prompt.to_owned() }, Said { by_agent: true, text }]),
+                Err(error) if error.kind() == ErrorKind::Cancelled => break,
+                Err(error) => {
+                    terminal::problem(Level::Error, &error);
+                    exit = if terminal::can_ask() { exit } else { Exit::from(&error) };
+                }
+            },
+        }
+    }
+    Ok(exit)
+}
+
+/// At a terminal the words are shown as they come. Elsewhere stdout gets the final answer alone.
+async fn answer(cli: &Invocation, hub: &Hub, caller: &Caller, prompt: String, brief: Brief) -> Result<Answer> {
+    let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), live::observer());
+    let in_line = Arc::new(AtomicBool::new(false));
+    let end_line = {
+        let in_line = in_line.clone();
+        move || in_line.swap(false, Ordering::Relaxed).then(|| terminal::print(""))
+    };
+    let before_others = end_line.clone();
+    let observer = Arc::new(move |event: Event| match event {
+        Event::Text { text } if streams => {
+            let text = if in_line.swap(true, Ordering::Relaxed) { text } else { text.trim_start_matches('\n') };
+            _ = write!(stdout(), "{}", terminal::harmless(text)).and_then(|()| stdout().flush());
+        }
+        Event::Text { .. } | Event::Used(_) => {}
+        other => {
+            before_others();
+            others(other);
+        }
+    });
+    let answer = hub.talk(caller, Talk { prompt, brief, observer: Some(observer), ..Talk::default() }).await;
+    end_line();
+    answer.inspect(|answer| {
+        if !streams {
+            cli.report(&json!(answer), || answer.text.clone());
+        }
+    })
+}

@@ -1,0 +1,61 @@
+//! `html` and `markdown`.
+
+use super::Table;
+use crate::error::{Context, Error, Result};
+use crate::markdown;
+use crate::value::{self, Size, json};
+
+const LARGEST: Size = Size::megabytes(4);
+/// The parser's time grows with the square of the depth, and no deadline reaches into it.
+const DEEPEST: usize = 2000;
+const UNREAD: [&str; 8] = ["script", "style", "noscript", "template", "svg", "iframe", "head", "nav"];
+const OFTEN_LEFT_OPEN: [&str; 19] = [
+    "area", "br", "col", "dd", "dt", "embed", "hr", "img", "input", "li", "link", "meta", "option", "p", "source",
+    "td", "th", "tr", "wbr",
+];
+
+pub fn register(table: &mut Table) {
+    table.pure(
+        "html.clean(html: string): string",
+        "Without scripts, styles, forms, frames and event handlers.",
+        |(html,): (String,)| within_bounds(&html).map(|()| ammonia::clean(&html)),
+    );
+    table.pure(
+        "html.to_markdown(html: string): string",
+        "What a page says, without its scripts and menus.",
+        |(html,): (String,)| {
+            within_bounds(&html)?;
+            htmd::HtmlToMarkdown::builder()
+                .skip_tags(UNREAD.into())
+                .build()
+                .convert(&*html)
+                .context(|| "this is not HTML")
+        },
+    );
+    table.pure(
+        "markdown.parse(text: string): table",
+        "Gives the front matter as `fields`, and the rest as `body`.",
+        |(text,): (String,)| {
+            markdown::split("", &value::clean_text(&text))
+                .map(|(fields, body)| json!({ "fields": fields, "body": body }))
+                .map_err(|error| Error::failed(error.message()))
+        },
+    );
+}
+
+fn within_bounds(html: &str) -> Result<()> {
+    let mut depth = 0_usize;
+    let is_too_deep = |tag: &str| {
+        let name = tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
+        let closes_itself =
+            tag.split_once('>').is_some_and(|(inside, _)| inside.ends_with('/')) && !name.eq_ignore_ascii_case("div");
+        if !name.is_empty() && !closes_itself && !OFTEN_LEFT_OPEN.iter().any(|open| open.eq_ignore_ascii_case(name)) {
+            depth = if tag.starts_with('/') { depth.saturating_sub(1) } else { depth + 1 };
+        }
+        depth > DEEPEST
+    };
+    if html.len() > LARGEST.0 || html.split('<').skip(1).any(is_too_deep) {
+        return Err(Error::failed(format!("the HTML is over {LARGEST}, or nests over {DEEPEST} deep")));
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! A model on loopback that speaks OpenAI's chat completions. It does what the last prompt's words say:
+//! `NAME(ARGS)` calls a tool, several at once with ` & ` between them, and it then answers with their results.
+
+use std::sync::{Arc, Mutex};
+
+use axum::response::IntoResponse;
+
+use super::{Desk, Mock, Value, json, text};
+
+pub struct Model {
+    pub mock: Mock,
+    requests: Arc<Mutex<Vec<Value>>>,
+}
+
+impl Model {
+    pub fn start() -> Self {
+        Self::with(|request| {
+            let messages = request["messages"].as_array().unwrap();
+            let results: Vec<_> =
+                messages.iter().filter(|one| one["role"] == "tool").map(|one| text(&one["content"])).collect();
+            if results.is_empty() {
+                text(&messages.last().unwrap()["content"]).into()
+            } else {
+                format!("got: {}", results.join(" | "))
+            }
+        })
+    }
+
+    /// `say` gives the model's words or calls for a request.
+    pub fn with(say: impl Fn(&Value) -> String + Clone + Send + Sync + 'static) -> Self {
+        let requests = Arc::<Mutex<Vec<Value>>>::default();
+        let noted = requests.clone();
+        let mock = Mock::start(move |_, body| {
+            let request: Value = serde_json::from_str(&body).unwrap();
+            noted.lock().unwrap().push(request.clone());
+            ([("content-type", "text/event-stream")], Self::stream(&say(&request))).into_response()
+        });
+        Self { mock, requests }
+    }
+
+    pub fn stream(said: &str) -> String {
+        let call = |(index, call): (usize, &str)| {
+            let (name, args) = call.strip_suffix(')')?.split_once('(').filter(|(name, _)| !name.contains(' '))?;
+            Some(json!({ "index": index, "id": format!("c{index}"), "function": { "name": name, "arguments": args } }))
+        };
+        let delta = match said.split(" & ").enumerate().map(call).collect::<Option<Vec<_>>>() {
+            Some(calls) => json!({ "tool_calls": calls }),
+            None => json!({ "content": said }),
+        };
+        let usage = json!({ "prompt_tokens": 10, "completion_tokens": 2 });
+        format!("data: {}\n\ndata: [DONE]\n\n", json!({ "choices": [{ "delta": delta }], "usage": usage }))
+    }
+
+    pub fn behind(&self, desk: Desk) -> Desk {
+        desk.with_env("OPENAI_BASE_URL", &self.mock.url).with_env("HUBRUN_MODEL", "openai/mock")
+    }
+
+    pub fn requests(&self) -> Vec<Value> {
+        self.requests.lock().unwrap().clone()
+    }
+
+    /// The tools that the request at `index` offered.
+    pub fn tools(&self, index: usize) -> Vec<String> {
+        self.requests()[index]["tools"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|tool| text(&tool["function"]["name"]).into())
+            .collect()
+    }
+}
+
+impl Desk {
+    pub fn ask(&self, flags: &str, prompt: &str) -> super::Ran {
+        super::Ran::of(self.command(&format!("ask --json {flags}")).arg(prompt))
+    }
+}
