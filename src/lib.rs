@@ -17,6 +17,7 @@
 
 mod access;
 mod agent;
+mod browser;
 mod catalog;
 mod cli;
 mod clock;

@@ -29,18 +29,20 @@ impl Policy<'_, '_> {
     pub(super) fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
         let model = self.from.and_then(Call::governor).and_then(|call| call.brief.as_ref());
         unless(model.is_none_or(|brief| !brief.without_tools), || Error::denied("this model has no tools"))?;
+        let is_in_person = matches!(self.caller.surface.as_str(), "cli" | "web");
         match (&self.caller.agent, chain.origin()) {
             (_, Origin::Agent(seat)) if self.door == Door::Talk => self.may_talk_to(seat),
             (Some(agent), _) => self.agent_lists(agent, name, chain),
             (None, Origin::Agent(seat)) => {
                 Err(Error::denied(format!("\"{}\" is an agent, not a tool", seat.name)).hint("`hubrun ask` asks it"))
             }
-            (None, Origin::Connector { server, relayed: false }) => {
-                unless(matches!(self.caller.surface.as_str(), "cli" | "web"), || {
-                    Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
-                        .hint("to allow it, set the connector's `relay`")
-                })
+            (None, Origin::Browser) => {
+                unless(is_in_person, || Error::denied("the browser is not offered to a client with no agent"))
             }
+            (None, Origin::Connector { server, relayed: false }) => unless(is_in_person, || {
+                Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
+                    .hint("to allow it, set the connector's `relay`")
+            }),
             (None, _) => unless(model.is_none() || name != "bash", || {
                 Error::denied("only an agent that lists `bash` may use it")
             }),
@@ -105,6 +107,11 @@ fn list_and_entry<'a>(name: &'a str, origin: &'a Origin) -> (&'static str, &'a s
 pub(super) fn script_lists(script: &Call, name: &str, chain: Option<&Chain>) -> Result<()> {
     let (by_name, uses) = (Origin::guess(name), &script.uses);
     let origin = chain.map_or(&by_name, |chain| chain.origin());
+    if *origin == Origin::Browser {
+        return unless(!uses.browser.is_empty(), || {
+            Uses::refusal(&script.file, "browser", "https://example.com", "the browser")
+        });
+    }
     let (list, entry) = list_and_entry(name, origin);
     let has = |listed: &[String]| listed.iter().any(|listed| listed == entry);
     let allowed = match list {

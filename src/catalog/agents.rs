@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::Catalog;
 use crate::domain::{Agent, Call, Caller, Guard, Handler, Origin, Output, Scope, Seat, Source, Tool};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
 
@@ -21,11 +21,7 @@ impl Catalog {
     /// Of an agent and a team with one name, the agent is the one that is asked.
     pub(super) fn seat_agents(&mut self) {
         let default = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
-        let source = Source {
-            place: Place::new("(built-in)", None),
-            version: env!("CARGO_PKG_VERSION").into(),
-            borrowed: false,
-        };
+        let source = Source::of_hubrun("(built-in)");
         let seat = |name: &str, agent: Option<&String>, team: Option<&String>| Seat {
             name: name.to_owned(),
             agent: agent.cloned(),

@@ -96,7 +96,7 @@ impl Catalog {
     pub fn less_scripts(&self) -> Definitions {
         let tools = self
             .all_tools()
-            .filter(|tool| matches!(tool.origin, Origin::BuiltIn | Origin::External))
+            .filter(|tool| matches!(tool.origin, Origin::BuiltIn | Origin::External | Origin::Browser))
             .cloned()
             .collect();
         Definitions { tools, ..Definitions::default() }

@@ -1,7 +1,7 @@
 //! What can only be seen with all of a hub's files side by side.
 
 use super::Catalog;
-use crate::domain::{Agent, Allowlist, Flow, Origin, Scope, Source, Tool};
+use crate::domain::{Agent, Allowlist, BrowserSettings, Flow, Origin, Scope, Source, Tool};
 use crate::error::{Error, Place};
 use crate::secrets::Secrets;
 
@@ -30,6 +30,14 @@ impl Catalog {
                 }
                 report(&tool.source, self.unknown_tools(&about, &uses.tools));
                 report(&tool.source, self.unknown_agents(&about, &uses.agents));
+                let no_browser = !uses.browser.is_empty() && self.settings.browser.is_none();
+                report(
+                    &tool.source,
+                    Vec::from_iter(no_browser.then(|| {
+                        Error::invalid(format!("{about} uses the browser, which is off"))
+                            .hint("set `browser = true` in hub.lua")
+                    })),
+                );
                 report(&tool.source, self.unknown_owners(&about, uses.flows.iter().cloned().map(Scope::Flow)));
             }
         }
@@ -139,11 +147,15 @@ impl Catalog {
             }
             let error =
                 Error::invalid(format!("{about} lists `{text}`, which names no tool")).suggest(text, self.names());
-            let reaches_far = entry.is_glob() && (text.starts_with("mcp__") || text.starts_with(Flow::PREFIX));
+            let reaches_far =
+                entry.is_glob() && (["mcp__", "browser_", Flow::PREFIX].iter().any(|start| text.starts_with(start)));
             found.push(
-                error.with_hints(
-                    reaches_far.then(|| "a glob never gives a connector or a flow: list it by name".into()),
-                ),
+                error
+                    .with_hints(
+                        reaches_far
+                            .then(|| "a glob never gives a connector, the browser or a flow: list it by name".into()),
+                    )
+                    .with_hints((text == BrowserSettings::ENTRY).then(|| "set `browser = true` in hub.lua".into())),
             );
         }
         found

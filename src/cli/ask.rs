@@ -45,7 +45,8 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
 }
 
 pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
-    let (hub, caller, mut brief) = (cli.hub().await?, who.at_shell(), Brief { model, ..Brief::default() });
+    let (hub, caller, mut brief) =
+        (cli.hub().await?, who.at_shell().in_new_session(), Brief { model, ..Brief::default() });
     hub.watch();
     let name = hub.snapshot().catalog().addressee(&caller).to_owned();
     terminal::note(&format!(

@@ -29,7 +29,7 @@ pub struct HttpArgs {
 }
 
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.on("mcp"));
+    let (hub, caller) = (cli.hub().await?, who.on("mcp").in_new_session());
     let as_at_shell = Caller { surface: "cli".into(), ..caller.clone() };
     if let Err(why) = hub.snapshot().gate().with_policy(&as_at_shell, None, |policy| policy.may_act()) {
         tracing::warn!("this client can call nothing: {why}");

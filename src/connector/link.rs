@@ -75,14 +75,8 @@ pub(super) struct Server {
 
 impl Link {
     pub(super) fn new(all: Arc<Connectors>, connector: &Connector, transport: Transport) -> Arc<Self> {
-        let stop = all.closing.child_token();
-        let server = Server {
-            name: connector.name.clone(),
-            transport,
-            all,
-            status: watch::Sender::default(),
-            stop: stop.clone(),
-        };
+        let server = Server::new(all, &connector.name, transport);
+        let stop = server.stop.clone();
         Arc::new(Self {
             server: Arc::new(server),
             scope: connector.stand_in.scope.clone(),
@@ -139,6 +133,16 @@ impl Link {
 }
 
 impl Server {
+    pub fn new(all: Arc<Connectors>, name: &str, transport: Transport) -> Self {
+        Self {
+            name: name.to_owned(),
+            transport,
+            stop: all.closing.child_token(),
+            all,
+            status: watch::Sender::default(),
+        }
+    }
+
     /// The generation moves before anyone can see the new status, so whoever waited for it finds the new tools.
     fn update(&self, change: impl FnOnce(&mut Status)) {
         self.status.send_modify(|status| {

@@ -1,6 +1,7 @@
 //! The hub as an MCP client. Each connector has a link, which outlives reloads for as long as the way to
 //! reach its server stays the same.
 
+mod client;
 pub mod lend;
 mod link;
 pub mod oauth;
@@ -18,6 +19,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use client::Client;
 pub use link::Link;
 
 use crate::domain::Connector;
@@ -35,8 +37,9 @@ pub struct Connectors {
     links: Mutex<Vec<Weak<Link>>>,
     generation: AtomicU64,
     changes: watch::Sender<()>,
-    closing: CancellationToken,
-    tasks: TaskTracker,
+    pub closing: CancellationToken,
+    /// What must end before the hub has closed.
+    pub tasks: TaskTracker,
 }
 
 impl Connectors {

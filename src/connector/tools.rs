@@ -14,7 +14,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use super::Link;
 use super::session::{Session, unauthorized};
-use crate::domain::{Call, Connector, Handler, Offer, Origin, Output, Tool};
+use crate::domain::{BrowserSettings, Call, Connector, Handler, Offer, Origin, Output, Tool};
 use crate::error::{Context, Error, ErrorKind, Result, root_cause};
 use crate::schema::Schema;
 use crate::value::{self, Map, Value, json};
@@ -89,7 +89,9 @@ impl Link {
             };
             let read_only =
                 remote.annotations.as_ref().is_some_and(|hints| hints.get("readOnlyHint") == Some(&Value::Bool(true)));
-            connector.only.as_ref().is_none_or(listed_in).then(|| {
+            let runs_code_on_host =
+                connector.name == BrowserSettings::CONNECTOR && remote.own_name.starts_with("browser_run_code");
+            (!runs_code_on_host && connector.only.as_ref().is_none_or(listed_in)).then(|| {
                 Arc::new(Tool {
                     name: remote.name.clone(),
                     origin: Origin::Connector { server: connector.name.clone(), relayed: listed_in(&connector.relay) },
@@ -125,15 +127,19 @@ impl Handler for Relay {
             Ok(result) => result,
             Err(_not_taken) => self.send(&call, &args).await?.map_err(|error| error.with_kind(ErrorKind::Failed))?,
         };
-        let blocks = result.content.iter().map(|block| json!(block)).collect::<Vec<_>>();
-        let mut output = Output { value: Value::Null, content: Some(blocks) };
-        if result.is_error == Some(true) {
-            return Err(Error::failed(output.text()));
-        }
-        output.value = result.structured_content.unwrap_or_else(|| output.text().into());
-        output.content = output.content.filter(|blocks| !blocks.is_empty());
-        Ok(output)
+        output(result)
     }
+}
+
+pub(super) fn output(result: CallToolResult) -> Result<Output> {
+    let blocks = result.content.iter().map(|block| json!(block)).collect::<Vec<_>>();
+    let mut output = Output { value: Value::Null, content: Some(blocks) };
+    if result.is_error == Some(true) {
+        return Err(Error::failed(output.text()));
+    }
+    output.value = result.structured_content.unwrap_or_else(|| output.text().into());
+    output.content = output.content.filter(|blocks| !blocks.is_empty());
+    Ok(output)
 }
 
 impl Relay {

@@ -2,7 +2,7 @@
 
 use globset::{Glob, GlobMatcher};
 
-use super::Origin;
+use super::{BrowserSettings, Origin};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
@@ -54,14 +54,15 @@ impl Entry {
         self.glob.is_some()
     }
 
-    /// What reaches far must be named: a glob never gives `bash`, a connector's tool, a flow or an agent.
+    /// What reaches far must be named: a glob never gives `bash`, a connector's tool, the browser, a flow or an agent.
     pub fn allows(&self, name: &str, origin: &Origin) -> bool {
         match (&self.glob, origin) {
             (None, Origin::Connector { server, .. }) => {
                 self.text == name || self.text.strip_prefix("mcp__") == Some(server)
             }
+            (None, Origin::Browser) => self.text == name || self.text == BrowserSettings::ENTRY,
             (None, _) => self.text == name,
-            (Some(_), Origin::Connector { .. } | Origin::Flow | Origin::Agent(_)) => false,
+            (Some(_), Origin::Connector { .. } | Origin::Flow | Origin::Agent(_) | Origin::Browser) => false,
             (Some(glob), _) => name != "bash" && glob.is_match(name),
         }
     }

@@ -1,5 +1,6 @@
 //! A call under way, and the two traits that it runs between.
 
+use std::any::Any;
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
@@ -147,6 +148,8 @@ pub struct Call {
     pub stable_key: OnceLock<String>,
     /// Set if this is an agent at work, whose model makes the calls in it.
     pub brief: Option<Brief>,
+    /// What the browser keeps until this call ends. Only an outermost call or a step has it.
+    pub browsing: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     pub owed: Mutex<Owed>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
     pub spent: Mutex<Vec<String>>,
@@ -185,6 +188,7 @@ impl Call {
             cancel: cancel.child_token(),
             stable_key: OnceLock::new(),
             brief: None,
+            browsing: Default::default(),
             owed: Mutex::new(Owed::Nothing),
             spent: Mutex::default(),
             children: Mutex::default(),

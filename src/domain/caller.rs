@@ -14,6 +14,9 @@ pub struct Caller {
     pub(crate) team: Option<String>,
     pub(crate) flow: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
+    /// Names the conversation or the client that its calls are part of, so that they share a browser context.
+    #[serde(skip)]
+    pub(crate) session: Option<String>,
 }
 
 impl Caller {
@@ -27,7 +30,15 @@ impl Caller {
 
     /// A caller by name, on a surface such as `"api"`. It holds what that name was granted.
     pub fn new(name: impl Into<String>, surface: impl Into<String>) -> Self {
-        Self { name: name.into(), surface: surface.into(), agent: None, team: None, flow: None, cwd: None }
+        Self {
+            name: name.into(),
+            surface: surface.into(),
+            agent: None,
+            team: None,
+            flow: None,
+            cwd: None,
+            session: None,
+        }
     }
 
     /// The same caller acting as an agent: it gets that agent's tools and no others.
@@ -45,6 +56,10 @@ impl Caller {
     /// The caller's name.
     pub fn name(&self) -> &str {
         &self.name
+    }
+
+    pub(crate) fn in_new_session(self) -> Self {
+        Self { session: Some(crate::clock::random_hex(8)), ..self }
     }
 
     /// The caller of work that the hub starts by itself.

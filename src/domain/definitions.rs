@@ -33,6 +33,11 @@ pub struct Source {
 }
 
 impl Source {
+    /// Of what is part of the program and has no file.
+    pub fn of_hubrun(label: &str) -> Self {
+        Self { place: Place::new(label, None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false }
+    }
+
     /// The file and the start of its version, as the audit log shows them.
     pub fn label(&self) -> String {
         format!("{}@{:.12}", self.place.file, self.version)
@@ -47,6 +52,7 @@ pub enum Origin {
     External,
     Flow,
     Agent(Seat),
+    Browser,
     Connector {
         server: String,
         relayed: bool,

@@ -2,6 +2,7 @@
 
 mod agent;
 mod allowlist;
+mod browser;
 mod call;
 mod caller;
 mod connector;
@@ -15,6 +16,7 @@ mod uses;
 
 pub use agent::{Agent, Brief, Model, Provider, Said, Seat, Team, Usage};
 pub use allowlist::Allowlist;
+pub use browser::BrowserSettings;
 pub use call::{Call, Dispatch, Event, Handler, Observer, Owed, Task};
 pub use caller::{Caller, Scope};
 pub use connector::{Connector, Offer, Protocol, Transport};

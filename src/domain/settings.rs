@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::Caller;
+use super::{BrowserSettings, Caller};
 use crate::error::{Error, Place, Result};
 use crate::value::{self, List, Size, Span, Value};
 
@@ -18,6 +18,7 @@ pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub files: Folders,
+    pub browser: Option<BrowserSettings>,
     pub allow_private: PrivateAccess,
     pub restricted_surfaces: Vec<String>,
     pub limits: Limits,
@@ -34,6 +35,7 @@ impl Default for Settings {
             agent: None,
             model: None,
             files: Folders::default(),
+            browser: None,
             allow_private: PrivateAccess::All(false),
             restricted_surfaces: Caller::SURFACES.map(String::from).into(),
             limits: Limits::default(),

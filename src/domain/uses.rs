@@ -15,6 +15,9 @@ pub struct Uses {
     pub tools: Allowlist,
     pub flows: Vec<String>,
     pub agents: Vec<String>,
+    pub browser: Vec<Url>,
+    /// The name under which its browser keeps a login.
+    pub profile: Option<String>,
     /// It may call what its own caller could, and nothing else.
     pub inherit: bool,
     /// Any public address.

@@ -2,6 +2,7 @@
 //! and the editor stubs and the reference are made from it.
 
 mod agents;
+mod browser;
 mod content;
 mod context;
 mod csv;
@@ -36,6 +37,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     for register in [
         context::register,
         agents::register,
+        browser::register,
         http::register,
         exec::register,
         external::register,

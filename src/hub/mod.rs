@@ -24,6 +24,7 @@ pub(crate) use snapshot::Snapshot;
 pub(crate) use talk::{Answer, Talk};
 
 use crate::access::Door;
+use crate::browser::Browser;
 use crate::connector::Connectors;
 use crate::domain::{Brief, Caller, Definitions, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
@@ -54,6 +55,7 @@ struct Core {
     live: ArcSwap<Snapshot>,
     loader: Mutex<Loader>,
     natives: Mutex<Definitions>,
+    browser: Mutex<Option<Arc<Browser>>>,
     shutdown: Shutdown,
     /// Fires when what some caller may call may have changed.
     changes: watch::Sender<()>,
@@ -121,6 +123,7 @@ impl Hub {
             metrics,
             secrets,
             natives: Mutex::default(),
+            browser: Mutex::default(),
             shutdown: Shutdown::default(),
             changes,
         }));

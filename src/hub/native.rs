@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 
 use super::Hub;
 use crate::domain::{Call, Caller, Handler, Origin, Output, Scope, Source, Tool};
-use crate::error::{Place, Result};
+use crate::error::Result;
 use crate::load::check_name;
 use crate::schema::Schema;
 use crate::value::Value;
@@ -58,8 +58,7 @@ impl Hub {
     /// If its name or its schema is not valid.
     pub fn register(&self, tool: NativeTool) -> Result<()> {
         let name = check_name("tool", &tool.name.clone().into())?;
-        let source =
-            Source { place: Place::new("(native)", None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false };
+        let source = Source::of_hubrun("(native)");
         let definition = Arc::new(Tool {
             description: Some(tool.description.clone()),
             params: Some(Schema::written(tool.schema.clone())?),

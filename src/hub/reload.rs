@@ -5,11 +5,12 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use super::{Core, Hub, Snapshot};
+use crate::browser::Browser;
 use crate::catalog::Catalog;
-use crate::domain::{Dispatch, Model};
+use crate::domain::{BrowserSettings, Connector, Dispatch, Model, Scope, Tool};
 use crate::error::Error;
 use crate::load::watch::Watcher;
-use crate::load::{Loaded, Outcome};
+use crate::load::{Loaded, Outcome, Unit};
 use crate::process::{blocking, workers};
 
 /// How long a file that held an override or a guard must stay away before it counts as deleted.
@@ -44,7 +45,8 @@ impl Core {
     pub(super) fn publish(self: &Arc<Self>, loaded: &Loaded) {
         let units: Vec<_> = loaded.units.values().cloned().collect();
         let natives = self.natives.lock().clone();
-        let built_in = loaded.built_in.beside(&natives);
+        let mut built_in = loaded.built_in.beside(&natives);
+        built_in.tools.extend(self.browser_tools(&units));
         let definitions = units.iter().map(|unit| &unit.definitions).chain([&built_in, &natives]);
         let catalog = Catalog::new(definitions, loaded.environment.clone(), loaded.layout.clone());
         self.learn_secrets(&catalog);
@@ -54,6 +56,19 @@ impl Core {
         }
         self.live.store(snapshot);
         self.changes.send_replace(());
+    }
+
+    fn browser_tools(&self, units: &[Arc<Unit>]) -> Vec<Arc<Tool>> {
+        let (declared, mut browser) = (|| units.iter().map(|unit| &unit.definitions), self.browser.lock());
+        let is_browser = |connector: &&Arc<Connector>| {
+            connector.name == BrowserSettings::CONNECTOR && connector.stand_in.scope == Scope::Global
+        };
+        let connector = declared().flat_map(|file| &file.connectors).find(is_browser).map(Arc::as_ref);
+        let settings = declared().find_map(|file| file.settings.as_ref()?.browser.as_ref());
+        *browser = settings
+            .map(|settings| Browser::configure(browser.take(), settings, connector, &self.connectors, &self.store));
+        let guard = connector.map(|connector| connector.stand_in.guard.clone()).unwrap_or_default();
+        browser.iter().flat_map(|browser| browser.tools(&guard)).collect()
     }
 
     /// Comes before any call can be given the secrets.
@@ -83,8 +98,13 @@ impl Hub {
         Review {
             faults: masked(faults.collect()),
             warnings: masked(warnings.collect()),
-            disabled: masked(snapshot.catalog().disabled()),
+            disabled: masked(snapshot.catalog().disabled().into_iter().chain(self.browser_trouble()).collect()),
         }
+    }
+
+    /// What the browser needs that is not installed.
+    pub(crate) fn browser_trouble(&self) -> Option<Error> {
+        self.0.browser.lock().as_ref()?.missing()
     }
 
     /// The names inside functions that would fail when they are reached. It is called on a worker.

@@ -12,8 +12,8 @@ use super::unit::{Material, Remarks};
 use super::uses;
 use crate::clock;
 use crate::domain::{
-    Agent, Allowlist, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule, Scope, Settings, Source,
-    Team, Tool,
+    Agent, Allowlist, BrowserSettings, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule, Scope,
+    Settings, Source, Team, Tool,
 };
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
@@ -261,7 +261,7 @@ impl<'a> Declaring<'a> {
             fields.refuse("", Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
-        for field in ["browser", "connect", "code_mode"] {
+        for field in ["connect", "code_mode"] {
             let idle = fields
                 .raw(field)
                 .map(|_| fields.remark(field, Error::invalid("this version of hubrun does nothing with it")));
@@ -270,6 +270,7 @@ impl<'a> Declaring<'a> {
         let defaults = Settings::default();
         let model = self.model(fields);
         self.definitions.settings = Some(Settings {
+            browser: fields.parsed("browser", BrowserSettings::parse).flatten(),
             model,
             files: fields.optional("files").unwrap_or(defaults.files),
             allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),

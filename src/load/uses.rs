@@ -20,6 +20,8 @@ pub fn uses(outer: &mut Fields, environment: &Environment, restricted: bool) -> 
         flows: lists.read("flows", Ok),
         exec: lists.read("exec", Ok),
         agents: lists.read("agents", Ok),
+        browser: lists.read("browser", prefix),
+        profile: lists.fields.optional("profile"),
         inherit: lists.switch("inherit"),
         web: lists.switch("web"),
         hub_files: lists.switch("hub_files"),

@@ -2,6 +2,7 @@
 
 pub mod child;
 pub mod confine;
+pub mod family;
 pub mod memory;
 pub mod sandbox;
 pub mod workers;

@@ -78,6 +78,6 @@ impl FromRequestParts<Arc<Server>> for Bearer {
 
     async fn from_request_parts(request: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
         server.check_origin(&request.headers)?;
-        server.bearer(&request.headers).map(|token| Self(token.caller("api")))
+        server.bearer(&request.headers).map(|token| Self(Caller { session: None, ..token.caller("api") }))
     }
 }

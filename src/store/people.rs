@@ -28,7 +28,7 @@ impl Token {
     /// Who bears it, on a route whose surface is `surface` unless the token has its own.
     pub fn caller(&self, surface: &str) -> Caller {
         let caller = Caller::new(&self.name, self.surface.as_deref().unwrap_or(surface));
-        Caller { agent: self.agent.clone(), team: self.team.clone(), ..caller }
+        Caller { agent: self.agent.clone(), team: self.team.clone(), session: Some(self.id.clone()), ..caller }
     }
 
     fn read(row: &Row) -> rusqlite::Result<Self> {

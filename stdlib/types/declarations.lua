@@ -39,6 +39,8 @@ t = {}
 ---@field tools? string[]
 ---@field flows? string[]
 ---@field agents? string[]
+---@field browser? string[] The origins that it may open.
+---@field profile? string The name under which its browser keeps a login.
 ---@field exec? string[]
 ---@field read? string[]
 ---@field write? string[]

@@ -190,3 +190,12 @@ fn memory_is_each_callers_own_and_says_when_it_searches_words_only() {
     };
     assert_eq!((count("couch"), count("lamp")), (1, 0));
 }
+
+#[test]
+fn without_a_browser_the_hub_starts_and_says_once_how_to_install_it() {
+    let desk = Desk::new(&[("hub.lua", "hub 'desk' { browser = true }")]).with_env("PATH", "");
+    let mut client = Client::new(&desk, "");
+    has(&client.text("current_time"), "weekday");
+    assert_eq!(client.process.log().matches("install Node.js").count(), 1);
+    desk.run("call browser_snapshot").exits(1).says("install Node.js");
+}

@@ -36,7 +36,7 @@ fn names_schemas_results_and_errors_pass_through_between_eras() {
         .collect();
     assert_eq!(reached, ["one:a_b".to_owned(), "one:a.b".into(), format!("one:{}", "x".repeat(55))]);
     assert_eq!(
-        tools[2]["inputSchema"],
+        own(&tools)[2]["inputSchema"],
         json!({ "type": "object", "properties": { "id": { "type": "integer" }, "name": { "type": "string" } } })
     );
     client.process.logs("\"broken\" of the connector \"s\" is withheld");
@@ -246,7 +246,7 @@ fn agents_and_teams_come_from_json_and_markdown() {
         ("teams/t/team.json", r#"{ "lead": "json", "members": ["text"], "restricted": "p" }"#),
     ]);
     desk.run("check").exits(0);
-    assert_eq!(desk.names("--agent json"), ["mcp__s__say", "read_file"]);
+    assert_eq!(column(&desk.json("tools --agent json"), "name"), ["mcp__s__say", "read_file"]);
     assert_eq!(desk.names("--agent text"), ["read_file", "x"]);
     desk.ok("call mcp__other__say --agent default");
     desk.run("tools --team t").exits(3);

@@ -17,6 +17,7 @@ const ORDER: &[&str] = &[
     "access",
     "store",
     "connector",
+    "browser",
     "gate",
     "flow",
     "agent",

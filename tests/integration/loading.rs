@@ -125,9 +125,9 @@ fn arguments_are_typed_by_the_schema() {
     let slips = json!({ "sku": "007", "count": 3.0, "store": null, "urgent": true, "tags": "[\"a\",\"b\"]", "box": "{\"kg\":1.5}" });
     assert_eq!(desk.call("typed", &slips)["value"], expected);
 
-    let tools = desk.json("tools");
+    let tools = own(&desk.json("tools"));
     assert_eq!(tools[0]["inputSchema"]["properties"], json!({}));
-    assert_eq!(tools[2]["inputSchema"]["properties"]["anything"]["items"], json!({}));
+    assert_eq!(tools[1]["inputSchema"]["properties"]["anything"]["items"], json!({}));
     assert_eq!((&tools[2]["scope"], &tools[2]["source"]), (&json!("global"), &json!("tools/a.lua")));
 }
 

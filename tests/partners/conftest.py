@@ -68,7 +68,7 @@ def desk(tmp_path, monkeypatch):
     monkeypatch.setenv("HUBRUN_KEY", "a key for this test alone")
     desk = Desk(tmp_path)
     yield desk
-    for process in desk.processes:
-        process.kill()
+    for process in reversed(desk.processes):
+        process.terminate()
         process.wait()
     print(desk.log.read_text() if desk.log.exists() else "")

@@ -182,12 +182,18 @@ pub fn column(rows: &Value, field: &str) -> Vec<String> {
         .collect()
 }
 
-/// The names of the listed tools, less the open built-in ones.
 #[track_caller]
 pub fn names(tools: &Value) -> Vec<String> {
+    column(&own(tools), "name")
+}
+
+/// The listed tools, less the open built-in ones.
+#[track_caller]
+pub fn own(tools: &Value) -> Value {
     const OPEN: &str = "read_file list_files grep_files list_knowledge read_knowledge search_knowledge list_skills load_skill \
         web_search web_fetch current_time card run_status capture_thought search_thoughts browse_recent get_stats mail";
-    column(tools, "name").into_iter().filter(|name| OPEN.split(' ').all(|open| open != name)).collect()
+    let tools = tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}"));
+    tools.iter().filter(|tool| OPEN.split(' ').all(|open| tool["name"] != open)).cloned().collect()
 }
 
 #[track_caller]
