@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 pub use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
+use crate::clock;
 use crate::error::{Error, Result};
 
 pub type Map = serde_json::Map<String, Value>;
@@ -95,6 +96,17 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
         return text.into();
     }
     format!("{}… [cut: {} bytes in all]", &text[..text.floor_char_boundary(limit)], text.len()).into()
+}
+
+/// Other people's text, unable to move the cursor or to reorder what stands beside it.
+pub fn harmless(text: &str) -> Cow<'_, str> {
+    let acts = |c: char| {
+        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    };
+    if !text.contains(acts) {
+        return text.into();
+    }
+    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// A CSV cell that a spreadsheet shows as it is, and never runs as a formula.
@@ -189,6 +201,13 @@ impl std::str::FromStr for Span {
                 format!("`{text}` is not a duration such as \"500ms\", \"30s\", \"2d\" or a number of seconds")
             })
     }
+}
+
+/// A time as a person gives the start of a search: a date or time, or a while ago.
+pub fn since(text: &str) -> Result<clock::Millis, String> {
+    let ago = text.parse::<Span>().ok().map(|span| clock::now() - span.0.as_millis() as clock::Millis);
+    ago.or_else(|| clock::parse(text, jiff::tz::TimeZone::UTC))
+        .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
 }
 
 impl std::fmt::Display for Span {

@@ -2,7 +2,7 @@
 
 use super::{Door, Policy};
 use crate::catalog::Chain;
-use crate::domain::{Agent, Audience, Call, Flow, Origin, Scope, Seat, Uses};
+use crate::domain::{Agent, Audience, Call, Caller, Flow, Origin, Scope, Seat, Uses};
 use crate::error::{Error, Result};
 
 fn unless(allowed: bool, refusal: impl FnOnce() -> Error) -> Result<()> {
@@ -19,17 +19,34 @@ impl Policy<'_, '_> {
         unless(fits, || Error::denied(format!("\"{name}\" is not of that kind")))?;
         match chain.audience() {
             Audience::Anyone => Ok(()),
+            Audience::PersonsAgent if self.caller.agent.is_none() && self.from.is_none() => {
+                Err(Error::denied(format!("\"{name}\" is for agents only")))
+            }
+            Audience::Person | Audience::PersonsAgent => {
+                self.is_in_person().map_err(|why| why.about(format_args!("\"{name}\" is personal")))
+            }
             Audience::Agents => unless(self.caller.agent.is_some(), || {
                 Error::denied(format!("\"{name}\" is for agents only")).hint("at the shell, add `--agent NAME`")
             }),
         }
     }
 
+    /// Whether the call is the person's own doing, or that of the agent that they talk to.
+    fn is_in_person(&self) -> Result<()> {
+        let Caller { name, surface, .. } = self.caller;
+        let is_trusted = self.catalog.settings.restricted_surfaces.contains(surface) && name != Caller::ANONYMOUS;
+        unless(is_trusted, || Error::denied("it is used only by someone signed in on a restricted surface"))?;
+        let is_handed_on = |call: &Call| call.task.run.is_some() || (call.brief.is_some() && call.parent.is_some());
+        unless(!self.from.is_some_and(|from| from.line().any(is_handed_on)), || {
+            Error::denied("no delegate or flow may use it")
+        })
+    }
+
     /// Whether a caller that is no script has this tool within reach.
     pub(super) fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
         let model = self.from.and_then(Call::governor).and_then(|call| call.brief.as_ref());
         unless(model.is_none_or(|brief| !brief.without_tools), || Error::denied("this model has no tools"))?;
-        let is_in_person = matches!(self.caller.surface.as_str(), "cli" | "web");
+        let is_at_hand = matches!(self.caller.surface.as_str(), "cli" | "web");
         match (&self.caller.agent, chain.origin()) {
             (_, Origin::Agent(seat)) if self.door == Door::Talk => self.may_talk_to(seat),
             (Some(agent), _) => self.agent_lists(agent, name, chain),
@@ -37,9 +54,9 @@ impl Policy<'_, '_> {
                 Err(Error::denied(format!("\"{}\" is an agent, not a tool", seat.name)).hint("`hubrun ask` asks it"))
             }
             (None, Origin::Browser) => {
-                unless(is_in_person, || Error::denied("the browser is not offered to a client with no agent"))
+                unless(is_at_hand, || Error::denied("the browser is not offered to a client with no agent"))
             }
-            (None, Origin::Connector { server, relayed: false }) => unless(is_in_person, || {
+            (None, Origin::Connector { server, relayed: false }) => unless(is_at_hand, || {
                 Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))
                     .hint("to allow it, set the connector's `relay`")
             }),
@@ -85,11 +102,14 @@ impl Policy<'_, '_> {
             by_tools || (list == "flows" && agent.flows.iter().any(|listed| listed == entry))
         };
         let only_its_own = matches!(chain.widest_scope(), Scope::Agent(owner) if owner == agent_name);
-        unless(only_its_own || agent.is_some_and(|agent| lists(agent)), || {
-            Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
-                .at(agent.map(|agent| agent.source.place.clone()))
-                .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`"))
-        })
+        unless(
+            only_its_own || chain.audience() == Audience::PersonsAgent || agent.is_some_and(|agent| lists(agent)),
+            || {
+                Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
+                    .at(agent.map(|agent| agent.source.place.clone()))
+                    .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`"))
+            },
+        )
     }
 }
 

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::connector::{Client, Connectors};
-use crate::domain::{BrowserSettings, Call, Connector, Output, Protocol, Transport};
+use crate::domain::{BrowserSettings, Call, Connector, Output, Transport};
 use crate::error::{Context as _, Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::Value;
@@ -80,7 +80,7 @@ impl Browser {
         let disabled = || Error::failed("the connector \"playwright\", which is the browser, is disabled");
         let remote = |url: &String| {
             let url = url.parse().context(|| "`browser.mcp_url` is wrong")?;
-            Ok(Transport::Remote { url, headers: Default::default(), protocol: Protocol::StreamableHttp })
+            Ok(Transport::plain_http(url, Default::default()))
         };
         let given = connector
             .map(|connector| connector.transport.clone().ok_or_else(disabled))

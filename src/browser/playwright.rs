@@ -12,7 +12,7 @@ use tokio_util::sync::DropGuard;
 
 use crate::clock;
 use crate::connector::Connectors;
-use crate::domain::{BrowserSettings, Protocol, Transport};
+use crate::domain::{BrowserSettings, Transport};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, Tree};
 use crate::process::family::Family;
@@ -129,15 +129,7 @@ impl Playwright {
             drop(folder);
         });
         let url = format!("http://127.0.0.1:{port}/mcp").parse().context(|| "the port is wrong")?;
-        Ok(Self {
-            transport: Transport::Remote {
-                url,
-                headers: [("host".into(), host)].into(),
-                protocol: Protocol::StreamableHttp,
-            },
-            end,
-            _stops,
-        })
+        Ok(Self { transport: Transport::plain_http(url, [("host".into(), host)].into()), end, _stops })
     }
 }
 

@@ -3,9 +3,42 @@
 use std::sync::Arc;
 
 use super::{Catalog, strength};
-use crate::domain::{Caller, Connector, Offer, Origin, Tool};
+use crate::domain::{Audience, Caller, Connector, Offer, Origin, Tool};
+use crate::error::Error;
 
 impl Catalog {
+    /// A personal connector never shadows one of the hub's.
+    pub fn set_connectors(&mut self, all: Vec<Arc<Connector>>) {
+        let is_personal = |connector: &Connector| connector.stand_in.audience == Audience::Person;
+        let clashes = |one: &Arc<Connector>| {
+            is_personal(one) && all.iter().any(|other| other.name == one.name && !is_personal(other))
+        };
+        (self.left_out, self.connectors) = all.iter().cloned().partition(clashes);
+        self.connectors.sort_by(|a, b| strength(&a.stand_in).cmp(&strength(&b.stand_in)));
+        let not_started = |connector: &Arc<Connector>| {
+            let why = match connector.per_user {
+                true => Error::denied("no account of yours is connected to it")
+                    .hint("connect one in the console, under Connectors"),
+                false => Error::failed("it has not started"),
+            };
+            Arc::new(Tool {
+                disabled: connector.stand_in.disabled.clone().or(Some(why)),
+                ..Tool::clone(&connector.stand_in)
+            })
+        };
+        self.stand_ins = self.connectors.iter().map(not_started).collect();
+    }
+
+    pub fn clashes(&self) -> impl Iterator<Item = Error> {
+        self.left_out.iter().map(|connector| {
+            let message = format!(
+                "the personal connector \"{}\" is left out, since the hub has one of that name",
+                connector.name
+            );
+            Error::invalid(message).at(connector.stand_in.source.place.clone())
+        })
+    }
+
     /// This catalog with what its connectors offer just now.
     pub fn with_offers(&self, offers: impl IntoIterator<Item = Offer>) -> Self {
         let mut catalog = self.clone();

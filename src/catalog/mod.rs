@@ -3,6 +3,7 @@
 mod agents;
 mod chain;
 mod connectors;
+mod explain;
 mod review;
 
 use std::cmp::Reverse;
@@ -17,7 +18,7 @@ use crate::domain::{
     Agent, Call, Caller, Connector, Definitions, Environment, Flow, Guard, Handler, Layout, Origin, Output, Scope,
     Settings, Team, Tool,
 };
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::value::Value;
 
 #[derive(Clone, Default)]
@@ -30,6 +31,8 @@ pub struct Catalog {
     pub flows: BTreeMap<String, Arc<Flow>>,
     /// Weakest first.
     pub connectors: Vec<Arc<Connector>>,
+    /// The personal ones that have a name of the hub's own.
+    left_out: Vec<Arc<Connector>>,
     /// One for each of `connectors`. It is disabled unless its server's tools are known.
     stand_ins: Vec<Arc<Tool>>,
     /// Every definition of each name, weakest first.
@@ -67,13 +70,8 @@ impl Catalog {
             }
         }
         catalog.settings.agent = catalog.settings.agent.or(default_agent);
-        catalog.connectors.sort_by(|a, b| strength(&a.stand_in).cmp(&strength(&b.stand_in)));
-        let not_started = |tool: &Tool| Tool {
-            disabled: Some(tool.disabled.clone().unwrap_or_else(|| Error::failed("it has not started"))),
-            ..tool.clone()
-        };
-        catalog.stand_ins =
-            catalog.connectors.iter().map(|connector| not_started(&connector.stand_in).into()).collect();
+        let connectors = std::mem::take(&mut catalog.connectors);
+        catalog.set_connectors(connectors);
         catalog.seat_agents();
         catalog.sorted()
     }
@@ -155,13 +153,15 @@ impl Catalog {
     }
 
     /// Every permission that some guard names.
-    pub fn permissions(&self) -> BTreeSet<&str> {
+    pub fn permissions(&self) -> BTreeSet<String> {
         let guards = self.all_tools().map(|tool| &tool.guard);
         let of_tools =
             guards.flat_map(|guard| guard.restricted.iter().chain(guard.approval.iter().flat_map(|rule| &rule.by)));
         let of_agents = self.agents.values().flat_map(|agent| &agent.restricted);
         let of_teams = self.teams.values().flat_map(|team| &team.restricted);
-        of_tools.chain(of_agents).chain(of_teams).map(String::as_str).collect()
+        let to_connect =
+            self.connectors.iter().filter(|connector| connector.per_user).map(|connector| connector.permission());
+        of_tools.chain(of_agents).chain(of_teams).cloned().chain(to_connect).collect()
     }
 
     /// The names of the variables that something uses as a secret.

@@ -76,6 +76,7 @@ impl Catalog {
             let rival = self.connectors[position + 1..].iter().find(|other| other.name == weaker.name);
             found.extend(rival.and_then(|stronger| doubled(&weaker.stand_in, &stronger.stand_in)));
         }
+        found.extend(self.clashes());
         for name in self.secret_names() {
             if self.environment.values_of(name).any(|value| (1..Secrets::SHORTEST).contains(&value.trim().len())) {
                 found.push(Error::invalid(format!(

@@ -4,7 +4,7 @@ use super::terminal;
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::schema::{self, Schema};
+use crate::schema::{self, Schema, typed};
 use crate::value::{Map, Value};
 
 #[derive(clap::Args)]
@@ -23,7 +23,7 @@ pub struct Arguments {
 impl Arguments {
     /// At a terminal, one that is missing is asked for.
     pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
-        let gate = hub.snapshot().gate_for(tool, caller, None, &hub.shutdown().draining).await;
+        let gate = hub.snapshot_for(caller).gate_for(tool, caller, None, &hub.shutdown().draining).await;
         let params =
             gate.with_policy(caller, None, |policy| policy.permit(tool).map(|chain| chain.top().params().clone()));
         let params = params.unwrap_or_else(|_| Schema::nothing());
@@ -55,23 +55,5 @@ impl Arguments {
             }
         }
         Ok(args.into())
-    }
-}
-
-/// Text that does not fit stays text, and the gate says what the field takes.
-fn typed(schema: &Value, text: &str) -> Value {
-    let (json, is) = (serde_json::from_str::<Value>(text).ok(), |name| schema::names_type(schema, name));
-    match text.trim().to_lowercase().as_str() {
-        _ if is("string") => text.into(),
-        "true" | "yes" | "y" | "on" | "1" if is("boolean") => true.into(),
-        "false" | "no" | "n" | "off" | "0" if is("boolean") => false.into(),
-        number if is("integer") || is("number") => {
-            json.or_else(|| number.parse::<i64>().ok().map(Value::from)).unwrap_or_else(|| text.into())
-        }
-        _ if is("array") && !json.as_ref().is_some_and(Value::is_array) && !text.starts_with('[') => match json {
-            Some(object @ Value::Object(_)) => vec![object].into(),
-            _ => text.split_terminator(',').map(|item| typed(&schema["items"], item.trim())).collect(),
-        },
-        _ => json.unwrap_or_else(|| text.into()),
     }
 }

@@ -1,13 +1,13 @@
 //! `hubrun audit`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::time::Duration;
 
 use super::{Exit, Invocation, terminal};
 use crate::clock::{self, Millis};
 use crate::error::Result;
 use crate::store::{AuditFilter, AuditRow, Store};
-use crate::value::{self, Span, Value};
+use crate::value::{self, Value};
 
 const DEFAULT_LIMIT: usize = 50;
 const PAGE: usize = 5000;
@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_parser = AuditRow::OUTCOMES)]
     outcome: Option<String>,
     /// Only rows since a date or time (in UTC unless it has an offset), or from the last while, such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = since)]
+    #[arg(long, value_name = "WHEN", value_parser = value::since)]
     since: Option<Millis>,
     /// At most this many rows [default: 50, or all with --format]
     #[arg(long)]
@@ -42,12 +42,6 @@ pub struct Args {
 enum Format {
     Jsonl,
     Csv,
-}
-
-fn since(text: &str) -> Result<Millis, String> {
-    let ago = text.parse::<Span>().ok().map(|span| clock::now() - span.0.as_millis() as Millis);
-    ago.or_else(|| clock::parse(text, jiff::tz::TimeZone::UTC))
-        .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
 }
 
 pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, follow, format }: Args) -> Result<Exit> {
@@ -114,28 +108,8 @@ fn csv(rows: &[AuditRow]) -> String {
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-/// A nested call stands under its parent, in the order in which they began.
 fn tree(rows: &[AuditRow]) -> String {
-    let ids: HashSet<_> = rows.iter().map(|row| &row.id).collect();
-    let mut children = HashMap::<_, Vec<_>>::new();
-    rows.iter().for_each(|row| {
-        children.entry(row.parent.as_ref().filter(|parent| ids.contains(parent))).or_default().push(row)
-    });
-    let mut to_show: Vec<_> = children
-        .remove(&None)
-        .unwrap_or_default()
-        .into_iter()
-        .rev()
-        .map(|row| (row, usize::from(row.parent.is_some())))
-        .collect();
-    let mut text = String::new();
-    while let Some((row, depth)) = to_show.pop() {
-        text.push_str(&line(row, depth));
-        let mut nested = children.remove(&Some(&row.id)).unwrap_or_default();
-        nested.sort_by(|a, b| b.id.cmp(&a.id));
-        to_show.extend(nested.into_iter().map(|child| (child, depth + 1)));
-    }
-    text
+    AuditRow::nest(rows).into_iter().map(|(row, depth)| line(row, depth)).collect()
 }
 
 fn line(row: &AuditRow, depth: usize) -> String {

@@ -30,23 +30,11 @@ pub async fn list(cli: &Invocation) -> Result<Exit> {
 }
 
 async fn describe(hub: &Hub, connector: &Arc<Connector>) -> Value {
-    let (snapshot, declared) = (hub.snapshot(), &connector.stand_in);
-    let link = snapshot.link_of(connector);
-    if let Some(link) = link {
+    let snapshot = hub.snapshot();
+    if let Some(link) = snapshot.link_of(connector) {
         hub.shutdown().draining.run_until_cancelled(tokio::time::timeout(WAIT_FOR_EACH, link.settled())).await;
     }
-    let (status, tools) =
-        (link.map(|link| link.status()), link.and_then(|link| link.offer(connector).tools.ok()).unwrap_or_default());
-    let error = status.as_ref().map_or(&declared.disabled, |status| &status.last_error);
-    hub.mask().value(json!({
-        "name": connector.name,
-        "scope": declared.scope.kind(),
-        "source": declared.source.place.file,
-        "state": status.as_ref().map_or("disabled", |status| status.state()),
-        "revision": status.as_ref().and_then(|status| status.revision()),
-        "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-        "error": error.as_ref().map(Error::to_string),
-    }))
+    hub.mask().value(snapshot.health(connector))
 }
 
 pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> Result<Exit> {
@@ -58,8 +46,12 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
             .suggest(&server, all.iter().map(|connector| &connector.name))
     };
     let connector = all.iter().find(|connector| connector.name == server).ok_or_else(unknown)?;
-    let url = match (&connector.transport, &connector.stand_in.disabled) {
-        (Some(Transport::Remote { url, .. }), _) => url,
+    let (url, access) = match (&connector.transport, &connector.stand_in.disabled) {
+        _ if connector.per_user => {
+            return Err(Error::invalid(format!("each person signs in to \"{server}\" for themselves"))
+                .hint("`hubrun login NAME` leads to the console, and its Connectors page"));
+        }
+        (Some(Transport::Remote { url, access, .. }), _) => (url, access),
         (None, Some(why)) => return Err(why.clone().about(format_args!("the connector \"{server}\" is disabled"))),
         _ => {
             return Err(Error::invalid(format!(
@@ -73,7 +65,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
             terminal::harmless(page)
         ))
     };
-    let signing_in = tokio::time::timeout(WAIT_FOR_PERSON, oauth::sign_in(hub.store(), url, show));
+    let signing_in = tokio::time::timeout(WAIT_FOR_PERSON, oauth::sign_in(hub.store(), url, access, show));
     let signed_in = hub.shutdown().draining.run_until_cancelled(signing_in).await.and_then(Result::ok);
     signed_in.unwrap_or_else(|| Err(Error::failed("nobody signed in"))).map_err(|error| hub.mask().error(error))?;
     hub.store().record_now(&AuditRow::action(

@@ -3,9 +3,9 @@
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
 use crate::catalog::Chain;
-use crate::domain::{Caller, Tool};
+use crate::domain::Caller;
 use crate::error::Result;
-use crate::value::{Span, Value, json};
+use crate::value::json;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -20,7 +20,7 @@ pub struct Args {
 
 pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, who.on(&surface));
-    let snapshot = hub.snapshot();
+    let snapshot = hub.snapshot_for(&caller);
     if let Some(link) =
         snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.link_of(connector))
     {
@@ -40,8 +40,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
         }
         Err(refusal) => hub.mask().error(refusal.clone()).to_string(),
     };
-    let definitions: Vec<_> =
-        all.iter().rev().map(|definition| describe(definition, &caller, chain.as_ref())).collect();
+    let definitions = gate.catalog.explain(&tool, &caller);
     cli.report(&json!({ "allowed": decision.is_ok(), "reason": reason, "definitions": definitions }), || {
         let table = if all.is_empty() {
             String::new()
@@ -71,44 +70,4 @@ fn why_allowed(caller: &Caller, chain: &Chain) -> String {
         format!("{calls} approval by {decider}")
     }));
     reasons.join("; ")
-}
-
-fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
-    let running = chain.map_or(&[][..], Chain::running);
-    let (status, why) = match (running.iter().position(|other| std::ptr::eq(*other, tool)), running.first()) {
-        _ if !tool.scope.includes(caller) => ("out of scope", format!("it is only for {}", tool.scope)),
-        (Some(position), _) => match running.get(position + 1) {
-            Some(wrapper) => ("wrapped", format!("it is the `base` of {}", wrapper.source.place)),
-            None => ("wins", "it is the narrowest in scope".to_owned()),
-        },
-        (None, Some(winner)) => ("hidden", format!("{} {}", winner.source.place, why_stronger(winner, tool))),
-        (None, None) => ("unused", "it has no tool to wrap".to_owned()),
-    };
-    let approval =
-        tool.guard.approval.as_ref().map(
-            |rule| json!({ "by": rule.by, "within": Span(rule.within).to_string(), "always": rule.when.is_none() }),
-        );
-    json!({
-        "status": status,
-        "wins": status == "wins",
-        "kind": tool.keyword(),
-        "scope": tool.scope.kind(),
-        "owner": tool.scope.owner(),
-        "source": tool.source.place.to_string(),
-        "restricted": tool.guard.restricted,
-        "approval": approval,
-        "why": why,
-    })
-}
-
-fn why_stronger(winner: &Tool, loser: &Tool) -> &'static str {
-    if winner.scope != loser.scope {
-        "is narrower"
-    } else if winner.source.borrowed != loser.source.borrowed {
-        "is the hub's own"
-    } else if winner.guard.restricted.is_empty() != loser.guard.restricted.is_empty() {
-        "is restricted"
-    } else {
-        "comes first in alphabetical order"
-    }
 }

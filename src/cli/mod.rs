@@ -13,6 +13,7 @@ mod flow;
 mod invocation;
 mod live;
 mod log;
+mod login;
 mod people;
 mod runs;
 mod schedules;
@@ -100,6 +101,9 @@ enum Command {
     /// Make, list or revoke bearer tokens
     #[command(subcommand, after_help = "Example: hubrun token create ana --expires 30d")]
     Token(token::Command),
+    /// Print a link that signs someone in to the console, once
+    #[command(after_help = "Example: hubrun login ana")]
+    Login(login::Args),
     /// Show the audit log, newest first
     #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
     Audit(audit::Args),
@@ -112,7 +116,7 @@ enum Command {
     /// Serve MCP on stdin and stdout
     #[command(after_help = "Example: hubrun --hub ~/ops-desk mcp --as claude")]
     Mcp(serve::StdioArgs),
-    /// Serve MCP, the API and webhooks over HTTP, and run schedules
+    /// Serve MCP, the API, the console and webhooks over HTTP, and run schedules
     #[command(after_help = "Example: hubrun serve --port 7878")]
     Serve(serve::HttpArgs),
 }
@@ -137,6 +141,7 @@ impl Command {
             Self::Revoke(args) => people::revoke(cli, args),
             Self::People => people::list(cli),
             Self::Token(command) => token::run(cli, command).await,
+            Self::Login(args) => login::run(cli, args),
             Self::Audit(args) => audit::run(cli, args).await,
             Self::Connectors => connectors::list(cli).await,
             Self::Connect(args) => connectors::connect(cli, args).await,

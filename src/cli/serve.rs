@@ -1,7 +1,7 @@
 //! `hubrun mcp` and `hubrun serve`.
 
 use super::invocation::Who;
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, login, terminal};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::server::{self, Access};
@@ -23,8 +23,11 @@ pub struct HttpArgs {
     /// A name by which clients or a proxy reach the server; may be repeated
     #[arg(long, value_name = "NAME")]
     allow_host: Vec<String>,
+    /// The address at which people reach the console, if it is behind a proxy
+    #[arg(long, value_name = "URL")]
+    url: Option<url::Url>,
     /// Let a client with no token use /mcp, holding nothing (on loopback only)
-    #[arg(long, conflicts_with = "allow_host")]
+    #[arg(long, conflicts_with_all = ["allow_host", "url"])]
     anonymous: bool,
 }
 
@@ -40,7 +43,7 @@ pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exi
     serving.await.unwrap_or_else(|_| Err(Error::failed("the MCP connection broke"))).map(|()| Exit::Done)
 }
 
-pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, anonymous }: HttpArgs) -> Result<Exit> {
+pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, anonymous }: HttpArgs) -> Result<Exit> {
     let hub = cli.hub().await?;
     let is_loopback = host == "localhost"
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
@@ -49,14 +52,26 @@ pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, anony
             .hint("give each client a token: `hubrun token create NAME`"));
     }
     let (listener, address) = server::listen(&host, port).await?;
+    allow_host.extend(url.as_ref().and_then(|url| url.host_str()).map(String::from));
+    let url = url.map(|url| url.origin().ascii_serialization());
+    let own = if address.ip().is_unspecified() {
+        format!("http://localhost:{}", address.port())
+    } else {
+        format!("http://{address}")
+    };
+    hub.store().set_console_url(url.as_ref().unwrap_or(&own))?;
     hub.watch();
     hub.run_flows()?;
     tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
     if !anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
         tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");
     }
+    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
+        let link = login::link(hub.store(), Caller::LOCAL, login::LINK_LASTS)?;
+        terminal::note(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
+    }
     allow_host.push(host);
-    server::http(&hub, listener, Access { anonymous, hosts: allow_host }).await?;
+    server::http(&hub, listener, Access { anonymous, hosts: allow_host, url }).await?;
     tracing::info!("stopped");
     Ok(Exit::Done)
 }

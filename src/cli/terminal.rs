@@ -1,11 +1,11 @@
 //! Writing to a person, and asking one.
 
-use std::borrow::Cow;
 use std::io::{IsTerminal, Write, stderr, stdin, stdout};
 use std::sync::LazyLock;
 
 use tokio_util::sync::CancellationToken;
 
+pub use crate::value::harmless;
 use crate::value::{self, Value};
 
 #[derive(Clone, Copy)]
@@ -29,17 +29,6 @@ pub fn paint(style: Style, text: &str) -> String {
     static COLOUR: LazyLock<bool> =
         LazyLock::new(|| stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
     if *COLOUR { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
-}
-
-/// Other people's text, unable to move the cursor or to reorder what stands beside it.
-pub fn harmless(text: &str) -> Cow<'_, str> {
-    let acts = |c: char| {
-        (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-    };
-    if !text.contains(acts) {
-        return text.into();
-    }
-    text.chars().map(|c| if acts(c) { c.escape_default().to_string() } else { c.to_string() }).collect()
 }
 
 /// Whether anyone still reads stdout. A closed pipe, as after `| head`, is no fault.

@@ -14,7 +14,7 @@ pub struct Args {
 
 pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, args.who.at_shell());
-    hub.snapshot().await_connectors(&caller).await;
+    hub.snapshot_for(&caller).await_connectors(&caller).await;
     let tools = listed(&hub, &caller)?;
     cli.table(
         tools.iter().map(Listed::to_json).collect(),
@@ -26,6 +26,6 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
 
 /// An agent that does not exist is an error here, where an empty list would hide the slip.
 pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<Listed>> {
-    let snapshot = hub.snapshot();
+    let snapshot = hub.snapshot_for(caller);
     snapshot.gate().with_policy(caller, None, |policy| policy.may_act()).map(|()| snapshot.list(caller))
 }

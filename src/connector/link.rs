@@ -8,9 +8,9 @@ use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::Connectors;
-use super::session::Session;
+use super::session::{Session, unauthorized};
 use super::tools::{self, Remote};
+use super::{Connectors, oauth};
 use crate::domain::{Connector, Scope, Transport};
 use crate::error::{Error, Result};
 use crate::secrets::Mask;
@@ -124,6 +124,13 @@ impl Link {
     /// The same, but only during its first seconds.
     pub async fn give_a_moment(&self) {
         _ = timeout_at(self.start() + FIRST_LISTING_WAITS, self.settled()).await;
+    }
+
+    /// Why a call was refused, if it was for want of a sign-in that allows it.
+    pub(super) fn challenged(&self, challenge: &str) -> Error {
+        let Transport::Remote { url, access, .. } = &self.server.transport else { return unauthorized() };
+        oauth::note_challenge(&self.server.all.store, url, access, challenge);
+        unauthorized().hint(oauth::how_to_sign_in(&self.server, access))
     }
 
     pub(super) async fn session(&self) -> Result<Arc<Session>> {

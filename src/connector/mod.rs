@@ -48,10 +48,10 @@ impl Connectors {
         Arc::new(Self { root, store, secrets, links, generation, changes, closing, tasks })
     }
 
-    /// The link for `connector`, unless it is disabled. Nothing is started yet.
+    /// The link for `connector`, unless it is disabled or waits for a person's account. Nothing is started yet.
     pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Link>> {
         connector.secrets.iter().for_each(|secret| self.secrets.add(secret));
-        let (transport, mut links) = (connector.transport.as_ref()?, self.links.lock());
+        let (transport, mut links) = (connector.transport.as_ref().filter(|_| !connector.per_user)?, self.links.lock());
         links.retain(|link| link.strong_count() > 0);
         let known = links.iter().filter_map(Weak::upgrade).find(|link| link.serves(connector));
         known.or_else(|| {

@@ -24,8 +24,8 @@ use super::stdio::Program;
 use super::{LARGEST_MESSAGE, oauth, sse};
 use crate::domain::{Event, Protocol, Task, Transport};
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::net;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(10);
 const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
 const REQUESTS_AT_ONCE: usize = 256;
 
@@ -85,7 +85,7 @@ impl Ending {
 impl Session {
     /// `refused_token` is an OAuth token that the server no longer takes.
     pub async fn open(server: &Server, refused_token: Option<String>) -> Result<Arc<Self>> {
-        let Transport::Remote { url, headers, protocol } = &server.transport else {
+        let Transport::Remote { url, headers, protocol, access } = &server.transport else {
             // Some old servers end at a first message that they do not know.
             let (running, program) = match start(server, auto()).await? {
                 Ok(started) => started,
@@ -93,14 +93,13 @@ impl Session {
             };
             return Ok(Self::keep(server, running, Some(program), None).await);
         };
-        let mut token = oauth::token(server, url, refused_token).await?;
-        let mut opened = reach(url, headers, *protocol, token.as_deref()).await;
+        let mut token = oauth::token(server, url, access, refused_token).await?;
+        let mut opened = reach(url, headers, *protocol, access.public_only, token.as_deref()).await;
         if token.is_some() && is_unauthorized(&opened) {
-            token = oauth::token(server, url, token).await?;
-            opened = reach(url, headers, *protocol, token.as_deref()).await;
+            token = oauth::token(server, url, access, token).await?;
+            opened = reach(url, headers, *protocol, access.public_only, token.as_deref()).await;
         }
-        let sign_in = is_unauthorized(&opened)
-            .then(|| format!("check its `headers`, or sign in with `hubrun connect {}`", server.name));
+        let sign_in = is_unauthorized(&opened).then(|| oauth::how_to_sign_in(server, access));
         Ok(Self::keep(server, opened.map_err(|error| error.with_hints(sign_in))?, None, token).await)
     }
 
@@ -217,6 +216,7 @@ async fn reach(
     url: &url::Url,
     headers: &BTreeMap<String, String>,
     protocol: Protocol,
+    public_only: bool,
     token: Option<&str>,
 ) -> Result<Running> {
     let (mut sent, bearer) = (HeaderMap::new(), token.map(|token| format!("Bearer {token}")));
@@ -233,8 +233,12 @@ async fn reach(
     let redirects = reqwest::redirect::Policy::custom(move |hop| {
         if hop.url().origin() == origin && hop.previous().len() < 5 { hop.follow() } else { hop.stop() }
     });
-    let client = reqwest::Client::builder().default_headers(sent).redirect(redirects).connect_timeout(CONNECT_WITHIN);
-    let client = client.build().context(|| "cannot set up HTTP")?;
+    let client = net::builder().default_headers(sent).redirect(redirects);
+    if public_only {
+        net::refuse_private(url).await.map_err(|error| error.with_kind(ErrorKind::Failed))?;
+    }
+    let client =
+        if public_only { net::public_only(client) } else { client }.build().context(|| "cannot set up HTTP")?;
 
     if protocol != Protocol::StreamableHttp {
         match sse::Sse::open(client.clone(), url).await {

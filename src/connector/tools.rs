@@ -174,8 +174,12 @@ impl Relay {
             }
             Ok(Err(ServiceError::McpError(error))) => Err(Error::failed(error.message)),
             Ok(Err(failure)) => {
+                let challenged = failure.auth_challenge().map(|challenge| self.link.challenged(challenge));
+                if let Some(too_few_scopes) = challenged.clone().filter(|_| !failure.is_authorization_required()) {
+                    return Err(too_few_scopes.with_kind(ErrorKind::Failed));
+                }
                 let (error, maybe_taken) = match &failure {
-                    _ if failure.is_authorization_required() => (unauthorized(), false),
+                    _ if failure.is_authorization_required() => (challenged.unwrap_or_else(unauthorized), false),
                     ServiceError::TransportSend(error) => transport_failure(error),
                     other => (Error::failed(other.to_string()), true),
                 };

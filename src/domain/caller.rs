@@ -72,6 +72,11 @@ impl Caller {
         self.surface == "cli"
     }
 
+    /// Whoever has the shell could grant themselves `admin`, so they manage the hub without it, in the console too.
+    pub(crate) fn is_owner(&self) -> bool {
+        self.name == Self::LOCAL && matches!(self.surface.as_str(), "cli" | "web")
+    }
+
     /// The scopes narrower than global that this caller is in.
     pub(crate) fn scopes(&self) -> impl Iterator<Item = Scope> {
         let (agent, team, flow) = (self.agent.clone(), self.team.clone(), self.flow.clone());

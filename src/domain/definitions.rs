@@ -99,6 +99,10 @@ pub enum Audience {
     Anyone,
     /// Agents that list it.
     Agents,
+    /// A person on a restricted surface, and the agent that they talk to.
+    Person,
+    /// Any agent that such a person talks to, whatever its list.
+    PersonsAgent,
 }
 
 /// A tool as one caller sees it.

@@ -19,7 +19,7 @@ pub use allowlist::Allowlist;
 pub use browser::BrowserSettings;
 pub use call::{Call, Dispatch, Event, Handler, Observer, Owed, Task};
 pub use caller::{Caller, Scope};
-pub use connector::{Connector, Offer, Protocol, Transport};
+pub use connector::{Connector, OAuthClient, Offer, Protocol, RemoteAccess, Transport};
 pub use definitions::{Approval, Audience, Condition, Definitions, Guard, Listed, Origin, Source, Tool};
 pub use environment::{Environment, Variables};
 pub use flow::{Body, Closure, Flow, Job, Schedule, StepOptions, Wanted};

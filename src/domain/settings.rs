@@ -18,12 +18,18 @@ pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub files: Folders,
+    /// How long a link from `connect_account` lasts. With none, agents do not have that tool.
+    pub connect: Option<Duration>,
     pub browser: Option<BrowserSettings>,
     pub allow_private: PrivateAccess,
     pub restricted_surfaces: Vec<String>,
     pub limits: Limits,
     pub notify: Option<String>,
     pub sandbox: bool,
+}
+
+impl Settings {
+    pub const CONNECT_WITHIN: Duration = Duration::from_secs(600);
 }
 
 impl Default for Settings {
@@ -35,6 +41,7 @@ impl Default for Settings {
             agent: None,
             model: None,
             files: Folders::default(),
+            connect: None,
             browser: None,
             allow_private: PrivateAccess::All(false),
             restricted_surfaces: Caller::SURFACES.map(String::from).into(),

@@ -9,7 +9,9 @@ use super::Snapshot;
 use crate::access::Refusal;
 use crate::connector::Link;
 use crate::domain::{Call, Caller, Connector, Dispatch};
+use crate::error::Error;
 use crate::gate::Gate;
+use crate::value::{Value, json};
 
 impl Snapshot {
     /// The gate, with the tools that the connectors have just now.
@@ -54,6 +56,25 @@ impl Snapshot {
             cancel.run_until_cancelled(tokio::time::timeout_at(deadline, link.settled())).await;
         }
         self.gate()
+    }
+
+    /// A connector's state, revision, tools and last error, not masked yet.
+    pub fn health(&self, connector: &Arc<Connector>) -> Value {
+        let (link, declared) = (self.link_of(connector), &connector.stand_in);
+        let (status, tools) = (
+            link.map(|link| link.status()),
+            link.and_then(|link| link.offer(connector).tools.ok()).unwrap_or_default(),
+        );
+        let idle = if connector.per_user && declared.disabled.is_none() { "personal" } else { "disabled" };
+        json!({
+            "name": connector.name,
+            "scope": declared.scope.kind(),
+            "source": declared.source.place.file,
+            "state": status.as_ref().map_or(idle, |status| status.state()),
+            "revision": status.as_ref().and_then(|status| status.revision()),
+            "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+            "error": status.as_ref().map_or(&declared.disabled, |status| &status.last_error).as_ref().map(Error::to_string),
+        })
     }
 
     pub fn start_connectors(&self) {

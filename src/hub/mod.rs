@@ -1,7 +1,9 @@
 //! The wiring, and the library's face.
 
 mod connectors;
+mod history;
 mod native;
+mod personal;
 mod reload;
 mod runs;
 mod snapshot;
@@ -55,6 +57,7 @@ struct Core {
     live: ArcSwap<Snapshot>,
     loader: Mutex<Loader>,
     natives: Mutex<Definitions>,
+    history: Mutex<history::History>,
     browser: Mutex<Option<Arc<Browser>>>,
     shutdown: Shutdown,
     /// Fires when what some caller may call may have changed.
@@ -123,6 +126,7 @@ impl Hub {
             metrics,
             secrets,
             natives: Mutex::default(),
+            history: Mutex::default(),
             browser: Mutex::default(),
             shutdown: Shutdown::default(),
             changes,
@@ -157,7 +161,7 @@ impl Hub {
 
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
         let Request { caller, tool, args, observer, cancel, key, dry_run, door, brief } = request;
-        let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot(), &self.0.shutdown);
+        let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
         let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
         let task = Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, dry_run, run: None });
         let own_cancel = stopping.child_token();

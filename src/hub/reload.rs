@@ -4,10 +4,10 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use super::{Core, Hub, Snapshot};
+use super::{Core, Hub, Snapshot, personal};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Connector, Dispatch, Model, Scope, Tool};
+use crate::domain::{BrowserSettings, Caller, Connector, Dispatch, Model, Scope, Settings, Tool};
 use crate::error::Error;
 use crate::load::watch::Watcher;
 use crate::load::{Loaded, Outcome, Unit};
@@ -46,26 +46,50 @@ impl Core {
         let units: Vec<_> = loaded.units.values().cloned().collect();
         let natives = self.natives.lock().clone();
         let mut built_in = loaded.built_in.beside(&natives);
-        built_in.tools.extend(self.browser_tools(&units));
+        let settings = units.iter().find_map(|unit| unit.definitions.settings.clone()).unwrap_or_default();
+        let last = self.live.load_full();
+        let connections = self.store.connections().unwrap_or_else(|_| last.connections.clone());
+        // A connector in a file wins over a stored one of its name.
+        let is_declared = |name: &str| {
+            units
+                .iter()
+                .flat_map(|unit| &unit.definitions.connectors)
+                .any(|other| other.name == name && !other.per_user)
+        };
+        let stored = connections.servers.iter().filter(|server| server.owner.is_none() && !is_declared(&server.name));
+        built_in.connectors.extend(stored.map(|server| Arc::new(personal::connector_of(server, &settings))));
+        built_in.tools.extend(settings.connect.map(|_| personal::connect_account(self)));
+        built_in.tools.extend(self.browser_tools(&settings, &units));
         let definitions = units.iter().map(|unit| &unit.definitions).chain([&built_in, &natives]);
         let catalog = Catalog::new(definitions, loaded.environment.clone(), loaded.layout.clone());
         self.learn_secrets(&catalog);
-        let snapshot = Arc::new(Snapshot::new(self, catalog, units));
+        let mut snapshot = Snapshot::new(self, catalog, units);
+        snapshot.connections = connections;
+        let snapshot = Arc::new(snapshot);
         if self.is_long_lived.load(Ordering::Relaxed) && tokio::runtime::Handle::try_current().is_ok() {
             snapshot.start_connectors();
         }
         self.live.store(snapshot);
+        // Built while the last version still holds their links, people's own connectors stay connected.
+        let people: Vec<_> = last.personal.lock().keys().cloned().collect();
+        for (person, surface) in
+            people.iter().filter_map(|person| Some((person, settings.restricted_surfaces.first()?)))
+        {
+            Hub(self.clone()).snapshot_for(&Caller::new(person, surface));
+        }
         self.changes.send_replace(());
     }
 
-    fn browser_tools(&self, units: &[Arc<Unit>]) -> Vec<Arc<Tool>> {
-        let (declared, mut browser) = (|| units.iter().map(|unit| &unit.definitions), self.browser.lock());
+    fn browser_tools(&self, settings: &Settings, units: &[Arc<Unit>]) -> Vec<Arc<Tool>> {
+        let mut browser = self.browser.lock();
         let is_browser = |connector: &&Arc<Connector>| {
             connector.name == BrowserSettings::CONNECTOR && connector.stand_in.scope == Scope::Global
         };
-        let connector = declared().flat_map(|file| &file.connectors).find(is_browser).map(Arc::as_ref);
-        let settings = declared().find_map(|file| file.settings.as_ref()?.browser.as_ref());
+        let connector = units.iter().flat_map(|unit| &unit.definitions.connectors).find(is_browser).map(Arc::as_ref);
+
         *browser = settings
+            .browser
+            .as_ref()
             .map(|settings| Browser::configure(browser.take(), settings, connector, &self.connectors, &self.store));
         let guard = connector.map(|connector| connector.stand_in.guard.clone()).unwrap_or_default();
         browser.iter().flat_map(|browser| browser.tools(&guard)).collect()
@@ -84,6 +108,7 @@ impl Hub {
     /// Reloads on every save from now on, and keeps every connector up, until the hub is closed.
     pub fn watch(&self) {
         self.0.is_long_lived.store(true, Ordering::Relaxed);
+        self.note_reload(&[], &[]);
         self.snapshot().start_connectors();
         let hub = self.clone();
         tokio::spawn(async move { hub.0.shutdown.draining.run_until_cancelled(hub.reload_on_changes()).await });
@@ -137,6 +162,9 @@ impl Hub {
     /// Logs what is new since the last load.
     fn tell(&self, Outcome { changed, errors, held }: Outcome, told: &mut Told) {
         const FILES_NAMED: usize = 5;
+        if !changed.is_empty() || errors != told.errors {
+            self.note_reload(&changed, &errors);
+        }
         for error in errors.iter().filter(|error| !told.errors.contains(error)) {
             let file = error.place().map_or("a file", |place| &place.file);
             tracing::error!("{file} does not load, and its last good version, if any, stays live: {error}");

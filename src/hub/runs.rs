@@ -152,11 +152,7 @@ pub(crate) fn decide(
     let approval = store.approval(id)?;
     if let Err(refusal) = may_decide(decider, &approval.caller.name, approval.by.as_deref(), holds) {
         let row = AuditRow::action(decider, if approved { "approve" } else { "reject" }, json!({ "approval": id }));
-        store.record_now(&AuditRow {
-            outcome: refusal.kind().as_str().into(),
-            reason: Some(refusal.message().into()),
-            ..row
-        })?;
+        store.record_now(&row.refused(&refusal))?;
         return Err(refusal);
     }
     store.decide(id, decider, approved, note)

@@ -17,7 +17,7 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
 use crate::load::Unit;
 
-use crate::store::Store;
+use crate::store::{Connections, Store};
 use crate::value::{Value, json};
 
 pub(crate) struct Snapshot {
@@ -29,6 +29,9 @@ pub(crate) struct Snapshot {
     /// The gate with their tools, and the generation that those are from.
     pub(super) with_offers: ArcSwapOption<(u64, Arc<Gate>)>,
     pub units: Vec<Arc<Unit>>,
+    pub connections: Connections,
+    /// This version of the hub as each person with connectors of their own has it.
+    pub(super) personal: Mutex<HashMap<String, Arc<Snapshot>>>,
     core: Weak<Core>,
     /// The hash under which its scripts are stored, once a run has needed that.
     pub(super) pinned_as: OnceLock<String>,
@@ -40,7 +43,8 @@ impl Snapshot {
     pub(super) fn empty(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         let (units, core, links, connectors, with_offers, pinned_as, with_older_scripts) = Default::default();
         let bare = Arc::new(Gate { catalog: Arc::default(), store, metrics });
-        Self { bare, units, core, links, connectors, with_offers, pinned_as, with_older_scripts }
+        let (connections, personal) = Default::default();
+        Self { bare, units, core, links, connectors, with_offers, connections, personal, pinned_as, with_older_scripts }
     }
 
     pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<Unit>>) -> Self {

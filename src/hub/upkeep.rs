@@ -14,12 +14,13 @@ const EVERY: Duration = Duration::from_millis(200);
 const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
 impl Hub {
-    /// Folds and prunes the audit log, and notices grants that other processes change.
+    /// Folds and prunes the audit log, and notices grants and connections that other processes change.
     pub(crate) fn keep_house(&self) {
-        let (mut grants, mut pruned) = (self.store().grants_version().ok(), None::<Instant>);
+        let (mut grants, mut pruned) = (self.store().access_version().ok(), None::<Instant>);
         self.repeat(move |hub| {
-            let now = Some(hub.store().grants_version()?);
+            let now = Some(hub.store().access_version()?);
             if std::mem::replace(&mut grants, now) != grants {
+                hub.refresh_connections()?;
                 hub.0.changes.send_replace(());
             }
             hub.store().fold_audit()?;

@@ -6,21 +6,11 @@ use std::sync::Arc;
 use super::declare::{self, Declaring};
 use super::fields::Fields;
 use super::uses;
-use crate::domain::{Allowlist, Condition, Connector, Guard, Origin, Protocol, Tool, Transport};
+use crate::domain::{
+    Allowlist, Audience, Condition, Connector, Guard, OAuthClient, Origin, Protocol, RemoteAccess, Tool, Transport,
+};
 use crate::error::{Error, Result};
 use crate::value::{self, List, Map, Value};
-
-/// Leaves room for a tool's name behind `mcp__<server>__`.
-const LONGEST_NAME: usize = 40;
-
-/// Other clients allow any name. In a tool's name it must be legal, and have no `__`, which ends it.
-pub fn legal_name(written: &str) -> String {
-    let words = written.split(|c| c == '_' || !Tool::is_name_character(c)).filter(|word| !word.is_empty());
-    match words.collect::<Vec<_>>().join("_") {
-        name if (1..=LONGEST_NAME).contains(&name.len()) => name,
-        name => format!("{name:.30}{:.6}", value::digest([written])),
-    }
-}
 
 impl Declaring<'_> {
     /// `spoilt` gives the mistake, if there is one, for which the connector is declared but disabled.
@@ -31,7 +21,7 @@ impl Declaring<'_> {
         when: Option<Arc<dyn Condition>>,
         spoilt: impl FnOnce(&mut Self, &mut Fields) -> Option<Error>,
     ) {
-        let name = legal_name(name);
+        let name = Connector::legal_name(name);
         let guard = Guard {
             restricted: uses::restricted(fields, self.site.permission()),
             approval: uses::approval(fields, when),
@@ -47,8 +37,9 @@ impl Declaring<'_> {
             list => Allowlist::new(value::decode::<List<String>>(list)?.0),
         });
         let (relay, timeout) = (relay.unwrap_or_default(), declare::timeout(fields, "timeout"));
-        if fields.optional("per_user") == Some(true) {
-            fields.refuse("per_user", Error::invalid("this version of hubrun has no personal connections"));
+        let per_user = fields.optional("per_user").unwrap_or(false);
+        if per_user && matches!(transport, Some(Transport::Stdio { .. })) {
+            fields.refuse("per_user", Error::invalid("people can sign in only to a `url`, not to a `command`"));
         }
         let switched_off = (fields.optional("enabled") == Some(false)).then(|| Error::denied("its `enabled` is false"));
         let (origin, source) =
@@ -59,6 +50,7 @@ impl Declaring<'_> {
             guard,
             timeout,
             disabled,
+            audience: if per_user { Audience::Person } else { Audience::Anyone },
             ..Tool::new(format!("{}{name}", Connector::PREFIX), self.site.scope(), source, origin)
         };
         self.definitions.connectors.push(Arc::new(Connector {
@@ -68,6 +60,7 @@ impl Declaring<'_> {
             only,
             relay,
             secrets,
+            per_user,
         }));
     }
 }
@@ -115,12 +108,17 @@ impl Reader<'_, '_> {
             .collect();
         let (env, headers) = (self.secret_table(fields, "env"), self.secret_table(fields, "headers"));
         let kind = self.text(fields, "transport").map(|kind| kind.trim().to_lowercase().replace(['-', '_'], ""));
+        let mut oauth: OAuthClient = fields.optional("oauth").unwrap_or_default();
+        oauth.client_id = oauth.client_id.map(|id| self.expand(&id, false)).filter(|id| !id.is_empty());
+        oauth.client_secret =
+            oauth.client_secret.map(|secret| self.expand(&secret, true)).filter(|secret| !secret.is_empty());
         let remote = |url: &str, protocol| -> Result<_> {
             let url = url::Url::parse(url).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             Ok(Transport::Remote {
                 url: url.ok_or_else(|| Error::invalid("its `url` does not begin with http:// or https://"))?,
                 headers,
                 protocol,
+                access: RemoteAccess { oauth, ..RemoteAccess::default() },
             })
         };
         let transport = match (command, url, kind.as_deref()) {

@@ -261,7 +261,7 @@ impl<'a> Declaring<'a> {
             fields.refuse("", Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
-        for field in ["connect", "code_mode"] {
+        for field in ["code_mode"] {
             let idle = fields
                 .raw(field)
                 .map(|_| fields.remark(field, Error::invalid("this version of hubrun does nothing with it")));
@@ -271,6 +271,7 @@ impl<'a> Declaring<'a> {
         let model = self.model(fields);
         self.definitions.settings = Some(Settings {
             browser: fields.parsed("browser", BrowserSettings::parse).flatten(),
+            connect: fields.parsed("connect", connect).flatten(),
             model,
             files: fields.optional("files").unwrap_or(defaults.files),
             allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
@@ -283,6 +284,18 @@ impl<'a> Declaring<'a> {
             notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
         });
+    }
+}
+
+fn connect(written: Value) -> Result<Option<Duration>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Connect {
+        within: Span,
+    }
+    match written {
+        Value::Bool(on) => Ok(on.then_some(Settings::CONNECT_WITHIN)),
+        table => value::decode(table).map(|Connect { within }| Some(within.0)),
     }
 }
 

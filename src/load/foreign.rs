@@ -3,7 +3,6 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use super::connectors::legal_name;
 use super::declare::{self, Declaring, check_name};
 use super::fields::Fields;
 use super::site::Site;
@@ -224,8 +223,10 @@ fn agent(file: &mut Declaring, name: String, fields: &mut Fields, folder: &Path,
     let defined = fields.peek("mcpServers").and_then(Value::as_object).cloned().unwrap_or_default();
     let (tools, granted) = (fields.parsed("tools", names), fields.parsed("mcpServers", names));
     if tools.is_some() || granted.is_some() {
-        let servers =
-            granted.into_iter().flatten().map(|server| format!("{}{}", Connector::PREFIX, legal_name(&server)));
+        let servers = granted
+            .into_iter()
+            .flatten()
+            .map(|server| format!("{}{}", Connector::PREFIX, Connector::legal_name(&server)));
         fields.set("tools", tools.into_iter().flatten().map(own_name).chain(servers).collect());
     }
     for (name, entry) in defined.into_iter().filter(|(_, entry)| entry.get("command").or(entry.get("url")).is_some()) {

@@ -2,6 +2,7 @@
 
 mod describe;
 mod prepare;
+mod typed;
 pub mod types;
 
 use std::sync::{Arc, OnceLock};
@@ -12,7 +13,8 @@ use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
 
 pub use describe::describe;
-pub use prepare::names_type;
+use prepare::names_type;
+pub use typed::typed;
 
 pub struct Schema {
     json: Value,

@@ -48,15 +48,19 @@ pub fn arguments(body: &[u8]) -> Result<Value> {
 impl Server {
     fn failure(&self, caller: &Caller, tool: &str, error: &Error) -> Response {
         refusal(
-            if self.hub.snapshot().hides(caller, tool, error) { StatusCode::NOT_FOUND } else { status_of(error) },
+            if self.hub.snapshot_for(caller).hides(caller, tool, error) {
+                StatusCode::NOT_FOUND
+            } else {
+                status_of(error)
+            },
             error,
         )
     }
 }
 
 pub async fn tools(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
-    server.hub.snapshot().await_connectors(&caller).await;
-    Json(server.hub.snapshot().list(&caller).iter().map(Listed::to_json).collect())
+    server.hub.snapshot_for(&caller).await_connectors(&caller).await;
+    Json(server.hub.snapshot_for(&caller).list(&caller).iter().map(Listed::to_json).collect())
 }
 
 pub async fn call(

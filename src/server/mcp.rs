@@ -51,7 +51,7 @@ impl Mcp {
             false => self.hub.request(request).await.and_then(tool_result),
         };
         match result {
-            Err(error) if self.hub.snapshot().hides(&caller, name, &error) => {
+            Err(error) if self.hub.snapshot_for(&caller).hides(&caller, name, &error) => {
                 Err(ErrorData::invalid_params(error.to_string(), None))
             }
             Err(error) => Ok(CallToolResult::error(vec![ContentBlock::text(error.to_string())])),
@@ -78,7 +78,7 @@ impl ServerHandler for Mcp {
         context: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let caller = self.caller(&context.extensions)?;
-        self.hub.snapshot().await_connectors(&caller).await;
+        self.hub.snapshot_for(&caller).await_connectors(&caller).await;
         Ok(ListToolsResult::with_all_items(tools(&self.hub, &caller)))
     }
 
@@ -146,12 +146,12 @@ struct ListWatch {
 
 impl ListWatch {
     fn new(hub: &Hub, caller: Arc<Caller>) -> Self {
-        Self { hub: hub.clone(), changes: hub.changes(), seen: hub.snapshot().list(&caller), caller }
+        Self { hub: hub.clone(), changes: hub.changes(), seen: hub.snapshot_for(&caller).list(&caller), caller }
     }
 
     async fn changed(&mut self) {
         while self.changes.changed().await.is_ok() {
-            let now = self.hub.snapshot().list(&self.caller);
+            let now = self.hub.snapshot_for(&self.caller).list(&self.caller);
             if std::mem::replace(&mut self.seen, now) != self.seen {
                 return;
             }
@@ -167,7 +167,7 @@ fn tools(hub: &Hub, caller: &Caller) -> Vec<Tool> {
         tool.annotations = listed.annotations.and_then(|hints| serde_json::from_value(hints.into()).ok());
         tool
     };
-    hub.snapshot().list(caller).into_iter().map(tool).collect()
+    hub.snapshot_for(caller).list(caller).into_iter().map(tool).collect()
 }
 
 fn tool_result(output: Output) -> Result<CallToolResult> {

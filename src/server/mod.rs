@@ -2,6 +2,7 @@
 
 mod api;
 mod completions;
+mod console;
 mod guard;
 mod hooks;
 mod mcp;
@@ -52,12 +53,15 @@ pub struct Access {
     pub anonymous: bool,
     /// The names by which the server may be reached, beside `localhost` and addresses.
     pub hosts: Vec<String>,
+    /// The origin at which people reach it, if that is not the one that requests name.
+    pub url: Option<String>,
 }
 
 struct Server {
     hub: Hub,
     access: Access,
     sessions: sessions::Sessions,
+    console: console::Console,
 }
 
 pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
@@ -73,8 +77,12 @@ pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> 
 /// Serves until the hub is told to stop.
 pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()> {
     let (stop, largest) = (CancellationToken::new(), hub.snapshot().limits().request.0);
-    let server =
-        Arc::new(Server { hub: hub.clone(), access, sessions: sessions::Sessions::new(hub, largest, stop.clone()) });
+    let server = Arc::new(Server {
+        hub: hub.clone(),
+        access,
+        sessions: sessions::Sessions::new(hub, largest, stop.clone()),
+        console: Default::default(),
+    });
     let routes = Router::new()
         .route("/mcp", any(sessions::handle))
         .route("/api/tools", get(api::tools))
@@ -87,6 +95,7 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         .route("/metrics", get(metrics::text))
         .route("/hooks/{flow}", post(hooks::deliver))
         .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
+        .merge(console::routes())
         .layer(DefaultBodyLimit::max(largest))
         .with_state(server);
     // Without this, each answer in a 2025 session waits 40 ms for the client's acknowledgement.

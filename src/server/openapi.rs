@@ -13,7 +13,7 @@ use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 
 pub async fn document(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
-    let snapshot = server.hub.snapshot();
+    let snapshot = server.hub.snapshot_for(&caller);
     snapshot.await_connectors(&caller).await;
     let (settings, mut paths, mut schemas) = (&snapshot.catalog().settings, Map::new(), Map::new());
     for listed in snapshot.list(&caller) {

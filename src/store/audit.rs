@@ -1,5 +1,7 @@
 //! The audit log: a row for every call, grant, token and decision.
 
+use std::collections::{HashMap, HashSet};
+
 use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, Row, params, params_from_iter};
 use serde::{Deserialize, Serialize};
@@ -7,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::{Statements, Store};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
 /// Its serde form is the line in an audit file.
@@ -74,9 +76,32 @@ impl AuditRow {
         Self { args: details.to_string(), ..Self::new(by, format!("hubrun:{action}")) }
     }
 
+    pub fn refused(self, why: &Error) -> Self {
+        Self { outcome: why.kind().as_str().into(), reason: Some(why.message().into()), ..self }
+    }
+
     /// A guarded call that was recorded before it ran, and has not ended or never will.
     pub fn is_under_way(&self) -> bool {
         self.outcome == "unknown" && self.reason.is_none()
+    }
+
+    /// Each row with its depth. A nested call stands under its parent, in the order in which they began.
+    pub fn nest(rows: &[Self]) -> Vec<(&Self, usize)> {
+        let ids: HashSet<_> = rows.iter().map(|row| &row.id).collect();
+        let mut children = HashMap::<_, Vec<_>>::new();
+        for row in rows {
+            children.entry(row.parent.as_ref().filter(|parent| ids.contains(parent))).or_default().push(row);
+        }
+        let outermost = children.remove(&None).unwrap_or_default().into_iter().rev();
+        let (mut to_show, mut nested) =
+            (outermost.map(|row| (row, usize::from(row.parent.is_some()))).collect::<Vec<_>>(), Vec::new());
+        while let Some((row, depth)) = to_show.pop() {
+            nested.push((row, depth));
+            let mut inner = children.remove(&Some(&row.id)).unwrap_or_default();
+            inner.sort_by(|a, b| b.id.cmp(&a.id));
+            to_show.extend(inner.into_iter().map(|child| (child, depth + 1)));
+        }
+        nested
     }
 
     /// The row as users see it. Arguments that were cut are text, and others their JSON.
@@ -193,6 +218,19 @@ impl Store {
             let query = format!("SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?{conditions} ORDER BY seq");
             db.all(&query, params_from_iter([first.into(), last.into()].into_iter().chain(values)), AuditRow::read)
         })
+    }
+
+    /// For each minute since `since` that had any: the minute, its outermost calls, those that failed, and their mean time.
+    pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<(i64, u32, u32, f64)>> {
+        const NEWEST_ROWS: usize = 200_000;
+        self.fold_audit()?;
+        let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
+        let (rows, values) = filter.newest_first(NEWEST_ROWS);
+        let query = format!(
+            "SELECT time / 60000, count(*), sum(outcome NOT IN ('ok', 'held')), avg(duration_ms) FROM ({rows})
+                             WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
+        );
+        self.read(|db| db.all(&query, params_from_iter(values), |row| row.try_into()))
     }
 
     /// Deletes the rows from before `time`, in batches so that other writers get their turn.

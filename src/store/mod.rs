@@ -8,10 +8,12 @@ mod people;
 mod presence;
 mod runs;
 mod schedules;
+mod servers;
 mod sign_ins;
 mod steps;
 mod thoughts;
 mod values;
+mod visits;
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -31,6 +33,7 @@ pub use documents::{Document, Documents};
 pub use people::{NewToken, Token};
 pub use presence::Presence;
 pub use runs::{Lease, NewRun, Run, RunStatus};
+pub use servers::{Connections, StoredServer};
 pub use steps::{Retry, Step, StepStatus};
 pub use values::Kept;
 

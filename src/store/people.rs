@@ -54,7 +54,7 @@ pub struct NewToken {
     pub expires: Option<Millis>,
 }
 
-fn check_name(name: &str) -> Result<()> {
+pub(super) fn check_name(name: &str) -> Result<()> {
     if name.is_empty() || name.len() > 200 || name.trim() != name || name.contains(char::is_control) {
         return Err(Error::invalid(format!("{name:?} cannot be a name"))
             .hint("use up to 200 characters, with no space at either end"));
@@ -81,9 +81,9 @@ impl Store {
         Ok(grants)
     }
 
-    /// Changes whenever a grant does, in any process.
-    pub fn grants_version(&self) -> Result<Vec<Option<String>>> {
-        let newest = "SELECT max(id) FROM audit WHERE tool = 'hubrun:grant' UNION ALL SELECT max(id) FROM audit WHERE tool = 'hubrun:revoke'";
+    /// Changes whenever a grant, a stored server or a connected account does, in any process.
+    pub fn access_version(&self) -> Result<Vec<Option<String>>> {
+        let newest = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value) FROM json_each('["grant", "revoke", "connector"]')"#;
         self.read(|db| db.all(newest, [], |row| row.get(0)))
     }
 

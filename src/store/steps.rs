@@ -102,9 +102,9 @@ impl Store {
                     || hub.settings().restricted_surfaces.contains(&reader.surface))
                 && reader.agent.as_ref().is_none_or(|_| reader.agent == run.caller.agent)
         };
-        let is_owner_of_hub = reader.is_at_shell() && reader.name == Caller::LOCAL;
+
         match self.run(id) {
-            Ok(run) if owns(&run) || is_owner_of_hub || hub.can(reader, Caller::ADMIN) => self.run_report(&run),
+            Ok(run) if owns(&run) || reader.is_owner() || hub.can(reader, Caller::ADMIN) => self.run_report(&run),
             Err(trouble) if trouble.kind() != ErrorKind::Invalid => Err(trouble),
             _ => Err(Error::denied(format!("there is no run {id:.40}"))),
         }

@@ -87,6 +87,7 @@
 ---@field columns? string[] When writing, which columns and in what order. The default is all, by name.
 
 ---@class Ctx
+---@field browser CtxBrowser
 ---@field files CtxFiles
 ---@field http CtxHttp
 ---@field memory CtxMemory
@@ -109,6 +110,32 @@
 ---@field list_tools fun(): table[] # What this script can call: each tool's `name`, `description` and `inputSchema`.
 ---@field exec fun(command: string[], options?: ExecOptions): ExecResult # Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.
 ---@field shell fun(line: string): ExecResult # Runs a line of bash in the sandbox, with no network, in the first folder that it may write. It needs `uses.shell`.
+
+---@class CtxBrowser
+---@field navigate fun(args?: table|string): any # Calls `browser_navigate`. Text alone is its `url`.
+---@field snapshot fun(args?: table|string): any # Calls `browser_snapshot`. Text alone is its `target`.
+---@field find fun(args?: table|string): any # Calls `browser_find`. Text alone is its `text`.
+---@field hover fun(args?: table|string): any # Calls `browser_hover`. Text alone is its `target`.
+---@field press_key fun(args?: table|string): any # Calls `browser_press_key`. Text alone is its `key`.
+---@field evaluate fun(args?: table|string): any # Calls `browser_evaluate`. Text alone is its `function`.
+---@field wait_for fun(args?: table|string): any # Calls `browser_wait_for`. Text alone is its `text`.
+---@field tabs fun(args?: table|string): any # Calls `browser_tabs`. Text alone is its `action`.
+---@field navigate_back fun(args?: table): any # Calls `browser_navigate_back`.
+---@field drag fun(args?: table): any # Calls `browser_drag`.
+---@field type fun(args?: table): any # Calls `browser_type`.
+---@field fill_form fun(args?: table): any # Calls `browser_fill_form`.
+---@field select_option fun(args?: table): any # Calls `browser_select_option`.
+---@field handle_dialog fun(args?: table): any # Calls `browser_handle_dialog`.
+---@field resize fun(args?: table): any # Calls `browser_resize`.
+---@field console_messages fun(args?: table): any # Calls `browser_console_messages`.
+---@field network_requests fun(args?: table): any # Calls `browser_network_requests`.
+---@field take_screenshot fun(args?: table): any # Calls `browser_take_screenshot`.
+---@field close fun(args?: table): any # Calls `browser_close`.
+---@field screenshot fun(args?: table): Content # A picture of the page, with its console errors.
+---@field click fun(selector: string|table): any # Waits for an element and clicks it. A table is `browser_click`'s arguments.
+---@field fill fun(selector: string, value: any) # Waits for a field and puts text into it.
+---@field text fun(selector: string): string # Waits for an element and gives its text. A table's cells have tabs between them.
+---@field wait fun(selector: string, timeout?: Duration) # Waits until an element is there, for 10 s by default.
 
 ---@class CtxHttp
 ---@field get fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.

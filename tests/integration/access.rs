@@ -20,7 +20,7 @@ fn desk() -> Desk {
             .into(),
     ];
     Desk::new(&[
-        ("hub.lua", "hub 'desk' { restricted_surfaces = { 'cli', 'mcp', 'api', 'slack-dm' } }"),
+        ("hub.lua", "hub 'desk' { restricted_surfaces = { 'cli', 'mcp', 'api', 'web', 'slack-dm' } }"),
         ("restricted/finance.lua", &["vault", "wrapped", "replaced"].map(vault).concat()),
         ("tools/open.lua", &open.concat()),
         (
@@ -48,6 +48,9 @@ fn surfaces<'a>(desk: &'a Desk, server: &'a Server, name: &'a str, agent: &'a st
         if tool.is_empty() { client.names().join(" ") } else { client.call(tool, json!({})).to_string() }
     };
     let mut all: Vec<Surface> = vec![("shell", true, Box::new(shell)), ("stdio", true, Box::new(stdio))];
+    let visit = server.sign_in(desk, name);
+    let console = move |tool: &str| if tool.is_empty() { visit.get("/tools") } else { visit.post(&format!("/tools/{tool}"), "") }.body;
+    all.push(("console", true, Box::new(console)));
     for (label, trusted) in [("", true), ("--surface slack-dm", true), ("--surface slack-channel", false)] {
         let token = desk.ok(&format!("token create {name} {agent} {label}"));
         let (api_token, mcp_token) = (token.clone(), token);

@@ -247,7 +247,7 @@ fn agents_and_teams_come_from_json_and_markdown() {
     ]);
     desk.run("check").exits(0);
     assert_eq!(column(&desk.json("tools --agent json"), "name"), ["mcp__s__say", "read_file"]);
-    assert_eq!(desk.names("--agent text"), ["read_file", "x"]);
+    assert_eq!(column(&desk.json("tools --agent text"), "name"), ["read_file", "x"]);
     desk.ok("call mcp__other__say --agent default");
     desk.run("tools --team t").exits(3);
     assert_eq!(

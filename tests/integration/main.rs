@@ -7,6 +7,7 @@ mod audit;
 mod built_in;
 mod cases;
 mod connectors;
+mod console;
 mod crashes;
 mod examples;
 mod external;

@@ -7,24 +7,25 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 ARGUMENTS = ['{"sku": "LMP', '-2041"}']
 
 
-def chat_completions(request):
+def chat_completions(request, server):
     def chunk(delta, end=None):
         choices = [{"index": 0, "delta": delta, "finish_reason": end}]
         return {"id": "c", "object": "chat.completion.chunk", "created": 1, "model": "m", "choices": choices}
 
     last = request["messages"][-1]
     if last["role"] == "tool":
-        yield chunk({"role": "assistant", "content": "Stock: "})
-        yield chunk({"content": last["content"]}, "stop")
+        yield chunk({"role": "assistant", "content": server.answer or "Stock: "})
+        yield chunk({"content": "" if server.answer else last["content"]}, "stop")
     else:
-        call = {"index": 0, "id": "call_1", "type": "function", "function": {"name": "stock_level", "arguments": ""}}
+        name, *parts = server.call
+        call = {"index": 0, "id": "call_1", "type": "function", "function": {"name": name, "arguments": ""}}
         yield chunk({"role": "assistant", "tool_calls": [call]})
-        yield from (chunk({"tool_calls": [{"index": 0, "function": {"arguments": part}}]}) for part in ARGUMENTS)
+        yield from (chunk({"tool_calls": [{"index": 0, "function": {"arguments": part}}]}) for part in parts)
         yield chunk({}, "tool_calls")
     yield chunk({}) | {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}}
 
 
-def messages(request):
+def messages(request, _):
     blocks = [block for one in request["messages"] if isinstance(one["content"], list) for block in one["content"]]
     results = [block["content"] for block in blocks if block["type"] == "tool_result"]
     if results:
@@ -44,7 +45,7 @@ def messages(request):
     yield {"type": "message_stop"}
 
 
-def responses(request):
+def responses(request, _):
     results = [item["output"] for item in request["input"] if item.get("type") == "function_call_output"]
     if results:
         content = [{"type": "output_text", "text": f"Stock: {results[0]}"}]
@@ -66,7 +67,7 @@ class Handler(BaseHTTPRequestHandler):
         if not route:
             return self.send_error(404)
         request = json.loads(self.rfile.read(int(self.headers["content-length"])))
-        events = list(route(request))
+        events = list(route(request, self.server))
         self.server.exchanges.append((self.headers, request, events))
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
@@ -80,8 +81,9 @@ class Handler(BaseHTTPRequestHandler):
         pass
 
 
-def start():
+def start(call=("stock_level", *ARGUMENTS), answer=None):
     server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
     server.exchanges, server.url = [], f"http://127.0.0.1:{server.server_port}"
+    server.call, server.answer = call, answer
     threading.Thread(target=server.serve_forever, daemon=True).start()
     return server

@@ -7,6 +7,7 @@ os.environ.update(FASTMCP_CHECK_FOR_UPDATES="off", FASTMCP_TELEMETRY_MODE="off")
 
 from fastmcp import FastMCP
 from fastmcp.server.auth.providers.in_memory import InMemoryOAuthProvider
+from fastmcp.server.dependencies import get_access_token
 from mcp.server.auth.settings import ClientRegistrationOptions
 from starlette.responses import JSONResponse
 
@@ -29,6 +30,19 @@ server = FastMCP("guarded", auth=provider)
 def refreshes() -> str:
     """How often a token has been refreshed."""
     return str(provider.refreshes)
+
+
+@server.tool(output_schema=None)
+def whoami() -> str:
+    """The provider has no users, so each sign-in counts as an account of its own."""
+    return f"account {list(provider.clients).index(get_access_token().client_id) + 1}"
+
+
+@server.custom_route("/revoke", methods=["POST"])
+async def revoke(_):
+    provider.access_tokens.clear()
+    provider.refresh_tokens.clear()
+    return JSONResponse([])
 
 
 @server.custom_route("/expire", methods=["POST"])

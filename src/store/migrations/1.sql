@@ -132,3 +132,28 @@ CREATE INDEX thoughts_by_owner ON thoughts (owner);
 CREATE VIRTUAL TABLE thought_words USING fts5(
   text, tags, content = '', contentless_delete = 1, tokenize = 'porter unicode61 remove_diacritics 2'
 );
+
+-- Remote servers that were added in the console. `owner` is empty for the hub's own. `sealed` holds the API key.
+CREATE TABLE servers (
+  owner TEXT NOT NULL,
+  name TEXT NOT NULL,
+  url TEXT NOT NULL,
+  transport TEXT NOT NULL,
+  sealed BLOB,
+  enabled INTEGER NOT NULL,
+  PRIMARY KEY (owner, name)
+) STRICT;
+
+-- Who has signed in to what. The tokens are in sign_ins, under `server`.
+CREATE TABLE accounts (
+  person TEXT NOT NULL,
+  app TEXT NOT NULL,
+  server TEXT NOT NULL,
+  since INTEGER NOT NULL,
+  PRIMARY KEY (person, app)
+) STRICT;
+
+-- Links that work once: to sign in to the console or, with `app`, to connect an account.
+CREATE TABLE links (hash TEXT PRIMARY KEY, person TEXT NOT NULL, app TEXT, expires INTEGER NOT NULL, used INTEGER NOT NULL) STRICT;
+
+CREATE TABLE visits (hash TEXT PRIMARY KEY, person TEXT NOT NULL, expires INTEGER NOT NULL) STRICT;

@@ -1,6 +1,7 @@
 //! A hub in a temporary folder, and ways to reach it.
 
 mod client;
+mod console;
 mod model;
 mod web;
 

@@ -81,12 +81,13 @@ impl Server {
 
     /// `route` is for example `GET /healthz`. An empty token is not sent.
     pub fn send(&self, route: &str, token: &str, headers: &[(&str, &str)], body: &str) -> Answer {
-        static CLIENT: LazyLock<reqwest::Client> =
-            LazyLock::new(|| reqwest::Client::builder().no_proxy().build().unwrap());
+        static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
+            reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
+        });
         let (method, path) = route.split_once(' ').unwrap();
         let mut request = CLIENT.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.to_owned());
-        request =
-            request.header("content-type", "application/json").header("accept", "application/json, text/event-stream");
+        let kind = if body.starts_with("csrf=") { "application/x-www-form-urlencoded" } else { "application/json" };
+        request = request.header("content-type", kind).header("accept", "application/json, text/event-stream");
         request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         RUNTIME.block_on(async {
             let response = if token.is_empty() { request } else { request.bearer_auth(token) }.send().await.unwrap();

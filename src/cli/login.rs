@@ -1,0 +1,44 @@
+//! `hubrun login`.
+
+use super::{Exit, Invocation};
+use crate::domain::Caller;
+use crate::error::Result;
+use crate::store::Store;
+use crate::value::{Span, json};
+
+pub const LINK_LASTS: Span = Span(std::time::Duration::from_secs(900));
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Who signs in; they hold what this name is granted
+    name: String,
+    /// How long the link lasts
+    #[arg(long, value_name = "DURATION", default_value_t = LINK_LASTS)]
+    expires: Span,
+    /// Sign them out everywhere instead, and void their links
+    #[arg(long)]
+    revoke: bool,
+}
+
+pub fn link(store: &Store, name: &str, lasts: Span) -> Result<String> {
+    Ok(format!(
+        "{}/login/{}",
+        store.console_url(),
+        store.create_link(&Caller::new(Caller::LOCAL, "cli"), name, None, lasts.0)?
+    ))
+}
+
+pub fn run(cli: &Invocation, Args { name, expires, revoke }: Args) -> Result<Exit> {
+    let store = cli.store()?;
+    if revoke {
+        store.end_visits_of(&Caller::new(Caller::LOCAL, "cli"), &name)?;
+        cli.report(&json!({ "name": name }), || format!("{name} is signed out of the console"));
+    } else {
+        let url = link(&store, &name, expires)?;
+        cli.report(
+            &json!({ "name": name, "url": url, "expires": crate::clock::show(crate::clock::after(expires.0)) }),
+            || url,
+        );
+    }
+    Ok(Exit::Done)
+}

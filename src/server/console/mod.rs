@@ -1,0 +1,77 @@
+//! The console: pages rendered on the server, a file for each. People see only what the gate gives them.
+
+mod approvals;
+mod audit;
+mod chat;
+mod connect;
+mod connectors;
+mod login;
+mod overview;
+mod page;
+mod people;
+mod runs;
+mod tools;
+mod visitor;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::http::HeaderValue;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::Response;
+use axum::routing::{get, post};
+use parking_lot::Mutex;
+
+use super::Server;
+use crate::value::Value;
+
+const HEADERS: [(&str, &str); 5] = [
+    (
+        "content-security-policy",
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
+         form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    ),
+    ("x-content-type-options", "nosniff"),
+    ("referrer-policy", "same-origin"),
+    ("cross-origin-opener-policy", "same-origin"),
+    ("cache-control", "no-store"),
+];
+
+#[derive(Default)]
+pub struct Console {
+    /// What each visit is told once, on its next page.
+    notices: Mutex<HashMap<String, Value>>,
+    /// Each person's sign-in with a provider that is under way.
+    connecting: Mutex<HashMap<String, connect::Connecting>>,
+}
+
+pub fn routes() -> Router<Arc<Server>> {
+    let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
+    Router::new()
+        .route("/", get(overview::show))
+        .route("/tools", get(tools::list))
+        .route("/tools/{name}", get(tools::show).post(tools::call))
+        .route("/runs", get(runs::list))
+        .route("/runs/{id}", get(runs::show).post(runs::act))
+        .route("/approvals", get(approvals::list))
+        .route("/approvals/{id}", post(approvals::decide))
+        .route("/audit", get(audit::list))
+        .route("/people", get(people::list).post(people::act))
+        .route("/chat", get(chat::show).post(chat::send))
+        .route("/connectors", get(connectors::list).post(connectors::act))
+        .route("/connect/callback", get(connect::callback))
+        .route("/connect/{id}", get(connect::begin))
+        .route("/connect/{id}/done", get(connect::done))
+        .route("/login/{code}", get(login::enter))
+        .route("/logout", post(login::leave))
+        .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
+        .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
+        .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
+        .layer(axum::middleware::map_response(async |mut response: Response| {
+            for (name, value) in HEADERS {
+                response.headers_mut().insert(name, HeaderValue::from_static(value));
+            }
+            response
+        }))
+}

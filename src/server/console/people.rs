@@ -1,0 +1,66 @@
+//! `/people`: grants, tokens and who is signed in.
+
+use super::page::Page;
+use super::visitor::{Fields, Posted, Visitor};
+use crate::clock;
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::store::NewToken;
+use crate::value::{Span, Value, json};
+
+pub async fn list(visitor: Visitor) -> Page {
+    let (store, snapshot) = (visitor.hub.store(), visitor.hub.snapshot());
+    let (mut people, mut tokens, signed_in) = (store.grants()?, store.tokens()?, store.visitors()?);
+    tokens
+        .iter()
+        .map(|token| &token.name)
+        .chain(&signed_in)
+        .for_each(|name| _ = people.entry(name.clone()).or_default());
+    people.retain(|name, _| visitor.only().is_none_or(|own| own == name));
+    tokens.retain(|token| people.contains_key(&token.name));
+    let person = |(name, permissions): (&String, _)| json!({ "name": name, "permissions": permissions, "is_signed_in": signed_in.contains(name) });
+    let mut values = json!({ "people": people.iter().map(person).collect::<Value>(), "tokens": tokens });
+    if visitor.is_admin {
+        values["permissions"] = snapshot.catalog().permissions().into_iter().chain([Caller::ADMIN.into()]).collect();
+        values["agents"] = snapshot.catalog().agents.keys().cloned().collect();
+    }
+    visitor.page("people", values)
+}
+
+pub async fn act(Posted(visitor, form): Posted) -> Page {
+    visitor.needs_admin("people")?;
+    visitor.then("/people", change(&visitor, &form))
+}
+
+fn change(visitor: &Visitor, form: &Fields) -> Result<Value> {
+    let (store, by, name, permission) =
+        (visitor.hub.store(), &visitor.caller, form.get("name"), form.get("permission"));
+    match form.get("action") {
+        "grant" if permission.is_empty() || permission.contains(char::is_whitespace) => {
+            Err(Error::invalid("a permission is one word"))
+        }
+        "grant" => {
+            let is_used =
+                permission == Caller::ADMIN || visitor.hub.snapshot().catalog().permissions().contains(permission);
+            let doubt = if is_used { "" } else { " No guard in the hub names that permission." };
+            store.grant(by, name, permission).map(|_| format!("{name} holds {permission}.{doubt}").into())
+        }
+        "revoke" => store.revoke(by, name, permission).map(|_| format!("{name} does not hold {permission}.").into()),
+        "sign-out" => store.end_visits_of(by, name).map(|()| format!("{name} is signed out.").into()),
+        "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
+        "create-token" => {
+            let lasts = form.optional("expires").map(|lasts| crate::value::decode::<Span>(lasts.into())).transpose()?;
+            let expires = lasts.map(|lasts| clock::after(lasts.0));
+            let new = NewToken {
+                name: name.into(),
+                agent: form.optional("agent"),
+                team: None,
+                surface: form.optional("surface"),
+                expires,
+            };
+            let (_, token) = store.create_token(by, &new)?;
+            Ok(json!({ "text": format!("This is {name}'s token. It is not shown again."), "code": token }))
+        }
+        _ => Err(Error::invalid("there is no such action")),
+    }
+}

@@ -1,0 +1,185 @@
+//! Who looks at a page, and whether a form really came from them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use axum::Form;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::header::{COOKIE, HOST, SET_COOKIE};
+use axum::http::request::Parts;
+use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Redirect, Response};
+
+use super::page::{self, Page, Problem};
+use crate::domain::{Caller, Dispatch};
+use crate::error::{Error, Result};
+use crate::hub::Hub;
+use crate::server::Server;
+use crate::store::AuditRow;
+use crate::value::{Value, digest, json};
+
+pub const VISIT: &str = "hubrun";
+/// Holds the link to connect an account that someone opened while they were signed out.
+pub const COMES_BACK_TO: &str = "hubrun_back";
+
+pub struct Visitor {
+    pub server: Arc<Server>,
+    pub hub: Hub,
+    pub caller: Caller,
+    pub is_admin: bool,
+    pub cookie: String,
+    /// The origin at which they reach the console.
+    pub origin: String,
+    /// The page is being fetched again by itself.
+    is_polling: bool,
+}
+
+/// Cookies do not go by port, so two hubs on one machine have to name theirs apart.
+fn cookie_name(headers: &HeaderMap, name: &str) -> String {
+    format!("{name}_{:.6}", digest(headers.get(HOST)))
+}
+
+pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
+    let (pairs, name) = (
+        headers.get_all(COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';')),
+        cookie_name(headers, name),
+    );
+    pairs.filter_map(|pair| pair.trim().split_once('=')).find(|(own, _)| *own == name).map(|(_, value)| value)
+}
+
+impl Server {
+    /// It is Lax, so that it comes along on the way back from a provider. Forms have a token of their own.
+    pub(super) fn set_cookie(
+        &self,
+        request: &HeaderMap,
+        name: &str,
+        value: &str,
+        seconds: u64,
+    ) -> (axum::http::HeaderName, String) {
+        let secure =
+            if self.access.url.as_ref().is_some_and(|url| url.starts_with("https:")) { "; Secure" } else { "" };
+        (
+            SET_COOKIE,
+            format!(
+                "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
+                cookie_name(request, name)
+            ),
+        )
+    }
+}
+
+impl FromRequestParts<Arc<Server>> for Visitor {
+    type Rejection = Response;
+
+    async fn from_request_parts(request: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
+        let (headers, hub) = (&request.headers, server.hub.clone());
+        server.check_origin(headers)?;
+        let cookie = cookie(headers, VISIT).unwrap_or_default().to_owned();
+        let Some(name) = hub.store().visitor(&cookie).map_err(|error| Problem::from(error).into_response())? else {
+            let link =
+                request.uri.path().strip_prefix("/connect/").filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
+            let back = axum::response::AppendHeaders(link.map(|id| server.set_cookie(headers, COMES_BACK_TO, id, 900)));
+            return Err(
+                (back, Problem(StatusCode::UNAUTHORIZED, Error::denied("you are not signed in"))).into_response()
+            );
+        };
+        let (caller, host) =
+            (Caller::new(name, "web"), headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+        Ok(Self {
+            is_admin: caller.is_owner() || hub.snapshot().can(&caller, Caller::ADMIN),
+            origin: server.access.url.clone().unwrap_or_else(|| format!("http://{host}")),
+            is_polling: headers.contains_key("x-hubrun-poll"),
+            server: server.clone(),
+            hub,
+            caller,
+            cookie,
+        })
+    }
+}
+
+impl Visitor {
+    fn form_token(&self) -> String {
+        digest(["form", &self.cookie])
+    }
+
+    /// Whose records they may read. An admin reads everyone's.
+    pub fn only(&self) -> Option<&str> {
+        (!self.is_admin).then_some(&self.caller.name)
+    }
+
+    pub fn holds(&self, permission: &str) -> Result<()> {
+        self.hub.snapshot().gate().with_policy(&self.caller, None, |policy| policy.holds(permission))
+    }
+
+    /// A try without it is recorded.
+    pub fn needs_admin(&self, action: &str) -> Result<()> {
+        let Some(refusal) = self.holds(Caller::ADMIN).err().filter(|_| !self.is_admin) else { return Ok(()) };
+        self.hub
+            .store()
+            .record_now(&AuditRow::action(&self.caller, action, json!({})).refused(&refusal))
+            .and(Err(refusal))
+    }
+
+    pub fn page(&self, name: &str, values: Value) -> Page {
+        let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.cookie));
+        let mut values = self.hub.mask().value(values);
+        values["me"] = json!({
+            "name": self.caller.name,
+            "is_admin": self.is_admin,
+            "token": self.form_token(),
+            "hub": self.hub.snapshot().settings().name,
+            "notice": notice,
+            "to_decide": super::approvals::count(self),
+        });
+        Ok(page::render(StatusCode::OK, name, &values))
+    }
+
+    /// Ends a form: it leads on to `path`, where they are told how it went.
+    pub fn then(&self, path: &str, notice: Result<Value>) -> Page {
+        let failed = |error: Error| json!({ "failed": true, "text": error.message(), "hints": error.hints() });
+        let notice =
+            notice.map(|said| if said.is_string() { json!({ "text": said }) } else { said }).unwrap_or_else(failed);
+        self.server.console.notices.lock().insert(self.cookie.clone(), self.hub.mask().value(notice));
+        Ok(Redirect::to(path).into_response())
+    }
+}
+
+/// The fields of a form that this visitor's own page sent.
+pub struct Posted(pub Visitor, pub Fields);
+
+#[derive(serde::Deserialize, serde::Serialize)]
+#[serde(transparent)]
+pub struct Fields(HashMap<String, String>);
+
+impl Fields {
+    pub fn raw(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+
+    pub fn get(&self, name: &str) -> &str {
+        self.raw(name).trim()
+    }
+
+    pub fn optional(&self, name: &str) -> Option<String> {
+        Some(self.get(name)).filter(|text| !text.is_empty()).map(String::from)
+    }
+}
+
+impl FromRequest<Arc<Server>> for Posted {
+    type Rejection = Response;
+
+    async fn from_request(request: Request, server: &Arc<Server>) -> Result<Self, Response> {
+        let (mut parts, body) = request.into_parts();
+        let visitor = Visitor::from_request_parts(&mut parts, server).await?;
+        match Form::<Fields>::from_request(Request::from_parts(parts, body), server).await {
+            Ok(Form(fields)) if digest([fields.get("csrf")]) == digest([visitor.form_token()]) => {
+                Ok(Self(visitor, fields))
+            }
+            Err(too_large) if too_large.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large.into_response()),
+            _ => {
+                Err(Problem::from(Error::denied("this form did not come from the console").hint("load the page again"))
+                    .into_response())
+            }
+        }
+    }
+}
