@@ -27,6 +27,10 @@ globals:
     any: true
   override:
     any: true
+  prompt:
+    any: true
+  resource:
+    any: true
   regex:
     any: true
   t:

@@ -3,7 +3,7 @@
 mod reach;
 
 use crate::catalog::{Catalog, Chain};
-use crate::domain::{Agent, Call, Caller, Flow};
+use crate::domain::{Agent, Call, Caller, Flow, Origin};
 use crate::error::{Error, ErrorKind, Result};
 
 pub enum Refusal {
@@ -27,6 +27,19 @@ pub enum Door {
     Tool,
     /// A person talks to an agent.
     Talk,
+    Prompt,
+    Resource,
+}
+
+impl Door {
+    /// The one behind which a definition of this name would be, for a caller that is no agent.
+    pub fn of(name: &str) -> Self {
+        match name {
+            _ if name.starts_with(Origin::PROMPT) => Self::Prompt,
+            _ if name.starts_with(Origin::RESOURCE) => Self::Resource,
+            _ => Self::Tool,
+        }
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -129,7 +142,8 @@ pub fn not_held(name: &str, permission: &str) -> Error {
 }
 
 fn no_such_tool(name: &str) -> Error {
-    let kinds = [(Flow::PREFIX, "flow"), (Agent::PREFIX, "agent")];
+    let kinds =
+        [(Flow::PREFIX, "flow"), (Agent::PREFIX, "agent"), (Origin::PROMPT, "prompt"), (Origin::RESOURCE, "resource")];
     let found = kinds.into_iter().find_map(|(prefix, kind)| Some((kind, name.strip_prefix(prefix)?)));
     let (kind, name) = found.unwrap_or(("tool", name));
     Error::denied(format!("there is no {kind} \"{name:.100}\""))

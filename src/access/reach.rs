@@ -13,12 +13,20 @@ impl Policy<'_, '_> {
     /// Whether the definition is one for this door and this kind of caller, whatever any list says.
     pub(super) fn suits(&self, name: &str, chain: &Chain) -> Result<()> {
         let fits = match chain.origin() {
-            Origin::Agent(_) => true,
-            _ => self.door == Door::Tool,
+            Origin::Agent(_) if self.door == Door::Talk => true,
+            _ => self.door == Door::of(name),
         };
         unless(fits, || Error::denied(format!("\"{name}\" is not of that kind")))?;
         match chain.audience() {
             Audience::Anyone => Ok(()),
+            Audience::AgentsByName => {
+                let agent = self.caller.agent.as_ref().and_then(|agent| self.catalog.agents.get(agent));
+                let entries = agent.iter().flat_map(|agent| &agent.tools).flat_map(|tools| tools.entries());
+                unless({ entries }.any(|entry| entry.text == name), || {
+                    Error::denied(format!("\"{name}\" is off"))
+                        .hint("set `code_mode = true` in hub.lua, or list it in an agent's `tools`")
+                })
+            }
             Audience::PersonsAgent if self.caller.agent.is_none() && self.from.is_none() => {
                 Err(Error::denied(format!("\"{name}\" is for agents only")))
             }

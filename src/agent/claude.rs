@@ -94,7 +94,7 @@ async fn refuse_invented(work: &Work<'_>, blocks: &Value) {
     for block in blocks.as_array().into_iter().flatten().filter(|block| block["type"] == "tool_use") {
         let full = block["name"].as_str().unwrap_or_default();
         let name = full.strip_prefix(&format!("mcp__{SERVER}__")).unwrap_or(full);
-        if work.toolbox.tools.iter().all(|tool| tool.name != name) {
+        if work.toolbox.find(name).is_none() {
             work.toolbox.use_tool(name, block["input"].clone()).await;
         }
     }

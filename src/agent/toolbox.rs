@@ -8,9 +8,16 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
 
+const CODE_MODE: [&str; 2] = ["find_tools", "run_lua"];
+/// An agent that has those two and more tools than this is shown only those two.
+const MOST_SHOWN_IN_CODE_MODE: usize = 40;
+
 pub struct Toolbox {
     call: Arc<Call>,
+    /// What the model is shown.
     pub tools: Vec<Listed>,
+    /// What it may call too, and has to find first.
+    unshown: Vec<Listed>,
     halt: tokio::sync::SetOnce<Error>,
 }
 
@@ -24,7 +31,16 @@ pub struct Reply {
 
 impl Toolbox {
     pub async fn open(call: &Arc<Call>) -> Result<Arc<Self>> {
-        Ok(Arc::new(Self { tools: call.task.hub.tools(call).await?, call: call.clone(), halt: Default::default() }))
+        let all = call.task.hub.tools(call).await?;
+        let is_for_code = |tool: &Listed| CODE_MODE.contains(&tool.name.as_str());
+        let shows_all = all.len() <= MOST_SHOWN_IN_CODE_MODE
+            || all.iter().filter(|tool| is_for_code(tool)).count() < CODE_MODE.len();
+        let (tools, unshown) = all.into_iter().partition(|tool| shows_all || is_for_code(tool));
+        Ok(Arc::new(Self { tools, unshown, call: call.clone(), halt: Default::default() }))
+    }
+
+    pub fn find(&self, name: &str) -> Option<&Listed> {
+        self.tools.iter().chain(&self.unshown).find(|tool| tool.name == name)
     }
 
     /// Waits for what ends the agent's work and is not the model's to handle.
@@ -46,7 +62,7 @@ impl Toolbox {
 
     pub async fn use_tool(&self, name: &str, args: Value) -> Reply {
         let (task, id, mut shown) = (&self.call.task, &clock::ordered_id(), args.clone());
-        if let Some(tool) = self.tools.iter().find(|tool| tool.name == name) {
+        if let Some(tool) = self.find(name) {
             tool.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
         }
         task.tell(Event::ToolStarted { id, agent: task.caller.agent.as_deref(), name, args: &task.mask.value(shown) });

@@ -91,7 +91,13 @@ impl Catalog {
     /// Clients put their own prefix, such as `mcp__hubrun__`, before a name, and cut what is then too long.
     pub fn long_names(&self) -> Vec<Error> {
         const CLIENTS_PREFIX: usize = "mcp__hubrun__".len();
-        let declared = self.tools.values().map(|definitions| (definitions[0].name.clone(), &definitions[0].source));
+        let declared = self
+            .tools
+            .values()
+            .filter(|definitions| {
+                !matches!(definitions[0].origin, Origin::Agent(_) | Origin::Prompt | Origin::Resource(_))
+            })
+            .map(|definitions| (definitions[0].name.clone(), &definitions[0].source));
         let taken = self.connectors.iter().flat_map(|connector| {
             let named = connector
                 .only

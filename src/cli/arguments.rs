@@ -1,6 +1,7 @@
 //! A tool's or a flow's arguments, as they are typed at the shell.
 
 use super::terminal;
+use crate::access::{Door, Policy};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -24,8 +25,9 @@ impl Arguments {
     /// At a terminal, one that is missing is asked for.
     pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
         let gate = hub.snapshot_for(caller).gate_for(tool, caller, None, &hub.shutdown().draining).await;
-        let params =
-            gate.with_policy(caller, None, |policy| policy.permit(tool).map(|chain| chain.top().params().clone()));
+        let params = gate.with_policy(caller, None, |policy| {
+            Policy { door: Door::of(tool), ..*policy }.permit(tool).map(|chain| chain.top().params().clone())
+        });
         let params = params.unwrap_or_else(|_| Schema::nothing());
         let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {
             Error::invalid(format!("--args is not a JSON object: see column {}", error.column()))

@@ -94,7 +94,12 @@ async fn answer(cli: &Invocation, hub: &Hub, caller: &Caller, prompt: String, br
             others(other);
         }
     });
-    let answer = hub.talk(caller, Talk { prompt, brief, observer: Some(observer), ..Talk::default() }).await;
+    let answer = hub
+        .talk(
+            caller,
+            Talk { prompt, brief, observer: Some(observer), asker: super::prompt::asker(hub), ..Talk::default() },
+        )
+        .await;
     end_line();
     answer.inspect(|answer| {
         if !streams {

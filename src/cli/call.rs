@@ -2,7 +2,8 @@
 
 use super::arguments::Arguments;
 use super::invocation::Who;
-use super::{Exit, Invocation, live, terminal};
+use super::{Exit, Invocation, live, prompt, terminal};
+use crate::access::Door;
 use crate::domain::Output;
 use crate::error::Result;
 use crate::hub::Request;
@@ -20,8 +21,13 @@ pub struct Args {
 pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, who.at_shell());
     let args = arguments.read(&hub, &caller, &tool).await?;
-    let request =
-        Request { observer: Some(live::observer()), dry_run: arguments.dry_run, ..Request::new(caller, &tool, args) };
+    let request = Request {
+        observer: Some(live::observer()),
+        dry_run: arguments.dry_run,
+        door: Door::of(&tool),
+        asker: prompt::asker(&hub),
+        ..Request::new(caller, &tool, args)
+    };
     let output = hub.request(request).await?;
     if cli.json {
         terminal::print_json(&Output::report(Ok(output)))

@@ -2,6 +2,7 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
+use crate::access::{Door, Policy};
 use crate::catalog::Chain;
 use crate::domain::Caller;
 use crate::error::Result;
@@ -29,6 +30,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
     let gate = snapshot.gate();
     let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));
     let decision = gate.with_policy(&caller, None, |policy| {
+        let policy = Policy { door: Door::of(&tool), ..*policy };
         policy
             .permit(&tool)
             .map_err(|refusal| if all.is_empty() { policy.tell(&tool, &refusal) } else { refusal.reason() })

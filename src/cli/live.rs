@@ -61,7 +61,7 @@ fn line(event: Event) -> Option<String> {
         Event::ToolEnded { result: Ok(output), .. } => {
             output.cards().next().map(|_| harmless(&output.text()).into_owned())?
         }
-        Event::Text { .. } | Event::Used(_) => return None,
+        Event::Text { .. } | Event::Used(_) | Event::Log { .. } => return None,
     })
 }
 

@@ -15,6 +15,7 @@ mod live;
 mod log;
 mod login;
 mod people;
+mod prompt;
 mod runs;
 mod schedules;
 mod serve;

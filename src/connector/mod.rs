@@ -5,6 +5,7 @@ mod client;
 pub mod lend;
 mod link;
 pub mod oauth;
+mod questions;
 mod session;
 mod sse;
 mod stdio;

@@ -7,24 +7,26 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use rmcp::model::{
-    ClientConfig, Implementation, ProgressNotificationParam, ProgressToken, ProtocolVersion, SubscriptionFilter,
+    ClientConfig, ElicitRequestParams, ElicitResult, Implementation, ProgressNotificationParam, ProgressToken,
+    ProtocolVersion, SubscriptionFilter,
 };
 use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RunningService,
+    RequestContext, RunningService,
 };
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use rmcp::{ClientHandler, Peer, RoleClient};
+use rmcp::{ClientHandler, ErrorData, Peer, RoleClient};
 use tokio::sync::Notify;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::link::Server;
 use super::stdio::Program;
-use super::{LARGEST_MESSAGE, oauth, sse};
+use super::{LARGEST_MESSAGE, oauth, questions, sse};
 use crate::domain::{Event, Protocol, Task, Transport};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
+use crate::value::json;
 
 const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
 const REQUESTS_AT_ONCE: usize = 256;
@@ -33,7 +35,7 @@ const REQUESTS_AT_ONCE: usize = 256;
 #[derive(Clone, Default)]
 pub(super) struct Listener {
     list_changed: Arc<Notify>,
-    /// Whom to tell of each request's progress.
+    /// Who is behind each request that is under way.
     pub watching: Arc<Mutex<HashMap<ProgressToken, Arc<Task>>>>,
 }
 
@@ -42,6 +44,7 @@ impl ClientHandler for Listener {
         let mut info = ClientConfig::default();
         info.client_info = Implementation::new("hubrun", env!("CARGO_PKG_VERSION"));
         info.protocol_version = ProtocolVersion::V_2025_11_25;
+        info.capabilities.elicitation = serde_json::from_value(json!({ "form": {} })).ok();
         info
     }
 
@@ -50,6 +53,17 @@ impl ClientHandler for Listener {
             let text = notice.message.as_deref().map(|text| task.mask.text(text));
             task.tell(Event::Progress { done: notice.progress, total: notice.total, text: text.as_deref() });
         }
+    }
+
+    /// In this era a question does not say which call it is part of. With several under way it could reach the wrong person.
+    async fn create_elicitation(
+        &self,
+        params: ElicitRequestParams,
+        _: RequestContext<RoleClient>,
+    ) -> Result<ElicitResult, ErrorData> {
+        let task = Some(self.watching.lock()).filter(|all| all.len() == 1).and_then(|all| all.values().next().cloned());
+        let answer = questions::answer(task.as_deref(), "answer", &json!(params)).await;
+        serde_json::from_value(answer).map_err(|_| ErrorData::internal_error("the answer cannot be sent", None))
     }
 
     async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {

@@ -12,12 +12,14 @@ use rmcp::service::PeerRequestOptions;
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
-use super::Link;
 use super::session::{Session, unauthorized};
+use super::{Link, questions};
 use crate::domain::{BrowserSettings, Call, Connector, Handler, Offer, Origin, Output, Tool};
 use crate::error::{Context, Error, ErrorKind, Result, root_cause};
 use crate::schema::Schema;
 use crate::value::{self, Map, Value, json};
+
+const MOST_ROUNDS: usize = 10;
 
 /// One of a server's tools.
 pub(super) struct Remote {
@@ -122,12 +124,27 @@ impl Handler for Relay {
         if !self.read_only && !call.may_change(|| format!("call \"{}\"", call.tool)).await? {
             return Ok(Output::default());
         }
-        // Only a request that the server is known not to have taken is sent again.
-        let result = match self.send(&call, &args).await? {
-            Ok(result) => result,
-            Err(_not_taken) => self.send(&call, &args).await?.map_err(|error| error.with_kind(ErrorKind::Failed))?,
-        };
-        output(result)
+        let mut params = CallToolRequestParams::new(self.own_name.clone())
+            .with_arguments(args.as_object().cloned().unwrap_or_default());
+        for _ in 0..MOST_ROUNDS {
+            // Only a request that the server is known not to have taken is sent again.
+            let result = match self.send(&call, &params).await? {
+                Ok(result) => result,
+                Err(_not_taken) => {
+                    self.send(&call, &params).await?.map_err(|error| error.with_kind(ErrorKind::Failed))?
+                }
+            };
+            match result {
+                ServerResult::CallToolResult(result) => return output(result),
+                ServerResult::InputRequiredResult(asked) => {
+                    let answers = questions::answer_all(&call.task, &json!(asked.input_requests)).await?;
+                    (params.input_responses, params.request_state) =
+                        (Some(answers).filter(|answers| !answers.is_empty()), asked.request_state);
+                }
+                _ => return Err(Error::failed("the server answered with a task, which the hub cannot follow")),
+            }
+        }
+        Err(Error::failed(format!("the server asked for more input over {MOST_ROUNDS} times")))
     }
 }
 
@@ -144,23 +161,19 @@ pub(super) fn output(result: CallToolResult) -> Result<Output> {
 
 impl Relay {
     /// The inner error says that the server did not take the request.
-    async fn send(&self, call: &Call, args: &Value) -> Result<Result<CallToolResult>> {
+    async fn send(&self, call: &Call, params: &CallToolRequestParams) -> Result<Result<ServerResult>> {
         let session = tokio::select! {
             biased;
             session = self.link.session() => session?,
             reason = call.stopped() => return Err(reason),
         };
-        let params = CallToolRequestParams::new(self.own_name.clone())
-            .with_arguments(args.as_object().cloned().unwrap_or_default());
-        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params));
+        let request = ClientRequest::CallToolRequest(CallToolRequest::new(params.clone()));
         let sent = match session.peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await {
             Ok(sent) => sent,
             Err(_) => return Ok(Err(Error::failed("the connection to the server has closed"))),
         };
         let (id, progress, watching) = (sent.id.clone(), sent.progress_token.clone(), &session.listener.watching);
-        if call.task.observer.is_some() {
-            watching.lock().insert(progress.clone(), call.task.clone());
-        }
+        watching.lock().insert(progress.clone(), call.task.clone());
         let answer = tokio::select! {
             biased;
             answer = sent.await_response() => Ok(answer),
@@ -168,10 +181,7 @@ impl Relay {
         };
         watching.lock().remove(&progress);
         match answer {
-            Ok(Ok(ServerResult::CallToolResult(result))) => Ok(Ok(result)),
-            Ok(Ok(_)) => {
-                Err(Error::failed("the server answered with a question or a task, which the hub cannot pass on"))
-            }
+            Ok(Ok(result)) => Ok(Ok(result)),
             Ok(Err(ServiceError::McpError(error))) => Err(Error::failed(error.message)),
             Ok(Err(failure)) => {
                 let challenged = failure.auth_challenge().map(|challenge| self.link.challenged(challenge));

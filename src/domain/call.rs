@@ -12,8 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Brief, Caller, Environment, Layout, Limits, Listed, Output, Settings, Usage, Uses};
 use crate::error::{Error, ErrorKind, Result};
+use crate::schema::Schema;
 use crate::secrets::Mask;
-use crate::value::{self, Span, Value};
+use crate::value::{self, Map, Span, Value};
 
 /// Runs a tool of any origin. Only the gate calls one.
 #[async_trait]
@@ -90,6 +91,10 @@ pub enum Event<'a> {
         result: Result<&'a Output, &'a Error>,
     },
     Used(Usage),
+    /// A line that the called tool itself wrote to the log.
+    Log {
+        text: &'a str,
+    },
     /// A change that a dry run left undone.
     Skipped {
         change: &'a str,
@@ -98,6 +103,26 @@ pub enum Event<'a> {
 
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
 
+pub struct Question {
+    /// What the client's answer is filed under.
+    pub name: String,
+    pub text: String,
+    pub fields: Arc<Schema>,
+}
+
+/// The person at a terminal or an MCP client.
+#[async_trait]
+pub trait Asker: Send + Sync {
+    /// Gives nothing if they decline.
+    async fn ask(&self, question: Question) -> Result<Option<Map>>;
+}
+
+impl Question {
+    pub fn unanswerable() -> Error {
+        Error::failed("there is nobody to ask: that takes a terminal, or an MCP client that supports elicitation")
+    }
+}
+
 /// What an outermost call or a step shares with all the calls nested in it.
 #[derive(Clone)]
 pub struct Task {
@@ -105,12 +130,33 @@ pub struct Task {
     pub caller: Arc<Caller>,
     pub mask: Mask,
     pub observer: Option<Observer>,
+    /// There is none in a run, or where the client cannot show a question.
+    pub asker: Option<Arc<dyn Asker>>,
     pub dry_run: bool,
     /// The run that this is a step of.
     pub run: Option<String>,
 }
 
 impl Task {
+    /// Gives the answer with its defaults filled in, once it fits the fields.
+    pub async fn ask(&self, name: String, text: &str, fields: Arc<Schema>) -> Result<Option<Value>> {
+        let question = Question {
+            name,
+            text: self.mask.text(text).into_owned(),
+            fields: Schema::new(self.mask.value(fields.json().clone())),
+        };
+        let Some(answer) = self.asker.as_ref().ok_or_else(Question::unanswerable)?.ask(question).await? else {
+            return Ok(None);
+        };
+        let mut answer = answer.into();
+        fields.keep_declared(&mut answer);
+        fields.prepare(&mut answer);
+        fields
+            .check(&answer)
+            .map(|()| Some(answer))
+            .map_err(|error| error.with_kind(ErrorKind::Failed).about("the answer does not fit"))
+    }
+
     pub fn tell(&self, event: Event) {
         if let Some(observer) = &self.observer {
             observer(event);
@@ -266,7 +312,12 @@ impl Call {
 
     pub fn log(&self, message: &str) {
         const LONGEST_LINE: usize = 8 << 10;
-        tracing::info!("{}: {}", self.tool, value::cut(&self.task.mask.text(message), LONGEST_LINE));
+        let masked = self.task.mask.text(message);
+        let text = &value::cut(&masked, LONGEST_LINE);
+        tracing::info!("{}: {text}", self.tool);
+        if self.parent.is_none() && self.task.run.is_none() {
+            self.task.tell(Event::Log { text });
+        }
     }
 
     pub fn has_changed(&self) -> bool {

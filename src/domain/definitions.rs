@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Agent, Call, Connector, Flow, Handler, Scope, Seat, Settings, Team, Uses};
+use super::{Address, Agent, Call, Connector, Flow, Handler, Scope, Seat, Settings, Team, Uses};
 use crate::error::{Error, Place, Result};
 use crate::schema::Schema;
 use crate::value::{Map, Value, json};
@@ -53,6 +53,8 @@ pub enum Origin {
     Flow,
     Agent(Seat),
     Browser,
+    Prompt,
+    Resource(Arc<Address>),
     Connector {
         server: String,
         relayed: bool,
@@ -60,6 +62,10 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// Prompts and resources pass the gate as tools whose names begin with these.
+    pub const PROMPT: &str = "prompt__";
+    pub const RESOURCE: &str = "resource__";
+
     /// The origin that a tool of this name would have.
     pub fn guess(name: &str) -> Self {
         match name.strip_prefix(Connector::PREFIX) {
@@ -99,6 +105,8 @@ pub enum Audience {
     Anyone,
     /// Agents that list it.
     Agents,
+    /// Agents that list it by its name, and not by a glob.
+    AgentsByName,
     /// A person on a restricted surface, and the agent that they talk to.
     Person,
     /// Any agent that such a person talks to, whatever its list.

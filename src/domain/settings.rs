@@ -26,6 +26,7 @@ pub struct Settings {
     pub limits: Limits,
     pub notify: Option<String>,
     pub sandbox: bool,
+    pub code_mode: bool,
 }
 
 impl Settings {
@@ -48,6 +49,7 @@ impl Default for Settings {
             limits: Limits::default(),
             notify: None,
             sandbox: true,
+            code_mode: false,
         }
     }
 }
@@ -102,6 +104,7 @@ pub struct Limits {
     pub result: Size,
     pub nested: usize,
     pub calls: usize,
+    pub rate: u32,
     pub ask: Span,
     pub delegation: usize,
     pub model_result: Size,
@@ -132,6 +135,7 @@ impl Default for Limits {
             result: Size::megabytes(16),
             nested: 16,
             calls: 2000,
+            rate: 200_000,
             ask: Span(Duration::from_secs(600)),
             delegation: 4,
             model_result: Size(64 << 10),

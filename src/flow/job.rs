@@ -89,6 +89,7 @@ impl Journal {
             hub: version.hub,
             caller,
             mask: mask.clone(),
+            asker: None,
             observer,
             dry_run: run.dry_run,
             run: Some(run.id.clone()),

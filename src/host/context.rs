@@ -4,6 +4,8 @@ use super::{Body, Ctx, Table};
 use crate::clock;
 use crate::domain::{Event, Uses};
 use crate::error::{Error, Result};
+use crate::schema::{Schema, types};
+use crate::store::AuditRow;
 use crate::value::{self, Map, Span, Value, json};
 
 pub fn register(table: &mut Table) {
@@ -43,7 +45,14 @@ pub fn register(table: &mut Table) {
         "ctx.invoke(name: string, args?: table): any",
         "Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.",
         |ctx, (name, args): (String, Option<Map>)| async move {
-            Ok(ctx.call.task.hub.call(&ctx.call, &name, args.unwrap_or_default().into()).await?.value)
+            let (task, result) =
+                (&ctx.call.task, ctx.call.task.hub.call(&ctx.call, &name, args.unwrap_or_default().into()).await);
+            // A model's own code could write a secret out in a form that no mask knows.
+            if ctx.is_from_model {
+                result.map(|output| task.mask.value(output.value)).map_err(|error| task.mask.error(error))
+            } else {
+                Ok(result?.value)
+            }
         },
     );
     table.nested(
@@ -89,6 +98,25 @@ pub fn register(table: &mut Table) {
         },
     );
     table.effect(
+        "ctx.elicit(text: string, fields?: table, name?: string): table?",
+        "Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. Gives null if they decline.",
+        elicit,
+    );
+    table.effect(
+        "ctx.resource_changed(uri: string)",
+        "Tells the MCP clients that subscribed to a resource, in every process.",
+        |ctx, (uri,): (String,)| async move {
+            let task = &ctx.call.task;
+            let row =
+                AuditRow::action(&task.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": task.mask.text(&uri) }));
+            if task.dry_run {
+                Ok(Value::Null)
+            } else {
+                ctx.services.store.record(&AuditRow { parent: Some(ctx.call.id.clone()), ..row }).map(|()| Value::Null)
+            }
+        },
+    );
+    table.effect(
         "ctx.sleep(duration: Duration)",
         "Waits, within the call's deadline.",
         |_, (duration,): (Span,)| async move {
@@ -99,6 +127,17 @@ pub fn register(table: &mut Table) {
     table.effect("ctx.now(): number", "Seconds since 1970, to the millisecond.", |_, []: [(); 0]| async {
         Ok(json!(clock::now() as f64 / 1000.0))
     });
+}
+
+async fn elicit(ctx: Ctx, (text, fields, name): (String, Option<Value>, Option<String>)) -> Result<Value> {
+    let fields = match fields.unwrap_or(json!({})) {
+        written if written["type"] == "object" => Schema::written(written)?,
+        notes => Schema::new(types::schema(&notes)?),
+    };
+    if fields.has_secrets() {
+        return Err(Error::failed("a secret cannot be asked for, since clients show and keep what is typed"));
+    }
+    Ok(ctx.call.task.ask(name.unwrap_or_else(|| "answer".into()), &text, fields).await?.into())
 }
 
 fn variable(ctx: &Ctx, list: &str, listed: &[String], name: &str) -> Result<Value> {

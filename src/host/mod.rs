@@ -77,6 +77,8 @@ impl Services {
 pub struct Ctx {
     pub call: Arc<Call>,
     pub services: Arc<Services>,
+    /// A model wrote the script, so it may do nothing but call tools.
+    pub is_from_model: bool,
 }
 
 /// What a flow's `job` stands for, with the functions among the arguments of one use of it.

@@ -28,7 +28,7 @@ pub(crate) use talk::{Answer, Talk};
 use crate::access::Door;
 use crate::browser::Browser;
 use crate::connector::Connectors;
-use crate::domain::{Brief, Caller, Definitions, Observer, Output, Task};
+use crate::domain::{Asker, Brief, Caller, Definitions, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
 use crate::gate::{Entry, Metrics};
@@ -74,6 +74,7 @@ pub(crate) struct Request<'a> {
     /// Makes starting a flow twice start it once.
     pub key: Option<String>,
     pub dry_run: bool,
+    pub asker: Option<Arc<dyn Asker>>,
     pub door: Door,
     pub brief: Brief,
 }
@@ -88,6 +89,7 @@ impl<'a> Request<'a> {
             cancel: None,
             key: None,
             dry_run: false,
+            asker: None,
             door: Door::Tool,
             brief: Brief::default(),
         }
@@ -160,10 +162,11 @@ impl Hub {
     }
 
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
-        let Request { caller, tool, args, observer, cancel, key, dry_run, door, brief } = request;
+        let Request { caller, tool, args, observer, cancel, key, dry_run, asker, door, brief } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
         let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
-        let task = Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, dry_run, run: None });
+        let task =
+            Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, asker, dry_run, run: None });
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;

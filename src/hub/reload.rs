@@ -45,8 +45,8 @@ impl Core {
     pub(super) fn publish(self: &Arc<Self>, loaded: &Loaded) {
         let units: Vec<_> = loaded.units.values().cloned().collect();
         let natives = self.natives.lock().clone();
-        let mut built_in = loaded.built_in.beside(&natives);
         let settings = units.iter().find_map(|unit| unit.definitions.settings.clone()).unwrap_or_default();
+        let mut built_in = loaded.built_in.beside(&natives, &settings);
         let last = self.live.load_full();
         let connections = self.store.connections().unwrap_or_else(|_| last.connections.clone());
         // A connector in a file wins over a stored one of its name.

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Hub, Request};
 use crate::access::Door;
-use crate::domain::{Agent, Brief, Caller, Event, Observer, Origin, Usage};
+use crate::domain::{Agent, Asker, Brief, Caller, Event, Observer, Origin, Usage};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
@@ -19,6 +19,7 @@ pub(crate) struct Talk {
     pub prompt: String,
     pub brief: Brief,
     pub observer: Option<Observer>,
+    pub asker: Option<Arc<dyn Asker>>,
     pub cancel: CancellationToken,
 }
 
@@ -68,7 +69,7 @@ impl Hub {
     pub(crate) async fn talk(
         &self,
         caller: &Caller,
-        Talk { to, prompt, brief, observer, cancel }: Talk,
+        Talk { to, prompt, brief, observer, asker, cancel }: Talk,
     ) -> Result<Answer> {
         let answer = Arc::new(Mutex::new(Answer::default()));
         let noted = answer.clone();
@@ -83,6 +84,7 @@ impl Hub {
         let output = self.request(Request {
             door: Door::Talk,
             brief,
+            asker,
             observer: Some(observer),
             cancel: Some(&cancel),
             ..request

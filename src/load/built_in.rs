@@ -6,10 +6,12 @@ use std::sync::Arc;
 use super::Unit;
 use super::site::{BUILT_IN, Site};
 use super::unit::Material;
-use crate::domain::{Audience, Definitions, Environment, Tool};
+use crate::domain::{Audience, Definitions, Environment, Origin, Scope, Settings, Source, Tool, Uses};
 use crate::error::{Error, Result};
 use crate::host::Services;
-use crate::script::Chunk;
+use crate::schema::Schema;
+use crate::script::{Chunk, RunLua};
+use crate::value::json;
 
 macro_rules! scripts {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../scripts/", $name)))),+] };
@@ -17,6 +19,7 @@ macro_rules! scripts {
 
 const SCRIPTS: &[(&str, &str)] = scripts![
     "card.lua",
+    "code.lua",
     "files.lua",
     "knowledge.lua",
     "mail.lua",
@@ -43,7 +46,7 @@ impl BuiltIn {
             let unit = Unit::build(material, no_files, environment, services).map_err(|mut errors| errors.remove(0))?;
             tools.extend(unit.definitions.tools.iter().cloned());
         }
-        Ok(Self(tools))
+        Ok(Self(tools.into_iter().chain([run_lua(services)]).collect()))
     }
 
     pub(super) fn is_loaded(&self) -> bool {
@@ -51,15 +54,31 @@ impl BuiltIn {
     }
 
     /// Those that no native tool replaces.
-    pub fn beside(&self, natives: &Definitions) -> Definitions {
+    pub fn beside(&self, natives: &Definitions, settings: &Settings) -> Definitions {
         let offer = |tool: &Arc<Tool>| {
             let audience = match tool.name.as_str() {
                 name if natives.tools.iter().any(|native| native.name == name) => return None,
                 "mail" => Audience::Agents,
+                "find_tools" | "run_lua" if !settings.code_mode => Audience::AgentsByName,
                 _ => return Some(tool.clone()),
             };
             Some(Arc::new(Tool { audience, ..Tool::clone(tool) }))
         };
         Definitions { tools: self.0.iter().filter_map(offer).collect(), ..Definitions::default() }
     }
+}
+
+fn run_lua(services: &Arc<Services>) -> Arc<Tool> {
+    let description = "Run Lua 5.4 that calls several tools, and get only what it returns. Call a tool as `tools.NAME { argument = value }`, \
+        which gives its result as a Lua value or raises. Find tools with find_tools. There are `json`, `text`, `regex`, `csv` and `time`, and no files or network.";
+    let code = json!({ "type": "string", "description": "Lua that ends with `return`" });
+    Arc::new(Tool {
+        description: Some(description.into()),
+        params: Some(Schema::new(
+            json!({ "type": "object", "properties": { "code": code }, "required": ["code"], "additionalProperties": false }),
+        )),
+        uses: Some(Arc::new(Uses { inherit: true, ..Uses::default() })),
+        handler: Some(Arc::new(RunLua(services.clone()))),
+        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::of_hubrun(BUILT_IN), Origin::BuiltIn)
+    })
 }

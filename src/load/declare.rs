@@ -12,8 +12,8 @@ use super::unit::{Material, Remarks};
 use super::uses;
 use crate::clock;
 use crate::domain::{
-    Agent, Allowlist, BrowserSettings, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule, Scope,
-    Settings, Source, Team, Tool,
+    Address, Agent, Allowlist, BrowserSettings, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule,
+    Scope, Settings, Source, Team, Tool,
 };
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
@@ -57,7 +57,7 @@ pub fn script(file: &mut Declaring, script: &Arc<Script>, declarations: Vec<Decl
             "team" => file.team(name, &mut fields),
             "mcp" => file.connector(&name, &mut fields, Some(entry(&["approval", "when"])), |_, _| None),
             "flow" => file.flow(name, &mut fields, entry(&["run"])),
-            _ => file.tool(name, keyword == "override", &mut fields, entry(&["run"]), entry(&["approval", "when"])),
+            _ => file.tool(&keyword, name, &mut fields, entry(&["run"]), entry(&["approval", "when"])),
         }
         file.errors.extend(fields.finish());
     }
@@ -69,16 +69,19 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
     let name =
         name.as_str().ok_or_else(|| Error::invalid(format!("`{keyword}` takes a name first")).hint(example()))?;
     let longest = if keyword == "flow" { Tool::LONGEST_NAME - Flow::PREFIX.len() } else { Tool::LONGEST_NAME };
-    let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp");
+    let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp" | "prompt" | "resource");
     if name.is_empty() || (is_tool && (name.len() > longest || !name.chars().all(Tool::is_name_character))) {
         return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
             .hint(format!("use up to {longest} of a-z, A-Z, 0-9, `_` and `-`, which is what models accept")));
     }
-    if (is_tool && [Flow::PREFIX, Agent::PREFIX].iter().any(|prefix| name.starts_with(prefix)))
+    if (is_tool
+        && [Flow::PREFIX, Agent::PREFIX, Origin::PROMPT, Origin::RESOURCE]
+            .iter()
+            .any(|prefix| name.starts_with(prefix)))
         || (keyword == "tool" && name.starts_with("mcp__"))
     {
         return Err(Error::invalid(format!(
-            "{name:?} is a name of the kind that flows, agents and connectors' tools have"
+            "{name:?} begins as the names do that the hub gives to flows, agents and the like"
         )));
     }
     Ok(name.to_owned())
@@ -151,7 +154,9 @@ impl<'a> Declaring<'a> {
         fields.optional("description")
     }
 
-    fn tool(&mut self, name: String, is_override: bool, fields: &mut Fields, run: Arc<Entry>, when: Arc<Entry>) {
+    /// Also an override, a prompt or a resource.
+    fn tool(&mut self, keyword: &str, name: String, fields: &mut Fields, run: Arc<Entry>, when: Arc<Entry>) {
+        let is_override = keyword == "override";
         if !is_override {
             fields.require("run", "give it a function that takes the arguments and returns the result");
         }
@@ -159,14 +164,19 @@ impl<'a> Declaring<'a> {
         if fields.peek("params").is_some() && fields.peek("schema").is_some() {
             fields.refuse("schema", Error::invalid("give `params` or `schema`, not both"));
         }
-        let params = params(fields).or(fields.parsed("schema", Schema::written));
+        let address = (keyword == "resource").then(|| address(&name, fields)).flatten();
+        let params = params(fields).or(fields.parsed("schema", Schema::written)).or(address.as_ref().map(variables));
         let guard = Guard {
             restricted: uses::restricted(fields, self.site.permission()),
             approval: uses::approval(fields, Some(when)),
         };
         let (uses, disabled) = uses::uses(fields, self.environment, !guard.restricted.is_empty());
         let scope = self.site.scope();
-        let origin = if scope == Scope::BuiltIn { Origin::BuiltIn } else { Origin::Script };
+        let (name, origin) = match address {
+            Some(address) => (format!("{}{name}", Origin::RESOURCE), Origin::Resource(address.into())),
+            None if keyword == "prompt" => (format!("{}{name}", Origin::PROMPT), Origin::Prompt),
+            None => (name, if scope == Scope::BuiltIn { Origin::BuiltIn } else { Origin::Script }),
+        };
         self.definitions.tools.push(Arc::new(Tool {
             is_override,
             description,
@@ -261,17 +271,12 @@ impl<'a> Declaring<'a> {
             fields.refuse("", Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
-        for field in ["code_mode"] {
-            let idle = fields
-                .raw(field)
-                .map(|_| fields.remark(field, Error::invalid("this version of hubrun does nothing with it")));
-            self.remarks.warnings.extend(idle);
-        }
         let defaults = Settings::default();
         let model = self.model(fields);
         self.definitions.settings = Some(Settings {
             browser: fields.parsed("browser", BrowserSettings::parse).flatten(),
             connect: fields.parsed("connect", connect).flatten(),
+            code_mode: fields.optional("code_mode").unwrap_or(defaults.code_mode),
             model,
             files: fields.optional("files").unwrap_or(defaults.files),
             allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
@@ -297,6 +302,16 @@ fn connect(written: Value) -> Result<Option<Duration>> {
         Value::Bool(on) => Ok(on.then_some(Settings::CONNECT_WITHIN)),
         table => value::decode(table).map(|Connect { within }| Some(within.0)),
     }
+}
+
+fn address(name: &str, fields: &mut Fields) -> Option<Address> {
+    let (uri, mime_type) = (fields.optional("uri").unwrap_or_else(|| name.to_owned()), fields.optional("mime_type"));
+    Address::new(uri, mime_type).map_err(|error| fields.refuse("uri", error)).ok()
+}
+
+fn variables(address: &Address) -> Arc<Schema> {
+    let properties: Map = address.variables.iter().map(|name| (name.clone(), json!({ "type": "string" }))).collect();
+    Schema::new(json!({ "type": "object", "properties": properties }))
 }
 
 fn params(fields: &mut Fields) -> Option<Arc<Schema>> {

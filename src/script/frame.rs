@@ -15,11 +15,13 @@ use crate::host::{Body, Ctx, Function, JobUse};
 use crate::value::{Size, Span, Value};
 
 const LOAD_TIME: Duration = Duration::from_secs(2);
+const OPEN_TO_MODELS: [&str; 5] = ["ctx.invoke", "ctx.list_tools", "ctx.now", "ctx.progress", "ctx.sleep"];
 
 pub enum Stage {
     Loading {
         deadline: Instant,
         read: Reader,
+        prints: bool,
     },
     /// A tool or a step.
     Acting(Ctx),
@@ -33,8 +35,8 @@ pub enum Stage {
 }
 
 impl Stage {
-    pub fn loading(read: Reader) -> Self {
-        Self::Loading { deadline: Instant::now() + LOAD_TIME, read }
+    pub fn loading(read: Reader, prints: bool) -> Self {
+        Self::Loading { deadline: Instant::now() + LOAD_TIME, read, prints }
     }
 }
 
@@ -129,7 +131,9 @@ impl Frame {
     /// A file's top level runs again for every call, so what it prints is logged only when it loads.
     pub fn print(&self, text: &str, at_top_level: bool) {
         match self.call() {
+            None if matches!(self.stage, Stage::Loading { prints: false, .. }) => {}
             None => tracing::info!("{}: {text}", self.script.main.path),
+            Some(_) if matches!(&self.stage, Stage::Acting(ctx) if ctx.is_from_model) => {}
             Some(call) if !at_top_level => call.log(text),
             Some(_) => {}
         }
@@ -156,6 +160,14 @@ impl Frame {
         self.check()?;
         match (&function.body, &self.stage) {
             (Body::Job(body), Stage::Replaying { job, .. }) => Ok(body(JobUse { job: job.clone(), functions }, args)),
+            (Body::Effect(_), Stage::Acting(ctx))
+                if ctx.is_from_model && !OPEN_TO_MODELS.contains(&function.signature.path()) =>
+            {
+                Err(Error::denied(format!(
+                    "this code can only call tools, so it has no `{}`",
+                    function.signature.path()
+                )))
+            }
             (Body::Effect(body), _) => {
                 let ctx = self.ctx()?.clone();
                 let call = ctx.call.clone();

@@ -4,6 +4,8 @@ mod frame;
 mod lua;
 mod path;
 mod rhai;
+mod slim;
+mod snippet;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -19,9 +21,10 @@ use crate::host::{Ctx, Services};
 use crate::process::workers;
 use crate::value::Value;
 use frame::{Frame, Stage};
+pub use snippet::RunLua;
 
 /// The functions that declare something, in both languages.
-pub const DECLARATIONS: [&str; 7] = ["hub", "tool", "override", "agent", "team", "flow", "mcp"];
+pub const DECLARATIONS: [&str; 9] = ["hub", "tool", "override", "agent", "team", "flow", "mcp", "prompt", "resource"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
@@ -125,6 +128,7 @@ pub struct Script {
     pub main: Arc<Chunk>,
     pub modules: BTreeMap<String, Arc<Chunk>>,
     files: Mutex<BTreeMap<String, String>>,
+    slim: slim::Slim,
 }
 
 /// One use of a declaring function, with markers in place of the functions among its fields.
@@ -137,7 +141,7 @@ pub struct Declaration {
 
 impl Script {
     pub fn new(main: Arc<Chunk>, modules: BTreeMap<String, Arc<Chunk>>) -> Self {
-        Self { main, modules, files: Mutex::default() }
+        Self { main, modules, files: Mutex::default(), slim: Default::default() }
     }
 
     /// It blocks, so it is called on a worker.
@@ -146,12 +150,23 @@ impl Script {
         modules: BTreeMap<String, Arc<Chunk>>,
         read: Reader,
     ) -> Result<(Arc<Self>, Vec<Declaration>)> {
+        Self::load_at(Stage::loading(read, true), main, modules)
+    }
+
+    fn load_at(
+        stage: Stage,
+        main: Arc<Chunk>,
+        modules: BTreeMap<String, Arc<Chunk>>,
+    ) -> Result<(Arc<Self>, Vec<Declaration>)> {
         let script = Arc::new(Self::new(main, modules));
-        let declared = Frame::new(script.clone(), Stage::loading(read)).run(|frame| match script.main.code {
+        let declared = Frame::new(script.clone(), stage).run(|frame| match script.main.code {
             Code::Lua(_) => lua::declarations(frame),
             Code::Rhai(_) => rhai::declarations(frame),
         });
-        declared.map(|declared| (script.clone(), declared)).map_err(|error| error.at(script.main.place(None)))
+        declared
+            .inspect(|declared| script.slim.note(declared, &script.main))
+            .map(|declared| (script.clone(), declared))
+            .map_err(|error| error.at(script.main.place(None)))
     }
 
     /// The names in its functions that point at nothing, and would fail only when they are reached.
@@ -215,7 +230,10 @@ impl Handler for Entry {
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let entry = self.clone();
         workers::run(move || {
-            entry.call(Stage::Acting(Ctx { call, services: entry.services.clone() }), &args).map(Output::from)
+            entry
+                .slimmed()
+                .call(Stage::Acting(Ctx { call, services: entry.services.clone(), is_from_model: false }), &args)
+                .map(Output::from)
         })
         .await
     }
@@ -233,7 +251,10 @@ impl Condition for Entry {
 
 impl Body for Entry {
     fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value> {
-        self.call(Stage::Replaying { ctx: Ctx { call, services: self.services.clone() }, job }, args)
+        self.call(
+            Stage::Replaying { ctx: Ctx { call, services: self.services.clone(), is_from_model: false }, job },
+            args,
+        )
     }
 }
 

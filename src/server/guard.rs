@@ -1,21 +1,28 @@
 //! What a request must show before anything else is done with it: its Host, its Origin and its token.
 #![allow(clippy::result_large_err)] // The error is the response.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::extract::FromRequestParts;
-use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, WWW_AUTHENTICATE};
+use axum::http::header::{AUTHORIZATION, HOST, ORIGIN, RETRY_AFTER, WWW_AUTHENTICATE};
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
+use parking_lot::Mutex;
 
 use super::Server;
 use super::api::refusal;
-use crate::domain::Caller;
+use crate::clock;
+use crate::domain::{Caller, Dispatch};
 use crate::error::Error;
 use crate::store::Token;
+
+/// This second, and each token's requests in it.
+#[derive(Default)]
+pub struct Rates(Mutex<(i64, HashMap<String, u32>)>);
 
 impl Server {
     /// A web page can send requests to this machine, and with its own DNS can read the answers. It then
@@ -44,12 +51,25 @@ impl Server {
         Ok(())
     }
 
+    pub(super) fn count_request(&self, token: &str) -> Result<(), Response> {
+        let (second, most, mut counts) = (clock::now() / 1000, self.hub.snapshot().limits().rate, self.rates.0.lock());
+        if std::mem::replace(&mut counts.0, second) != second {
+            counts.1.clear();
+        }
+        if *counts.1.entry(token.to_owned()).and_modify(|count| *count = count.saturating_add(1)).or_insert(1) <= most {
+            return Ok(());
+        }
+        let error = Error::failed(format!("a token may make {most} requests a second"))
+            .hint("the hub's `limits.rate` sets this");
+        Err(([(RETRY_AFTER, "1")], refusal(StatusCode::TOO_MANY_REQUESTS, &error)).into_response())
+    }
+
     /// The token is looked up for every request, so revoking it takes effect at once.
     pub(super) fn bearer(&self, headers: &HeaderMap) -> Result<Token, Response> {
         let given = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
         let text = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, text)| text.trim());
         match text.map(|text| self.hub.store().token(text)).transpose().map(Option::flatten) {
-            Ok(Some(token)) => Ok(token),
+            Ok(Some(token)) => self.count_request(&token.id).map(|()| token),
             Ok(None) => {
                 let problem = if text.is_some() {
                     "the token is wrong, revoked or expired"

@@ -9,7 +9,7 @@ mod mcp;
 mod metrics;
 mod openapi;
 mod sessions;
-mod shortcut;
+
 mod stream;
 
 use std::net::SocketAddr;
@@ -20,8 +20,7 @@ use axum::extract::DefaultBodyLimit;
 use axum::routing::{any, get, post};
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
-use rmcp::ServiceExt;
-use rmcp::transport::async_rw::AsyncRwTransport;
+
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
@@ -35,17 +34,8 @@ const LAST_WRITES: Duration = Duration::from_secs(1);
 
 /// Serves one client on stdin and stdout until it goes away or the hub is told to stop.
 pub async fn stdio(hub: &Hub, caller: Caller) -> Result<()> {
-    let (input, output) = rmcp::transport::io::stdio_pipes();
-    let transport = AsyncRwTransport::new_server(input, output).with_max_line_length(hub.snapshot().limits().request.0);
-    let (service, stop) = (mcp::Mcp::new(hub.clone(), Some(caller)), CancellationToken::new());
-    let serving = async {
-        match service.serve_with_ct(transport, stop.clone()).await {
-            Ok(running) => running.waiting().await.map(drop).context(|| "the MCP connection broke"),
-            Err(rmcp::service::ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-            Err(error) => Err(error).context(|| "the MCP client did not begin as the protocol says"),
-        }
-    };
-    until_closed(hub, serving, &stop).await
+    let stop = CancellationToken::new();
+    until_closed(hub, mcp::stdio(hub, caller, stop.clone()), &stop).await
 }
 
 pub struct Access {
@@ -62,6 +52,7 @@ struct Server {
     access: Access,
     sessions: sessions::Sessions,
     console: console::Console,
+    rates: guard::Rates,
 }
 
 pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
@@ -82,6 +73,7 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         access,
         sessions: sessions::Sessions::new(hub, largest, stop.clone()),
         console: Default::default(),
+        rates: Default::default(),
     });
     let routes = Router::new()
         .route("/mcp", any(sessions::handle))

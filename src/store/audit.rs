@@ -50,6 +50,7 @@ impl AuditRow {
         "duration_ms",
     ];
 
+    pub const RESOURCE_CHANGED: &str = "resource-changed";
     pub const OUTCOMES: [&str; 8] = ["ok", "error", "denied", "invalid", "timeout", "cancelled", "held", "unknown"];
 
     pub fn new(caller: &Caller, tool: impl Into<String>) -> Self {

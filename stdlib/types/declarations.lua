@@ -67,6 +67,10 @@ t = {}
 ---@field annotations? table
 ---@field run? Run
 
+---@class ResourceFields: ToolFields
+---@field uri? string It may have variables, such as `shop://stock/{sku}`.
+---@field mime_type? string
+
 ---@class FlowFields
 ---@field description string
 ---@field params? table<string, Type>
@@ -87,6 +91,14 @@ function tool(name) end
 ---@param name string
 ---@return fun(fields: ToolFields)
 function override(name) end
+
+---@param name string
+---@return fun(fields: ToolFields)
+function prompt(name) end
+
+---@param name string
+---@return fun(fields: ResourceFields)
+function resource(name) end
 
 ---@param name string
 ---@return fun(fields: FlowFields)

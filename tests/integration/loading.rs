@@ -128,7 +128,7 @@ fn arguments_are_typed_by_the_schema() {
     let tools = own(&desk.json("tools"));
     assert_eq!(tools[0]["inputSchema"]["properties"], json!({}));
     assert_eq!(tools[1]["inputSchema"]["properties"]["anything"]["items"], json!({}));
-    assert_eq!((&tools[2]["scope"], &tools[2]["source"]), (&json!("global"), &json!("tools/a.lua")));
+    assert_eq!((&tools[1]["scope"], &tools[1]["source"]), (&json!("global"), &json!("tools/a.lua")));
 }
 
 #[test]

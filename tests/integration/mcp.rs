@@ -29,7 +29,7 @@ fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
     let desk = desk();
     for mut client in [Client::new(&desk, ""), Client::modern(&desk)] {
         client.write("this is junk");
-        let listed = &own(&client.request("tools/list", json!({}))["result"]["tools"])[1];
+        let listed = &own(&client.request("tools/list", json!({}))["result"]["tools"])[2];
         assert_eq!(
             (&listed["outputSchema"]["required"], &listed["annotations"]),
             (&json!(["a"]), &json!({ "readOnlyHint": true }))

@@ -1,0 +1,32 @@
+//! A server's questions, passed on to whoever made the call.
+
+use crate::domain::Task;
+use crate::error::{Error, Result};
+use crate::schema::Schema;
+use crate::value::{self, Value, json};
+
+/// The `ElicitResult` for an elicitation's `params`. A question that cannot be put counts as dismissed.
+pub(super) async fn answer(task: Option<&Task>, name: &str, params: &Value) -> Value {
+    let fields = Schema::written(params["requestedSchema"].clone());
+    let (Some(task), Ok(fields)) = (task, fields) else { return json!({ "action": "cancel" }) };
+    match task.ask(name.to_owned(), &value::text(&params["message"]), fields).await {
+        Ok(Some(content)) => json!({ "action": "accept", "content": content }),
+        Ok(None) => json!({ "action": "decline" }),
+        Err(_) => json!({ "action": "cancel" }),
+    }
+}
+
+/// The `inputResponses` for a result's `inputRequests`.
+pub(super) async fn answer_all(task: &Task, requests: &Value) -> Result<rmcp::model::InputResponses> {
+    let mut answers = rmcp::model::InputResponses::new();
+    for (name, request) in requests.as_object().into_iter().flatten() {
+        if request["method"] != "elicitation/create" {
+            return Err(Error::failed(format!(
+                "the server asked for {}, which the hub does not offer",
+                request["method"]
+            )));
+        }
+        answers.insert(name.clone(), answer(Some(task), name, &request["params"]).await);
+    }
+    Ok(answers)
+}
