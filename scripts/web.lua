@@ -103,7 +103,7 @@ tool "web_fetch" {
       if not text.starts_with(kind, "text/") then
         error(args.url .. " is " .. kind .. ", not text", 0)
       end
-      page = text.decode(page, kind:match "charset=\"?([%w_-]+)" or page:match "charset=[\"']?([%w_-]+)")
+      page = text.decode(page, kind:match 'charset="?([%w_-]+)' or page:match "charset=[\"']?([%w_-]+)")
     end
     page = text.contains(kind, "html") and html.to_markdown(page) or page
     local rest = page:sub(utf8.offset(page, args.offset + 1) or #page + 1)

@@ -12,8 +12,29 @@ use crate::error::Error;
 /// Milliseconds since 1970, the form in which times are stored.
 pub type Millis = i64;
 
+/// The time at which the clock stands while a hub's own tests run.
+static STOPPED_AT: AtomicI64 = AtomicI64::new(RUNNING);
+const RUNNING: Millis = Millis::MIN;
+
 pub fn now() -> Millis {
-    Timestamp::now().as_millisecond()
+    match STOPPED_AT.load(Ordering::Relaxed) {
+        RUNNING => Timestamp::now().as_millisecond(),
+        stopped => stopped,
+    }
+}
+
+/// Stops the whole process's clock at a time, or lets it run again.
+pub fn stop_at(time: Option<Millis>) {
+    STOPPED_AT.store(time.unwrap_or(RUNNING), Ordering::Relaxed);
+}
+
+/// A wait that a script asked for. A stopped clock is moved on instead.
+pub async fn sleep(duration: Duration) {
+    if STOPPED_AT.load(Ordering::Relaxed) == RUNNING {
+        tokio::time::sleep(duration).await;
+    } else {
+        stop_at(Some(after(duration)));
+    }
 }
 
 pub fn after(duration: Duration) -> Millis {

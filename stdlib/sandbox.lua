@@ -369,6 +369,8 @@ return {
   ctx = make_ctx(host.members, host.tool),
   job = freeze("job", host.members.job, strict("job")),
   declare = declare,
+  freeze = freeze,
+  strict = strict,
 
   -- The `ctx` of a step that runs among others: it yields where it can, so that they go on while it waits.
   yielding_ctx = function(blocking, yielding)

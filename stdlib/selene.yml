@@ -9,6 +9,8 @@ globals:
     any: true
   csv:
     any: true
+  expect:
+    any: true
   file:
     any: true
   flow:
@@ -38,6 +40,8 @@ globals:
   team:
     any: true
   template:
+    any: true
+  test:
     any: true
   text:
     any: true

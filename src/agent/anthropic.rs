@@ -5,7 +5,7 @@ use reqwest::RequestBuilder;
 use super::Work;
 use super::toolbox::Reply;
 use super::wire::{Dialect, MOST_PARTS, Step, ToolCall, append};
-use crate::domain::Model;
+use crate::domain::{Environment, Model};
 use crate::error::{Error, Result};
 use crate::net;
 use crate::value::{self, Map, Value, json};
@@ -22,16 +22,24 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub fn new(work: &Work, model: Model) -> Result<Self> {
-        let key = work
-            .variable("ANTHROPIC_API_KEY")
+    pub fn new(environment: &Environment, model: Model) -> Result<Self> {
+        let key = environment
+            .setting("ANTHROPIC_API_KEY")
             .ok_or_else(|| Error::invalid("ANTHROPIC_API_KEY is not set").hint("set it in .env"))?;
-        let base = work.variable("ANTHROPIC_BASE_URL").unwrap_or_else(|| "https://api.anthropic.com".into());
+        let base = environment.setting("ANTHROPIC_BASE_URL").unwrap_or_else(|| "https://api.anthropic.com".into());
         Ok(Self {
             base: base.trim_end_matches('/').trim_end_matches("/v1").to_owned(),
             key,
             model: model.name.unwrap_or_default(),
         })
+    }
+
+    pub fn list_models(&self) -> Result<RequestBuilder> {
+        Ok(self.signed(net::client()?.get(format!("{}/v1/models", self.base))))
+    }
+
+    fn signed(&self, request: RequestBuilder) -> RequestBuilder {
+        request.header("x-api-key", &self.key).header("anthropic-version", "2023-06-01")
     }
 }
 
@@ -43,7 +51,7 @@ impl Dialect for Messages {
             body["tools"] = tools.map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json() })).collect();
         }
         let request = net::client()?.post(format!("{}/v1/messages", self.base));
-        Ok(request.header("x-api-key", self.key.trim()).header("anthropic-version", "2023-06-01").json(&body))
+        Ok(self.signed(request).json(&body))
     }
 
     fn absorb(&self, work: &Work, event: &Value, step: &mut Step) {

@@ -3,7 +3,9 @@
 mod anthropic;
 mod claude;
 mod codex;
+mod faked;
 mod openai;
+mod probe;
 mod program;
 mod role;
 mod toolbox;
@@ -12,6 +14,7 @@ mod wire;
 use std::sync::Arc;
 
 pub use openai::Endpoint;
+pub use probe::probe;
 pub use role::Role;
 
 use crate::domain::{Call, Event, Provider, Said, Usage};
@@ -35,10 +38,6 @@ struct Work<'a> {
 }
 
 impl Work<'_> {
-    fn variable(&self, name: &str) -> Option<String> {
-        self.call.task.hub.environment().get(name, false).filter(|value| !value.trim().is_empty())
-    }
-
     fn count(&self, usage: Usage) {
         *self.usage.lock() += usage;
         self.call.task.tell(Event::Used(usage));
@@ -64,12 +63,18 @@ impl Work<'_> {
 
     /// `conversation` ends with the person's words.
     async fn reply(&self, conversation: &[Said]) -> Result<String> {
+        if let Some(fakes) = self.call.task.hub.fakes() {
+            return faked::converse(self, fakes, conversation).await;
+        }
         let model = self.role.model()?;
         match model.provider {
             Provider::OpenAi | Provider::Ollama => {
                 wire::converse(self, &openai::Chat::new(self, model)?, conversation).await
             }
-            Provider::Anthropic => wire::converse(self, &anthropic::Messages::new(self, model)?, conversation).await,
+            Provider::Anthropic => {
+                wire::converse(self, &anthropic::Messages::new(self.call.task.hub.environment(), model)?, conversation)
+                    .await
+            }
             Provider::ClaudeLocal => claude::converse(self, model, conversation).await,
             Provider::CodexLocal => codex::converse(self, model, conversation).await,
         }

@@ -19,8 +19,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     pub fn new(environment: &Environment, model: Model) -> Result<Self> {
-        let variable =
-            |name| environment.get(name, false).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty());
+        let variable = |name| environment.setting(name);
         let (base, key) = match (model.provider, variable("OPENAI_BASE_URL"), variable("OPENAI_API_KEY")) {
             (Provider::Ollama, ..) => (ollama(variable("OLLAMA_HOST").as_deref().unwrap_or("127.0.0.1")), None),
             (Provider::OpenAi, Some(base), key) => (base, key),
@@ -38,6 +37,10 @@ impl Endpoint {
         body["model"] = self.model.clone().into();
         let request = net::client()?.post(format!("{}/{route}", self.base)).json(&body);
         Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    pub(super) fn list_models(&self) -> Result<RequestBuilder> {
+        Ok(self.key.iter().fold(net::client()?.get(format!("{}/models", self.base)), RequestBuilder::bearer_auth))
     }
 
     /// A vector for each text.

@@ -33,11 +33,7 @@ impl Role {
     }
 
     pub fn model_of_hub(catalog: &Catalog) -> Option<String> {
-        catalog
-            .settings
-            .model
-            .clone()
-            .or_else(|| catalog.environment.get("HUBRUN_MODEL", false).filter(|model| !model.is_empty()))
+        catalog.settings.model.clone().or_else(|| catalog.environment.setting("HUBRUN_MODEL"))
     }
 
     pub(super) fn model(&self) -> Result<Model> {

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::clock;
-use crate::domain::{Call, Event, Listed, Output};
+use crate::domain::{Call, Listed, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
@@ -61,14 +60,11 @@ impl Toolbox {
     }
 
     pub async fn use_tool(&self, name: &str, args: Value) -> Reply {
-        let (task, id, mut shown) = (&self.call.task, &clock::ordered_id(), args.clone());
+        let (task, mut shown) = (&self.call.task, args.clone());
         if let Some(tool) = self.find(name) {
             tool.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
         }
-        task.tell(Event::ToolStarted { id, agent: task.caller.agent.as_deref(), name, args: &task.mask.value(shown) });
-        let result = task.hub.call(&self.call, name, args).await;
-        let result = result.map(|output| output.masked(&task.mask)).map_err(|error| task.mask.error(error));
-        task.tell(Event::ToolEnded { id, name, result: result.as_ref() });
+        let result = self.call.for_model(name, args, &task.mask.value(shown)).await;
         // In a run nobody is there to read of an approval, so the step waits for it.
         if let (Err(hold), Some(_)) = (&result, &task.run)
             && hold.kind() == ErrorKind::Held

@@ -124,7 +124,10 @@ async fn read(work: &Work<'_>, dialect: &impl Dialect, response: Response) -> Re
         match complaint(&event) {
             Some(said) => Err(Error::failed(format!("the model's provider failed: {said}"))),
             None if received > limits.result.0 * 4 => Err(limits.too_large("the model's reply")),
-            None => Ok(dialect.absorb(work, &event, &mut step)),
+            None => {
+                dialect.absorb(work, &event, &mut step);
+                Ok(())
+            }
         }
     };
     // Some compatible servers answer in one piece, though they were asked to stream.

@@ -197,7 +197,7 @@ impl Browser {
             return Ok(());
         }
         acting.heap.store(0, Ordering::Relaxed);
-        Err(playwright::over(self.settings.memory))
+        Err(playwright::over("the page was closed", self.settings.memory))
     }
 
     async fn keep_tidy(browser: Weak<Self>) {

@@ -133,8 +133,8 @@ impl Playwright {
     }
 }
 
-pub fn over(ceiling: Size) -> Error {
-    Error::failed(format!("the browser was restarted, because it used over {ceiling}"))
+pub fn over(what_happened: &str, ceiling: Size) -> Error {
+    Error::failed(format!("{what_happened}, because the browser used over {ceiling}"))
         .hint("the hub's `browser.memory` sets this")
 }
 
@@ -145,7 +145,7 @@ async fn watch(tree: &mut Tree, ceiling: Size, family: &mut Option<Family>) -> E
         if let Ok(Some((memory, now))) = tokio::task::spawn_blocking(weigh).await {
             *family = Some(now);
             if memory > ceiling.0 {
-                return over(ceiling);
+                return over("the browser was restarted", ceiling);
             }
         }
     }

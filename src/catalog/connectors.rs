@@ -84,7 +84,7 @@ impl Catalog {
     }
 
     /// Whether `name` is, or could be, a declared connector's: its tools are known only once it runs.
-    pub(super) fn may_be_connectors(&self, name: &str) -> bool {
+    pub fn may_be_connectors(&self, name: &str) -> bool {
         matches!(Origin::guess(name), Origin::Connector { server, .. } if self.connectors.iter().any(|connector| connector.name == server))
     }
 }

@@ -4,6 +4,7 @@ mod agents;
 mod chain;
 mod connectors;
 mod explain;
+mod faked;
 mod review;
 
 use std::cmp::Reverse;

@@ -1,19 +1,16 @@
 //! `hubrun connectors` and `hubrun connect`.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use futures::future::join_all;
 
 use super::{Exit, Invocation, terminal};
 use crate::connector::oauth;
-use crate::domain::{Caller, Connector, Transport};
+use crate::domain::{Caller, Transport};
 use crate::error::{Error, Result};
-use crate::hub::Hub;
 use crate::store::AuditRow;
-use crate::value::{Value, json};
+use crate::value::json;
 
-const WAIT_FOR_EACH: Duration = Duration::from_secs(10);
 const WAIT_FOR_PERSON: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
@@ -24,17 +21,9 @@ pub struct ConnectArgs {
 
 pub async fn list(cli: &Invocation) -> Result<Exit> {
     let hub = cli.hub().await?;
-    let rows = join_all(hub.snapshot().catalog().connectors.iter().map(|connector| describe(&hub, connector))).await;
+    let rows = join_all(hub.snapshot().catalog().connectors.iter().map(|connector| hub.connect_to(connector))).await;
     cli.table(rows, &["name", "scope", "state", "revision", "tools", "error"], "The hub has no connectors.");
     Ok(Exit::Done)
-}
-
-async fn describe(hub: &Hub, connector: &Arc<Connector>) -> Value {
-    let snapshot = hub.snapshot();
-    if let Some(link) = snapshot.link_of(connector) {
-        hub.shutdown().draining.run_until_cancelled(tokio::time::timeout(WAIT_FOR_EACH, link.settled())).await;
-    }
-    hub.mask().value(snapshot.health(connector))
 }
 
 pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> Result<Exit> {
@@ -73,7 +62,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
         "connect",
         json!({ "server": server }),
     ))?;
-    let report = describe(&hub, connector).await;
+    let report = hub.connect_to(connector).await;
     cli.report(&report, || format!("signed in to \"{server}\", which is {}", crate::value::text(&report["state"])));
     Ok(Exit::Done)
 }

@@ -23,6 +23,10 @@ pub struct Args {
 
 pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args) -> Result<Exit> {
     let (hub, mut cases) = (cli.hub().await?, eval::cases(&cli.root()?).into_iter().collect::<Result<Vec<_>>>()?);
+    if let Some(unknown) = names.iter().find(|name| cases.iter().all(|case| case.name != **name)) {
+        let known = cases.iter().map(|case| &case.name);
+        return Err(Error::invalid(format!("there is no eval \"{unknown}\"")).suggest(unknown, known));
+    }
     let has_tag = |own: &String| tag.iter().any(|wanted| wanted.eq_ignore_ascii_case(own));
     cases.retain(|case| {
         (names.is_empty() || names.contains(&case.name)) && (tag.is_empty() || case.tags.iter().any(has_tag))

@@ -49,7 +49,7 @@ impl Who {
 }
 
 pub struct Invocation {
-    folder: Option<PathBuf>,
+    pub folder: Option<PathBuf>,
     pub json: bool,
     is_server: bool,
     hub: OnceLock<Hub>,

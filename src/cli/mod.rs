@@ -4,12 +4,16 @@ mod approvals;
 mod arguments;
 mod ask;
 mod audit;
+mod backup;
 mod call;
 mod check;
+mod client;
 mod connectors;
+mod doctor;
 mod eval;
 mod explain;
 mod flow;
+mod init;
 mod invocation;
 mod live;
 mod log;
@@ -20,13 +24,15 @@ mod runs;
 mod schedules;
 mod serve;
 mod terminal;
+mod test;
 mod token;
 mod tools;
+mod types;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::domain::Output;
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -51,9 +57,21 @@ const EXIT_STATUS: &str = "Exit status: 0 done; 1 failed; 2 wrong usage or argum
 
 #[derive(Subcommand)]
 enum Command {
+    /// Make a small hub that works at once
+    #[command(after_help = "Example: hubrun init my-hub")]
+    Init(init::Args),
     /// List every problem in the hub; runs no tool
     #[command(after_help = "Example: hubrun check")]
     Check,
+    /// Run the hub's tests/*_test.lua, offline
+    #[command(after_help = "Example: hubrun test refund --watch")]
+    Test(test::Args),
+    /// Write the stubs with which an editor completes the host's functions and the hub's tools
+    #[command(after_help = "Example: hubrun types")]
+    Types,
+    /// Check variables, connectors, the sandbox, the browser, the model and the database
+    #[command(after_help = "Example: hubrun doctor")]
+    Doctor,
     /// List what a caller can call
     #[command(after_help = "Example: hubrun tools --agent north-desk")]
     Tools(tools::Args),
@@ -120,12 +138,32 @@ enum Command {
     /// Serve MCP, the API, the console and webhooks over HTTP, and run schedules
     #[command(after_help = "Example: hubrun serve --port 7878")]
     Serve(serve::HttpArgs),
+    /// Print the configuration with which an MCP client starts the hub
+    #[command(after_help = "Example: hubrun client claude-code > ../project/.mcp.json")]
+    Client(client::Args),
+    /// Copy the hub's database to a file, also while it serves
+    #[command(after_help = "Example: hubrun backup ~/desk.db")]
+    Backup(backup::Args),
+    /// Put a backup in the database's place; its approvals are void, and its runs do not go on
+    #[command(after_help = "Example: hubrun restore ~/desk.db")]
+    Restore(backup::Args),
+    /// Print a script that completes hubrun's commands in a shell
+    #[command(after_help = "Example: source <(hubrun completions bash)")]
+    Completions {
+        /// The shell
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
 impl Command {
     async fn run(self, cli: &Invocation) -> Result<Exit> {
         match self {
+            Self::Init(args) => init::run(cli, args).await,
             Self::Check => check::run(cli).await,
+            Self::Test(args) => test::run(cli, args).await,
+            Self::Types => types::run(cli).await,
+            Self::Doctor => doctor::run(cli).await,
             Self::Tools(args) => tools::run(cli, args).await,
             Self::Call(args) => call::run(cli, args).await,
             Self::Explain(args) => explain::run(cli, args).await,
@@ -148,6 +186,15 @@ impl Command {
             Self::Connect(args) => connectors::connect(cli, args).await,
             Self::Mcp(args) => serve::stdio(cli, args).await,
             Self::Serve(args) => serve::http(cli, args).await,
+            Self::Client(args) => client::run(cli, args).await,
+            Self::Backup(args) => backup::backup(cli, args),
+            Self::Restore(args) => backup::restore(cli, args),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "hubrun", &mut script);
+                terminal::print(&String::from_utf8_lossy(&script));
+                Ok(Exit::Done)
+            }
         }
     }
 }

@@ -59,7 +59,7 @@ impl Status {
 
 /// Dropping it ends the server.
 pub struct Link {
-    server: Arc<Server>,
+    pub(super) server: Arc<Server>,
     scope: Scope,
     started: OnceLock<Instant>,
     _stops: DropGuard,
@@ -126,13 +126,6 @@ impl Link {
         _ = timeout_at(self.start() + FIRST_LISTING_WAITS, self.settled()).await;
     }
 
-    /// Why a call was refused, if it was for want of a sign-in that allows it.
-    pub(super) fn challenged(&self, challenge: &str) -> Error {
-        let Transport::Remote { url, access, .. } = &self.server.transport else { return unauthorized() };
-        oauth::note_challenge(&self.server.all.store, url, access, challenge);
-        unauthorized().hint(oauth::how_to_sign_in(&self.server, access))
-    }
-
     pub(super) async fn session(&self) -> Result<Arc<Session>> {
         let status = self.settled().await;
         status.session.clone().ok_or_else(|| status.trouble(&self.server.name))
@@ -150,6 +143,13 @@ impl Server {
         }
     }
 
+    /// Why the server refused a request. What it asked for is noted, so that the next sign-in asks for that too.
+    pub fn challenged(&self, challenge: &str) -> Error {
+        let Transport::Remote { url, access, .. } = &self.transport else { return unauthorized() };
+        oauth::note_challenge(&self.all.store, url, access, challenge);
+        unauthorized().hint(oauth::how_to_sign_in(self, access))
+    }
+
     /// The generation moves before anyone can see the new status, so whoever waited for it finds the new tools.
     fn update(&self, change: impl FnOnce(&mut Status)) {
         self.status.send_modify(|status| {
@@ -164,7 +164,7 @@ impl Server {
         loop {
             let connect = async {
                 let session = Session::open(self, refused_token.take()).await?;
-                let tools = tools::list(&self.name, &session).await?;
+                let tools = tools::list(self, &session).await?;
                 Ok((session, tools))
             };
             let silent = || Err(Error::failed(format!("it did not answer in {} s", STARTING_TAKES_AT_MOST.as_secs())));
@@ -193,7 +193,7 @@ impl Server {
             });
             let relisted = async {
                 session.list_changed().await;
-                tools::list(&self.name, session).await
+                tools::list(self, session).await
             };
             tools = tokio::select! {
                 ending = session.ended() => return ending,

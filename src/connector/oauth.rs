@@ -66,7 +66,6 @@ async fn manager(
     Ok(manager)
 }
 
-/// Notes what a server asked for when it refused a call, so that the next sign-in asks for that too.
 pub(super) fn note_challenge(store: &Store, url: &Url, access: &RemoteAccess, challenge: &str) {
     _ = store.keep_sign_in(&format!("challenge {}", key(url, access)), &challenge.into());
 }

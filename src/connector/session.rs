@@ -108,12 +108,13 @@ impl Session {
             return Ok(Self::keep(server, running, Some(program), None).await);
         };
         let mut token = oauth::token(server, url, access, refused_token).await?;
-        let mut opened = reach(url, headers, *protocol, access.public_only, token.as_deref()).await;
+        let mut opened = reach(server, url, headers, *protocol, access.public_only, token.as_deref()).await;
         if token.is_some() && is_unauthorized(&opened) {
             token = oauth::token(server, url, access, token).await?;
-            opened = reach(url, headers, *protocol, access.public_only, token.as_deref()).await;
+            opened = reach(server, url, headers, *protocol, access.public_only, token.as_deref()).await;
         }
-        let sign_in = is_unauthorized(&opened).then(|| oauth::how_to_sign_in(server, access));
+        let is_unexplained = is_unauthorized(&opened) && opened.as_ref().is_err_and(|error| error.hints().is_empty());
+        let sign_in = is_unexplained.then(|| oauth::how_to_sign_in(server, access));
         Ok(Self::keep(server, opened.map_err(|error| error.with_hints(sign_in))?, None, token).await)
     }
 
@@ -206,11 +207,16 @@ fn is_unauthorized(opened: &Result<Running>) -> bool {
     opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied)
 }
 
-async fn greet<E, A>(transport: impl IntoTransport<RoleClient, E, A>, mode: ClientLifecycleMode) -> Result<Running>
+async fn greet<E, A>(
+    server: &Server,
+    transport: impl IntoTransport<RoleClient, E, A>,
+    mode: ClientLifecycleMode,
+) -> Result<Running>
 where
     E: std::error::Error + Send + Sync + 'static,
 {
     Listener::default().serve_with_lifecycle(transport, mode).await.map_err(|error| match error {
+        ref error if let Some(challenge) = error.auth_challenge() => server.challenged(challenge),
         error if error.is_authorization_required() => unauthorized(),
         ClientInitializeError::TransportError { error, .. } => super::tools::transport_failure(&error).0,
         other => Error::failed(format!("it did not begin as MCP says: {other}")),
@@ -220,13 +226,14 @@ where
 /// The outer error is final, and the inner one is the greeting's.
 async fn start(server: &Server, mode: ClientLifecycleMode) -> Result<Result<(Running, Program)>> {
     let (program, transport) = Program::start(server)?;
-    Ok(match greet(transport, mode).await {
+    Ok(match greet(server, transport, mode).await {
         Ok(running) => Ok((running, program)),
         Err(error) => Err(Error::failed(format!("{}; {}", error.message(), program.end().await.message()))),
     })
 }
 
 async fn reach(
+    server: &Server,
     url: &url::Url,
     headers: &BTreeMap<String, String>,
     protocol: Protocol,
@@ -256,7 +263,7 @@ async fn reach(
 
     if protocol != Protocol::StreamableHttp {
         match sse::Sse::open(client.clone(), url).await {
-            Ok(transport) => return greet(transport, ClientLifecycleMode::Initialize).await,
+            Ok(transport) => return greet(server, transport, ClientLifecycleMode::Initialize).await,
             Err(error) if protocol == Protocol::Sse => return Err(error),
             Err(_) => {}
         }
@@ -270,8 +277,10 @@ async fn reach(
             config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE),
         )
     };
-    match greet(transport(), auto()).await {
-        Err(error) if error.kind() != ErrorKind::Denied => greet(transport(), ClientLifecycleMode::Initialize).await,
+    match greet(server, transport(), auto()).await {
+        Err(error) if error.kind() != ErrorKind::Denied => {
+            greet(server, transport(), ClientLifecycleMode::Initialize).await
+        }
         greeted => greeted,
     }
 }

@@ -12,6 +12,7 @@ use rmcp::service::PeerRequestOptions;
 use rmcp::transport::DynamicTransportError;
 use rmcp::transport::streamable_http_client::StreamableHttpError;
 
+use super::link::Server;
 use super::session::{Session, unauthorized};
 use super::{Link, questions};
 use crate::domain::{BrowserSettings, Call, Connector, Handler, Offer, Origin, Output, Tool};
@@ -31,11 +32,15 @@ pub(super) struct Remote {
     annotations: Option<Map>,
 }
 
-pub(super) async fn list(server: &str, session: &Session) -> Result<Vec<Remote>> {
+pub(super) async fn list(server: &Server, session: &Session) -> Result<Vec<Remote>> {
     if session.peer.peer_info().is_some_and(|info| info.capabilities.tools.is_none()) {
         return Ok(Vec::new());
     }
-    let listed = session.peer.list_all_tools().await.context(|| "it did not list its tools")?;
+    let listed = match session.peer.list_all_tools().await {
+        Err(ref failure) if let Some(challenge) = failure.auth_challenge() => return Err(server.challenged(challenge)),
+        listed => listed.context(|| "it did not list its tools")?,
+    };
+    let server = &server.name;
     let names = names(server, &listed.iter().map(|tool| &*tool.name).collect::<Vec<_>>());
     let remote = |(tool, name): (rmcp::model::Tool, String)| {
         let withheld = |error: &Error| {
@@ -184,7 +189,7 @@ impl Relay {
             Ok(Ok(result)) => Ok(Ok(result)),
             Ok(Err(ServiceError::McpError(error))) => Err(Error::failed(error.message)),
             Ok(Err(failure)) => {
-                let challenged = failure.auth_challenge().map(|challenge| self.link.challenged(challenge));
+                let challenged = failure.auth_challenge().map(|challenge| self.link.server.challenged(challenge));
                 if let Some(too_few_scopes) = challenged.clone().filter(|_| !failure.is_authorization_required()) {
                     return Err(too_few_scopes.with_kind(ErrorKind::Failed));
                 }

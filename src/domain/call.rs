@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Brief, Caller, Environment, Layout, Limits, Listed, Output, Settings, Usage, Uses};
+use super::{Brief, Caller, Environment, Fakes, Layout, Limits, Listed, Output, Settings, Usage, Uses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::Mask;
@@ -31,6 +31,8 @@ pub trait Dispatch: Send + Sync {
     fn limits(&self) -> &Limits {
         &self.settings().limits
     }
+    /// Set while the hub's own tests run.
+    fn fakes(&self) -> Option<&Fakes>;
     fn can(&self, caller: &Caller, permission: &str) -> bool;
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
@@ -290,8 +292,9 @@ impl Call {
     }
 
     fn timed_out(&self) -> Error {
+        let setting = if self.brief.is_some() { "the hub's `limits.ask`" } else { "its `timeout`" };
         Error::new(ErrorKind::Timeout, format!("timed out after {}", Span(self.timeout)))
-            .hint("if it needs longer, raise its `timeout`")
+            .hint(format!("if it needs longer, raise {setting}"))
     }
 
     /// Comes before anything that changes the world, and says whether to do it: a dry run only shows it.
@@ -308,6 +311,16 @@ impl Call {
         }
         line().for_each(|call| call.changed.store(true, Ordering::Relaxed));
         Ok(true)
+    }
+
+    /// A nested call that a model chose. It is told as one, with `shown` for its arguments, and its result is masked.
+    pub async fn for_model(self: &Arc<Self>, name: &str, args: Value, shown: &Value) -> Result<Output> {
+        let (task, id) = (&self.task, &crate::clock::ordered_id());
+        task.tell(Event::ToolStarted { id, agent: task.caller.agent.as_deref(), name, args: shown });
+        let result = task.hub.call(self, name, args).await;
+        let result = result.map(|output| output.masked(&task.mask)).map_err(|error| task.mask.error(error));
+        task.tell(Event::ToolEnded { id, name, result: result.as_ref() });
+        result
     }
 
     pub fn log(&self, message: &str) {

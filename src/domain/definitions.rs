@@ -10,6 +10,9 @@ use crate::error::{Error, Place, Result};
 use crate::schema::Schema;
 use crate::value::{Map, Value, json};
 
+/// The functions that declare something, in both languages.
+pub const DECLARATIONS: [&str; 9] = ["hub", "tool", "override", "agent", "team", "flow", "mcp", "prompt", "resource"];
+
 /// All that one file declares.
 #[derive(Clone, Default)]
 pub struct Definitions {

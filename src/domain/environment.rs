@@ -11,17 +11,25 @@ pub type Variables = BTreeMap<String, String>;
 pub struct Environment {
     pub open: Arc<Variables>,
     pub restricted: Arc<Variables>,
+    /// What a test has set. It wins over all else.
+    pub forced: Arc<Variables>,
 }
 
 impl Environment {
     pub fn get(&self, name: &str, restricted: bool) -> Option<String> {
-        let own = std::env::var(name).ok();
+        let own = self.forced.get(name).cloned().or_else(|| std::env::var(name).ok());
         own.or_else(|| self.restricted.get(name).filter(|_| restricted).or_else(|| self.open.get(name)).cloned())
+    }
+
+    /// One of the variables that set hubrun itself up. A blank one counts as unset.
+    pub fn setting(&self, name: &str) -> Option<String> {
+        self.get(name, false).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
     /// Every value that `name` has for any reader.
     pub fn values_of(&self, name: &str) -> impl Iterator<Item = String> {
-        let in_files = [&self.restricted, &self.open].into_iter().filter_map(move |file| file.get(name).cloned());
+        let in_files =
+            [&self.forced, &self.restricted, &self.open].into_iter().filter_map(move |file| file.get(name).cloned());
         std::env::var(name).into_iter().chain(in_files)
     }
 

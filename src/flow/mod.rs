@@ -8,6 +8,7 @@ mod step;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -93,15 +94,15 @@ impl Runner {
                     run = runner.drive(run, lease, observer.clone()).await?;
                 }
                 let pause = match (run.status, run.wake.map(clock::until)) {
-                    (RunStatus::Running, _) => LOOK_EVERY,
+                    (RunStatus::Running, _) => tokio::time::sleep(LOOK_EVERY).left_future(),
                     (RunStatus::Waiting, Some(left))
                         if left.is_zero() || (left <= SHORT_SLEEP && run.approval().is_none()) =>
                     {
-                        left
+                        clock::sleep(left).right_future()
                     }
                     _ => return Ok(run),
                 };
-                if tokio::time::timeout(pause, runner.shutdown.draining.cancelled()).await.is_ok() {
+                if runner.shutdown.draining.run_until_cancelled(pause).await.is_none() {
                     return Ok(run);
                 }
                 (run, lease) = runner.store.claim(&run.id)?;

@@ -144,11 +144,11 @@ impl Journal {
             self.write(step, false)?;
             self.tell_ended(&label, step, step.error.as_ref());
             let pause = backoff.min(self.body.deadline.saturating_duration_since(Instant::now()));
-            _ = tokio::time::timeout(
-                pause,
-                self.runner.shutdown.draining.run_until_cancelled(self.body.cancel.cancelled()),
-            )
-            .await;
+            self.runner
+                .shutdown
+                .draining
+                .run_until_cancelled(self.body.cancel.run_until_cancelled(clock::sleep(pause)))
+                .await;
             backoff = (backoff * 2).min(LONGEST_BACKOFF.max(options.backoff));
         }
     }

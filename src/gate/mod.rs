@@ -1,6 +1,7 @@
 //! The one path of every call: resolve, permit, validate, approve, run, record.
 
 mod approve;
+mod fake;
 mod metrics;
 mod record;
 
@@ -99,7 +100,11 @@ impl Gate {
             *call.owed.lock() = Owed::For(args.clone());
         }
 
-        let mut result = until_stopped(&call, handler.run(call.clone(), args)).await;
+        let work = match call.task.hub.fakes().filter(|_| !runner.tool().is_override) {
+            Some(fakes) => Box::pin(fake::run(fakes, runner.tool(), &**handler, call.clone(), args)),
+            None => handler.run(call.clone(), args),
+        };
+        let mut result = until_stopped(&call, work).await;
         if result.is_ok() {
             result = self.settle(&call).await.and(result);
         }

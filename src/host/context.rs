@@ -45,14 +45,13 @@ pub fn register(table: &mut Table) {
         "ctx.invoke(name: string, args?: table): any",
         "Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.",
         |ctx, (name, args): (String, Option<Map>)| async move {
-            let (task, result) =
-                (&ctx.call.task, ctx.call.task.hub.call(&ctx.call, &name, args.unwrap_or_default().into()).await);
+            let (call, args) = (&ctx.call, args.unwrap_or_default().into());
             // A model's own code could write a secret out in a form that no mask knows.
-            if ctx.is_from_model {
-                result.map(|output| task.mask.value(output.value)).map_err(|error| task.mask.error(error))
-            } else {
-                Ok(result?.value)
-            }
+            let result = match ctx.is_from_model {
+                true => call.for_model(&name, args, &Value::Null).await,
+                false => call.task.hub.call(call, &name, args).await,
+            };
+            Ok(result?.value)
         },
     );
     table.nested(
@@ -120,7 +119,7 @@ pub fn register(table: &mut Table) {
         "ctx.sleep(duration: Duration)",
         "Waits, within the call's deadline.",
         |_, (duration,): (Span,)| async move {
-            tokio::time::sleep(duration.0).await;
+            clock::sleep(duration.0).await;
             Ok(Value::Null)
         },
     );

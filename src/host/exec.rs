@@ -1,11 +1,12 @@
 //! `ctx.exec`.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::{Ctx, Table};
-use crate::domain::Uses;
+use super::{Ctx, Table, faked};
+use crate::domain::{Call, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::process::child::{self, Finished, Tree};
 use crate::value::{self, Bytes, List, Map, Span, Value, json};
@@ -67,27 +68,14 @@ async fn exec(ctx: Ctx, (List(words), options): (List<Value>, Option<Options>)) 
         return Ok(json!(Finished { code: 0, stdout: String::new(), stderr: String::new() }));
     }
 
-    let root = &call.task.hub.layout().root;
-    let folder = root.join(options.cwd.unwrap_or_default());
-    let mut command =
-        child::command(if program.contains('/') { root.join(&**program) } else { PathBuf::from(&**program) });
-    command.args(arguments.iter().map(|word| &**word)).current_dir(&folder);
-    command.envs(
-        options
-            .env
-            .iter()
-            .filter(|(_, value)| !value.is_null())
-            .map(|(name, value)| (name, value::text(value).into_owned())),
-    );
-    let running = Tree::new(command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?);
-
-    let timeout = options.timeout.unwrap_or(Span(Span::LONGEST));
-    let finished =
-        tokio::time::timeout(timeout.0, running.finish(&options.stdin.0, call.task.hub.limits().result.0)).await;
-    let finished =
-        finished.map_err(|_| Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", shown())))?;
-    let finished = finished.context(|| format!("lost track of `{program}`"))?;
-    if finished.code != 0 && options.check != Some(false) {
+    let (timeout, check) = (options.timeout.unwrap_or(Span(Span::LONGEST)), options.check);
+    let finished = match call.task.hub.fakes() {
+        Some(fakes) => faked::exec(fakes, &words, &options.stdin.0).await?,
+        None => tokio::time::timeout(timeout.0, run(call, program, arguments, options))
+            .await
+            .map_err(|_| Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", shown())))??,
+    };
+    if finished.code != 0 && check != Some(false) {
         return Err(Error::failed(format!(
             "`{}` failed with status {}{}",
             shown(),
@@ -96,4 +84,18 @@ async fn exec(ctx: Ctx, (List(words), options): (List<Value>, Option<Options>)) 
         )));
     }
     Ok(json!(finished))
+}
+
+async fn run(call: &Call, program: &str, arguments: &[Cow<'_, str>], options: Options) -> Result<Finished> {
+    let root = &call.task.hub.layout().root;
+    let folder = root.join(options.cwd.unwrap_or_default());
+    let mut command = child::command(if program.contains('/') { root.join(program) } else { program.into() });
+    let set = options.env.iter().filter(|(_, value)| !value.is_null());
+    command.args(arguments.iter().map(|word| &**word)).current_dir(&folder);
+    command.envs(set.map(|(name, value)| (name, value::text(value).into_owned())));
+    let running = Tree::new(command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?);
+    running
+        .finish(&options.stdin.0, call.task.hub.limits().result.0)
+        .await
+        .context(|| format!("lost track of `{program}`"))
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::{Ctx, Table};
+use super::{Ctx, Table, faked};
 use crate::domain::{Call, Handler, Output, Uses};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, Finished, Tree};
@@ -29,6 +29,9 @@ async fn shell(Ctx { call, .. }: Ctx, (line,): (String,)) -> Result<Value> {
     Uses::require(call.uses.shell, &call.file, "shell", "a shell")?;
     if !call.may_change(|| format!("run `{}`", value::cut(&call.task.mask.text(&line), 200))).await? {
         return Ok(json!(Finished { code: 0, stdout: String::new(), stderr: String::new() }));
+    }
+    if let Some(fakes) = call.task.hub.fakes() {
+        return Ok(json!(faked::exec(fakes, &["bash", "-c", &line], &[]).await?));
     }
     let (hub, mut command) = (&call.task.hub, child::command("bash"));
     command.arg("-c").arg(&line);

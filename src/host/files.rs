@@ -49,6 +49,9 @@ pub fn permit(ctx: &Ctx, path: &Path, need: Need) -> Result<PathBuf> {
             path.display()
         )));
     }
+    if ctx.call.task.hub.fakes().is_some() && !real.starts_with(&layout.root) {
+        return Err(Error::denied(format!("{} is outside the test's copy of the hub", path.display())));
+    }
     let settings = ctx.call.task.hub.settings();
     let folders: Vec<_> =
         if need == Need::Read { uses.readable(settings).collect() } else { uses.writable(settings).collect() };

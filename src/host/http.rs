@@ -3,11 +3,11 @@
 use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
-use reqwest::{Client, Method, Response, StatusCode};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Ctx, Table, encoding};
+use super::{Ctx, Table, encoding, faked};
 use crate::domain::Uses;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
@@ -76,11 +76,11 @@ pub fn register(table: &mut Table) {
 }
 
 #[derive(Clone)]
-struct Request {
-    method: Method,
-    url: Url,
-    headers: HeaderMap,
-    body: Option<Vec<u8>>,
+pub struct Request {
+    pub method: Method,
+    pub url: Url,
+    pub headers: HeaderMap,
+    pub body: Option<Vec<u8>>,
 }
 
 async fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) -> Result<Value> {
@@ -103,7 +103,7 @@ async fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Optio
             Err(error) if changes && !error.is_connect() => return Err(failure(&request, error)),
             Err(_) => None,
         };
-        tokio::time::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
+        crate::clock::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
         backoff = (backoff * 2).min(LONGEST_BACKOFF);
     }
     let response = follow(&ctx, request.clone(), timeout).await?;
@@ -150,14 +150,10 @@ fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
 /// The outer error is final. The inner one is the network's, and may be worth another try.
 async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
-        let mut builder = client(ctx, &request.url)
-            .await?
-            .request(request.method.clone(), request.url.clone())
-            .headers(request.headers.clone());
-        if let Some(body) = &request.body {
-            builder = builder.body(body.clone());
-        }
-        let sent = builder.timeout(timeout.map_or(ctx.call.timeout * 2, |timeout| timeout.0)).send().await;
+        let sent = match ctx.call.task.hub.fakes() {
+            Some(fakes) => Ok(faked::http(fakes, &request).await?),
+            None => send(ctx, &request, timeout).await?,
+        };
         let redirect =
             sent.as_ref().ok().filter(|response| matches!(response.status().as_u16(), 301..=303 | 307 | 308));
         let Some((status, next)) = redirect.and_then(|response| {
@@ -177,6 +173,13 @@ async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Resul
         request.url = next;
     }
     Err(Error::failed(format!("the request was redirected over {MOST_REDIRECTS} times")))
+}
+
+async fn send(ctx: &Ctx, request: &Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
+    let Request { method, url, headers, body } = request.clone();
+    let builder = client(ctx, &url).await?.request(method, url).headers(headers);
+    let builder = body.into_iter().fold(builder, RequestBuilder::body);
+    Ok(builder.timeout(timeout.map_or(ctx.call.timeout * 2, |timeout| timeout.0)).send().await)
 }
 
 /// What `uses.http` lists was chosen by the hub's author. Any other URL may be a model's choice.

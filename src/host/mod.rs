@@ -9,13 +9,13 @@ mod csv;
 mod encoding;
 mod exec;
 mod external;
+mod faked;
 mod files;
 mod find;
 mod html;
 mod http;
 mod job;
 mod memory;
-#[cfg(test)]
 mod reference;
 mod sql;
 mod store;
@@ -26,6 +26,7 @@ mod time;
 use std::sync::{Arc, LazyLock};
 
 pub use external::External;
+pub use reference::{lua_stubs, rhai_definitions};
 pub use table::{Body, Function, Table};
 
 use crate::domain::{Call, Closure, Job};

@@ -1,7 +1,5 @@
 //! How a typed Rust function becomes a row of the host table.
 
-#![cfg_attr(not(test), allow(dead_code))] // Help and types are read by `reference`, which a test runs.
-
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;

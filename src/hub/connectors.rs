@@ -1,11 +1,12 @@
 //! Starting the connectors that a call or a listing needs, and no others.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::Snapshot;
+use super::{Hub, Snapshot};
 use crate::access::Refusal;
 use crate::connector::Link;
 use crate::domain::{Call, Caller, Connector, Dispatch};
@@ -85,5 +86,17 @@ impl Snapshot {
     pub async fn await_connectors(&self, caller: &Caller) {
         let in_scope = self.links.iter().filter(|(connector, _)| connector.stand_in.scope.includes(caller));
         join_all(in_scope.map(|(_, link)| link.give_a_moment())).await;
+    }
+}
+
+impl Hub {
+    /// Starts a connector, and gives its health once that is known.
+    pub(crate) async fn connect_to(&self, connector: &Arc<Connector>) -> Value {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let snapshot = self.snapshot();
+        if let Some(link) = snapshot.link_of(connector) {
+            self.shutdown().draining.run_until_cancelled(tokio::time::timeout(PATIENCE, link.settled())).await;
+        }
+        self.mask().value(snapshot.health(connector))
     }
 }

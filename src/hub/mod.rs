@@ -7,6 +7,7 @@ mod personal;
 mod reload;
 mod runs;
 mod snapshot;
+mod staged;
 mod talk;
 mod upkeep;
 
@@ -28,7 +29,7 @@ pub(crate) use talk::{Answer, Talk};
 use crate::access::Door;
 use crate::browser::Browser;
 use crate::connector::Connectors;
-use crate::domain::{Asker, Brief, Caller, Definitions, Observer, Output, Task};
+use crate::domain::{Asker, Brief, Caller, Definitions, Fakes, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
 use crate::gate::{Entry, Metrics};
@@ -59,6 +60,7 @@ struct Core {
     natives: Mutex<Definitions>,
     history: Mutex<history::History>,
     browser: Mutex<Option<Arc<Browser>>>,
+    fakes: Option<Arc<Fakes>>,
     shutdown: Shutdown,
     /// Fires when what some caller may call may have changed.
     changes: watch::Sender<()>,
@@ -103,19 +105,19 @@ impl Hub {
     /// If a file does not load. The error tells of every such file.
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let (hub, errors) = Self::load(&load::find_hub(Some(folder.as_ref()), Path::new(""))?).await?;
-        match &errors[..] {
-            [] => hub.0.store.prepare().map(|()| hub.keep_house()).map(|()| hub),
-            [only] => Err(only.clone().with_kind(ErrorKind::Invalid)),
-            several => {
-                let listed: String = several.iter().map(|error| format!("\n\nerror: {error}")).collect();
-                Err(Error::invalid(format!("the hub does not load: it has {} mistakes{listed}", several.len())))
-            }
-        }
+        refuse_mistakes(errors)?;
+        hub.0.store.prepare()?;
+        hub.keep_house();
+        Ok(hub)
     }
 
     /// The hub as far as it loads, and the mistakes in the rest.
     pub(crate) async fn load(root: &Path) -> Result<(Self, Vec<Error>)> {
-        let store = Arc::new(Store::new(root));
+        Self::load_with(root, Store::new(root), None).await
+    }
+
+    async fn load_with(root: &Path, store: Store, fakes: Option<Arc<Fakes>>) -> Result<(Self, Vec<Error>)> {
+        let store = Arc::new(store);
         let (services, metrics) = (Arc::new(Services::new(store.clone())), Arc::<Metrics>::default());
         let (secrets, changes) = (Arc::<Secrets>::default(), watch::Sender::new(()));
         let hub = Self(Arc::new(Core {
@@ -130,6 +132,7 @@ impl Hub {
             natives: Mutex::default(),
             history: Mutex::default(),
             browser: Mutex::default(),
+            fakes,
             shutdown: Shutdown::default(),
             changes,
         }));
@@ -210,5 +213,16 @@ impl Hub {
 
     pub(crate) fn changes(&self) -> watch::Receiver<()> {
         self.0.changes.subscribe()
+    }
+}
+
+fn refuse_mistakes(errors: Vec<Error>) -> Result<()> {
+    match &errors[..] {
+        [] => Ok(()),
+        [only] => Err(only.clone().with_kind(ErrorKind::Invalid)),
+        several => {
+            let listed: String = several.iter().map(|error| format!("\n\nerror: {error}")).collect();
+            Err(Error::invalid(format!("the hub does not load: it has {} mistakes{listed}", several.len())))
+        }
     }
 }

@@ -66,7 +66,12 @@ impl Hub {
             let mut catalog = shared.catalog().clone();
             let declared =
                 catalog.connectors.iter().map(|connector| match connections.since(person, &connector.name) {
-                    Some(since) if connector.per_user => Arc::new(connector.of_person(person, since)),
+                    Some(since) if connector.per_user => {
+                        // Revoking the permission to connect takes the tools away too.
+                        let mut own = connector.of_person(person, since);
+                        Arc::make_mut(&mut own.stand_in).guard.restricted.push(connector.permission());
+                        Arc::new(own)
+                    }
                     _ => connector.clone(),
                 });
             let is_free = |server: &&StoredServer| catalog.connectors.iter().all(|other| other.name != server.name);

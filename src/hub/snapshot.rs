@@ -12,7 +12,9 @@ use crate::access::{Door, Policy, Refusal};
 use crate::agent::{self, Role};
 use crate::catalog::Catalog;
 use crate::connector::{Connectors, Link};
-use crate::domain::{Agent, Brief, Call, Caller, Connector, Dispatch, Environment, Layout, Listed, Output, Settings};
+use crate::domain::{
+    Agent, Brief, Call, Caller, Connector, Dispatch, Environment, Fakes, Layout, Listed, Output, Settings,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
 use crate::load::Unit;
@@ -33,6 +35,7 @@ pub(crate) struct Snapshot {
     /// This version of the hub as each person with connectors of their own has it.
     pub(super) personal: Mutex<HashMap<String, Arc<Snapshot>>>,
     core: Weak<Core>,
+    fakes: Option<Arc<Fakes>>,
     /// The hash under which its scripts are stored, once a run has needed that.
     pub(super) pinned_as: OnceLock<String>,
     /// This version of the hub with the scripts of older runs, by that hash.
@@ -43,14 +46,30 @@ impl Snapshot {
     pub(super) fn empty(store: Arc<Store>, metrics: Arc<Metrics>) -> Self {
         let (units, core, links, connectors, with_offers, pinned_as, with_older_scripts) = Default::default();
         let bare = Arc::new(Gate { catalog: Arc::default(), store, metrics });
-        let (connections, personal) = Default::default();
-        Self { bare, units, core, links, connectors, with_offers, connections, personal, pinned_as, with_older_scripts }
+        let (connections, personal, fakes) = Default::default();
+        Self {
+            bare,
+            units,
+            core,
+            fakes,
+            links,
+            connectors,
+            with_offers,
+            connections,
+            personal,
+            pinned_as,
+            with_older_scripts,
+        }
     }
 
     pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<Unit>>) -> Self {
+        let fakes = core.fakes.clone();
+        let catalog =
+            fakes.as_ref().map(|fakes| catalog.with_faked_offers(&fakes.connector_tools.lock())).unwrap_or(catalog);
         let links: Vec<_> = catalog
             .connectors
             .iter()
+            .filter(|_| fakes.is_none())
             .filter_map(|connector| Some((connector.clone(), core.connectors.link(connector)?)))
             .collect();
         let connectors = (!links.is_empty()).then(|| core.connectors.clone());
@@ -60,6 +79,7 @@ impl Snapshot {
             bare,
             units,
             core: Arc::downgrade(core),
+            fakes,
             links,
             connectors,
             ..Self::empty(core.store.clone(), core.metrics.clone())
@@ -103,6 +123,10 @@ impl Dispatch for Snapshot {
 
     fn settings(&self) -> &Settings {
         &self.catalog().settings
+    }
+
+    fn fakes(&self) -> Option<&Fakes> {
+        self.fakes.as_deref()
     }
 
     fn can(&self, caller: &Caller, permission: &str) -> bool {

@@ -46,9 +46,8 @@ pub fn find_hub(given: Option<&Path>, start: &Path) -> Result<PathBuf> {
             .find_map(hub_at)
             .ok_or_else(|| Error::invalid("there is no hub.lua in this folder or any above it")),
     };
-    let found = found.map_err(|error| {
-        error.hint("name a hub's folder with --hub; a hub begins as a hub.lua with the line `hub \"name\"`")
-    })?;
+    let found =
+        found.map_err(|error| error.hint("name a hub's folder with --hub, or make one with `hubrun init DIR`"))?;
     fs::canonicalize(&found).context(|| format!("cannot open {}", found.display()))
 }
 

@@ -154,7 +154,7 @@ impl<'a> Fields<'a> {
         let mut lines = (1..).zip(self.text.lines()).skip(self.place.line.unwrap_or(1).saturating_sub(1));
         let first = lines.next();
         let rest = lines.take_while(|(_, line)| {
-            !crate::script::DECLARATIONS.iter().any(|keyword| starts_declaration(line, keyword))
+            !crate::domain::DECLARATIONS.iter().any(|keyword| starts_declaration(line, keyword))
         });
         let keys = first.into_iter().chain(rest).filter(|(_, line)| !name.is_empty() && is_key(line));
         let found = keys.min_by_key(|(_, line)| line.len() - line.trim_start().len());

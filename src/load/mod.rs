@@ -26,7 +26,7 @@ pub use declare::check_name;
 pub use discover::find_hub;
 pub use unit::Unit;
 
-use crate::domain::{Environment, Layout};
+use crate::domain::{Environment, Layout, Variables};
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
 use crate::script::{Chunk, Language, Script};
@@ -72,6 +72,8 @@ pub struct Loader {
     /// The last good version of each module.
     library: BTreeMap<String, Arc<Chunk>>,
     attempts: BTreeMap<String, Attempt>,
+    /// The variables that a test has set.
+    pub forced: Arc<Variables>,
     pub loaded: Loaded,
     /// The folders in which a change can matter.
     pub folders: BTreeSet<PathBuf>,
@@ -82,8 +84,8 @@ impl Loader {
         let tool_dir = std::env::var_os("TOOL_DIR")
             .filter(|folder| !folder.is_empty())
             .and_then(|folder| std::path::absolute(folder).ok());
-        let (disk, library, attempts, loaded, folders) = Default::default();
-        Self { root, tool_dir, services, disk, library, attempts, loaded, folders }
+        let (disk, library, attempts, forced, loaded, folders) = Default::default();
+        Self { root, tool_dir, services, disk, library, attempts, forced, loaded, folders }
     }
 
     /// Brings `loaded` up to date. While `unsettled`, a file that has vanished may be about to come back, so its
@@ -93,8 +95,14 @@ impl Loader {
         let mut errors = std::mem::take(&mut found.errors);
         let unreadable: Vec<_> = errors.iter().filter_map(|error| Some(error.place()?.file.clone())).collect();
 
-        let environment =
-            variables::load(&self.root, &mut self.disk.lock(), &self.loaded.environment, unsettled, &mut errors);
+        let environment = variables::load(
+            &self.root,
+            &mut self.disk.lock(),
+            &self.loaded.environment,
+            self.forced.clone(),
+            unsettled,
+            &mut errors,
+        );
         let variables_changed = environment != self.loaded.environment;
         let mut old = self.loaded.units.clone();
         if variables_changed {
@@ -144,6 +152,14 @@ impl Loader {
         let parents = self.disk.lock().finish_round().into_iter().filter_map(|file| file.parent().map(Path::to_owned));
         self.folders = found.folders.into_iter().chain(parents).collect();
         Outcome { changed, errors, held }
+    }
+
+    /// A script that is no part of the hub, such as a test, with the hub's modules. It is called on a worker.
+    pub fn script(&self, path: &str) -> Result<Arc<Script>> {
+        let text = self.disk.lock().read(&self.root.join(path)).map_err(|error| error.at(Place::new(path, None)))?;
+        let main = Chunk::compile(path, text)?;
+        let modules = self.modules_for(&main);
+        Ok(Arc::new(Script::new(main, modules)))
     }
 
     /// Whether the last load read this file.

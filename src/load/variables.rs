@@ -12,6 +12,7 @@ pub fn load(
     root: &Path,
     disk: &mut Disk,
     last_good: &Environment,
+    forced: Arc<Variables>,
     unsettled: bool,
     errors: &mut Vec<Error>,
 ) -> Environment {
@@ -31,6 +32,7 @@ pub fn load(
     Environment {
         open: load_one(".env", &last_good.open),
         restricted: load_one("restricted/.env", &last_good.restricted),
+        forced,
     }
 }
 

@@ -34,7 +34,7 @@ enum Source {
 impl Meaning {
     pub async fn embedder(&self, call: &Arc<Call>) -> Result<Embedder> {
         let environment = call.task.hub.environment();
-        let setting = environment.get("HUBRUN_EMBEDDINGS", false).unwrap_or_default().trim().to_owned();
+        let setting = environment.setting("HUBRUN_EMBEDDINGS").unwrap_or_default();
         let source = match Model::parse(&setting) {
             Ok(model) => Source::Endpoint(Endpoint::new(environment, model)?),
             Err(_) if setting.eq_ignore_ascii_case("off") => return Err(Error::failed("HUBRUN_EMBEDDINGS is off")),

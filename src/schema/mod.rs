@@ -1,6 +1,7 @@
 //! What a tool takes and gives, as JSON Schema.
 
 mod describe;
+pub mod luacats;
 mod prepare;
 mod typed;
 pub mod types;

@@ -15,6 +15,7 @@ use crate::host::{Body, Ctx, Function, JobUse};
 use crate::value::{Size, Span, Value};
 
 const LOAD_TIME: Duration = Duration::from_secs(2);
+const TEST_TIME: Duration = Duration::from_secs(60);
 const OPEN_TO_MODELS: [&str; 5] = ["ctx.invoke", "ctx.list_tools", "ctx.now", "ctx.progress", "ctx.sleep"];
 
 pub enum Stage {
@@ -22,6 +23,10 @@ pub enum Stage {
         deadline: Instant,
         read: Reader,
         prints: bool,
+    },
+    /// One of the hub's own tests.
+    Testing {
+        deadline: Instant,
     },
     /// A tool or a step.
     Acting(Ctx),
@@ -35,6 +40,10 @@ pub enum Stage {
 }
 
 impl Stage {
+    pub fn testing() -> Self {
+        Self::Testing { deadline: Instant::now() + TEST_TIME }
+    }
+
     pub fn loading(read: Reader, prints: bool) -> Self {
         Self::Loading { deadline: Instant::now() + LOAD_TIME, read, prints }
     }
@@ -94,7 +103,7 @@ impl Frame {
 
     fn call(&self) -> Option<&Arc<Call>> {
         match &self.stage {
-            Stage::Loading { .. } => None,
+            Stage::Loading { .. } | Stage::Testing { .. } => None,
             Stage::Acting(Ctx { call, .. })
             | Stage::Deciding(call)
             | Stage::Replaying { ctx: Ctx { call, .. }, .. } => Some(call),
@@ -106,6 +115,9 @@ impl Frame {
             Stage::Loading { deadline, .. } if Instant::now() > *deadline => {
                 Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", Span(LOAD_TIME)))
                     .hint("loading only declares: move the work into `run`"))
+            }
+            Stage::Testing { deadline } if Instant::now() > *deadline => {
+                Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", Span(TEST_TIME))))
             }
             _ => self.call().map_or(Ok(()), |call| call.check()),
         }
@@ -132,6 +144,7 @@ impl Frame {
     pub fn print(&self, text: &str, at_top_level: bool) {
         match self.call() {
             None if matches!(self.stage, Stage::Loading { prints: false, .. }) => {}
+            None if at_top_level && matches!(self.stage, Stage::Testing { .. }) => {}
             None => tracing::info!("{}: {text}", self.script.main.path),
             Some(_) if matches!(&self.stage, Stage::Acting(ctx) if ctx.is_from_model) => {}
             Some(call) if !at_top_level => call.log(text),

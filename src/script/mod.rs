@@ -15,16 +15,14 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use regex::Regex;
 
-use crate::domain::{Body, Call, Condition, Handler, Job, Output};
+use crate::domain::{Body, Call, Condition, DECLARATIONS, Handler, Job, Output};
 use crate::error::{Error, Place, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
 use crate::value::Value;
 use frame::{Frame, Stage};
+pub use lua::testing::{Desk, Fake};
 pub use snippet::RunLua;
-
-/// The functions that declare something, in both languages.
-pub const DECLARATIONS: [&str; 9] = ["hub", "tool", "override", "agent", "team", "flow", "mcp", "prompt", "resource"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {

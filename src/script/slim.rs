@@ -98,8 +98,10 @@ impl Script {
             && ["local {} ", "function {}(", "\n{} ="]
                 .iter()
                 .any(|form| self.main.text.contains(&form.replace("{}", expected[0].as_str().unwrap_or_default())));
-        let (_, alone) = self.load_variant(&text, BTreeMap::new()).filter(|_| !is_shadowed)?;
-        matches!(&alone[..], [only] if essence(only) == *expected).then_some(start..end)
+        let (variant, alone) = self.load_variant(&text, BTreeMap::new())?;
+        // Alone, it takes the file's locals for globals too.
+        let keeps_to_itself = !is_shadowed && !super::lua::may_set_a_global(&variant.main);
+        matches!(&alone[..], [only] if keeps_to_itself && essence(only) == *expected).then_some(start..end)
     }
 
     fn load_variant(&self, text: &str, modules: BTreeMap<String, Arc<Chunk>>) -> Option<(Arc<Self>, Vec<Declaration>)> {

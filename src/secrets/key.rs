@@ -23,6 +23,11 @@ const NONCE_BYTES: usize = 12;
 pub struct Key(OnceLock<Aes256Gcm>);
 
 impl Key {
+    /// One that is kept nowhere.
+    pub fn throwaway() -> Self {
+        Self(Aes256Gcm::new(&Sha256::digest(clock::random_hex(32))).into())
+    }
+
     pub fn file() -> Option<PathBuf> {
         Some(dirs::config_dir()?.join("hubrun").join("key"))
     }

@@ -246,7 +246,7 @@ fn too_late(approval: &Approval) -> Error {
         (status, Some(decider)) => {
             format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
         }
-        (ApprovalStatus::Closed, _) => format!("approval {id} is closed: its run has ended"),
+        (ApprovalStatus::Closed, _) => format!("approval {id} is void: its run has ended, or a backup was restored"),
         _ => format!("approval {id} expired at {}", clock::show(approval.expires)),
     })
 }

@@ -3,6 +3,7 @@
 mod approvals;
 mod audit;
 mod audit_files;
+mod backup;
 mod documents;
 mod people;
 mod presence;
@@ -44,6 +45,7 @@ use crate::secrets::Key;
 
 /// The format's version is how many of these have been applied. A released one is never edited.
 const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const FILE: &str = "hub.db";
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const SPARE_CONNECTIONS: usize = 4;
 
@@ -70,6 +72,11 @@ impl Store {
         Self { folder: root.join(Layout::STATE), spare, writing, audit_file, presence, key }
     }
 
+    /// For state that is thrown away, so it leaves the user's key alone.
+    pub fn throwaway(root: &Path) -> Self {
+        Self { key: Key::throwaway(), ..Self::new(root) }
+    }
+
     pub fn open(root: &Path) -> Result<Self> {
         let store = Self::new(root);
         store.prepare().map(|()| store)
@@ -92,7 +99,7 @@ impl Store {
     }
 
     fn connect(&self) -> Result<Connection> {
-        let mut db = Connection::open(self.folder.join("hub.db"))?;
+        let mut db = Connection::open(self.folder.join(FILE))?;
         db.busy_timeout(LOCK_PATIENCE)?;
         db.set_prepared_statement_cache_capacity(64);
         db.pragma_update(None, "synchronous", "NORMAL")?;

@@ -83,7 +83,7 @@ impl Store {
 
     /// Changes whenever a grant, a stored server or a connected account does, in any process.
     pub fn access_version(&self) -> Result<Vec<Option<String>>> {
-        let newest = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value) FROM json_each('["grant", "revoke", "connector"]')"#;
+        let newest = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value) FROM json_each('["grant", "revoke", "connector", "restore"]')"#;
         self.read(|db| db.all(newest, [], |row| row.get(0)))
     }
 

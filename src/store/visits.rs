@@ -73,7 +73,10 @@ impl Store {
             if visitor.is_some() { "connect-link" } else { "login" },
             details,
         );
-        self.record_now(&refusal.map_or(row.clone(), |why| row.refused(&Error::denied(why))))?;
+        // Anyone can make a link up, and must not be able to fill the log that way.
+        if link.is_some() || visitor.is_some() {
+            self.record_now(&refusal.map_or(row.clone(), |why| row.refused(&Error::denied(why))))?;
+        }
         link.filter(|_| refusal.is_none()).ok_or_else(|| Error::denied(refusal.unwrap_or_default()))
     }
 

@@ -8,8 +8,12 @@
 
 ---@class Content
 
+---`hubrun types` adds a field for each of a hub's tools.
+---@class Tools
+---@field [string] fun(args?: table): any
+
 ---@class Ctx
----@field tools table<string, fun(args?: table): any> # The tools in `uses.tools`.
+---@field tools Tools # The tools in `uses.tools`.
 
 ---@class Json
 ---@field null lightuserdata # Null in a list.
@@ -84,6 +88,54 @@ t = {}
 ---@field timeout? Duration
 ---@field run fun(args: table, job: Job): any
 
+---@class HubFields
+---@field description? string
+---@field model? string
+---@field agent? string The default one.
+---@field restricted_surfaces? string[]
+---@field limits? table
+---@field files? { read?: string[], write?: string[] }
+---@field sandbox? boolean
+---@field browser? boolean|table
+---@field connect? boolean|table
+---@field allow_private? boolean|string[]
+---@field code_mode? boolean
+---@field notify? string
+
+---@class AgentFields
+---@field description? string
+---@field instructions? string
+---@field model? string
+---@field tools? string[]
+---@field agents? string[]
+---@field flows? string[]
+---@field max_turns? integer
+---@field restricted? string|string[]
+
+---@class TeamFields
+---@field description? string
+---@field lead? string
+---@field members? string[]
+---@field instructions? string
+---@field restricted? string|string[]
+
+---@class McpFields
+---@field command? string
+---@field args? string[]
+---@field env? table<string, string>
+---@field cwd? string
+---@field url? string
+---@field headers? table<string, string>
+---@field transport? "stdio"|"http"|"streamable-http"|"sse"
+---@field oauth? table
+---@field timeout? Duration
+---@field enabled? boolean
+---@field tools? string[]
+---@field relay? boolean|string[]
+---@field restricted? string|string[]
+---@field approval? Approval|boolean
+---@field per_user? boolean
+
 ---@param name string
 ---@return fun(fields: ToolFields)
 function tool(name) end
@@ -105,19 +157,19 @@ function resource(name) end
 function flow(name) end
 
 ---@param name string
----@return fun(fields: table)
+---@return fun(fields: HubFields)
 function hub(name) end
 
 ---@param name string
----@return fun(fields: table)
+---@return fun(fields: AgentFields)
 function agent(name) end
 
 ---@param name string
----@return fun(fields: table)
+---@return fun(fields: TeamFields)
 function team(name) end
 
 ---@param name string
----@return fun(fields: table)
+---@return fun(fields: McpFields)
 function mcp(name) end
 
 ---The text of a file beside the script, read when it loads.

@@ -104,6 +104,8 @@
 ---@field deny fun(reason?: string) # Ends the call as refused.
 ---@field log fun(message: any, details?: any) # Writes a line to the log.
 ---@field progress fun(done: number, total?: number, text?: string) # Tells the terminal or the MCP client how far the call is.
+---@field elicit fun(text: string, fields?: table, name?: string): table? # Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. Gives null if they decline.
+---@field resource_changed fun(uri: string) # Tells the MCP clients that subscribed to a resource, in every process.
 ---@field sleep fun(duration: Duration) # Waits, within the call's deadline.
 ---@field now fun(): number # Seconds since 1970, to the millisecond.
 ---@field ask fun(agent: string, prompt: string, options?: AskOptions): any # Asks an agent or a team in `uses.agents`, which works for the caller under its own list.

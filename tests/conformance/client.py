@@ -41,12 +41,16 @@ def call_tools(hub):
                 return message.get("result", message)
             if message["method"] == "elicitation/create":
                 schema = message["params"]["requestedSchema"]
-                send(id=message["id"], result={"action": "accept", "content": sample(schema, schema.get("required", []))})
+                send(
+                    id=message["id"], result={"action": "accept", "content": sample(schema, schema.get("required", []))}
+                )
         raise EOFError
 
     about = {"name": "conformance", "version": "1"}
     request("initialize", protocolVersion="2025-11-25", capabilities={"elicitation": {}}, clientInfo=about)
     send(method="notifications/initialized")
+    # A listing waits only a moment for a connector, but a call waits until it has started.
+    said.append(json.dumps(request("tools/call", name="mcp__far__nothing")))
     tools = [tool for tool in request("tools/list")["tools"] if tool["name"].startswith("mcp__far__")]
     calls = [(f"mcp__far__{call['name']}", call["arguments"]) for call in CONTEXT.get("toolCalls", [])]
     for name, args in calls or [(tool["name"], sample(tool["inputSchema"])) for tool in tools]:

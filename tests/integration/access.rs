@@ -4,8 +4,18 @@ use crate::support::*;
 
 const REACHED: &str = "the-vault-is-open";
 /// The tools and flows that lead to `vault`.
-const WAYS_IN: [&str; 9] =
-    ["vault", "by_agent", "inherits", "nested", "nested_in_rhai", "twice_nested", "wrapped", "replaced", "flow__opens"];
+const WAYS_IN: [&str; 10] = [
+    "vault",
+    "by_agent",
+    "inherits",
+    "by_code",
+    "nested",
+    "nested_in_rhai",
+    "twice_nested",
+    "wrapped",
+    "replaced",
+    "flow__opens",
+];
 
 fn desk() -> Desk {
     let vault = |name| tool(name, "", &format!("'{REACHED}'"));
@@ -13,14 +23,18 @@ fn desk() -> Desk {
         tool("nested", "uses = { tools = { 'vault' } },", "ctx.tools.vault()"),
         tool("by_agent", "uses = { agents = { 'clerk' } },", "ctx.ask('clerk', 'vault({})')"),
         tool("inherits", "uses = { inherit = true },", "ctx.tools.vault()"),
+        tool("by_code", "uses = { inherit = true },", "ctx.tools.run_lua { code = 'return tools.vault()' }"),
         tool("twice_nested", "uses = { tools = { '*' } },", "ctx.invoke 'nested'"),
-        "agent 'clerk' { tools = { '*' }, flows = { 'opens' } } team 'desk' { lead = 'clerk' }".into(),
+        "agent 'clerk' { tools = { '*', 'run_lua' }, flows = { 'opens' } } team 'desk' { lead = 'clerk' }".into(),
         "flow 'opens' { description = 'd', uses = { tools = { 'vault' } }, run = function(_, job)
            return job.step('open', function(ctx) return ctx.tools.vault() end) end }"
             .into(),
     ];
     Desk::new(&[
-        ("hub.lua", "hub 'desk' { restricted_surfaces = { 'cli', 'mcp', 'api', 'web', 'slack-dm' } }"),
+        (
+            "hub.lua",
+            "hub 'desk' { restricted_surfaces = { 'cli', 'mcp', 'api', 'web', 'slack-dm' }, code_mode = true }",
+        ),
         ("restricted/finance.lua", &["vault", "wrapped", "replaced"].map(vault).concat()),
         ("tools/open.lua", &open.concat()),
         (

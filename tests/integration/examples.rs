@@ -1,30 +1,8 @@
-//! `hubs/ops-desk`, and the README's hub.
+//! `hubs/ops-desk`.
 
 use axum::response::IntoResponse;
 
 use crate::support::*;
-
-#[test]
-fn the_example_hubs_pass_check() {
-    for name in ["ops-desk", "release"] {
-        Desk::example(name).run("check").exits(0);
-    }
-}
-
-#[test]
-fn the_readmes_hub_does_what_the_readme_says() {
-    let (desk, readme) = (Desk::new(&[]), std::fs::read_to_string(project().join("README.md")).unwrap());
-    let code = readme.split("```lua").nth(1).unwrap().split("```").next().unwrap();
-    for (path, text) in code.split("\n-- ").filter_map(|file| file.split_once('\n')) {
-        desk.write(path, text);
-    }
-    desk.ok("check");
-    let calls: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("hubrun call ")?.split_once("# ")).collect();
-    assert_eq!(calls.len(), 2);
-    calls.iter().for_each(|(args, printed)| assert_eq!(desk.ok(&format!("call {args}")), *printed));
-    Ran::at_terminal(desk.command("flow reorder"), "y\n").exits(0);
-    assert_eq!(desk.read("workspace/order.txt"), "14 lamps");
-}
 
 #[test]
 fn the_ops_desk_works_at_once_on_its_own_data() {

@@ -36,7 +36,10 @@ def messages(request, _):
         block = {"type": "tool_use", "id": "toolu_1", "name": name, "input": {}}
         deltas = [{"type": "input_json_delta", "partial_json": part} for part in ARGUMENTS]
     message = {"id": f"msg_{len(results)}", "type": "message", "role": "assistant", "model": request["model"]}
-    yield {"type": "message_start", "message": message | {"content": [], "usage": {"input_tokens": 10, "output_tokens": 1}}}
+    yield {
+        "type": "message_start",
+        "message": message | {"content": [], "usage": {"input_tokens": 10, "output_tokens": 1}},
+    }
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield from ({"type": "content_block_delta", "index": 0, "delta": delta} for delta in deltas)
     yield {"type": "content_block_stop", "index": 0}

@@ -11,8 +11,20 @@ import pytest
 from pydantic import TypeAdapter
 
 QUESTION = "How many LMP-2041 lamps are in the north store?"
-TOOLS = ["card", "flow__reorder", "low_stock", "order_quote", "read_knowledge", "run_status", "search_knowledge", "stock_level"]
-OPENAI = (openai.types.chat.completion_create_params.CompletionCreateParamsStreaming, openai.types.chat.ChatCompletionChunk)
+TOOLS = [
+    "card",
+    "flow__reorder",
+    "low_stock",
+    "order_quote",
+    "read_knowledge",
+    "run_status",
+    "search_knowledge",
+    "stock_level",
+]
+OPENAI = (
+    openai.types.chat.completion_create_params.CompletionCreateParamsStreaming,
+    openai.types.chat.ChatCompletionChunk,
+)
 ANTHROPIC = (anthropic.types.message_create_params.MessageCreateParamsStreaming, anthropic.types.RawMessageStreamEvent)
 CODEX = """model_provider = "mock"
 [model_providers.mock]
@@ -69,7 +81,9 @@ def test_the_stock_question(desk, model, name, types, prefix):
     assert '"north":14' in answer["text"]
     assert [(call["tool"], call["outcome"]) for call in answer["calls"]] == [("stock_level", "ok")]
     assert answer["usage"] == {"input_tokens": 20, "output_tokens": 4}
-    assert {(row["caller"], row["agent"]) for row in desk.json("audit", "--tool", "stock_level")} == {("ana", "north-desk")}
+    assert {(row["caller"], row["agent"]) for row in desk.json("audit", "--tool", "stock_level")} == {
+        ("ana", "north-desk")
+    }
     for headers, request, events in model.exchanges:
         assert offered(request) == [prefix + tool for tool in TOOLS]
         assert ("made-up-key" in str(headers)) == (name != "ollama/m")

@@ -116,7 +116,12 @@ def test_log_in_fill_a_form_read_a_table_and_take_a_screenshot(desk, site):
     with (desk.root / ".env").open("a") as file:
         file.write(f"PORTAL_URL=http://127.0.0.1:{port}\nPORTAL_USER=desk\nPORTAL_PASSWORD=lamps-and-rugs\n")
     order = {"due": "2027-01-12", "order": "S-1041", "quantity": 24, "sku": "LMP-2041"}
-    assert desk.call("supplier_orders", sku="lmp") == {"outcome": "ok", "value": [order], "error": None, "approval": None}
+    assert desk.call("supplier_orders", sku="lmp") == {
+        "outcome": "ok",
+        "value": [order],
+        "error": None,
+        "approval": None,
+    }
     assert len(desk.call("supplier_orders")["value"]) == 2
     assert desk.log.read_text().count('"POST /') == 1, "the profile keeps the login"
     assert "lamps-and-rugs" not in json.dumps(desk.json("audit", "--limit", "500"))

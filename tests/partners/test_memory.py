@@ -5,7 +5,10 @@ import pytest
 
 @pytest.mark.network
 def test_couch_finds_a_sofa_and_never_another_callers(desk):
-    thoughts = {"ana": ["Renew the van's insurance in May", "The blue sofa arrives on Friday"], "ben": ["My couch is green"]}
+    thoughts = {
+        "ana": ["Renew the van's insurance in May", "The blue sofa arrives on Friday"],
+        "ben": ["My couch is green"],
+    }
     for name, texts in thoughts.items():
         for text in texts:
             desk.json("call", "capture_thought", f"content={text}", "--as", name)

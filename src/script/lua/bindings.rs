@@ -15,7 +15,7 @@ use crate::script::{DECLARATIONS, Declaration};
 use crate::value::{Value, marker};
 
 /// A Lua function that is given the current frame, and whose errors get the script's line.
-fn function<A: FromLuaMulti, R: IntoLuaMulti>(
+pub fn function<A: FromLuaMulti, R: IntoLuaMulti>(
     lua: &Lua,
     body: impl Fn(&Lua, &Frame, A) -> Result<R> + Send + 'static,
 ) -> mlua::Result<Function> {

@@ -6,6 +6,7 @@ mod convert;
 mod errors;
 mod patterns;
 mod step;
+pub mod testing;
 mod vm;
 
 use std::collections::BTreeSet;
@@ -55,7 +56,7 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
         let (second, third) = match frame.stage {
             Stage::Acting(_) => (table(vm.sandbox.ctx.clone()), mlua::Value::Function(vm.sandbox.base.clone())),
             Stage::Replaying { .. } => (table(vm.sandbox.job.clone()), Nil),
-            Stage::Loading { .. } | Stage::Deciding(_) => (Nil, Nil),
+            Stage::Loading { .. } | Stage::Testing { .. } | Stage::Deciding(_) => (Nil, Nil),
         };
         let (chunk, args) = (vm::function_of(&vm.lua, &frame.script.main)?, convert::to_lua(&vm.lua, args)?);
         let (field, inner_field) = (target.field.first().copied(), target.field.get(1).copied());
@@ -75,6 +76,10 @@ fn globals_of(chunk: &Chunk) -> Option<&bytecode::Globals> {
             .and_then(|code| bytecode::globals(&code))
     };
     Some(code.globals.get_or_init(|| scan().unwrap_or_default()))
+}
+
+pub fn may_set_a_global(chunk: &Chunk) -> bool {
+    globals_of(chunk).is_some_and(|globals| !globals.assigned.is_empty() || chunk.text.contains("_G"))
 }
 
 /// A global that the script sets somewhere may be read before that, as in `count = (count or 0) + 1`.

@@ -17,6 +17,7 @@ pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
 
 static SANDBOX: Embedded = Embedded(include_str!("../../../stdlib/sandbox.lua"), OnceLock::new());
 pub static BOUNDED: Embedded = Embedded(include_str!("../../../stdlib/bounded.lua"), OnceLock::new());
+pub static TESTING: Embedded = Embedded(include_str!("../../../stdlib/testing.lua"), OnceLock::new());
 const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 500;
 /// A VM that has grown past this is thrown away, which is quicker than collecting it.
 const KEPT_UP_TO_BYTES: usize = 8 << 20;
@@ -29,7 +30,7 @@ pub struct Sandbox {
     pub declare: Function,
     pub call: Function,
     pub protected: Function,
-    exports: Table,
+    pub exports: Table,
     is_clean: Function,
 }
 

@@ -73,7 +73,7 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
     match frame.stage {
         Stage::Acting(_) => given.extend([Namespace::of("ctx"), bindings::base()]),
         Stage::Replaying { .. } => given.push(Namespace::of("job")),
-        Stage::Loading { .. } | Stage::Deciding(_) => {}
+        Stage::Loading { .. } | Stage::Testing { .. } | Stage::Deciding(_) => {}
     }
     work.call(frame, given)
 }

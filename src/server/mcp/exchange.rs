@@ -100,6 +100,10 @@ fn request_for(Question { text, fields, .. }: &Question) -> Value {
     json!({ "method": "elicitation/create", "params": { "mode": "form", "message": text, "requestedSchema": schema } })
 }
 
+pub fn cannot_be_asked() -> ErrorData {
+    ErrorData::missing_required_client_capability(typed_as(json!({ "elicitation": {} })).unwrap_or_default())
+}
+
 /// Gives nothing for what is no answer at all.
 fn read_answer(response: &Value) -> Option<Option<Map>> {
     match response["action"].as_str()? {
@@ -194,9 +198,7 @@ impl Mcp {
                         .await;
                 }
                 Notice::Log(_) => {}
-                Notice::Question(..) if is_modern && !can_ask => {
-                    return Err(ErrorData::missing_required_client_capability(typed_as(json!({ "elicitation": {} }))?));
-                }
+                Notice::Question(..) if is_modern && !can_ask => return Err(cannot_be_asked()),
                 Notice::Question(_, answer) if !can_ask => _ = answer.send(Err(Question::unanswerable())),
                 Notice::Question(question, mut answer) if !is_modern => {
                     let request = ServerRequest::ElicitRequest(typed_as(request_for(&question))?);

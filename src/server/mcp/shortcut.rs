@@ -3,14 +3,18 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
 
+use super::exchange::cannot_be_asked;
 use super::{Mcp, implementation};
-use crate::domain::Caller;
+use crate::domain::{Asker, Caller, Question};
+use crate::error::Result;
 use crate::hub::Request;
 use crate::value::{Map, Value, json};
 
@@ -59,6 +63,18 @@ pub struct Plain {
 #[derive(Default)]
 pub struct Shortcut(Mutex<HashMap<RequestId, CancellationToken>>);
 
+/// A 2026 client that takes no questions, and whether the call had one for it.
+#[derive(Default)]
+struct Unasked(AtomicBool);
+
+#[async_trait]
+impl Asker for Unasked {
+    async fn ask(&self, _: Question) -> Result<Option<Map>> {
+        self.0.store(true, Ordering::Relaxed);
+        Err(Question::unanswerable())
+    }
+}
+
 impl Plain {
     pub const MODERN: &str = "2026-07-28";
 
@@ -92,8 +108,16 @@ impl Shortcut {
         let (Plain { name, is_modern, id, args }, cancel, all) = (call, CancellationToken::new(), self.clone());
         self.0.lock().insert(id.clone(), cancel.clone());
         async move {
-            let answer =
-                mcp.tool_result(Request { cancel: Some(&cancel), ..Request::new(caller, &name, args.into()) }).await;
+            let unasked = is_modern.then(Arc::<Unasked>::default);
+            let asker = unasked.clone().map(|unasked| unasked as _);
+            let answer = mcp
+                .tool_result(Request { cancel: Some(&cancel), asker, ..Request::new(caller, &name, args.into()) })
+                .await;
+            let answer = if unasked.is_some_and(|unasked| unasked.0.load(Ordering::Relaxed)) {
+                Err(cannot_be_asked())
+            } else {
+                answer
+            };
             all.0.lock().remove(&id);
             let mut response = json!({ "jsonrpc": "2.0", "id": id });
             match answer {

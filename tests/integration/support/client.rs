@@ -1,7 +1,7 @@
 //! An MCP client on stdio, at the level of the wire.
 
 use std::io::{BufRead, BufReader, Write};
-use std::process::Stdio;
+use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
 use super::{Desk, PATIENCE, Process, Value, json, names};
@@ -18,8 +18,11 @@ pub struct Client {
 
 impl Client {
     pub fn start(desk: &Desk, flags: &str) -> Self {
-        let mut process =
-            Process::start(desk.command(&format!("mcp {flags}")).stdin(Stdio::piped()).stdout(Stdio::piped()));
+        Self::of(desk.command(&format!("mcp {flags}")))
+    }
+
+    pub fn of(mut command: Command) -> Self {
+        let mut process = Process::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
         let (stdout, (sender, lines)) = (process.child.stdout.take().unwrap(), mpsc::channel());
         std::thread::spawn(move || {
             BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
@@ -29,7 +32,10 @@ impl Client {
 
     /// A 2025 client, after its handshake.
     pub fn new(desk: &Desk, flags: &str) -> Self {
-        let mut client = Self::start(desk, flags);
+        Self::greet(Self::start(desk, flags))
+    }
+
+    pub fn greet(mut client: Self) -> Self {
         let hello = client.request("initialize", Self::hello());
         assert_eq!(hello["result"]["capabilities"]["tools"]["listChanged"], true, "{hello}");
         client.notify("notifications/initialized", json!({}));
@@ -86,7 +92,7 @@ impl Client {
     }
 
     pub fn answer(&mut self, id: u64) -> Value {
-        self.receive(|message| message["id"] == id)
+        self.receive(|message| message["id"] == id && message["method"].is_null())
     }
 
     pub fn notice(&mut self, method: &str) -> Value {

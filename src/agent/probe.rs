@@ -1,0 +1,35 @@
+//! Whether a model can be used, found out without asking it anything.
+
+use std::time::Duration;
+
+use super::anthropic::Messages;
+use super::{Endpoint, program};
+use crate::domain::{Environment, Model, Provider};
+use crate::error::{Error, Result, root_cause};
+use crate::process::child;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub async fn probe(environment: &Environment, model: Model) -> Result<()> {
+    let installed = |name| {
+        child::find(name).map(drop).ok_or_else(|| program::not_started(name, &std::io::ErrorKind::NotFound.into()))
+    };
+    let request = match model.provider {
+        Provider::ClaudeLocal => return installed("claude"),
+        Provider::CodexLocal => return installed("codex"),
+        Provider::Anthropic => Messages::new(environment, model)?.list_models()?,
+        Provider::OpenAi | Provider::Ollama => Endpoint::new(environment, model)?.list_models()?,
+    };
+    // A compatible server need not list its models, so only a refusal counts against it.
+    match request.timeout(PATIENCE).send().await {
+        Ok(reply) if matches!(reply.status().as_u16(), 401 | 403) => {
+            Err(Error::failed("its provider refuses the key").hint("check its API key in .env"))
+        }
+        Ok(_) => Ok(()),
+        Err(error) => {
+            let origin = error.url().map(|url| url.origin().ascii_serialization()).unwrap_or_default();
+            Err(Error::failed(format!("{origin} cannot be reached: {}", root_cause(&error.without_url())))
+                .hint("start its server, or correct its address in .env"))
+        }
+    }
+}

@@ -1,0 +1,32 @@
+//! `hubrun backup` and `hubrun restore`.
+
+use std::path::PathBuf;
+
+use super::{Exit, Invocation, terminal};
+use crate::domain::Caller;
+use crate::error::Result;
+use crate::value::json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The backup, an SQLite file
+    file: PathBuf,
+}
+
+pub fn backup(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
+    let bytes = cli.store()?.back_up(&file)?;
+    cli.report(&json!({ "file": file.to_string_lossy(), "bytes": bytes }), || format!("wrote {}", file.display()));
+    terminal::note("It holds the hub's state. The hub's files, its .env and its key are not in it.");
+    Ok(Exit::Done)
+}
+
+pub fn restore(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
+    let restored = cli.store()?.restore(&Caller::new(Caller::LOCAL, "cli"), &file)?;
+    let (approvals, runs, previous) = (restored.approvals_voided, restored.runs_stopped, restored.previous.display());
+    let report = json!({ "approvals_voided": approvals, "runs_stopped": runs, "previous": previous.to_string() });
+    cli.report(&report, || format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display()));
+    terminal::note(&format!(
+        "Grants are as they were then: see `hubrun people`. The state before this is in {previous}."
+    ));
+    Ok(Exit::Done)
+}

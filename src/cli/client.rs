@@ -1,0 +1,78 @@
+//! `hubrun client`.
+
+use clap::ValueEnum;
+
+use super::invocation::Who;
+use super::{Exit, Invocation, terminal};
+use crate::domain::{Caller, Connector};
+use crate::error::{Context, Error, Result};
+use crate::value::json;
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The MCP client
+    #[arg(ignore_case = true)]
+    client: Client,
+    #[command(flatten)]
+    who: Who,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Client {
+    ClaudeCode,
+    ClaudeDesktop,
+    Cursor,
+    Vscode,
+    Codex,
+}
+
+impl Client {
+    fn file(self) -> &'static str {
+        match self {
+            Self::ClaudeCode => "your project's .mcp.json",
+            Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
+            Self::Cursor => "your project's .cursor/mcp.json, or ~/.cursor/mcp.json",
+            Self::Vscode => "your project's .vscode/mcp.json",
+            Self::Codex => "~/.codex/config.toml",
+        }
+    }
+}
+
+/// Paths are absolute, since a client starts the hub with a folder and a `PATH` of its own.
+pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exit> {
+    let (hub, program) = (cli.hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
+    who.name = who.name.or(client.to_possible_value().map(|value| value.get_name().into()));
+    let (snapshot, caller) = (hub.snapshot(), who.at_shell());
+    if caller.name == Caller::LOCAL {
+        return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
+    }
+    if let Err(why) = snapshot.gate().with_policy(&caller, None, |policy| policy.may_act()) {
+        tracing::warn!("this client can call nothing yet: {why}");
+    }
+    let mut args =
+        vec!["--hub".into(), cli.root()?.display().to_string(), "mcp".into(), "--as".into(), caller.name.clone()];
+    args.extend(
+        caller.scopes().flat_map(|scope| [format!("--{}", scope.kind()), scope.owner().unwrap_or_default().into()]),
+    );
+
+    let (name, command) = (Connector::legal_name(&snapshot.catalog().settings.name), json!(program.to_string_lossy()));
+    let config = match client {
+        Client::ClaudeDesktop | Client::Cursor => {
+            json!({ "mcpServers": { &name: { "command": command, "args": args } } })
+        }
+        Client::ClaudeCode => json!({ "mcpServers": { &name: { "type": "stdio", "command": command, "args": args } } }),
+        Client::Vscode => json!({ "servers": { &name: { "type": "stdio", "command": command, "args": args } } }),
+        Client::Codex => json!({ "mcp_servers": { &name: { "command": command, "args": args } } }),
+    };
+    cli.report(&config, || match client {
+        // A JSON string, or a list of them, is also TOML.
+        Client::Codex => format!("[mcp_servers.{name}]\ncommand = {command}\nargs = {}", json!(args)),
+        _ => format!("{config:#}"),
+    });
+    terminal::note(&format!(
+        "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
+        client.file(),
+        terminal::harmless(&caller.name)
+    ));
+    Ok(Exit::Done)
+}

@@ -1,0 +1,214 @@
+//! What a test does with `desk`. `stdlib/types/testing.lua` describes each action.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use futures::future::{Either, select};
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use tokio::sync::{Mutex, mpsc};
+
+use crate::access::Door;
+use crate::clock::{self, Millis};
+use crate::domain::{Asker, Caller, Dispatch, Effect, Fakes, Flow, Output, Question, Variables};
+use crate::error::{Context, Error, Result};
+use crate::flow::unfinished;
+use crate::hub::{Hub, Request, Talk, decide};
+use crate::process::workers;
+use crate::script::{Desk, Fake};
+use crate::store::{Run, RunStatus};
+use crate::value::{self, Bytes, Map, Span, Value, json};
+
+pub struct Bench {
+    hub: Hub,
+    fakes: Arc<Fakes>,
+    effects: Mutex<mpsc::UnboundedReceiver<Effect>>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Who {
+    caller: Option<String>,
+    surface: Option<String>,
+    agent: Option<String>,
+    team: Option<String>,
+    flow: Option<String>,
+    dry_run: bool,
+}
+
+impl Desk for Bench {
+    fn act(&self, action: &str, args: Value, fake: Fake) -> Result<Value> {
+        let args = Arguments(args);
+        let mut work = std::pin::pin!(async {
+            let result = self.perform(action, &args).await;
+            self.come_to_rest().await.and(result)
+        });
+        loop {
+            let effect = std::pin::pin!(async { self.effects.lock().await.recv().await });
+            match workers::wait(select(&mut work, effect)) {
+                Either::Left((result, _)) => return result.map_err(|error| error.about(format_args!("desk.{action}"))),
+                Either::Right((Some(effect), _)) => _ = effect.reply.send(fake(effect.kind, &effect.request)),
+                Either::Right((None, _)) => return Err(Error::failed("the hub is closed")),
+            }
+        }
+    }
+}
+
+struct Arguments(Value);
+
+impl Arguments {
+    fn get<T: DeserializeOwned>(&self, index: usize) -> Result<T> {
+        value::decode(self.0[index].clone()).map_err(|error| error.about(format_args!("argument {}", index + 1)))
+    }
+
+    /// An id, or the result that has it in `field`.
+    fn id(&self, field: &str) -> Result<&str> {
+        let given = &self.0[0];
+        given.as_str().or(given[field].as_str()).ok_or_else(|| Error::failed(format!("there is no {field} in {given}")))
+    }
+
+    /// A name alone is the caller's.
+    fn who(&self, index: usize) -> Result<Who> {
+        match self.0[index].as_str() {
+            Some(name) => Ok(Who { caller: Some(name.into()), ..Who::default() }),
+            None => self.get::<Option<Who>>(index).map(Option::unwrap_or_default),
+        }
+    }
+}
+
+impl Bench {
+    pub fn new(hub: Hub, fakes: Arc<Fakes>, effects: mpsc::UnboundedReceiver<Effect>) -> Self {
+        Self { hub, fakes, effects: effects.into() }
+    }
+
+    async fn perform(&self, action: &str, args: &Arguments) -> Result<Value> {
+        let (hub, owner) = (&self.hub, Caller::new(Caller::LOCAL, "cli"));
+        let nothing = |result: Result<()>| result.map(|()| Value::Null);
+        match action {
+            "call" => {
+                let tool: String = args.get(0)?;
+                Ok(Output::report(hub.request(self.request(&tool, args)?).await.as_ref().cloned()))
+            }
+            "flow" => match hub.run_flow(self.request(&Flow::tool_name(&args.get::<String>(0)?), args)?).await {
+                Ok(run) => self.report(&run.id).await,
+                Err(refusal) => Ok(Output::report(Err(&refusal))),
+            },
+            "ask" => self.ask(args.get(0)?, &self.caller(args.who(1)?)).await,
+            "run" => self.report(args.id("id")?).await,
+            "tools" => Ok(hub.snapshot().list(&self.caller(args.who(0)?)).into_iter().map(|tool| tool.name).collect()),
+            "approve" | "reject" => self.decide(args.id("approval")?, action == "approve", args.who(1)?).await,
+            "grant" => Ok(hub.store().grant(&owner, &args.get::<String>(0)?, &args.get::<String>(1)?)?.into()),
+            "revoke" => Ok(hub.store().revoke(&owner, &args.get::<String>(0)?, &args.get::<String>(1)?)?.into()),
+            "env" => {
+                let variables = args.get::<Map>(0)?.into_iter().map(|(name, value)| (name, value::text(&value).into()));
+                nothing(hub.restage(variables.collect()).await)
+            }
+            "offer" => nothing(self.offer(args.get(0)?).await),
+            "read" => Ok(std::fs::read(self.file(args.get(0)?)?).ok().map(value::from_bytes).into()),
+            "write" => nothing(self.write(args.get(0)?, args.get(1)?).await),
+            "now" => Ok(json!(clock::now() as f64 / 1000.0)),
+            "set" => nothing(time(&args.0[0]).map(|time| clock::stop_at(Some(time)))),
+            "advance" => nothing(args.get(0).map(|Span(by)| clock::stop_at(Some(clock::after(by))))),
+            _ => Err(Error::failed("there is no such action")),
+        }
+    }
+
+    fn caller(&self, Who { caller, surface, agent, team, flow, .. }: Who) -> Caller {
+        let caller = Caller::new(caller.as_deref().unwrap_or(Caller::LOCAL), surface.as_deref().unwrap_or("cli"));
+        let cwd = caller.is_at_shell().then(|| self.hub.snapshot().layout().root.clone());
+        Caller { agent, team, flow, cwd, ..caller }
+    }
+
+    fn request<'a>(&self, tool: &'a str, args: &Arguments) -> Result<Request<'a>> {
+        let (who, given) = (args.who(2)?, args.get::<Option<Map>>(1)?.unwrap_or_default());
+        Ok(Request {
+            dry_run: who.dry_run,
+            door: Door::of(tool),
+            asker: Some(self.fakes.clone()),
+            ..Request::new(self.caller(who), tool, given.into())
+        })
+    }
+
+    async fn ask(&self, prompt: String, caller: &Caller) -> Result<Value> {
+        let answer = self.hub.talk(caller, Talk { prompt, asker: Some(self.fakes.clone()), ..Talk::default() }).await;
+        let mut report = Output::report(answer.as_ref().map(|answer| Value::from(&*answer.text).into()));
+        if let Ok(answer) = answer {
+            (report["text"], report["calls"]) = (answer.text.into(), json!(answer.calls));
+        }
+        Ok(report)
+    }
+
+    async fn decide(&self, id: &str, approved: bool, who: Who) -> Result<Value> {
+        let (decider, gate) = (self.caller(who), self.hub.snapshot().gate());
+        let holds = |permission: &str| gate.with_policy(&decider, None, |policy| policy.holds(permission));
+        match decide(self.hub.store(), id, &decider, approved, None, holds)?.run {
+            Some(run) => self.report(&run).await,
+            None => Ok(Output::report(Ok(Output::default()))),
+        }
+    }
+
+    /// A run as `runs show --json` gives it, with an `outcome` as a call has.
+    async fn report(&self, id: &str) -> Result<Value> {
+        self.come_to_rest().await?;
+        let run: Run = self.hub.store().run(id)?;
+        let mut report = self.hub.store().run_report(&run)?;
+        report["outcome"] = if run.status == RunStatus::Done { "ok" } else { unfinished(&run).kind().as_str() }.into();
+        Ok(report)
+    }
+
+    /// Does what a server would: carries on the runs that are due, and lets notices go out.
+    async fn come_to_rest(&self) -> Result<()> {
+        loop {
+            match self.hub.store().due_runs(1)?.first() {
+                Some(due) => _ = self.hub.carry_on(&due.id, None).await?,
+                None if self.hub.shutdown().work.is_empty() => return Ok(()),
+                None => tokio::time::sleep(Duration::from_millis(1)).await,
+            }
+        }
+    }
+
+    /// Only a tool that the hub has can be faked, so that a test cannot pass on a misspelt name.
+    async fn offer(&self, name: String) -> Result<()> {
+        let snapshot = self.hub.snapshot();
+        if snapshot.catalog().may_be_connectors(&name) {
+            self.fakes.connector_tools.lock().insert(name);
+            self.hub.restage(Variables::new()).await
+        } else if snapshot.catalog().definitions(&name).is_empty() {
+            Err(Error::failed(format!("there is no tool \"{name}\" to fake"))
+                .suggest(&name, snapshot.catalog().names()))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn file(&self, path: PathBuf) -> Result<PathBuf> {
+        let snapshot = self.hub.snapshot();
+        let real = snapshot.layout().resolve(&path).ok().filter(|real| real.starts_with(&snapshot.layout().root));
+        real.ok_or_else(|| Error::denied(format!("{} is outside the test's copy of the hub", path.display())))
+    }
+
+    async fn write(&self, path: PathBuf, Bytes(content): Bytes) -> Result<()> {
+        let file = self.file(path.clone())?;
+        let written =
+            file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&file, content));
+        written.context(|| format!("cannot write {}", path.display()))?;
+        self.hub.restage(Variables::new()).await
+    }
+}
+
+/// Seconds since 1970, or an ISO 8601 time that is in UTC unless it says otherwise.
+fn time(given: &Value) -> Result<Millis> {
+    let parsed = || clock::parse(given.as_str()?, jiff::tz::TimeZone::UTC);
+    let time = given.as_f64().map(|seconds| (seconds * 1000.0) as Millis).or_else(parsed);
+    time.filter(|time| jiff::Timestamp::from_millisecond(*time).is_ok())
+        .ok_or_else(|| Error::failed(format!("{given} is not a time such as \"2030-01-31T09:00:00Z\"")))
+}
+
+#[async_trait]
+impl Asker for Fakes {
+    async fn ask(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
+        value::decode(self.must_reply("person", None, json!({ "text": text, "fields": fields.json() })).await?)
+    }
+}
