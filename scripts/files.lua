@@ -67,6 +67,9 @@ tool "grep_files" {
       lines[index] = index > most and "[there are more; narrow the search]"
         or ("%s:%d:%s"):format(match.path, match.line, match.text)
     end
+    if #lines == 0 and #ctx.files.find(args.path) == 0 then
+      return "No file that can be read is at " .. args.path .. "."
+    end
     return #lines == 0 and "Nothing matches." or table.concat(lines, "\n")
   end,
 }
@@ -92,8 +95,9 @@ tool "edit_file" {
   run = function(args, ctx)
     local content, old, new = read_text(ctx, args.path), args.old, args.new
     -- read_file shows every line end as LF.
-    if text.contains(content, "\r\n") and not text.contains(old .. new, "\r") then
-      old, new = text.replace(old, "\n", "\r\n"), text.replace(new, "\n", "\r\n")
+    local as_saved = text.replace(old, "\n", "\r\n")
+    if text.contains(content, "\r\n") and text.contains(content, as_saved) and not text.contains(old .. new, "\r") then
+      old, new = as_saved, text.replace(new, "\n", "\r\n")
     end
     local parts = text.split(content, old)
     if #parts == 1 then

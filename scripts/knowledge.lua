@@ -9,12 +9,30 @@ local READS = { readOnlyHint = true }
 ---@field keywords any
 ---@field body string
 
+---Editors and package managers leave files of their own among the pages.
+---@param path string
+---@return boolean
+local function is_page(path)
+  return not (path:find "/%." or path:find "/node_modules/")
+end
+
+---@param ctx Ctx
+---@param glob string
+---@return string[]
+local function paths(ctx, glob)
+  local found = {}
+  for _, path in ipairs(ctx.files.find(glob)) do
+    found[#found + 1] = is_page(path) and path or nil
+  end
+  return found
+end
+
 ---A file whose front matter is broken is still offered, whole.
 ---@param ctx Ctx
 ---@param path string
 ---@return Page
 local function page_at(ctx, path)
-  local written = ctx.files.read(path)
+  local written = text.decode(ctx.files.read(path))
   local ok, parsed = pcall(markdown.parse, written)
   local fields = ok and parsed.fields or {}
   local stem = path:match "^skills/([^/]+)" or path:match "^knowledge/(.*)%.[^.]*$"
@@ -24,7 +42,7 @@ local function page_at(ctx, path)
     stem = stem,
     description = fields.description,
     keywords = fields.keywords,
-    body = ok and parsed.body or utf8.len(written) and written or "This file is not UTF-8 text.",
+    body = ok and parsed.body or written,
   }
 end
 
@@ -33,7 +51,7 @@ end
 ---@return table[]
 local function list(ctx, glob)
   local listed = json.array()
-  for index, path in ipairs(ctx.files.find(glob)) do
+  for index, path in ipairs(paths(ctx, glob)) do
     local page = page_at(ctx, path)
     listed[index] = { name = page.name, path = path, description = page.description, keywords = page.keywords }
   end
@@ -46,7 +64,7 @@ end
 ---@return Page
 local function named(ctx, glob, name)
   local wanted, names = text.lower(text.trim(name)), {}
-  for index, path in ipairs(ctx.files.find(glob)) do
+  for index, path in ipairs(paths(ctx, glob)) do
     local page = page_at(ctx, path)
     for _, known in ipairs { page.name, page.stem, page.stem .. ".md", path } do
       if text.lower(known) == wanted then
@@ -85,9 +103,10 @@ tool "search_knowledge" {
   annotations = READS,
   run = function(args, ctx)
     local results = json.array()
-    for index, found in ipairs(ctx.files.search(args.query, KNOWLEDGE, args.limit)) do
+    for _, found in ipairs(ctx.files.search(args.query, KNOWLEDGE, args.limit)) do
       local page = page_at(ctx, found.path)
-      results[index] = { name = page.name, path = page.path, description = page.description, snippet = found.snippet }
+      local result = { name = page.name, path = page.path, description = page.description, snippet = found.snippet }
+      results[#results + 1] = is_page(page.path) and result or nil
     end
     return results
   end,

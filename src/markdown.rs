@@ -11,13 +11,45 @@ pub fn split<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
         }
         None => ("", text),
     };
-    let fields = yaml_serde::from_str::<Option<Map>>(head).map_err(|error| {
-        Error::invalid(format!("the front matter is not YAML: {error}"))
-            .at(Place::new(path, error.location().map(|place| place.line())))
-            .hint("put a value that has `*` or `:` in it in quotes")
-    })?;
+    let fields = yaml_serde::from_str::<Option<Map>>(&head.split('\n').map(quote_prose).collect::<String>()).map_err(
+        |error| {
+            Error::invalid(format!("the front matter is not YAML: {error}"))
+                .at(Place::new(path, error.location().map(|place| place.line())))
+                .hint("put a value that has `*` or `:` in it in quotes")
+        },
+    )?;
     let lower = |name: String| if name == "mcpServers" { name } else { name.to_lowercase() };
     Ok((fields.into_iter().flatten().map(|(name, value)| (lower(name), value)).collect(), body.trim()))
+}
+
+/// A description is prose, and often has a colon in it that YAML would not take.
+fn quote_prose(line: &str) -> String {
+    match line.split_once(": ").map(|(key, text)| (key, text.trim())) {
+        Some((key, text))
+            if key.eq_ignore_ascii_case("description")
+                && text.starts_with(char::is_alphanumeric)
+                && text.contains(": ") =>
+        {
+            format!("{key}: {}\n", Value::from(text))
+        }
+        _ => format!("{line}\n"),
+    }
+}
+
+/// Front matter that is not at the top would be taken for prose, and its guards and checks lost.
+pub fn refuse_misplaced(path: &str, text: &str, known: &[&str]) -> Result<()> {
+    let lines: Vec<_> = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()).collect();
+    let opens = |pair: &&[(usize, &str)]| {
+        let key = pair[1].1.split_once(':').map(|(key, _)| key.to_lowercase());
+        pair[0].1.chars().all(|c| "-–—".contains(c)) && key.is_some_and(|key| known.contains(&key.as_str()))
+    };
+    let before_code = lines.split(|(_, line)| line.starts_with("```")).next().unwrap_or_default();
+    match before_code.windows(2).find(opens).filter(|_| !text.trim_start().starts_with("---")) {
+        Some(pair) => Err(Error::invalid("this looks like front matter, but the file does not begin with `---`")
+            .at(Place::new(path, pair[0].0))
+            .hint("move it to the very top, between two lines of `---`")),
+        None => Ok(()),
+    }
 }
 
 pub fn line_of(text: &str, field: &str) -> Option<usize> {
@@ -26,6 +58,7 @@ pub fn line_of(text: &str, field: &str) -> Option<usize> {
 }
 
 pub fn refuse_unknown(path: &str, text: &str, fields: &Map, known: &[&str]) -> Result<()> {
+    refuse_misplaced(path, text, known)?;
     let Some(name) = fields.keys().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
     let error =
         Error::invalid(format!("the front matter has no field `{name}`")).at(Place::new(path, line_of(text, name)));
@@ -44,20 +77,30 @@ pub fn flag(written: &Value) -> Option<bool> {
 /// A list, or one item alone.
 pub fn list(written: Option<&Value>) -> Vec<String> {
     let items = written.into_iter().flat_map(|one| one.as_array().map_or(std::slice::from_ref(one), Vec::as_slice));
-    items.filter(|item| !item.is_null()).map(|item| value::text(item).into_owned()).collect()
+    // YAML reads the item `- Error: denied` as a map.
+    let as_written = |item: &Value| match item.as_object().and_then(|map| map.iter().next()) {
+        Some((key, Value::Null)) => format!("{key}:"),
+        Some((key, text)) => format!("{key}: {}", value::text(text)),
+        None => value::text(item).into_owned(),
+    };
+    items.filter(|item| !item.is_null()).map(as_written).collect()
 }
 
-/// The text under a heading, up to the next one of its level or above.
-pub fn section(body: &str, title: &str) -> Option<String> {
-    let heading = |line: &str| {
-        let level = line.bytes().take_while(|byte| *byte == b'#').count();
-        (level > 0).then(|| (level, line[level..].trim().trim_end_matches(':').to_lowercase()))
-    };
+/// A heading's level, and its title in lower case.
+pub fn heading(line: &str) -> Option<(usize, String)> {
+    let title = line.trim_start().trim_start_matches('#');
+    let level = line.trim_start().len() - title.len();
+    (level > 1 || level == 1 && title.starts_with(' '))
+        .then(|| (level, title.trim().trim_end_matches(':').to_lowercase()))
+}
+
+/// The text under a heading, up to the next one of its level or above, or one with the title `until`.
+pub fn section(body: &str, title: &str, until: &str) -> Option<String> {
     let (mut lines, mut in_code) = (body.lines(), false);
     let (level, _) = lines.by_ref().filter_map(heading).find(|(_, text)| text == title)?;
     let under = lines.take_while(|line| {
         in_code ^= line.starts_with("```");
-        in_code || heading(line).is_none_or(|(other, _)| other > level)
+        in_code || heading(line).is_none_or(|(other, text)| other > level && text != until)
     });
     Some(under.collect::<Vec<_>>().join("\n").trim().to_owned()).filter(|text| !text.is_empty())
 }

@@ -12,9 +12,14 @@ local shared = host.sandbox.shared
 -- The first expectation that failed. Inside a fake it would otherwise pass for the faked thing's own error.
 ---@type string?
 local unmet
+---@type string?
+local last_error
+-- How many times `expect` was given a value and then not asked anything.
+local unfinished = 0
 
 ---@param message string
 local function fail(message)
+  message = message .. (last_error and "\nthe last result's error was: " .. last_error or "")
   unmet = unmet or message
   error(message, 0)
 end
@@ -58,12 +63,22 @@ local function contains(whole, part)
   elseif type(whole) ~= "table" then
     fail("expected a string or a table, but got " .. shown(whole))
   end
-  for _, item in ipairs(whole) do
-    if covers(item, part) then
-      return true
-    end
+  if #whole == 0 then
+    return next(whole) ~= nil and (covers(whole, part) or whole[part] ~= nil)
   end
-  return #whole == 0 and next(whole) ~= nil and covers(whole, part)
+  local function has(wanted)
+    for _, item in ipairs(whole) do
+      if covers(item, wanted) then
+        return true
+      end
+    end
+    return false
+  end
+  local has_each = type(part) == "table" and #part > 0
+  for _, wanted in ipairs(has_each and part or {}) do
+    has_each = has_each and has(wanted)
+  end
+  return has_each or has(part)
 end
 
 ---@param name string
@@ -84,7 +99,7 @@ local function expect(actual)
       fail(("expected %s to %s %s"):format(shown(actual), verb, shown(wanted)))
     end
   end
-  return strict("expect(...)", {
+  local matchers = {
     equals = function(expected)
       if not same(actual, expected) then
         fail("the values differ (- expected, + actual):\n" .. host.diff(expected, actual))
@@ -115,7 +130,20 @@ local function expect(actual)
       actual = tostring(problem)
       check(contains(actual, part or ""), "contain", part)
     end,
-  })
+  }
+  local expectation, is_asked = strict("expect(...)", matchers), false
+  unfinished = unfinished + 1
+  for name, matcher in pairs(matchers) do
+    -- With a colon in place of the dot, the first argument is the expectation itself.
+    matchers[name] = function(first, second)
+      unfinished, is_asked = unfinished - (is_asked and 0 or 1), true
+      if rawequal(first, expectation) then
+        first = second
+      end
+      matcher(first)
+    end
+  end
+  return expectation
 end
 
 ---@param glob string In which `*` stands for any text.
@@ -130,8 +158,15 @@ local MATCHES = {
   http = function(pattern, request)
     local method, address = pattern:match "^(%a+) +(.*)$"
     address = address or pattern
-    local asked = address:find("?", 1, true) and request.url or request.url:match "^[^?#]*"
-    return (method or request.method):upper() == request.method and (fits(address, asked) or address .. "/" == asked)
+    local path, query = address:match "^([^?]*)%??(.*)$"
+    for name, value in query:gsub("%+", " "):gmatch "([^&=]+)=([^&]*)" do
+      local given = request.query[shared.url.decode(name)]
+      if not (given and fits(shared.url.decode(value), given)) then
+        return false
+      end
+    end
+    local asked = request.url:match "^[^?#]*"
+    return (method or request.method):upper() == request.method and (fits(path, asked) or path .. "/" == asked)
   end,
   exec = function(pattern, request)
     return fits(pattern, request.line) or fits(pattern .. " *", request.line)
@@ -187,6 +222,9 @@ local function action(name)
       args[index] = value == nil and shared.json.null or value
     end
     local result = host.act(name, args, answer)
+    if type(result) == "table" and result.outcome then
+      last_error = result.error
+    end
     return unmet and error(unmet, 0) or result
   end
 end
@@ -234,6 +272,9 @@ local function declared(chunk)
   shared.expect = expect
   -- No declaration has the number 0, so a module's are ignored.
   host.sandbox.declare(chunk, 0)
+  function shared.test()
+    error("a `test` inside another would never run", 0)
+  end
   return names, bodies
 end
 
@@ -242,5 +283,8 @@ return {
   run = function(chunk, number)
     local _, bodies = declared(chunk)
     bodies[number](strict("desk", desk))
+    if unfinished > 0 then
+      error("an `expect(...)` checks nothing: go on with `.equals(...)` or the like", 0)
+    end
   end,
 }

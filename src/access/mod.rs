@@ -97,7 +97,14 @@ impl<'a> Policy<'a, '_> {
             {
                 reason.clone()
             }
-            Refusal::Hidden(_) => no_such_tool(name).suggest(name, self.callable().map(|(name, _)| name)),
+            Refusal::Hidden(_) => {
+                let (kind, bare) = kind_and_name(name);
+                let alike = self.callable().filter_map(|(other, _)| match kind_and_name(other) {
+                    (other_kind, bare) if other_kind == kind => Some(bare),
+                    _ => (kind == "tool").then_some(other),
+                });
+                no_such_tool(name).suggest(bare, alike)
+            }
         }
     }
 
@@ -141,11 +148,15 @@ pub fn not_held(name: &str, permission: &str) -> Error {
         .hint(format!("to allow it, run `hubrun grant {name} {permission}`"))
 }
 
-fn no_such_tool(name: &str) -> Error {
+fn kind_and_name(name: &str) -> (&str, &str) {
     let kinds =
         [(Flow::PREFIX, "flow"), (Agent::PREFIX, "agent"), (Origin::PROMPT, "prompt"), (Origin::RESOURCE, "resource")];
     let found = kinds.into_iter().find_map(|(prefix, kind)| Some((kind, name.strip_prefix(prefix)?)));
-    let (kind, name) = found.unwrap_or(("tool", name));
+    found.unwrap_or(("tool", name))
+}
+
+fn no_such_tool(name: &str) -> Error {
+    let (kind, name) = kind_and_name(name);
     Error::denied(format!("there is no {kind} \"{name:.100}\""))
 }
 

@@ -80,7 +80,9 @@ impl Policy<'_, '_> {
         let is_in_its_team = match (&self.caller.team, &seat.team) {
             (Some(own), Some(other)) => own == other,
             (Some(_), None) => self.caller.agent.is_some() || self.is_teammate(seat),
-            (None, _) => true,
+            // In a team its agent would gain the teammates' tools.
+            (None, Some(_)) => self.caller.agent.is_none(),
+            (None, None) => true,
         };
         unless(is_its_agent && is_in_its_team, || {
             Error::denied(format!("\"{}\" is outside this caller's agent or team", seat.name))

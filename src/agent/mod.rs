@@ -33,8 +33,16 @@ struct Work<'a> {
     role: &'a Role,
     toolbox: Arc<Toolbox>,
     usage: parking_lot::Mutex<Usage>,
-    /// Whether words were shown, and whether a tool was called since.
-    shown: parking_lot::Mutex<(bool, bool)>,
+    shown: parking_lot::Mutex<Shown>,
+}
+
+#[derive(Default)]
+struct Shown {
+    has_spoken: bool,
+    /// A tool was called since.
+    paused: bool,
+    /// Words that may turn out to begin a secret.
+    pending: String,
 }
 
 impl Work<'_> {
@@ -45,15 +53,25 @@ impl Work<'_> {
 
     fn show(&self, text: &str) {
         if self.call.parent.is_none() && !text.is_empty() {
-            let (has_spoken, paused) = std::mem::replace(&mut *self.shown.lock(), (true, false));
-            let gap = if has_spoken && paused { "\n\n" } else { "" };
-            self.call.task.tell(Event::Text { text: &format!("{gap}{}", self.call.task.mask.text(text)) });
+            let mut shown = self.shown.lock();
+            let gap = if shown.has_spoken && shown.paused { "\n\n" } else { "" };
+            shown.pending.extend([gap, text]);
+            (shown.has_spoken, shown.paused) = (true, false);
+            self.say(&self.call.task.mask.take_settled(&mut shown.pending));
         }
     }
 
-    /// The next words begin a paragraph.
+    /// What was held back is shown, and the next words begin a paragraph.
     fn pause(&self) {
-        self.shown.lock().1 = true;
+        let mut shown = self.shown.lock();
+        shown.paused = true;
+        self.say(&std::mem::take(&mut shown.pending));
+    }
+
+    fn say(&self, text: &str) {
+        if !text.is_empty() {
+            self.call.task.tell(Event::Text { text });
+        }
     }
 
     fn out_of_turns(&self) -> Error {
@@ -119,6 +137,7 @@ pub async fn answer(call: &Arc<Call>, role: &Role, prompt: &str, store: &Store) 
         reason = work.toolbox.halted() => Err(reason),
         answer = work.answer(prompt) => answer,
     };
+    work.pause();
     let Usage { input_tokens, output_tokens } = *work.usage.lock();
     if input_tokens > 0 || output_tokens > 0 {
         let usage = json!({ "model": role.model, "input_tokens": input_tokens, "output_tokens": output_tokens });

@@ -9,10 +9,13 @@ use crate::value::{Value, json};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = Hub::load(&cli.root()?).await?;
-    let (review, snapshot) = (hub.review(), hub.snapshot());
+    let (mut review, snapshot) = (hub.review(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
-    errors.extend(crate::trial::eval::cases(&cli.root()?).into_iter().filter_map(Result::err));
+    for case in crate::trial::eval::cases(&cli.root()?) {
+        case.map(|case| review.faults.extend(case.dangling(snapshot.catalog())))
+            .unwrap_or_else(|error| errors.push(error));
+    }
     // While a file does not load, a name that seems to point at nothing may be declared in it.
     let doubt = |fault: Error| if loads { fault } else { fault.hint("or it is in a file that does not load") };
     errors.extend(review.faults.into_iter().map(doubt));

@@ -43,6 +43,9 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     let (hub, program) = (cli.hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
     who.name = who.name.or(client.to_possible_value().map(|value| value.get_name().into()));
     let (snapshot, caller) = (hub.snapshot(), who.at_shell());
+    if caller.name.trim().is_empty() {
+        return Err(Error::invalid("--as takes a name"));
+    }
     if caller.name == Caller::LOCAL {
         return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
     }

@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit> {
-    let (root, filter) = (cli.root()?, filter.unwrap_or_default().to_lowercase());
+    let (root, filter) = (cli.root()?, filter.unwrap_or_default().trim_start_matches("./").to_lowercase());
     if !watch {
         return run_once(cli, &root, &filter).await;
     }

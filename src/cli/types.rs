@@ -10,7 +10,7 @@ use crate::error::{Context, Error, Place, Result};
 use crate::host;
 use crate::hub::Hub;
 use crate::schema::luacats;
-use crate::value::{self, Map, Value, json};
+use crate::value::{Map, Value, json};
 
 const FOLDER: &str = ".hubrun/types";
 const SETTINGS: &str = ".luarc.json";
@@ -83,12 +83,15 @@ fn rhai_note(tool: &Tool) -> String {
 
 /// The editor's settings with hubrun's added, unless they are there. The user's own stay.
 fn settings(root: &Path) -> Result<Option<String>> {
-    let text = value::clean_text(&fs::read_to_string(root.join(SETTINGS)).unwrap_or_default());
-    if text.contains(FOLDER) {
-        return Ok(None);
-    }
-    let Ok(mut settings) = serde_json::from_str::<Map>(if text.trim().is_empty() { "{}" } else { &text }) else {
-        let unread = Error::invalid("it is not plain JSON, so it is left as it is").at(Place::new(SETTINGS, None));
+    let bytes = fs::read(root.join(SETTINGS)).unwrap_or_default();
+    let json =
+        Some(bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii()).filter(|json| !json.is_empty());
+    let Ok(mut settings) = serde_json::from_slice::<Map>(json.unwrap_or(b"{}")) else {
+        if String::from_utf8_lossy(&bytes).contains(FOLDER) {
+            return Ok(None);
+        }
+        let unread =
+            Error::invalid("it is not plain JSON in UTF-8, so it is left as it is").at(Place::new(SETTINGS, None));
         tracing::warn!("{}", unread.hint(format!("add \"{FOLDER}\" to its \"workspace.library\"")));
         return Ok(None);
     };
@@ -101,6 +104,9 @@ fn settings(root: &Path) -> Result<Option<String>> {
         Some(nested) => nested,
         None => &mut settings["workspace.library"],
     };
+    if library.to_string().contains(FOLDER) {
+        return Ok(None);
+    }
     *library = library.as_array().into_iter().flatten().cloned().chain([FOLDER.into()]).collect();
     Ok(Some(format!("{settings:#}\n")))
 }

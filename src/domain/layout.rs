@@ -77,7 +77,7 @@ impl Layout {
                         "no program may {verb} `{}`, since that would take in {clash}",
                         folder.display()
                     ))
-                    .hint("grant a folder of its own, such as workspace"))
+                    .hint("grant a folder of its own, such as workspace, with no file named .env in it"))
                 }
             }
         };

@@ -20,7 +20,11 @@ const LONGEST_LINE: usize = 500;
 pub fn register(table: &mut Table) {
     table.class(
         "Match",
-        &[("path: string", "The file."), ("line: integer", "From 1."), ("text: string", "The line, cut at 500 bytes.")],
+        &[
+            ("path: string", "The file."),
+            ("line: integer", "From 1. It is 0 for a file that could not be searched, and `text` says why."),
+            ("text: string", "The line, cut at 500 bytes."),
+        ],
     );
     table.class("Found", &[("path: string", "The file."), ("snippet: string", "The passage that matches best.")]);
     table.effect(
@@ -52,6 +56,7 @@ fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     let glob = match glob {
         "" | "." => "**".to_owned(),
         _ if root.join(glob).is_dir() => format!("{}/**", globset::escape(glob)),
+        _ if glob.contains('/') && root.join(glob).is_file() => globset::escape(glob),
         _ if glob.contains('/') => glob.to_owned(),
         _ => format!("**/{glob}"),
     };
@@ -71,21 +76,29 @@ fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     Ok(found.into_iter().collect())
 }
 
-fn text_of(ctx: &Ctx, path: &str) -> Option<String> {
-    String::from_utf8(files::bytes_of(ctx, Path::new(path)).ok()?)
-        .ok()
-        .map(|text| value::clean_text(&ctx.call.task.mask.text(&text)))
+/// A file that is not text has none.
+fn text_of(ctx: &Ctx, path: &str) -> Result<String> {
+    let bytes = files::bytes_of(ctx, Path::new(path))?;
+    let text = Some(encoding_rs::UTF_8.decode(&bytes).0).filter(|text| !text.contains('\0')).unwrap_or_default();
+    Ok(value::clean_text(&ctx.call.task.mask.text(&text)))
 }
 
 fn grep(ctx: &Ctx, pattern: &str, glob: &str, limit: usize) -> Result<Value> {
     let (pattern, mut found) = (regex::Regex::new(pattern).context(|| "this is not a regular expression")?, Vec::new());
     for path in find(ctx, glob)? {
         ctx.call.check()?;
-        let text = text_of(ctx, &path).filter(|_| found.len() < limit).unwrap_or_default();
-        let lines = (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line)).take(limit - found.len());
-        found.extend(lines.map(
-            |(line, text): (u64, _)| json!({ "path": path, "line": line, "text": value::cut(text, LONGEST_LINE) }),
-        ));
+        let (hit, room) = (
+            |line: u64, text: &str| json!({ "path": path, "line": line, "text": value::cut(text, LONGEST_LINE) }),
+            limit - found.len(),
+        );
+        match (room > 0).then(|| text_of(ctx, &path)) {
+            Some(Ok(text)) => {
+                let lines = (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line));
+                found.extend(lines.take(room).map(|(line, text)| hit(line, text)));
+            }
+            Some(Err(why)) => found.push(hit(0, &format!("[not searched: {}]", why.message()))),
+            None => break,
+        }
     }
     Ok(found.into())
 }

@@ -31,6 +31,11 @@ const BUILT_IN_NAMES: [(&str, &str); 11] = [
 /// A slip in one of these would leave a guard off, so it is more than a warning.
 const GUARD_FIELDS: [&str; 5] = ["restricted", "approval", "tools", "enabled", "disabled"];
 
+const EXCLUSIONS: [&str; 4] = ["disallowed_tools", "disallowed-tools", "disallowedtools", "disallowedTools"];
+const AGENT_FIELDS: [&str; 8] = ["name", "description", "model", "tools", "agents", "flows", "max_turns", "restricted"];
+/// Other programs' names for `tools`.
+const TOOL_LISTS: [&str; 4] = ["allowed_tools", "allowed-tools", "allowedtools", "allowedTools"];
+
 /// The default command. A download or a copy often loses the bit that makes a file executable.
 const RUN_SH: &str = "read -r first <run.sh || [ -e run.sh ] || exit
 case $first in *\r) echo 'run.sh has CRLF line ends, which sh cannot run: save it with LF' >&2; exit 1;; esac
@@ -122,7 +127,8 @@ fn parse_json(path: &str, text: &str) -> Result<Value> {
 /// The front matter's fields, with the text below it as `instructions`.
 fn front_matter(path: &str, text: &str) -> Result<Value> {
     let (mut fields, body) = crate::markdown::split(path, text)?;
-    fields.insert("instructions".into(), body.into());
+    crate::markdown::refuse_misplaced(path, text, &[&AGENT_FIELDS[..], &TOOL_LISTS].concat())?;
+    fields.extend((!body.is_empty()).then(|| ("instructions".into(), body.into())));
     Ok(fields.into())
 }
 
@@ -209,7 +215,18 @@ fn program(file: &mut Declaring, mut fields: Fields, name: String, folder: &Path
 }
 
 fn agent(file: &mut Declaring, name: String, fields: &mut Fields, folder: &Path, read: &Reader) -> Result<()> {
-    fields.rename("allowed_tools", "tools");
+    TOOL_LISTS.iter().for_each(|other| fields.rename(other, "tools"));
+    // With no list the default agent has every tool, so a list that is left blank or is one of exclusions must not be none.
+    if fields.peek("tools").is_some_and(Value::is_null) {
+        fields.set("tools", json!([]));
+    }
+    if fields.peek("tools").is_none()
+        && let Some(key) = EXCLUSIONS.iter().find(|key| fields.peek(key).is_some())
+    {
+        return Err(
+            fields.remark(key, Error::invalid("tools cannot be excluded").hint("list the allowed ones under `tools`"))
+        );
+    }
     let names = |written: Value| match written {
         Value::String(line) => {
             Ok(line.split(',').map(|name| name.trim().to_owned()).filter(|name| !name.is_empty()).collect())
@@ -238,9 +255,11 @@ fn agent(file: &mut Declaring, name: String, fields: &mut Fields, folder: &Path,
         );
     }
     if fields.peek("instructions").is_none() {
-        match read("system.md") {
+        let names = std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
+        let name = names.filter_map(|name| name.into_string().ok()).find(|name| name.eq_ignore_ascii_case("system.md"));
+        match read(name.as_deref().unwrap_or("system.md")) {
             Ok(instructions) => fields.set("instructions", instructions.into()),
-            Err(error) if folder.join("system.md").exists() => return Err(error),
+            Err(error) if name.is_some() => return Err(error),
             Err(_) => {}
         }
     }

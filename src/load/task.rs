@@ -33,18 +33,22 @@ pub fn as_flow(path: &str, text: &str) -> Result<String> {
     {
         fields.shift_remove("schedule");
     }
+    fields.retain(|_, given| !given.is_null());
+    if let Some((field, _)) = fields.iter().find(|(_, given)| given.is_array() || given.is_object()) {
+        return Err(wrong(field, &format!("`{field}` takes one value")));
+    }
     let task = &path["schedule/".len()..path.len() - ".md".len()];
     fields.entry("run_as").or_insert(format!("workflow:md:{task}").into());
     fields.entry("description").or_insert(format!("The task {path}.").into());
     let mut lines = vec![String::new(); text.lines().count()];
     lines[0] = format!("flow {} {{", quoted(&task.replace(|c| !Tool::is_name_character(c), "-")));
     for field in ["schedule", "timezone", "run_as", "timeout", "description"] {
-        if let Some(given) = fields.get(field).filter(|given| !given.is_null()) {
+        if let Some(given) = fields.get(field) {
             lines[markdown::line_of(text, field).unwrap_or(1) - 1] +=
                 &*format!(" {field} = {},", quoted(&value::text(given)));
         }
     }
-    let agent = quoted(fields.get("agent").and_then(Value::as_str).unwrap_or(Agent::DEFAULT));
+    let agent = quoted(&fields.get("agent").map_or(Agent::DEFAULT.into(), value::text));
     // A step that was cut short may have sent a message already, so it is not run again unasked.
     lines[markdown::line_of(text, "agent").unwrap_or(1) - 1] += &*format!(
         " uses = {{ agents = {{ {agent} }} }}, run = function(_, job) return job.step('ask', function(ctx) return ctx.ask({agent}, {}) end, {{ once = true }}) end,",

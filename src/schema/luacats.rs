@@ -32,5 +32,10 @@ pub fn fields(schema: &Value) -> impl Iterator<Item = (String, String, &str)> {
 pub fn key(name: &str) -> String {
     let is_word =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    if is_word { name.into() } else { format!("[{}]", Value::from(name)) }
+    // Before a field's name, these would be read as its visibility.
+    if is_word && !["public", "private", "protected", "package"].contains(&name) {
+        name.into()
+    } else {
+        format!("[{}]", Value::from(name))
+    }
 }

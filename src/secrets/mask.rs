@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::sync::Arc;
 
 use aho_corasick::AhoCorasick;
@@ -21,6 +22,7 @@ pub struct Secrets(RwLock<Known>);
 #[derive(Default)]
 struct Known {
     values: BTreeSet<String>,
+    forms: BTreeSet<String>,
     finder: Option<AhoCorasick>,
 }
 
@@ -35,8 +37,9 @@ impl Secrets {
         }
         let mut known = self.0.write();
         known.values.insert(secret.to_owned());
-        let forms: BTreeSet<_> = known.values.iter().flat_map(|secret| forms(secret)).collect();
-        known.finder = Some(AhoCorasick::new(forms).expect("secrets are far smaller than the automaton's limit"));
+        known.forms.extend(forms(secret));
+        known.finder =
+            Some(AhoCorasick::new(&known.forms).expect("secrets are far smaller than the automaton's limit"));
     }
 
     fn within(&self, text: &str) -> Vec<String> {
@@ -119,6 +122,24 @@ impl Mask {
         for (known, secrets) in [&self.hub, &self.arguments].into_iter().zip(secrets) {
             secrets.iter().for_each(|secret| known.add(secret));
         }
+    }
+
+    /// Masks text that comes in pieces. It leaves in `pending` an end that could be the start of a secret.
+    pub fn take_settled(&self, pending: &mut String) -> String {
+        let mut masked = self.text(pending).into_owned();
+        let begins = |secrets: &Secrets, end: &str| {
+            let known = secrets.0.read();
+            known
+                .forms
+                .range::<str, _>((Bound::Included(end), Bound::Unbounded))
+                .next()
+                .is_some_and(|form| form.starts_with(end))
+        };
+        let mut starts = masked.char_indices().map(|(start, _)| start);
+        let open =
+            starts.find(|start| [&self.hub, &self.arguments].iter().any(|secrets| begins(secrets, &masked[*start..])));
+        *pending = masked.split_off(open.unwrap_or(masked.len()));
+        masked
     }
 
     /// The same without the secrets from arguments.

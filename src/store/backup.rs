@@ -8,7 +8,7 @@ use tempfile::NamedTempFile;
 
 use super::{AuditRow, FILE, Json, Statements, Store, audit, migrate, version};
 use crate::clock;
-use crate::domain::Caller;
+use crate::domain::{Caller, Layout};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::value::json;
 
@@ -38,17 +38,29 @@ impl Store {
     /// It replaces an earlier backup, and no other file. Gives the size.
     pub fn back_up(&self, to: &Path) -> Result<u64> {
         let cannot = || format!("cannot write {}", to.display());
-        let is_own = |real: PathBuf| self.folder.join(FILE).canonicalize().is_ok_and(|own| own == real);
-        if to.canonicalize().is_ok_and(is_own) || to.metadata().is_ok_and(|about| about.len() > 0 && open(to).is_err())
-        {
-            return Err(Error::invalid(format!("{} exists, and is not a backup", to.display())).hint("name a new file"));
+        self.fold_audit()?;
+        if to.metadata().is_ok_and(|about| about.len() > 0) {
+            self.may_replace(to)?;
         }
         let draft = std::path::absolute(to).and_then(|to| NamedTempFile::new_in(to.parent().unwrap_or(&to)));
         let draft = draft.context(cannot)?;
-        self.fold_audit()?;
         self.read(|db| copy(db, draft.path()))?;
         let file = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(to)?));
         Ok(file.and_then(|file| file.metadata()).context(cannot)?.len())
+    }
+
+    fn may_replace(&self, file: &Path) -> Result<()> {
+        let is_live = file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE).join(FILE)));
+        let has_history = |db: &Connection| Ok(db.scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
+        let why_not = match open(file) {
+            Ok(_) if is_live => "is a hub's own database, not a backup",
+            Ok(earlier) if has_history(&earlier)? && !self.read(|db| has_history(db))? => {
+                "holds state, while the hub has none"
+            }
+            Ok(_) => return Ok(()),
+            Err(_) => "exists, and is not a backup",
+        };
+        Err(Error::invalid(format!("{} {why_not}", file.display())).hint("name a new file"))
     }
 
     /// One transaction, so a server sees the old state or the restored one.

@@ -145,6 +145,15 @@ fn end(db: &Connection, run: &Run, ending: Result<&Kept, &Error>) -> Result<()> 
     wake_next_in_line(db, &run.flow)
 }
 
+/// A parent that waits for a child waits for whatever the child now does.
+fn pass_wait_up(db: &Connection, child: &Run) -> Result<()> {
+    let Some(hold) = child.waits_for.clone() else { return Ok(()) };
+    let update =
+        "UPDATE runs SET waits_for = ? WHERE id = ? AND status = 'waiting' AND waits_for ->> 'run' = ? RETURNING *";
+    let parent = db.first(update, (Json(hold.with_run(child.id.clone())), &child.parent, &child.id), Run::read)?;
+    parent.map_or(Ok(()), |parent| pass_wait_up(db, &parent))
+}
+
 fn wake_next_in_line(db: &Connection, flow: &str) -> Result<()> {
     let next = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
     db.scalar::<String>(next, [flow])?.map_or(Ok(()), |id| wake(db, &id))
@@ -230,6 +239,11 @@ impl Store {
         Ok(runs.into_iter().filter(|run| !self.is_held(run)).collect())
     }
 
+    /// When the next wait is over.
+    pub fn next_wake(&self) -> Result<Option<Millis>> {
+        self.read(|db| db.scalar("SELECT wake FROM runs WHERE wake IS NOT NULL ORDER BY wake LIMIT 1", []))
+    }
+
     /// Gives no lease if the run has ended or is held.
     pub fn claim(&self, id: &str) -> Result<(Run, Option<Lease>)> {
         self.write(|db| self.claim_in(db, id))
@@ -288,7 +302,7 @@ impl Store {
                  WHERE id = ?1",
                 params![lease.run, status, waits_for.map(Json), clock::now() - lease.since, wake, lease.since],
             )?;
-            load(db, &lease.run)
+            load(db, &lease.run).and_then(|run| pass_wait_up(db, &run).map(|()| run))
         })
     }
 

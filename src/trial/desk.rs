@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -21,10 +22,14 @@ use crate::script::{Desk, Fake};
 use crate::store::{Run, RunStatus};
 use crate::value::{self, Bytes, Map, Span, Value, json};
 
+const PATIENCE: Duration = Duration::from_secs(60);
+
 pub struct Bench {
     hub: Hub,
     fakes: Arc<Fakes>,
     effects: Mutex<mpsc::UnboundedReceiver<Effect>>,
+    /// A fake is at work, so the call that it answers cannot come to rest.
+    in_fake: AtomicBool,
 }
 
 #[derive(Default, Deserialize)]
@@ -45,11 +50,17 @@ impl Desk for Bench {
             let result = self.perform(action, &args).await;
             self.come_to_rest().await.and(result)
         });
+        let (name, in_fake) =
+            (if action == "offer" { "fake.tool" } else { action }, self.in_fake.load(Ordering::Relaxed));
         loop {
             let effect = std::pin::pin!(async { self.effects.lock().await.recv().await });
             match workers::wait(select(&mut work, effect)) {
-                Either::Left((result, _)) => return result.map_err(|error| error.about(format_args!("desk.{action}"))),
-                Either::Right((Some(effect), _)) => _ = effect.reply.send(fake(effect.kind, &effect.request)),
+                Either::Left((result, _)) => return result.map_err(|error| error.about(format_args!("desk.{name}"))),
+                Either::Right((Some(effect), _)) => {
+                    self.in_fake.store(true, Ordering::Relaxed);
+                    _ = effect.reply.send(fake(effect.kind, &effect.request));
+                    self.in_fake.store(in_fake, Ordering::Relaxed);
+                }
                 Either::Right((None, _)) => return Err(Error::failed("the hub is closed")),
             }
         }
@@ -80,7 +91,7 @@ impl Arguments {
 
 impl Bench {
     pub fn new(hub: Hub, fakes: Arc<Fakes>, effects: mpsc::UnboundedReceiver<Effect>) -> Self {
-        Self { hub, fakes, effects: effects.into() }
+        Self { hub, fakes, effects: effects.into(), in_fake: AtomicBool::new(false) }
     }
 
     async fn perform(&self, action: &str, args: &Arguments) -> Result<Value> {
@@ -109,8 +120,8 @@ impl Bench {
             "read" => Ok(std::fs::read(self.file(args.get(0)?)?).ok().map(value::from_bytes).into()),
             "write" => nothing(self.write(args.get(0)?, args.get(1)?).await),
             "now" => Ok(json!(clock::now() as f64 / 1000.0)),
-            "set" => nothing(time(&args.0[0]).map(|time| clock::stop_at(Some(time)))),
-            "advance" => nothing(args.get(0).map(|Span(by)| clock::stop_at(Some(clock::after(by))))),
+            "set" => nothing(self.go_to(time(&args.0[0])?).await),
+            "advance" => nothing(self.go_to(clock::after(args.get::<Span>(0)?.0)).await),
             _ => Err(Error::failed("there is no such action")),
         }
     }
@@ -160,13 +171,29 @@ impl Bench {
 
     /// Does what a server would: carries on the runs that are due, and lets notices go out.
     async fn come_to_rest(&self) -> Result<()> {
-        loop {
-            match self.hub.store().due_runs(1)?.first() {
-                Some(due) => _ = self.hub.carry_on(&due.id, None).await?,
-                None if self.hub.shutdown().work.is_empty() => return Ok(()),
-                None => tokio::time::sleep(Duration::from_millis(1)).await,
+        let settle = async {
+            while !self.in_fake.load(Ordering::Relaxed) {
+                match (self.hub.shutdown().work.is_empty(), self.hub.store().due_runs(1)?.first()) {
+                    (false, _) => tokio::time::sleep(Duration::from_millis(1)).await,
+                    (true, Some(due)) => _ = self.hub.carry_on(&due.id, None).await?,
+                    (true, None) => break,
+                }
             }
+            Ok(())
+        };
+        tokio::time::timeout(PATIENCE, settle)
+            .await
+            .unwrap_or_else(|_| Err(Error::failed("the hub's work does not end")))
+    }
+
+    /// Stops at the end of each wait on the way, so that the next one begins when it would.
+    async fn go_to(&self, time: Millis) -> Result<()> {
+        while let Some(wake) = self.hub.store().next_wake()?.filter(|wake| (clock::now() + 1..time).contains(wake)) {
+            clock::stop_at(Some(wake));
+            self.come_to_rest().await?;
         }
+        clock::stop_at(Some(time));
+        Ok(())
     }
 
     /// Only a tool that the hub has can be faked, so that a test cannot pass on a misspelt name.

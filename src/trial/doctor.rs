@@ -148,6 +148,10 @@ async fn models(catalog: &Catalog) -> Vec<Finding> {
         let none = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used");
         return vec![Finding::warning("model", none.hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS)))];
     }
-    let probe = async |name: &str| agent::probe(&catalog.environment, Model::parse(name)?).await.map(|()| "is ready");
-    join_all(named.iter().map(async |name| Finding::of("model", name, probe(name).await))).await
+    let probe = async |name: &String| agent::probe(&catalog.environment, Model::parse(name)?).await;
+    let finding = async |name: &String| match probe(name).await {
+        Ok(Some(doubt)) => Finding::warning("model", doubt.about(name)),
+        result => Finding::of("model", name, result.map(|_| "is ready")),
+    };
+    join_all(named.iter().map(finding)).await
 }

@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use serde::Serialize;
 
-use crate::domain::{Allowlist, Brief, Caller};
+use crate::catalog::Catalog;
+use crate::domain::{Agent, Allowlist, Brief, Caller, Connector};
 use crate::error::{Context, Error, ErrorKind, Place, Result};
 use crate::hub::{Answer, Hub, Talk};
 use crate::markdown;
@@ -30,6 +31,7 @@ const JUDGE: &str =
 pub struct Case {
     pub name: String,
     pub tags: Vec<String>,
+    place: Place,
     prompt: String,
     criteria: Option<String>,
     expect_tools: Allowlist,
@@ -71,6 +73,28 @@ pub fn cases(root: &Path) -> Vec<Result<Case>> {
         .collect()
 }
 
+/// What would make a case check less than its author meant.
+fn refuse_slips(path: &str, text: &str, wanted: &[String]) -> Result<()> {
+    for (number, line) in (1..).zip(text.lines()) {
+        let slip = |what: String| Err(Error::invalid(what).at(Place::new(path, number)));
+        if let Some((_, title)) =
+            markdown::heading(line).filter(|(_, title)| (1..=2).contains(&strsim::levenshtein(title, "criteria")))
+        {
+            return slip(format!("did you mean the heading `Criteria`, not `{title}`?"));
+        }
+        let is_shortened =
+            |part: &&String| part.contains('.') && part.parse::<f64>().is_ok() && line.contains(&format!("{part}0"));
+        if let Some(part) = wanted
+            .iter()
+            .find(is_shortened)
+            .filter(|part| !text.split([' ', ',', '[', ']', '\n', '"', '\'']).any(|word| word == *part))
+        {
+            return slip(format!("YAML reads this number as {part}; put it in quotes"));
+        }
+    }
+    Ok(())
+}
+
 impl Case {
     fn parse(path: &str, text: &str) -> Result<Self> {
         let (fields, body) = markdown::split(path, text)?;
@@ -79,18 +103,20 @@ impl Case {
         let names = |name| {
             list(name)
                 .iter()
-                .flat_map(|line| line.split([',', ' ']))
+                .flat_map(|line| line.split([',', ';', ' ']))
                 .filter(|word| !word.is_empty())
                 .map(String::from)
                 .collect::<Vec<_>>()
         };
+        refuse_slips(path, text, &[list("contains"), list("not_contains")].concat())?;
         let timeout = fields.get("timeout").cloned().map(value::decode::<Span>).transpose();
         let no_prompt = || Error::invalid("the eval has no prompt").hint("write it under the heading `## Prompt`");
         Ok(Self {
             name: path["evals/".len()..path.len() - ".md".len()].to_owned(),
             tags: names("tags"),
-            prompt: markdown::section(body, "prompt").ok_or_else(no_prompt)?,
-            criteria: markdown::section(body, "criteria"),
+            place: Place::new(path, None),
+            prompt: markdown::section(body, "prompt", "criteria").ok_or_else(no_prompt)?,
+            criteria: markdown::section(body, "criteria", "prompt"),
             expect_tools: Allowlist::new(names("expect_tools"))?,
             forbid_tools: Allowlist::new(names("forbid_tools"))?,
             contains: list("contains"),
@@ -101,6 +127,22 @@ impl Case {
                 .map_err(|error| error.at(Place::new(path, markdown::line_of(text, "timeout"))))?
                 .map_or(Span::LONGEST, |span| span.0),
         })
+    }
+
+    /// The tools and the agent that it names and the hub does not have. Forbidding such a tool would always pass.
+    pub fn dangling(&self, catalog: &Catalog) -> Vec<Error> {
+        let entries = self.expect_tools.entries().iter().chain(self.forbid_tools.entries());
+        let is_known = |name: &str| {
+            name.starts_with(Connector::PREFIX) || name.contains('*') || !catalog.definitions(name).is_empty()
+        };
+        let tools = entries.filter(|entry| !is_known(&entry.text)).map(|entry| {
+            Error::invalid(format!("there is no tool \"{}\"", entry.text)).suggest(&entry.text, catalog.names())
+        });
+        let agent =
+            self.agent.iter().filter(|name| catalog.definitions(&Agent::tool_name(name)).is_empty()).map(|name| {
+                Error::invalid(format!("there is no agent \"{name}\"")).suggest(name, catalog.agents.keys())
+            });
+        tools.chain(agent).map(|error| error.at(self.place.clone())).collect()
     }
 
     /// It fails only if the case cannot be tried at all, as with no model.

@@ -1,6 +1,7 @@
 //! A hub's own tests. Each one runs on a copy of the hub's folder, with empty state and a stopped clock.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Instant;
@@ -56,7 +57,7 @@ pub fn folders(root: &Path) -> impl Iterator<Item = PathBuf> {
 pub async fn find(root: &Path) -> Result<Vec<Test>> {
     let is_test = |path: &String| {
         let (path, name) = (path.to_lowercase(), path.rsplit('/').next().unwrap_or(path));
-        path.starts_with("tests/") && path.ends_with("_test.lua") && !name.starts_with(['.', '#'])
+        path.starts_with("tests/") && path.ends_with("_test.lua") && !name.starts_with(['.', '#', '_'])
     };
     let files = entries(root).map(|entry| within(root, &entry).to_string_lossy().into_owned()).filter(is_test);
     let (files, (hub, _)) = (files.collect::<Vec<_>>(), Hub::load(root).await?);
@@ -73,7 +74,8 @@ pub async fn find(root: &Path) -> Result<Vec<Test>> {
 impl Test {
     /// It is an error if the hub does not load.
     pub async fn run(self, root: &Path) -> Result<Verdict> {
-        let (began, scratch) = (Instant::now(), tempfile::Builder::new().prefix("hubrun-test-").tempdir());
+        let (began, private) = (Instant::now(), fs::Permissions::from_mode(0o700));
+        let scratch = tempfile::Builder::new().prefix("hubrun-test-").permissions(private).tempdir();
         let copied = scratch.and_then(|scratch| Ok((blocking(|| copy(root, scratch.path()))?, scratch)));
         let (copy, _scratch) = copied.context(|| "cannot copy the hub for a test")?;
         let (fakes, effects) = Fakes::new();

@@ -242,3 +242,34 @@ fn evals_pass_fail_and_are_judged() {
     desk.write("evals/bad.md", "---\nforbid_tool: x\n---\n## Prompt\nhi");
     desk.run("check").exits(1).says("evals/bad.md:2").says("did you mean `forbid_tools`");
 }
+
+#[test]
+fn a_secret_that_is_streamed_in_pieces_is_masked() {
+    let provider = Mock::start(|_, _| {
+        let chunk = |text| format!("data: {}\n\n", json!({ "choices": [{ "delta": { "content": text } }] }));
+        let events = ["it is sk-", "very-", "secret, not sk", "-v"].map(chunk).concat() + "data: [DONE]\n\n";
+        axum::response::IntoResponse::into_response(([("content-type", "text/event-stream")], events))
+    });
+    let desk = Desk::new(&[
+        (".env", "KEY=sk-very-secret"),
+        ("tools/a.lua", &tool("a", "uses = { secrets = { 'KEY' } },", "1")),
+    ]);
+    let desk = desk.with_env("OPENAI_BASE_URL", &provider.url).with_env("HUBRUN_MODEL", "openai/mock");
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let asked = json!({ "model": "default", "stream": true, "messages": [{ "role": "user", "content": "hi" }] });
+    let body = server.post("/v1/chat/completions", &token, &asked).body;
+    let chunks = body.lines().filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
+    let said: String =
+        chunks.filter_map(|chunk| chunk["choices"][0]["delta"]["content"].as_str().map(String::from)).collect();
+    assert_eq!(said, "it is [secret], not sk-v");
+}
+
+#[test]
+fn a_token_that_is_fixed_to_an_agent_does_not_reach_its_team() {
+    let owners = "agent 'desk' {} agent 'hr' {} team 'ops' { lead = 'desk', members = { 'hr' } }";
+    let desk = Model::start().behind(Desk::new(&[("tools/owners.lua", owners)]));
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana --agent desk"));
+    assert_eq!(column(&server.get("/v1/models", &token).json()["data"], "id"), ["desk"]);
+    let asked = json!({ "model": "ops", "messages": [{ "role": "user", "content": "hi" }] });
+    assert_eq!(server.post("/v1/chat/completions", &token, &asked).status, 404);
+}

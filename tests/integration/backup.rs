@@ -54,6 +54,7 @@ fn what_is_not_a_whole_backup_of_a_known_format_is_refused_and_left_alone() {
     for taken in ["hub.lua", "newer.db", ".hubrun/hub.db"] {
         desk.run(&format!("backup {taken}")).exits(2).says("not a backup");
     }
+    Desk::new(&[]).run(&format!("backup {}", desk.path("good.db").display())).exits(2).says("the hub has none");
     assert_eq!(desk.ok("call count"), "2");
 
     std::fs::copy(desk.path("newer.db"), desk.path(".hubrun/hub.db")).unwrap();

@@ -199,3 +199,15 @@ fn without_a_browser_the_hub_starts_and_says_once_how_to_install_it() {
     assert_eq!(client.process.log().matches("install Node.js").count(), 1);
     desk.run("call browser_snapshot").exits(1).says("install Node.js");
 }
+
+#[test]
+fn grep_never_passes_over_a_file_in_silence() {
+    let desk = Desk::new(&[("hub.lua", "hub 'desk' { limits = { result = '1KB' } }"), ("workspace/r[1].csv", "lamp")]);
+    std::fs::write(desk.path("workspace/latin.csv"), b"Caf\xe9\nlamp").unwrap();
+    desk.write("workspace/large.log", &"lamp\n".repeat(1000));
+    let grep = |path: &str| desk.ok(&format!("call grep_files pattern=lamp path={path}"));
+    assert_eq!(grep("workspace/r[1].csv"), "workspace/r[1].csv:1:lamp");
+    assert_eq!(grep("latin.csv"), "workspace/latin.csv:2:lamp");
+    has(&grep("*.log"), "not searched");
+    has(&grep("missing"), "No file");
+}

@@ -29,5 +29,6 @@ mod reload;
 mod schedules;
 mod scopes;
 mod secrets;
+mod slips;
 mod starting;
 mod support;

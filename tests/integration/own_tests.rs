@@ -13,6 +13,8 @@ tool "nap" { description = "d", run = function(_, ctx) ctx.sleep "20s" return ct
 tool "ask" { description = "d", run = function(_, ctx) return ctx.elicit("?", { a = t.integer() }) end }
 override "count" { run = function(_, _, base) return base() * 10 end }
 flow "later" { description = "d", run = function(_, job) job.sleep("rest", "2d") return "woke" end }
+flow "child" { description = "d", run = function(_, job) job.approve "a" job.sleep("b", "1d") job.sleep("c", "1d") job.approve "d" end }
+flow "parent" { description = "d", uses = { flows = { "child" } }, run = function(_, job) job.flow "child" return "over" end }
 mcp "far" { url = "${API}", transport = "http" }"#;
 
 fn desk(api: &Mock, tests: &str) -> Desk {
@@ -99,8 +101,18 @@ fn fakes_stand_in_for_each_kind_of_effect() {
       expect(desk.run(run).status).equals "waiting"
       desk.clock.advance "1h"
       expect(desk.run(run).value).equals "woke"
+    end)
+    test("a parent waits for whatever its child does", function(desk)
+      local run = desk.approve(desk.flow "parent").parent
+      desk.clock.advance "3d"
+      desk.approve(desk.run(run))
+      expect(desk.run(run).value).equals "over"
+    end)
+    test("a fake may use the desk", function(desk)
+      desk.fake.http("*/a?b=1", function() desk.clock.set(5) return tostring(desk.clock.now()) end)
+      expect(tonumber(desk.call("get").value)):equals(5)
     end)"#;
-    has(&desk(&api(), &format!("\u{feff}{}", tests.replace('\n', "\r\n"))).ok("test"), "5 passed");
+    has(&desk(&api(), &format!("\u{feff}{}", tests.replace('\n', "\r\n"))).ok("test"), "7 passed");
 }
 
 #[test]
@@ -122,6 +134,15 @@ fn a_failure_gives_its_line_and_a_diff_and_the_rest_still_run() {
     has(why(5), "tests/broken_test.lua:1");
     has(&desk.ok("test PASSES"), "1 passed");
     desk.run("test nothing").exits(2);
+    let wrong = [
+        "expect({ 1 }):lacks(1)",
+        "expect({ a = 1 }).lacks 'a'",
+        "expect({ 1, 2 }).lacks { 2 }",
+        "expect(false)",
+        "test('', print)",
+    ];
+    desk.write("tests/wrong_test.lua", &wrong.map(|body| format!("test('a', function() {body} end)\n")).concat());
+    has(&desk.run("test wrong_test").stdout, "0 passed, 5 failed");
     desk.write("tools/broken.lua", "tool");
     desk.run("test").exits(2).says("tools/broken.lua");
 }

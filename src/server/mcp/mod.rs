@@ -124,7 +124,10 @@ fn by_schema(listed: Option<&Listed>, args: Map) -> Value {
         (Some(listed), Some(text)) => (name.clone(), typed(&listed.params.json()["properties"][&name], text)),
         _ => (name, given),
     };
-    args.into_iter().map(retyped).collect()
+    // A client's form sends a field that was left blank.
+    let is_given =
+        |(name, given): &(String, Value)| given != "" || listed.is_none_or(|listed| listed.params.requires(name));
+    args.into_iter().filter(is_given).map(retyped).collect()
 }
 
 fn protocol_error(error: &Error) -> ErrorData {
