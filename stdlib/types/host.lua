@@ -44,7 +44,7 @@
 
 ---@class Match
 ---@field path string The file.
----@field line integer From 1.
+---@field line integer From 1. It is 0 for a file that could not be searched, and `text` says why.
 ---@field text string The line, cut at 500 bytes.
 
 ---@class Found

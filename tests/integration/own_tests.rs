@@ -104,7 +104,7 @@ fn fakes_stand_in_for_each_kind_of_effect() {
     end)
     test("a parent waits for whatever its child does", function(desk)
       local run = desk.approve(desk.flow "parent").parent
-      desk.clock.advance "3d"
+      desk.clock.advance "50h"
       desk.approve(desk.run(run))
       expect(desk.run(run).value).equals "over"
     end)
