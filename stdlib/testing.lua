@@ -229,6 +229,7 @@ local function action(name)
   end
 end
 
+---@type table<string, any>
 local desk = {
   clock = strict("desk.clock", { now = action "now", set = action "set", advance = action "advance" }),
   fake = strict("desk.fake", {
@@ -261,9 +262,11 @@ end
 ---@return string[] names
 ---@return function[] bodies
 local function declared(chunk)
-  local names, bodies = shared.json.array(), {}
+  local names, bodies, are_declared = shared.json.array(), {}, false
   function shared.test(name, body)
-    if type(name) ~= "string" or type(body) ~= "function" then
+    if are_declared then
+      error("a `test` inside another would never run", 0)
+    elseif type(name) ~= "string" or type(body) ~= "function" then
       error('a test is written as test("what it shows", function(desk) ... end)', 0)
     end
     table.insert(names, name)
@@ -272,9 +275,7 @@ local function declared(chunk)
   shared.expect = expect
   -- No declaration has the number 0, so a module's are ignored.
   host.sandbox.declare(chunk, 0)
-  function shared.test()
-    error("a `test` inside another would never run", 0)
-  end
+  are_declared = true
   return names, bodies
 end
 

@@ -76,6 +76,22 @@ edits.VERSION_FILES = {
   end,
 }
 
+---The versions that the manifests among `files` have now, written as tags.
+---@param files table<string, string>
+---@return string[]
+function edits.declared(files)
+  local found = {
+    cargo = in_toml(files["Cargo.toml"] or "", { "package", "workspace.package" }, "version", ""),
+    npm = json.decode(files["package.json"] or "{}").version,
+    python = in_toml(files["pyproject.toml"] or "", { "project", "tool.poetry" }, "version", ""),
+  }
+  local tags = {}
+  for _, version in pairs(found) do
+    tags[#tags + 1] = "v" .. tostring(version)
+  end
+  return tags
+end
+
 ---Puts a release above the earlier ones, and below any "Unreleased" section.
 ---@param changelog string?
 ---@param title string

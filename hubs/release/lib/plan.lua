@@ -27,19 +27,28 @@ function plan.require_clean(repository)
   end
 end
 
+---The files that a release may change, as they are.
 ---@param ctx Ctx
 ---@param root string
+---@return table<string, string>
+local function editable_files(ctx, root)
+  local files = {}
+  for _, name in ipairs(text.lines(git.at(ctx, root).read("ls-tree", "--name-only", "HEAD"))) do
+    if edits.VERSION_FILES[name] or name == CHANGELOG then
+      files[name] = ctx.files.read(root .. "/" .. name)
+    end
+  end
+  return files
+end
+
+---@param ctx Ctx
+---@param before table<string, string>
 ---@param args table
 ---@param version string
 ---@param written string
 ---@return table<string, string>
-local function changed_files(ctx, root, args, version, written)
-  local before, after = {}, {}
-  for _, name in ipairs(text.lines(git.at(ctx, root).read("ls-tree", "--name-only", "HEAD"))) do
-    if edits.VERSION_FILES[name] or name == CHANGELOG then
-      before[name] = ctx.files.read(root .. "/" .. name)
-    end
-  end
+local function changed_files(ctx, before, args, version, written)
+  local after = {}
   for name, edit in pairs(args.version_files and edits.VERSION_FILES or {}) do
     local edited = before[name] and edit(before[name], version, before)
     after[name] = edited ~= before[name] and edited or nil
@@ -60,7 +69,8 @@ function plan.make(ctx, args)
   plan.require_clean(repository)
 
   local last = versions.latest(text.lines(repository.read("tag", "--merged", "HEAD")))
-  local tag, version = versions.next(last, args.bump)
+  local files = editable_files(ctx, root)
+  local tag, version = versions.next(last or versions.latest(edits.declared(files)), args.bump)
   if repository.read("tag", "--list", tag) ~= "" then
     error(tag .. " exists already, on a commit that this branch does not have")
   end
@@ -81,7 +91,7 @@ function plan.make(ctx, args)
     last = last,
     tag = tag,
     notes = written,
-    files = changed_files(ctx, root, args, version, written),
+    files = changed_files(ctx, files, args, version, written),
     checks = checks,
     approver = (ctx.env.RELEASE_APPROVER or "") ~= "" and ctx.env.RELEASE_APPROVER or args.approver,
   }

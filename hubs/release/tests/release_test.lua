@@ -22,6 +22,15 @@ test("a release is tagged only after a yes", function(desk)
   expect(#tags.calls).equals(1)
 end)
 
+test("a first release does not lower the version", function(desk)
+  fake_repository(desk)
+  desk.fake.exec("git tag --merged", "")
+  desk.fake.exec("git ls-tree", "package.json")
+  desk.write("package.json", '{ "version": "0.4.0" }')
+  expect(desk.approve(desk.flow "release").value.tagged).equals "v0.4.1"
+  expect(desk.read "package.json").equals '{ "version": "0.4.1" }'
+end)
+
 test("a failing check stops it", function(desk)
   local tags = fake_repository(desk)
   desk.fake.exec("sh -c make test", { code = 2, stderr = "1 test failed" })
