@@ -154,7 +154,7 @@ impl Hub {
             // Only a quiet wait that follows an unsettled load settles the folder.
             unsettled = stirred || !unsettled;
             if let Ok(outcome) = workers::run(move || Ok(core.reload(unsettled))).await {
-                self.tell(outcome, &mut told);
+                blocking(|| self.tell(outcome, &mut told));
             }
         }
     }

@@ -119,7 +119,7 @@ impl Found {
             kind = fs::metadata(&on_disk).map(|target| target.file_type());
         }
         let is_script = Language::of(&path).is_some() || super::task::is_task(&path);
-        let is_foreign = !is_library(&path) && Format::of(&Site { path: path.clone() }).is_some();
+        let is_foreign = !is_script && !is_library(&path) && Format::of(&Site { path: path.clone() }).is_some();
         match kind.context(|| "the link leads nowhere") {
             Ok(kind) if kind.is_dir() => self.walk(&on_disk, &path, above),
             Ok(_) if is_script && is_library(&path) => self.modules.push(File { path, on_disk }),

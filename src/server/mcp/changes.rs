@@ -11,6 +11,7 @@ use crate::access::Door;
 use crate::clock;
 use crate::domain::{Caller, Listed, Origin};
 use crate::hub::Hub;
+use crate::process::blocking;
 use crate::store::{AuditFilter, AuditRow};
 use crate::value::Value;
 
@@ -56,7 +57,7 @@ impl Changes {
     pub async fn next(&mut self) -> Vec<Change> {
         loop {
             let found = match tokio::time::timeout(LOOK_EVERY, self.stirred.changed()).await {
-                Ok(_) => self.compare(),
+                Ok(_) => blocking(|| self.compare()),
                 Err(_) => self.announced(),
             };
             if !found.is_empty() {
