@@ -51,7 +51,11 @@ def reload(scratch: Path) -> None:
             def save(mark: int, folder: Path = folder) -> float:
                 time.sleep(0.1)
                 (folder / "tools/main.lua").write_text(ADD.replace("args.a + args.b", str(mark)))
-                return timed(lambda: next(_ for _ in range(10**6) if mcp.call("add", a=0, b=-1) == str(mark)))
+                began = time.perf_counter()
+                # With no pause, the asking would take the cores that the reload needs.
+                while mcp.call("add", a=0, b=-1) != str(mark):
+                    time.sleep(0.0005)
+                return time.perf_counter() - began
 
             saves = [save(mark) * 1000 for mark in range(30)]
         print(f"save to live, {count:,} files: median {statistics.median(saves):.0f} ms, worst {max(saves):.0f} ms")

@@ -102,6 +102,8 @@ impl Store {
         let mut db = Connection::open(self.folder.join(FILE))?;
         db.busy_timeout(LOCK_PATIENCE)?;
         db.set_prepared_statement_cache_capacity(64);
+        // In KB. Work is mostly at the ends of tables, and the system caches the file too.
+        db.pragma_update(None, "cache_size", -256)?;
         db.pragma_update(None, "synchronous", "NORMAL")?;
         if version(&db)? < MIGRATIONS.len() {
             migrate(&mut db)?;
