@@ -27,6 +27,12 @@ const BROWSERS: [&str; 6] = [
     "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
 ];
+/// The first three save two processes for each context: an address bar that nobody sees, and a spare. Chromium heeds
+/// only the last such list, so the others repeat what Playwright turns off.
+const FEATURES_OFF: &str = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,SpareRendererForSitePerProcess,\
+    AvoidUnnecessaryBeforeUnloadCheckSync,DestroyProfileOnBrowserClose,HttpsUpgrades,HttpsFirstBalancedModeAutoEnable,\
+    LensOverlay,MediaRouter,PaintHolding,ThirdPartyStoragePartitioning,AvoidCorsURLLoaderRestartOnRedirect,\
+    OptimizationHints,NetworkTimeServiceQuerying,AimEnabled,PreconnectToSearch";
 const WEIGH_EVERY: Duration = Duration::from_secs(1);
 const ENDING: Duration = Duration::from_secs(2);
 
@@ -95,6 +101,11 @@ impl Playwright {
             tempfile::Builder::new().prefix("hubrun-").tempdir().context(|| "cannot make a temporary folder")?;
         // It has no tokens, and can run code. So it answers only to a Host that nobody else knows.
         let (mut command, host) = (command(settings)?, format!("{}.localhost", clock::random_hex(16)));
+        let launch =
+            crate::value::json!({ "launchOptions": { "args": [format!("--disable-features={FEATURES_OFF}")] } });
+        let config = folder.path().join("config.json");
+        std::fs::write(&config, format!(r#"{{ "browser": {launch} }}"#)).context(|| "cannot set the browser up")?;
+        command.arg("--config").arg(config);
         command.env("PLAYWRIGHT_MCP_ALLOWED_HOSTS", &host).env("TMPDIR", folder.path()).current_dir(&folder);
         let mut tree =
             Tree::new(command.stdout(std::process::Stdio::null()).spawn().context(|| "cannot start Playwright MCP")?);
