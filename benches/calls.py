@@ -68,7 +68,9 @@ def calls(scratch: Path) -> None:
         "TypeScript SDK": (["node", str(PEERS / "add.mjs")],) * 2,
         "FastMCP": ([sys.executable, str(PEERS / "add.py")],) * 2,
     }
-    rounds = [[on_stdio(one) | over_http(other, token, scratch) for one, other in servers.values()] for _ in range(5)]
+    rounds = [
+        [on_stdio(one) | over_http(other, token, scratch) for one, other in servers.values()] for _ in range(ROUNDS)
+    ]
     print("| |", " | ".join(servers), "|")
     for figure in rounds[0][0]:
         medians = (statistics.median(one[figure] for one in own) for own in zip(*rounds))
