@@ -135,7 +135,8 @@ pub async fn answer(call: &Arc<Call>, role: &Role, prompt: &str, store: &Store) 
         biased;
         reason = call.stopped() => Err(reason),
         reason = work.toolbox.halted() => Err(reason),
-        answer = work.answer(prompt) => answer,
+        // A quick model can have its answer before the halt is noticed.
+        answer = work.answer(prompt) => work.toolbox.halt().map_or(answer, Err),
     };
     work.pause();
     let Usage { input_tokens, output_tokens } = *work.usage.lock();

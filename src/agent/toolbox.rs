@@ -47,6 +47,10 @@ impl Toolbox {
         self.halt.wait().await.clone()
     }
 
+    pub fn halt(&self) -> Option<Error> {
+        self.halt.get().cloned()
+    }
+
     /// Arguments that are not JSON reach the gate as text, so that the try is refused and recorded.
     pub async fn use_with_text(&self, name: &str, args: &str) -> Reply {
         match serde_json::from_str(if args.trim().is_empty() { "{}" } else { args }) {
