@@ -10,7 +10,6 @@ import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from pathlib import Path
 
 import httpx2
 import pytest
@@ -101,7 +100,7 @@ def client(desk, url, name, agent="surfer"):
 
 
 def descendants(process):
-    children = [int(id) for file in Path(f"/proc/{process}/task").glob("*/children") for id in file.read_text().split()]
+    children = [int(id) for id in subprocess.getoutput(f"ps -o pid= --ppid {process}").split()]
     return children + [id for child in children for id in descendants(child)]
 
 
