@@ -4,7 +4,7 @@ use super::invocation::Who;
 use super::{Exit, Invocation, flow, live, runs, terminal};
 use crate::access::not_held;
 use crate::error::Result;
-use crate::hub::{Hub, decide};
+use crate::hub::decide;
 use crate::store::Approval;
 
 #[derive(clap::Args)]
@@ -91,7 +91,7 @@ pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) 
         store.is_granted(&decider.name, permission)?.then_some(()).ok_or_else(|| not_held(&decider.name, permission))
     };
     // As much of the hub as loads is enough to know its secrets.
-    let mask = Hub::load(&cli.root()?).await?.0.mask();
+    let mask = cli.load().await?.0.mask();
     let approval = decide(&store, &id, &decider, false, note.as_deref().map(|note| mask.text(note)).as_deref(), holds)?;
     cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
     if let Some(run) = approval.run.filter(|_| !store.has_server()) {

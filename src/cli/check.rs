@@ -3,12 +3,11 @@
 use super::terminal::{self, Level};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
-use crate::hub::Hub;
 use crate::process::workers;
 use crate::value::{Value, json};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
-    let (hub, mut errors) = Hub::load(&cli.root()?).await?;
+    let (hub, mut errors) = cli.load().await?;
     let (mut review, snapshot) = (hub.review(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);

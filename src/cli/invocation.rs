@@ -1,13 +1,13 @@
 //! What every command starts from: which hub, who calls, and how to answer.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
+use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::terminal;
 use crate::domain::Caller;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::load;
 use crate::store::Store;
@@ -52,12 +52,13 @@ pub struct Invocation {
     pub folder: Option<PathBuf>,
     pub json: bool,
     is_server: bool,
-    hub: OnceLock<Hub>,
+    /// They are closed before the process exits.
+    opened: Mutex<Vec<Hub>>,
 }
 
 impl Invocation {
     pub fn new(folder: Option<PathBuf>, json: bool, is_server: bool) -> Self {
-        Self { folder, json, is_server, hub: OnceLock::new() }
+        Self { folder, json, is_server, opened: Mutex::default() }
     }
 
     pub fn root(&self) -> Result<PathBuf> {
@@ -71,11 +72,19 @@ impl Invocation {
 
     pub async fn hub(&self) -> Result<Hub> {
         let hub = Hub::open(self.root()?).await?;
+        self.opened.lock().push(hub.clone());
         let review = hub.review();
         let warnings = review.warnings.iter().chain(review.disabled.iter().filter(|_| self.is_server));
         review.faults.iter().chain(warnings).for_each(|remark| tracing::warn!("{remark}"));
         self.stop_on_signal(&hub)?;
-        Ok(self.hub.get_or_init(|| hub).clone())
+        Ok(hub)
+    }
+
+    /// The hub as far as it loads, and the mistakes in the rest.
+    pub async fn load(&self) -> Result<(Hub, Vec<Error>)> {
+        let (hub, mistakes) = Hub::load(&self.root()?).await?;
+        self.opened.lock().push(hub.clone());
+        Ok((hub, mistakes))
     }
 
     /// A server lets its calls finish at the first signal, and cancels them at the second. A command cancels at once.
@@ -95,7 +104,8 @@ impl Invocation {
     }
 
     pub async fn close(&self) {
-        if let Some(hub) = self.hub.get() {
+        let opened = std::mem::take(&mut *self.opened.lock());
+        for hub in opened {
             hub.close().await;
         }
     }

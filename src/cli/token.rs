@@ -5,7 +5,6 @@ use super::{Exit, Invocation};
 use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Error, Result};
-use crate::hub::Hub;
 use crate::store::NewToken;
 use crate::value::{Span, json};
 
@@ -67,7 +66,7 @@ pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
 
 async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, .. }: NewToken) -> Result<()> {
     for scope in (Caller { agent, team, ..Caller::new(name, "") }).scopes() {
-        let snapshot = Hub::load(&cli.root()?).await?.0.snapshot();
+        let snapshot = cli.load().await?.0.snapshot();
         if snapshot.catalog().restrictions_of(&scope).is_none() {
             let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
             terminal::problem(

@@ -20,6 +20,7 @@ use arc_swap::ArcSwap;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use native::NativeTool;
 pub(crate) use runs::decide;
@@ -62,6 +63,8 @@ struct Core {
     browser: Mutex<Option<Arc<Browser>>>,
     fakes: Option<Arc<Fakes>>,
     shutdown: Shutdown,
+    /// The tasks that reload and maintain the hub. They use the store, so it is closed after them.
+    background: TaskTracker,
     /// Fires when what some caller may call may have changed.
     changes: watch::Sender<()>,
 }
@@ -105,8 +108,10 @@ impl Hub {
     /// If a file does not load. The error tells of every such file.
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
         let (hub, errors) = Self::load(&load::find_hub(Some(folder.as_ref()), Path::new(""))?).await?;
-        refuse_mistakes(errors)?;
-        hub.0.store.prepare()?;
+        if let Err(error) = refuse_mistakes(errors).and_then(|()| hub.0.store.prepare()) {
+            hub.close().await;
+            return Err(error);
+        }
         hub.keep_house();
         Ok(hub)
     }
@@ -134,6 +139,7 @@ impl Hub {
             browser: Mutex::default(),
             fakes,
             shutdown: Shutdown::default(),
+            background: TaskTracker::new(),
             changes,
         }));
         let core = hub.0.clone();
@@ -159,7 +165,9 @@ impl Hub {
             _ = tokio::time::timeout(patience, work.wait()).await;
         }
         self.0.connectors.close().await;
-        if let Err(error) = blocking(|| self.0.store.close_audit()) {
+        self.0.background.close();
+        _ = tokio::time::timeout(GRACE[0], self.0.background.wait()).await;
+        if let Err(error) = blocking(|| self.0.store.close()) {
             tracing::warn!("the newest audit rows stay in their file for now: {error}");
         }
     }

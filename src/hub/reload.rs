@@ -111,7 +111,7 @@ impl Hub {
         self.note_reload(&[], &[]);
         self.snapshot().start_connectors();
         let hub = self.clone();
-        tokio::spawn(async move { hub.0.shutdown.draining.run_until_cancelled(hub.reload_on_changes()).await });
+        self.0.background.spawn(async move { hub.reload_on_changes().await });
     }
 
     pub(crate) fn review(&self) -> Review {
@@ -150,7 +150,10 @@ impl Hub {
             } else {
                 LOOK_ANYWAY_EVERY
             };
-            let (stirred, core) = (watcher.changed(patience).await || look_again, self.0.clone());
+            let Some(changed) = self.0.shutdown.draining.run_until_cancelled(watcher.changed(patience)).await else {
+                return;
+            };
+            let (stirred, core) = (changed || look_again, self.0.clone());
             // Only a quiet wait that follows an unsettled load settles the folder.
             unsettled = stirred || !unsettled;
             if let Ok(outcome) = workers::run(move || Ok(core.reload(unsettled))).await {

@@ -50,7 +50,7 @@ impl Hub {
     /// A trouble is logged when it begins, and not again while it lasts.
     fn repeat(&self, chore: impl FnMut(&Hub) -> Result<()> + Send + 'static) {
         let (hub, chore) = (self.clone(), Arc::new(parking_lot::Mutex::new(chore)));
-        tokio::spawn(async move {
+        self.0.background.spawn(async move {
             let mut last = None::<Error>;
             while tokio::time::timeout(EVERY, hub.0.shutdown.draining.cancelled()).await.is_err() {
                 let (hub, chore) = (hub.clone(), chore.clone());

@@ -44,7 +44,7 @@ impl Store {
     }
 
     /// Lets go of this process's file, and folds it in.
-    pub fn close_audit(&self) -> Result<()> {
+    pub(super) fn close_audit(&self) -> Result<()> {
         if self.audit_file.lock().take().is_some() { self.fold_audit() } else { Ok(()) }
     }
 

@@ -20,6 +20,7 @@ use std::fs;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -52,6 +53,8 @@ const SPARE_CONNECTIONS: usize = 4;
 pub struct Store {
     folder: PathBuf,
     spare: Mutex<Vec<Connection>>,
+    /// Once it is set, no connection is kept open for later.
+    is_closed: AtomicBool,
     /// Writers of this process queue here, which is quicker and fairer than SQLite's polling.
     writing: Mutex<()>,
     audit_file: Mutex<Option<audit_files::OwnFile>>,
@@ -68,8 +71,15 @@ impl From<rusqlite::Error> for Error {
 impl Store {
     /// Touches nothing on disk yet.
     pub fn new(root: &Path) -> Self {
-        let (spare, writing, audit_file, presence, key) = Default::default();
-        Self { folder: root.join(Layout::STATE), spare, writing, audit_file, presence, key }
+        Self {
+            folder: root.join(Layout::STATE),
+            spare: Mutex::default(),
+            is_closed: AtomicBool::new(false),
+            writing: Mutex::default(),
+            audit_file: Mutex::default(),
+            presence: OnceLock::new(),
+            key: Key::default(),
+        }
     }
 
     /// For state that is thrown away, so it leaves the user's key alone.
@@ -98,6 +108,15 @@ impl Store {
         Ok(())
     }
 
+    /// Folds in this process's audit rows and closes the database, so that SQLite removes its write-ahead log.
+    /// Dropping the store is not enough: a thread that still refers to it may outlive `main`.
+    pub fn close(&self) -> Result<()> {
+        let folded = self.close_audit();
+        self.is_closed.store(true, Ordering::Relaxed);
+        self.spare.lock().clear();
+        folded
+    }
+
     fn connect(&self) -> Result<Connection> {
         let mut db = Connection::open(self.folder.join(FILE))?;
         db.busy_timeout(LOCK_PATIENCE)?;
@@ -116,7 +135,7 @@ impl Store {
         let mut db = spare.map_or_else(|| self.connect(), Ok)?;
         let result = work(&mut db);
         let mut spare = self.spare.lock();
-        if result.is_ok() && spare.len() < SPARE_CONNECTIONS {
+        if result.is_ok() && spare.len() < SPARE_CONNECTIONS && !self.is_closed.load(Ordering::Relaxed) {
             spare.push(db);
         }
         result
@@ -159,7 +178,7 @@ impl Store {
 fn crash_point() {
     #[cfg(debug_assertions)]
     {
-        use std::sync::atomic::{AtomicU32, Ordering};
+        use std::sync::atomic::AtomicU32;
         static PASSED: AtomicU32 = AtomicU32::new(0);
         if std::env::var("HUBRUN_CRASH_AT").is_ok_and(|at| at.parse() == Ok(PASSED.fetch_add(1, Ordering::Relaxed) + 1))
         {

@@ -61,6 +61,8 @@ pub async fn find(root: &Path) -> Result<Vec<Test>> {
     };
     let files = entries(root).map(|entry| within(root, &entry).to_string_lossy().into_owned()).filter(is_test);
     let (files, (hub, _)) = (files.collect::<Vec<_>>(), Hub::load(root).await?);
+    // Only its scripts are needed from here on.
+    hub.close().await;
     workers::run(move || {
         let tests_in = |file: String| match hub.test_script(&file).and_then(|script| script.test_names()) {
             Ok(names) => (0..).zip(names).map(|(at, name)| Test { file: file.clone(), name, index: Ok(at) }).collect(),

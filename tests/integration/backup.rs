@@ -69,6 +69,26 @@ fn what_is_not_a_whole_backup_of_a_known_format_is_refused_and_left_alone() {
     assert_eq!(desk.ok("call count"), "2");
 }
 
+#[tokio::test(flavor = "multi_thread")]
+async fn closing_a_hub_closes_its_database_while_clones_of_it_live() {
+    let desk = desk();
+    let hub = hubrun::Hub::open(&desk.root).await.unwrap();
+    hub.watch();
+    hub.call(&hubrun::Caller::new("ana", "api"), "count", json!({})).await.unwrap();
+    assert!(desk.path(".hubrun/hub.db-wal").exists());
+    hub.close().await;
+    assert!(!desk.path(".hubrun/hub.db-wal").exists());
+}
+
+#[test]
+fn no_command_leaves_the_write_ahead_log_behind() {
+    let desk = desk();
+    for line in ["call count", "flow ship", "check", "types", "test", "runs", "token create ana --agent none", "mcp"] {
+        desk.run(line);
+        assert!(!desk.path(".hubrun/hub.db-wal").exists(), "after `{line}`");
+    }
+}
+
 #[test]
 fn a_database_of_format_1_opens_whole() {
     let desk = desk();
