@@ -1,5 +1,7 @@
 //! Markdown files with front matter.
 
+use pulldown_cmark::{Event, Parser, Tag, TagEnd};
+
 use crate::error::{Error, Place, Result};
 use crate::value::{self, Map, Value};
 
@@ -103,4 +105,42 @@ pub fn section(body: &str, title: &str, until: &str) -> Option<String> {
         in_code || heading(line).is_none_or(|(other, text)| other > level && text != until)
     });
     Some(under.collect::<Vec<_>>().join("\n").trim().to_owned()).filter(|text| !text.is_empty())
+}
+
+#[derive(serde::Serialize)]
+pub struct Heading {
+    level: usize,
+    text: String,
+    line: usize,
+    last_line: usize,
+}
+
+/// The headings that are not inside another block.
+pub fn headings(text: &str) -> Vec<Heading> {
+    let text = text.trim_start_matches('\u{feff}');
+    let line_ends: Vec<_> = text.match_indices('\n').map(|(offset, _)| offset).collect();
+    let line_at = |offset: usize| line_ends.partition_point(|end| *end < offset) + 1;
+
+    let mut headings = Vec::new();
+    let mut current = None;
+    let mut depth = 0;
+    for (event, range) in Parser::new(text).into_offset_iter() {
+        match event {
+            Event::Start(Tag::Heading { level, .. }) if depth == 0 => {
+                current = Some(Heading {
+                    level: level as usize,
+                    text: String::new(),
+                    line: line_at(range.start),
+                    last_line: line_at(range.end - 1),
+                });
+            }
+            Event::End(TagEnd::Heading(_)) if depth == 0 => headings.extend(current.take()),
+            Event::Start(_) => depth += 1,
+            Event::End(_) => depth -= 1,
+            Event::Text(words) | Event::Code(words) if let Some(heading) = &mut current => heading.text += &*words,
+            Event::SoftBreak if let Some(heading) = &mut current => heading.text.push(' '),
+            _ => {}
+        }
+    }
+    headings
 }

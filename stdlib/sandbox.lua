@@ -20,6 +20,7 @@
 ---@field needs_ctx fun()
 ---@field no_member fun(owner: string, name: any, known: table)
 ---@field no_global fun(name: any)
+---@field is_assigned fun(name: string): boolean Whether the running script sets this global anywhere.
 ---@field ctx_field fun(name: any): any
 ---@field lookup fun(path: string, name: any): any
 ---@field lookups string[]
@@ -310,10 +311,15 @@ for names, functions in next, { [host.constructors] = types, [host.refinements] 
 end
 shared.t = freeze("t", types, strict("t"))
 
+-- A script may be older than any other module, and have a global of that name, as in `toml = toml or {}`.
+local ALWAYS_DEFINED = " base64 content csv hash html json markdown regex template text time url "
+local unless_assigned = {}
+
 host.members.json.null = host.null
 for name, functions in next, host.members do
   if name ~= "job" and name:sub(1, 3) ~= "ctx" then
-    shared[name] = freeze(name, functions, strict(name))
+    local globals = ALWAYS_DEFINED:find(" " .. name .. " ") and shared or unless_assigned
+    globals[name] = freeze(name, functions, strict(name))
   end
 end
 
@@ -347,6 +353,8 @@ local globals_meta = {
     __index = function(_, name)
       if name == "_G" then
         return session.globals
+      elseif unless_assigned[name] and not host.is_assigned(name) then
+        return unless_assigned[name]
       end
       host.no_global(name)
     end,

@@ -35,6 +35,12 @@ globals:
     any: true
   regex:
     any: true
+  semver:
+    any: true
+  toml:
+    any: true
+  yaml:
+    any: true
   t:
     any: true
   team:

@@ -41,6 +41,20 @@ pub fn register(table: &mut Table) {
                 .map_err(|error| Error::failed(error.message()))
         },
     );
+    table.class(
+        "Heading",
+        &[
+            ("level: integer", "From 1 to 6."),
+            ("text: string", "Its words, without markup."),
+            ("line: integer", "The line that it begins on, from 1."),
+            ("last_line: integer", "The line that it ends on, which is its underline if it has one."),
+        ],
+    );
+    table.pure(
+        "markdown.headings(text: string): Heading[]",
+        "A document's own headings, in order. Those in code, comments, quotes and lists are left out.",
+        |(text,): (String,)| Ok(json!(markdown::headings(&text))),
+    );
 }
 
 fn within_bounds(html: &str) -> Result<()> {

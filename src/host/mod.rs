@@ -6,6 +6,7 @@ mod browser;
 mod content;
 mod context;
 mod csv;
+mod documents;
 mod encoding;
 mod exec;
 mod external;
@@ -22,6 +23,7 @@ mod store;
 mod table;
 mod text;
 mod time;
+mod versions;
 
 use std::sync::{Arc, LazyLock};
 
@@ -50,6 +52,8 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         job::register,
         content::register,
         encoding::register,
+        documents::register,
+        versions::register,
         text::register,
         html::register,
         time::register,

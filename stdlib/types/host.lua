@@ -81,6 +81,19 @@
 ---@class JsonOptions
 ---@field pretty? boolean Indents the text.
 
+---@class Semver
+---@field major integer The first number.
+---@field minor integer The second.
+---@field patch integer The third.
+---@field pre? string What follows `-`, such as `rc.1`.
+---@field build? string What follows `+`.
+
+---@class Heading
+---@field level integer From 1 to 6.
+---@field text string Its words, without markup.
+---@field line integer The line that it begins on, from 1.
+---@field last_line integer The line that it ends on, which is its underline if it has one.
+
 ---@class CsvOptions
 ---@field separator? string When reading, the default is whichever of `,`, `;` and tab the first line has most of.
 ---@field header? boolean With false there is no header line, and rows are read as lists.
@@ -190,6 +203,7 @@ content = {}
 ---@field encode fun(value: any, options?: JsonOptions): string # JSON text, with keys in order.
 ---@field decode fun(text: string): any # The value of JSON text.
 ---@field array fun(items?: any[]): any[] # A list that stays a list when it is empty.
+---@field edit fun(text: string, changes: table): string # Replaces values and keeps the rest of the text as it is. Each key of `changes` is a JSON Pointer, such as `/packages/0/version`.
 json = {}
 
 ---@class Url
@@ -208,6 +222,21 @@ base64 = {}
 ---@field sha256 fun(data: string): string # SHA-256, in hex.
 ---@field hmac_sha256 fun(key: string, data: string): string # HMAC-SHA256, in hex.
 hash = {}
+
+---@class Toml
+---@field decode fun(text: string): table # The value of TOML text. Dates are strings.
+---@field edit fun(text: string, changes: table): string # As `json.edit`. A new value is a string, a number or a boolean.
+toml = {}
+
+---@class Yaml
+---@field decode fun(text: string): any # The value of one YAML document.
+yaml = {}
+
+---@class Semver
+---@field parse fun(text: string): Semver? # The parts of a semantic version such as `1.4.0-rc.1`. Null for any other text.
+---@field compare fun(a: string, b: string): integer # -1 if `a` is the lower version, 1 if it is the higher, and 0 if they differ at most in their build.
+---@field matches fun(version: string, requirement: string): boolean # Whether a version meets a requirement as Cargo writes one, such as `^1.2` or `>=1, <3`.
+semver = {}
 
 ---@class Text
 ---@field trim fun(text: string): string # Without the space at either end.
@@ -244,6 +273,7 @@ html = {}
 
 ---@class Markdown
 ---@field parse fun(text: string): table # Gives the front matter as `fields`, and the rest as `body`.
+---@field headings fun(text: string): Heading[] # A document's own headings, in order. Those in code, comments, quotes and lists are left out.
 markdown = {}
 
 ---@class Time

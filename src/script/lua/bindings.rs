@@ -53,6 +53,7 @@ pub fn host(lua: &Lua) -> Result<Table> {
         "no_global",
         function(lua, |_, frame, name: String| super::unknown_global(&frame.script, &name).map_or(Ok(()), Err))?,
     )?;
+    host.set("is_assigned", function(lua, |_, frame, name: String| Ok(super::is_assigned(&frame.script, &name)))?)?;
     host.set("ctx_field", function(lua, |lua, frame, name: String| field(lua, frame, &format!("ctx.{name}"), &name))?)?;
     host.set("lookup", function(lua, |lua, frame, (path, name): (String, String)| field(lua, frame, &path, &name))?)?;
     host.set("tool", lua.create_function(tool)?)?;

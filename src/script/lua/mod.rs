@@ -82,6 +82,10 @@ pub fn may_set_a_global(chunk: &Chunk) -> bool {
     globals_of(chunk).is_some_and(|globals| !globals.assigned.is_empty() || chunk.text.contains("_G"))
 }
 
+fn is_assigned(script: &Script, name: &str) -> bool {
+    script.chunks().filter_map(|chunk| globals_of(chunk)).any(|globals| globals.assigned.contains(name))
+}
+
 /// A global that the script sets somewhere may be read before that, as in `count = (count or 0) + 1`.
 fn unknown_global(script: &Script, name: &str) -> Option<Error> {
     let assigned: BTreeSet<_> =

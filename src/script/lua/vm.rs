@@ -146,7 +146,9 @@ pub fn shared_names() -> &'static [String] {
                 .map(|shared| shared.into_keys().collect())
                 .ok()
         };
-        Vm::new().ok().and_then(names).unwrap_or_default()
+        let mut names: Vec<String> = Vm::new().ok().and_then(names).unwrap_or_default();
+        names.extend(crate::script::module_names().into_iter().map(String::from));
+        names
     });
     &NAMES
 }

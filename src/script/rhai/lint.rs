@@ -52,7 +52,10 @@ pub fn unknown_names(script: &Script, chunk: &Chunk, ast: &AST) -> Vec<Error> {
     let (known, mut found) = (known_functions(Some(script)), Vec::new());
     let is_unknown = |call: &FnCallExpr, is_method: bool| {
         let name = call.name.as_str();
-        match members(&call.namespace.to_string()) {
+        let module = call.namespace.to_string();
+        match members(&module) {
+            // An import hides the host's module of that name.
+            Some(_) if chunk.text.contains(&format!("as {module}")) => !known.contains(name),
             Some(members) => !members.contains(&name),
             // A method may be a closure that is kept in a map under that name.
             None if is_method
