@@ -40,6 +40,12 @@ pub fn thrown_text(thrown: &Value) -> Cow<'_, str> {
     text(thrown.get("message").filter(|message| message.is_string()).unwrap_or(thrown))
 }
 
+/// The error for a value that a script raised. A `hint` beside its `message` says what to do.
+pub fn thrown_error(thrown: &Value) -> Error {
+    let hint = thrown["hint"].as_str().filter(|_| thrown["message"].is_string());
+    Error::failed(thrown_text(thrown)).with_hints(hint.map(String::from))
+}
+
 /// A number as JSON writes it: `5`, not `5.0`. Infinities and NaN have no form.
 pub fn number(float: f64) -> Option<Value> {
     const EXACT: f64 = (1u64 << 53) as f64;

@@ -102,7 +102,7 @@ fn from_value(lua: &Lua, problem: mlua::Value) -> Error {
         other => {
             let thrown =
                 frame::current().and_then(|frame| Converter::new(lua, &frame, Purpose::Result).json(&other, "error"));
-            thrown.map_or_else(|unfit| unfit, |thrown| Error::failed(value::thrown_text(&thrown)))
+            thrown.map_or_else(|unfit| unfit, |thrown| value::thrown_error(&thrown))
         }
     }
 }

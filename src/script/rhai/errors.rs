@@ -62,6 +62,6 @@ pub fn from_rhai(mut error: EvalAltResult, file: &str) -> Error {
 fn from_thrown(thrown: Dynamic) -> Error {
     thrown.try_cast_result().unwrap_or_else(|other| {
         let json = frame::current().and_then(|frame| Converter::new(&frame, Purpose::Result).json(&other, "error"));
-        json.map_or_else(|unfit| unfit, |json| Error::failed(value::thrown_text(&json)))
+        json.map_or_else(|unfit| unfit, |json| value::thrown_error(&json))
     })
 }
