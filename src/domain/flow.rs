@@ -69,6 +69,8 @@ pub struct StepOptions {
     pub timeout: Duration,
     pub once: bool,
     pub undo: Option<Arc<dyn Closure>>,
+    /// Once the step is done, the steps before it are never undone.
+    pub pivot: bool,
 }
 
 /// One of the steps of a `parallel` or a `map`.

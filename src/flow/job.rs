@@ -297,7 +297,7 @@ impl Job for Journal {
         let wanted =
             Wanted { branch: String::new(), work: Arc::new(Child(Flow::tool_name(name))), argument: Some(args) };
         let options =
-            StepOptions { retries: 0, backoff: Duration::ZERO, timeout: Span::LONGEST, once: false, undo: None };
+            StepOptions { retries: 0, backoff: Duration::ZERO, timeout: Span::LONGEST, once: false, undo: None, pivot: false };
         self.answer(async { self.perform(self.next_one("flow", name)?, wanted, &options, false).await }).await
     }
 }

@@ -73,6 +73,9 @@ impl Journal {
             }
             None => self.try_until_settled(&mut step, &wanted, options, among_others).await?,
         };
+        if options.pivot {
+            self.undos.lock().retain(|(other, ..)| other.position >= step.position);
+        }
         if let Some(undo) = options.undo.clone().filter(|_| step.undoable && step.status == StepStatus::Done) {
             self.undos.lock().push((step, undo, options.timeout));
         }

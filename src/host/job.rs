@@ -37,6 +37,7 @@ struct Options {
     timeout: Option<Span>,
     once: bool,
     undo: Option<Passed>,
+    pivot: bool,
     limit: Option<NonZeroUsize>,
 }
 
@@ -57,6 +58,7 @@ pub fn register(table: &mut Table) {
             ("timeout?: Duration", "For each try. The default is an hour."),
             ("once?: boolean", "If the step is cut short, the run fails and the step is not run again."),
             ("undo?: Step", "Runs with the step's value if the run later fails or is cancelled."),
+            ("pivot?: boolean", "Once the step is done, the steps before it are never undone."),
             ("limit?: integer", "How many steps of a `map` or `parallel` run at once. For `map` the default is 8."),
         ],
     );
@@ -120,12 +122,13 @@ impl JobUse {
     }
 
     fn options(&self, options: Option<Options>, default_limit: usize) -> Result<(StepOptions, usize)> {
-        let Options { retries, backoff, timeout, once, undo, limit } = options.unwrap_or_default();
+        let Options { retries, backoff, timeout, once, undo, pivot, limit } = options.unwrap_or_default();
         let options = StepOptions {
             retries,
             backoff: backoff.map_or(DEFAULT_BACKOFF, |backoff| backoff.0),
             timeout: timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
             once,
+            pivot,
             undo: undo.map(|undo| self.function(undo)).transpose()?,
         };
         Ok((options, limit.map_or(default_limit, usize::from).min(MOST_AT_ONCE)))

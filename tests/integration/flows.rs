@@ -367,3 +367,24 @@ fn places_that_come_free_together_are_all_taken() {
     let _server = Server::start(&desk, "");
     eventually("both that queued have begun", || desk.json("approvals").as_array().unwrap().len() == 2);
 }
+
+#[test]
+fn a_failure_after_the_pivot_undoes_nothing_before_it_and_can_be_resumed() {
+    let desk = desk(
+        "job.step('a', marks 'a', { undo = marks 'undo-a' })
+         job.step('b', marks 'b', { pivot = true })
+         job.step('c', function(ctx) ctx.exec { 'sh', '-c', 'test -e go' } mark(ctx, 'c') end)",
+    );
+    desk.run("flow f").exits(1);
+    assert_eq!(trace(&desk), "a b");
+    desk.write("go", "");
+    on_last(&desk, "resume").exits(0);
+    assert_eq!(trace(&desk), "a b c");
+}
+
+#[test]
+fn a_pivot_that_fails_undoes_the_steps_before_it() {
+    let desk = desk("job.step('a', marks 'a', { undo = marks 'undo-a' }) job.step('b', function() error 'no' end, { pivot = true })");
+    desk.run("flow f").exits(1);
+    assert_eq!(trace(&desk), "a undo-a");
+}
