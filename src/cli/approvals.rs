@@ -77,6 +77,7 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
         Some(run) if hub.store().has_server() => terminal::note(&format!("The server carries run {run} on.")),
         Some(run) => {
             let run = hub.carry_on(run, Some(live::observer())).await?;
+            flow::show_pending(hub.store(), run.approval());
             let exit = flow::tell(&run, !cli.json);
             hub.carry_on_after(&run).await?;
             return Ok(if exit == Exit::Waiting { Exit::Done } else { exit });

@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::invocation::Who;
-use super::{Exit, Invocation, live, prompt, terminal};
+use super::{Exit, Invocation, flow, live, prompt, terminal};
 use crate::access::Door;
 use crate::domain::Output;
 use crate::error::Result;
@@ -28,7 +28,7 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
         asker: prompt::asker(&hub),
         ..Request::new(caller, &tool, args)
     };
-    let output = hub.request(request).await?;
+    let output = hub.request(request).await.inspect_err(|error| flow::show_pending(hub.store(), error.approval()))?;
     if cli.json {
         terminal::print_json(&Output::report(Ok(output)))
     } else {

@@ -9,7 +9,7 @@ use crate::domain::{Caller, Flow, Output};
 use crate::error::{Error, Result};
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request};
-use crate::store::{Run, RunStatus};
+use crate::store::{Approval, Run, RunStatus, Store};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -46,17 +46,15 @@ fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
 
 /// Asks at the terminal for each approval that is `caller`'s to give, and reports how the run stands.
 pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: Run) -> Result<Exit> {
+    let mut shown = None;
     while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::can_ask()) {
         let approval = hub.store().approval(id)?;
         // A second person's approval is theirs to give, with `hubrun approve`.
         if may_decide(caller, &approval.caller.name, approval.by.as_deref(), |_| Err(Error::denied(""))).is_err() {
             break;
         }
-        terminal::note(&format!(
-            "\n{} needs your approval:\n{}",
-            terminal::harmless(&approval.subject()),
-            terminal::fields(&approval.args)
-        ));
+        show_approval(&approval, "needs your approval");
+        shown = Some(approval.id);
         let Some(answer) = terminal::ask("Approve? [y/N]", &hub.shutdown().draining).await else { break };
         if let Err(too_late) =
             hub.store().decide(id, caller, matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), None)
@@ -68,8 +66,23 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
     if cli.json {
         terminal::print_json(&hub.store().run_report(&run)?);
     }
+    if run.approval() != shown.as_deref() {
+        show_pending(hub.store(), run.approval());
+    }
     let exit = tell(&run, !cli.json);
     hub.carry_on_after(&run).await.map(|()| exit)
+}
+
+/// Prints what the approver is shown, if something waits for approval.
+pub fn show_pending(store: &Store, approval: Option<&str>) {
+    if let Some(approval) = approval.and_then(|id| store.approval(id).ok()) {
+        show_approval(&approval, "needs approval");
+    }
+}
+
+fn show_approval(approval: &Approval, needs: &str) {
+    let subject = approval.subject();
+    terminal::note(&format!("\n{} {needs}:\n{}", terminal::harmless(&subject), terminal::fields(&approval.args)));
 }
 
 /// Prints a run's value, or why it has none.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::terminal::{Style, cell, harmless, note, paint};
+use super::terminal::{Style, cell, fields, harmless, note, paint};
 use crate::domain::{Event, Observer};
 use crate::error::ErrorKind;
 
@@ -39,6 +39,10 @@ fn line(event: Event) -> Option<String> {
             format!("{} {}", marked(Style::Red, "✗", name), paint(Style::Dim, &brief(took)))
         }
         Event::Skipped { change } => marked(Style::Yellow, "  dry run, would", change),
+        Event::ApprovalSkipped { name, show } => {
+            let line = marked(Style::Yellow, "  dry run, would", &format!("ask for approval \"{name}\" of:"));
+            format!("{line}\n{}", fields(show).trim_end())
+        }
         Event::Progress { done, total: None, text } => {
             marked(Style::Dim, &format!("  {done}"), text.unwrap_or_default())
         }

@@ -128,5 +128,8 @@ fn show(cli: &Invocation, store: &Store, run: &Run) -> Result<()> {
             terminal::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"])
         )
     });
+    if !cli.json {
+        flow::show_pending(store, run.approval());
+    }
     Ok(())
 }

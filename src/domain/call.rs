@@ -101,6 +101,11 @@ pub enum Event<'a> {
     Skipped {
         change: &'a str,
     },
+    /// An approval that a dry run did not ask for, and what the approver would be shown.
+    ApprovalSkipped {
+        name: &'a str,
+        show: &'a Value,
+    },
 }
 
 pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;

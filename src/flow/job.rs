@@ -207,9 +207,7 @@ impl Journal {
         }
         self.may_go_on()?;
         if self.run.dry_run {
-            self.body.task.tell(Event::Skipped {
-                change: &format!("ask for approval \"{}\" of {}", step.name, self.mask.value(show)),
-            });
+            self.body.task.tell(Event::ApprovalSkipped { name: &step.name, show: &self.mask.value(show) });
             return self.conclude(&mut step, Ok(json!({ "by": null, "time": null })), false);
         }
         let verdict = self.runner.store.ask_approval(Ask {
@@ -296,8 +294,14 @@ impl Job for Journal {
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {
         let wanted =
             Wanted { branch: String::new(), work: Arc::new(Child(Flow::tool_name(name))), argument: Some(args) };
-        let options =
-            StepOptions { retries: 0, backoff: Duration::ZERO, timeout: Span::LONGEST, once: false, undo: None, pivot: false };
+        let options = StepOptions {
+            retries: 0,
+            backoff: Duration::ZERO,
+            timeout: Span::LONGEST,
+            once: false,
+            undo: None,
+            pivot: false,
+        };
         self.answer(async { self.perform(self.next_one("flow", name)?, wanted, &options, false).await }).await
     }
 }

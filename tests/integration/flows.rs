@@ -384,7 +384,21 @@ fn a_failure_after_the_pivot_undoes_nothing_before_it_and_can_be_resumed() {
 
 #[test]
 fn a_pivot_that_fails_undoes_the_steps_before_it() {
-    let desk = desk("job.step('a', marks 'a', { undo = marks 'undo-a' }) job.step('b', function() error 'no' end, { pivot = true })");
+    let desk = desk(
+        "job.step('a', marks 'a', { undo = marks 'undo-a' }) job.step('b', function() error 'no' end, { pivot = true })",
+    );
     desk.run("flow f").exits(1);
     assert_eq!(trace(&desk), "a undo-a");
+}
+
+#[test]
+fn every_command_that_leaves_a_run_waiting_prints_what_the_approver_is_shown() {
+    let desk = desk("job.approve('a', { show = { first = 'one\\ntwo' } }) job.approve('b', { show = { second = 2 } })");
+    let first = "  first:\n    | one\n    | two\n";
+    desk.run("flow f --dry-run").exits(0).says(first).says("  second: 2\n");
+    desk.run("call flow__f").exits(4).says(first);
+    desk.run("flow f --json").exits(4).says(first);
+    on_last(&desk, "resume").exits(4).says(first);
+    on_last(&desk, "show").exits(0).says(first);
+    desk.run(&format!("approve {}", text(&last_run(&desk)["approval"]))).exits(0).says("  second: 2\n");
 }
