@@ -23,6 +23,7 @@ mod prompt;
 mod runs;
 mod schedules;
 mod serve;
+mod templates;
 mod terminal;
 mod test;
 mod token;

@@ -112,3 +112,17 @@ fn a_closed_pipe_is_a_quiet_end() {
         assert_eq!(Ran::of(desk.command(line).stdout(Stdio::from(closed))).exits(0).stderr, "", "{line}");
     }
 }
+
+#[test]
+fn each_template_is_a_whole_copy_of_its_example_and_passes_its_own_tests() {
+    for name in ["starter", "release", "ops-desk"] {
+        let example = Desk::example(name);
+        let copy = example.path(&format!("../{name}"));
+        example.ok(&format!("init --template {name} ../{name}"));
+        for file in files_under(&example.root) {
+            let path = file.strip_prefix(&example.root).unwrap();
+            assert_eq!(std::fs::read(copy.join(path)).ok(), std::fs::read(&file).ok(), "{name}/{}", path.display());
+        }
+        Ran::of(example.program(env!("CARGO_BIN_EXE_hubrun")).arg("test").current_dir(&copy)).exits(0);
+    }
+}
