@@ -1,0 +1,3 @@
+hub "release" {
+  description = "Releases the git repository in which it is started.",
+}
