@@ -3,11 +3,15 @@ base: lua51
 globals:
   agent:
     any: true
+  assert:
+    any: true
   base64:
     any: true
   content:
     any: true
   csv:
+    any: true
+  error:
     any: true
   expect:
     any: true
