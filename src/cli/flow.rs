@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::invocation::Who;
 use super::terminal::{self, Level};
-use super::{Exit, Invocation, live, tools};
+use super::{Exit, Invocation, live, release_hub, tools};
 use crate::access::may_decide;
 use crate::domain::{Caller, Flow, Output};
 use crate::error::{Error, Result};
@@ -15,7 +15,7 @@ use crate::store::{Approval, Run, RunStatus, Store};
 pub struct Args {
     /// The flow to run; with none, they are listed
     #[arg(id = "flow-name", value_name = "FLOW")]
-    name: Option<String>,
+    pub name: Option<String>,
     #[command(flatten)]
     arguments: Arguments,
     #[command(flatten)]
@@ -32,7 +32,12 @@ pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Resul
         dry_run: arguments.dry_run,
         ..Request::new(caller.clone(), &tool, args)
     };
-    see_through(cli, &hub, &caller, hub.run_flow(request).await?).await
+    let lacks_release = name == release_hub::FLOW && !hub.snapshot().catalog().flows.contains_key(&name);
+    let hint = lacks_release.then(|| {
+        "the built-in one is used only where there is no hub; `hubrun init --template release DIR` writes a copy".into()
+    });
+    let run = hub.run_flow(request).await.map_err(|error| error.with_hints(hint))?;
+    see_through(cli, &hub, &caller, run).await
 }
 
 fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {

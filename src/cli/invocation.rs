@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 
+use super::release_hub::Fallback;
 use super::terminal;
 use crate::domain::Caller;
 use crate::error::{Context, Error, Result};
@@ -51,18 +52,22 @@ impl Who {
 pub struct Invocation {
     pub folder: Option<PathBuf>,
     pub json: bool,
+    fallback: Fallback,
     is_server: bool,
     /// They are closed before the process exits.
     opened: Mutex<Vec<Hub>>,
 }
 
 impl Invocation {
-    pub fn new(folder: Option<PathBuf>, json: bool, is_server: bool) -> Self {
-        Self { folder, json, is_server, opened: Mutex::default() }
+    pub fn new(folder: Option<PathBuf>, fallback: Fallback, json: bool, is_server: bool) -> Self {
+        Self { folder, json, fallback, is_server, opened: Mutex::default() }
     }
 
     pub fn root(&self) -> Result<PathBuf> {
-        load::find_hub(self.folder.as_deref(), &std::env::current_dir().unwrap_or_default())
+        match load::find_hub(self.folder.as_deref(), &std::env::current_dir().unwrap_or_default()) {
+            Err(no_hub) if self.folder.is_none() => self.fallback.root(no_hub),
+            found => found,
+        }
     }
 
     /// For commands that must work even when the hub does not load.

@@ -20,6 +20,7 @@ mod log;
 mod login;
 mod people;
 mod prompt;
+mod release_hub;
 mod runs;
 mod schedules;
 mod serve;
@@ -38,6 +39,7 @@ use clap::{CommandFactory, Parser, Subcommand};
 use crate::domain::Output;
 use crate::error::{Context, Error, ErrorKind, Result};
 use invocation::Invocation;
+use release_hub::Fallback;
 
 /// Turns a folder of Lua or Rhai files into an AI agent's toolbox.
 #[derive(Parser)]
@@ -92,7 +94,7 @@ enum Command {
     #[command(after_help = "Example: hubrun eval --tag stock")]
     Eval(eval::Args),
     /// Run a flow, or list them
-    #[command(after_help = "Example: hubrun flow release bump=minor")]
+    #[command(after_help = "Example: hubrun flow release push=true")]
     Flow(flow::Args),
     /// List, show, resume or cancel runs of flows
     #[command(after_help = "Example: hubrun runs --status waiting")]
@@ -158,6 +160,16 @@ enum Command {
 }
 
 impl Command {
+    fn fallback(&self) -> Fallback {
+        match self {
+            Self::Flow(args) if args.name.as_deref().is_none_or(|name| name == release_hub::FLOW) => Fallback::Create,
+            Self::Runs(_) | Self::Approvals(_) | Self::Approve(_) | Self::Reject(_) => Fallback::IfPresent,
+            // A release that needs a second person needs these too.
+            Self::Grant(_) | Self::Revoke(_) | Self::People | Self::Audit(_) => Fallback::IfPresent,
+            _ => Fallback::Never,
+        }
+    }
+
     async fn run(self, cli: &Invocation) -> Result<Exit> {
         match self {
             Self::Init(args) => init::run(cli, args).await,
@@ -225,8 +237,8 @@ pub fn main() -> ExitCode {
     let Cli { hub, json, command } = Cli::parse();
     let is_server = matches!(command, Command::Mcp(_) | Command::Serve(_));
     log::start(is_server);
-    let cli =
-        Invocation::new(hub.filter(|folder| !folder.is_empty()).map(PathBuf::from), json && !is_server, is_server);
+    let folder = hub.filter(|folder| !folder.is_empty()).map(PathBuf::from);
+    let cli = Invocation::new(folder, command.fallback(), json && !is_server, is_server);
     let mut builder = tokio::runtime::Builder::new_multi_thread();
     // One client's messages are quickest on one thread, and scripts have threads of their own.
     if !matches!(command, Command::Serve(_)) {
