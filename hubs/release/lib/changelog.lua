@@ -43,18 +43,25 @@ function changelog.find(files, folder)
   return nil
 end
 
+---A link target for the heading below it, in HTML or reStructuredText.
+---@param line string?
+---@return boolean
+local function is_anchor(line)
+  return line ~= nil and (line:find "^<a [ni]" or line:find "^%.%. _[^:]+:%s*$") ~= nil
+end
+
 ---Link definitions, comments and anchors after a release's text belong to the file, or to the next release.
 ---@param line string
 ---@return boolean
 local function is_trailer(line)
-  return (line:find "^%s*$" or line:find "^%[[^%]]+%]: " or line:find "^<!%-%-.*%-%->%s*$" or line:find "^<a [ni]")
-    ~= nil
+  return is_anchor(line) or (line:find "^%s*$" or line:find "^%[[^%]]+%]: " or line:find "^<!%-%-.*%-%->%s*$") ~= nil
 end
 
 ---@param content string
+---@param is_markdown boolean
 ---@return Changelog
-local function parse(content)
-  local log = { lines = {}, ends = {}, headings = markdown.headings(content), entries = {} }
+local function parse(content, is_markdown)
+  local log = { lines = {}, ends = {}, entries = {} }
   for line, line_feed in content:gmatch "([^\n]*)(\n?)" do
     if line ~= "" or line_feed ~= "" then
       local has_return = line:sub(-1) == "\r"
@@ -62,6 +69,7 @@ local function parse(content)
       log.ends[#log.lines] = (has_return and "\r" or "") .. line_feed
     end
   end
+  log.headings = not is_markdown and headings.underlined(log.lines) or markdown.headings(content)
   for _, heading in ipairs(log.headings) do
     local entry = heading --[[@as Entry]]
     local above = log.entries[#log.entries]
@@ -74,6 +82,11 @@ local function parse(content)
   for index, entry in ipairs(log.entries) do
     local following = log.entries[index + 1]
     entry.stop = following and following.line - 1 or #log.lines
+    for _, heading in ipairs(entry.version and {} or log.headings) do
+      if heading.line > entry.line and heading.level <= entry.level and not notes.is_section(heading.text) then
+        entry.stop = math.min(entry.stop, heading.line - 1)
+      end
+    end
     while entry.stop > entry.last_line and is_trailer(log.lines[entry.stop]) do
       entry.stop = entry.stop - 1
     end
@@ -130,12 +143,14 @@ local function gather(log, entry, sections)
     if starts[line] or line > entry.stop then
       local body = table.concat(log.lines, "\n", from, line - 1):gsub("^%s*\n", "")
       -- Some projects say "Unreleased" on the line below the heading.
-      body = title and body or regex.replace("(?i)\\A\\W*unreleased\\b[^\\n]*\\s*", body, "")
-      if body:find "%w" and not regex.test("(?i)^\\W*(n/a|none|nothing( yet)?)\\W*$", body) then
+      body = title and body or regex.replace("(?i)\\A[*_(]*unreleased[*_).]*(\\s*\\n|\\z)", body, "")
+      if body:find "[%w\128-\255]" and not regex.test("(?i)^\\W*(n/a|none|nothing( yet)?)\\W*$", body) then
         sections[#sections + 1] = { title = title, lines = text.lines((body:gsub("%s+$", ""))) }
       end
       if line <= entry.stop then
-        title, from = log.lines[line]:gsub("^#+%s*", ""), starts[line].last_line + 1
+        local heading = starts[line]
+        title = heading.last_line > line and log.lines[heading.last_line - 1] or log.lines[line]:gsub("^#+%s*", "")
+        from = heading.last_line + 1
       end
     end
   end
@@ -162,6 +177,9 @@ local function heading_like(log, model, release, is_markdown)
   if is_underlined then
     local underline = log.lines[model.last_line]
     lines[2] = underline:sub(1, 1):rep(#underline + math.max(text.length(lines[1]) - text.length(line), 0))
+    if log.lines[model.line] == underline then
+      table.insert(lines, 1, lines[2])
+    end
   elseif release.version:find "%.0$" then
     -- Some tools give a patch release a lower heading than the others.
     for _, entry in ipairs(log.entries) do
@@ -182,6 +200,15 @@ local function heading_like(log, model, release, is_markdown)
     inner = math.min(level + 1, 6)
   end
   return lines, { level = is_markdown and inner or nil, bullet = ("\n" .. body):match "\n ?([*-]) " or "-" }
+end
+
+---The line of a heading, or of the anchor above it.
+---@param log Changelog
+---@param heading Heading
+---@return integer
+local function start_of(log, heading)
+  local above = heading.line - (log.lines[heading.line - 1] == "" and 2 or 1)
+  return is_anchor(log.lines[above]) and above or heading.line
 end
 
 ---Keep a Changelog defines each heading's link at the end of the file.
@@ -219,7 +246,7 @@ end
 ---@return string? notes With what the changelog already said of the release.
 function changelog.add(content, changes, release, is_markdown)
   local mark = content:match "^\u{feff}" or ""
-  local log = parse(content:sub(#mark + 1))
+  local log = parse(content:sub(#mark + 1), is_markdown)
   local model, unreleased, prepared
   for _, entry in ipairs(log.entries) do
     local order = entry.version and versions.compare(entry.version, release.version)
@@ -246,6 +273,9 @@ function changelog.add(content, changes, release, is_markdown)
     end)
   end
   local lines, style = heading_like(log, model, release, is_markdown)
+  if prepared and headings.has_title(prepared.text, assert(prepared.written)) then
+    lines = table.move(log.lines, prepared.line, prepared.last_line, 1, {})
+  end
   lists.extend(lines, text.lines("\n" .. notes.write(changes, written, style)))
 
   -- The entry goes above the last release, or below it where the oldest comes first.
@@ -260,10 +290,17 @@ function changelog.add(content, changes, release, is_markdown)
   elseif model and above and above.version and versions.compare(above.version, assert(model.version)) < 0 then
     first, last = model.stop + 1, model.stop
   elseif model then
-    first = model.line - ((log.lines[model.line - 1] or ""):find "^<a [ni]" and 1 or 0)
+    first = start_of(log, model)
     last = first - 1
   elseif unreleased then
     first, last = unreleased.stop + 1, unreleased.stop
+  else
+    -- Earlier entries may be headed by a date alone.
+    local dated = lists.filter(log.headings, function(heading)
+      return heading.text:find "%d%d"
+    end)
+    first = dated[1] and start_of(log, dated[1]) or first
+    last = first - 1
   end
   if (log.lines[last + 1] or ""):find "%S" then
     lines[#lines + 1] = ""

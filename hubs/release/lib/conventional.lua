@@ -61,7 +61,10 @@ function conventional.parse(message)
   local changes, squashed = { first }, {}
   local current, footer = first, nil
 
-  for index = 2, #lines do
+  -- A dependency's update may quote that project's own notes.
+  local is_update = first.subject:find "[Bb]ump %S+ from " or first.subject:find "[Uu]pdate dependency "
+
+  for index = 2, is_update and 1 or #lines do
     local line = is_git_squash and lines[index]:gsub("^    ", "") or lines[index]
     local item = line:match "^[*-] +(.*)"
     local inner = parse_subject(text.trim(item or line))

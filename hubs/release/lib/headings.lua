@@ -32,14 +32,16 @@ local DATES = {
 ---@return string? written
 function headings.version(words, is_inside)
   local before, start = words:match "^(.-)(%d+%.%d.*)$"
-  local found = before and not start:find "^%d+%.%d+%.[xX*]" and regex.find("^" .. VERSION, start)
+  local found = before
+    and not regex.test("^\\d+\\.\\d+\\.([xX*]|\\d+\\.\\d)", start)
+    and regex.find("^" .. VERSION, start)
   if not found then
     return nil
   end
   local _, count = before:gsub("%a%S*", "")
   local is_plain = count == 0 or regex.test("(?i)^\\W*(version|release)?\\W*v?$", before)
   local is_prose = count > 3 or regex.test("\\b(from|to|with)\\b", before) or not start:find "^%d+%.%d+%.%d"
-  if not is_plain and (is_inside or is_prose) then
+  if (not is_plain and (is_inside or is_prose)) or (is_inside and start:find("^ %l", #found[1] + 1)) then
     return nil
   end
   return versions.read(found[1]), found[1]
@@ -49,6 +51,37 @@ end
 ---@return boolean
 function headings.is_unreleased(words)
   return regex.test(UNRELEASED, words)
+end
+
+---Whether a heading says more than its version and a date, or the want of one.
+---@param words string
+---@param written string The version in it.
+---@return boolean
+function headings.has_title(words, written)
+  local rest = words:sub(select(2, words:find(written, 1, true)) + 1)
+  return regex.test(
+    "\\pL",
+    regex.replace("(?i)unreleased|upcoming|tbd|release ?date|y+-m+-d+|\\dx*|xx+|" .. MONTH .. "\\w*", rest, "")
+  )
+end
+
+---The headings of reStructuredText or plain text. Each kind of underline is a level, in the order of their first use.
+---@param lines string[]
+---@return Heading[]? found It is nil if there are none.
+function headings.underlined(lines)
+  local found, levels = {}, {}
+  for index = 2, #lines do
+    local mark, title = lines[index]:match "^([=~^*+#-])%1%1", lines[index - 1]
+    if mark and text.trim(text.replace(lines[index], mark, "")) == "" and title:find "%w" then
+      local has_overline = lines[index - 2] == lines[index]
+      local kind = has_overline and mark .. mark or mark
+      levels[kind] = levels[kind] or #levels + 1
+      levels[levels[kind]] = kind
+      found[#found + 1] =
+        { level = levels[kind], text = text.trim(title), line = index - (has_overline and 2 or 1), last_line = index }
+    end
+  end
+  return found[1] and found
 end
 
 ---Puts today in the place of the first date in `words`.

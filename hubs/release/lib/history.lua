@@ -49,7 +49,8 @@ local function reverted_by(commits, position)
   local subject = title(commit.subject)
   local quoted = subject:match '^Revert "(.*)"$' or subject:match '^[Rr]evert%(?[^:]*: "?(.-)"?$'
   local hashes = {}
-  for hash in commit.message:gmatch "This reverts commit%s+(%x+)" do
+  -- More words after the hash, as in "for Windows only", make it a partial revert.
+  for hash in (commit.message .. "\n"):gmatch "This reverts commit%s+(%x+) ?[.,(\r\n]" do
     hashes[#hashes + 1] = hash
   end
   for hash in (quoted and commit.message:match "\nRefs: ([%x, ]+)" or ""):gmatch "%x%x%x%x%x%x%x+" do

@@ -18,7 +18,10 @@ function mentions.replace(content, old, new)
   local replaced = content:gsub("()" .. old:gsub("%p", "%%%0") .. "()", function(start, stop)
     local before, after = content:sub(math.max(start - 2, 1), start - 1), content:sub(stop, stop + 8):lower()
     local label = after:match "^[.-]?(%a+)"
-    local goes_on = after:find "^%.?%d" or (label and versions.read("0.0.0" .. label)) or label == "pre"
+    local goes_on = after:find "^%.?%d"
+      or (label and versions.read("0.0.0" .. label))
+      or label == "pre"
+      or label == "post"
     return not (before:find "%d%.?$" or goes_on) and new or nil
   end)
   return replaced

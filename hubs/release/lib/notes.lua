@@ -30,6 +30,13 @@ local HAS_GROUP = { feat = true, fix = true, perf = true, revert = true, docs = 
 -- These change nothing for a user, so they are listed only if there is nothing else.
 local IS_INTERNAL = { chore = true, ci = true, test = true, style = true, build = true }
 
+---Whether a heading is one that notes have inside them, such as "Bug fixes".
+---@param title string
+---@return boolean
+function notes.is_section(title)
+  return regex.test("(?i)breaking|feature|added|fix|perf|change[sd]|deprecat|removed|security", title)
+end
+
 ---Keeps a commit's words from being read as HTML or as a heading. Code spans stay as they are.
 ---@param words string
 ---@return string

@@ -40,6 +40,8 @@ function packages.find(files)
       local written = package.version
       package.version = type(written) == "string" and versions.read(written) or nil
       if written ~= nil and not package.version then
+        -- With version=, one such as 1.0.0.post1 can still be replaced.
+        package.version = versions.read(tostring(written):match "^%d+%.%d+%.%d+" or "")
         package.problem = ("%s says %s, which is not a semantic version"):format(
           package.version_file,
           json.encode(written)

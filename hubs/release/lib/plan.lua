@@ -89,8 +89,8 @@ local function write_notes(files, folder, is_wanted, changes, release, warn)
   local path = is_wanted ~= false and changelog.find(files, folder) or nil
   if path or is_wanted then
     path = path or paths.join(folder, "CHANGELOG.md")
-    if files.is_link[path] then
-      error { message = path .. " is a link that leads out of the repository", hint = "give changelog=false" }
+    if not files:has(path) and (files.is_link[path] or pcall(files.read, files, path)) then
+      error { message = path .. " exists, and is not a committed file", hint = "commit it, or give changelog=false" }
     end
     local content = files:has(path) and files:read(path) or "# Changelog\n"
     local edited, written = changelog.add(content, changes, release, regex.test("(?i)\\.(md|markdown)$", path))
@@ -141,6 +141,10 @@ function plan.make(ctx, args)
   local branch, head = repository.require_ready(repo)
   local remote = repository.remote(repo, args.remote, args.push, warn)
   repository.require_up_to_date(repo, branch, remote)
+  local upstream = repo.try("config", "--get", "branch." .. branch .. ".merge") or ""
+  if args.push and upstream:find "^refs/heads/" and upstream ~= "refs/heads/" .. branch then
+    warn(("%s tracks %s, and is pushed under its own name"):format(branch, upstream:sub(#"refs/heads/" + 1)))
+  end
   local all_tags, unread = tags.list(repo)
   if remote then
     tags.require_fetched(repo, remote, all_tags)
@@ -155,6 +159,9 @@ function plan.make(ctx, args)
   end
 
   local current = subject.current_version(what, args)
+  if not what.last and #what.main == 0 and not requested then
+    warn "no tag and no manifest at the root says a version, so it counts up from 0.0.0; version= sets another"
+  end
   local since_stable = history.read(repo, what.stable, what.pathspecs)
   if since_stable.is_cut then
     warn "only the newest 10,000 commits were read"

@@ -19,6 +19,7 @@ local subject = {}
 ---@field main Package[] The packages whose version must be the last tag's.
 ---@field members Package[] The packages that may move with those.
 
+local NAME_IT = "say which version to release with version=X.Y.Z, which also sets it there"
 local WITHOUT_FILES = "version_files=false releases without setting it, and files= can then name the places"
 
 ---@param member Package
@@ -64,10 +65,11 @@ function subject.find(repo, all, all_tags, wanted)
   local last = tags.highest(own, function(tag)
     return tag.is_reachable and not is_abandoned(repo, tag, stable)
   end)
-  if member and not last then
+  if member and not stable then
     -- It may have been released with the whole repository so far.
     stable = tags.highest(all_tags, function(tag)
-      return tag.is_reachable and tag.name == "" and tag.version == member.version
+      local is_before = last and versions.compare(tag.version, last.version) < 0
+      return tag.is_reachable and tag.name == "" and (is_before or tag.version == member.version)
     end)
   end
   local members = named or filter(all, function(package)
@@ -131,10 +133,11 @@ end
 ---@param warn fun(warning: string)
 function subject.require_consistent(what, is_version_given, warn)
   for _, package in ipairs(what.members) do
-    if package.problem and (what.member or (package.folder == "" and not package.is_private)) then
-      error { message = package.problem, hint = WITHOUT_FILES }
+    local is_needed = what.member or (package.folder == "" and not package.is_private)
+    if package.problem and is_needed and not (package.version and is_version_given) then
+      error { message = package.problem, hint = package.version and NAME_IT or WITHOUT_FILES }
     elseif package.problem and not package.is_private then
-      warn(package.problem .. ", so it stays as it is")
+      warn(package.problem)
     end
   end
 
@@ -158,7 +161,7 @@ function subject.require_consistent(what, is_version_given, warn)
       if not is_version_given then
         error {
           message = says .. ", but " .. other,
-          hint = "say which version to release with version=X.Y.Z, which also sets it there; " .. WITHOUT_FILES,
+          hint = NAME_IT .. "; " .. WITHOUT_FILES,
         }
       end
       warn(says .. ", but " .. other)

@@ -40,7 +40,7 @@ function tags.list(repo)
   for _, ref in ipairs(text.lines(repo.read("for-each-ref", "--merged=HEAD", "--format=%(refname)", "refs/tags"))) do
     reachable[ref] = true
   end
-  local all, newest = {}, nil
+  local all, newest, numbered = {}, nil, nil
   local format = "--format=%(refname) %(objectname) %(*objectname)"
   local listing = repo.read("for-each-ref", "--sort=-creatordate", format, "refs/tags")
   for ref, object, commit in listing:gmatch "refs/tags/(%S+) (%x+) (%x*)" do
@@ -52,7 +52,10 @@ function tags.list(repo)
       all[#all + 1] = tag
     end
     newest = newest or (is_reachable and ref:find "%d%.%d" and ref or nil)
+    numbered = numbered or (is_reachable and ref:match "^[vV]?%d+$" or nil)
   end
+  -- Beside semantic versions, a tag such as `v5` only points at the newest of them.
+  newest = newest or numbered
   return all, newest and not tags.parse(newest) and newest or nil
 end
 

@@ -108,3 +108,37 @@ end)
 test("a byte-order mark and CRLF stay", function()
   expect(released "\u{feff}## 1.2.1\r\n- old").equals "\u{feff}## 1.3.0\r\n\r\n### Fixes\r\n\r\n- a\r\n\r\n## 1.2.1\r\n- old"
 end)
+
+test("nothing that was written by hand is lost", function()
+  local last = "## 1.2.1\n"
+  for _, written in ipairs { "- 修复了崩溃", "Unreleased builds are signed.", "### 1.3.0 migration\n\nRename it." } do
+    expect(released("## Unreleased\n\n" .. written .. "\n\n" .. last)).contains("## 1.3.0\n\n" .. written .. "\n\n")
+  end
+  local titled = "## 1.3.0 - The rewrite\n\n- By hand\n\n" .. last
+  expect(released(titled)).equals(titled)
+end)
+
+test("an Unreleased section ends at the next heading of its level", function()
+  expect(released "## Unreleased\n\n- b\n\n## Licence\n\nMIT\n").equals(
+    "## Unreleased\n\n## 1.3.0 - 2027-03-02\n\n- b\n\n### Fixes\n\n- a\n\n## Licence\n\nMIT\n"
+  )
+end)
+
+test("the entry goes above headings that have no semantic version", function()
+  for _, last in ipairs { "## 2026-01-05\n", "## 1.10.0.1\n" } do
+    expect(released("# Log\n\n" .. last)).equals("# Log\n\n## 1.3.0 - 2027-03-02\n\n### Fixes\n\n- a\n\n" .. last)
+  end
+end)
+
+test("reStructuredText keeps its overlines, labels and sections", function()
+  local last = ".. _v1-2-1:\n\n-----\n1.2.1\n-----\n\nAdded\n~~~~~\n\n- old\n"
+  local before = "----------\nUnreleased\n----------\n\nAdded\n~~~~~\n\n- b\n\n" .. last
+  local release = { version = "1.3.0", tag = "v1.3.0", now = 0 }
+  expect((changelog.add(before, changes_of "fix: a", release, false))).equals(
+    "----------\nUnreleased\n----------\n\n-----\n1.3.0\n-----\n\n**Added**\n\n- b\n\n**Fixes**\n\n- a\n\n" .. last
+  )
+end)
+
+test("notes that an update quotes are another project's", function()
+  expect((conventional.bump(changes_of "Bump lamp from 1 to 2\n\n- feat!: drop Node 12", "1.0.0"))).equals "patch"
+end)

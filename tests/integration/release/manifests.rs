@@ -64,6 +64,9 @@ version = "«»"
 name = "other"
 version = "1.2.3"
 source = "registry"
+[[package]]
+name = "in-a-submodule"
+version = "1.2.3"
 "#;
     let files = [
         ("Cargo.toml", root),
@@ -136,7 +139,7 @@ fn a_range_that_pnpm_has_locked_is_never_left_stale() {
 fn a_uv_workspace_with_pythons_own_spelling() {
     let version = "«1.2.3→2.0.0rc1»";
     let root = format!(
-        "[project]\nname = 'lamp'\nversion = '{version}'\ndependencies = ['Lamp.Core[x] == {version}; os_name == \"posix\"', 'other==1.2.3']\n\
+        "[project]\nname = 'lamp'\nversion = '{version}'\ndependencies = ['Lamp.Core[x] == {version}; os_name == \"posix\"', 'other==1.2.3', 'lamp-core«>=1.0, <2→>=2.0.0rc1»', 'lamp-core>=1']\n\
          [tool.uv.workspace]\nmembers = ['core']\n"
     );
     let lock = format!(
@@ -231,4 +234,20 @@ fn a_member_that_shares_its_version_is_not_released_alone() {
         ("Cargo.toml", "[workspace]\nmembers = ['a', 'b']\npackage.version = '1.2.3'\n"),
     ];
     project_with("v1.2.3", &files).refuses("package=a", "a shares its version with b", "without package=");
+}
+
+#[test]
+fn a_members_first_final_version_lists_only_what_followed_the_repositorys_last() {
+    let project = project_with("v1.2.3", &MEMBERS);
+    project.release("package=core pre=rc");
+    assert_eq!(project.plan("package=core")["notes"], "### Breaking changes\n\n- lamps");
+}
+
+#[test]
+fn a_lock_file_that_links_to_a_package_follows_it() {
+    let files = [
+        ("y/package.json", r#"{ "name": "y", "version": "«»" }"#),
+        ("package-lock.json", r#"{ "version": "1.2.3", "packages": { "y": { "version": "«»" } } }"#),
+    ];
+    releases("y@1.2.3", "package=y", &files);
 }

@@ -85,6 +85,7 @@ fn a_manifest_that_cannot_be_read() {
 #[test]
 fn tags_that_are_no_semantic_versions() {
     Project::with_fix("2026.01.05", &[]).refuses("", "2026.01.05, is not a semantic version", "version=X.Y.Z");
+    Project::with_fix("v5", &[]).refuses("", "v5, is not a semantic version", "version=X.Y.Z");
 }
 
 #[test]
@@ -112,4 +113,18 @@ fn arguments_that_cannot_be_followed() {
     project.refuses("files=../desk/hub.lua", "is not a committed file", "from the repository's root");
     project.refuses("files=README", "README, which does not say 1.2.3", "leave it out");
     project.refuses("github=true", "github=true needs the tag on GitHub", "add push=true");
+}
+
+#[test]
+fn a_changelog_that_git_ignores() {
+    let project = Project::with_fix("v1.2.3", &[(".gitignore", "CHANGELOG.md"), ("CHANGELOG.md", "the only copy")]);
+    project.refuses("changelog=true", "CHANGELOG.md exists, and is not a committed file", "changelog=false");
+}
+
+#[test]
+fn a_manifest_with_no_semantic_version_until_one_is_named() {
+    let project = Project::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nversion = '1.2.3.post1'\n")]);
+    project.refuses("", "pyproject.toml says \"1.2.3.post1\", which is not a semantic version", "version=X.Y.Z");
+    project.release("version=1.2.4");
+    assert_eq!(project.read("pyproject.toml"), "[project]\nversion = '1.2.4'\n");
 }

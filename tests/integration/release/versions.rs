@@ -126,3 +126,17 @@ fn gits_own_squash_message_counts_by_the_commits_in_it() {
                 git switch -q main; git merge -q --squash topic; git commit -q --no-edit");
     assert_eq!(project.plan("")["notes"], "### Breaking changes\n\n- a\n\n  no b\n\n### Fixes\n\n- c");
 }
+
+#[test]
+fn a_partial_revert_cancels_nothing() {
+    let project = Project::new("v1.2.3", &[]);
+    project.commit("feat!: lamps");
+    project.commit(&format!("fix: a\n\nThis reverts commit {} for Windows only.", project.sh("git rev-parse HEAD")));
+    assert_eq!(project.plan("")["version"], "v2.0.0");
+}
+
+#[test]
+fn a_start_from_nothing_is_pointed_out() {
+    let project = Project::with_fix("", &[("setup.py", "setup(version='1.4.0')")]);
+    has(&project.plan("")["warnings"], "it counts up from 0.0.0; version= sets another");
+}

@@ -136,21 +136,22 @@ end
 ---@param released table<string, Package> By folder.
 ---@param version string
 local function set_lock(files, path, all, released, version)
-  local is_old, moves = {}, {}
+  -- A crate in the lock's own folder is known by its name. One that it reaches elsewhere must have the version too.
+  local moves, is_elsewhere = {}, {}
   for _, package in ipairs(all) do
     local is_released = released[package.folder] ~= nil
-    if is_released then
-      is_old[package.version] = true
-    end
     if package.name and paths.within(package.folder, paths.folder(path)) then
       moves[package.name] = moves[package.name] or is_released
+    elseif is_released and files:decode(package.manifest).package then
+      is_elsewhere[(package.name or "") .. " " .. package.version] = true
     end
   end
 
   local values, renamed = {}, {}
   local entries = files:decode(path).package or {}
   for index, entry in ipairs(entries) do
-    if not entry.source and (moves[entry.name] or (moves[entry.name] == nil and is_old[entry.version])) then
+    local matches = is_elsewhere[entry.name .. " " .. entry.version] or is_elsewhere[" " .. entry.version]
+    if not entry.source and (moves[entry.name] or (moves[entry.name] == nil and matches)) then
       values[pointer("package", index, "version")] = version
       renamed[entry.name .. " " .. entry.version] = entry.name .. " " .. version
     end

@@ -106,7 +106,11 @@ end
 ---@param locks table<string, table<string, string>> The edits of each lock file so far.
 local function set_values(files, package, values, locks)
   files:edit(package.manifest, values)
-  for _, folder in ipairs { workspace_of(files, package.folder), package.folder } do
+  local folders = { package.folder }
+  while folders[#folders] ~= "" do
+    folders[#folders + 1] = paths.folder(folders[#folders])
+  end
+  for _, folder in ipairs(folders) do
     for _, name in ipairs { "package-lock.json", "npm-shrinkwrap.json" } do
       local path, entry = paths.join(folder, name), assert(paths.within(package.folder, folder))
       local lock = files:decode(path)

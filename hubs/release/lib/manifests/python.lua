@@ -115,7 +115,22 @@ function python.find(files)
   return found
 end
 
----Moves the exact pins on released members, in a list of requirements or in tables of them.
+---@param specifiers string Such as `>=1.0,<2`.
+---@param version string
+---@return boolean
+local function allows(specifiers, version)
+  for operator, number in specifiers:gmatch "([<>=~!]+)%s*([%d.*]+)" do
+    local _, dots = number:gsub("%.", "")
+    local in_cargo = { ["=="] = "=", ["~="] = dots < 2 and "^" or "~" }
+    local is_read, matches = pcall(semver.matches, versions.final(version), (in_cargo[operator] or operator) .. number)
+    if is_read and not matches then
+      return false
+    end
+  end
+  return true
+end
+
+---Moves each requirement on a released member that pins the old version, or would refuse the new one.
 ---@param value any
 ---@param at string
 ---@param pins table<string, string> The old version of each released package.
@@ -127,9 +142,13 @@ local function move_pins(value, at, pins, written, values)
       move_pins(inner, at .. pointer(key), pins, written, values)
     end
   elseif type(value) == "string" then
-    local name, between, old, rest = value:match "^([%w._-]+)([^=;<>!~]*[=~]=%s*)(%d[%w.+-]*)(.*)$"
-    if name and pins[normalized(name)] and pins[normalized(name)] == versions.read(old) then
-      values[at] = name .. between .. written .. rest
+    local name, between, specifiers, rest = value:match "^([%w._-]+)([^=;<>!~@]*)([=<>!~][^;)]*[%w*])(.*)$"
+    local old = name and pins[normalized(name)]
+    local operator, pinned = (specifiers or ""):match "^([=~]=%s*)([^,%s]+)$"
+    if old and pinned and versions.read(pinned) == old then
+      values[at] = name .. between .. operator .. written .. rest
+    elseif old and allows(specifiers, old) and not allows(specifiers, assert(versions.read(written))) then
+      values[at] = name .. between .. ">=" .. written .. rest
     end
   end
 end
@@ -175,7 +194,7 @@ function python.set(files, all, released, version)
       ["/tool/poetry/version"] = get(manifest, "tool", "poetry", "version") and written,
     })
     each_version_file(files, package, function(path, old, pattern)
-      if versions.read(old) == package.version then
+      if (versions.read(old) or old:match "^%d+%.%d+%.%d+") == package.version then
         -- Only the first such line: a later one may be a minimum that happens to be the same.
         local first_only = "(?s)\\A(.*?)" .. pattern .. "(.*)"
         local parts = assert(regex.find(first_only, files:read(path)))
