@@ -8,8 +8,6 @@ mod hooks;
 mod mcp;
 mod metrics;
 mod openapi;
-mod sessions;
-
 mod stream;
 
 use std::net::SocketAddr;
@@ -50,7 +48,7 @@ pub struct Access {
 struct Server {
     hub: Hub,
     access: Access,
-    sessions: sessions::Sessions,
+    mcp: mcp::http::Endpoint,
     console: console::Console,
     rates: guard::Rates,
 }
@@ -71,12 +69,13 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
     let server = Arc::new(Server {
         hub: hub.clone(),
         access,
-        sessions: sessions::Sessions::new(hub, largest, stop.clone()),
+        mcp: mcp::http::Endpoint::new(hub, largest, stop.clone()),
         console: Default::default(),
         rates: Default::default(),
     });
     let routes = Router::new()
-        .route("/mcp", any(sessions::handle))
+        .route("/mcp", any(mcp::http::handle))
+        .route("/mcp/", any(mcp::http::handle))
         .route("/api/tools", get(api::tools))
         .route("/api/tools/{name}", post(api::call))
         .route("/api/flows/{name}", post(api::flow))

@@ -28,7 +28,6 @@ fn desk() -> Desk {
 fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
     let desk = desk();
     for mut client in [Client::new(&desk, ""), Client::modern(&desk)] {
-        client.write("this is junk");
         let listed = &own(&client.request("tools/list", json!({}))["result"]["tools"])[2];
         assert_eq!(
             (&listed["outputSchema"]["required"], &listed["annotations"]),
@@ -169,4 +168,146 @@ fn anonymous_clients_get_mcp_only_and_on_loopback_only() {
     );
     desk.run("serve --anonymous --host 0.0.0.0").exits(2).says("loopback only");
     desk.run("grant anonymous finance").exits(2);
+}
+
+#[test]
+fn every_malformed_line_gets_an_answer_and_the_connection_goes_on() {
+    let desk = desk();
+    desk.write("hub.lua", "hub 'desk' { limits = { request = '1KB' } }");
+    let call = |params: &str| format!(r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{params}}}"#);
+    let mut client = Client::new(&desk, "");
+    for (line, id, code) in [
+        ("this is junk".into(), json!(null), -32700),
+        (r#"{"jsonrpc":"2.0","id":7,"method":"ping""#.into(), json!(null), -32700),
+        (format!("[{}]", call("{}")), json!(null), -32600),
+        ("5".into(), json!(null), -32600),
+        (r#"{"jsonrpc":"2.0","id":7}"#.into(), json!(7), -32600),
+        (r#"{"jsonrpc":"2.0","id":null,"method":"ping"}"#.into(), json!(null), -32600),
+        (r#"{"jsonrpc":"2.0","id":7,"method":5}"#.into(), json!(7), -32600),
+        (r#"{"id":7,"method":"ping"}"#.into(), json!(7), -32600),
+        (r#"{"jsonrpc":"2.0","id":7,"method":"tools/list","params":[]}"#.into(), json!(7), -32600),
+        (r#"{"jsonrpc":"2.0","id":7,"method":"no/such"}"#.into(), json!(7), -32601),
+        (call("null"), json!(7), -32602),
+        (call(r#"{"name":5}"#), json!(7), -32602),
+        (call(r#"{"name":"steps","arguments":[]}"#), json!(7), -32602),
+        (call(&format!(r#"{{"name":"{}"}}"#, "x".repeat(5000))), json!(null), -32600),
+    ] {
+        client.write(&line);
+        let answer = client.receive(|_| true);
+        assert_eq!((&answer["id"], &answer["error"]["code"]), (&id, &json!(code)), "{line}");
+    }
+    client.write(&format!("\n\u{feff}{}\r", call(r#"{"name":"steps","arguments":null,"_meta":null}"#)));
+    assert_eq!(Client::text_of(&client.answer(7)), "done");
+}
+
+/// A session of 2025-11-25 over HTTP, as its header.
+fn begin_session(server: &Server, token: &str) -> String {
+    let hello = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": Client::hello() });
+    let id = server.post("/mcp", token, &hello).headers["mcp-session-id"].to_str().unwrap().to_owned();
+    let initialized = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+    server.send("POST /mcp", token, &[("mcp-session-id", &id)], initialized);
+    id
+}
+
+#[test]
+fn a_response_has_a_form_that_the_client_accepts() {
+    let desk = desk();
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let session = begin_session(&server, &token);
+    let params = json!({ "name": "steps", "_meta": { "progressToken": 1 } });
+    for (accept, expected) in [
+        ("*/*", "application/json"),
+        ("application/json", "application/json"),
+        ("text/event-stream;q=0, application/*", "application/json"),
+        ("text/event-stream", "text/event-stream"),
+    ] {
+        for method in ["tools/list", "tools/call"] {
+            let request = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string();
+            let answer =
+                server.send("POST /mcp/", &token, &[("mcp-session-id", &session), ("accept", accept)], &request);
+            assert_eq!(answer.headers["content-type"], expected, "{method} with {accept}");
+            assert!(answer.json()["result"].is_object(), "{answer:?}");
+        }
+    }
+    assert_eq!(server.send("POST /mcp", &token, &[("accept", "text/html")], "{}").status, 406);
+}
+
+#[test]
+fn a_slow_call_sends_bytes_before_its_result() {
+    let desk = Desk::new(&[("tools/a.lua", &tool("slow", "", "ctx.sleep(5.5) or 'rested'"))]);
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let answer = server.mcp(&token, "tools/call", json!({ "name": "slow" }));
+    assert!(answer.body.starts_with(":\n\n"), "{answer:?}");
+    assert_eq!(Client::text_of(&answer.json()), "rested");
+}
+
+#[test]
+fn headers_that_disagree_with_a_call_refuse_it() {
+    let desk = desk();
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let params = json!({ "name": "steps", "_meta": Client::modern_meta() });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
+    let send = |version, method, names: &[&'static str]| {
+        let mut headers = vec![("mcp-protocol-version", version), ("mcp-method", method)];
+        headers.extend(names.iter().map(|name| ("mcp-name", *name)));
+        server.send("POST /mcp", &token, &headers, &call).status
+    };
+    assert_eq!(send("2026-07-28", "tools/call", &["=?base64?c3RlcHM=?="]), 200);
+    assert_eq!(send("2025-11-25", "tools/call", &["steps"]), 400);
+    assert_eq!(send("2026-07-28", "tools/list", &["steps"]), 400);
+    for names in [&[][..], &["nap"], &["steps", "nap"]] {
+        assert_eq!(send("2026-07-28", "tools/call", names), 400);
+    }
+    assert_eq!(desk.json("audit --tool steps").as_array().unwrap().len(), 1);
+}
+
+#[test]
+fn a_session_that_was_deleted_takes_no_call() {
+    let desk = desk();
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let session = begin_session(&server, &token);
+    server.send("DELETE /mcp", &token, &[("mcp-session-id", &session)], "");
+    let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"steps"}}"#;
+    assert_eq!(server.send("POST /mcp", &token, &[("mcp-session-id", &session)], call).status, 404);
+}
+
+fn asking_desk() -> Desk {
+    let tools = [
+        tool("ask", "timeout = 1,", "ctx.elicit 'Sure?'"),
+        tool("book", "", "(pcall(ctx.elicit, 'When?')) or ctx.store.add 'booked'"),
+    ];
+    Desk::new(&[("tools/a.lua", &tools.concat())])
+}
+
+fn client_with(desk: &Desk, elicitation: Value) -> Client {
+    let mut client = Client::start(desk, "");
+    let mut hello = Client::hello();
+    hello["capabilities"]["elicitation"] = elicitation;
+    client.request("initialize", hello);
+    client.notify("notifications/initialized", json!({}));
+    client
+}
+
+#[test]
+fn a_client_that_takes_only_urls_is_sent_no_form() {
+    let mut client = client_with(&asking_desk(), json!({ "url": {} }));
+    has(&client.text("ask"), "there is nobody to ask");
+    assert_eq!(client.unread, [] as [Value; 0]);
+}
+
+#[test]
+fn a_question_that_times_out_is_cancelled() {
+    let desk = asking_desk();
+    let mut client = client_with(&desk, json!({}));
+    has(&client.text("ask"), "timed out");
+    let asked = client.notice("elicitation/create");
+    assert_eq!(client.notice("notifications/cancelled")["params"]["requestId"], asked["id"]);
+}
+
+#[test]
+fn a_missing_capability_is_an_error_only_if_the_call_fails_for_it() {
+    let desk = asking_desk();
+    let mut client = Client::modern(&desk);
+    assert_eq!(client.call("ask", json!({}))["error"]["code"], -32021);
+    assert_eq!(client.text("book"), "1");
 }

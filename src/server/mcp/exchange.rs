@@ -1,226 +1,247 @@
-//! A call with all that it tells and asks the client on the way.
+//! One request for a call, and the messages that go back for it. Every call takes this path, on both transports.
 //!
-//! A 2025 client is asked by a request. A 2026 client gets the question as its result, and asks again with the answer.
-//! Meanwhile the call is parked, not ended, so nothing that it did before the question is done twice.
+//! A client of 2026-07-28 gets a question as its result, and repeats the request with the answer. Meanwhile the call
+//! is parked, not ended, so nothing that it did before the question is done twice.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
+use std::future::poll_fn;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::task::Poll;
 
-use async_trait::async_trait;
+use futures::FutureExt;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 use rmcp::ErrorData;
-use rmcp::model::{
-    InputRequiredResult, LoggingLevel, LoggingMessageNotificationParam, ProgressNotificationParam, ProtocolVersion,
-    ServerRequest,
-};
-use serde::de::DeserializeOwned;
-use tokio::sync::{mpsc, oneshot};
-use tokio_util::sync::{CancellationToken, DropGuard};
+use rmcp::model::ErrorCode;
+use tokio_util::sync::CancellationToken;
 
-use super::{Answer, Context, Mcp, typed_as};
-use crate::access::Door;
+use super::client::{self, Client, OpenQuestion, Outgoing, Preferences};
+use super::message::{self, CallRequest, Method, Response};
+use super::session::{self, Declared, Session};
+use super::{Answer, Mcp, implementation};
 use crate::clock;
-use crate::domain::{Asker, Caller, Event, Observer, Question};
-use crate::error::{Context as _, Error, Result};
+use crate::domain::Caller;
 use crate::hub::Request;
 use crate::value::{Map, Value, json};
 
-/// Progress and log lines that a client has not taken yet are dropped past this many.
-const BACKLOG: usize = 256;
+/// By their `requestState`, which is random.
+pub type Parked = Mutex<HashMap<String, ParkedCall>>;
 
-pub struct Asked {
-    pub name: String,
-    pub door: Door,
-    pub args: Value,
-    pub answers: Option<BTreeMap<String, Value>>,
-    pub state: Option<String>,
+pub struct ParkedCall {
+    call: RunningCall,
+    question: OpenQuestion,
+    /// What the repeated request must say again.
+    identity: (Arc<Caller>, Method, String, Map),
+}
+
+struct RunningCall {
+    client: Arc<Client>,
+    cancel: CancellationToken,
+    result: BoxFuture<'static, Answer<Value>>,
+}
+
+pub struct Exchange {
+    mcp: Mcp,
+    caller: Arc<Caller>,
+    request: CallRequest,
+    session: Option<Arc<Session>>,
+    /// There is none once the response is given.
+    call: Option<RunningCall>,
+    /// The question that a repeated request is to answer.
+    question: Option<OpenQuestion>,
+    /// The result, while messages that came before it still wait.
+    result: Option<Answer<Value>>,
 }
 
 pub enum Reply {
-    Done(Value),
-    Question(InputRequiredResult),
+    /// A notification, or a request to the client.
+    Message(Value),
+    Response(Response),
 }
 
 impl Reply {
-    pub fn into_response<T: DeserializeOwned, R: From<T> + From<InputRequiredResult>>(self) -> Answer<R> {
+    pub fn line(&self) -> Vec<u8> {
         match self {
-            Self::Done(result) => typed_as::<T>(result).map(R::from),
-            Self::Question(question) => Ok(question.into()),
+            Self::Message(message) => message::line(message),
+            Self::Response(response) => message::line(response),
         }
     }
 }
 
-/// By their `requestState`, which is random.
-pub type Parked = Mutex<HashMap<String, Exchange>>;
+impl Exchange {
+    /// From now on a cancel in the session finds the call. It runs while `next` is awaited.
+    /// Without `can_stream`, the client is sent nothing but the response.
+    pub fn begin(
+        mcp: &Mcp,
+        caller: Arc<Caller>,
+        session: Option<Arc<Session>>,
+        request: CallRequest,
+        can_stream: bool,
+    ) -> Answer<Self> {
+        let in_session = session.as_ref().and_then(|session| session.declared());
+        request.check_meta(in_session.is_some())?;
+        let is_stateless = request.is_stateless();
+        let in_session = in_session.filter(|_| !is_stateless).unwrap_or_default();
+        let takes_forms = request.meta.capabilities.as_ref().map_or(in_session.takes_forms, |own| own.takes_forms());
+        let wants_log = in_session.wants_log || session::includes_info(request.meta.log_level.as_deref());
+        let preferences = Preferences {
+            declared: Declared {
+                takes_forms: takes_forms && (is_stateless || (can_stream && session.is_some())),
+                wants_log: wants_log && can_stream,
+            },
+            progress_token: request.meta.progress_token.clone().filter(|_| can_stream),
+            session: session.clone().filter(|_| !is_stateless),
+        };
 
-pub struct Exchange {
-    caller: Arc<Caller>,
-    what: (String, Value),
-    notices: mpsc::Receiver<Notice>,
-    result: oneshot::Receiver<Answer<Value>>,
-    /// The question that waits for its answer.
-    open: Option<Notice>,
-    _cancels: DropGuard,
-}
-
-enum Notice {
-    /// With no figure, it is one more step.
-    Progress(Option<f64>, Option<f64>, Option<String>),
-    Log(String),
-    Question(Question, oneshot::Sender<Result<Option<Map>>>),
-}
-
-struct Client(mpsc::Sender<Notice>);
-
-#[async_trait]
-impl Asker for Client {
-    async fn ask(&self, question: Question) -> Result<Option<Map>> {
-        let (sender, answer) = oneshot::channel();
-        _ = self.0.send(Notice::Question(question, sender)).await;
-        answer.await.unwrap_or_else(|_| Err(Error::failed("the client went away")))
-    }
-}
-
-fn observer(notices: mpsc::Sender<Notice>) -> Observer {
-    Arc::new(move |event| {
-        _ = notices.try_send(match event {
-            Event::Progress { done, total, text } => Notice::Progress(Some(done), total, text.map(String::from)),
-            Event::StepStarted { name, .. } => Notice::Progress(None, None, Some(name.to_owned())),
-            Event::Log { text } => Notice::Log(text.to_owned()),
-            _ => return,
-        });
-    })
-}
-
-fn request_for(Question { text, fields, .. }: &Question) -> Value {
-    let mut schema = fields.json().as_object().cloned().unwrap_or_default();
-    schema.shift_remove("additionalProperties");
-    json!({ "method": "elicitation/create", "params": { "mode": "form", "message": text, "requestedSchema": schema } })
-}
-
-pub fn cannot_be_asked() -> ErrorData {
-    ErrorData::missing_required_client_capability(typed_as(json!({ "elicitation": {} })).unwrap_or_default())
-}
-
-/// Gives nothing for what is no answer at all.
-fn read_answer(response: &Value) -> Option<Option<Map>> {
-    match response["action"].as_str()? {
-        "accept" => Some(Some(response["content"].as_object().cloned().unwrap_or_default())),
-        "decline" | "cancel" => Some(None),
-        _ => None,
-    }
-}
-
-type Work = for<'a> fn(&'a Mcp, Request<'a>) -> BoxFuture<'a, Answer<Value>>;
-
-impl Mcp {
-    pub(super) async fn exchange(
-        &self,
-        Asked { name, door, args, answers, state }: Asked,
-        context: &Context,
-        work: Work,
-    ) -> Answer<Reply> {
-        let (caller, what) = (self.caller(&context.extensions)?, (name, args));
-        let exchange = match state {
-            None => self.begin(caller, what, door, work),
+        let arguments = message::parse_arguments(request.arguments.as_deref())?;
+        let (call, question) = match &request.request_state {
+            None => (start(mcp, &caller, &request, arguments, preferences), None),
             Some(state) => {
-                let is_it = |own: &String, parked: &mut Exchange| {
-                    *own == state && parked.caller == caller && parked.what == what
-                };
-                let found = self.parked.lock().extract_if(is_it).next().map(|(_, exchange)| exchange);
-                found.ok_or_else(|| {
-                    ErrorData::invalid_params("no call waits under that requestState: it may have timed out", None)
-                })?
+                let identity = (caller.clone(), request.method, request.name.clone(), arguments);
+                let is_it = |own: &String, parked: &mut ParkedCall| own == state && parked.identity == identity;
+                let unknown = "no call waits under that requestState: it may have timed out";
+                let found = mcp.parked.lock().extract_if(is_it).next();
+                let (_, parked) = found.ok_or_else(|| ErrorData::invalid_params(unknown, None))?;
+                parked.call.client.change_preferences(preferences);
+                (parked.call, Some(parked.question))
             }
         };
-        let driven = context.ct.run_until_cancelled(self.drive(exchange, answers.unwrap_or_default(), context)).await;
-        driven.unwrap_or_else(|| Err(ErrorData::internal_error("the call was cancelled", None)))
+        if let Some(session) = &session {
+            session.begin_call(request.id.clone(), call.cancel.clone());
+        }
+        Ok(Self { mcp: mcp.clone(), caller, request, session, call: Some(call), question, result: None })
     }
 
-    fn begin(&self, caller: Arc<Caller>, what: (String, Value), door: Door, work: Work) -> Exchange {
-        let ((sender, notices), (done, result), cancel) =
-            (mpsc::channel(BACKLOG), oneshot::channel(), CancellationToken::new());
-        let (mcp, who, (name, args), _cancels) =
-            (self.clone(), caller.clone(), what.clone(), cancel.clone().drop_guard());
-        tokio::spawn(async move {
-            let (observer, asker) = (Some(observer(sender.clone())), Some(Arc::new(Client(sender)) as _));
-            _ = done.send(
-                work(&mcp, Request { door, observer, asker, cancel: Some(&cancel), ..Request::new(who, &name, args) })
-                    .await,
-            );
-            let waits = |exchange: &Exchange| matches!(&exchange.open, Some(Notice::Question(_, answer)) if !answer.is_closed());
-            mcp.parked.lock().retain(|_, exchange| waits(exchange));
-        });
-        Exchange { caller, what, notices, result, open: None, _cancels }
-    }
-
-    async fn drive(
-        &self,
-        mut exchange: Exchange,
-        mut answers: BTreeMap<String, Value>,
-        context: &Context,
-    ) -> Answer<Reply> {
-        let is_modern = context
-            .protocol_version()
-            .is_some_and(|version| version.as_str() >= ProtocolVersion::V_2026_07_28.as_str());
-        let can_ask = context.client_capabilities().is_some_and(|capabilities| capabilities.elicitation.is_some());
-        let asks_for_log = matches!(context.meta.log_level(), Some(LoggingLevel::Debug | LoggingLevel::Info));
-        let (wants_log, mut highest) = (asks_for_log || self.session.wants_log.load(Ordering::Relaxed), None::<f64>);
+    /// The response comes last. A call that the client cancelled has none. No message is lost if this is dropped.
+    pub async fn next(&mut self) -> Option<Reply> {
         loop {
-            let notice = match exchange.open.take() {
-                Some(open) => open,
-                None => tokio::select! {
-                    biased;
-                    Some(notice) = exchange.notices.recv() => notice,
-                    result = &mut exchange.result => {
-                        return result.unwrap_or_else(|_| Err(ErrorData::internal_error("the call was lost", None))).map(Reply::Done);
-                    }
-                },
+            let outgoing = match self.question.take() {
+                Some(question) => Some(Outgoing::Question(question)),
+                None => self.next_outgoing().await,
             };
-            match notice {
-                Notice::Progress(done, total, message) => {
-                    let done = done.unwrap_or(highest.map_or(0.0, |done| done.floor() + 1.0));
-                    // The protocol wants each notice to be further on than the last.
-                    if let Some(token) =
-                        context.meta.get_progress_token().filter(|_| highest.is_none_or(|before| done > before))
-                    {
-                        let mut notice = ProgressNotificationParam::new(token, *highest.insert(done));
-                        (notice.total, notice.message) = (total, message);
-                        _ = context.peer.notify_progress(notice).await;
-                    }
-                }
-                Notice::Log(line) if wants_log => {
-                    _ = context
-                        .peer
-                        .notify_logging_message(LoggingMessageNotificationParam::new(LoggingLevel::Info, line.into()))
-                        .await;
-                }
-                Notice::Log(_) => {}
-                Notice::Question(..) if is_modern && !can_ask => return Err(cannot_be_asked()),
-                Notice::Question(_, answer) if !can_ask => _ = answer.send(Err(Question::unanswerable())),
-                Notice::Question(question, mut answer) if !is_modern => {
-                    let request = ServerRequest::ElicitRequest(typed_as(request_for(&question))?);
-                    let response = tokio::select! {
-                        response = context.peer.send_request(request) => response.context(|| "the client gave no answer"),
-                        () = answer.closed() => continue,
-                    };
-                    _ = answer.send(response.map(|response| read_answer(&json!(response)).flatten()));
-                }
-                Notice::Question(question, answer) => {
-                    match answers.remove(&question.name).as_ref().and_then(read_answer) {
-                        Some(given) => _ = answer.send(Ok(given)),
-                        None => {
-                            let (requests, state) =
-                                (typed_as(json!({ &question.name: request_for(&question) }))?, clock::random_hex(24));
-                            exchange.open = Some(Notice::Question(question, answer));
-                            self.parked.lock().insert(state.clone(), exchange);
-                            return Ok(Reply::Question(InputRequiredResult::new(Some(requests), Some(state))));
+            let answer = match outgoing {
+                Some(Outgoing::Message(message)) => return Some(Reply::Message(message)),
+                Some(Outgoing::Question(question)) if question.answer.is_closed() => continue,
+                Some(Outgoing::Question(question)) => {
+                    match self.request.input_responses.remove(&question.name).as_ref().and_then(client::read_answer) {
+                        Some(given) => {
+                            _ = question.answer.send(given);
+                            continue;
                         }
+                        None => self.park(question)?,
                     }
                 }
-            }
+                None => self.conclude()?,
+            };
+            return Some(Reply::Response(self.respond(answer)));
         }
     }
+
+    /// Gives nothing once the call has ended and has nothing more to send.
+    async fn next_outgoing(&mut self) -> Option<Outgoing> {
+        let call = self.call.as_mut()?;
+        poll_fn(|context| {
+            if self.result.is_none()
+                && let Poll::Ready(result) = call.result.poll_unpin(context)
+            {
+                self.result = Some(result);
+            }
+            match call.client.take_outgoing(context) {
+                None if self.result.is_none() => Poll::Pending,
+                outgoing => Poll::Ready(outgoing),
+            }
+        })
+        .await
+    }
+
+    fn conclude(&mut self) -> Option<Answer<Value>> {
+        let call = self.call.take().filter(|call| !call.cancel.is_cancelled())?;
+        let result = self.result.take()?;
+        // A script that did without its answer has done its work, and that is no error.
+        let has_failed = result.as_ref().map_or(true, |result| result["isError"] == true);
+        if has_failed && self.request.is_stateless() && call.client.was_refused_a_question() {
+            let needed = serde_json::from_value(json!({ "elicitation": { "form": {} } })).unwrap_or_default();
+            return Some(Err(ErrorData::missing_required_client_capability(needed)));
+        }
+        Some(result)
+    }
+
+    /// The call goes on in a task of its own, so that its deadline still ends it.
+    fn park(&mut self, question: OpenQuestion) -> Option<Answer<Value>> {
+        let RunningCall { client, cancel, result } = self.call.take()?;
+        let state = clock::random_hex(24);
+        let requests = json!({ &question.name: question.request });
+        let answer = json!({ "resultType": "input_required", "inputRequests": requests, "requestState": state });
+        let arguments = message::parse_arguments(self.request.arguments.as_deref()).unwrap_or_default();
+        let identity = (self.caller.clone(), self.request.method, self.request.name.clone(), arguments);
+
+        let mut parked = self.mcp.parked.lock();
+        let (all, own) = (self.mcp.parked.clone(), state.clone());
+        let task = tokio::spawn(result.inspect(move |_| drop(all.lock().remove(&own))));
+        let result =
+            task.map(|ended| ended.unwrap_or_else(|_| Err(ErrorData::internal_error("the call was lost", None))));
+        let call = RunningCall { client, cancel, result: result.boxed() };
+        parked.insert(state, ParkedCall { call, question, identity });
+        Some(Ok(answer))
+    }
+
+    fn respond(&self, mut answer: Answer<Value>) -> Response {
+        match &mut answer {
+            _ if !self.request.is_stateless() => {}
+            Ok(result) => {
+                if result.get("resultType").is_none() {
+                    result["resultType"] = "complete".into();
+                    if self.request.method == Method::ReadResource {
+                        result["ttlMs"] = 0.into();
+                        result["cacheScope"] = "private".into();
+                    }
+                }
+                result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": implementation() });
+            }
+            Err(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => error.code = ErrorCode::INVALID_PARAMS,
+            Err(_) => {}
+        }
+        Response::new(self.request.id.clone(), answer)
+    }
+
+    pub fn is_under_way(&self) -> bool {
+        self.call.is_some()
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if let Some(session) = &self.session {
+            session.end_call(&self.request.id);
+        }
+        if let Some(call) = &self.call {
+            call.cancel.cancel();
+        }
+    }
+}
+
+fn start(
+    mcp: &Mcp,
+    caller: &Arc<Caller>,
+    request: &CallRequest,
+    arguments: Map,
+    preferences: Preferences,
+) -> RunningCall {
+    let client = Client::new(preferences);
+    let cancel = CancellationToken::new();
+    let result = {
+        let (hub, caller, client, cancel) = (mcp.hub.clone(), caller.clone(), client.clone(), cancel.clone());
+        let (method, name) = (request.method, request.name.clone());
+        async move {
+            let observed = client.clone();
+            let request = Request {
+                observer: Some(Arc::new(move |event| observed.observe(event))),
+                asker: Some(client),
+                cancel: Some(&cancel),
+                ..Request::new(caller, &name, arguments.into())
+            };
+            super::calls::run(&hub, method, request).await
+        }
+    };
+    RunningCall { client, cancel, result: result.boxed() }
 }

@@ -1,19 +1,22 @@
-//! One client on stdin and stdout. Plain calls are answered here, and every other line is passed on to rmcp.
+//! One client on stdin and stdout.
 
 use std::sync::Arc;
 
-use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
 use rmcp::transport::async_rw::AsyncRwTransport;
+use rmcp::{ErrorData, ServiceExt};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt, BufReader, DuplexStream};
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::{Mcp, Plain, Shortcut};
+use super::Mcp;
+use super::exchange::Exchange;
+use super::message::{self, Message, Response};
+use super::session::{Routed, Session};
 use crate::domain::{Caller, Dispatch};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
-use crate::value::Value;
+use crate::value::Size;
 
 const PIPE_BYTES: usize = 256 << 10;
 /// When this many lines wait to be written, no more are read.
@@ -25,7 +28,8 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
     let ((to_rmcp, rmcp_input), (rmcp_output, from_rmcp)) =
         (tokio::io::duplex(PIPE_BYTES), tokio::io::duplex(PIPE_BYTES));
     let (mcp, (lines, to_write)) = (Mcp::new(hub.clone(), Some(caller)), mpsc::channel(BACKLOG));
-    let reading = tokio::spawn(read(input, largest, mcp.clone(), to_rmcp, lines.clone()));
+    let session = Arc::<Session>::default();
+    let reading = tokio::spawn(read(input, largest, mcp.clone(), session.clone(), to_rmcp, lines.clone()));
     tokio::spawn(async move {
         let (mut from_rmcp, mut line) = (BufReader::new(from_rmcp), Vec::new());
         while let Ok(1..) = from_rmcp.read_until(b'\n', &mut line).await {
@@ -42,6 +46,7 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
         Err(error) => Err(error).context(|| "the MCP client did not begin as the protocol says"),
     };
     reading.abort();
+    session.end_requests();
     // Calls that came before the end of the input are still answered.
     hub.close().await;
     _ = tokio::time::timeout(super::super::LAST_WRITES, writing).await;
@@ -52,34 +57,74 @@ async fn read(
     input: impl AsyncRead + Unpin,
     largest: usize,
     mcp: Mcp,
+    session: Arc<Session>,
     mut rmcp: DuplexStream,
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Option<()> {
-    let (mut input, mut line, shortcut) =
-        (BufReader::with_capacity(64 << 10, input), Vec::new(), Arc::<Shortcut>::default());
-    let (caller, mut in_plain_session, mut in_long_line) = (mcp.caller.clone()?, false, false);
-    while (&mut input).take(largest as u64).read_until(b'\n', &mut line).await.ok()? > 0 {
-        let is_whole = !std::mem::replace(&mut in_long_line, !line.ends_with(b"\n")) && !in_long_line;
-        match shortcut.read(&line).filter(|call| is_whole && (call.is_modern || in_plain_session)) {
-            Some(call) => {
-                let (room, answer) = (lines.clone(), shortcut.answer(mcp.clone(), caller.clone(), call));
-                drop(lines.reserve().await.ok()?);
-                tokio::spawn(async move {
-                    let mut line = serde_json::to_vec(&answer.await?).ok()?;
-                    line.push(b'\n');
-                    room.send(line).await.ok()
-                });
+    let caller = mcp.caller.clone()?;
+    let mut input = BufReader::with_capacity(64 << 10, input);
+    let mut line = Vec::new();
+    let mut has_rmcp_begun = false;
+    loop {
+        let parsed = match read_line(&mut input, largest, &mut line).await? {
+            Line::TooLong => {
+                let problem = format!("the message is over {}; the hub's `limits.request` sets this", Size(largest));
+                Err(Box::new(Response::new(None, Err(ErrorData::invalid_request(problem, None)))))
             }
-            None => {
-                let begins =
-                    serde_json::from_slice::<Value>(&line).is_ok_and(|message| message["method"] == "initialize");
-                in_plain_session = (in_plain_session || begins) && !Plain::ends_with(&line);
-                rmcp.write_all(&line).await.ok()?;
+            Line::Whole if line.trim_ascii().is_empty() => continue,
+            Line::Whole => Message::parse(&line),
+        };
+        // rmcp ends the connection if the first message that it sees is a notification.
+        let is_early = !has_rmcp_begun && matches!(parsed, Ok(Message::Other { is_request: false, .. }));
+        let refusal = match parsed.map(|message| session.route(message)) {
+            Ok(Routed::Call(request)) => {
+                let id = request.id.clone();
+                match Exchange::begin(&mcp, caller.clone(), Some(session.clone()), request, true) {
+                    Ok(exchange) => {
+                        drop(lines.reserve().await.ok()?);
+                        tokio::spawn(send_replies(exchange, lines.clone()));
+                        continue;
+                    }
+                    Err(error) => Response::new(id, Err(error)),
+                }
             }
-        }
-        line.clear();
+            Ok(Routed::ToRmcp) if !is_early => {
+                has_rmcp_begun = true;
+                rmcp.write_all(message::without_bom(&line).trim_ascii()).await.ok()?;
+                rmcp.write_all(b"\n").await.ok()?;
+                continue;
+            }
+            Ok(Routed::ToRmcp | Routed::Done) => continue,
+            Err(response) => *response,
+        };
+        lines.send(message::line(&refusal)).await.ok()?;
     }
-    None
+}
+
+enum Line {
+    Whole,
+    TooLong,
+}
+
+/// Gives nothing at the end of the input. A line that is too long is read to its end, and not kept.
+async fn read_line(input: &mut BufReader<impl AsyncRead + Unpin>, largest: usize, line: &mut Vec<u8>) -> Option<Line> {
+    let mut kind = Line::Whole;
+    loop {
+        line.clear();
+        let length = input.take(largest as u64 + 1).read_until(b'\n', line).await.ok().filter(|length| *length > 0)?;
+        if length <= largest || line.ends_with(b"\n") {
+            return Some(kind);
+        }
+        kind = Line::TooLong;
+    }
+}
+
+async fn send_replies(mut exchange: Exchange, lines: mpsc::Sender<Vec<u8>>) {
+    while let Some(reply) = exchange.next().await {
+        if lines.send(reply.line()).await.is_err() {
+            return;
+        }
+    }
 }
 
 /// Lines that are ready together are written together.

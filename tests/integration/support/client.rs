@@ -76,7 +76,7 @@ impl Client {
         self.last_id
     }
 
-    fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
+    pub fn receive(&mut self, wanted: impl Fn(&Value) -> bool) -> Value {
         loop {
             if let Some(position) = self.unread.iter().position(&wanted) {
                 return self.unread.remove(position);

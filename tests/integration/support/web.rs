@@ -87,7 +87,10 @@ impl Server {
         let (method, path) = route.split_once(' ').unwrap();
         let mut request = CLIENT.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.to_owned());
         let kind = if body.starts_with("csrf=") { "application/x-www-form-urlencoded" } else { "application/json" };
-        request = request.header("content-type", kind).header("accept", "application/json, text/event-stream");
+        request = request.header("content-type", kind);
+        if headers.iter().all(|(name, _)| *name != "accept") {
+            request = request.header("accept", "application/json, text/event-stream");
+        }
         request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         RUNTIME.block_on(async {
             let response = if token.is_empty() { request } else { request.bearer_auth(token) }.send().await.unwrap();

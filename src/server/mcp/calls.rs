@@ -1,0 +1,104 @@
+//! What each kind of call asks of the hub, and its result in MCP's shape.
+
+use rmcp::ErrorData;
+use rmcp::model::{CallToolResult, GetPromptResult, ReadResourceResult};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::message::Method;
+use super::{Answer, shapes, typed_as};
+use crate::access::Door;
+use crate::domain::{Caller, Flow, Listed, Origin};
+use crate::error::{Error, ErrorKind};
+use crate::hub::{Hub, Request};
+use crate::schema::typed;
+use crate::store::AuditRow;
+use crate::value::{self, Map, Value, json};
+
+/// `request.tool` is the name or the URI that the client gave.
+pub async fn run(hub: &Hub, method: Method, request: Request<'_>) -> Answer<Value> {
+    match method {
+        Method::CallTool => call_tool(hub, request).await,
+        Method::GetPrompt => Box::pin(get_prompt(hub, request)).await,
+        Method::ReadResource => Box::pin(read_resource(hub, request)).await,
+    }
+}
+
+/// A tool that does not exist for the caller is an error of the protocol.
+async fn call_tool(hub: &Hub, request: Request<'_>) -> Answer<Value> {
+    let caller = request.caller.clone();
+    let name = request.tool;
+    let result = if name.starts_with(Flow::PREFIX) {
+        Box::pin(hub.run_flow(request)).await.map(|run| Ok(shapes::run_result(&run)))
+    } else {
+        hub.request(request).await.map(|output| match output.content {
+            Some(_) => checked::<CallToolResult>(shapes::tool_result(output)),
+            None => Ok(shapes::tool_result(output)),
+        })
+    };
+    result.unwrap_or_else(|error| match hub.snapshot_for(&caller).hides(&caller, name, &error) {
+        true => Err(ErrorData::invalid_params(error.to_string(), None)),
+        false => Ok(shapes::tool_error(&error)),
+    })
+}
+
+async fn get_prompt(hub: &Hub, request: Request<'_>) -> Answer<Value> {
+    let name = format!("{}{}", Origin::PROMPT, request.tool);
+    let all = hub.snapshot().list_behind(Door::Prompt, &request.caller);
+    let given = request.args.as_object().cloned().unwrap_or_default();
+    let args = by_schema(all.iter().find(|listed| listed.name == name), given);
+    let output = hub.request(Request { tool: &name, door: Door::Prompt, args, ..request }).await;
+    checked::<GetPromptResult>(shapes::prompt_result(output.map_err(protocol_error)?))
+}
+
+async fn read_resource(hub: &Hub, request: Request<'_>) -> Answer<Value> {
+    let uri = request.tool;
+    let (listed, given) = resource_at(hub, &request.caller, uri).inspect_err(|_| {
+        let details = json!({ "uri": value::cut(&hub.mask().text(uri), 500) });
+        let row = AuditRow::action(&request.caller, "resource-read", details);
+        _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
+    })?;
+    let args = by_schema(Some(&listed), given);
+    let output = hub.request(Request { tool: &listed.name, door: Door::Resource, args, ..request }).await;
+    checked::<ReadResourceResult>(shapes::resource_result(&listed, uri, output.map_err(protocol_error)?.value.into()))
+}
+
+/// A resource with no variables comes before a template that matches too.
+pub fn resource_at(hub: &Hub, caller: &Caller, uri: &str) -> Answer<(Listed, Map)> {
+    let all = hub.snapshot().list_behind(Door::Resource, caller);
+    let matching = all.into_iter().filter_map(|listed| match &listed.origin {
+        Origin::Resource(address) => address.arguments(uri).map(|args| (listed, args)),
+        _ => None,
+    });
+    let unknown =
+        || ErrorData::resource_not_found(format!("there is no resource {uri:.200}"), Some(json!({ "uri": uri })));
+    matching.min_by_key(|(_, args)| args.len()).ok_or_else(unknown)
+}
+
+/// Content that a script put together is sent only if it is valid, since a client may drop the connection otherwise.
+fn checked<T: DeserializeOwned + Serialize>(result: Value) -> Answer<Value> {
+    let mut result = json!(typed_as::<T>(result)?);
+    if let Some(fields) = result.as_object_mut() {
+        fields.shift_remove("resultType");
+    }
+    Ok(result)
+}
+
+/// The arguments of prompts and resources are all text.
+fn by_schema(listed: Option<&Listed>, args: Map) -> Value {
+    let retyped = |(name, given): (String, Value)| match (listed, given.as_str()) {
+        (Some(listed), Some(text)) => (name.clone(), typed(&listed.params.json()["properties"][&name], text)),
+        _ => (name, given),
+    };
+    // A client's form sends a field that was left blank.
+    let is_given =
+        |(name, given): &(String, Value)| given != "" || listed.is_none_or(|listed| listed.params.requires(name));
+    args.into_iter().filter(is_given).map(retyped).collect()
+}
+
+fn protocol_error(error: Error) -> ErrorData {
+    match error.kind() {
+        ErrorKind::Invalid | ErrorKind::Denied => ErrorData::invalid_params(error.to_string(), None),
+        _ => ErrorData::internal_error(error.to_string(), None),
+    }
+}
