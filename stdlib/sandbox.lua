@@ -1,5 +1,5 @@
 -- The world that a Lua script sees. It is built once for each VM and shared by the calls that the VM runs,
--- so nothing in it can be changed from a script: each call gets fresh globals of its own on top.
+-- so nothing in it can be changed from a script: each file gets globals of its own on top.
 
 ---@class Host
 ---@field members table<string, table> The functions of each module, of `ctx` and of `job`.
@@ -9,17 +9,20 @@
 ---@field type_marker string
 ---@field list_meta table
 ---@field bounded { string: table, table: table } From bounded.lua.
+---@field order table From order.lua.
+---@field snapshot table From snapshot.lua.
+---@field portable fun(): table<string, function> Loads portable.lua.
 ---@field null lightuserdata
 ---@field check fun() Raises if the call must end.
 ---@field caught fun(problem: any): any
 ---@field locate fun(problem: any): any
 ---@field declared fun(keyword: string, name: any): fun(fields: any)
----@field module fun(name: string): function
+---@field module fun(name: string): function?
 ---@field file fun(name: string): string
 ---@field print fun(text: string, at_top_level: boolean)
 ---@field needs_ctx fun()
 ---@field no_member fun(owner: string, name: any, known: table)
----@field no_global fun(name: any)
+---@field no_global fun(name: any, is_in_module: boolean)
 ---@field is_assigned fun(name: string): boolean Whether the running script sets this global anywhere.
 ---@field ctx_field fun(name: any): any
 ---@field lookup fun(path: string, name: any): any
@@ -33,51 +36,31 @@ local host = ...
 ---@field globals table
 ---@field modules table<string, any>
 ---@field count integer How many declarations it has made.
----@field wanted integer? The declaration that is being called. There is none while the file loads.
----@field found table?
+---@field fields table<integer, any>? Each declaration's, in a run for a call. There are none while the file loads.
+---@field stand_ins table<string, any> From portable.lua, and what modules have added to standard tables.
 ---@field at_top_level boolean
 
 ---@type Session
 local session
 local seeded = false
 local frozen = {}
+-- What no script can change, and so what no snapshot needs to copy.
+local is_constant = { [host.list_meta] = true }
+local order = host.order
 
-local KEY_RANK = { number = 1, string = 2, boolean = 3 }
+-- A module in lib/ may add to these, as in `function string.split`. Only its own script sees that.
+local EXTENSIBLE = { math = true, string = true, table = true }
 
----@param a any
----@param b any
----@return boolean
-local function key_order(a, b)
-  local rank_a, rank_b = KEY_RANK[type(a)] or 4, KEY_RANK[type(b)] or 4
-  if rank_a ~= rank_b or rank_a == 4 then
-    return rank_a < rank_b
-  elseif rank_a == 3 then
-    return b and not a
-  end
-  return a < b
+---@return boolean # Whether a module made the access that the calling metamethod handles.
+local function is_used_by_module()
+  return debug.getinfo(3, "S").source:sub(1, 5) == "@lib/"
 end
 
--- Lua's own order differs between processes, which would break a flow's replay.
----@param subject table
----@return function
-local function in_key_order(subject)
-  local keys, count, all_strings = {}, 0, true
-  for key in next, subject do
-    count = count + 1
-    keys[count] = key
-    all_strings = all_strings and type(key) == "string"
-  end
-  table.sort(keys, not all_strings and key_order or nil)
-  local position = 0
-  return function()
-    while position < count do
-      position = position + 1
-      local key = keys[position]
-      local value = rawget(subject, key)
-      if value ~= nil then
-        return key, value
-      end
-    end
+---@param name string
+---@return fun(members: table, key: any): any
+local function added_to(name)
+  return function(_, key)
+    return type(key) == "string" and session and session.stand_ins[name .. "." .. key] or nil
   end
 end
 
@@ -88,15 +71,23 @@ end
 local function freeze(name, members, missing)
   local proxy = setmetatable({}, {
     __index = setmetatable(members, { __index = missing }),
-    __newindex = function()
-      error("`" .. name .. "` is read-only", 2)
+    __newindex = function(_, key, value)
+      local is_new = rawget(members, key) == nil
+      if not (EXTENSIBLE[name] and is_new and type(key) == "string" and is_used_by_module()) then
+        error("`" .. name .. "` is read-only", 2)
+      end
+      session.stand_ins[name .. "." .. key] = value
     end,
     __pairs = function()
-      return in_key_order(members)
+      return order.iterator(members)
     end,
     __metatable = false,
   })
   frozen[proxy] = name
+  is_constant[proxy] = true
+  for _, member in next, members do
+    is_constant[member] = true
+  end
   return proxy
 end
 
@@ -138,6 +129,8 @@ local shared = {
   error = error,
   file = host.file,
   ipairs = ipairs,
+  next = order.next,
+  pairs = order.pairs,
   rawequal = rawequal,
   rawget = rawget,
   rawlen = rawlen,
@@ -146,54 +139,6 @@ local shared = {
   tostring = tostring,
   type = type,
 }
-
--- For each table that `next` is going through: which key follows which.
-local followers = setmetatable({}, { __mode = "k" })
-
-function shared.next(subject, key)
-  local found = nil
-  if key == nil then
-    followers[subject] = nil
-    for candidate in next, subject do
-      if found == nil or key_order(candidate, found) then
-        found = candidate
-      end
-    end
-  else
-    if not followers[subject] then
-      local keys, after = { key }, {}
-      for other in next, subject do
-        if other ~= key then
-          keys[#keys + 1] = other
-        end
-      end
-      table.sort(keys, key_order)
-      for position, earlier in ipairs(keys) do
-        after[earlier] = keys[position + 1]
-      end
-      followers[subject] = after
-    end
-    repeat
-      key = followers[subject][key]
-    until key == nil or rawget(subject, key) ~= nil
-    found = key
-  end
-  if found == nil then
-    return nil
-  end
-  return found, rawget(subject, found)
-end
-
-function shared.pairs(subject)
-  if type(subject) ~= "table" then
-    error("bad argument #1 to 'pairs' (table expected, got " .. type(subject) .. ")", 2)
-  end
-  local iterate, state, first = pairs(subject)
-  if iterate == next and state == subject then
-    return in_key_order(subject), subject, nil
-  end
-  return iterate, state, first
-end
 
 local function after_catching(ok, ...)
   if ok then
@@ -258,6 +203,36 @@ function shared.print(...)
   host.print(table.concat(parts, "\t"), session.at_top_level)
 end
 
+---Runs a compiled file in the session's globals. Functions from its earlier runs keep their own.
+---@param chunk function
+---@param ... any
+---@return any
+local function run_file(chunk, ...)
+  local globals = session.globals
+  debug.upvaluejoin(chunk, 1, function()
+    return globals
+  end, 1)
+  return chunk(...)
+end
+
+---@return number
+local function now()
+  return host.members.ctx.now()
+end
+is_constant[now] = true
+
+local portable
+
+---@param name any
+---@return any
+local function stand_in(name)
+  portable = portable or host.portable()
+  if portable[name] and not session.stand_ins[name] then
+    session.stand_ins[name] = portable[name] { globals = session.globals, modules = session.modules, now = now }
+  end
+  return session.stand_ins[name]
+end
+
 local LOADING = {}
 
 function shared.require(name)
@@ -266,17 +241,17 @@ function shared.require(name)
     error('the module "' .. name .. '" requires itself, or failed to load', 2)
   elseif modules[name] == nil then
     local chunk = host.module(name)
+    if not chunk then
+      return rawget(shared, name) or stand_in(name)
+    end
     modules[name] = LOADING
-    local value = chunk(session.globals)
-    modules[name] = value == nil or value
+    local value = run_file(chunk, name)
+    -- A module may also put itself in `package.loaded`.
+    if value ~= nil or modules[name] == LOADING then
+      modules[name] = value == nil or value
+    end
   end
   return modules[name]
-end
-
-local function ignore() end
-
-local function capture(fields)
-  session.found = fields
 end
 
 for _, keyword in ipairs(host.declarations) do
@@ -286,11 +261,9 @@ for _, keyword in ipairs(host.declarations) do
       error("`" .. keyword .. "` declares, so it belongs at the top of a file and not in `run`", 2)
     end
     session.count = session.count + 1
-    local take = ignore
-    if not session.wanted then
-      take = host.declared(keyword, name)
-    elseif session.count == session.wanted then
-      take = capture
+    local all, position = session.fields, session.count
+    local take = not all and host.declared(keyword, name) or function(given)
+      all[position] = given
     end
     if fields ~= nil then
       return take(fields)
@@ -339,10 +312,10 @@ function math_members.randomseed(...)
   math.randomseed(...)
 end
 
-shared.math = freeze("math", math_members)
+shared.math = freeze("math", math_members, added_to "math")
 shared.utf8 = freeze("utf8", utf8)
-shared.table = freeze("table", host.bounded.table)
-shared.string = freeze("string", host.bounded.string)
+shared.table = freeze("table", host.bounded.table, added_to "table")
+shared.string = freeze("string", host.bounded.string, added_to "string")
 local any_string = ""
 local string_meta = getmetatable(any_string)
 string_meta.__index = host.bounded.string
@@ -356,26 +329,91 @@ local globals_meta = {
       elseif unless_assigned[name] and not host.is_assigned(name) then
         return unless_assigned[name]
       end
-      host.no_global(name)
+      local is_in_module = is_used_by_module()
+      local found = is_in_module and not host.is_assigned(name) and stand_in(name)
+      if found then
+        return found
+      end
+      host.no_global(name, is_in_module)
     end,
   }),
   __metatable = false,
 }
 
----@param chunk function
----@param wanted integer?
----@return table?
-local function declare(chunk, wanted)
-  session = { globals = setmetatable({}, globals_meta), modules = {}, count = 0, wanted = wanted, at_top_level = true }
-  chunk(session.globals)
-  session.at_top_level = false
-  return session.found
+is_constant[globals_meta] = true
+is_constant[type_meta] = true
+for _, value in next, shared do
+  is_constant[value] = true
 end
+
+---Runs a file's top level in fresh globals.
+---@param chunk function
+---@param fields table? Gathers each declaration's fields. Without it, the host is told of them.
+local function declare(chunk, fields)
+  local globals = setmetatable({}, globals_meta)
+  session = { globals = globals, modules = {}, stand_ins = {}, count = 0, fields = fields, at_top_level = true }
+  run_file(chunk)
+  session.at_top_level = false
+end
+
+---@class Evaluated A file whose top level has run, and in which no call has changed anything since.
+---@field session Session
+---@field functions table<integer, function> The same field of each declaration, such as its `run`.
+---@field snapshots table<integer, Snapshot|false>
+
+---@param chunk function
+---@param field string
+---@param inner_field string?
+---@return Evaluated
+local function evaluate(chunk, field, inner_field)
+  local all, functions = {}, {}
+  declare(chunk, all)
+  for position, fields in next, all do
+    local work = type(fields) == "table" and rawget(fields, field) or nil
+    if inner_field then
+      work = type(work) == "table" and rawget(work, inner_field) or nil
+    end
+    functions[position] = work
+  end
+  session.fields = nil
+  return { session = session, functions = functions, snapshots = {} }
+end
+
+-- The call under way, whose file is kept for the next one if its snapshot still holds.
+local last_cache, last_field, last_file, last_snapshot
+
+local job = {}
+for name, use in next, host.members.job do
+  local function pass(...)
+    order.forget()
+    return ...
+  end
+  -- A replay skips steps, so what they did with `next` must not show.
+  job[name] = function(...)
+    order.forget()
+    return pass(use(...))
+  end
+end
+
+local INSTRUCTIONS_BETWEEN_CHECKS = 500
+
+-- Once a call has ended every instruction fails, so that no `pcall` and no `__close` can keep it going.
+-- The hook is a Lua function, since one in Rust would run `__close` handlers from inside the hook, where none fires.
+local function watch()
+  if not pcall(host.check) then
+    debug.sethook(function()
+      host.check()
+      debug.sethook(watch, "", INSTRUCTIONS_BETWEEN_CHECKS)
+    end, "", 1)
+    host.check()
+  end
+end
+debug.sethook(watch, "", INSTRUCTIONS_BETWEEN_CHECKS)
 
 return {
   shared = shared,
   ctx = make_ctx(host.members, host.tool),
-  job = freeze("job", host.members.job, strict("job")),
+  job = freeze("job", job, strict("job")),
   declare = declare,
   freeze = freeze,
   strict = strict,
@@ -400,18 +438,38 @@ return {
     end)
   end,
 
-  call = function(chunk, wanted, field, inner_field, ...)
-    local fields = declare(chunk, wanted) or error("the file declared something else when it ran again", 0)
-    local work = fields[field]
-    return (inner_field and work[inner_field] or work)(...)
+  -- `cache` is this VM's own for the script. Without one, the top level runs for this call alone.
+  call = function(chunk, cache, position, field, inner_field, ...)
+    local file = cache and cache[field] or evaluate(chunk, field, inner_field)
+    session = file.session
+    local work = file.functions[position] or error("the file declared something else when it ran again", 0)
+    if cache then
+      if file.snapshots[position] == nil then
+        local roots = { work, session.globals, session.modules, session.stand_ins }
+        file.snapshots[position] = host.snapshot.take(roots, is_constant) or false
+      end
+      cache[field] = nil
+      last_cache, last_field, last_file, last_snapshot = cache, field, file, file.snapshots[position]
+    end
+    order.forget()
+    return work(...)
   end,
 
   protected = function(work, ...)
+    -- Each coroutine has a hook of its own.
+    if coroutine.isyieldable() then
+      debug.sethook(watch, "", INSTRUCTIONS_BETWEEN_CHECKS)
+    end
     return xpcall(work, host.locate, ...)
   end,
 
-  -- Whether the VM is as it was, and can take another call.
-  is_clean = function()
+  -- Follows each use of the VM, and says whether it can take another call.
+  finish = function()
+    if last_snapshot and host.snapshot.is_unchanged(last_snapshot) then
+      last_cache[last_field] = last_file
+    end
+    last_cache, last_file, last_snapshot = nil, nil, nil
+    order.forget()
     return not seeded
   end,
 }

@@ -63,6 +63,16 @@ globals:
     any: true
   coroutine.isyieldable:
     any: true
+  debug.upvalueid:
+    any: true
+  debug.upvaluejoin:
+    any: true
+  load:
+    any: true
+  math.maxinteger:
+    any: true
+  math.type:
+    any: true
   math.tointeger:
     any: true
   string.gmatch:

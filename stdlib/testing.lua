@@ -274,7 +274,7 @@ local function declared(chunk)
   end
   shared.expect = expect
   -- No declaration has the number 0, so a module's are ignored.
-  host.sandbox.declare(chunk, 0)
+  host.sandbox.declare(chunk, {})
   are_declared = true
   return names, bodies
 end

@@ -192,6 +192,8 @@ pub struct Call {
     /// The file of the running definition.
     pub file: String,
     pub uses: Arc<Uses>,
+    /// What the running definition takes.
+    pub params: Option<Arc<Schema>>,
     /// Whether it may read `restricted/.env`.
     pub restricted: bool,
     pub timeout: Duration,
@@ -235,6 +237,7 @@ impl Call {
             layer: 0,
             file: String::new(),
             uses: Arc::default(),
+            params: None,
             restricted: false,
             timeout,
             deadline,

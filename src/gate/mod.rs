@@ -179,6 +179,7 @@ impl Gate {
         call.layer = runner.index;
         call.file.clone_from(&runner.tool().source.place.file);
         call.uses = layer.inherited(|tool| tool.uses.clone()).unwrap_or_default();
+        call.params = Some(runner.params().clone());
         call.restricted = layer.is_restricted();
         call.stable_key = key.map(Into::into).unwrap_or_default();
         call

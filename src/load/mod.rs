@@ -29,7 +29,7 @@ pub use unit::Unit;
 use crate::domain::{Environment, Layout, Variables};
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
-use crate::script::{Chunk, Language, Script};
+use crate::script::{self, Chunk, Language, Script};
 use crate::secrets::Key;
 use discover::{File, Found};
 use disk::Disk;
@@ -215,7 +215,8 @@ impl Loader {
                     .map(|(path, module)| (path.clone(), module.clone()))
                     .collect();
             }
-            for (path, module) in chunk.imports.iter().filter_map(|(path, _)| self.library.get_key_value(path)) {
+            for (path, module) in chunk.imports.iter().filter_map(|(path, _)| script::find_module(&self.library, path))
+            {
                 if modules.insert(path.clone(), module.clone()).is_none() {
                     to_visit.push(module);
                 }

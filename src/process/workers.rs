@@ -14,14 +14,16 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use rustix::process::{Resource, getrlimit};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 use crate::error::{Error, Result};
 
 /// Address space only. Rhai recurses to copy or drop a value, which can nest as deep as its memory allows.
-/// The second is for a machine that will not lend the first.
-const STACK_BYTES: [usize; 2] = [1 << 30, 64 << 20];
+const LARGE_STACK: usize = 1 << 30;
+/// For a process whose address space is limited, or a machine that will not lend the large one.
+const SMALL_STACK: usize = 16 << 20;
 const RETIRE_AFTER: Duration = Duration::from_secs(10);
 const WATCH_EVERY: Duration = Duration::from_millis(2);
 
@@ -34,6 +36,7 @@ struct Pool {
     resting: Vec<Arc<Signal>>,
     /// Workers that are neither resting nor waiting for the host.
     active: usize,
+    threads: usize,
     jobs_taken: u64,
     watched: bool,
 }
@@ -41,12 +44,33 @@ struct Pool {
 static POOL: LazyLock<Mutex<Pool>> = LazyLock::new(Mutex::default);
 static CORES: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
+/// `ulimit -v`. Since Linux 4.7, `ulimit -d` counts stacks too.
+static ADDRESS_SPACE: LazyLock<Option<u64>> =
+    LazyLock::new(|| [Resource::As, Resource::Data].into_iter().filter_map(|limit| getrlimit(limit).current).min());
+
 thread_local! {
-    static IS_WORKER: Cell<bool> = const { Cell::new(false) };
+    /// The size of a worker's stack.
+    static STACK_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
 }
 
 pub fn is_worker() -> bool {
-    IS_WORKER.get()
+    STACK_BYTES.get().is_some()
+}
+
+pub fn stack_bytes() -> usize {
+    STACK_BYTES.get().unwrap_or(SMALL_STACK)
+}
+
+/// glibc reserves 64 MB of address space for each of many threads, which would use a limited one up.
+pub fn spare_address_space() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if ADDRESS_SPACE.is_some() {
+        // SAFETY: it only sets a number, and may be called at any time.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 2)
+        };
+    }
 }
 
 /// Starts `work` on a worker. It runs to its end even if the returned future is dropped.
@@ -101,16 +125,28 @@ impl Pool {
                 worker.wake();
                 true
             }
-            None => STACK_BYTES
-                .iter()
-                .any(|size| thread::Builder::new().name("script".into()).stack_size(*size).spawn(work).is_ok()),
+            None => self.start_thread(),
         };
         self.active += usize::from(added);
     }
+
+    /// Stacks take at most half of a limited address space, since running out of the rest would end the process.
+    fn start_thread(&mut self) -> bool {
+        let sizes: &[usize] = match *ADDRESS_SPACE {
+            None => &[LARGE_STACK, SMALL_STACK],
+            Some(limit) if (self.threads * SMALL_STACK) as u64 <= limit / 2 => &[SMALL_STACK],
+            Some(_) => &[],
+        };
+        let start =
+            |size: usize| thread::Builder::new().name("script".into()).stack_size(size).spawn(move || work(size));
+        let has_started = sizes.iter().any(|size| start(*size).is_ok());
+        self.threads += usize::from(has_started);
+        has_started
+    }
 }
 
-fn work() {
-    IS_WORKER.set(true);
+fn work(stack_bytes: usize) {
+    STACK_BYTES.set(Some(stack_bytes));
     let signal = Arc::new(Signal::default());
     loop {
         let mut pool = POOL.lock();
@@ -127,6 +163,7 @@ fn work() {
             let mut pool = POOL.lock();
             if let Some(position) = pool.resting.iter().position(|worker| Arc::ptr_eq(worker, &signal)) {
                 pool.resting.remove(position);
+                pool.threads -= 1;
                 return;
             }
         }

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
 
 pub use describe::describe;
-use prepare::names_type;
+pub use prepare::names_type;
 pub use typed::typed;
 
 pub struct Schema {

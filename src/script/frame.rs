@@ -22,7 +22,6 @@ pub enum Stage {
     Loading {
         deadline: Instant,
         read: Reader,
-        prints: bool,
     },
     /// One of the hub's own tests.
     Testing {
@@ -44,8 +43,8 @@ impl Stage {
         Self::Testing { deadline: Instant::now() + TEST_TIME }
     }
 
-    pub fn loading(read: Reader, prints: bool) -> Self {
-        Self::Loading { deadline: Instant::now() + LOAD_TIME, read, prints }
+    pub fn loading(read: Reader) -> Self {
+        Self::Loading { deadline: Instant::now() + LOAD_TIME, read }
     }
 }
 
@@ -101,7 +100,7 @@ impl Frame {
         }
     }
 
-    fn call(&self) -> Option<&Arc<Call>> {
+    pub fn call(&self) -> Option<&Arc<Call>> {
         match &self.stage {
             Stage::Loading { .. } | Stage::Testing { .. } => None,
             Stage::Acting(Ctx { call, .. })
@@ -140,10 +139,9 @@ impl Frame {
         }
     }
 
-    /// A file's top level runs again for every call, so what it prints is logged only when it loads.
+    /// A file's top level may run again for a call, so what it prints is logged only when it loads.
     pub fn print(&self, text: &str, at_top_level: bool) {
         match self.call() {
-            None if matches!(self.stage, Stage::Loading { prints: false, .. }) => {}
             None if at_top_level && matches!(self.stage, Stage::Testing { .. }) => {}
             None => tracing::info!("{}: {text}", self.script.main.path),
             Some(_) if matches!(&self.stage, Stage::Acting(ctx) if ctx.is_from_model) => {}

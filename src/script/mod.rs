@@ -1,10 +1,9 @@
-//! Lua and Rhai. A script is run once to learn what it declares, and again, from a clean state, for every call.
+//! Lua and Rhai. A script is run once to learn what it declares. Each call then starts from the state that its top level leaves.
 
 mod frame;
 mod lua;
 mod path;
 mod rhai;
-mod slim;
 mod snippet;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -45,6 +44,16 @@ impl Language {
     }
 }
 
+fn next_id() -> u64 {
+    static IDS: AtomicU64 = AtomicU64::new(0);
+    IDS.fetch_add(1, Ordering::Relaxed)
+}
+
+/// The module that `path` stands for: `lib/a.lua`, or else a package's `lib/a/init.lua`.
+pub fn find_module<'a, T>(modules: &'a BTreeMap<String, T>, path: &str) -> Option<(&'a String, &'a T)> {
+    modules.get_key_value(path).or_else(|| modules.get_key_value(&format!("{}/init.lua", path.strip_suffix(".lua")?)))
+}
+
 /// One compiled file.
 pub struct Chunk {
     pub path: String,
@@ -59,7 +68,7 @@ pub struct Chunk {
 
 enum Code {
     Lua(lua::Code),
-    Rhai(::rhai::AST),
+    Rhai(rhai::Code),
 }
 
 impl Chunk {
@@ -69,20 +78,12 @@ impl Chunk {
     }
 
     pub fn compile_as(language: Language, path: &str, text: Arc<str>) -> Result<Arc<Self>> {
-        static IDS: AtomicU64 = AtomicU64::new(0);
         let code = match language {
             Language::Lua => Code::Lua(lua::compile(path, &text)?),
             Language::Rhai => Code::Rhai(rhai::compile(path, &text)?),
         };
         let (imports, imports_any) = imports(language, &text);
-        Ok(Arc::new(Self {
-            path: path.to_owned(),
-            text,
-            imports,
-            imports_any,
-            id: IDS.fetch_add(1, Ordering::Relaxed),
-            code,
-        }))
+        Ok(Arc::new(Self { path: path.to_owned(), text, imports, imports_any, id: next_id(), code }))
     }
 
     pub fn language(&self) -> Language {
@@ -90,6 +91,10 @@ impl Chunk {
             Code::Lua(_) => Language::Lua,
             Code::Rhai(_) => Language::Rhai,
         }
+    }
+
+    fn is_module(&self) -> bool {
+        self.path.starts_with("lib/")
     }
 
     fn place(&self, line: impl Into<Option<usize>>) -> Place {
@@ -126,7 +131,8 @@ pub struct Script {
     pub main: Arc<Chunk>,
     pub modules: BTreeMap<String, Arc<Chunk>>,
     files: Mutex<BTreeMap<String, String>>,
-    slim: slim::Slim,
+    id: u64,
+    rhai: rhai::Cache,
 }
 
 /// One use of a declaring function, with markers in place of the functions among its fields.
@@ -139,7 +145,7 @@ pub struct Declaration {
 
 impl Script {
     pub fn new(main: Arc<Chunk>, modules: BTreeMap<String, Arc<Chunk>>) -> Self {
-        Self { main, modules, files: Mutex::default(), slim: Default::default() }
+        Self { main, modules, files: Mutex::default(), id: next_id(), rhai: Default::default() }
     }
 
     /// It blocks, so it is called on a worker.
@@ -148,23 +154,12 @@ impl Script {
         modules: BTreeMap<String, Arc<Chunk>>,
         read: Reader,
     ) -> Result<(Arc<Self>, Vec<Declaration>)> {
-        Self::load_at(Stage::loading(read, true), main, modules)
-    }
-
-    fn load_at(
-        stage: Stage,
-        main: Arc<Chunk>,
-        modules: BTreeMap<String, Arc<Chunk>>,
-    ) -> Result<(Arc<Self>, Vec<Declaration>)> {
         let script = Arc::new(Self::new(main, modules));
-        let declared = Frame::new(script.clone(), stage).run(|frame| match script.main.code {
+        let declared = Frame::new(script.clone(), Stage::loading(read)).run(|frame| match script.main.code {
             Code::Lua(_) => lua::declarations(frame),
             Code::Rhai(_) => rhai::declarations(frame),
         });
-        declared
-            .inspect(|declared| script.slim.note(declared, &script.main))
-            .map(|declared| (script.clone(), declared))
-            .map_err(|error| error.at(script.main.place(None)))
+        declared.map(|declared| (script.clone(), declared)).map_err(|error| error.at(script.main.place(None)))
     }
 
     /// The names in its functions that point at nothing, and would fail only when they are reached.
@@ -173,9 +168,17 @@ impl Script {
         for chunk in self.chunks() {
             found.extend(match &chunk.code {
                 Code::Lua(_) => lua::unknown_globals(self, chunk),
-                Code::Rhai(ast) => rhai::unknown_names(self, chunk, ast),
+                Code::Rhai(code) => rhai::unknown_names(self, chunk, &code.ast),
             });
-            let missing = chunk.imports.iter().filter(|(path, _)| !self.modules.contains_key(path));
+            let is_standard = |path: &str| {
+                path.strip_prefix("lib/")
+                    .and_then(|name| name.strip_suffix(".lua"))
+                    .is_some_and(lua::is_standard_module)
+            };
+            let missing = chunk
+                .imports
+                .iter()
+                .filter(|(path, _)| find_module(&self.modules, path).is_none() && !is_standard(path));
             found.extend(missing.map(|(path, line)| no_module(path).at(chunk.place(*line))));
         }
         found
@@ -187,7 +190,7 @@ impl Script {
 
     fn module(&self, name: &str) -> Result<&Arc<Chunk>> {
         let path = self.main.language().module_path(name);
-        self.modules.get(&path).ok_or_else(|| no_module(&path))
+        find_module(&self.modules, &path).map(|(_, chunk)| chunk).ok_or_else(|| no_module(&path))
     }
 }
 
@@ -229,7 +232,6 @@ impl Handler for Entry {
         let entry = self.clone();
         workers::run(move || {
             entry
-                .slimmed()
                 .call(Stage::Acting(Ctx { call, services: entry.services.clone(), is_from_model: false }), &args)
                 .map(Output::from)
         })

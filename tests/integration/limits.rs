@@ -40,7 +40,6 @@ fn calls_that_wait_are_all_under_way_at_once() {
     ids.into_iter().for_each(|id| assert_eq!(Client::text_of(&client.answer(id)), "met"));
 }
 
-/// A call runs a copy of its file without the other tools. That must never show.
 #[test]
 fn a_tool_among_many_behaves_as_its_whole_file_says() {
     let plain = |name: &str| tool(name, "", &format!("'{name}'"));

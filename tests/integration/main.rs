@@ -18,6 +18,7 @@ mod floors;
 mod flows;
 mod fuzz;
 mod host;
+mod isolation;
 mod limits;
 mod loading;
 mod mcp;

@@ -40,24 +40,48 @@ pub fn host(lua: &Lua) -> Result<Table> {
     host.set("list_meta", convert::make_list_meta(lua)?)?;
     host.set("null", mlua::Value::NULL)?;
     host.set("bounded", vm::embedded(lua, &vm::BOUNDED)?.call::<Table>(function(lua, rehearse)?)?)?;
+    host.set("order", vm::embedded(lua, &vm::ORDER)?.call::<Table>(())?)?;
+    host.set("snapshot", vm::embedded(lua, &vm::SNAPSHOT)?.call::<Table>(())?)?;
+    host.set("portable", lua.create_function(portable)?)?;
     host.set("caught", lua.create_function(errors::caught)?)?;
     host.set("locate", lua.create_function(errors::locate)?)?;
-    host.set("check", function(lua, |_, frame, ()| frame.check())?)?;
+    host.set("check", lua.create_function(check)?)?;
     host.set("needs_ctx", function(lua, |_, frame, ()| frame.ctx().map(drop))?)?;
     host.set("declared", function(lua, declared)?)?;
-    host.set("module", function(lua, |lua, frame, name: String| vm::function_of(lua, frame.script.module(&name)?))?)?;
+    host.set("module", function(lua, module)?)?;
     host.set("file", function(lua, |_, frame, name: String| frame.file(&name))?)?;
     host.set("print", function(lua, print)?)?;
     host.set("no_member", function(lua, no_member)?)?;
-    host.set(
-        "no_global",
-        function(lua, |_, frame, name: String| super::unknown_global(&frame.script, &name).map_or(Ok(()), Err))?,
-    )?;
+    host.set("no_global", function(lua, no_global)?)?;
     host.set("is_assigned", function(lua, |_, frame, name: String| Ok(super::is_assigned(&frame.script, &name)))?)?;
     host.set("ctx_field", function(lua, |lua, frame, name: String| field(lua, frame, &format!("ctx.{name}"), &name))?)?;
     host.set("lookup", function(lua, |lua, frame, (path, name): (String, String)| field(lua, frame, &path, &name))?)?;
     host.set("tool", lua.create_function(tool)?)?;
     Ok(host)
+}
+
+/// The hook also fires in the sandbox's own code, between calls.
+fn check(lua: &Lua, (): ()) -> mlua::Result<()> {
+    frame::current().map_or(Ok(()), |frame| frame.check()).map_err(|stop| errors::raise(lua, stop))
+}
+
+fn module(lua: &Lua, frame: &Frame, name: String) -> Result<Option<Function>> {
+    match frame.script.module(&name) {
+        Err(_) if super::is_standard_module(&name) => Ok(None),
+        chunk => vm::function_of(lua, chunk?).map(Some),
+    }
+}
+
+fn no_global(_: &Lua, frame: &Frame, (name, is_in_module): (String, bool)) -> Result<()> {
+    super::unknown_global(&frame.script, &name, is_in_module).map_or(Ok(()), Err)
+}
+
+fn portable(lua: &Lua, (): ()) -> mlua::Result<Table> {
+    let refuse = function(lua, |_, _, name: String| -> Result<()> {
+        let refusal = Error::failed(format!("this part of `{name}` is not available in the sandbox"));
+        Err(refusal.with_hints(super::instead_of(&name).map(String::from)))
+    })?;
+    vm::embedded(lua, &vm::PORTABLE)?.call(refuse)
 }
 
 /// The host table's functions, by owner and name.

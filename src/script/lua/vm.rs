@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, LazyLock, OnceLock, Weak};
 
 use mlua::chunk::ChunkMode;
-use mlua::{Function, HookTriggers, IntoLuaMulti, Lua, LuaOptions, StdLib, Table, VmState};
+use mlua::{Function, IntoLuaMulti, Lua, LuaOptions, StdLib, Table};
 
 use super::{bindings, errors};
 use crate::error::{Error, Result};
 use crate::script::frame::{self, Frame};
-use crate::script::{Chunk, Code};
+use crate::script::{Chunk, Code, Script};
 
 /// A file of `stdlib/`, and its bytecode once some VM has compiled it.
 pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
@@ -18,9 +18,11 @@ pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
 static SANDBOX: Embedded = Embedded(include_str!("../../../stdlib/sandbox.lua"), OnceLock::new());
 pub static BOUNDED: Embedded = Embedded(include_str!("../../../stdlib/bounded.lua"), OnceLock::new());
 pub static TESTING: Embedded = Embedded(include_str!("../../../stdlib/testing.lua"), OnceLock::new());
-const INSTRUCTIONS_BETWEEN_CHECKS: u32 = 500;
-/// A VM that has grown past this is thrown away, which is quicker than collecting it.
-const KEPT_UP_TO_BYTES: usize = 8 << 20;
+pub static ORDER: Embedded = Embedded(include_str!("../../../stdlib/order.lua"), OnceLock::new());
+pub static SNAPSHOT: Embedded = Embedded(include_str!("../../../stdlib/snapshot.lua"), OnceLock::new());
+pub static PORTABLE: Embedded = Embedded(include_str!("../../../stdlib/portable.lua"), OnceLock::new());
+/// A VM that still uses more than this after a collection is thrown away.
+const KEPT_UP_TO_BYTES: usize = 16 << 20;
 
 /// What `stdlib/sandbox.lua` gives back.
 pub struct Sandbox {
@@ -31,7 +33,7 @@ pub struct Sandbox {
     pub call: Function,
     pub protected: Function,
     pub exports: Table,
-    is_clean: Function,
+    finish: Function,
 }
 
 pub struct Vm {
@@ -44,6 +46,10 @@ pub struct Vm {
 #[derive(Default)]
 struct Loaded(HashMap<u64, (Weak<Chunk>, Function)>);
 
+/// What the sandbox keeps of each script's top level between calls, by the script's id.
+#[derive(Default)]
+struct Caches(HashMap<u64, (Weak<Script>, Table)>);
+
 thread_local! {
     static SPARE: RefCell<Option<Arc<Vm>>> = const { RefCell::new(None) };
 }
@@ -51,8 +57,12 @@ thread_local! {
 impl Vm {
     pub fn new() -> Result<Arc<Self>> {
         let libraries = StdLib::COROUTINE | StdLib::TABLE | StdLib::STRING | StdLib::UTF8 | StdLib::MATH;
-        let lua = Lua::new_with(libraries, LuaOptions::new())?;
+        // SAFETY: `debug` could break mlua's invariants if a script had it. Scripts see only the sandbox's globals,
+        // and the sandbox uses it to set hooks, and to read upvalues and set `_ENV` in Lua functions.
+        #[allow(unsafe_code)]
+        let lua = unsafe { Lua::unsafe_new_with(libraries | StdLib::OS | StdLib::DEBUG, LuaOptions::new()) };
         lua.set_app_data(Loaded::default());
+        lua.set_app_data(Caches::default());
         let exports: Table = embedded(&lua, &SANDBOX)?.call(bindings::host(&lua)?)?;
         let sandbox = Sandbox {
             ctx: exports.get("ctx")?,
@@ -61,10 +71,9 @@ impl Vm {
             declare: exports.get("declare")?,
             call: exports.get("call")?,
             protected: exports.get("protected")?,
-            is_clean: exports.get("is_clean")?,
+            finish: exports.get("finish")?,
             exports,
         };
-        watch(&lua, INSTRUCTIONS_BETWEEN_CHECKS)?;
         let vm = Arc::new(Self { sandbox, yielding_ctx: OnceLock::new(), lua });
         vm.lua.set_app_data(Arc::downgrade(&vm));
         Ok(vm)
@@ -75,11 +84,35 @@ impl Vm {
         let vm = SPARE.take().map_or_else(Self::new, Ok)?;
         let result = work(&vm);
         let stopped = result.is_err() && frame::current().is_ok_and(|frame| frame.check().is_err());
-        if !stopped && vm.lua.used_memory() < KEPT_UP_TO_BYTES && vm.sandbox.is_clean.call(()).unwrap_or(false) {
-            vm.lua.set_memory_limit(0)?;
+        if !stopped && vm.make_ready().unwrap_or(false) {
             SPARE.set(Some(vm));
         }
         result
+    }
+
+    /// Whether the VM can take another call.
+    fn make_ready(&self) -> mlua::Result<bool> {
+        self.lua.set_memory_limit(0)?;
+        let is_clean: bool = self.sandbox.finish.call(())?;
+        if is_clean && self.lua.used_memory() > KEPT_UP_TO_BYTES {
+            self.lua.gc_collect()?;
+            // With little room left it would be collected again and again.
+            return Ok(self.lua.used_memory() < KEPT_UP_TO_BYTES / 4 * 3);
+        }
+        Ok(is_clean)
+    }
+
+    pub fn cache_of(&self, script: &Arc<Script>) -> Result<Table> {
+        let mut caches = self.lua.app_data_mut::<Caches>().ok_or_else(|| Error::failed("the script's VM is gone"))?;
+        if let Some((_, cache)) = caches.0.get(&script.id) {
+            return Ok(cache.clone());
+        }
+        if caches.0.len() == caches.0.capacity() {
+            caches.0.retain(|_, (script, _)| script.strong_count() > 0);
+        }
+        let cache = self.lua.create_table()?;
+        caches.0.insert(script.id, (Arc::downgrade(script), cache.clone()));
+        Ok(cache)
     }
 
     pub fn of(lua: &Lua) -> Result<Arc<Self>> {
@@ -151,16 +184,4 @@ pub fn shared_names() -> &'static [String] {
         names
     });
     &NAMES
-}
-
-/// Stops a script whose call has ended. From then on every instruction fails, so no `__close` can keep it going.
-fn watch(lua: &Lua, every: u32) -> mlua::Result<()> {
-    lua.set_global_hook(HookTriggers::new().every_nth_instruction(every), move |lua, _| {
-        let stop = frame::current().ok().and_then(|frame| frame.check().err());
-        let wanted = if stop.is_some() { 1 } else { INSTRUCTIONS_BETWEEN_CHECKS };
-        if wanted != every {
-            watch(lua, wanted)?;
-        }
-        stop.map_or(Ok(VmState::Continue), |reason| Err(errors::raise(lua, reason)))
-    })
 }

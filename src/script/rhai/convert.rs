@@ -3,6 +3,7 @@
 use rhai::{Dynamic, FnPtr};
 
 use crate::error::{Error, Result};
+use crate::schema::{self, Schema};
 use crate::script::frame::Frame;
 use crate::script::path::{Budget, Purpose, Unfit};
 use crate::value::{self, Value, json, marker};
@@ -21,6 +22,26 @@ pub fn to_rhai(value: &Value) -> Dynamic {
             Dynamic::from_map(fields.iter().map(|(name, field)| (name.into(), to_rhai(field))).collect())
         }
     }
+}
+
+/// Rhai divides two integers as integers, so what is declared a `number` is a float even when it is whole.
+pub fn arguments(args: &Value, params: Option<&Schema>) -> Dynamic {
+    fn convert(value: &Value, schema: &Value) -> Dynamic {
+        match value {
+            Value::Number(number) if schema::names_type(schema, "number") && !schema::names_type(schema, "integer") => {
+                number.as_f64().unwrap_or_default().into()
+            }
+            Value::Array(items) => {
+                Dynamic::from_array(items.iter().map(|item| convert(item, &schema["items"])).collect())
+            }
+            Value::Object(fields) if value::marked_bytes(value).is_none() => {
+                let field = |(name, field): (&String, _)| (name.into(), convert(field, &schema["properties"][name]));
+                Dynamic::from_map(fields.iter().map(field).collect())
+            }
+            other => to_rhai(other),
+        }
+    }
+    convert(args, params.map_or(&Value::Null, Schema::json))
 }
 
 pub struct Converter {
@@ -64,6 +85,7 @@ impl Converter {
             let mut field = |name: &str, field| self.value(field, depth + 1).map_err(|unfit| unfit.in_field(name));
             fields.iter().map(|(name, value)| Ok((name.to_string(), field(name, value)?))).collect()
         } else if let Ok(bytes) = value.as_blob_ref() {
+            self.budget.spend(bytes.len(), 0)?;
             match value::from_bytes(bytes.clone()) {
                 Value::Object(_) if self.purpose == Purpose::Result => Err(Unfit::not_text()),
                 text => Ok(text),

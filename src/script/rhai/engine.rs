@@ -1,18 +1,15 @@
-//! The engine, with its limits, and without the stock functions that would get round them.
+//! The engine, with its limits.
 
 use std::cell::Cell;
 use std::sync::LazyLock;
 
 use rhai::packages::{Package, StandardPackage};
-use rhai::{
-    Array, Blob, Dynamic, Engine, EvalAltResult, GlobalRuntimeState, ImmutableString, Module, ModuleResolver, Position,
-    Scope, Shared,
-};
+use rhai::{Dynamic, Engine, EvalAltResult, GlobalRuntimeState, Module, ModuleResolver, Position, Scope, Shared};
 
+use super::bounded::{self, has_room};
 use super::errors::{self, RhaiResult};
-use super::{ast_of, at_top_level, bindings};
-use crate::error::{Error, Result};
-use crate::process::memory;
+use super::{ast_of, at_top_level, bindings, captures};
+use crate::error::Error;
 use crate::script::frame;
 
 const OPERATIONS_BETWEEN_CHECKS: u64 = 64;
@@ -35,7 +32,12 @@ pub fn build() -> Engine {
         let stop = has_room(0).and_then(|()| if due { frame::current()?.check() } else { Ok(()) });
         stop.err().map(Dynamic::from)
     });
-    bound_stock_functions(&mut engine);
+    #[allow(deprecated)] // Rhai marks this as volatile in this way.
+    engine.on_var(|name, _, context| {
+        captures::note(name, &context);
+        Ok(None)
+    });
+    bounded::register(&mut engine);
     errors::register(&mut engine);
     bindings::register(&mut engine);
     engine
@@ -45,68 +47,6 @@ fn print(text: &str) {
     if let Ok(frame) = frame::current() {
         frame.print(text, at_top_level());
     }
-}
-
-/// Rhai's own size limits make `push` quadratic, so the allocator's count is used instead.
-fn has_room(bytes: usize) -> Result<()> {
-    const ALWAYS_FINE: usize = 256 << 10;
-    let needed = memory::used().saturating_add(bytes);
-    if needed <= ALWAYS_FINE {
-        return Ok(());
-    }
-    let frame = frame::current()?;
-    if needed > frame.memory_limit().0 { Err(frame.out_of_memory()) } else { Ok(()) }
-}
-
-fn reserve(count: i64, bytes_each: usize) -> RhaiResult<usize> {
-    let count = usize::try_from(count).unwrap_or(0);
-    has_room(count.saturating_mul(bytes_each)).map(|()| count).map_err(errors::terminate)
-}
-
-/// Replaces the stock functions that can wait, read the clock, or take any amount of memory in one operation.
-fn bound_stock_functions(engine: &mut Engine) {
-    let no_sleep = || -> RhaiResult<()> {
-        Err(errors::raise(Error::failed("`sleep` would ignore the deadline").hint("use `ctx.sleep`")))
-    };
-    engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
-    engine.register_fn("timestamp", || {
-        frame::current().and_then(|frame| frame.ctx().map(|_| std::time::Instant::now())).map_err(errors::raise)
-    });
-
-    engine.register_fn("blob", |length: i64| -> RhaiResult<Blob> { Ok(vec![0; reserve(length, 1)?]) });
-    engine.register_fn("blob", |length: i64, byte: i64| -> RhaiResult<Blob> {
-        Ok(vec![byte as u8; reserve(length, 1)?])
-    });
-    engine.register_fn("pad", |blob: &mut Blob, length: i64, byte: i64| {
-        reserve(length, 1).map(|length| blob.resize(length.max(blob.len()), byte as u8))
-    });
-    engine.register_fn("pad", |list: &mut Array, length: i64, item: Dynamic| -> RhaiResult<()> {
-        let length = reserve(length, size_of::<Dynamic>())?;
-        while list.len() < length {
-            reserve(0, 0).map(|_| list.push(item.clone()))?;
-        }
-        Ok(())
-    });
-    engine.register_fn("pad", |text: &mut ImmutableString, length: i64, filler: char| {
-        pad_text(text, length, &filler.to_string())
-    });
-    engine.register_fn("pad", |text: &mut ImmutableString, length: i64, filler: &str| pad_text(text, length, filler));
-    engine.register_fn("replace", |text: &mut ImmutableString, old: &str, new: &str| replace(text, old, new));
-    engine.register_fn("replace", |text: &mut ImmutableString, old: char, new: &str| {
-        replace(text, &old.to_string(), new)
-    });
-}
-
-fn pad_text(text: &mut ImmutableString, length: i64, filler: &str) -> RhaiResult<()> {
-    let missing = reserve(length, 1)?.saturating_sub(text.chars().count());
-    text.make_mut().extend(filler.chars().cycle().take(missing));
-    Ok(())
-}
-
-fn replace(text: &mut ImmutableString, old: &str, new: &str) -> RhaiResult<()> {
-    reserve(text.matches(old).count() as i64, new.len())?;
-    *text = text.replace(old, new).into();
-    Ok(())
 }
 
 /// Imports from the modules that the running script was loaded with, each evaluated afresh.

@@ -1,6 +1,7 @@
 //! A script's function, kept so that it can be called later: as a tool's `run`, or as a flow's step.
 #![allow(deprecated)] // Rhai marks the stored call context as volatile in this way.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -9,7 +10,7 @@ use rhai::{Dynamic, FnPtr, NativeCallContext, NativeCallContextStore};
 use super::bindings::Namespace;
 use super::convert::{self, Converter};
 use super::engine::ENGINE;
-use super::{ast_of, errors};
+use super::{captures, errors};
 use crate::domain::{Call, Closure};
 use crate::error::{Error, Result};
 use crate::host::Ctx;
@@ -26,6 +27,49 @@ pub struct Callable {
     context: Arc<NativeCallContextStore>,
 }
 
+/// A function from which each call gets a copy of its own.
+pub struct Prototype {
+    /// Without what it captured.
+    bare: Callable,
+    /// Each captured value, and whether it was a variable. Functions that captured the same variable share it here.
+    captured: Vec<(Arc<Dynamic>, bool)>,
+}
+
+impl Prototype {
+    /// Leaves out a function whose captured values are not plain data.
+    pub fn of_all(functions: &HashMap<usize, Callable>) -> HashMap<usize, Arc<Self>> {
+        let mut copies = HashMap::<usize, Option<Arc<Dynamic>>>::new();
+        let mut copy = |captured: &Dynamic| {
+            let value = captured.read_lock::<Dynamic>()?;
+            let copied = copies.entry(std::ptr::from_ref(&*value).addr()).or_insert_with(|| {
+                captures::holds_plain_data(captured).then(|| Arc::new(with_access_of(&value, value.clone())))
+            });
+            Some((copied.clone()?, captured.is_shared()))
+        };
+        let mut prototype = |callable: &Callable| {
+            let captured = callable.function.curry().iter().map(&mut copy).collect::<Option<_>>()?;
+            let mut bare = callable.clone();
+            bare.function.set_curry([]);
+            Some(Arc::new(Self { bare, captured }))
+        };
+        functions.iter().filter_map(|(position, callable)| Some((*position, prototype(callable)?))).collect()
+    }
+
+    pub fn instantiate(&self) -> Callable {
+        let mut callable = self.bare.clone();
+        for (value, is_variable) in &self.captured {
+            let copy = with_access_of(value, Dynamic::clone(value));
+            callable.function.add_curry(if *is_variable { copy.into_shared() } else { copy });
+        }
+        callable
+    }
+}
+
+/// A clone of a constant can be changed, unless it is told otherwise.
+fn with_access_of(original: &Dynamic, copy: Dynamic) -> Dynamic {
+    if original.is_read_only() { copy.into_read_only() } else { copy }
+}
+
 impl Callable {
     pub fn new(context: &NativeCallContext, function: FnPtr) -> Self {
         Self { function, context: Arc::new(context.store_data()) }
@@ -33,9 +77,7 @@ impl Callable {
 
     /// Rhai wants exactly as many arguments as the function declares, so it gets the first of `given`.
     pub fn call(&self, frame: &Frame, mut given: Vec<Dynamic>) -> Result<Value> {
-        let all = frame.script.chunks().filter_map(|chunk| ast_of(chunk)).flat_map(rhai::AST::iter_functions);
-        let declared =
-            all.filter(|function| function.name == self.function.fn_name()).map(|function| function.params.len()).max();
+        let declared = frame.script.chunks().filter_map(|chunk| super::arity_of(chunk, self.function.fn_name())).max();
         given.resize(declared.unwrap_or(given.len()).saturating_sub(self.function.curry().len()), Dynamic::UNIT);
         let result = self.function.call_raw(&self.context.create_context(&ENGINE), None, given);
         let result = result.map_err(|error| errors::from_rhai(*error, &frame.script.main.path))?;
@@ -74,6 +116,7 @@ impl Closure for Step {
         }
         workers::run(|| {
             memory::reset();
+            let _captures = captures::Scope::begin();
             run()
         })
         .await
