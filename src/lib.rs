@@ -18,6 +18,7 @@
 mod access;
 mod agent;
 mod browser;
+mod budget;
 mod catalog;
 mod cli;
 mod clock;

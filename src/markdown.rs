@@ -2,26 +2,37 @@
 
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
+use crate::budget::Budget;
 use crate::error::{Error, Place, Result};
-use crate::value::{self, Map, Value};
+use crate::value::{self, Map, Size, Value};
 
 /// The front matter's fields, named in lower case, and the text below it.
 pub fn split<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
+    split_within(&Budget::new(Size::megabytes(128)), path, text)
+}
+
+pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     let (head, body) = match text.trim_start().strip_prefix("---") {
         Some(rest) => {
             rest.split_once("\n---").ok_or_else(|| Error::invalid("the front matter has no closing `---`"))?
         }
         None => ("", text),
     };
-    let fields = yaml_serde::from_str::<Option<Map>>(&head.split('\n').map(quote_prose).collect::<String>()).map_err(
-        |error| {
-            Error::invalid(format!("the front matter is not YAML: {error}"))
-                .at(Place::new(path, error.location().map(|place| place.line())))
-                .hint("put a value that has `*` or `:` in it in quotes")
-        },
-    )?;
+    let head: String = head.split('\n').map(quote_prose).collect();
+    afford_yaml(budget, &head)?;
+    let fields = yaml_serde::from_str::<Option<Map>>(&head).map_err(|error| {
+        Error::invalid(format!("the front matter is not YAML: {error}"))
+            .at(Place::new(path, error.location().map(|place| place.line())))
+            .hint("put a value that has `*` or `:` in it in quotes")
+    })?;
     let lower = |name: String| if name == "mcpServers" { name } else { name.to_lowercase() };
     Ok((fields.into_iter().flatten().map(|(name, value)| (lower(name), value)).collect(), body.trim()))
+}
+
+/// The parser first reads all events into memory, and an alias then repeats what it names.
+pub fn afford_yaml(budget: &Budget, text: &str) -> Result<()> {
+    budget.afford_tree(text, ",:[{\n", 150)?;
+    if text.contains('*') { budget.afford_document(yaml_serde::Deserializer::from_str(text)) } else { Ok(()) }
 }
 
 /// A description is prose, and often has a colon in it that YAML would not take.

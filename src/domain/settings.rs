@@ -8,6 +8,7 @@ use url::Url;
 
 use super::{BrowserSettings, Caller};
 use crate::error::{Error, Place, Result};
+use crate::secrets::Mask;
 use crate::value::{self, List, Size, Span, Value};
 
 #[derive(Clone, Debug)]
@@ -119,6 +120,16 @@ impl Limits {
         } else {
             Err(self.too_large("the result"))
         }
+    }
+
+    /// Secrets are masked before a cut, which could leave half of one.
+    pub fn cut_error(&self, error: Error, mask: &Mask) -> Error {
+        let most = self.result.0;
+        if error.message().len() + error.hints().iter().map(String::len).sum::<usize>() <= most {
+            return error;
+        }
+        let each = most / (1 + error.hints().len());
+        mask.error(error).map_text(|text| value::cut(text, each).into_owned())
     }
 
     pub fn too_large(&self, what: &str) -> Error {

@@ -75,6 +75,7 @@ impl Journal {
             return Err(Break::interrupted());
         }
         let value = result.map_err(Break::Raised)?;
+        self.body.task.hub.limits().check_result(&value).map_err(Break::Raised)?;
         self.check_nothing_skipped().map(|()| value)
     }
 

@@ -9,13 +9,15 @@ use async_trait::async_trait;
 use futures::stream::{FuturesUnordered, StreamExt};
 use parking_lot::Mutex;
 
-use super::Runner;
+use super::{Runner, SHORT_SLEEP};
 use crate::clock::{self, Millis};
 use crate::domain::{Call, Closure, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Verdict};
 use crate::value::{Span, Value, digest, json};
+
+const IN_PLACE_PER_STEP: Duration = Duration::from_millis(10);
 
 /// Why a use of `job` gave no value, from the least final to the most.
 #[derive(Clone)]
@@ -202,11 +204,17 @@ impl Journal {
     }
 
     fn wait_for_person(&self, name: &str, by: Option<&str>, show: Value, within: Duration) -> Result<Value, Break> {
+        let is_journalled = self.past.lock().contains_key(&self.position.load(Ordering::Relaxed));
         let mut step = self.next_one("approve", name)?;
         if let Some(result) = self.replayed(&step) {
             return result;
         }
         self.may_go_on()?;
+        // One that already waits is let be, whatever the limit is now.
+        if self.body.task.hub.limits().check_result(&show).is_err() && !is_journalled {
+            let error = self.body.task.hub.limits().too_large("the approval's `show`");
+            return self.conclude(&mut step, Err(error), false);
+        }
         if self.run.dry_run {
             self.body.task.tell(Event::ApprovalSkipped { name: &step.name, show: &self.mask.value(show) });
             return self.conclude(&mut step, Ok(json!({ "by": null, "time": null })), false);
@@ -240,7 +248,21 @@ impl Journal {
         self.conclude(&mut step, decision, false)
     }
 
-    fn wait_for_time(&self, name: &str, duration: Duration) -> Result<Value, Break> {
+    /// Waking a run replays it, which takes longer with each step. A flow that polls would cost the square of its
+    /// rounds, so a sleep that is short beside the journal is spent in place.
+    async fn sleep_in_place(&self, position: u32, left: Duration) {
+        let is_short = left <= SHORT_SLEEP.min(IN_PLACE_PER_STEP * position);
+        // The body's deadline stands still only between replays, so this may cost a hundredth of the timeout.
+        let has_room = self.flow.timeout.is_none_or(|timeout| *self.lease.slept.lock() + left <= timeout / 100);
+        if is_short && has_room && !left.is_zero() {
+            let began = Instant::now();
+            let sleep = self.runner.shutdown.draining.run_until_cancelled(clock::sleep(left));
+            self.body.cancel.run_until_cancelled(sleep).await;
+            *self.lease.slept.lock() += began.elapsed();
+        }
+    }
+
+    async fn wait_for_time(&self, name: &str, duration: Duration) -> Result<Value, Break> {
         let mut step = self.next_one("sleep", name)?;
         if let Some(result) = self.replayed(&step) {
             return result;
@@ -251,6 +273,9 @@ impl Journal {
             self.body.task.tell(Event::Skipped { change: &format!("sleep for {}", Span(duration)) });
         } else if until > clock::now() {
             self.write(&step, false)?;
+            self.sleep_in_place(step.position, clock::until(until)).await;
+        }
+        if !self.run.dry_run && until > clock::now() {
             *self.wake.lock() = Some(until);
             let asleep = format!("run {} sleeps in \"{}\" until {}", self.run.id, step.name, clock::show(until));
             let how = format!(
@@ -289,7 +314,7 @@ impl Job for Journal {
     }
 
     async fn sleep(&self, name: &str, duration: Duration) -> Result<()> {
-        self.answer(async { self.wait_for_time(name, duration) }).await.map(drop)
+        self.answer(self.wait_for_time(name, duration)).await.map(drop)
     }
 
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {

@@ -189,7 +189,7 @@ impl Gate {
         let mut output = match result {
             Ok(output) => output,
             Err(error) if *chain.origin() == Origin::Flow => return Err(error),
-            Err(error) => return Err(self.hold(call, error)),
+            Err(error) => return Err(self.hold(call, self.catalog.settings.limits.cut_error(error, &call.task.mask))),
         };
         if let Some(parent) = &call.parent {
             parent.spent.lock().append(&mut call.spent.lock());

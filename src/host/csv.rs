@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashSet};
 use serde::Deserialize;
 
 use super::Table;
+use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Bytes, List, Map, Value};
 
@@ -28,12 +29,12 @@ pub fn register(table: &mut Table) {
             ("columns?: string[]", "When writing, which columns and in what order. The default is all, by name."),
         ],
     );
-    table.pure(
+    table.budgeted(
         "csv.decode(text: string, options?: CsvOptions): table[]",
         "Rows as tables keyed by the header's names. Cells are trimmed strings, and empty rows are left out.",
         decode,
     );
-    table.pure(
+    table.budgeted(
         "csv.encode(rows: table[], options?: CsvOptions): string",
         "CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`.",
         encode,
@@ -44,7 +45,7 @@ fn separator(given: char) -> Result<u8> {
     u8::try_from(given).ok().filter(u8::is_ascii).ok_or_else(|| Error::failed("the separator is one ASCII character"))
 }
 
-fn decode((Bytes(bytes), options): (Bytes, Option<Options>)) -> Result<Vec<Value>> {
+fn decode(budget: &mut Budget, (Bytes(bytes), options): (Bytes, Option<Options>)) -> Result<Vec<Value>> {
     let text = String::from_utf8(bytes)
         .map_err(|_| Error::failed("the text is not UTF-8").hint("save the file as \"CSV UTF-8\""))?;
     let (text, options) = (text.trim_start_matches('\u{feff}'), options.unwrap_or_default());
@@ -63,7 +64,7 @@ fn decode((Bytes(bytes), options): (Bytes, Option<Options>)) -> Result<Vec<Value
         let line = record.position().map_or(0, csv::Position::line);
         match &header {
             _ if record.iter().all(str::is_empty) => {}
-            _ if options.header == Some(false) => rows.push(record.iter().collect()),
+            _ if options.header == Some(false) => rows.push(budget.collect(&record)?.into()),
             None => {
                 let mut seen = HashSet::new();
                 if let Some(name) = record.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
@@ -82,18 +83,15 @@ fn decode((Bytes(bytes), options): (Bytes, Option<Options>)) -> Result<Vec<Value
                     ))
                     .hint("the header must be the first line, and a cell that holds the separator needs quotes"));
                 }
-                rows.push(
-                    (0..names.len())
-                        .filter_map(|index| Some((name(index)?, record.get(index).unwrap_or(""))))
-                        .collect(),
-                );
+                let cells = (0..names.len()).filter_map(|index| Some((name(index)?, record.get(index).unwrap_or(""))));
+                rows.push(budget.spend_on(cells.collect())?);
             }
         }
     }
     Ok(rows)
 }
 
-fn encode((List(rows), options): (List<Value>, Option<Options>)) -> Result<String> {
+fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<Options>)) -> Result<String> {
     let options = options.unwrap_or_default();
     let all_names = || rows.iter().filter_map(Value::as_object).flat_map(Map::keys).cloned().collect::<BTreeSet<_>>();
     let columns = options.columns.map_or_else(|| all_names().into_iter().collect(), |columns| columns.0);
@@ -108,6 +106,7 @@ fn encode((List(rows), options): (List<Value>, Option<Options>)) -> Result<Strin
             Value::Object(_) => columns.iter().map(|name| value::spreadsheet_cell(&row[name])).collect(),
             _ => return Err(Error::failed("each row is a table or a list")),
         };
+        budget.spend(cells.iter().map(|cell| cell.len() + 1).sum())?;
         writer.write_record(cells).context(|| "cannot write a row")?;
     }
     Ok(String::from_utf8_lossy(&writer.into_inner().context(|| "cannot write the rows")?).into_owned())

@@ -7,34 +7,43 @@ use jsonc_parser::common::Ranged;
 use toml_edit::{Document, Item};
 
 use super::Table;
+use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
+use crate::markdown;
 use crate::value::{self, Map, Value};
 
 const BOM: char = '\u{feff}';
 
 pub fn register(table: &mut Table) {
-    table.pure(
+    table.budgeted(
         "json.edit(text: string, changes: table): string",
         "Replaces values and keeps the rest of the text as it is. Each key of `changes` is a JSON Pointer, \
          such as `/packages/0/version`.",
         edit_json,
     );
-    table.pure(
+    table.budgeted(
         "toml.decode(text: string): table",
         "The value of TOML text. Dates are strings.",
-        |(text,): (String,)| Ok(from_toml(parse_toml(&text)?.as_item())),
+        |budget, (text,): (String,)| Ok(from_toml(parse_toml(budget, &text)?.as_item())),
     );
-    table.pure(
+    table.budgeted(
         "toml.edit(text: string, changes: table): string",
         "As `json.edit`. A new value is a string, a number or a boolean.",
         edit_toml,
     );
-    table.pure("yaml.decode(text: string): any", "The value of one YAML document.", |(text,): (String,)| {
-        yaml_serde::from_str::<Value>(text.trim_start_matches(BOM)).context(|| "this is not YAML")
-    });
+    table.budgeted(
+        "yaml.decode(text: string): any",
+        "The value of one YAML document.",
+        |budget, (text,): (String,)| {
+            let text = text.trim_start_matches(BOM);
+            markdown::afford_yaml(budget, text)?;
+            yaml_serde::from_str::<Value>(text).context(|| "this is not YAML")
+        },
+    );
 }
 
-fn edit_json((text, changes): (String, Map)) -> Result<String> {
+fn edit_json(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
+    budget.afford_tree(&text, ",[{", 200)?;
     let body = text.trim_start_matches(BOM);
     let offset = text.len() - body.len();
     let parsed = jsonc_parser::parse_to_ast(body, &Default::default(), &Default::default());
@@ -59,8 +68,8 @@ fn edit_json((text, changes): (String, Map)) -> Result<String> {
     splice(&text, replacements)
 }
 
-fn edit_toml((text, changes): (String, Map)) -> Result<String> {
-    let document = parse_toml(&text)?;
+fn edit_toml(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
+    let document = parse_toml(budget, &text)?;
     let mut replacements = Vec::new();
     for (pointer, new) in &changes {
         let mut found = Some(document.as_item());
@@ -85,7 +94,8 @@ fn edit_toml((text, changes): (String, Map)) -> Result<String> {
     splice(&text, replacements)
 }
 
-fn parse_toml(text: &str) -> Result<Document<&str>> {
+fn parse_toml<'a>(budget: &Budget, text: &'a str) -> Result<Document<&'a str>> {
+    budget.afford_tree(text, ",=.[{\n", 250)?;
     Document::parse(text).map_err(|error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;

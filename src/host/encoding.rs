@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::Table;
+use crate::budget::{self, Budget};
 use crate::error::{Context, Result};
 use crate::value::{self, Bytes, List, Map, Value, json};
 
@@ -22,15 +23,21 @@ struct JsonOptions {
 
 pub fn register(table: &mut Table) {
     table.class("JsonOptions", &[("pretty?: boolean", "Indents the text.")]);
-    table.pure(
+    table.budgeted(
         "json.encode(value: any, options?: JsonOptions): string",
         "JSON text, with keys in order.",
-        |(value, options): (Value, Option<JsonOptions>)| {
-            Ok(if options.is_some_and(|options| options.pretty) { format!("{value:#}") } else { value.to_string() })
+        |budget, (value, options): (Value, Option<JsonOptions>)| {
+            let is_pretty = options.is_some_and(|options| options.pretty);
+            let write = if is_pretty { serde_json::to_writer_pretty } else { serde_json::to_writer };
+            let mut text = budget.text();
+            let written = write(&mut text, &value);
+            text.finish(written.context(|| "cannot write JSON"))
         },
     );
-    table.pure("json.decode(text: string): any", "The value of JSON text.", |(text,): (String,)| {
-        serde_json::from_str::<Value>(text.trim_start_matches('\u{feff}')).context(|| "this is not JSON")
+    table.budgeted("json.decode(text: string): any", "The value of JSON text.", |budget, (text,): (String,)| {
+        let text = text.trim_start_matches('\u{feff}');
+        budget.afford_json(text.as_bytes())?;
+        serde_json::from_str::<Value>(text).context(|| "this is not JSON")
     });
     table.pure(
         "json.array(items?: any[]): any[]",
@@ -46,12 +53,12 @@ pub fn register(table: &mut Table) {
     table.pure("url.decode(text: string): string", "Undoes `url.encode`.", |(text,): (String,)| {
         Ok(value::from_bytes(percent_decode_str(&text).collect()))
     });
-    table.pure(
+    table.budgeted(
         "url.query(values: table): string",
         "A query string, with names in order. A list repeats its name.",
-        |(values,): (Map,)| Ok(form(&values)),
+        |budget, (values,): (Map,)| afford_pairs(budget, &values).map(|()| form(&values)),
     );
-    table.pure(
+    table.budgeted(
         "url.parse(url: string, base?: string): table",
         "Gives `href`, `scheme`, `host`, `port`, `path`, `query` and `fragment`.",
         parse_url,
@@ -94,14 +101,20 @@ pub fn pairs(values: &Map) -> Vec<(&str, String)> {
     each.filter(|(_, item)| !item.is_null()).map(|(name, item)| (name, value::text(item).into_owned())).collect()
 }
 
+/// A list repeats its name for each item.
+pub fn afford_pairs(budget: &Budget, values: &Map) -> Result<()> {
+    budget.afford(values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum(), 3)
+}
+
 pub fn form(values: &Map) -> String {
     url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(values)).finish()
 }
 
-fn parse_url((text, base): (String, Option<String>)) -> Result<Value> {
+fn parse_url(budget: &mut Budget, (text, base): (String, Option<String>)) -> Result<Value> {
     let url = base
         .map_or_else(|| Url::parse(&text), |base| Url::parse(&base)?.join(&text))
         .context(|| format!("{text:?} is not a URL"))?;
+    budget.afford_tree(&text, "&", 2 * budget::VALUE)?;
     let query: Map = url.query_pairs().map(|(name, value)| (name.into_owned(), value.into())).collect();
     Ok(json!({
         "href": url.as_str(),

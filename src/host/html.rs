@@ -1,6 +1,7 @@
 //! `html` and `markdown`.
 
 use super::Table;
+use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
 use crate::markdown;
 use crate::value::{self, Size, json};
@@ -15,16 +16,16 @@ const OFTEN_LEFT_OPEN: [&str; 19] = [
 ];
 
 pub fn register(table: &mut Table) {
-    table.pure(
+    table.budgeted(
         "html.clean(html: string): string",
         "Without scripts, styles, forms, frames and event handlers.",
-        |(html,): (String,)| within_bounds(&html).map(|()| ammonia::clean(&html)),
+        |budget, (html,): (String,)| within_bounds(budget, &html).map(|()| ammonia::clean(&html)),
     );
-    table.pure(
+    table.budgeted(
         "html.to_markdown(html: string): string",
         "What a page says, without its scripts and menus.",
-        |(html,): (String,)| {
-            within_bounds(&html)?;
+        |budget, (html,): (String,)| {
+            within_bounds(budget, &html)?;
             htmd::HtmlToMarkdown::builder()
                 .skip_tags(UNREAD.into())
                 .build()
@@ -32,11 +33,11 @@ pub fn register(table: &mut Table) {
                 .context(|| "this is not HTML")
         },
     );
-    table.pure(
+    table.budgeted(
         "markdown.parse(text: string): table",
         "Gives the front matter as `fields`, and the rest as `body`.",
-        |(text,): (String,)| {
-            markdown::split("", &value::clean_text(&text))
+        |budget, (text,): (String,)| {
+            markdown::split_within(budget, "", &value::clean_text(&text))
                 .map(|(fields, body)| json!({ "fields": fields, "body": body }))
                 .map_err(|error| Error::failed(error.message()))
         },
@@ -50,14 +51,17 @@ pub fn register(table: &mut Table) {
             ("last_line: integer", "The line that it ends on, which is its underline if it has one."),
         ],
     );
-    table.pure(
+    table.budgeted(
         "markdown.headings(text: string): Heading[]",
         "A document's own headings, in order. Those in code, comments, quotes and lists are left out.",
-        |(text,): (String,)| Ok(json!(markdown::headings(&text))),
+        |budget, (text,): (String,)| {
+            budget.afford_tree(&text, "\n>*_[<`", 100)?;
+            Ok(json!(markdown::headings(&text)))
+        },
     );
 }
 
-fn within_bounds(html: &str) -> Result<()> {
+fn within_bounds(budget: &Budget, html: &str) -> Result<()> {
     let mut depth = 0_usize;
     let is_too_deep = |tag: &str| {
         let name = tag.trim_start_matches('/').split(|c: char| !c.is_ascii_alphanumeric()).next().unwrap_or_default();
@@ -71,5 +75,5 @@ fn within_bounds(html: &str) -> Result<()> {
     if html.len() > LARGEST.0 || html.split('<').skip(1).any(is_too_deep) {
         return Err(Error::failed(format!("the HTML is over {LARGEST}, or nests over {DEEPEST} deep")));
     }
-    Ok(())
+    budget.afford_tree(html, "<", 400)
 }

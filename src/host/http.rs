@@ -86,6 +86,9 @@ pub struct Request {
 async fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) -> Result<Value> {
     let options = options.unwrap_or_default();
     let (timeout, retries, changes) = (options.timeout, options.retries, method != Method::GET && !options.read_only);
+    for values in options.form.iter().chain([&options.query]) {
+        encoding::afford_pairs(&ctx.budget(), values)?;
+    }
     let request = build(method, &url, options)?;
     permit(&ctx, &request.url)?;
     if changes && !ctx.call.may_change(|| format!("{} {}", request.method, request.url)).await? {
@@ -207,6 +210,7 @@ async fn read(ctx: &Ctx, mut response: Response) -> Result<Value> {
             return Err(limits.too_large("the reply"));
         }
     }
+    ctx.budget().afford_json(without_bom(&body))?;
     let joined = |name| {
         let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         Value::from(values.collect::<Vec<_>>().join(", "))
@@ -214,9 +218,12 @@ async fn read(ctx: &Ctx, mut response: Response) -> Result<Value> {
     Ok(reply(response.status(), response.headers().keys().map(|name| (name.to_string(), joined(name))).collect(), body))
 }
 
+fn without_bom(body: &[u8]) -> &[u8] {
+    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
+}
+
 fn reply(status: StatusCode, headers: Map, body: Vec<u8>) -> Value {
-    let parsed =
-        serde_json::from_slice(body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body)).unwrap_or(Value::Null);
+    let parsed = serde_json::from_slice(without_bom(&body)).unwrap_or(Value::Null);
     let mut reply = json!({ "status": status.as_u16(), "ok": status.is_success(), "headers": headers });
     (reply["body"], reply["json"]) = (value::from_bytes(body), parsed);
     reply

@@ -29,8 +29,9 @@ use std::sync::{Arc, LazyLock};
 
 pub use external::External;
 pub use reference::{lua_stubs, rhai_definitions};
-pub use table::{Body, Function, Table};
+pub use table::{Body, Function, Pure, Table};
 
+use crate::budget::Budget;
 use crate::domain::{Call, Closure, Job};
 use crate::meaning::Meaning;
 use crate::store::{Documents, Store};
@@ -84,6 +85,12 @@ pub struct Ctx {
     pub services: Arc<Services>,
     /// A model wrote the script, so it may do nothing but call tools.
     pub is_from_model: bool,
+}
+
+impl Ctx {
+    fn budget(&self) -> Budget<'static> {
+        Budget::new(self.call.task.hub.limits().memory)
+    }
 }
 
 /// What a flow's `job` stands for, with the functions among the arguments of one use of it.

@@ -37,23 +37,24 @@ pub fn register(table: &mut Table) {
 
 async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
     let (real, limits) = (files::permit(&ctx, &file, Need::Read)?, ctx.call.task.hub.limits());
-    let run = || {
-        let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_ONLY)?;
-        let mut statement = prepare(&db, &statement, &values)?;
-        let names: Vec<_> = statement.column_names().map(String::from).collect();
-        let (mut rows, mut found, mut size) = (statement.raw_query(), Vec::new(), 0);
-        while size <= limits.result.0
-            && let Some(row) = rows.next()?
-        {
-            let cells = names.iter().enumerate().map(|(index, name)| Ok((name.clone(), cell(row.get_ref(index)?))));
-            let row = Value::from(cells.collect::<rusqlite::Result<Map>>()?);
-            size += value::size(&row).unwrap_or_default();
-            found.push(row);
+    let failed = |error| failure(&file, error);
+    let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
+    let mut statement = prepare(&db, &statement, &values).map_err(failed)?;
+    let names: Vec<_> = statement.column_names().map(String::from).collect();
+    let (mut rows, mut found, mut size, mut budget) = (statement.raw_query(), Vec::new(), 0, ctx.budget());
+    while let Some(row) = rows.next().map_err(failed)? {
+        let mut cells = Map::new();
+        for (index, name) in names.iter().enumerate() {
+            let cell = cell(row.get_ref(index).map_err(failed)?);
+            size += name.len() + value::size(&cell).unwrap_or_default() + 4;
+            if size > limits.result.0 {
+                return Err(limits.too_large("what the query found"));
+            }
+            cells.insert(name.clone(), cell);
         }
-        Ok((found, size))
-    };
-    let (rows, size) = run().map_err(|error| failure(&file, error))?;
-    if size > limits.result.0 { Err(limits.too_large("what the query found")) } else { Ok(rows.into()) }
+        found.push(budget.spend_on(cells.into())?);
+    }
+    Ok(found.into())
 }
 
 async fn execute(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {

@@ -5,14 +5,16 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::{Ctx, JobUse};
+use crate::budget::Budget;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{self, Value};
 
+pub type Pure = Box<dyn Fn(&mut Budget, Vec<Value>) -> Result<Value> + Send + Sync>;
 type Later<With> = Box<dyn Fn(With, Vec<Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
 
 pub enum Body {
     /// Has no effect, so it needs no `ctx`.
-    Pure(Box<dyn Fn(Vec<Value>) -> Result<Value> + Send + Sync>),
+    Pure(Pure),
     Effect(Later<Ctx>),
     Job(Later<JobUse>),
     /// A field, such as `ctx.caller`.
@@ -107,18 +109,24 @@ impl Table {
         self.classes.push(Class { name, fields });
     }
 
+    /// For a function whose result is at most a few times the size of its arguments.
     pub(super) fn pure<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
         &mut self,
         signature: &'static str,
         help: &'static str,
         function: fn(A) -> Result<R>,
     ) {
-        let body = move |given| {
-            let signature = Signature(signature);
-            let result = function(signature.arguments(given)?);
-            result.map(Into::into).map_err(|error| error.with_kind(ErrorKind::Failed).about(signature.path()))
-        };
-        self.add(signature, help, Body::Pure(Box::new(body)));
+        self.add(signature, help, pure(Signature(signature), move |_, args| function(args)));
+    }
+
+    /// For a pure function that could make far more than it is given.
+    pub(super) fn budgeted<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
+        &mut self,
+        signature: &'static str,
+        help: &'static str,
+        function: fn(&mut Budget, A) -> Result<R>,
+    ) {
+        self.add(signature, help, pure(Signature(signature), function));
     }
 
     /// The function is dropped where it waits when its call ends.
@@ -158,6 +166,18 @@ impl Table {
     {
         self.add(signature, help, Body::Job(later(Signature(signature), function)));
     }
+}
+
+fn pure<A: DeserializeOwned, R: Into<Value>>(
+    signature: Signature,
+    function: impl Fn(&mut Budget, A) -> Result<R> + Send + Sync + 'static,
+) -> Body {
+    Body::Pure(Box::new(move |budget, given| {
+        function(budget, signature.arguments(given)?).map(Into::into).map_err(|error| match error.kind() {
+            ErrorKind::Timeout | ErrorKind::Cancelled => error,
+            _ => error.with_kind(ErrorKind::Failed).about(signature.path()),
+        })
+    }))
 }
 
 fn later<With, A, F>(signature: Signature, function: fn(With, A) -> F) -> Later<With>

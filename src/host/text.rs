@@ -1,17 +1,13 @@
 //! `text`, `regex` and `template`.
 
-use std::io;
-
 use regex::{Captures, Regex};
 
 use super::Table;
+use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
-use crate::value::{Bytes, Size, Value};
+use crate::value::{Bytes, Value};
 
-/// These build their results outside the script's memory, so they have bounds of their own.
-const LONGEST: Size = Size::megabytes(64);
-const MOST_PIECES: usize = 1_000_000;
-const TEMPLATE_FUEL: u64 = 5_000_000;
+const TEMPLATE_FUEL: usize = 5_000_000;
 
 type One = (String,);
 type Two = (String, String);
@@ -34,9 +30,11 @@ pub fn register(table: &mut Table) {
         "At most that many characters.",
         |(text, length): (String, usize)| Ok(text.chars().take(length).collect::<String>()),
     );
-    table.pure("text.lines(text: string): string[]", "The lines, with LF or CRLF taken off.", |(text,): One| {
-        pieces(text.trim_start_matches('\u{feff}').lines())
-    });
+    table.budgeted(
+        "text.lines(text: string): string[]",
+        "The lines, with LF or CRLF taken off.",
+        |budget, (text,): One| budget.collect(text.trim_start_matches('\u{feff}').lines()),
+    );
     table.pure(
         "text.decode(data: string, encoding?: string): string",
         "Bytes in an encoding such as `iso-8859-1` as UTF-8. What cannot be read becomes U+FFFD.",
@@ -45,11 +43,12 @@ pub fn register(table: &mut Table) {
             Ok(encoding.ok_or_else(|| Error::failed("there is no such encoding"))?.decode(&data).0.into_owned())
         },
     );
-    table.pure(
+    table.budgeted(
         "text.split(text: string, separator?: string): string[]",
         "The parts between separators, or else the words.",
-        |(text, separator): (String, Option<String>)| {
-            separator.map_or_else(|| pieces(text.split_whitespace()), |separator| pieces(text.split(&separator)))
+        |budget, (text, separator): (String, Option<String>)| match separator {
+            Some(separator) => budget.collect(text.split(&separator)),
+            None => budget.collect(text.split_whitespace()),
         },
     );
     table.pure(
@@ -67,35 +66,42 @@ pub fn register(table: &mut Table) {
         "Plain text, not a pattern.",
         |(text, part): Two| Ok(text.ends_with(&part)),
     );
-    table.pure(
+    table.budgeted(
         "text.replace(text: string, old: string, new: string): string",
         "Replaces every `old`, as plain text.",
-        |(text, old, new): (String, String, String)| {
-            within_bounds(text.matches(&old).count().saturating_mul(new.len())).map(|()| text.replace(&old, &new))
+        |budget, (text, old, new): (String, String, String)| {
+            budget.afford(text.matches(&old).count(), new.len()).map(|()| text.replace(&old, &new))
         },
     );
 
-    table.pure(
+    table.budgeted(
         "regex.test(pattern: string, text: string): boolean",
         "Whether the pattern matches anywhere. Matching takes linear time.",
-        |(pattern, text): Two| Ok(compile(&pattern)?.is_match(&text)),
+        |budget, (pattern, text): Two| Ok(compile(budget, &pattern)?.is_match(&text)),
     );
-    table.pure(
+    table.budgeted(
         "regex.find(pattern: string, text: string): string[]?",
         "The first match: all of it, then each group. Null if there is none.",
-        |(pattern, text): Two| Ok(compile(&pattern)?.captures(&text).map(groups)),
+        |budget, (pattern, text): Two| {
+            compile(budget, &pattern)?.captures(&text).map(|found| groups(budget, &found)).transpose()
+        },
     );
-    table.pure(
+    table.budgeted(
         "regex.find_all(pattern: string, text: string): string[][]",
         "Every match, as `regex.find` gives one.",
-        |(pattern, text): Two| pieces(compile(&pattern)?.captures_iter(&text).map(groups)),
+        |budget, (pattern, text): Two| {
+            compile(budget, &pattern)?
+                .captures_iter(&text)
+                .map(|found| groups(budget, &found))
+                .collect::<Result<Vec<_>>>()
+        },
     );
-    table.pure(
+    table.budgeted(
         "regex.split(pattern: string, text: string): string[]",
         "The parts between matches.",
-        |(pattern, text): Two| pieces(compile(&pattern)?.split(&text)),
+        |budget, (pattern, text): Two| budget.collect(compile(budget, &pattern)?.split(&text)),
     );
-    table.pure(
+    table.budgeted(
         "regex.replace(pattern: string, text: string, new: string): string",
         "Replaces every match. `${1}` in `new` is the first group.",
         replace,
@@ -104,39 +110,30 @@ pub fn register(table: &mut Table) {
         Ok(regex::escape(&text))
     });
 
-    table.pure(
+    table.budgeted(
         "template.render(template: string, values?: table): string",
         "Fills in a Jinja template. A name with no value is an error. `{{ name | e }}` escapes for HTML.",
         render,
     );
 }
 
-fn within_bounds(length: usize) -> Result<()> {
-    if length > LONGEST.0 { Err(Error::failed(format!("the text would be over {LONGEST}"))) } else { Ok(()) }
+pub fn compile(budget: &Budget, pattern: &str) -> Result<Regex> {
+    // The parser's tree, the ranges of a class such as `\w`, and a slot for each group in each state.
+    budget.afford(pattern.len(), 100)?;
+    budget.afford_tree(pattern, "\\", 4096)?;
+    let compiled = Regex::new(pattern).context(|| "this is not a regular expression")?;
+    budget.afford(compiled.captures_len() * pattern.len(), 32).map(|()| compiled)
 }
 
-fn pieces(found: impl Iterator<Item = impl Into<Value>>) -> Result<Vec<Value>> {
-    let pieces: Vec<_> = found.take(MOST_PIECES + 1).map(Into::into).collect();
-    if pieces.len() > MOST_PIECES {
-        Err(Error::failed(format!("there would be over {MOST_PIECES} parts")))
-    } else {
-        Ok(pieces)
-    }
+fn groups(budget: &mut Budget, captures: &Captures) -> Result<Vec<Value>> {
+    budget.collect(captures.iter().map(|group| group.map_or("", |group| group.as_str())))
 }
 
-fn compile(pattern: &str) -> Result<Regex> {
-    Regex::new(pattern).context(|| "this is not a regular expression")
-}
-
-fn groups(captures: Captures) -> Vec<String> {
-    captures.iter().map(|group| group.map_or("", |group| group.as_str()).to_owned()).collect()
-}
-
-fn replace((pattern, text, new): (String, String, String)) -> Result<String> {
+fn replace(budget: &mut Budget, (pattern, text, new): (String, String, String)) -> Result<String> {
     let (mut replaced, mut done, references) = (String::new(), 0, new.matches('$').count());
-    for captures in compile(&pattern)?.captures_iter(&text) {
+    for captures in compile(budget, &pattern)?.captures_iter(&text) {
         let whole = captures.get_match();
-        within_bounds(replaced.len().saturating_add(references.saturating_mul(whole.len())))?;
+        budget.afford(1, replaced.len().saturating_add(references.saturating_mul(whole.len())))?;
         replaced.push_str(&text[done..whole.start()]);
         captures.expand(&new, &mut replaced);
         done = whole.end();
@@ -144,22 +141,13 @@ fn replace((pattern, text, new): (String, String, String)) -> Result<String> {
     Ok(replaced + &text[done..])
 }
 
-fn render((template, values): (String, Value)) -> Result<String> {
-    struct Bounded(Vec<u8>);
-    impl io::Write for Bounded {
-        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-            within_bounds(self.0.len() + bytes.len()).map_err(io::Error::other)?;
-            self.0.write(bytes)
-        }
-
-        fn flush(&mut self) -> io::Result<()> {
-            Ok(())
-        }
-    }
-    let (mut jinja, mut rendered) = (minijinja::Environment::new(), Bounded(Vec::new()));
-    jinja.set_fuel(Some(TEMPLATE_FUEL));
+fn render(budget: &mut Budget, (template, values): (String, Value)) -> Result<String> {
+    budget.afford_tree(&template, "{,.|(~+", 100)?;
+    let (mut jinja, mut rendered) = (minijinja::Environment::new(), budget.text());
+    // MiniJinja charges fuel for the text and lists that a template builds, so fuel also bounds memory.
+    jinja.set_fuel(Some(TEMPLATE_FUEL.min(budget.left() / 25) as u64));
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::SemiStrict);
     let template = jinja.template_from_named_str("template", &template).context(|| "the template is wrong")?;
-    template.render_captured_to(minijinja::value::Serde(values), &mut rendered).context(|| "the template failed")?;
-    Ok(String::from_utf8_lossy(&rendered.0).into_owned())
+    let written = template.render_captured_to(minijinja::value::Serde(values), &mut rendered).map(drop);
+    rendered.finish(written.context(|| "the template failed"))
 }

@@ -4,12 +4,13 @@ use jiff::Timestamp;
 use jiff::tz::TimeZone;
 
 use super::Table;
+use crate::budget::Budget;
 use crate::clock;
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Span, Value};
 
 pub fn register(table: &mut Table) {
-    table.pure(
+    table.budgeted(
         "time.format(seconds: number, format?: string, zone?: string): string",
         "Shows seconds since 1970 as RFC 3339, or in a strftime format. The zone is UTC unless one is named.",
         format,
@@ -30,7 +31,9 @@ fn zone(name: Option<String>) -> Result<TimeZone> {
     name.map_or(Ok(TimeZone::UTC), |name| clock::zone(&name))
 }
 
-fn format((seconds, format, name): (f64, Option<String>, Option<String>)) -> Result<String> {
+fn format(budget: &mut Budget, (seconds, format, name): (f64, Option<String>, Option<String>)) -> Result<String> {
+    // A field may be padded to 255 characters.
+    budget.afford_tree(format.as_deref().unwrap_or_default(), "%", 256)?;
     let time = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
     let default = if name.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
     jiff::fmt::strtime::format(format.as_deref().unwrap_or(default), &time.to_zoned_datetime(zone(name)?))

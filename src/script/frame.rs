@@ -9,9 +9,10 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::{Reader, Script};
+use crate::budget::Budget;
 use crate::domain::{Call, Closure, Job, Limits};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Body, Ctx, Function, JobUse};
+use crate::host::{Body, Ctx, Function, JobUse, Pure};
 use crate::value::{Size, Span, Value};
 
 const LOAD_TIME: Duration = Duration::from_secs(2);
@@ -89,6 +90,10 @@ impl Frame {
 
     /// A call that had to end did end, whatever the script made of that.
     pub fn conclude<T>(&self, result: Result<T>) -> Result<T> {
+        let result = result.map_err(|error| match self.call() {
+            Some(call) => call.task.hub.limits().cut_error(error, &call.task.mask),
+            None => error,
+        });
         match (self.check(), result) {
             (Err(stop), Err(error))
                 if stop.kind() != ErrorKind::Held
@@ -127,8 +132,13 @@ impl Frame {
     }
 
     pub fn out_of_memory(&self) -> Error {
-        Error::failed(format!("the script used over {} of memory", self.memory_limit()))
-            .hint("the hub's `limits.memory` sets this")
+        Budget::exceeded(self.memory_limit())
+    }
+
+    /// Calls a function that needs no `ctx`.
+    pub fn pure(&self, body: &Pure, args: Vec<Value>) -> Result<Value> {
+        self.check()?;
+        body(&mut Budget::until(self.memory_limit(), &|| self.check()), args)
     }
 
     pub fn ctx(&self) -> Result<&Ctx> {

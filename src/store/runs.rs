@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use rusqlite::{Connection, Row, params};
 
 use super::{AuditRow, Json, Kept, Statements, Store, audit, json, words};
@@ -105,11 +106,17 @@ pub struct Lease {
     /// The process, and which of its claims this is.
     holder: String,
     since: Millis,
+    /// How much of the time since then was a `job.sleep`, which is not work.
+    pub slept: Mutex<Duration>,
 }
 
 impl Lease {
     /// How long a holder that is alive but silent, such as a stopped process, keeps a run.
     pub const TERM: Duration = Duration::from_secs(30);
+
+    fn worked(&self) -> Millis {
+        (clock::now() - self.since - self.slept.lock().as_millis() as Millis).max(0)
+    }
 
     pub(super) fn check(&self, db: &Connection) -> Result<Option<Error>> {
         let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
@@ -255,6 +262,7 @@ impl Store {
             return Ok((run, None));
         }
         let lease = Lease {
+            slept: Mutex::default(),
             run: run.id.clone(),
             holder: format!("{}/{}", self.own_name()?, clock::random_hex(4)),
             since: clock::now(),
@@ -300,7 +308,7 @@ impl Store {
                      SELECT min(time) FROM (SELECT wake AS time UNION ALL SELECT ?5
                                             UNION ALL SELECT expires FROM approvals WHERE run = ?1 AND status = 'pending' AND expires > ?6))
                  WHERE id = ?1",
-                params![lease.run, status, waits_for.map(Json), clock::now() - lease.since, wake, lease.since],
+                params![lease.run, status, waits_for.map(Json), lease.worked(), wake, lease.since],
             )?;
             load(db, &lease.run).and_then(|run| pass_wait_up(db, &run).map(|()| run))
         })

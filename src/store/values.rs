@@ -5,7 +5,9 @@ use rusqlite::{Connection, Row};
 use super::{Json, Statements, Store, json};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Mask;
-use crate::value::{self, Value};
+use crate::value::{self, Size, Value};
+
+const LONGEST_KEY: Size = Size(64 << 10);
 
 /// A value as it is stored. Views need no key, since they show only the masked form.
 #[derive(Clone, Debug, Default)]
@@ -46,8 +48,8 @@ impl Store {
 
     /// Null deletes.
     pub fn set_value(&self, key: &str, value: &Value, mask: &Mask) -> Result<()> {
-        if mask.text(key) != key {
-            return Err(Error::failed("a key of the store cannot hold a secret").hint("use hash.sha256 of it"));
+        if !value.is_null() {
+            check_key(key, mask)?;
         }
         let kept = self.keep(value, mask)?;
         self.write(|db| match value {
@@ -58,7 +60,7 @@ impl Store {
 
     /// Adds to a number, counting from 0, and gives the sum.
     pub fn add_to_value(&self, key: &str, amount: &serde_json::Number, mask: &Mask) -> Result<Value> {
-        let key = &mask.text(key);
+        check_key(key, mask)?;
         self.write(|db| {
             let stored = Some(self.value_in(db, key, mask)?).filter(|stored| !stored.is_null()).unwrap_or(0.into());
             let sum = match (stored.as_i64(), amount.as_i64()) {
@@ -81,6 +83,17 @@ impl Store {
         let kept =
             db.first("SELECT * FROM kept_values WHERE key = ?", [key], |row| Kept::read(row, "value", "sealed"))?;
         self.recall(&kept.unwrap_or_default(), mask)
+    }
+}
+
+fn check_key(key: &str, mask: &Mask) -> Result<()> {
+    if key.len() > LONGEST_KEY.0 {
+        Err(Error::failed(format!("a key of the store is over {LONGEST_KEY}")).hint("use hash.sha256 of it"))
+    } else if mask.text(key) != key {
+        Err(Error::failed("a key of the store cannot hold a secret")
+            .hint("use hash.hmac_sha256 of it, with a key from `ctx.secrets`"))
+    } else {
+        Ok(())
     }
 }
 

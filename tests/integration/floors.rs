@@ -7,6 +7,7 @@ const ORDER: &[&str] = &[
     "error",
     "clock",
     "value",
+    "budget",
     "markdown",
     "net",
     "schema",

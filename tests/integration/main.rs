@@ -22,6 +22,7 @@ mod isolation;
 mod limits;
 mod loading;
 mod mcp;
+mod memory;
 mod own_tests;
 mod prompts;
 mod properties;

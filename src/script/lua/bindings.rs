@@ -129,7 +129,7 @@ fn call(lua: &Lua, frame: &Frame, entry: &host::Function, given: &MultiValue) ->
     let mut converter = Converter::new(lua, frame, purpose);
     let args = arguments(&mut converter, entry, given)?;
     let result = match &entry.body {
-        Body::Pure(body) => frame.check().and_then(|()| body(args))?,
+        Body::Pure(body) => frame.pure(body, args)?,
         _ => workers::wait(frame.host(entry, args, step::closures(lua, frame, converter.functions)?)?)?,
     };
     convert::to_lua(lua, &result)

@@ -131,7 +131,7 @@ fn call(context: &NativeCallContext, entry: &host::Function, given: &[&mut Dynam
             .map(|(value, (name, _))| converter.json(value, name.trim_end_matches('?')));
         let args = args.collect::<Result<_>>().map_err(|error| error.about(entry.signature.path()))?;
         match &entry.body {
-            Body::Pure(body) => frame.check().and_then(|()| body(args)),
+            Body::Pure(body) => frame.pure(body, args),
             _ => workers::wait(frame.host(entry, args, function::closures(context, &frame, converter.functions))?),
         }
     })?;
