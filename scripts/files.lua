@@ -31,7 +31,10 @@ tool "read_file" {
       if bytes > PAGE_BYTES and #page > 0 then
         break
       end
-      page[#page + 1] = text.length(line) > PAGE_BYTES and text.cut(line, PAGE_BYTES) .. "… [the line is cut]" or line
+      page[#page + 1] = line
+      if #line > PAGE_BYTES then
+        page[#page] = line:sub(1, utf8.offset(line, 0, PAGE_BYTES + 1) - 1) .. "… [the line is cut]"
+      end
     end
     local last = first + #page - 1
     if last < #lines then
@@ -93,6 +96,7 @@ tool "edit_file" {
   restricted = "write",
   annotations = { destructiveHint = true },
   run = function(args, ctx)
+    ctx.files.lock(args.path)
     local content, old, new = read_text(ctx, args.path), args.old, args.new
     -- read_file shows every line end as LF.
     local as_saved = text.replace(old, "\n", "\r\n")

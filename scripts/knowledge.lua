@@ -92,7 +92,9 @@ tool "read_knowledge" {
   uses = { read = { "knowledge" } },
   annotations = READS,
   run = function(args, ctx)
-    return named(ctx, KNOWLEDGE, args.name).body
+    -- A path needs no look at the other pages.
+    local is_path = args.name:find "^knowledge/[^*?%[{\\]*%.md$" and paths(ctx, args.name)[1] == args.name
+    return (is_path and page_at(ctx, args.name) or named(ctx, KNOWLEDGE, args.name)).body
   end,
 }
 

@@ -42,7 +42,7 @@ async fn write_catalog(work: &Work<'_>, folder: &Path) -> Result<()> {
         .map_err(|error| program::not_started("codex", &error))?;
     let listed = Tree::new(started).finish(&[], 64 << 20).await.context(|| "lost track of `codex`")?;
     let mut catalog: Map =
-        serde_json::from_str(&listed.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
+        serde_json::from_slice(&listed.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
     let bare = json!({
         "tool_mode": "direct", "shell_type": "disabled", "apply_patch_tool_type": null, "supports_search_tool": false,
         "experimental_supported_tools": [], "multi_agent_version": null,

@@ -2,6 +2,7 @@
 
 use std::any::Any;
 use std::collections::HashMap;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -205,6 +206,8 @@ pub struct Call {
     pub brief: Option<Brief>,
     /// What the browser keeps until this call ends. Only an outermost call or a step has it.
     pub browsing: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
+    /// The files that it has locked.
+    pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
     pub owed: Mutex<Owed>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
     pub spent: Mutex<Vec<String>>,
@@ -245,6 +248,7 @@ impl Call {
             stable_key: OnceLock::new(),
             brief: None,
             browsing: Default::default(),
+            locks: Mutex::default(),
             owed: Mutex::new(Owed::Nothing),
             spent: Mutex::default(),
             children: Mutex::default(),

@@ -9,7 +9,7 @@ use super::{Ctx, Table, faked};
 use crate::domain::{Call, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::process::child::{self, Finished, Tree};
-use crate::value::{self, Bytes, List, Map, Span, Value, json};
+use crate::value::{self, Bytes, List, Map, Span, Value};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -38,7 +38,7 @@ pub fn register(table: &mut Table) {
         "ExecResult",
         &[
             ("code: integer", "The exit status, or 128 plus the signal that ended it."),
-            ("stdout: string", "Cut and marked past the hub's `limits.result`."),
+            ("stdout: string", "The bytes as they came, cut and marked past the hub's `limits.result`."),
             ("stderr: string", "Likewise."),
         ],
     );
@@ -65,7 +65,7 @@ async fn exec(ctx: Ctx, (List(words), options): (List<Value>, Option<Options>)) 
     }
     let shown = || value::cut(&call.task.mask.text(&words.join(" ")), 200).into_owned();
     if !options.read_only && !call.may_change(|| format!("run `{}`", shown())).await? {
-        return Ok(json!(Finished { code: 0, stdout: String::new(), stderr: String::new() }));
+        return Ok(Finished::default().into_value());
     }
 
     let (timeout, check) = (options.timeout.unwrap_or(Span(Span::LONGEST)), options.check);
@@ -83,7 +83,7 @@ async fn exec(ctx: Ctx, (List(words), options): (List<Value>, Option<Options>)) 
             finished.last_words(&call.task.mask)
         )));
     }
-    Ok(json!(finished))
+    Ok(finished.into_value())
 }
 
 async fn run(call: &Call, program: &str, arguments: &[Cow<'_, str>], options: Options) -> Result<Finished> {

@@ -12,7 +12,7 @@ use crate::error::{Context, Error, Result};
 use crate::process::child::{self, Finished, Tree};
 use crate::process::sandbox::Reach;
 use crate::process::{blocking, confine};
-use crate::value::{self, Value, json};
+use crate::value::{self, Value};
 
 /// Room for the mark that ends output which was cut.
 const MARK_BYTES: usize = 100;
@@ -28,15 +28,15 @@ pub fn register(table: &mut Table) {
 async fn shell(Ctx { call, .. }: Ctx, (line,): (String,)) -> Result<Value> {
     Uses::require(call.uses.shell, &call.file, "shell", "a shell")?;
     if !call.may_change(|| format!("run `{}`", value::cut(&call.task.mask.text(&line), 200))).await? {
-        return Ok(json!(Finished { code: 0, stdout: String::new(), stderr: String::new() }));
+        return Ok(Finished::default().into_text_value());
     }
     if let Some(fakes) = call.task.hub.fakes() {
-        return Ok(json!(faked::exec(fakes, &["bash", "-c", &line], &[]).await?));
+        return Ok(faked::exec(fakes, &["bash", "-c", &line], &[]).await?.into_text_value());
     }
     let (hub, mut command) = (&call.task.hub, child::command("bash"));
     command.arg("-c").arg(&line);
     let folder = call.uses.writable(hub.settings()).next().map(|folder| hub.layout().root.join(folder));
-    Ok(json!(run(&call, command, folder, None, "", hub.limits().result.0 / 4).await?))
+    Ok(run(&call, command, folder, None, "", hub.limits().result.0 / 4).await?.into_text_value())
 }
 
 pub struct External {
@@ -66,7 +66,8 @@ impl Handler for External {
                 finished.last_words(&call.task.mask)
             )));
         }
-        Ok(Value::from(finished.stdout.strip_suffix('\n').unwrap_or(&finished.stdout)).into())
+        let said = String::from_utf8_lossy(&finished.stdout);
+        Ok(Value::from(said.strip_suffix('\n').unwrap_or(&said)).into())
     }
 }
 

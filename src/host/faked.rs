@@ -23,8 +23,8 @@ struct HttpReply {
 #[serde(default, deny_unknown_fields)]
 struct ExecReply {
     code: i32,
-    stdout: String,
-    stderr: String,
+    stdout: Bytes,
+    stderr: Bytes,
 }
 
 /// A reply that is a string alone is its `field`.
@@ -63,5 +63,5 @@ pub async fn exec(fakes: &Fakes, words: &[impl AsRef<str>], stdin: &[u8]) -> Res
     let line = words.join(" ");
     let request = json!({ "command": words, "line": line, "stdin": value::from_bytes(stdin.into()) });
     let ExecReply { code, stdout, stderr } = decode(fakes.must_reply("exec", Some(&line), request).await?, "stdout")?;
-    Ok(Finished { code, stdout, stderr })
+    Ok(Finished { code, stdout: stdout.0, stderr: stderr.0 })
 }

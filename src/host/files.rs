@@ -1,16 +1,25 @@
 //! `ctx.files`, and the rule for every path that a script names.
 
 use std::collections::BTreeSet;
+use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
 use std::io::{self, Read, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
 use super::{Ctx, Table};
+use crate::clock;
 use crate::domain::Uses;
 use crate::error::{Context, Error, Result};
+use crate::process::blocking;
+use crate::store::FileLock;
 use crate::value::{self, Bytes, Value};
+
+/// Begins the name of a file that is being written.
+const DRAFT: &str = ".hubrun-write-";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Need {
@@ -26,8 +35,15 @@ pub fn register(table: &mut Table) {
     );
     table.effect(
         "ctx.files.write(path: string, content: string)",
-        "Writes a file under a folder in `uses.write`, and makes the folders above it.",
+        "Writes a file under a folder in `uses.write`, and makes the folders above it. \
+         A reader sees the old content or the new, and a write that fails leaves the old.",
         write,
+    );
+    table.effect(
+        "ctx.files.lock(path: string)",
+        "Waits for its turn at a file, and keeps other calls from locking or writing it until this call or step ends. \
+         Use it before you read a file to change it.",
+        lock,
     );
     table.effect(
         "ctx.files.list(path: string): string[]",
@@ -104,19 +120,68 @@ pub fn bytes_of(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
 async fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<Value> {
     let real = permit(&ctx, &path, Need::Write)?;
     if ctx.call.may_change(|| format!("write {} bytes to {}", content.len(), path.display())).await? {
-        let write = || {
-            real.parent().map_or(Ok(()), fs::create_dir_all)?;
-            open(&real, OFlags::WRONLY | OFlags::CREATE | OFlags::TRUNC)?.write_all(&content)
-        };
-        write().context(|| format!("cannot write {}", path.display()))?;
+        let _turn = take_turn(&ctx, &real).await?;
+        blocking(|| replace(&real, &content)).context(|| format!("cannot write {}", path.display()))?;
     }
     Ok(Value::Null)
+}
+
+/// Writes a draft beside the file, and renames it over the file.
+fn replace(real: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = real.parent().unwrap_or(real);
+    fs::create_dir_all(folder)?;
+    // A file that may not be written must not be replaced either.
+    let old = match open(real, OFlags::WRONLY) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+        opened => Some(opened?.metadata()?),
+    };
+    let draft = folder.join(format!("{DRAFT}{}", clock::random_hex(8)));
+    let write = || {
+        let mut file = open(&draft, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+        if let Some(old) = &old {
+            // Only root may give a file away.
+            _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
+            file.set_permissions(old.permissions())?;
+        }
+        file.write_all(content)?;
+        file.sync_data()?;
+        fs::rename(&draft, real)
+    };
+    match write().inspect_err(|_| _ = fs::remove_file(&draft)) {
+        // A file in a folder that cannot be written, or one that is mounted by itself, can only be overwritten.
+        Err(error) if old.is_some() && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy) => {
+            open(real, OFlags::WRONLY | OFlags::TRUNC)?.write_all(content)
+        }
+        result => result,
+    }
+}
+
+pub fn is_draft(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
+}
+
+async fn lock(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
+    let real = permit(&ctx, &path, Need::Write)?;
+    if let Some(lock) = take_turn(&ctx, &real).await? {
+        ctx.call.locks.lock().push((real, Box::new(lock)));
+    }
+    Ok(Value::Null)
+}
+
+/// Gives nothing if this call, or one that it is nested in, already holds the lock.
+async fn take_turn(ctx: &Ctx, real: &Path) -> Result<Option<FileLock>> {
+    if ctx.call.line().any(|call| call.locks.lock().iter().any(|(locked, _)| locked == real)) {
+        return Ok(None);
+    }
+    ctx.services.store.lock_file(real).await.map(Some)
 }
 
 async fn list(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
     let entries =
         fs::read_dir(permit(&ctx, &path, Need::Read)?).context(|| format!("cannot list {}", path.display()))?;
-    let visible = entries.flatten().filter(|entry| !ctx.call.task.hub.layout().is_secret(&entry.path()));
+    let is_hidden =
+        |entry: &fs::DirEntry| is_draft(&entry.file_name()) || ctx.call.task.hub.layout().is_secret(&entry.path());
+    let visible = entries.flatten().filter(|entry| !is_hidden(entry));
     let name = |entry: fs::DirEntry| {
         format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })
     };

@@ -8,10 +8,11 @@ use globset::GlobBuilder;
 use walkdir::WalkDir;
 
 use super::files::{self, Need};
-use super::{Ctx, Table};
+use super::{Ctx, Table, text};
 use crate::error::{Context, Result};
 use crate::markdown;
 use crate::process::blocking;
+use crate::secrets::Mask;
 use crate::store::Document;
 use crate::value::{self, Value, json};
 
@@ -52,7 +53,12 @@ pub fn register(table: &mut Table) {
 fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     let (hub, glob) = (&ctx.call.task.hub, glob.trim_start_matches("./").trim_end_matches('/'));
     let root = &hub.layout().root;
+    // It is compiled to a regular expression.
+    ctx.budget().afford(glob.len(), 1000)?;
     let glob = Path::new(glob).strip_prefix(root).ok().and_then(Path::to_str).unwrap_or(glob);
+    if glob.contains('/') && root.join(glob).is_file() && is_plain(glob) {
+        return Ok(files::permit(ctx, Path::new(glob), Need::Read).map(|_| glob.to_owned()).into_iter().collect());
+    }
     let glob = match glob {
         "" | "." => "**".to_owned(),
         _ if root.join(glob).is_dir() => format!("{}/**", globset::escape(glob)),
@@ -64,7 +70,13 @@ fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     let (matcher, mut found) = (matcher.context(|| "this is not a glob")?.compile_matcher(), BTreeSet::new());
     for folder in ctx.call.uses.readable(hub.settings()).collect::<BTreeSet<_>>() {
         let may_read = |path: &Path| files::permit(ctx, path, Need::Read).is_ok();
-        let is_wanted = |entry: &walkdir::DirEntry| entry.file_name() != ".git" && may_read(entry.path());
+        let is_wanted = |entry: &walkdir::DirEntry| {
+            let (name, path) = (entry.file_name(), entry.path());
+            name != ".git"
+                && !files::is_draft(name)
+                && is_on_the_way(path.strip_prefix(root).unwrap_or(path), &glob)
+                && may_read(path)
+        };
         for entry in WalkDir::new(root.join(folder)).follow_links(true).into_iter().filter_entry(is_wanted).flatten() {
             ctx.call.check()?;
             let path: PathBuf = entry.path().strip_prefix(root).unwrap_or(entry.path()).components().collect();
@@ -76,25 +88,38 @@ fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     Ok(found.into_iter().collect())
 }
 
+/// Whether a path is spelled as `find` gives it.
+fn is_plain(path: &str) -> bool {
+    path.split('/').all(|name| !matches!(name, "" | "." | ".." | ".git"))
+}
+
+/// Whether `path` agrees with the names that the glob has before its first wildcard.
+fn is_on_the_way(path: &Path, glob: &str) -> bool {
+    let literal =
+        Path::new(glob).iter().take_while(|name| !name.to_string_lossy().contains(['*', '?', '[', '{', '\\']));
+    path.iter().zip(literal).all(|(name, wanted)| name.eq_ignore_ascii_case(wanted))
+}
+
 /// A file that is not text has none.
-fn text_of(ctx: &Ctx, path: &str) -> Result<String> {
+fn text_of(ctx: &Ctx, path: &str, mask: &Mask) -> Result<String> {
     let bytes = files::bytes_of(ctx, Path::new(path))?;
     let text = Some(encoding_rs::UTF_8.decode(&bytes).0).filter(|text| !text.contains('\0')).unwrap_or_default();
-    Ok(value::clean_text(&ctx.call.task.mask.text(&text)))
+    Ok(value::clean_text(&mask.text(&text)))
 }
 
 fn grep(ctx: &Ctx, pattern: &str, glob: &str, limit: usize) -> Result<Value> {
-    let (pattern, mut found) = (regex::Regex::new(pattern).context(|| "this is not a regular expression")?, Vec::new());
+    let (pattern, mut found) = (text::compile(&ctx.budget(), pattern)?, Vec::new());
+    let mut budget = ctx.budget();
     for path in find(ctx, glob)? {
         ctx.call.check()?;
         let (hit, room) = (
             |line: u64, text: &str| json!({ "path": path, "line": line, "text": value::cut(text, LONGEST_LINE) }),
             limit - found.len(),
         );
-        match (room > 0).then(|| text_of(ctx, &path)) {
+        match (room > 0).then(|| text_of(ctx, &path, &ctx.call.task.mask)) {
             Some(Ok(text)) => {
                 let lines = (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line));
-                found.extend(lines.take(room).map(|(line, text)| hit(line, text)));
+                found.extend(budget.collect(lines.take(room).map(|(line, text)| hit(line, text)))?);
             }
             Some(Err(why)) => found.push(hit(0, &format!("[not searched: {}]", why.message()))),
             None => break,
@@ -109,7 +134,8 @@ fn search(ctx: &Ctx, query: &str, glob: &str, limit: usize) -> Result<Value> {
         Some((path, format!("{} {} {} {}", about.ino(), about.len(), about.ctime(), about.ctime_nsec())))
     };
     let read = |path: &str| {
-        let text = text_of(ctx, path).unwrap_or_default();
+        // Every caller shares the index, so one caller's secret arguments must not leave holes in it.
+        let text = text_of(ctx, path, &ctx.call.task.mask.of_hub()).unwrap_or_default();
         let (fields, body) = markdown::split(path, &text).unwrap_or((Default::default(), &text));
         let head = fields.values().flat_map(|field| markdown::list(Some(field))).collect::<Vec<_>>().join(" ");
         let name = path.split_once('/').map_or(path, |(_, name)| name);

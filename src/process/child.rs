@@ -12,6 +12,7 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::{Child, Command};
 
 use crate::secrets::Mask;
+use crate::value::{self, Value, json};
 
 /// How long a pipe may stay open after the program ended, held by something that it left running.
 const LAST_OUTPUT: Duration = Duration::from_millis(200);
@@ -76,7 +77,7 @@ impl Tree {
             }
         };
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
-        Ok(Finished { code, stdout: out.into_text(), stderr: err.into_text() })
+        Ok(Finished { code, stdout: out.into_bytes(), stderr: err.into_bytes() })
     }
 }
 
@@ -86,25 +87,31 @@ impl Drop for Tree {
     }
 }
 
-#[derive(serde::Serialize)]
+#[derive(Default)]
 pub struct Finished {
     /// The exit status, or 128 plus the signal that ended the program.
     pub code: i32,
-    pub stdout: String,
-    pub stderr: String,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
 }
 
 impl Finished {
+    pub fn into_value(self) -> Value {
+        json!({ "code": self.code, "stdout": value::from_bytes(self.stdout), "stderr": value::from_bytes(self.stderr) })
+    }
+
+    /// As `into_value`, with U+FFFD for what is not UTF-8.
+    pub fn into_text_value(self) -> Value {
+        let text = String::from_utf8_lossy;
+        json!({ "code": self.code, "stdout": text(&self.stdout), "stderr": text(&self.stderr) })
+    }
+
     /// The end of what the program said, to follow a message about its failure.
     pub fn last_words(&self, mask: &Mask) -> String {
         const LONGEST: usize = 4000;
-        let said = mask.text(
-            [&self.stderr, &self.stdout]
-                .into_iter()
-                .map(|text| text.trim())
-                .find(|text| !text.is_empty())
-                .unwrap_or(""),
-        );
+        let said =
+            String::from_utf8_lossy(if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr });
+        let said = mask.text(said.trim());
         match said.ceil_char_boundary(said.len().saturating_sub(LONGEST)) {
             _ if said.is_empty() => String::new(),
             0 => format!(": {said}"),
@@ -134,11 +141,13 @@ impl Gathered {
         }
     }
 
-    fn into_text(self) -> String {
-        let text = String::from_utf8_lossy(&self.kept);
-        match self.dropped {
-            0 => text.into_owned(),
-            dropped => format!("{text}\n[cut: {dropped} more bytes]"),
+    fn into_bytes(mut self) -> Vec<u8> {
+        if self.dropped > 0 {
+            // Text that is cut in the middle of a character stays text.
+            let torn = str::from_utf8(&self.kept).err().filter(|error| error.error_len().is_none());
+            self.kept.truncate(torn.map_or(self.kept.len(), |error| error.valid_up_to()));
+            self.kept.extend(format!("\n[cut: {} more bytes]", self.dropped).bytes());
         }
+        self.kept
     }
 }

@@ -39,7 +39,7 @@
 
 ---@class ExecResult
 ---@field code integer The exit status, or 128 plus the signal that ended it.
----@field stdout string Cut and marked past the hub's `limits.result`.
+---@field stdout string The bytes as they came, cut and marked past the hub's `limits.result`.
 ---@field stderr string Likewise.
 
 ---@class Match
@@ -67,6 +67,7 @@
 ---@field timeout? Duration For each try. The default is an hour.
 ---@field once? boolean If the step is cut short, the run fails and the step is not run again.
 ---@field undo? Step Runs with the step's value if the run later fails or is cancelled.
+---@field pivot? boolean Once the step is done, the steps before it are never undone.
 ---@field limit? integer How many steps of a `map` or `parallel` run at once. For `map` the default is 8.
 
 ---@class ApproveOptions
@@ -161,7 +162,8 @@
 
 ---@class CtxFiles
 ---@field read fun(path: string): string # Reads a file under a folder in `uses.read` or `uses.write`.
----@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it.
+---@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it. A reader sees the old content or the new, and a write that fails leaves the old.
+---@field lock fun(path: string) # Waits for its turn at a file, and keeps other calls from locking or writing it until this call or step ends. Use it before you read a file to change it.
 ---@field list fun(path: string): string[] # The names in a folder, in order. A folder's name ends in `/`.
 ---@field find fun(glob: string): string[] # The readable files whose path matches, in order. `**` spans folders, and a glob with no `/` matches at any depth.
 ---@field grep fun(pattern: string, glob: string, limit?: integer): Match[] # The first lines, 200 by default, that match a regular expression in those text files.

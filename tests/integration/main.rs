@@ -14,6 +14,7 @@ mod crashes;
 mod docs;
 mod examples;
 mod external;
+mod files;
 mod floors;
 mod flows;
 mod fuzz;

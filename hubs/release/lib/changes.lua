@@ -143,7 +143,7 @@ function changes.push(ctx, release)
   local refs = repository.remote_refs(repo, remote.name)
   if not refs or refs[tag] ~= repo.read("rev-parse", tag .. "^{commit}") then
     error {
-      message = ("the push to %s failed:\n%s"):format(remote.name, text.trim(pushed.stderr)),
+      message = ("the push to %s failed:\n%s"):format(remote.name, text.trim(text.decode(pushed.stderr))),
       hint = refs and "the remote is as it was, and the tag and the commit are taken back here"
         or "the tag and the commit are taken back here; once the remote answers, `git pull` shows whether it took them",
     }

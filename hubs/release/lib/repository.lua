@@ -76,7 +76,7 @@ function repository.remote_refs(repo, name)
   local options = { read_only = true, check = false, timeout = "30s" }
   local answered, result = pcall(repo.run, { "ls-remote", "--heads", "--tags", name }, options)
   if not answered or result.code ~= 0 then
-    return nil, answered and text.lines(result.stderr)[1] or tostring(result)
+    return nil, answered and text.lines(text.decode(result.stderr))[1] or tostring(result)
   end
   local refs = {}
   -- An annotated tag comes twice, and the second line has its commit.
