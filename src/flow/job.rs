@@ -17,6 +17,8 @@ use crate::secrets::Mask;
 use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Verdict};
 use crate::value::{Span, Value, digest, json};
 
+/// Uses of `job`.
+const QUICK_TO_REPLAY: u32 = 32;
 const IN_PLACE_PER_STEP: Duration = Duration::from_millis(10);
 
 /// Why a use of `job` gave no value, from the least final to the most.
@@ -251,7 +253,7 @@ impl Journal {
     /// Waking a run replays it, which takes longer with each step. A flow that polls would cost the square of its
     /// rounds, so a sleep that is short beside the journal is spent in place.
     async fn sleep_in_place(&self, position: u32, left: Duration) {
-        let is_short = left <= SHORT_SLEEP.min(IN_PLACE_PER_STEP * position);
+        let is_short = position >= QUICK_TO_REPLAY && left <= SHORT_SLEEP.min(IN_PLACE_PER_STEP * position);
         // The body's deadline stands still only between replays, so this may cost a hundredth of the timeout.
         let has_room = self.flow.timeout.is_none_or(|timeout| *self.lease.slept.lock() + left <= timeout / 100);
         if is_short && has_room && !left.is_zero() {

@@ -5,12 +5,18 @@ use fastrand::Rng;
 
 use crate::support::*;
 
-/// The most that the process has held, in MB.
-fn peak(server: &Server) -> usize {
+/// How far the server's resident memory rises during `work`, in MB.
+fn growth(server: &Server, work: impl FnOnce()) -> usize {
     let folder = format!("/proc/{}", server.process.child.id());
-    let status = std::fs::read_to_string(format!("{folder}/status")).unwrap();
-    let kilobytes = status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap();
-    kilobytes.parse::<usize>().unwrap() >> 10
+    let peak = || {
+        let status = std::fs::read_to_string(format!("{folder}/status")).unwrap();
+        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() >> 10
+    };
+    // This sets the peak back to what is in use.
+    std::fs::write(format!("{folder}/clear_refs"), "5").unwrap();
+    let before = peak();
+    work();
+    peak().saturating_sub(before)
 }
 
 /// Lua expressions of under 1 MB, each of which some function could blow up a hundredfold or more.
@@ -58,7 +64,6 @@ fn no_host_function_takes_many_times_the_limit() {
     desk.write("workspace/a.db", "");
     let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
     server.post("/api/tools/try", &token, &json!({ "path": "text.trim", "given": [2] }));
-    let at_rest = peak(&server);
 
     for (seed, (path, params)) in (0..).zip(functions) {
         let (random, required) = (
@@ -78,9 +83,8 @@ fn no_host_function_takes_many_times_the_limit() {
             let mut given: Vec<_> = given.collect();
             given.extend((path == "time.format").then(|| json!(first)));
             let case = json!({ "path": path, "given": given });
-            server.post("/api/tools/try", &token, &case);
-            let grown = peak(&server) - at_rest;
-            assert!(grown < 100, "{case} took {grown} MB under a limit of 8 MB");
+            let grown = growth(&server, || _ = server.post("/api/tools/try", &token, &case));
+            assert!(grown < 64, "{case} took {grown} MB under a limit of 8 MB");
         }
     }
 }
@@ -92,9 +96,7 @@ fn rhai_closures_that_refer_to_themselves_are_freed() {
     let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
     let call = || assert_eq!(server.post("/api/tools/cycle", &token, &json!({})).status, 200);
     call();
-    let after_one = peak(&server);
-    (0..25).for_each(|_| call());
-    assert!(peak(&server) < after_one + 50);
+    assert!(growth(&server, || (0..25).for_each(|_| call())) < 50);
 }
 
 #[test]

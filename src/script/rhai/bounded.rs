@@ -67,15 +67,19 @@ pub fn register(engine: &mut Engine) {
         replace(text, &old.to_string(), new)
     });
 
-    // A string is shared by its copies, so a small list can be a huge text. Lists and maps print through this.
-    engine.register_fn("to_debug", |text: &str| match has_room(text.len()) {
-        Ok(()) => format!("{text:?}"),
-        // Rhai would answer an error by printing the text itself.
-        Err(error) => {
-            _ = frame::current().map(|frame| frame.call().map(|call| call.halt(error)));
-            String::new()
-        }
-    });
+    // A string is shared by its copies, so a small list can be a huge text.
+    for name in ["print", "debug", "to_string", "to_debug"] {
+        engine.register_fn(name, |context: NativeCallContext, list: &mut Array| {
+            let print = |item| print_part(&context, item);
+            let has_room = has_room_to_print(list.iter());
+            format!("[{}]", list.iter_mut().take_while(|_| has_room).map(print).collect::<Vec<_>>().join(", "))
+        });
+        engine.register_fn(name, |context: NativeCallContext, map: &mut Map| {
+            let print = |(key, field)| format!("{key:?}: {}", print_part(&context, field));
+            let has_room = has_room_to_print(map.values());
+            format!("#{{{}}}", map.iter_mut().take_while(|_| has_room).map(print).collect::<Vec<_>>().join(", "))
+        });
+    }
     engine.register_fn("to_json", |map: &mut Map| -> RhaiResult<String> {
         map.values().try_fold(0, |sum, field| printed_size(field, sum, 0))?;
         Ok(rhai::format_map_as_json(map))
@@ -102,6 +106,20 @@ fn bound_splits<S: Clone + Send + Sync + 'static>(engine: &mut Engine, as_text: 
 
 fn parts(found: impl Iterator<Item = impl Into<Dynamic>>) -> RhaiResult<Array> {
     found.map(|part| reserve(0, 0).map(|_| part.into())).collect()
+}
+
+/// With no room it ends the call. Rhai would answer an error here by printing the value itself.
+fn has_room_to_print<'a>(mut parts: impl Iterator<Item = &'a Dynamic>) -> bool {
+    let has_room = parts.try_fold(0, |sum, part| printed_size(part, sum, 0)).is_ok();
+    if let (false, Ok(frame)) = (has_room, frame::current()) {
+        frame.call().map(|call| call.halt(frame.out_of_memory()));
+    }
+    has_room
+}
+
+fn print_part(context: &NativeCallContext, part: &mut Dynamic) -> String {
+    let printed = context.call_native_fn_raw("to_debug", true, &mut [&mut *part]);
+    printed.map_or_else(|_| format!("{part:?}"), |text| text.to_string())
 }
 
 /// Adds a value's size as text to `sum`, and fails once there is no room for that.
