@@ -6,6 +6,7 @@ mod connectors;
 mod declare;
 mod discover;
 mod disk;
+mod dotenv;
 mod fields;
 mod foreign;
 mod hold;

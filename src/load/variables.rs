@@ -4,8 +4,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::disk::{self, Disk};
+use super::dotenv;
 use crate::domain::{Environment, Variables};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Place};
 
 /// A file that does not load, or that vanished a moment ago, keeps its last good version.
 pub fn load(
@@ -22,7 +23,11 @@ pub fn load(
             return if unsettled { last_good.clone() } else { Arc::default() };
         }
         let parsed = disk.read(&path).and_then(|text| {
-            if text.trim().is_empty() && !last_good.is_empty() { Err(disk::emptied()) } else { parse(name, &text) }
+            if text.trim().is_empty() && !last_good.is_empty() {
+                Err(disk::emptied())
+            } else {
+                dotenv::parse(name, &text)
+            }
         });
         parsed.map(Arc::new).unwrap_or_else(|error| {
             errors.push(error.at(Place::new(name, None)));
@@ -34,27 +39,4 @@ pub fn load(
         restricted: load_one("restricted/.env", &last_good.restricted),
         forced,
     }
-}
-
-/// The message gives the line's number and never its text, which may be a secret.
-fn parse(name: &str, text: &str) -> Result<Variables> {
-    // dotenvy would read the password `pa$sword` as `pa`. Here only `${NAME}` stands for a variable.
-    let escaped = |line: &str| match line.split_once('=') {
-        Some((_, value)) if !value.trim_start().starts_with('\'') => {
-            line.replace("\\$", "$").replace('$', "\\$").replace("\\${", "${")
-        }
-        _ => line.to_owned(),
-    };
-    let text = &text.split_inclusive('\n').map(escaped).collect::<String>();
-    dotenvy::from_read_iter(text.as_bytes()).collect::<Result<_, _>>().map_err(|error| {
-        let line = match &error {
-            dotenvy::Error::LineParse(part, _) => {
-                text.find(part.trim_end()).map(|start| text[..start].matches('\n').count() + 1)
-            }
-            _ => None,
-        };
-        Error::invalid("this line is not NAME=value")
-            .at(Place::new(name, line))
-            .hint("put a value that has spaces or quotes in single quotes")
-    })
 }
