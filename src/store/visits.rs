@@ -11,6 +11,10 @@ use crate::value::{digest, json};
 /// An old link is remembered this long, so that it can be refused with the reason.
 const REMEMBERED: Millis = 30 * 86_400_000;
 
+const UNKNOWN: &str = "this link is not known";
+const USED: &str = "this link has been used";
+const EXPIRED: &str = "this link has expired";
+
 pub struct Link {
     pub person: String,
     pub app: Option<String>,
@@ -49,6 +53,16 @@ impl Store {
         self.read(|db| db.first("SELECT * FROM links WHERE hash = ?", [digest([code])], read))
     }
 
+    /// A sign-in link that would work now.
+    pub fn sign_in_link(&self, code: &str) -> Result<Link> {
+        match self.link(code)?.filter(|link| link.app.is_none()) {
+            None => Err(Error::denied(UNKNOWN)),
+            Some(link) if link.used => Err(Error::denied(USED)),
+            Some(link) if link.expires <= clock::now() => Err(Error::denied(EXPIRED)),
+            Some(link) => Ok(link),
+        }
+    }
+
     /// Spends a sign-in link or, for a `visitor` who is signed in, a link to connect an account. A refusal is recorded too.
     pub fn use_link(&self, code: &str, visitor: Option<&Caller>) -> Result<Link> {
         let spend = || {
@@ -58,12 +72,12 @@ impl Store {
         };
         let link = self.link(code)?.filter(|link| link.app.is_some() == visitor.is_some());
         let refusal = match &link {
-            None => Some("this link is not known"),
+            None => Some(UNKNOWN),
             Some(link) if visitor.is_some_and(|visitor| visitor.name != link.person) => {
                 Some("this link is someone else's")
             }
-            Some(link) if !link.used && link.expires <= clock::now() => Some("this link has expired"),
-            Some(_) => (spend()? == 0).then_some("this link has been used"),
+            Some(link) if !link.used && link.expires <= clock::now() => Some(EXPIRED),
+            Some(_) => (spend()? == 0).then_some(USED),
         };
         let signed_in = link.as_ref().filter(|_| refusal.is_none()).map_or(Caller::ANONYMOUS, |link| &link.person);
         let details =

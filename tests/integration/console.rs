@@ -11,9 +11,16 @@ fn a_link_signs_in_once_and_a_form_needs_its_token() {
     assert!(PAGES.iter().all(|page| server.get(page, "").status == 401));
     let link = |flags: &str| desk.ok(&format!("login ana {flags}")).replace(&server.url, "");
     let (good, late) = (link(""), link("--expires 1ms"));
-    has(server.get(&good, "").headers["set-cookie"].to_str().unwrap(), "HttpOnly; SameSite=Lax");
-    has(&server.get(&good, "").body, "has been used");
-    has(&server.get(&late, "").body, "has expired");
+    let press = |link: &str, origin: &str| server.send(&format!("POST {link}"), "", &[("origin", origin)], "");
+    for preview in [server.get(&good, ""), server.get(&good, "")] {
+        assert!(preview.body.contains("Sign in</button>") && !preview.headers.contains_key("set-cookie"));
+    }
+    assert_eq!(press(&good, "https://elsewhere.example").status, 403);
+    has(press(&good, &server.url).headers["set-cookie"].to_str().unwrap(), "HttpOnly; SameSite=Lax");
+    for (link, refusal) in [(&good, "has been used"), (&late, "has expired")] {
+        has(&server.get(link, "").body, refusal);
+        has(&press(link, &server.url).body, refusal);
+    }
     assert_eq!(column(&desk.json("audit --tool hubrun:login"), "outcome"), ["denied", "denied", "ok"]);
 
     let ana = server.sign_in(&desk, "ana");

@@ -29,6 +29,8 @@ def sign_in(desk):
             page.on("console", lambda line: "Content Security Policy" in line.text and faults.append(line.text))
             if name:
                 page.goto(desk.json("login", name)["url"])
+                click(page, "Sign in")
+                page.wait_for_url("/")
             return page
 
         yield open_page
@@ -87,6 +89,31 @@ def test_an_edit_goes_live_a_mistake_shows_and_a_tool_is_tried_by_keyboard(desk,
     page.get_by_role("link", name="reorder").click()
     click(page, "Cancel the run")
     expect(page.locator("h1")).to_contain_text("cancelled")
+
+
+@pytest.mark.parametrize("pause", [0, 150, 400])
+def test_a_double_click_approves_one_card(desk, sign_in, pause):
+    desk.url, _ = desk.serve()
+    for name in ["ana", "ben"]:
+        desk.json("grant", name, "finance")
+    ana, ben = map(sign_in, ["ana", "ben"])
+    for order in ["A-1041", "A-1042", "A-1043"]:
+        ana.goto("/tools/refund")
+        for name, value in {"order": order, "amount": "900", "reason": "Broken"}.items():
+            ana.fill(f"[name='arg.{name}']", value)
+        click(ana, "Run")
+        expect(ana.locator("#result .badge")).to_have_text("held")
+    ben.goto("/approvals")
+    # After a first decision the page has a notice, so the next card takes exactly the place of the last.
+    approve = ben.get_by_role("button", name="Approve").first
+    approve.click()
+    expect(ben.locator("#approvals form")).to_have_count(2)
+    approve.click()
+    ben.wait_for_timeout(pause)
+    ben.mouse.down(click_count=2)
+    ben.mouse.up(click_count=2)
+    ben.wait_for_timeout(500)
+    assert len(desk.json("approvals")) == 1
 
 
 def test_a_second_person_approves_a_refund(desk, sign_in):
@@ -150,6 +177,7 @@ def test_two_people_connect_and_each_call_arrives_as_the_right_one(desk, sign_in
     assert ana.goto(link).status == 401
     look(ana, "sign-in")
     ana.goto(desk.json("login", "ana")["url"])
+    click(ana, "Sign in")
     expect(ana.locator("h1")).to_have_text("Connected")
     ana.goto(link)
     expect(ana.locator("main")).to_contain_text("has been used")

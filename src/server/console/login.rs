@@ -4,30 +4,36 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
-use axum::http::{HeaderMap, Method};
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
-use super::page::Page;
+use super::page::{self, Page};
 use super::visitor::{self, COMES_BACK_TO, Posted, VISIT};
+use crate::error::Error;
 use crate::server::Server;
+use crate::value::json;
 
 const VISIT_LASTS: Duration = Duration::from_secs(14 * 86_400);
 
-pub async fn enter(
-    State(server): State<Arc<Server>>,
-    method: Method,
-    Path(code): Path<String>,
-    headers: HeaderMap,
-) -> Page {
+/// Chat and mail programs fetch a link to preview it, so this uses nothing up.
+pub async fn show(State(server): State<Arc<Server>>, Path(code): Path<String>, headers: HeaderMap) -> Page {
     if let Err(refusal) = server.check_origin(&headers) {
         return Ok(refusal);
     }
-    // Mail scanners look at a link this way before its reader does.
-    if method == Method::HEAD {
-        return Ok(().into_response());
+    let link = server.hub.store().sign_in_link(&code).map_err(with_remedy)?;
+    Ok(page::render(StatusCode::OK, "login", &json!({ "name": link.person, "code": code })))
+}
+
+fn with_remedy(refusal: Error) -> Error {
+    refusal.hint("`hubrun login NAME` makes another")
+}
+
+pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, headers: HeaderMap) -> Page {
+    if let Err(refusal) = server.check_origin(&headers) {
+        return Ok(refusal);
     }
     let store = server.hub.store();
-    let link = store.use_link(&code, None).map_err(|error| error.hint("`hubrun login NAME` makes another"))?;
+    let link = store.use_link(&code, None).map_err(with_remedy)?;
     let visit =
         server.set_cookie(&headers, VISIT, &store.begin_visit(&link.person, VISIT_LASTS)?, VISIT_LASTS.as_secs());
     let back = visitor::cookie(&headers, COMES_BACK_TO)

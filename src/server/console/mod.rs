@@ -63,7 +63,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{id}", get(connect::begin))
         .route("/connect/{id}/done", get(connect::done))
-        .route("/login/{code}", get(login::enter))
+        .route("/login/{code}", get(login::show).post(login::enter))
         .route("/logout", post(login::leave))
         .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
         .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))

@@ -23,6 +23,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "layout",
         "parts",
         "message",
+        "login",
         "overview",
         "tools",
         "tool",

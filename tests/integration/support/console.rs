@@ -10,7 +10,7 @@ pub struct Visit<'a> {
 
 impl Server {
     pub fn sign_in(&self, desk: &Desk, name: &str) -> Visit<'_> {
-        let entered = self.get(desk.ok(&format!("login {name}")).strip_prefix(&self.url).unwrap(), "");
+        let entered = self.send(&desk.ok(&format!("login {name}")).replace(&self.url, "POST "), "", &[], "");
         Visit {
             server: self,
             cookie: entered.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap().into(),

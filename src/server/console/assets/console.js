@@ -1,6 +1,10 @@
 // Keeps pages current, and runs the chat. What a model or a tool says only ever becomes a text node.
 
 const POLL_MS = 1500;
+const RESEND_MS = 3000;
+
+/** @type {WeakMap<HTMLFormElement, number>} */
+const sentAt = new WeakMap();
 
 /** @param {ParentNode} root */
 function showLocalTimes(root) {
@@ -134,5 +138,17 @@ function runChat(form) {
   });
 }
 
+/**
+ * The second click of a double click, or a second submit, is no new decision.
+ * @param {MouseEvent} event
+ */
+function ignoreRepeatedClick(event) {
+  const form = event.target.closest("form[data-once] button")?.form;
+  if (!form) return;
+  if (event.detail > 1 || event.timeStamp - (sentAt.get(form) ?? -Infinity) < RESEND_MS) event.preventDefault();
+  else sentAt.set(form, event.timeStamp);
+}
+
+document.addEventListener("click", ignoreRepeatedClick);
 keepCurrent();
 document.querySelectorAll("#chat").forEach(runChat);
