@@ -13,7 +13,6 @@ use super::tools::{self, Remote};
 use super::{Connectors, oauth};
 use crate::domain::{Connector, Scope, Transport};
 use crate::error::{Error, Result};
-use crate::secrets::Mask;
 
 /// Long enough for `npx` to fetch a package.
 const STARTING_TAKES_AT_MOST: Duration = Duration::from_secs(60);
@@ -206,7 +205,7 @@ impl Server {
     }
 
     fn note(&self, error: Error, is_down: bool) {
-        let error = Mask::new(self.all.secrets.clone()).error(error);
+        let error = self.all.mask(&self.transport).error(error);
         if self.status.borrow().last_error.as_ref() != Some(&error) {
             let next = if is_down { "is left out, and will be tried again" } else { "is being connected again" };
             tracing::warn!("the connector \"{}\" {next}: {error}", self.name);

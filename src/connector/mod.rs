@@ -23,15 +23,16 @@ use tokio_util::task::TaskTracker;
 pub use client::Client;
 pub use link::Link;
 
-use crate::domain::Connector;
-use crate::secrets::Secrets;
+use crate::domain::{Connector, Transport};
+use crate::secrets::{Mask, Secrets};
 use crate::store::Store;
 
 /// The longest message that a server may send.
 const LARGEST_MESSAGE: usize = 64 << 20;
 
 pub struct Connectors {
-    root: PathBuf,
+    /// Where programs are started.
+    pub root: Mutex<PathBuf>,
     store: Arc<Store>,
     secrets: Arc<Secrets>,
     /// A link lives while some version of the hub has it, so calls under way finish before its server is ended.
@@ -46,18 +47,28 @@ pub struct Connectors {
 impl Connectors {
     pub fn new(root: PathBuf, store: Arc<Store>, secrets: Arc<Secrets>, changes: watch::Sender<()>) -> Arc<Self> {
         let (links, generation, closing, tasks) = Default::default();
-        Arc::new(Self { root, store, secrets, links, generation, changes, closing, tasks })
+        Arc::new(Self { root: root.into(), store, secrets, links, generation, changes, closing, tasks })
     }
 
     /// The link for `connector`, unless it is disabled or waits for a person's account. Nothing is started yet.
     pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Link>> {
-        connector.secrets.iter().for_each(|secret| self.secrets.add(secret));
+        let secrets = self.secrets_of(connector.transport.as_ref());
+        connector.secrets.iter().for_each(|secret| secrets.add(secret));
         let (transport, mut links) = (connector.transport.as_ref().filter(|_| !connector.per_user)?, self.links.lock());
         links.retain(|link| link.strong_count() > 0);
         let known = links.iter().filter_map(Weak::upgrade).find(|link| link.serves(connector));
         known.or_else(|| {
             Some(Link::new(self.clone(), connector, transport.clone())).inspect(|link| links.push(Arc::downgrade(link)))
         })
+    }
+
+    /// Where a connection's secrets are kept: with the hub's, or with those of the person whose it is.
+    fn secrets_of(&self, transport: Option<&Transport>) -> Arc<Secrets> {
+        transport.and_then(Transport::person).map_or_else(|| self.secrets.clone(), |name| self.secrets.of_person(name))
+    }
+
+    fn mask(&self, transport: &Transport) -> Mask {
+        Mask::new(self.secrets.clone(), transport.person())
     }
 
     /// Goes up whenever a server's state or tools change.

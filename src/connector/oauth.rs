@@ -218,7 +218,7 @@ pub(super) async fn token(
         }
     }
     let secrets = [sign_in.field("access_token"), sign_in.field("refresh_token"), sign_in.client_secret.clone()];
-    secrets.iter().flatten().for_each(|secret| server.all.secrets.add(secret));
+    secrets.iter().flatten().for_each(|secret| server.all.secrets_of(Some(&server.transport)).add(secret));
     Ok(sign_in.field("access_token"))
 }
 

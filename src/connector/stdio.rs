@@ -36,7 +36,8 @@ pub(super) struct Program {
 
 impl Program {
     pub fn start(server: &Server) -> Result<(Self, AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>)> {
-        let (Transport::Stdio { command, args, env, cwd }, root) = (&server.transport, &server.all.root) else {
+        let (Transport::Stdio { command, args, env, cwd }, root) = (&server.transport, server.all.root.lock().clone())
+        else {
             return Err(Error::failed("the connector is not a program"));
         };
         let folder = root.join(cwd);
@@ -46,7 +47,7 @@ impl Program {
         let pipes = tree.child.stdin.take().zip(tree.child.stdout.take()).zip(tree.child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.ok_or_else(|| Error::failed("the program has no pipes"))?;
         let log = Path::new(Layout::STATE).join("logs").join(format!("{}.log", server.name));
-        let logging = tokio::spawn(keep_log(stderr, root.join(&log), Mask::new(server.all.secrets.clone())));
+        let logging = tokio::spawn(keep_log(stderr, root.join(&log), server.all.mask(&server.transport)));
         Ok((
             Self { tree, logging, log },
             AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),

@@ -114,3 +114,13 @@ impl Transport {
         Self::Remote { url, headers, protocol: Protocol::StreamableHttp, access: RemoteAccess::default() }
     }
 }
+
+impl Transport {
+    /// Whose own connection this is, if it is not the hub's.
+    pub fn person(&self) -> Option<&str> {
+        match self {
+            Self::Remote { access, .. } => Some(&access.account.as_ref()?.person),
+            Self::Stdio { .. } => None,
+        }
+    }
+}

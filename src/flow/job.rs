@@ -80,7 +80,7 @@ pub(super) struct Journal {
 
 impl Journal {
     pub fn open(runner: Runner, run: Run, lease: Arc<Lease>, observer: Option<Observer>) -> Result<Self> {
-        let (version, mask) = (runner.versions.open(&run)?, runner.versions.mask());
+        let (version, mask) = (runner.versions.open(&run)?, runner.versions.mask(&run.caller));
         let flow = version.flow;
         let mut args = runner.store.recall(&run.args, &mask)?;
         flow.params.visit_secrets(&mut args, &mut |secret| mask.add_argument(secret));
@@ -224,6 +224,7 @@ impl Journal {
         let verdict = self.runner.store.ask_approval(Ask {
             // If a replay would show something else, that has not been approved.
             fingerprint: digest([format!("{}:{}:{}:{show}", self.run.id, step.position, step.tries)]),
+            is_secret: self.mask.value(show.clone()) != show,
             caller: &self.run.caller,
             tool: &Flow::tool_name(&self.flow.name),
             step: Some(&step.name),

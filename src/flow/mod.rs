@@ -27,8 +27,8 @@ const LOOK_EVERY: Duration = Duration::from_millis(200);
 pub trait Versions: Send + Sync {
     /// Today's hub, with the scripts that the run started with.
     fn open(&self, run: &Run) -> Result<Version>;
-    /// The hub's secrets.
-    fn mask(&self) -> Mask;
+    /// The hub's secrets, and the caller's own.
+    fn mask(&self, caller: &Caller) -> Mask;
 }
 
 pub struct Version {
@@ -78,8 +78,9 @@ impl Runner {
         })?;
         let id = run.id.clone();
         task.tell(Event::RunStarted { id: &id, is_new: lease.is_some() });
-        let claimed = if lease.is_some() { (run, lease) } else { self.store.claim(&id)? };
-        let run = self.attend(claimed, task.observer.clone()).await;
+        let claimed = if lease.is_some() { Ok((run, lease)) } else { self.store.claim(&id) };
+        let run =
+            async { self.attend(claimed?, task.observer.clone()).await }.await.map_err(|error| stalled(&id, error));
         run.and_then(|run| self.result_of(run, &task.mask)).map_err(|error| error.with_run(id))
     }
 
@@ -134,6 +135,11 @@ impl Runner {
             _ => Err(unfinished(&run)),
         }
     }
+}
+
+/// Whoever started a run must learn that it exists, or they would start another.
+pub fn stalled(id: &str, trouble: Error) -> Error {
+    trouble.hint(format!("run {id} is stored: do not start it again; `hubrun runs show {id}` tells how it stands"))
 }
 
 /// Why a run that is not done has no value.

@@ -138,10 +138,12 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
         json!([caller.name, caller.agent, caller.team, caller.flow, step, call.tool, versions, guarded.rule.by, args]);
     bound_to.sort_all_objects();
 
-    let mask = if call.parent.is_none() { task.mask.of_hub() } else { task.mask.clone() };
-    let (shown, _) = super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &mask, args);
+    let mask = if call.parent.is_none() { task.mask.without_arguments() } else { task.mask.clone() };
+    let (shown, secrets) =
+        super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &mask, args);
     Ask {
         fingerprint: digest([bound_to.to_string()]),
+        is_secret: !secrets.is_empty() || mask.value(args.clone()) != *args,
         caller,
         tool: &call.tool,
         step: None,

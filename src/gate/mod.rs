@@ -72,6 +72,7 @@ impl Gate {
     async fn pass(&self, entry: Entry<'_>, name: &str, mut args: Value, record: &mut Record<'_>) -> Result<Output> {
         let caller = &entry.task().caller;
         record.arguments(name, &args);
+        self.store.check_not_lost()?;
         self.within_limits(&entry, &args)?;
 
         let chain = self.permit(&entry, caller, name, record)?;
@@ -83,6 +84,7 @@ impl Gate {
         };
         let (runner, handler) = layer.runner().ok_or_else(|| Error::failed(format!("\"{name}\" has no `run`")))?;
         record.resolved(layer);
+        record.check_secret_count()?;
 
         validate(layer, runner, &mut args)
             .map_err(|error| error.about(format_args!("wrong arguments for \"{name}\"")))?;

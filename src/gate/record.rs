@@ -7,12 +7,15 @@ use super::Gate;
 use crate::catalog::Layer;
 use crate::domain::{Call, Output, Task, Tool};
 use crate::error::{Error, ErrorKind, Result};
-use crate::secrets::Mask;
+use crate::schema::Schema;
+use crate::secrets::{Mask, Secrets};
 use crate::store::AuditRow;
 use crate::value::{self, Value};
 
 const LONGEST_NAME: usize = 200;
 const LONGEST_REASON: usize = 2000;
+/// Every text that is recorded is searched for each of them.
+const MOST_SECRETS: usize = 1000;
 
 pub(super) struct Record<'a> {
     gate: &'a Gate,
@@ -23,6 +26,7 @@ pub(super) struct Record<'a> {
     refusal: Option<Error>,
     parent: Option<Arc<Call>>,
     call: Option<Arc<Call>>,
+    has_too_many_secrets: bool,
     written: bool,
 }
 
@@ -36,10 +40,21 @@ pub(super) fn hide_secret_arguments<'a>(
     let (mut shown, mut secrets) = (args.clone(), Vec::new());
     for params in tools.filter_map(|tool| tool.params.as_ref()).filter(|params| params.has_secrets()) {
         params.prepare(&mut shown);
-        params.visit_secrets(&mut shown, &mut |secret| secrets.push(std::mem::replace(secret, Mask::placeholder())));
+        params.visit_secrets(&mut shown, &mut |secret| secrets.extend(take_secret(secret)));
     }
-    secrets.retain(|secret| *secret != Mask::placeholder());
     (mask.value(shown), secrets)
+}
+
+fn take_secret(part: &mut Value) -> Option<Value> {
+    Some(std::mem::replace(part, Mask::placeholder())).filter(|secret| *secret != Mask::placeholder())
+}
+
+fn count_secrets(secret: &Value) -> usize {
+    match secret {
+        Value::Array(items) => items.iter().map(count_secrets).sum(),
+        Value::Object(fields) => fields.values().map(count_secrets).sum(),
+        other => usize::from(value::text(other).len() >= Secrets::SHORTEST),
+    }
 }
 
 impl<'a> Record<'a> {
@@ -54,6 +69,7 @@ impl<'a> Record<'a> {
             refusal: None,
             parent: parent.cloned(),
             call: None,
+            has_too_many_secrets: false,
             written: false,
         }
     }
@@ -65,9 +81,38 @@ impl<'a> Record<'a> {
     /// Definitions out of the caller's reach count too: a refused call must not record a password.
     pub fn arguments(&mut self, name: &str, args: &Value) {
         let (catalog, mask) = (&self.gate.catalog, &self.task.mask);
-        let (shown, secrets) = hide_secret_arguments(catalog.definitions(name).iter().map(Arc::as_ref), mask, args);
-        secrets.iter().for_each(|secret| mask.add_argument(secret));
-        self.row.args = value::cut(&shown.to_string(), catalog.settings.limits.audit_args.0).into_owned();
+        let tools = || catalog.definitions(name).iter().map(Arc::as_ref);
+        let schemas = || tools().filter_map(|tool| tool.params.as_ref());
+        let mut limit = |shown: &Value| {
+            self.row.args = value::cut(&shown.to_string(), catalog.settings.limits.audit_args.0).into_owned();
+        };
+        if !schemas().any(|params| params.has_secrets()) {
+            return if mask.is_empty() { limit(args) } else { limit(&mask.value(args.clone())) };
+        }
+        let fits = |params: &Arc<Schema>| {
+            let mut args = args.clone();
+            params.prepare(&mut args);
+            params.check(&args).is_ok()
+        };
+        let (mut shown, mut secrets) = hide_secret_arguments(tools(), mask, args);
+        if !schemas().any(fits) {
+            for params in schemas().filter(|params| params.has_secrets()) {
+                params.visit_possible_secrets(&mut shown, &mut |part| secrets.extend(take_secret(part)));
+            }
+        }
+        limit(&shown);
+        self.has_too_many_secrets = secrets.iter().map(count_secrets).sum::<usize>() > MOST_SECRETS;
+        if !self.has_too_many_secrets {
+            secrets.iter().for_each(|secret| mask.add_argument(secret));
+        }
+    }
+
+    /// Comes after the permission check, since its error shows that the tool exists.
+    pub fn check_secret_count(&self) -> Result<()> {
+        if self.has_too_many_secrets {
+            return Err(Error::invalid(format!("the arguments hold over {MOST_SECRETS} secret values")));
+        }
+        Ok(())
     }
 
     pub fn refused(&mut self, reason: Error) {

@@ -8,6 +8,7 @@ use super::http::Request;
 use crate::domain::Fakes;
 use crate::error::{Context, ErrorKind, Result};
 use crate::process::child::Finished;
+use crate::secrets::Mask;
 use crate::value::{self, Bytes, Map, Value, json};
 
 #[derive(Default, Deserialize)]
@@ -33,7 +34,7 @@ fn decode<T: serde::de::DeserializeOwned>(reply: Value, field: &str) -> Result<T
     value::decode(reply).map_err(|error| error.with_kind(ErrorKind::Failed).about("the fake's reply"))
 }
 
-pub async fn http(fakes: &Fakes, Request { method, url, headers, body }: &Request) -> Result<Response> {
+pub async fn http(fakes: &Fakes, mask: &Mask, Request { method, url, headers, body }: &Request) -> Result<Response> {
     let header = |(name, value): (&_, &reqwest::header::HeaderValue)| {
         (ToString::to_string(name), value::from_bytes(value.as_bytes().into()))
     };
@@ -45,7 +46,13 @@ pub async fn http(fakes: &Fakes, Request { method, url, headers, body }: &Reques
         "body": body.clone().map(value::from_bytes),
         "json": body.as_ref().and_then(|body| serde_json::from_slice::<Value>(body).ok()),
     });
-    let pattern = format!("{method} {}", &url[..Position::AfterPath]);
+    // The hint is masked, and has to be a pattern that works all the same.
+    let (origin, whole) = (url.origin().ascii_serialization(), url.as_str());
+    let is_shown = |text: &&str| mask.text(text) == *text;
+    let pattern = match Some(whole).filter(is_shown) {
+        Some(_) => format!("{method} {}", &url[..Position::AfterPath]),
+        None => format!("{method} {}/*", Some(origin.as_str()).filter(is_shown).unwrap_or("*")),
+    };
     let reply: HttpReply = decode(fakes.must_reply("http", Some(&pattern), request).await?, "body")?;
     let mut response = axum::http::Response::builder().status(reply.status.unwrap_or(200));
     for (name, value) in &reply.headers {

@@ -154,7 +154,7 @@ fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
 async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
         let sent = match ctx.call.task.hub.fakes() {
-            Some(fakes) => Ok(faked::http(fakes, &request).await?),
+            Some(fakes) => Ok(faked::http(fakes, &ctx.call.task.mask, &request).await?),
             None => send(ctx, &request, timeout).await?,
         };
         let redirect =

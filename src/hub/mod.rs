@@ -176,8 +176,17 @@ impl Hub {
         let Request { caller, tool, args, observer, cancel, key, dry_run, asker, door, brief } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
         let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
-        let task =
-            Arc::new(Task { hub: snapshot.clone(), caller, mask: self.mask(), observer, asker, dry_run, run: None });
+        // A secret argument is masked in records, but not from the caller who gave it.
+        let mask = self.mask_for(&caller);
+        let task = Arc::new(Task {
+            hub: snapshot.clone(),
+            caller,
+            mask: mask.without_arguments(),
+            observer,
+            asker,
+            dry_run,
+            run: None,
+        });
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
@@ -194,8 +203,6 @@ impl Hub {
                 call.await
             }
         };
-        // A secret argument is masked in records, but not from the caller who gave it.
-        let mask = self.mask();
         result.map(|output| output.masked(&mask)).map_err(|error| mask.error(error))
     }
 
@@ -212,7 +219,12 @@ impl Hub {
     }
 
     pub(crate) fn mask(&self) -> Mask {
-        Mask::new(self.0.secrets.clone())
+        Mask::new(self.0.secrets.clone(), None)
+    }
+
+    /// With the secrets of the caller's own connections.
+    pub(crate) fn mask_for(&self, caller: &Caller) -> Mask {
+        Mask::new(self.0.secrets.clone(), Some(&caller.name))
     }
 
     pub(crate) fn shutdown(&self) -> &Shutdown {

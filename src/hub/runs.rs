@@ -8,7 +8,7 @@ use crate::access::may_decide;
 use crate::catalog::Catalog;
 use crate::domain::{Caller, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::flow::{Runner, Version, Versions};
+use crate::flow::{self, Runner, Version, Versions};
 use crate::load::Unit;
 use crate::secrets::Mask;
 use crate::store::{Approval, AuditRow, Run};
@@ -80,8 +80,8 @@ impl Versions for Hub {
         Ok(Version { hub: snapshot, flow, refusal })
     }
 
-    fn mask(&self) -> Mask {
-        Hub::mask(self)
+    fn mask(&self, caller: &Caller) -> Mask {
+        self.mask_for(caller)
     }
 }
 
@@ -103,7 +103,7 @@ impl Hub {
             }
         });
         let result = self.request(Request { observer: Some(observer), ..request }).await;
-        let run = started.get().map(|id| self.0.store.run(id)).transpose()?;
+        let run = started.get().map(|id| self.0.store.run(id).map_err(|error| flow::stalled(id, error))).transpose()?;
         match (run, result) {
             (Some(run), Err(error))
                 if run.ended.is_some() || matches!(error.kind(), ErrorKind::Held | ErrorKind::Cancelled) =>

@@ -18,6 +18,7 @@ impl Hub {
     pub(crate) fn keep_house(&self) {
         let (mut grants, mut pruned) = (self.store().access_version().ok(), None::<Instant>);
         self.repeat(move |hub| {
+            hub.store().look_for_loss()?;
             let now = Some(hub.store().access_version()?);
             if std::mem::replace(&mut grants, now) != grants {
                 hub.refresh_connections()?;

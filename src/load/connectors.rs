@@ -94,7 +94,15 @@ impl Reader<'_, '_> {
 
     fn secret_table(&mut self, fields: &mut Fields, name: &'static str) -> BTreeMap<String, String> {
         let table = fields.optional::<Map>(name).unwrap_or_default().into_iter().filter(|(_, value)| !value.is_null());
-        table.map(|(name, value)| (name, self.expand(&value::text(&value), true))).collect()
+        let expand = |(name, written): (String, Value)| {
+            let (written, known) = (value::text(&written), self.secrets.len());
+            let expanded = self.expand(&written, true);
+            if is_plain_setting(&name, &written, &expanded) {
+                self.secrets.truncate(known);
+            }
+            (name, expanded)
+        };
+        table.map(expand).collect()
     }
 
     fn transport(&mut self, fields: &mut Fields) -> Option<Transport> {
@@ -136,4 +144,17 @@ impl Reader<'_, '_> {
         };
         transport.map_err(|error| fields.refuse("", error)).ok()
     }
+}
+
+/// Such as `APP_ENV=prod`. Masking it would garble every "product". What is in doubt stays a secret.
+fn is_plain_setting(name: &str, written: &str, value: &str) -> bool {
+    const SECRET_WORDS: &str =
+        "AUTH CERT CODE COOKIE CRED DSN HOOK KEY PASS PAT_ PIN PRIV PW SALT SECRET SEED SESSION SIG TOKEN";
+    const SETTINGS: &str =
+        "DEBUG DIR ENV ENVIRONMENT FORMAT HOST LANG LEVEL LOCALE MODE PORT REGION STAGE TIMEOUT TZ VERSION";
+    let (name, names) = (name.to_uppercase(), format!("{name}_{written}").to_uppercase().replace('}', "_"));
+    let is_word = value.len() <= 12 && value.bytes().all(|byte| byte.is_ascii_lowercase());
+    let is_named_as_one = SETTINGS.split(' ').any(|last| name.rsplit(['_', '-']).next() == Some(last));
+    !SECRET_WORDS.split(' ').any(|word| names.contains(word))
+        && (is_word || (is_named_as_one && !value.contains(['@', '?', '='])))
 }

@@ -3,6 +3,7 @@
 mod describe;
 pub mod luacats;
 mod prepare;
+mod secrets;
 mod typed;
 pub mod types;
 
@@ -90,8 +91,13 @@ impl Schema {
     /// Visits each part of `value` that is marked `:secret()`.
     pub fn visit_secrets(&self, value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
         if self.has_secrets {
-            prepare::visit_secrets(&self.json, value, visit);
+            secrets::Walk { root: &self.json, is_invalid: false, visit }.value(vec![&self.json], value);
         }
+    }
+
+    /// The same for a value that does not fit, with each part that could be a secret under a wrong name or type.
+    pub fn visit_possible_secrets(&self, value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
+        secrets::Walk { root: &self.json, is_invalid: true, visit }.value(vec![&self.json], value);
     }
 
     fn validator(&self) -> Result<&Validator> {

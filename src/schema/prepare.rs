@@ -63,16 +63,3 @@ pub fn keep_declared(schema: &Value, value: &mut Value) {
         _ => {}
     }
 }
-
-pub fn visit_secrets(schema: &Value, value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
-    if schema["writeOnly"] == true {
-        return visit(value);
-    }
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| visit_secrets(&schema["items"], item, visit)),
-        Value::Object(fields) => {
-            fields.iter_mut().for_each(|(name, field)| visit_secrets(&schema["properties"][name], field, visit));
-        }
-        _ => {}
-    }
-}

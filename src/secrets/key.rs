@@ -7,6 +7,7 @@ use std::{env, fs, io};
 
 use aes_gcm::aead::{Aead, Generate, KeyInit};
 use aes_gcm::{Aes256Gcm, Nonce};
+use hmac::{Hmac, Mac};
 use sha2::{Digest, Sha256};
 
 use crate::clock;
@@ -20,12 +21,25 @@ const NONCE_BYTES: usize = 12;
 
 /// `HUBRUN_KEY`, or else a file in the user's configuration folder. It is read on first use.
 #[derive(Default)]
-pub struct Key(OnceLock<Aes256Gcm>);
+pub struct Key(OnceLock<Derived>);
+
+struct Derived {
+    cipher: Aes256Gcm,
+    mac: Hmac<Sha256>,
+}
+
+impl Derived {
+    fn from(phrase: &str) -> Self {
+        let for_mac = Sha256::new().chain_update("hubrun mac\0").chain_update(phrase).finalize();
+        let mac = Hmac::new_from_slice(&for_mac).expect("HMAC takes a key of any length");
+        Self { cipher: Aes256Gcm::new(&Sha256::digest(phrase)), mac }
+    }
+}
 
 impl Key {
     /// One that is kept nowhere.
     pub fn throwaway() -> Self {
-        Self(Aes256Gcm::new(&Sha256::digest(clock::random_hex(32))).into())
+        Self(Derived::from(&clock::random_hex(32)).into())
     }
 
     pub fn file() -> Option<PathBuf> {
@@ -34,12 +48,13 @@ impl Key {
 
     pub fn seal(&self, plain: &[u8]) -> Result<Vec<u8>> {
         let nonce = Nonce::generate();
-        let sealed = self.cipher(true)?.encrypt(&nonce, plain).map_err(|_| Error::failed("too much to encrypt"))?;
+        let sealed =
+            self.derived(true)?.cipher.encrypt(&nonce, plain).map_err(|_| Error::failed("too much to encrypt"))?;
         Ok([&[FORMAT], &nonce[..], &sealed].concat())
     }
 
     pub fn open(&self, sealed: &[u8]) -> Result<Vec<u8>> {
-        let cipher = self.cipher(false)?;
+        let cipher = &self.derived(false)?.cipher;
         let decrypt = || {
             let (nonce, body) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_BYTES>()?;
             cipher.decrypt(&Nonce::from(*nonce), body).ok()
@@ -47,9 +62,14 @@ impl Key {
         decrypt().ok_or_else(|| wrong_key("the key is not the one that this hub's secrets were stored with"))
     }
 
-    fn cipher(&self, create: bool) -> Result<&Aes256Gcm> {
-        if let Some(cipher) = self.0.get() {
-            return Ok(cipher);
+    /// HMAC-SHA256, in hex: a hash that nobody without the key can test guesses against.
+    pub fn mac(&self, text: &str) -> Result<String> {
+        Ok(hex::encode(self.derived(true)?.mac.clone().chain_update(text).finalize().into_bytes()))
+    }
+
+    fn derived(&self, create: bool) -> Result<&Derived> {
+        if let Some(derived) = self.0.get() {
+            return Ok(derived);
         }
         let phrase = match env::var(VARIABLE) {
             Ok(phrase) if !phrase.is_empty() => phrase,
@@ -61,7 +81,7 @@ impl Key {
             ))
             .hint("make one with `openssl rand -hex 32`"));
         }
-        Ok(self.0.get_or_init(|| Aes256Gcm::new(&Sha256::digest(phrase.trim()))))
+        Ok(self.0.get_or_init(|| Derived::from(phrase.trim())))
     }
 }
 

@@ -1,105 +1,29 @@
-//! Finds secrets in text, in every form that they commonly travel in.
+//! Replaces secrets in what is shown or recorded.
 
 use std::borrow::Cow;
-use std::collections::BTreeSet;
-use std::ops::Bound;
 use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
-use base64::prelude::{BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD, Engine};
-use parking_lot::RwLock;
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-
+use super::Secrets;
 use crate::error::Error;
 use crate::value::{self, Value};
 
 const MASKED: &str = "[secret]";
 
-/// A set of secret values that only grows, so that one stays masked after it is rotated.
-#[derive(Default)]
-pub struct Secrets(RwLock<Known>);
-
-#[derive(Default)]
-struct Known {
-    values: BTreeSet<String>,
-    forms: BTreeSet<String>,
-    finder: Option<AhoCorasick>,
-}
-
-impl Secrets {
-    /// A shorter value would be found in all ordinary text, and the gaps would give it away.
-    pub const SHORTEST: usize = 4;
-
-    pub fn add(&self, secret: &str) {
-        let secret = secret.trim();
-        if secret.len() < Self::SHORTEST || self.0.read().values.contains(secret) {
-            return;
-        }
-        let mut known = self.0.write();
-        known.values.insert(secret.to_owned());
-        known.forms.extend(forms(secret));
-        known.finder =
-            Some(AhoCorasick::new(&known.forms).expect("secrets are far smaller than the automaton's limit"));
-    }
-
-    fn within(&self, text: &str) -> Vec<String> {
-        self.0
-            .read()
-            .values
-            .iter()
-            .filter(|secret| forms(secret).iter().any(|form| text.contains(form)))
-            .cloned()
-            .collect()
-    }
-
-    fn is_empty(&self) -> bool {
-        self.0.read().finder.is_none()
-    }
-
-    fn find(&self, text: &str, found: &mut Vec<(usize, usize)>) {
-        if let Some(finder) = &self.0.read().finder {
-            found.extend(finder.find_overlapping_iter(text).map(|hit| (hit.start(), hit.end())));
-        }
-    }
-}
-
-fn forms(secret: &str) -> Vec<String> {
-    let quoted = Value::from(secret).to_string();
-    let mut forms = vec![secret.to_owned(), quoted[1..quoted.len() - 1].to_owned()];
-
-    // Encoders differ in what they leave alone, and in the case of their hex digits.
-    let strict = utf8_percent_encode(secret, NON_ALPHANUMERIC).to_string();
-    for spared in ["", "-._~", "-._~/", "-._*", "-._~!*'()"] {
-        let upper =
-            spared.chars().fold(strict.clone(), |text, c| text.replace(&format!("%{:02X}", c as u8), &c.to_string()));
-        let mut pieces = upper.split('%');
-        let head = pieces.next().unwrap_or_default().to_owned();
-        let lower = pieces.fold(head, |text, piece| format!("{text}%{}{}", piece[..2].to_lowercase(), &piece[2..]));
-        forms.extend([upper.replace("%20", "+"), upper, lower]);
-    }
-
-    // Inside a longer base64 text, such as a Basic header, a secret starts at one of three offsets.
-    for engine in [BASE64_STANDARD_NO_PAD, BASE64_URL_SAFE_NO_PAD] {
-        forms.push(engine.encode(secret));
-        for offset in 0..3 {
-            let encoded = engine.encode([&[0; 2][..offset], secret.as_bytes()].concat());
-            let own = &encoded[(offset * 4).div_ceil(3)..(offset + secret.len()) * 4 / 3];
-            forms.extend((own.len() > Secrets::SHORTEST).then(|| own.to_owned()));
-        }
-    }
-    forms
-}
-
-/// The secrets to hide from one view: the hub's, and those given as `:secret()` arguments.
+/// The secrets to hide from one view: the hub's, the caller's own, and those given as `:secret()` arguments.
 #[derive(Clone, Default)]
 pub struct Mask {
     hub: Arc<Secrets>,
+    personal: Option<Arc<Secrets>>,
     arguments: Arc<Secrets>,
 }
 
 impl Mask {
-    pub fn new(hub: Arc<Secrets>) -> Self {
-        Self { hub, arguments: Arc::default() }
+    pub fn new(hub: Arc<Secrets>, person: Option<&str>) -> Self {
+        Self { personal: person.map(|name| hub.of_person(name)), hub, arguments: Arc::default() }
+    }
+
+    fn sets(&self) -> impl Iterator<Item = &Arc<Secrets>> {
+        [&self.hub, &self.arguments].into_iter().chain(&self.personal)
     }
 
     /// Hides every string and number in a secret argument from now on.
@@ -112,9 +36,9 @@ impl Mask {
         }
     }
 
-    /// The secrets in `text`: the hub's, and those from arguments.
+    /// The secrets in `text`: the hub's, and the others.
     pub fn within(&self, text: &str) -> [Vec<String>; 2] {
-        [self.hub.within(text), self.arguments.within(text)]
+        [self.hub.within(text), self.sets().skip(1).flat_map(|secrets| secrets.within(text)).collect()]
     }
 
     /// Learns what `within` gave, perhaps in another process and before a secret was rotated.
@@ -127,24 +51,19 @@ impl Mask {
     /// Masks text that comes in pieces. It leaves in `pending` an end that could be the start of a secret.
     pub fn take_settled(&self, pending: &mut String) -> String {
         let mut masked = self.text(pending).into_owned();
-        let begins = |secrets: &Secrets, end: &str| {
-            let known = secrets.0.read();
-            known
-                .forms
-                .range::<str, _>((Bound::Included(end), Bound::Unbounded))
-                .next()
-                .is_some_and(|form| form.starts_with(end))
-        };
         let mut starts = masked.char_indices().map(|(start, _)| start);
-        let open =
-            starts.find(|start| [&self.hub, &self.arguments].iter().any(|secrets| begins(secrets, &masked[*start..])));
+        let open = starts.find(|start| self.sets().any(|secrets| secrets.has_one_starting(&masked[*start..])));
         *pending = masked.split_off(open.unwrap_or(masked.len()));
         masked
     }
 
-    /// The same without the secrets from arguments.
+    /// Only what is secret from everyone.
     pub fn of_hub(&self) -> Self {
-        Self::new(self.hub.clone())
+        Self::new(self.hub.clone(), None)
+    }
+
+    pub fn without_arguments(&self) -> Self {
+        Self { arguments: Arc::default(), ..self.clone() }
     }
 
     /// What stands where a secret was.
@@ -154,8 +73,7 @@ impl Mask {
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut found = Vec::new();
-        self.hub.find(text, &mut found);
-        self.arguments.find(text, &mut found);
+        self.sets().for_each(|secrets| secrets.find(text, &mut found));
         if found.is_empty() {
             return text.into();
         }
@@ -170,8 +88,12 @@ impl Mask {
         (masked + &text[done..]).into()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sets().all(|secrets| secrets.is_empty())
+    }
+
     pub fn value(&self, value: Value) -> Value {
-        if self.hub.is_empty() && self.arguments.is_empty() { value } else { self.walk(value) }
+        if self.is_empty() { value } else { self.walk(value) }
     }
 
     pub fn error(&self, error: Error) -> Error {
@@ -195,14 +117,14 @@ impl Mask {
 
 #[cfg(test)]
 mod tests {
-    use base64::prelude::BASE64_STANDARD;
+    use base64::prelude::{BASE64_STANDARD, Engine};
 
     use super::*;
 
     fn mask(secrets: &[&str]) -> Mask {
         let hub = Arc::new(Secrets::default());
         secrets.iter().for_each(|secret| hub.add(secret));
-        Mask::new(hub)
+        Mask::new(hub, None)
     }
 
     #[test]
@@ -225,6 +147,25 @@ mod tests {
     #[test]
     fn overlapping_secrets_leave_nothing_of_either() {
         assert_eq!(mask(&["abcdef", "defghi", "bcde"]).text("xabcdefghiy"), "x[secret]y");
+    }
+
+    #[test]
+    fn secrets_are_found_however_many_and_long() {
+        let secrets: Vec<_> = (1..=60).map(|n| format!("{n}/é{}.", "x".repeat(n * n * 2))).collect();
+        let mask = mask(&secrets.iter().map(String::as_str).collect::<Vec<_>>());
+        for secret in &secrets {
+            for form in [secret.clone(), secret.replace("/é", "%2F%C3%A9"), BASE64_STANDARD.encode(secret)] {
+                assert_eq!(mask.text(&form).trim_end_matches('='), MASKED);
+            }
+        }
+    }
+
+    #[test]
+    fn a_persons_secret_is_masked_for_them_alone() {
+        let hub = Arc::new(Secrets::default());
+        let [ana, ben] = ["ana", "ben"].map(|name| Mask::new(hub.clone(), Some(name)));
+        hub.of_person("ana").add("LMP-2041");
+        assert_eq!([ana.text("LMP-2041"), ben.text("LMP-2041")], [MASKED, "LMP-2041"]);
     }
 
     #[test]

@@ -25,6 +25,8 @@ words! {
 pub struct Ask<'a> {
     /// A hash of all that the approval is bound to.
     pub fingerprint: String,
+    /// It covers a secret, so it is stored only under the hub's key.
+    pub is_secret: bool,
     pub caller: &'a Caller,
     pub tool: &'a str,
     pub step: Option<&'a str>,
@@ -153,17 +155,26 @@ impl Approval {
 
 /// The approval that stands for `ask`, made now if there is none. A run's is found even after it expired,
 /// so that the run hears of that and does not ask again.
-fn find_or_create(db: &Connection, ask: &Ask) -> Result<Approval> {
+fn find_or_create(store: &Store, db: &Connection, ask: &Ask) -> Result<Approval> {
+    let keyed = ask.is_secret.then(|| store.own_key(db)?.mac(&ask.fingerprint)).transpose()?;
+    if let Some(keyed) = &keyed {
+        // Format 1 stored every fingerprint as it is.
+        db.change(
+            "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0",
+            [keyed, &ask.fingerprint],
+        )?;
+    }
+    let fingerprint = keyed.as_ref().unwrap_or(&ask.fingerprint);
     let standing = "SELECT * FROM approvals WHERE fingerprint = ? AND spent = 0 AND status != 'closed'
                     AND (expires > ? OR run IS NOT NULL)";
-    if let Some(found) = db.first(standing, (&ask.fingerprint, clock::now()), Approval::read)? {
+    if let Some(found) = db.first(standing, (fingerprint, clock::now()), Approval::read)? {
         return Ok(found);
     }
     let created = db.first(
         "INSERT INTO approvals (id, fingerprint, status, caller, tool, step, source, args, permission, run, created, expires)
          VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
         params![
-            clock::random_hex(6), ask.fingerprint, Json(ask.caller), ask.tool, ask.step, ask.source, Json(&ask.args), ask.by,
+            clock::random_hex(6), fingerprint, Json(ask.caller), ask.tool, ask.step, ask.source, Json(&ask.args), ask.by,
             ask.run, clock::now(), clock::after(ask.within)
         ],
         Approval::read,
@@ -173,8 +184,8 @@ fn find_or_create(db: &Connection, ask: &Ask) -> Result<Approval> {
         .ok_or_else(|| Error::failed("the approval was not stored"))
 }
 
-fn verdict(db: &Connection, asks: &[Ask], spend: bool) -> Result<Verdict> {
-    let standing = asks.iter().map(|ask| find_or_create(db, ask)).collect::<Result<Vec<_>>>()?;
+fn verdict(store: &Store, db: &Connection, asks: &[Ask], spend: bool) -> Result<Verdict> {
+    let standing = asks.iter().map(|ask| find_or_create(store, db, ask)).collect::<Result<Vec<_>>>()?;
     let mark_spent =
         |approval: &Approval| db.change("UPDATE approvals SET spent = ? WHERE id = ?", (spend, &approval.id)).map(drop);
     if let Some((refused, reason)) = standing.iter().find_map(|approval| Some((approval, approval.refusal()?))) {
@@ -194,12 +205,12 @@ impl Store {
     /// Spends the approvals if every one is granted. Of two processes that race here, one gets them.
     /// A rejection is spent by being told, so the next try asks anew.
     pub fn spend_approvals(&self, asks: &[Ask]) -> Result<Verdict> {
-        self.write_synced(|db| verdict(db, asks, true))
+        self.write_synced(|db| verdict(self, db, asks, true))
     }
 
     /// The same answer however often it is asked, for a journal that may have to ask again.
     pub fn ask_approval(&self, ask: Ask) -> Result<Verdict> {
-        self.write_synced(|db| verdict(db, &[ask], false))
+        self.write_synced(|db| verdict(self, db, &[ask], false))
     }
 
     pub fn give_back_approvals(&self, ids: &[String]) -> Result<()> {

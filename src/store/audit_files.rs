@@ -1,9 +1,10 @@
 //! The quick way into the audit log. A call appends one line to its process's own file, which costs a
 //! tenth of a commit and survives `kill -9` as well. Any process folds the lines into the database.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 
 use rusqlite::Connection;
@@ -25,6 +26,7 @@ impl Store {
     }
 
     pub fn record(&self, row: &AuditRow) -> Result<()> {
+        self.check_not_lost()?;
         let mut line = Vec::with_capacity(512);
         let mut append = || {
             serde_json::to_writer(&mut line, row)?;
@@ -41,6 +43,19 @@ impl Store {
             Ok::<_, std::io::Error>(())
         };
         append().context(|| "cannot write the audit log")
+    }
+
+    pub(super) fn leave_deleted_audit_file(&self) {
+        self.audit_file.lock().take_if(|own| own.file.metadata().is_ok_and(|about| about.nlink() == 0));
+    }
+
+    /// For a backup, when the hub's own database cannot take the lines.
+    pub(super) fn fold_audit_into(&self, copy: &mut Connection) -> Result<()> {
+        let (folder, transaction) = (self.audit_folder(), copy.transaction()?);
+        for name in presence::names_in(&folder).into_iter().collect::<BTreeSet<_>>() {
+            File::open(folder.join(&name)).map_or(Ok(()), |file| fold_file(&transaction, &name, file))?;
+        }
+        Ok(transaction.commit()?)
     }
 
     /// Lets go of this process's file, and folds it in.

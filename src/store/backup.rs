@@ -38,13 +38,16 @@ impl Store {
     /// It replaces an earlier backup, and no other file. Gives the size.
     pub fn back_up(&self, to: &Path) -> Result<u64> {
         let cannot = || format!("cannot write {}", to.display());
-        self.fold_audit()?;
+        let is_folded = self.fold_audit().is_ok();
         if to.metadata().is_ok_and(|about| about.len() > 0) {
             self.may_replace(to)?;
         }
         let draft = std::path::absolute(to).and_then(|to| NamedTempFile::new_in(to.parent().unwrap_or(&to)));
         let draft = draft.context(cannot)?;
         self.read(|db| copy(db, draft.path()))?;
+        if !is_folded {
+            self.fold_audit_into(&mut Connection::open(draft.path())?)?;
+        }
         let file = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(to)?));
         Ok(file.and_then(|file| file.metadata()).context(cannot)?.len())
     }
@@ -110,12 +113,9 @@ impl Store {
 
     /// Whether the database is whole, and the key is the one that its secrets were stored with.
     pub fn examine(&self) -> Result<()> {
-        let sealed = ["sign_ins", "servers", "kept_values", "runs", "steps"]
-            .map(|table| format!("SELECT sealed FROM {table} WHERE sealed IS NOT NULL"))
-            .join(" UNION ALL ");
-        let any = self.read(|db| check_whole(db).and_then(|()| db.scalar::<Vec<u8>>(&format!("{sealed} LIMIT 1"), [])));
-        let any = any.map_err(|error| error.hint("`hubrun restore FILE` puts a backup in its place"))?;
-        any.map_or(Ok(()), |sealed| self.key.open(&sealed).map(drop))
+        self.read(|db| check_whole(db))
+            .map_err(|error| error.hint("`hubrun restore FILE` puts a backup in its place"))?;
+        self.read(|db| self.check_key(db)).map(drop)
     }
 }
 

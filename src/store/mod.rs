@@ -5,6 +5,8 @@ mod audit;
 mod audit_files;
 mod backup;
 mod documents;
+mod health;
+mod key_check;
 mod locks;
 mod people;
 mod presence;
@@ -47,7 +49,7 @@ use crate::process::blocking;
 use crate::secrets::Key;
 
 /// The format's version is how many of these have been applied. A released one is never edited.
-const MIGRATIONS: [&str; 1] = [include_str!("migrations/1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const FILE: &str = "hub.db";
 const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const SPARE_CONNECTIONS: usize = 4;
@@ -62,6 +64,9 @@ pub struct Store {
     audit_file: Mutex<Option<audit_files::OwnFile>>,
     presence: OnceLock<Presence>,
     key: Key,
+    /// The device and inode of the database that was first opened.
+    identity: OnceLock<(u64, u64)>,
+    is_lost: AtomicBool,
 }
 
 impl From<rusqlite::Error> for Error {
@@ -73,14 +78,18 @@ impl From<rusqlite::Error> for Error {
 impl Store {
     /// Touches nothing on disk yet.
     pub fn new(root: &Path) -> Self {
+        let folder = root.join(Layout::STATE);
         Self {
-            folder: root.join(Layout::STATE),
+            // The state may be linked in, and outlast the folder that holds the link.
+            folder: fs::canonicalize(&folder).unwrap_or(folder),
             spare: Mutex::default(),
             is_closed: AtomicBool::new(false),
             writing: Mutex::default(),
             audit_file: Mutex::default(),
             presence: OnceLock::new(),
             key: Key::default(),
+            identity: OnceLock::new(),
+            is_lost: AtomicBool::new(false),
         }
     }
 
@@ -129,10 +138,12 @@ impl Store {
         if version(&db)? < MIGRATIONS.len() {
             migrate(&mut db)?;
         }
+        self.note_identity();
         Ok(db)
     }
 
     fn read<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+        self.check_not_lost()?;
         let spare = self.spare.lock().pop();
         let mut db = spare.map_or_else(|| self.connect(), Ok)?;
         let result = work(&mut db);

@@ -184,7 +184,11 @@ impl Store {
     /// Makes a run and holds it, or finds the run that has its key.
     pub fn create_run(&self, new: &NewRun) -> Result<(Run, Option<Lease>)> {
         self.write(|db| {
-            if let Some(found) = db.first("SELECT * FROM runs WHERE key = ?", [new.key], Run::read)? {
+            // A key may be a hash of the arguments. Format 1 stored it as it is.
+            let secret = new.key.filter(|_| new.args.sealed.is_some());
+            let keyed = secret.map(|key| self.own_key(db)?.mac(key)).transpose()?;
+            let key = keyed.as_deref().or(new.key);
+            if let Some(found) = db.first("SELECT * FROM runs WHERE key IN (?, ?)", [key, new.key], Run::read)? {
                 return Ok((found, None));
             }
             let id = clock::random_hex(6);
@@ -192,7 +196,7 @@ impl Store {
                 "INSERT INTO runs (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
                 params![
-                    id, new.key, new.flow, Json(new.caller), Json(&new.args.shown), new.args.sealed, new.scripts, new.call, new.parent,
+                    id, key, new.flow, Json(new.caller), Json(&new.args.shown), new.args.sealed, new.scripts, new.call, new.parent,
                     new.depth as u32, new.dry_run, clock::now()
                 ],
             )?;

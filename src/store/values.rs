@@ -30,8 +30,12 @@ impl Store {
     /// Keeps `value`, of which only `shown` may be seen. Its secrets are sealed with it, so that whoever
     /// recalls it can mask them too.
     pub fn keep_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<Kept> {
-        let seal = || self.key.seal(value::json!([value, mask.within(&value.to_string())]).to_string().as_bytes());
+        let seal = || self.read(|db| self.seal(db, value, mask));
         Ok(Kept { sealed: (shown != *value).then(seal).transpose()?, shown })
+    }
+
+    fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
+        self.own_key(db)?.seal(value::json!([value, mask.within(&value.to_string())]).to_string().as_bytes())
     }
 
     pub fn recall(&self, kept: &Kept, mask: &Mask) -> Result<Value> {
@@ -52,9 +56,15 @@ impl Store {
             check_key(key, mask)?;
         }
         let kept = self.keep(value, mask)?;
-        self.write(|db| match value {
-            Value::Null => db.change("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
-            _ => put(db, key, &kept),
+        self.write(|db| {
+            // What this process cannot read, it does not replace either.
+            if db.scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])? == Some(true) {
+                self.check_key(db)?;
+            }
+            match value {
+                Value::Null => db.change("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
+                _ => put(db, key, &kept),
+            }
         })
     }
 
@@ -69,7 +79,9 @@ impl Store {
             };
             let sum = sum
                 .ok_or_else(|| Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")))?;
-            put(db, key, &self.keep(&sum, mask)?).map(|()| sum)
+            let shown = mask.value(sum.clone());
+            let sealed = (shown != sum).then(|| self.seal(db, &sum, mask)).transpose()?;
+            put(db, key, &Kept { shown, sealed }).map(|()| sum)
         })
     }
 

@@ -156,3 +156,20 @@ fn with_watch_they_run_again_on_a_save() {
     desk.write("tools/a.lua", &tool("a", "", "'two'"));
     watching.logs("got\ttwo");
 }
+
+#[test]
+fn the_fake_that_is_suggested_for_a_secret_url_works() {
+    let post =
+        tool("x", "uses = { http = { '${HOOK}' }, secrets = { 'HOOK' } },", "ctx.http.post(ctx.secrets.HOOK).status");
+    let test =
+        |fake: &str| format!("test('x', function(desk) {fake} expect(desk.call('x', {{}}).outcome).equals 'ok' end)");
+    let desk = Desk::new(&[
+        (".env", "HOOK=https://hooks.example/T1/abc"),
+        ("tools/x.lua", &post),
+        ("tests/x_test.lua", &test("")),
+    ]);
+    let fake = r#"desk.fake.http("POST https://hooks.example/*", "#;
+    has(&desk.run("test").exits(1).stdout, fake);
+    desk.write("tests/x_test.lua", &test(&format!("{fake}'ok')")));
+    desk.ok("test");
+}

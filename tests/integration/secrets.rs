@@ -123,3 +123,108 @@ fn a_secret_argument_cannot_hide_its_siblings_from_the_approver() {
     let expected = json!({ "amount": 90000, "pin": "[secret]" });
     assert_eq!((&desk.json("approvals")[0]["args"], &desk.json("audit")[0]["args"]), (&expected, &expected));
 }
+
+#[test]
+fn a_secret_field_is_found_wherever_the_schema_or_a_slip_puts_it() {
+    let secret = json!({ "type": "string", "writeOnly": true });
+    let schema = json!({
+        "type": "object", "additionalProperties": false,
+        "properties": {
+            "user": { "type": "string" },
+            "optional": { "anyOf": [secret, { "type": "null" }] },
+            "login": { "$ref": "#/$defs/Login" },
+            "headers": { "type": "object", "additionalProperties": secret },
+            "pair": { "type": "array", "prefixItems": [{}, secret] },
+        },
+        "$defs": { "Login": { "type": "object", "properties": { "password": secret, "next": { "$ref": "#/$defs/Login" } } } },
+    });
+    let program = json!({ "name": "t", "description": "d", "command": "true", "inputSchema": schema });
+    let desk = Desk::new(&[("tools/t/tool.json", &program.to_string())]);
+    let calls = [
+        json!({ "optional": PASSWORD }),
+        json!({ "login": { "next": { "password": PASSWORD } } }),
+        json!({ "headers": { "x": PASSWORD } }),
+        json!({ "pair": ["a", PASSWORD] }),
+        json!({ "optinal": PASSWORD }),
+        json!({ "login": [{ "password": PASSWORD }] }),
+        json!({ "login": format!("{{'password': '{PASSWORD}'}}") }),
+    ];
+    for mut args in calls.clone() {
+        args["user"] = "visible".into();
+        desk.call("t", &args);
+    }
+    let audit = desk.ok("audit --json");
+    assert!(!audit.contains(PASSWORD) && audit.matches("visible").count() == calls.len(), "{audit}");
+}
+
+#[test]
+fn many_or_long_secret_arguments_are_masked_or_refused() {
+    let echo = tool("put", "params = { all = t.list(t.string()):secret() },", "error(args.all[#args.all])");
+    let desk = Desk::new(&[("tools/put.lua", &echo)]);
+    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let put = |count: usize, length: usize| {
+        let all: Vec<_> = (0..count).map(|n| format!("hunter{n:0length$}")).collect();
+        server.post("/api/tools/put", &token, &json!({ "all": all })).body
+    };
+    _ = [put(1000, 20), put(1, 50_000)];
+    has(&put(1001, 20), "over 1000 secret values");
+    assert!(!desk.ok("audit --json").contains("hunter"));
+}
+
+#[test]
+fn a_connectors_plain_setting_is_no_secret() {
+    let connector = r#"mcp "c" { command = "cat", env = { APP_ENV = "${APP_ENV}", AWS_REGION = "${WHERE}", A = "${DB_PASS}", B = "${B}" } }"#;
+    let desk = Desk::new(&[
+        (".env", "APP_ENV=prod\nWHERE=eu-west-1\nDB_PASS=swordfish\nB=a8Xk2mQ9"),
+        ("connectors/c.lua", connector),
+        ("tools/x.lua", &tool("x", "", "'product eu-west-1 swordfish a8Xk2mQ9'")),
+    ]);
+    assert_eq!(desk.ok("call x"), "product eu-west-1 [secret] [secret]");
+}
+
+#[test]
+fn a_secret_is_no_key_of_the_store() {
+    let count = tool("try", "params = { card = t.string():secret() },", "ctx.store.add('tries:' .. args.card)");
+    Desk::new(&[("tools/a.lua", &count)]).run("call try card=4111111111111111").exits(1).says("cannot hold a secret");
+}
+
+#[test]
+fn another_key_writes_nothing() {
+    let set = tool(
+        "set",
+        "params = { k = t.string(), v = t.string():secret():optional() },",
+        "ctx.store.set(args.k, args.v)",
+    );
+    let get = tool("get", "", "#ctx.store.get 'a'");
+    let desk = Desk::new(&[("tools/a.lua", &(set + &*get))]);
+    desk.ok("call set k=a v=first-secret");
+    let elsewhere = desk.outside.path().join("elsewhere");
+    for (name, value) in [("HUBRUN_KEY", "another key, long enough"), ("XDG_CONFIG_HOME", elsewhere.to_str().unwrap())]
+    {
+        for line in ["call set k=a v=second", "call set k=b v=second", "call set k=a"] {
+            Ran::of(desk.command(line).env(name, value)).exits(1).says("nothing was changed");
+        }
+    }
+    assert_eq!(desk.ok("call get"), "12");
+    assert!(!elsewhere.exists());
+
+    // The way on after a key is lost.
+    desk.database().execute("INSERT OR REPLACE INTO key_check VALUES (1, NULL)", []).unwrap();
+    desk.with_env("HUBRUN_KEY", "another key, long enough").ok("call set k=a v=second");
+}
+
+#[test]
+fn a_fingerprint_of_a_secret_cannot_be_made_without_the_key() {
+    let pay = tool("pay", "params = { pin = t.string():secret() }, approval = { by = 'p' },", "'paid'");
+    let fingerprint = |key: &str| {
+        let desk = Desk::new(&[("tools/a.lua", &pay)]).with_env("HUBRUN_KEY", key);
+        desk.ok("grant ben p");
+        desk.run("call pay pin=1234").exits(4);
+        desk.approve_all();
+        desk.run("call pay pin=9999").exits(4);
+        assert_eq!(desk.ok("call pay pin=1234"), "paid");
+        desk.database().query_row("SELECT fingerprint FROM approvals", [], |row| row.get::<_, String>(0)).unwrap()
+    };
+    let [one, same, other] = ["the first key of all", "the first key of all", "a second key, too"].map(fingerprint);
+    assert!(one == same && one != other);
+}

@@ -24,7 +24,7 @@ pub async fn begin(visitor: Visitor, Path(link): Path<String>) -> Page {
         return Err(Error::invalid("there is nothing to sign in to").into());
     };
     let pending = Pending::begin(hub.store(), url, access, &format!("{}/connect/callback", visitor.origin)).await;
-    let pending = pending.map_err(|error| hub.mask().error(error))?;
+    let pending = pending.map_err(|error| hub.mask_for(caller).error(error))?;
     let onward = Redirect::to(pending.page.as_str()).into_response();
     visitor.server.console.connecting.lock().insert(caller.name.clone(), Connecting { link, app: app.name, pending });
     Ok(onward)

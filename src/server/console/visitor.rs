@@ -122,7 +122,7 @@ impl Visitor {
 
     pub fn page(&self, name: &str, values: Value) -> Page {
         let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.cookie));
-        let mut values = self.hub.mask().value(values);
+        let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
             "name": self.caller.name,
             "is_admin": self.is_admin,
@@ -139,7 +139,7 @@ impl Visitor {
         let failed = |error: Error| json!({ "failed": true, "text": error.message(), "hints": error.hints() });
         let notice =
             notice.map(|said| if said.is_string() { json!({ "text": said }) } else { said }).unwrap_or_else(failed);
-        self.server.console.notices.lock().insert(self.cookie.clone(), self.hub.mask().value(notice));
+        self.server.console.notices.lock().insert(self.cookie.clone(), self.hub.mask_for(&self.caller).value(notice));
         Ok(Redirect::to(path).into_response())
     }
 }
