@@ -76,7 +76,7 @@ impl Invocation {
     }
 
     pub async fn hub(&self) -> Result<Hub> {
-        let hub = Hub::open(self.root()?).await?;
+        let hub = Hub::open(self.folder.clone().map_or_else(|| self.root(), Ok)?).await?;
         self.opened.lock().push(hub.clone());
         let review = hub.review();
         let warnings = review.warnings.iter().chain(review.disabled.iter().filter(|_| self.is_server));

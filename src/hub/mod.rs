@@ -107,11 +107,13 @@ impl Hub {
     /// # Errors
     /// If a file does not load. The error tells of every such file.
     pub async fn open(folder: impl AsRef<Path>) -> Result<Self> {
-        let (hub, errors) = Self::load(&load::find_hub(Some(folder.as_ref()), Path::new(""))?).await?;
+        let folder = folder.as_ref();
+        let (hub, errors) = Self::load(&load::find_hub(Some(folder), Path::new(""))?).await?;
         if let Err(error) = refuse_mistakes(errors).and_then(|()| hub.0.store.prepare()) {
             hub.close().await;
             return Err(error);
         }
+        hub.0.loader.lock().named_as = std::path::absolute(folder).ok();
         hub.keep_house();
         Ok(hub)
     }
@@ -143,7 +145,7 @@ impl Hub {
             changes,
         }));
         let core = hub.0.clone();
-        let outcome = workers::run(move || Ok(core.reload(false))).await?;
+        let outcome = workers::run(move || core.first_load()).await?;
         Ok((hub, outcome.errors))
     }
 

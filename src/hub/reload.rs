@@ -8,13 +8,11 @@ use super::{Core, Hub, Snapshot, personal};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Caller, Connector, Dispatch, Model, Scope, Settings, Tool};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
-use crate::load::{Loaded, Outcome, Unit};
+use crate::load::{GONE_AFTER, Loaded, Outcome, Unit};
 use crate::process::{blocking, workers};
 
-/// How long a file that held an override or a guard must stay away before it counts as deleted.
-const GONE_AFTER: Duration = Duration::from_millis(300);
 /// For changes that the system does not report, as on a network drive.
 const LOOK_ANYWAY_EVERY: Duration = Duration::from_secs(1);
 
@@ -29,16 +27,28 @@ pub(crate) struct Review {
 }
 
 impl Core {
-    /// It runs scripts, so it is called on a worker.
-    pub(super) fn reload(self: &Arc<Self>, unsettled: bool) -> Outcome {
+    /// Like `reload`, it is called on a worker.
+    pub(super) fn first_load(self: &Arc<Self>) -> Result<Outcome> {
+        const TRIES: usize = 50;
+        let restless = || Error::failed("the hub's files keep changing while they are read").hint("try again");
+        (0..TRIES).find_map(|_| self.reload(false)).ok_or_else(restless)
+    }
+
+    /// Gives nothing if the files are in the middle of a change. It runs scripts, so it is called on a worker.
+    fn reload(self: &Arc<Self>, unsettled: bool) -> Option<Outcome> {
         let mut loader = self.loader.lock();
-        let mut outcome = loader.load(unsettled);
+        let mut outcome = loader.load(unsettled)?;
+        let root = &loader.loaded.layout.root;
+        if std::mem::replace(&mut *self.connectors.root.lock(), root.clone()) != *root {
+            tracing::info!("the hub's folder is now {}", root.display());
+            _ = self.store.share_with(root).inspect_err(|error| tracing::warn!("{error}"));
+        }
         if !outcome.changed.is_empty() || loader.loaded.layout != self.live.load().catalog().layout {
             self.publish(&loader.loaded);
         }
         let mask = Hub(self.clone()).mask();
         outcome.errors = outcome.errors.into_iter().map(|error| mask.error(error)).collect();
-        outcome
+        Some(outcome)
     }
 
     /// The caller holds the loader's lock, which keeps versions in order.
@@ -156,7 +166,7 @@ impl Hub {
             let (stirred, core) = (changed || look_again, self.0.clone());
             // Only a quiet wait that follows an unsettled load settles the folder.
             unsettled = stirred || !unsettled;
-            if let Ok(outcome) = workers::run(move || Ok(core.reload(unsettled))).await {
+            if let Ok(Some(outcome)) = workers::run(move || Ok(core.reload(unsettled))).await {
                 blocking(|| self.tell(outcome, &mut told));
             }
         }

@@ -25,7 +25,7 @@ impl Hub {
         let core = self.0.clone();
         Arc::make_mut(&mut core.loader.lock().forced).extend(variables);
         workers::run(move || {
-            refuse_mistakes(core.reload(false).errors)?;
+            refuse_mistakes(core.first_load()?.errors)?;
             core.publish(&core.loader.lock().loaded);
             Ok(())
         })

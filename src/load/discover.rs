@@ -14,13 +14,14 @@ use crate::script::Language;
 pub const BORROWED: &str = "$TOOL_DIR";
 const DEEPEST_FOLDER: usize = 32;
 
+#[derive(PartialEq)]
 pub struct File {
     /// From the hub's folder, as messages show it.
     pub path: String,
     pub on_disk: PathBuf,
 }
 
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct Found {
     pub files: Vec<File>,
     pub modules: Vec<File>,

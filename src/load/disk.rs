@@ -1,6 +1,7 @@
 //! Reads the hub's text files, and remembers them for as long as they stay the same.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::ffi::OsString;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -21,36 +22,56 @@ const FRESH_MILLIS: i64 = 50;
 
 #[derive(Default)]
 pub struct Disk {
-    known: HashMap<PathBuf, Known>,
+    known: HashMap<OsString, Known>,
 }
+
+/// A file's device, inode, size and time of change.
+type Stamp = [i64; 5];
 
 #[derive(Default)]
 struct Known {
-    /// The file's device, inode, size and time of change, with the text that went with them.
-    content: Option<([i64; 5], Arc<str>)>,
+    content: Option<Content>,
     real: Option<PathBuf>,
-    used: bool,
+    /// How it was when this round first asked for it.
+    seen: Option<Option<Stamp>>,
+    /// The last finished round found it.
+    was_there: bool,
+}
+
+struct Content {
+    stamp: Stamp,
+    text: Arc<str>,
+    is_fresh: bool,
+}
+
+fn stamp(about: &fs::Metadata) -> Stamp {
+    [about.dev() as i64, about.ino() as i64, about.len() as i64, about.ctime(), about.ctime_nsec()]
+}
+
+fn text_of(path: &Path) -> io::Result<Arc<str>> {
+    Ok(value::clean_text(&fs::read_to_string(path)?).into())
 }
 
 impl Disk {
     pub fn read(&mut self, path: &Path) -> Result<Arc<str>> {
-        let known = self.known.entry(path.to_owned()).or_default();
-        known.used = true;
-        let mut read = || {
-            let about = fs::metadata(path)?;
-            let stamp = [about.dev() as i64, about.ino() as i64, about.len() as i64, about.ctime(), about.ctime_nsec()];
-            if let Some((_, text)) = known.content.as_ref().filter(|(then, _)| *then == stamp) {
-                return Ok(text.clone());
+        let known = self.known.entry(path.into()).or_default();
+        let about = fs::metadata(path);
+        known.seen.get_or_insert(about.as_ref().ok().map(stamp));
+        let text = about.and_then(|about| {
+            let stamp = stamp(&about);
+            if let Some(same) = known.content.as_ref().filter(|then| then.stamp == stamp && !then.is_fresh) {
+                return Ok(same.text.clone());
             }
             if !about.is_file() || about.len() > LARGEST_FILE.0 as u64 {
                 return Err(io::Error::other(format!("it is not a plain file of at most {LARGEST_FILE}")));
             }
             let is_fresh = clock::now() - (about.ctime() * 1000 + about.ctime_nsec() / 1_000_000) < FRESH_MILLIS;
-            let text: Arc<str> = value::clean_text(&fs::read_to_string(path)?).into();
-            (known.content, known.real) = ((!is_fresh).then(|| (stamp, text.clone())), fs::canonicalize(path).ok());
+            known.content = None;
+            let text = text_of(path)?;
+            known.content = Some(Content { stamp, text: text.clone(), is_fresh });
+            known.real = fs::canonicalize(path).ok();
             Ok(text)
-        };
-        let text = read();
+        });
         let hint = text
             .as_ref()
             .is_err_and(|error| error.kind() == io::ErrorKind::InvalidData)
@@ -58,14 +79,44 @@ impl Disk {
         text.context(|| "the file cannot be read").map_err(|error| error.with_hints(hint))
     }
 
-    pub fn knows(&self, path: &Path) -> bool {
-        self.known.contains_key(path) || self.known.values().any(|known| known.real.as_deref() == Some(path))
+    /// Whether the file exists. That counts as reading it.
+    pub fn has(&mut self, path: &Path) -> bool {
+        self.known.entry(path.into()).or_default().seen.get_or_insert(fs::metadata(path).ok().as_ref().map(stamp));
+        path.symlink_metadata().is_ok()
     }
 
-    /// Forgets the files that this round did not read, and gives the paths of the rest, by name and in fact.
-    pub fn finish_round(&mut self) -> Vec<PathBuf> {
-        self.known.retain(|_, known| std::mem::take(&mut known.used));
-        self.known.iter().map(|(path, known)| known.real.clone().unwrap_or_else(|| path.clone())).collect()
+    pub fn begin_round(&mut self) {
+        self.known.values_mut().for_each(|known| known.seen = None);
+    }
+
+    /// Whether every file is still as this round saw it. If so, they were all like that at one moment.
+    pub fn is_unchanged(&self) -> bool {
+        self.known.iter().all(|(path, known)| {
+            let Some(seen) = known.seen else { return true };
+            let fresh = known.content.as_ref().filter(|content| content.is_fresh && Some(content.stamp) == seen);
+            fs::metadata(path).ok().as_ref().map(stamp) == seen
+                && fresh.is_none_or(|content| text_of(path.as_ref()).is_ok_and(|text| text == content.text))
+        })
+    }
+
+    /// Whether a file that the last round read is gone.
+    pub fn has_lost_a_file(&self) -> bool {
+        let is_lost = |path: &Path, known: &Known| known.was_there && known.seen.flatten().is_none() && !path.exists();
+        self.known.iter().any(|(path, known)| is_lost(path.as_ref(), known))
+    }
+
+    pub fn knows(&self, path: &Path) -> bool {
+        self.known.contains_key(path.as_os_str())
+            || self.known.values().any(|known| known.real.as_deref() == Some(path))
+    }
+
+    /// Forgets the files that this round did not read, and gives the folders of the rest.
+    pub fn finish_round(&mut self) -> HashSet<OsString> {
+        self.known.retain(|_, known| known.seen.is_some());
+        self.known.values_mut().for_each(|known| known.was_there = known.seen.flatten().is_some());
+        let files = self.known.iter().map(|(path, known)| known.real.as_deref().unwrap_or(path.as_ref()));
+        let folders: HashSet<_> = files.filter_map(|file| Some(file.parent()?.as_os_str())).collect();
+        folders.into_iter().map(OsString::from).collect()
     }
 }
 

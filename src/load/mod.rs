@@ -20,6 +20,7 @@ pub mod watch;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -35,6 +36,9 @@ use crate::secrets::Key;
 use discover::{File, Found};
 use disk::Disk;
 use unit::Material;
+
+/// How long a file must stay away before it counts as deleted. Some editors rename it away, and then write it.
+pub const GONE_AFTER: Duration = Duration::from_millis(300);
 
 pub type Units = BTreeMap<String, Arc<Unit>>;
 
@@ -67,6 +71,10 @@ struct Attempt {
 
 pub struct Loader {
     root: PathBuf,
+    /// The hub's folder as it was given, with its links.
+    pub named_as: Option<PathBuf>,
+    /// Since when a load has waited for a file that vanished.
+    missing_since: Option<Instant>,
     tool_dir: Option<PathBuf>,
     services: Arc<Services>,
     disk: Arc<Mutex<Disk>>,
@@ -86,14 +94,58 @@ impl Loader {
             .filter(|folder| !folder.is_empty())
             .and_then(|folder| std::path::absolute(folder).ok());
         let (disk, library, attempts, forced, loaded, folders) = Default::default();
-        Self { root, tool_dir, services, disk, library, attempts, forced, loaded, folders }
+        Self {
+            root,
+            named_as: None,
+            missing_since: None,
+            tool_dir,
+            services,
+            disk,
+            library,
+            attempts,
+            forced,
+            loaded,
+            folders,
+        }
     }
 
-    /// Brings `loaded` up to date. While `unsettled`, a file that has vanished may be about to come back, so its
-    /// overrides and guards stay. It runs scripts, so it is called on a worker.
-    pub fn load(&mut self, unsettled: bool) -> Outcome {
-        let mut found = discover::discover(&self.root, self.tool_dir.as_deref());
-        let mut errors = std::mem::take(&mut found.errors);
+    /// Brings `loaded` up to date from one consistent state of the files, or leaves it be and gives nothing.
+    /// While `unsettled`, a file that has vanished may be about to come back. It runs scripts, so it is called on a worker.
+    pub fn load(&mut self, unsettled: bool) -> Option<Outcome> {
+        self.follow_link();
+        self.disk.lock().begin_round();
+        let (found, library) = (discover::discover(&self.root, self.tool_dir.as_deref()), self.library.clone());
+        let (loaded, outcome) = self.read(&found, unsettled);
+
+        let mut disk = self.disk.lock();
+        let waits_for_file = unsettled
+            && disk.has_lost_a_file()
+            && self.missing_since.get_or_insert_with(Instant::now).elapsed() < GONE_AFTER;
+        let is_consistent = || disk.is_unchanged() && discover::discover(&self.root, self.tool_dir.as_deref()) == found;
+        let is_new = !outcome.changed.is_empty() || !outcome.errors.is_empty() || loaded.layout != self.loaded.layout;
+        if waits_for_file || (is_new && !is_consistent()) {
+            self.library = library;
+            if loaded.environment != self.loaded.environment {
+                self.attempts.clear();
+            }
+            return None;
+        }
+        (self.loaded, self.missing_since) = (loaded, None);
+        self.folders = found.folders.into_iter().chain(disk.finish_round().into_iter().map(PathBuf::from)).collect();
+        Some(outcome)
+    }
+
+    /// A deploy may turn the link by which the hub was named to another folder.
+    fn follow_link(&mut self) {
+        let now = self.named_as.as_deref().and_then(|link| find_hub(Some(link), Path::new("")).ok());
+        if let Some(root) = now.filter(|root| *root != self.root) {
+            self.root = root;
+            self.attempts.clear();
+        }
+    }
+
+    fn read(&mut self, found: &Found, unsettled: bool) -> (Loaded, Outcome) {
+        let mut errors = found.errors.clone();
         let unreadable: Vec<_> = errors.iter().filter_map(|error| Some(error.place()?.file.clone())).collect();
 
         let environment = variables::load(
@@ -112,7 +164,7 @@ impl Loader {
             }
         }
         let broken_modules = self.load_library(&found.modules, &mut errors);
-        let guarded = self.layout(&found);
+        let guarded = self.layout(found);
 
         let (mut attempts, mut units) = (BTreeMap::new(), Units::new());
         for file in &found.files {
@@ -143,16 +195,13 @@ impl Loader {
         }
         let mut changed = self.changes(&units);
         changed.extend(variables_changed.then(|| ".env".to_owned()));
-        let mut built_in = std::mem::take(&mut self.loaded.built_in);
+        let mut built_in = self.loaded.built_in.clone();
         if variables_changed || !built_in.is_loaded() {
             built_in = built_in::BuiltIn::load(&environment, &self.services)
                 .map_err(|error| errors.push(error))
                 .unwrap_or(built_in);
         }
-        self.loaded = Loaded { units, environment, layout: self.layout(&found), built_in };
-        let parents = self.disk.lock().finish_round().into_iter().filter_map(|file| file.parent().map(Path::to_owned));
-        self.folders = found.folders.into_iter().chain(parents).collect();
-        Outcome { changed, errors, held }
+        (Loaded { units, environment, layout: self.layout(found), built_in }, Outcome { changed, errors, held })
     }
 
     /// A script that is no part of the hub, such as a test, with the hub's modules. It is called on a worker.

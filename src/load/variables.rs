@@ -19,7 +19,7 @@ pub fn load(
 ) -> Environment {
     let mut load_one = |name: &str, last_good: &Arc<Variables>| {
         let path = root.join(name);
-        if path.symlink_metadata().is_err() {
+        if !disk.has(&path) {
             return if unsettled { last_good.clone() } else { Arc::default() };
         }
         let parsed = disk.read(&path).and_then(|text| {

@@ -181,3 +181,69 @@ fn after_any_series_of_edits_that_loads_the_hub_equals_a_fresh_start() {
         eventually("the two agree", || view(&mut client) == fresh);
     }
 }
+
+/// As Kubernetes updates a ConfigMap: each file is a link through `..data`, which is turned in one step.
+#[test]
+fn a_guard_that_every_version_has_always_holds() {
+    const FILES: usize = 60;
+    let desk = Desk::new(&[("tools/secret.lua", &tool("secret", "", "'open'"))]);
+    let put = |version: u64| {
+        let guarded = fastrand::Rng::with_seed(version).choice([0, FILES / 2, FILES - 1]).unwrap();
+        for file in 0..FILES {
+            let guard = if file == guarded { "override 'secret' { restricted = 'x' }" } else { "" };
+            desk.write(
+                &format!("tools/..{version}/{file:02}.lua"),
+                &(tool(&format!("t{file}"), "", &version.to_string()) + guard),
+            );
+        }
+        symlink(format!("..{version}"), desk.path("tools/..next")).unwrap();
+        fs::rename(desk.path("tools/..next"), desk.path("tools/..data")).unwrap();
+    };
+    put(0);
+    (0..FILES)
+        .for_each(|file| symlink(format!("..data/{file:02}.lua"), desk.path(&format!("tools/{file:02}.lua"))).unwrap());
+    let (mut client, mut random) = (Client::new(&desk, "--as ana"), fastrand::Rng::with_seed(7));
+    std::thread::scope(|scope| {
+        let turning = scope.spawn(|| {
+            for version in 1..=60 {
+                put(version);
+                std::thread::sleep(std::time::Duration::from_millis(random.u64(..90)));
+            }
+        });
+        while !turning.is_finished() {
+            assert_ne!(client.text("secret"), "open");
+            let [first, last] = [0, FILES - 1].map(|file| client.text(&format!("t{file}")).parse::<u64>().unwrap());
+            assert!(first <= last, "the first file is at version {first}, and the last at {last}");
+        }
+    });
+    client.until("t0", "60");
+}
+
+#[test]
+fn a_tool_stays_while_its_editor_has_renamed_it_away() {
+    let desk = Desk::new(&[("tools/x.lua", &says("old"))]);
+    let mut client = Client::new(&desk, "");
+    let began = std::time::Instant::now();
+    fs::rename(desk.path("tools/x.lua"), desk.path("tools/x.lua~")).unwrap();
+    eventually("it counts as deleted", || client.text("x") != "old");
+    assert!(began.elapsed().as_millis() >= 300);
+}
+
+#[test]
+fn a_link_to_the_hub_is_followed_when_it_is_turned() {
+    let mut desk = Desk::new(&[
+        ("tools/x.lua", &says("one")),
+        ("../two/hub.lua", "hub 'desk'"),
+        ("../two/tools/x.lua", &says("two")),
+    ]);
+    let [current, next] = ["current", "next"].map(|name| desk.outside.path().join(name));
+    symlink("desk", &current).unwrap();
+    desk.root = current.clone();
+    let mut client = Client::new(&desk, "");
+    assert_eq!(client.text("x"), "one");
+    symlink("two", &next).and_then(|()| fs::rename(next, current)).unwrap();
+    client.until("x", "two");
+    desk.write("tools/x.lua", &says("edited"));
+    client.until("x", "edited");
+    assert_eq!(column(&desk.json("audit --limit 1"), "tool"), ["x"], "commands see the server's state");
+}
