@@ -254,6 +254,7 @@ pub fn main() -> ExitCode {
         runtime.shutdown_background();
         result
     });
+    log::flush();
     let exit = result.unwrap_or_else(|error| {
         if cli.json {
             terminal::print_json(&Output::report(Err(&error)));

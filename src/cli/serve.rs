@@ -1,7 +1,7 @@
 //! `hubrun mcp` and `hubrun serve`.
 
 use super::invocation::Who;
-use super::{Exit, Invocation, login, terminal};
+use super::{Exit, Invocation, log, login, terminal};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::server::{self, Access};
@@ -68,6 +68,7 @@ pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, 
     }
     if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
         let link = login::link(hub.store(), Caller::LOCAL, login::LINK_LASTS)?;
+        log::flush();
         terminal::note(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
     }
     allow_host.push(host);

@@ -2,6 +2,7 @@
 
 mod api;
 mod completions;
+mod connections;
 mod console;
 mod guard;
 mod hooks;
@@ -14,18 +15,19 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::DefaultBodyLimit;
+use axum::extract::{DefaultBodyLimit, State};
+use axum::http::StatusCode;
 use axum::routing::{any, get, post};
-use axum::serve::ListenerExt;
 use axum::{Json, Router};
-
+use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
 use crate::domain::{Caller, Dispatch};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
-use crate::value::json;
+use crate::process::blocking;
+use crate::value::{Value, json};
 
 /// How long the last answers get to leave once the hub has closed.
 const LAST_WRITES: Duration = Duration::from_secs(1);
@@ -85,15 +87,20 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         .route("/v1/chat/completions", post(completions::complete))
         .route("/metrics", get(metrics::text))
         .route("/hooks/{flow}", post(hooks::deliver))
-        .route("/healthz", get(async || Json(json!({ "status": "ok" }))))
+        .route("/healthz", get(health))
         .merge(console::routes())
         .layer(DefaultBodyLimit::max(largest))
         .with_state(server);
-    // Without this, each answer in a 2025 session waits 40 ms for the client's acknowledgement.
-    let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
-    let serving =
-        axum::serve(listener, routes).with_graceful_shutdown(hub.shutdown().draining.clone().cancelled_owned());
-    until_closed(hub, async { serving.await.context(|| "the server failed") }, &stop).await
+    until_closed(hub, connections::serve(listener, routes, &hub.shutdown().draining).map(Ok), &stop).await
+}
+
+async fn health(State(server): State<Arc<Server>>) -> (StatusCode, Json<Value>) {
+    match blocking(|| server.hub.store().check_health()) {
+        Ok(()) => (StatusCode::OK, Json(json!({ "status": "ok" }))),
+        Err(error) => {
+            (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "unavailable", "error": error.message() })))
+        }
+    }
 }
 
 /// Once the hub is told to stop, calls under way finish and are answered before `stop` ends the streams.

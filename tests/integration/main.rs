@@ -18,6 +18,7 @@ mod files;
 mod floors;
 mod flows;
 mod fuzz;
+mod health;
 mod host;
 mod isolation;
 mod limits;

@@ -72,7 +72,10 @@ impl Answer {
 
 impl Server {
     pub fn start(desk: &Desk, flags: &str) -> Self {
-        let process = Process::start(&mut desk.command(&format!("serve --port 0 {flags}")));
+        Self::of(Process::start(&mut desk.command(&format!("serve --port 0 {flags}"))))
+    }
+
+    pub fn of(process: Process) -> Self {
         process.logs("/mcp\n");
         let url =
             process.log().split_whitespace().find_map(|word| word.strip_suffix("/mcp").map(String::from)).unwrap();
