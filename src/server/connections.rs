@@ -19,7 +19,6 @@ const WANTED_FILES: u64 = 65_536;
 
 /// Once `draining` is cancelled, it ends when the requests under way have been answered.
 pub async fn serve(listener: TcpListener, routes: Router, draining: &CancellationToken) {
-    raise_file_limit();
     let service = TowerToHyperService::new(routes.layer(RequestBodyTimeoutLayer::new(IDLE)));
     let (mut http, open, mut is_failing) = (http1::Builder::new(), GracefulShutdown::new(), false);
     http.timer(TokioTimer::new()).header_read_timeout(IDLE);
@@ -44,7 +43,7 @@ pub async fn serve(listener: TcpListener, routes: Router, draining: &Cancellatio
 }
 
 /// The usual soft limit, 1,024, is below `limits.calls`.
-fn raise_file_limit() {
+pub fn raise_file_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
     let wanted = maximum.map_or(WANTED_FILES, |most| most.min(WANTED_FILES));
     if current.is_some_and(|current| current < wanted) {

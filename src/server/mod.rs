@@ -56,6 +56,7 @@ struct Server {
 }
 
 pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
+    connections::raise_file_limit();
     let listening = TcpListener::bind((host.trim_matches(['[', ']']), port))
         .await
         .and_then(|listener| Ok((listener.local_addr()?, listener)));
