@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use rusqlite::types::Value as Sql;
-use rusqlite::{Connection, Row, params, params_from_iter};
+use rusqlite::{Connection, Params, Row, params_from_iter};
 use serde::{Deserialize, Serialize};
 
 use super::{Statements, Store};
@@ -12,7 +12,7 @@ use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
-/// Its serde form is the line in an audit file.
+/// A line of an audit file is its fields in this order, or in format 1 an object. Serde reads both.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditRow {
     pub id: String,
@@ -75,6 +75,13 @@ impl AuditRow {
     /// Something done to the hub, such as a grant. The colon keeps its name apart from any tool's.
     pub fn action(by: &Caller, action: &str, details: Value) -> Self {
         Self { args: details.to_string(), ..Self::new(by, format!("hubrun:{action}")) }
+    }
+
+    /// In the order of `COLUMNS`.
+    pub(super) fn fields(&self) -> impl Serialize + Params + Copy {
+        let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
+            self;
+        (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, self.duration_ms)
     }
 
     pub fn refused(self, why: &Error) -> Self {
@@ -173,27 +180,12 @@ impl AuditFilter {
 
 /// A row with an id that is there already replaces it: a guarded call is recorded before it runs, and after.
 pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
-    let AuditRow {
-        id,
-        parent,
-        time,
-        caller,
-        surface,
-        agent,
-        team,
-        flow,
-        tool,
-        source,
-        args,
-        outcome,
-        reason,
-        duration_ms,
-    } = row;
-    db.change(
-        "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        params![id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms],
-    )
-    .map(drop)
+    let values = row.fields();
+    // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is kept for when it is needed.
+    if db.change("INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)? == 0 {
+        db.change("INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    }
+    Ok(())
 }
 
 impl Store {

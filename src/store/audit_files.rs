@@ -29,7 +29,7 @@ impl Store {
         self.check_not_lost()?;
         let mut line = Vec::with_capacity(512);
         let mut append = || {
-            serde_json::to_writer(&mut line, row)?;
+            serde_json::to_writer(&mut line, &row.fields())?;
             line.push(b'\n');
             let mut own = self.audit_file.lock();
             // After a failed write the file is not put back, so that no line follows a torn one.

@@ -134,6 +134,7 @@ impl Store {
         db.set_prepared_statement_cache_capacity(64);
         // In KB. Work is mostly at the ends of tables, and the system caches the file too.
         db.pragma_update(None, "cache_size", -256)?;
+        db.pragma_update(None, "temp_store", "MEMORY")?;
         db.pragma_update(None, "synchronous", "NORMAL")?;
         if version(&db)? < MIGRATIONS.len() {
             migrate(&mut db)?;

@@ -33,7 +33,8 @@ use function::{Callable, Prototype};
 /// One field of each declaration, such as its `run`, by the field and the declaration's position. A function is
 /// here if a copy of it is as good as a new run of the top level.
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<&'static [&'static str], HashMap<usize, Arc<Prototype>>>>);
+pub struct Cache(Mutex<HashMap<&'static [&'static str], ByDeclaration>>);
+type ByDeclaration = HashMap<usize, Arc<Prototype>>;
 
 /// What one evaluation of a file's top level has done so far.
 #[derive(Default)]

@@ -152,7 +152,8 @@ impl Endpoint {
         }
         let (mut parts, body) = response.into_parts();
         let body = if to_json {
-            let events = sse_stream::SseStream::new(body).filter_map(async |event| event.ok()?.data);
+            let events = sse_stream::SseStream::new(body)
+                .filter_map(|event| std::future::ready(event.ok().and_then(|event| event.data)));
             events.collect::<Vec<_>>().await.pop().unwrap_or_default().into_bytes()
         } else {
             event(&to_bytes(body, usize::MAX).await.unwrap_or_default())
@@ -169,6 +170,7 @@ struct Replies {
     outlives_connection: bool,
 }
 
+#[allow(clippy::large_enum_variant)] // It is nearly always a reply, and is never stored.
 enum Next {
     Reply(Reply),
     Silence,

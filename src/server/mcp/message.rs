@@ -247,7 +247,8 @@ pub fn parse_arguments(arguments: Option<&RawValue>) -> Answer<Map> {
 
 /// A message as one line.
 pub fn line(message: &impl Serialize) -> Vec<u8> {
-    let mut line = serde_json::to_vec(message).unwrap_or_default();
+    let mut line = Vec::with_capacity(256);
+    _ = serde_json::to_writer(&mut line, message);
     line.push(b'\n');
     line
 }
