@@ -236,9 +236,15 @@ fn a_response_has_a_form_that_the_client_accepts() {
 fn a_slow_call_sends_bytes_before_its_result() {
     let desk = Desk::new(&[("tools/a.lua", &tool("slow", "", "ctx.sleep(5.5) or 'rested'"))]);
     let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
-    let answer = server.mcp(&token, "tools/call", json!({ "name": "slow" }));
-    assert!(answer.body.starts_with(":\n\n"), "{answer:?}");
-    assert_eq!(Client::text_of(&answer.json()), "rested");
+    let headers = [("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "slow")];
+    for (progress_token, first_bytes) in [(Value::Null, "\n"), (json!(1), ":\n\n")] {
+        let mut params = json!({ "name": "slow", "_meta": Client::modern_meta() });
+        params["_meta"]["progressToken"] = progress_token;
+        let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let answer = server.send("POST /mcp", &token, &headers, &call.to_string());
+        assert!(answer.body.starts_with(first_bytes), "{answer:?}");
+        assert_eq!(Client::text_of(&answer.json()), "rested");
+    }
 }
 
 #[test]

@@ -93,6 +93,11 @@ impl Client {
     }
 
     /// Another request goes on with the call.
+    pub fn takes_messages(&self) -> bool {
+        let Preferences { declared, progress_token, session } = &self.0.lock().preferences;
+        progress_token.is_some() || declared.wants_log || (declared.takes_forms && session.is_some())
+    }
+
     pub fn change_preferences(&self, preferences: Preferences) {
         let mut state = self.0.lock();
         state.preferences = preferences;

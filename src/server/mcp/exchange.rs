@@ -204,6 +204,11 @@ impl Exchange {
         Response::new(self.request.id.clone(), answer)
     }
 
+    /// Whether the client has asked for anything that would come before the response.
+    pub fn may_send_messages(&self) -> bool {
+        self.call.as_ref().is_some_and(|call| call.client.takes_messages())
+    }
+
     pub fn is_under_way(&self) -> bool {
         self.call.is_some()
     }

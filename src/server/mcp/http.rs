@@ -128,11 +128,14 @@ impl Endpoint {
             Next::End => return StatusCode::ACCEPTED.into_response(),
             first => first,
         };
+        let has_messages =
+            matches!(first, Next::Reply(_)) || replies.exchange.as_ref().is_some_and(Exchange::may_send_messages);
+        let as_events = accept.events && (has_messages || !accept.json);
         let rest = futures::stream::unfold(replies, async |mut replies| Some((replies.next().await, replies)));
         let chunks = futures::stream::iter([first])
             .chain(rest)
-            .scan((), move |(), next| std::future::ready(next.chunk(accept.events).map(Ok::<_, Infallible>)));
-        let kind = if accept.events { EVENTS } else { JSON };
+            .scan((), move |(), next| std::future::ready(next.chunk(as_events).map(Ok::<_, Infallible>)));
+        let kind = if as_events { EVENTS } else { JSON };
         let headers =
             [(CONTENT_TYPE.as_str(), kind), (CACHE_CONTROL.as_str(), "no-cache"), ("x-accel-buffering", "no")];
         (headers, Body::from_stream(chunks)).into_response()
