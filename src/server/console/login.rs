@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::extract::{Path, State};
+use axum::http::header::REFRESH;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
@@ -38,8 +39,13 @@ pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, 
         server.set_cookie(&headers, VISIT, &store.begin_visit(&link.person, VISIT_LASTS)?, VISIT_LASTS.as_secs());
     let back = visitor::cookie(&headers, COMES_BACK_TO)
         .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit()));
-    let onward = back.map_or_else(|| "/".to_owned(), |id| format!("/connect/{id}"));
-    Ok((AppendHeaders([visit, server.set_cookie(&headers, COMES_BACK_TO, "", 0)]), Redirect::to(&onward))
+    let cookies = AppendHeaders([visit, server.set_cookie(&headers, COMES_BACK_TO, "", 0)]);
+    let Some(onward) = back.map(|id| format!("/connect/{id}")) else {
+        return Ok((cookies, Redirect::to("/")).into_response());
+    };
+    // That leads on to a provider, and the content policy lets no redirect of a form leave the console.
+    let values = json!({ "title": "Signed in", "text": "Next, connect your account.", "onward": onward });
+    Ok((cookies, [(REFRESH, format!("0; url={onward}"))], page::render(StatusCode::OK, "message", &values))
         .into_response())
 }
 
