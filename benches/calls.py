@@ -8,10 +8,14 @@ import sys
 import time
 from pathlib import Path
 
-from support import ADD, ROUNDS, await_port, client, free_port, make_hub, megabytes, run, running, timed
+from support import ADD, CAPABILITIES, ROUNDS, await_port, client, free_port, make_hub, megabytes, run, running, timed
 
 PEERS = Path(os.environ["PEERS"])
-META = {"io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {}}
+META = {
+    "io.modelcontextprotocol/protocolVersion": "2026-07-28",
+    "io.modelcontextprotocol/clientCapabilities": CAPABILITIES,
+    "progressToken": 1,
+}
 # As little as an MCP server can be, so that what is measured is the relay.
 BARE_SERVER = """import json, sys
 about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "bare", "version": "1"}}

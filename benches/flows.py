@@ -8,8 +8,8 @@ from pathlib import Path
 
 from support import ROUNDS, client, make_hub, megabytes, run, running, timed
 
-STEPS = """flow "steps" { description = "Count.", params = { n = t.integer() }, run = function(args, job)
-  for n = 1, args.n do job.step("step", function() return n end) end
+STEPS = """flow "steps" { description = "Count.", params = { n = t.integer(), once = t.boolean() }, run = function(args, job)
+  for n = 1, args.n do job.step("step", function() return n end, { once = args.once }) end
 end }
 flow "waits" { description = "Wait.", run = function(_, job) job.sleep("nap", "30d") end }"""
 DBOS_STEPS = """import time
@@ -33,12 +33,12 @@ def steps(scratch: Path) -> None:
         peer = subprocess.run(
             [sys.executable, "-c", DBOS_STEPS], cwd=scratch, capture_output=True, text=True, check=True
         )
-        own = [timed(lambda n=n: run(*hub, "flow", "steps", f"n={n}")) for n in (1000, 10000)]
+        ways = [["n=1000", "once=true"], ["n=1000", "once=false"], ["n=10000", "once=false"]]
+        own = [timed(lambda way=way: run(*hub, "flow", "steps", *way)) for way in ways]
         rounds.append([float(peer.stdout.split()[-1]), *own])
-    dbos, small, large = map(statistics.median, zip(*rounds))
-    print(
-        f"1,000 steps: hubrun {1000 / small:,.0f}/s with its start, DBOS {1000 / dbos:,.0f}/s without: {dbos / small:.1f} times"
-    )
+    dbos, synced, small, large = map(statistics.median, zip(*rounds))
+    print(f"1,000 synced steps: hubrun {1000 / synced:,.0f}/s, DBOS {1000 / dbos:,.0f}/s: {dbos / synced:.1f} times")
+    print(f"  plain steps, which are not synced: {1000 / small:,.0f}/s")
     print(f"  10,000 steps take {large / small:.1f} times as long as 1,000")
 
 

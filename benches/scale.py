@@ -39,6 +39,7 @@ def median_call(command: list[str], tool: str, times: int, **args: object) -> fl
 
 
 def reload(scratch: Path) -> None:
+    medians = []
     for count in (100, 1000):
         folder = scratch / str(count)
         hub = make_hub(folder, ADD)
@@ -59,6 +60,8 @@ def reload(scratch: Path) -> None:
 
             saves = [save(mark) * 1000 for mark in range(30)]
         print(f"save to live, {count:,} files: median {statistics.median(saves):.0f} ms, worst {max(saves):.0f} ms")
+        medians.append(statistics.median(saves))
+    print(f"  1,000 files to 100: {medians[1] / medians[0]:.2f} times")
 
 
 def sizes(scratch: Path) -> None:

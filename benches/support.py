@@ -12,7 +12,9 @@ from itertools import count
 from pathlib import Path
 
 HUBRUN = os.environ["HUBRUN"]
-ROUNDS = 3
+ROUNDS = 5
+# Claude Code declares this, and puts a progress token on every call.
+CAPABILITIES = {"elicitation": {"form": {}}}
 ADD = """tool "add" { description = "Add.", params = { a = t.number(), b = t.number() },
   run = function(args) return args.a + args.b end }"""
 
@@ -42,7 +44,7 @@ class Client:
     def __init__(self, server: subprocess.Popen) -> None:
         self.server, self.ids = server, count(1)
         about = {"name": "bench", "version": "1"}
-        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": about})
+        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES, "clientInfo": about})
         self.write(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
 
     def write(self, lines: bytes) -> None:
@@ -50,8 +52,10 @@ class Client:
         self.server.stdin.flush()
 
     def send(self, method: str, params: dict, times: int = 1) -> None:
-        rest = json.dumps({"jsonrpc": "2.0", "method": method, "params": params})[1:].encode()
-        self.write(b"".join(b'{"id":%d,%s\n' % (next(self.ids), rest) for _ in range(times)))
+        if method == "tools/call":
+            params = {**params, "_meta": {"progressToken": "ID"}}
+        line = json.dumps({"id": "ID", "jsonrpc": "2.0", "method": method, "params": params}).encode() + b"\n"
+        self.write(b"".join(line.replace(b'"ID"', b"%d" % next(self.ids)) for _ in range(times)))
 
     def answer(self) -> bytes:
         return next(line for line in self.server.stdout if b"notifications/" not in line[:60])
