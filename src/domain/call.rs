@@ -4,7 +4,7 @@ use std::any::Any;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
@@ -223,9 +223,10 @@ impl Call {
         id: String,
         task: Arc<Task>,
         parent: Option<Arc<Call>>,
-        cancel: &CancellationToken,
+        cancel: CancellationToken,
         timeout: Duration,
     ) -> Self {
+        static NO_USES: LazyLock<Arc<Uses>> = LazyLock::new(Arc::default);
         let own_deadline = Instant::now() + timeout;
         let (timeout, deadline) = match &parent {
             Some(parent) if parent.deadline < own_deadline => (parent.timeout, parent.deadline),
@@ -239,12 +240,12 @@ impl Call {
             tool: String::new(),
             layer: 0,
             file: String::new(),
-            uses: Arc::default(),
+            uses: NO_USES.clone(),
             params: None,
             restricted: false,
             timeout,
             deadline,
-            cancel: cancel.child_token(),
+            cancel,
             stable_key: OnceLock::new(),
             brief: None,
             browsing: Default::default(),

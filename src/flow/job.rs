@@ -100,7 +100,8 @@ impl Journal {
         };
         // A run that is being undone has to be replayed even when its time is up.
         let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(Span::LONGEST);
-        let mut body = Call::new(run.call.clone(), Arc::new(task), None, &runner.shutdown.stopping, timeout);
+        let mut body =
+            Call::new(run.call.clone(), Arc::new(task), None, runner.shutdown.stopping.child_token(), timeout);
         body.params = Some(flow.params.clone());
         body.deadline = Instant::now() + timeout.saturating_sub(run.worked);
         Ok(Self {

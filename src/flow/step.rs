@@ -202,7 +202,7 @@ impl Journal {
             return Err(Break::Fatal(refusal));
         }
         let task = Arc::new(Task { hub: version.hub, ..Task::clone(&self.body.task) });
-        let mut call = Call::new(self.run.call.clone(), task, None, cancel, timeout);
+        let mut call = Call::new(self.run.call.clone(), task, None, cancel.child_token(), timeout);
         call.depth = self.run.depth;
         call.tool = format!("{}/{}", self.flow.name, step.label());
         call.file.clone_from(&self.flow.source.place.file);

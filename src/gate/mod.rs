@@ -33,9 +33,11 @@ pub struct Gate {
 pub enum Entry<'a> {
     Outside {
         task: Arc<Task>,
+        /// The call's own, which nothing else uses.
         cancel: &'a CancellationToken,
         key: Option<String>,
-        busy: bool,
+        /// How many other outermost calls and runs are under way.
+        in_flight: usize,
         door: Door,
         brief: Brief,
     },
@@ -65,8 +67,9 @@ impl Entry<'_> {
 impl Gate {
     pub async fn call(&self, entry: Entry<'_>, name: &str, args: Value) -> Result<Output> {
         let mut record = Record::begin(self, entry.task().clone(), entry.parent(), name);
+        let among_others = matches!(entry, Entry::Outside { in_flight: 1.., .. });
         let result = self.pass(entry, name, args, &mut record).await;
-        record.end(result)
+        record.end(result, among_others).await
     }
 
     async fn pass(&self, entry: Entry<'_>, name: &str, mut args: Value, record: &mut Record<'_>) -> Result<Output> {
@@ -146,7 +149,7 @@ impl Gate {
         let past =
             |what: String, limit: &str| Err(Error::failed(what).hint(format!("the hub's `limits.{limit}` sets this")));
         match entry {
-            Entry::Outside { busy: true, .. } => {
+            Entry::Outside { in_flight, .. } if *in_flight >= limits.calls => {
                 past(format!("the hub is busy with {} calls; try again", limits.calls), "calls")
             }
             Entry::Nested(from) | Entry::Asking(from, _) if from.depth >= limits.nested => {
@@ -162,9 +165,9 @@ impl Gate {
     fn prepare(&self, entry: &Entry, name: &str, args: &Value, layer: Layer, runner: Layer, record: &Record) -> Call {
         let timeout = layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, key) = match entry {
-            Entry::Outside { cancel, key, .. } => (*cancel, key.clone()),
+            Entry::Outside { cancel, key, .. } => (CancellationToken::clone(cancel), key.clone()),
             Entry::Nested(from) | Entry::Asking(from, _) | Entry::Base(from) => {
-                (&from.cancel, from.child_key(name, args))
+                (from.cancel.child_token(), from.child_key(name, args))
             }
         };
         let mut call =
@@ -180,7 +183,9 @@ impl Gate {
         call.tool = name.to_owned();
         call.layer = runner.index;
         call.file.clone_from(&runner.tool().source.place.file);
-        call.uses = layer.inherited(|tool| tool.uses.clone()).unwrap_or_default();
+        if let Some(uses) = layer.inherited(|tool| tool.uses.clone()) {
+            call.uses = uses;
+        }
         call.params = Some(runner.params().clone());
         call.restricted = layer.is_restricted();
         call.stable_key = key.map(Into::into).unwrap_or_default();

@@ -1,5 +1,6 @@
 //! A call's audit row. It is written however the call ends, even if whoever waits for it goes away.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,7 +10,7 @@ use crate::domain::{Call, Output, Task, Tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::{Mask, Secrets};
-use crate::store::AuditRow;
+use crate::store::{AuditBatch, AuditRow};
 use crate::value::{self, Value};
 
 const LONGEST_NAME: usize = 200;
@@ -27,7 +28,13 @@ pub(super) struct Record<'a> {
     parent: Option<Arc<Call>>,
     call: Option<Arc<Call>>,
     has_too_many_secrets: bool,
-    written: bool,
+    state: State,
+}
+
+enum State {
+    Running,
+    Queued(AuditBatch),
+    Written,
 }
 
 /// `args` with each one that any of `tools` marks `:secret()` replaced, and the rest under `mask`; and those secrets.
@@ -43,6 +50,26 @@ pub(super) fn hide_secret_arguments<'a>(
         params.visit_secrets(&mut shown, &mut |secret| secrets.extend(take_secret(secret)));
     }
     (mask.value(shown), secrets)
+}
+
+/// Arguments that fit no schema may hold a secret under a wrong name or type, so more of them is hidden.
+fn hide_possible_secrets(tools: &[Arc<Tool>], mask: &Mask, args: &Value) -> (Value, Vec<Value>) {
+    let fits = |params: &Schema| {
+        let mut args = args.clone();
+        params.prepare(&mut args);
+        params.check(&args).is_ok()
+    };
+    let (mut shown, mut secrets) = hide_secret_arguments(tools.iter().map(Arc::as_ref), mask, args);
+    if !schemas(tools).any(fits) {
+        for params in schemas(tools).filter(|params| params.has_secrets()) {
+            params.visit_possible_secrets(&mut shown, &mut |part| secrets.extend(take_secret(part)));
+        }
+    }
+    (shown, secrets)
+}
+
+fn schemas(tools: &[Arc<Tool>]) -> impl Iterator<Item = &Schema> {
+    tools.iter().filter_map(|tool| tool.params.as_deref())
 }
 
 fn take_secret(part: &mut Value) -> Option<Value> {
@@ -70,7 +97,7 @@ impl<'a> Record<'a> {
             parent: parent.cloned(),
             call: None,
             has_too_many_secrets: false,
-            written: false,
+            state: State::Running,
         }
     }
 
@@ -81,30 +108,22 @@ impl<'a> Record<'a> {
     /// Definitions out of the caller's reach count too: a refused call must not record a password.
     pub fn arguments(&mut self, name: &str, args: &Value) {
         let (catalog, mask) = (&self.gate.catalog, &self.task.mask);
-        let tools = || catalog.definitions(name).iter().map(Arc::as_ref);
-        let schemas = || tools().filter_map(|tool| tool.params.as_ref());
-        let mut limit = |shown: &Value| {
-            self.row.args = value::cut(&shown.to_string(), catalog.settings.limits.audit_args.0).into_owned();
-        };
-        if !schemas().any(|params| params.has_secrets()) {
-            return if mask.is_empty() { limit(args) } else { limit(&mask.value(args.clone())) };
-        }
-        let fits = |params: &Arc<Schema>| {
-            let mut args = args.clone();
-            params.prepare(&mut args);
-            params.check(&args).is_ok()
-        };
-        let (mut shown, mut secrets) = hide_secret_arguments(tools(), mask, args);
-        if !schemas().any(fits) {
-            for params in schemas().filter(|params| params.has_secrets()) {
-                params.visit_possible_secrets(&mut shown, &mut |part| secrets.extend(take_secret(part)));
+        let tools = catalog.definitions(name);
+        let shown = if schemas(tools).any(Schema::has_secrets) {
+            let (shown, secrets) = hide_possible_secrets(tools, mask, args);
+            self.has_too_many_secrets = secrets.iter().map(count_secrets).sum::<usize>() > MOST_SECRETS;
+            if !self.has_too_many_secrets {
+                secrets.iter().for_each(|secret| mask.add_argument(secret));
             }
-        }
-        limit(&shown);
-        self.has_too_many_secrets = secrets.iter().map(count_secrets).sum::<usize>() > MOST_SECRETS;
-        if !self.has_too_many_secrets {
-            secrets.iter().for_each(|secret| mask.add_argument(secret));
-        }
+            Cow::Owned(shown)
+        } else if mask.is_empty() {
+            Cow::Borrowed(args)
+        } else {
+            Cow::Owned(mask.value(args.clone()))
+        };
+        let text = serde_json::to_string(&shown).unwrap_or_default();
+        let limit = catalog.settings.limits.audit_args.0;
+        self.row.args = if text.len() <= limit { text } else { value::cut(&text, limit).into_owned() };
     }
 
     /// Comes after the permission check, since its error shows that the tool exists.
@@ -136,34 +155,54 @@ impl<'a> Record<'a> {
         })
     }
 
-    pub fn end(mut self, result: Result<Output>) -> Result<Output> {
-        match (self.write(result.as_ref().err()), result) {
-            (Err(error), Ok(_)) => {
-                Err(error.with_kind(ErrorKind::Unknown).about("the call ran, but its answer is withheld"))
-            }
-            (_, result) => result,
+    /// With `among_others`, the calls that end at the same moment get their turn first, and share one write.
+    pub async fn end(&mut self, result: Result<Output>, among_others: bool) -> Result<Output> {
+        let mut recorded = self.queue(result.as_ref().err());
+        if among_others {
+            tokio::task::yield_now().await;
         }
+        recorded = recorded.and_then(|()| self.write());
+        let Err(error) = recorded else { return result };
+        tracing::error!("{error}");
+        result.and(Err(error.with_kind(ErrorKind::Unknown).about("the call ran, but its answer is withheld")))
     }
 
-    fn write(&mut self, error: Option<&Error>) -> Result<()> {
-        self.written = true;
-        let (took, outcome) = (self.began.elapsed(), error.map_or("ok", |error| error.kind().as_str()));
+    fn queue(&mut self, error: Option<&Error>) -> Result<()> {
+        self.state = State::Written;
+        let took = self.began.elapsed();
+        let outcome = error.map_or("ok", |error| error.kind().as_str());
         let reason = self.refusal.as_ref().or(error).map(|reason| self.task.mask.text(reason.message()));
         let reason = reason.or(self.task.dry_run.then(|| "dry run".into()));
         self.row.reason = reason.map(|reason| value::cut(&reason, LONGEST_REASON).into_owned());
-        self.row.outcome = outcome.into();
+        outcome.clone_into(&mut self.row.outcome);
         self.row.duration_ms = took.as_micros() as f64 / 1000.0;
         self.gate.metrics.count(outcome, took);
-        self.gate.store.record(&self.row).inspect_err(|error| tracing::error!("{error}"))
+        self.state = State::Queued(self.gate.store.queue_audit_row(&self.row)?);
+        Ok(())
+    }
+
+    fn write(&mut self) -> Result<()> {
+        match std::mem::replace(&mut self.state, State::Written) {
+            State::Queued(batch) => self.gate.store.write_audit_batch(&batch),
+            State::Running | State::Written => Ok(()),
+        }
+    }
+
+    /// The caller went away before the call ended.
+    fn abandon(&mut self) -> Result<()> {
+        let stopped = [&self.call, &self.parent].into_iter().flatten().find_map(|call| call.check().err());
+        if let Some(call) = &self.call {
+            call.cancel.cancel();
+        }
+        self.queue(Some(&stopped.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the caller went away"))))
     }
 }
 
 impl Drop for Record<'_> {
     fn drop(&mut self) {
-        if !self.written {
-            let stopped = [&self.call, &self.parent].into_iter().flatten().find_map(|call| call.check().err());
-            self.call.iter().for_each(|call| call.cancel.cancel());
-            _ = self.write(Some(&stopped.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the caller went away"))));
+        let queued = if let State::Running = self.state { self.abandon() } else { Ok(()) };
+        if let Err(error) = queued.and_then(|()| self.write()) {
+            tracing::error!("{error}");
         }
     }
 }

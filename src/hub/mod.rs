@@ -177,7 +177,8 @@ impl Hub {
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
         let Request { caller, tool, args, observer, cancel, key, dry_run, asker, door, brief } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
-        let (busy, _under_way) = (work.len() >= snapshot.catalog().settings.limits.calls, work.token());
+        let in_flight = work.len();
+        let _under_way = work.token();
         // A secret argument is masked in records, but not from the caller who gave it.
         let mask = self.mask_for(&caller);
         let task = Arc::new(Task {
@@ -192,7 +193,7 @@ impl Hub {
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
-            gate.call(Entry::Outside { task, cancel: &own_cancel, key, busy, door, brief }, tool, args).await
+            gate.call(Entry::Outside { task, cancel: &own_cancel, key, in_flight, door, brief }, tool, args).await
         });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,

@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
 
 use rusqlite::Connection;
 
@@ -14,10 +15,39 @@ use crate::clock;
 use crate::error::{Context, Result};
 
 const NEW_FILE_AFTER_BYTES: usize = 4 << 20;
+const QUEUE_BYTES: usize = 1000;
 
-pub(super) struct OwnFile {
+/// This process's end of the audit log.
+#[derive(Default)]
+pub(super) struct AuditWriter {
+    file: Option<OwnFile>,
+    /// The lines of `batch`, which are not written yet.
+    queued: Vec<u8>,
+    batch: AuditBatch,
+}
+
+struct OwnFile {
     file: File,
     written: usize,
+}
+
+/// Rows that share one write, and its result.
+#[derive(Clone, Default)]
+pub struct AuditBatch(Arc<OnceLock<Result<()>>>);
+
+impl AuditWriter {
+    fn write_queued(&mut self, store: &Store) -> std::io::Result<()> {
+        let lines = std::mem::replace(&mut self.queued, Vec::with_capacity(QUEUE_BYTES));
+        // After a failed write the file is not put back, so that no line follows a torn one.
+        let mut current = match self.file.take() {
+            Some(current) if current.written < NEW_FILE_AFTER_BYTES => current,
+            _ => OwnFile { file: presence::create_locked(&store.audit_folder(), &clock::ordered_id())?, written: 0 },
+        };
+        current.file.write_all(&lines)?;
+        current.written += lines.len();
+        self.file = Some(current);
+        Ok(())
+    }
 }
 
 impl Store {
@@ -26,27 +56,30 @@ impl Store {
     }
 
     pub fn record(&self, row: &AuditRow) -> Result<()> {
+        self.write_audit_batch(&self.queue_audit_row(row)?)
+    }
+
+    /// The row is not recorded until `write_audit_batch` has succeeded.
+    pub fn queue_audit_row(&self, row: &AuditRow) -> Result<AuditBatch> {
         self.check_not_lost()?;
-        let mut line = Vec::with_capacity(512);
-        let mut append = || {
-            serde_json::to_writer(&mut line, &row.fields())?;
-            line.push(b'\n');
-            let mut own = self.audit_file.lock();
-            // After a failed write the file is not put back, so that no line follows a torn one.
-            let mut current = match own.take() {
-                Some(current) if current.written < NEW_FILE_AFTER_BYTES => current,
-                _ => OwnFile { file: presence::create_locked(&self.audit_folder(), &clock::ordered_id())?, written: 0 },
-            };
-            current.file.write_all(&line)?;
-            current.written += line.len();
-            *own = Some(current);
-            Ok::<_, std::io::Error>(())
+        let mut writer = self.audit_writer.lock();
+        serde_json::to_writer(&mut writer.queued, &row.fields()).context(|| "cannot write the audit log")?;
+        writer.queued.push(b'\n');
+        Ok(writer.batch.clone())
+    }
+
+    /// Whoever comes first writes the whole batch, and the others get the same result.
+    pub fn write_audit_batch(&self, batch: &AuditBatch) -> Result<()> {
+        let write = || {
+            let mut writer = self.audit_writer.lock();
+            writer.batch = AuditBatch::default();
+            writer.write_queued(self).context(|| "cannot write the audit log")
         };
-        append().context(|| "cannot write the audit log")
+        batch.0.get_or_init(write).clone()
     }
 
     pub(super) fn leave_deleted_audit_file(&self) {
-        self.audit_file.lock().take_if(|own| own.file.metadata().is_ok_and(|about| about.nlink() == 0));
+        self.audit_writer.lock().file.take_if(|own| own.file.metadata().is_ok_and(|about| about.nlink() == 0));
     }
 
     /// For a backup, when the hub's own database cannot take the lines.
@@ -60,7 +93,7 @@ impl Store {
 
     /// Lets go of this process's file, and folds it in.
     pub(super) fn close_audit(&self) -> Result<()> {
-        if self.audit_file.lock().take().is_some() { self.fold_audit() } else { Ok(()) }
+        if self.audit_writer.lock().file.take().is_some() { self.fold_audit() } else { Ok(()) }
     }
 
     /// Moves every whole line into the database, once. Readers of the log do this first.
@@ -112,4 +145,28 @@ fn fold_file(db: &Connection, name: &str, mut file: File) -> Result<()> {
         line.clear();
     }
     db.change("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, folded)).map(drop)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::Caller;
+    use crate::store::AuditFilter;
+
+    #[test]
+    fn a_failed_write_fails_every_row_of_its_batch_and_no_later_one() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(folder.path()).unwrap();
+        let row = |tool| AuditRow::new(&Caller::new("ana", "api"), tool);
+        fs::write(store.audit_folder(), "a file where the folder should be").unwrap();
+
+        let batches = ["first", "second"].map(|tool| store.queue_audit_row(&row(tool)).unwrap());
+        let first_error = store.write_audit_batch(&batches[0]).unwrap_err();
+        fs::remove_file(store.audit_folder()).unwrap();
+        assert_eq!(store.write_audit_batch(&batches[1]), Err(first_error));
+
+        store.record(&row("third")).unwrap();
+        let recorded = store.audit(&AuditFilter::default(), 10).unwrap();
+        assert_eq!(recorded.iter().map(|row| &row.tool).collect::<Vec<_>>(), ["third"]);
+    }
 }

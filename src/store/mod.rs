@@ -34,6 +34,7 @@ use serde::de::DeserializeOwned;
 
 pub use approvals::{Approval, Ask, Verdict};
 pub use audit::{AuditFilter, AuditRow};
+pub use audit_files::AuditBatch;
 pub use documents::{Document, Documents};
 pub use locks::FileLock;
 pub use people::{NewToken, Token};
@@ -61,7 +62,7 @@ pub struct Store {
     is_closed: AtomicBool,
     /// Writers of this process queue here, which is quicker and fairer than SQLite's polling.
     writing: Mutex<()>,
-    audit_file: Mutex<Option<audit_files::OwnFile>>,
+    audit_writer: Mutex<audit_files::AuditWriter>,
     presence: OnceLock<Presence>,
     key: Key,
     /// The device and inode of the database that was first opened.
@@ -85,7 +86,7 @@ impl Store {
             spare: Mutex::default(),
             is_closed: AtomicBool::new(false),
             writing: Mutex::default(),
-            audit_file: Mutex::default(),
+            audit_writer: Mutex::default(),
             presence: OnceLock::new(),
             key: Key::default(),
             identity: OnceLock::new(),

@@ -60,6 +60,18 @@ fn every_answered_call_is_there_after_kill_9() {
 }
 
 #[test]
+fn calls_that_end_together_are_all_there_after_kill_9() {
+    let desk = desk();
+    let mut client = Client::new(&desk, "");
+    let ids: Vec<_> = (0..500).map(|_| client.send("tools/call", json!({ "name": "inner" }))).collect();
+    for id in ids {
+        assert_eq!(client.answer(id)["result"]["isError"], false);
+    }
+    drop(client);
+    assert_eq!(desk.ok("audit --format jsonl").lines().count(), 500);
+}
+
+#[test]
 fn follow_shows_each_new_row_once() {
     let desk = desk();
     desk.ok("call inner");
