@@ -8,6 +8,7 @@
 ---@field refinements string[]
 ---@field type_marker string
 ---@field list_meta table
+---@field basic fun(host: Host, frozen: table): table<string, function> Loads basic.lua.
 ---@field bounded { string: table, table: table } From bounded.lua.
 ---@field order table From order.lua.
 ---@field snapshot table From snapshot.lua.
@@ -140,59 +141,8 @@ local shared = {
   type = type,
 }
 
-local function after_catching(ok, ...)
-  if ok then
-    return true, ...
-  end
-  host.check()
-  return false, host.caught((...))
-end
-
-function shared.pcall(work, ...)
-  return after_catching(pcall(work, ...))
-end
-
--- The handler runs after the stack has unwound: Lua's own would run it where no deadline can reach.
-function shared.xpcall(work, handler, ...)
-  local function handle(ok, ...)
-    if ok then
-      return true, ...
-    end
-    return false, (select(2, shared.pcall(handler, ...)))
-  end
-  return handle(shared.pcall(work, ...))
-end
-
-function shared.getmetatable(subject)
-  local meta = getmetatable(subject)
-  if meta ~= host.list_meta then
-    return meta
-  end
-  return nil
-end
-
-function shared.setmetatable(subject, meta)
-  if type(meta) == "table" and rawget(meta, "__gc") ~= nil then
-    error("`__gc` is not available: it would run after the call, and past its deadline", 2)
-  end
-  if type(meta) == "table" and rawget(meta, "__len") ~= nil and rawget(meta, "__metatable") ~= nil then
-    error("a metatable with `__len` cannot be hidden with `__metatable`", 2)
-  end
-  return setmetatable(subject, meta)
-end
-
-function shared.rawset(subject, key, value)
-  if frozen[subject] then
-    error("`" .. frozen[subject] .. "` is read-only", 2)
-  end
-  return rawset(subject, key, value)
-end
-
-function shared.collectgarbage(option)
-  if option ~= nil and option ~= "collect" and option ~= "count" then
-    error('collectgarbage takes only "collect" or "count"', 2)
-  end
-  return collectgarbage(option or "collect")
+for name, replacement in next, host.basic(host, frozen) do
+  shared[name] = replacement
 end
 
 function shared.print(...)

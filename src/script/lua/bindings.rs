@@ -39,6 +39,7 @@ pub fn host(lua: &Lua) -> Result<Table> {
     host.set("type_marker", marker::TYPE)?;
     host.set("list_meta", convert::make_list_meta(lua)?)?;
     host.set("null", mlua::Value::NULL)?;
+    host.set("basic", vm::embedded(lua, &vm::BASIC)?)?;
     host.set("bounded", vm::embedded(lua, &vm::BOUNDED)?.call::<Table>(function(lua, rehearse)?)?)?;
     host.set("order", vm::embedded(lua, &vm::ORDER)?.call::<Table>(())?)?;
     host.set("snapshot", vm::embedded(lua, &vm::SNAPSHOT)?.call::<Table>(())?)?;

@@ -16,6 +16,7 @@ use crate::script::{Chunk, Code, Script};
 pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
 
 static SANDBOX: Embedded = Embedded(include_str!("../../../stdlib/sandbox.lua"), OnceLock::new());
+pub static BASIC: Embedded = Embedded(include_str!("../../../stdlib/basic.lua"), OnceLock::new());
 pub static BOUNDED: Embedded = Embedded(include_str!("../../../stdlib/bounded.lua"), OnceLock::new());
 pub static TESTING: Embedded = Embedded(include_str!("../../../stdlib/testing.lua"), OnceLock::new());
 pub static ORDER: Embedded = Embedded(include_str!("../../../stdlib/order.lua"), OnceLock::new());
