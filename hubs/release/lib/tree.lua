@@ -98,12 +98,14 @@ end
 
 ---The files of this name that can be decoded. Others are taken for test data, unless `is_needed` says otherwise.
 ---@param name string
----@param is_needed fun(folder: string): boolean
+---@param is_needed? fun(folder: string): boolean By default, only the repository's root is.
 ---@return string[]
 function Tree:manifests(name, is_needed)
   local found = {}
   for _, path in ipairs(self:named(name)) do
-    if is_needed(paths.folder(path)) and self:decode(path) or pcall(self.decode, self, path) then
+    local folder = paths.folder(path)
+    local must_decode = is_needed and is_needed(folder) or (not is_needed and folder == "")
+    if must_decode and self:decode(path) or pcall(self.decode, self, path) then
       found[#found + 1] = path
     end
   end

@@ -191,13 +191,10 @@ function cargo.set(files, all, packages, version)
     files:edit(package.version_file, { [is_own and "/package/version" or "/workspace/package/version"] = version })
     set_documentation_root(files, package, version)
   end
-  local function is_root(folder)
-    return folder == ""
-  end
-  for _, path in ipairs(files:manifests("Cargo.toml", is_root)) do
+  for _, path in ipairs(files:manifests "Cargo.toml") do
     set_requirements(files, path, released, version)
   end
-  for _, path in ipairs(files:manifests("Cargo.lock", is_root)) do
+  for _, path in ipairs(files:manifests "Cargo.lock") do
     set_lock(files, path, all, released, version)
   end
 end

@@ -214,10 +214,7 @@ function python.set(files, all, released, version)
     end
     files:edit(package.manifest, values)
   end
-  local function is_root(folder)
-    return folder == ""
-  end
-  for _, path in ipairs(files:manifests("uv.lock", is_root)) do
+  for _, path in ipairs(files:manifests "uv.lock") do
     set_lock(files, path, is_released, written)
   end
 end
