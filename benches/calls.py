@@ -11,6 +11,7 @@ from pathlib import Path
 from support import ADD, CAPABILITIES, ROUNDS, await_port, client, free_port, make_hub, megabytes, run, running, timed
 
 PEERS = Path(os.environ["PEERS"])
+WARM_UP_SECONDS = 2
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
     "io.modelcontextprotocol/clientCapabilities": CAPABILITIES,
@@ -39,13 +40,17 @@ def on_stdio(command: list[str]) -> dict[str, float]:
     began = time.perf_counter()
     with client(command) as mcp:
         mcp.request("tools/list", {})
-        start, warming = time.perf_counter() - began, timed(lambda: mcp.add_many(1024))
+        start = time.perf_counter() - began
+        # Node needs this long to compile its hot paths.
+        warmed, warm_at = 0, time.perf_counter() + WARM_UP_SECONDS
+        while time.perf_counter() < warm_at:
+            mcp.add_many(128)
+            warmed += 128
         median = statistics.median(timed(lambda: mcp.call("add", a=2, b=3)) for _ in range(1000))
-        many = 1024 * max(1, int(2 / warming))
         return {
             "Start to first listing, ms": start * 1e3,
             "stdio, median call, µs": median * 1e6,
-            "stdio, calls a second": many / timed(lambda: mcp.add_many(many)),
+            "stdio, calls a second": warmed / timed(lambda: mcp.add_many(warmed)),
             "Peak memory on stdio, MB": megabytes(mcp.server),
         }
 

@@ -69,10 +69,14 @@ class Client:
         answer = self.request("tools/call", {"name": tool, "arguments": args})
         return answer["result"]["content"][0]["text"] if "result" in answer else answer["error"]["message"]
 
-    def add_many(self, calls: int, at_once: int = 32) -> None:
-        for _ in range(calls // at_once):
-            self.send("tools/call", {"name": "add", "arguments": {"a": 2, "b": 3}}, at_once)
-            assert all(b'"text":"5"' in self.answer() for _ in range(at_once))
+    def add_many(self, calls: int, in_flight: int = 32) -> None:
+        """Sends more whenever half are answered, so that the server always has work."""
+        half, add = max(1, in_flight // 2), {"name": "add", "arguments": {"a": 2, "b": 3}}
+        self.send("tools/call", add, half)
+        for left in reversed(range(calls // half)):
+            if left:
+                self.send("tools/call", add, half)
+            assert all(b'"text":"5"' in self.answer() for _ in range(half))
 
 
 @contextmanager
