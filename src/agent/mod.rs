@@ -17,7 +17,7 @@ pub use openai::Endpoint;
 pub use probe::probe;
 pub use role::Role;
 
-use crate::domain::{Call, Event, Provider, Said, Usage};
+use crate::domain::{Call, Effect, Event, Fakes, Impact, Provider, Said, Usage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::{AuditRow, Store};
@@ -79,25 +79,6 @@ impl Work<'_> {
             .hint("its `max_turns` sets this")
     }
 
-    /// `conversation` ends with the person's words.
-    async fn reply(&self, conversation: &[Said]) -> Result<String> {
-        if let Some(fakes) = self.call.task.hub.fakes() {
-            return faked::converse(self, fakes, conversation).await;
-        }
-        let model = self.role.model()?;
-        match model.provider {
-            Provider::OpenAi | Provider::Ollama => {
-                wire::converse(self, &openai::Chat::new(self, model)?, conversation).await
-            }
-            Provider::Anthropic => {
-                wire::converse(self, &anthropic::Messages::new(self.call.task.hub.environment(), model)?, conversation)
-                    .await
-            }
-            Provider::ClaudeLocal => claude::converse(self, model, conversation).await,
-            Provider::CodexLocal => codex::converse(self, model, conversation).await,
-        }
-    }
-
     async fn answer(&self, prompt: &str) -> Result<Value> {
         let brief = self.call.brief.clone().unwrap_or_default();
         let said = |by_agent, text: &str| Said { by_agent, text: self.call.task.mask.text(text).into_owned() };
@@ -105,7 +86,7 @@ impl Work<'_> {
             brief.history.iter().filter(|one| !one.text.trim().is_empty()).map(|one| said(one.by_agent, &one.text));
         let (mut conversation, mut corrections) = (earlier.chain([said(false, prompt)]).collect::<Vec<_>>(), 0);
         loop {
-            let text = self.reply(&conversation).await?;
+            let text = self.call.perform(ModelRequest { work: self, conversation: &conversation }).await?;
             let Some(returns) = &brief.returns else { return Ok(text.into()) };
             match typed(returns, &text) {
                 Err(mistake) if corrections < CORRECTIONS => {
@@ -119,6 +100,46 @@ impl Work<'_> {
                     });
                 }
             }
+        }
+    }
+}
+
+/// Asks the agent's model for its next answer. `conversation` ends with the user's message.
+struct ModelRequest<'a> {
+    work: &'a Work<'a>,
+    conversation: &'a [Said],
+}
+
+impl Effect for ModelRequest<'_> {
+    type Output = String;
+
+    /// The tools that the model calls declare their own effects.
+    fn impact(&self) -> Impact {
+        Impact::ReadOnly
+    }
+
+    fn dry_run(self) -> Result<String> {
+        Ok(String::new())
+    }
+
+    async fn fake(self, fakes: &Fakes) -> Result<String> {
+        faked::converse(self.work, fakes, self.conversation).await
+    }
+
+    async fn run(self) -> Result<String> {
+        let Self { work, conversation } = self;
+        let model = work.role.model()?;
+        match model.provider {
+            Provider::OpenAi | Provider::Ollama => {
+                let api = openai::Chat::new(work, model)?;
+                wire::converse(work, &api, conversation).await
+            }
+            Provider::Anthropic => {
+                let api = anthropic::Messages::new(work.call.task.hub.environment(), model)?;
+                wire::converse(work, &api, conversation).await
+            }
+            Provider::ClaudeLocal => claude::converse(work, model, conversation).await,
+            Provider::CodexLocal => codex::converse(work, model, conversation).await,
         }
     }
 }

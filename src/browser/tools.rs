@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Browser;
-use crate::domain::{Call, Guard, Handler, Origin, Output, Scope, Source, Tool, Uses};
+use crate::domain::{Call, Guard, Handler, HandlerEffect, Origin, Output, Scope, Source, Tool, Uses};
 use crate::error::Result;
 use crate::schema::Schema;
 use crate::value::{Map, Value, json};
@@ -165,10 +165,11 @@ struct Action {
 
 #[async_trait]
 impl Handler for Action {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        HandlerEffect::external_call(call, self.only_looks)
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        if !self.only_looks && !call.may_change(|| format!("call \"{}\"", call.tool)).await? {
-            return Ok(Output::default());
-        }
         tokio::select! {
             result = self.browser.act(&call, &call.tool, args) => result,
             reason = call.stopped() => Err(reason),

@@ -5,7 +5,7 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Agent, Call, Caller, Guard, Handler, Origin, Output, Scope, Seat, Source, Tool};
+use crate::domain::{Agent, Call, Caller, Guard, Handler, HandlerEffect, Origin, Output, Scope, Seat, Source, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -83,6 +83,10 @@ struct Converse;
 
 #[async_trait]
 impl Handler for Converse {
+    fn effect(&self, _: &Call) -> HandlerEffect {
+        HandlerEffect::Indirect
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         call.task.hub.converse(call.clone(), args["prompt"].as_str().unwrap_or_default()).await
     }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Call, Connector, Handler, Offer, Origin, Output, Tool};
+use crate::domain::{Call, Connector, Handler, HandlerEffect, Offer, Origin, Output, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -46,6 +46,11 @@ struct NoServer;
 
 #[async_trait]
 impl Handler for NoServer {
+    /// Only the server could say that a tool is read-only.
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        HandlerEffect::external_call(call, false)
+    }
+
     async fn run(&self, _: Arc<Call>, _: Value) -> Result<Output> {
         Err(not_faked())
     }

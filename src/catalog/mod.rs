@@ -16,8 +16,8 @@ use async_trait::async_trait;
 pub use chain::{Chain, Guarded, Layer};
 
 use crate::domain::{
-    Agent, Call, Caller, Connector, Definitions, Environment, Flow, Guard, Handler, Layout, Origin, Output, Scope,
-    Settings, Team, Tool,
+    Agent, Call, Caller, Connector, Definitions, Environment, Flow, Guard, Handler, HandlerEffect, Impact, Layout,
+    Origin, Output, Scope, Settings, Team, Tool,
 };
 use crate::error::Result;
 use crate::value::Value;
@@ -190,6 +190,14 @@ struct StartFlow(String);
 
 #[async_trait]
 impl Handler for StartFlow {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        // With a stable key, a second start finds the same run. In a dry run, the run is a dry run too.
+        if call.stable_key.get().is_some() || call.task.dry_run {
+            return HandlerEffect::Indirect;
+        }
+        HandlerEffect::Local(Impact::Change(format!("start flow \"{}\"", self.0)))
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         call.task.hub.start_flow(call.clone(), &self.0, args).await
     }

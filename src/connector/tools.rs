@@ -15,7 +15,7 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 use super::link::Server;
 use super::session::{Session, unauthorized};
 use super::{Link, questions};
-use crate::domain::{BrowserSettings, Call, Connector, Handler, Offer, Origin, Output, Tool};
+use crate::domain::{BrowserSettings, Call, Connector, Handler, HandlerEffect, Offer, Origin, Output, Tool};
 use crate::error::{Context, Error, ErrorKind, Result, root_cause};
 use crate::schema::Schema;
 use crate::value::{self, Map, Value, json};
@@ -125,10 +125,11 @@ struct Relay {
 
 #[async_trait]
 impl Handler for Relay {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        HandlerEffect::external_call(call, self.read_only)
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        if !self.read_only && !call.may_change(|| format!("call \"{}\"", call.tool)).await? {
-            return Ok(Output::default());
-        }
         let mut params = CallToolRequestParams::new(self.own_name.clone())
             .with_arguments(args.as_object().cloned().unwrap_or_default());
         for _ in 0..MOST_ROUNDS {

@@ -11,7 +11,9 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
-use super::{Brief, Caller, Environment, Fakes, Layout, Limits, Listed, Output, Settings, Usage, Uses};
+use super::{
+    Brief, Caller, DeferredApproval, Environment, Fakes, Impact, Layout, Limits, Listed, Output, Settings, Usage, Uses,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::Mask;
@@ -20,7 +22,32 @@ use crate::value::{self, Map, Span, Value};
 /// Runs a tool of any origin. Only the gate calls one.
 #[async_trait]
 pub trait Handler: Send + Sync {
+    fn effect(&self, call: &Call) -> HandlerEffect;
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output>;
+}
+
+/// What a handler does when it runs. The gate performs it as an [`Effect`](super::Effect).
+pub enum HandlerEffect {
+    /// It acts only through host functions and nested calls, which declare their own effects.
+    Indirect,
+    /// It stays within the hub, so a test may run it.
+    Local(Impact),
+    /// It reaches outside the hub, so a test must fake it.
+    External(Impact),
+}
+
+impl HandlerEffect {
+    /// For a tool whose work is done by code that the hub cannot look into.
+    pub fn external_call(call: &Call, is_read_only: bool) -> Self {
+        Self::External(Impact::change_unless(is_read_only, || format!("call \"{}\"", call.tool)))
+    }
+}
+
+/// The run that a step belongs to, while this process drives it.
+pub trait ActiveRun: Send + Sync {
+    fn id(&self) -> &str;
+    /// Fails if another process has taken the run over.
+    fn check_lease(&self) -> Result<()>;
 }
 
 /// One version of the hub, as a running call sees it. Every way onward leads back through the gate.
@@ -32,8 +59,11 @@ pub trait Dispatch: Send + Sync {
     fn limits(&self) -> &Limits {
         &self.settings().limits
     }
-    /// Set while the hub's own tests run.
+    /// Set under `hubrun test`. Only `Call::perform` uses them.
     fn fakes(&self) -> Option<&Fakes>;
+    fn is_test(&self) -> bool {
+        self.fakes().is_some()
+    }
     fn can(&self, caller: &Caller, permission: &str) -> bool;
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
@@ -142,10 +172,14 @@ pub struct Task {
     pub asker: Option<Arc<dyn Asker>>,
     pub dry_run: bool,
     /// The run that this is a step of.
-    pub run: Option<String>,
+    pub run: Option<Arc<dyn ActiveRun>>,
 }
 
 impl Task {
+    pub fn run_id(&self) -> Option<&str> {
+        self.run.as_ref().map(|run| run.id())
+    }
+
     /// Gives the answer with its defaults filled in, once it fits the fields.
     pub async fn ask(&self, name: String, text: &str, fields: Arc<Schema>) -> Result<Option<Value>> {
         let question = Question {
@@ -170,15 +204,6 @@ impl Task {
             observer(event);
         }
     }
-}
-
-/// An override of a definition that needs approval. The approval is asked for when it calls `base`, with the
-/// arguments that it passes; if it acts or answers before that, with these, its own.
-pub enum Owed {
-    Nothing,
-    For(Value),
-    /// Approvals that were spent early, and still cover one call of `base` with the same arguments.
-    Paid(Vec<String>),
 }
 
 pub struct Call {
@@ -208,7 +233,7 @@ pub struct Call {
     pub browsing: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     /// The files that it has locked.
     pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
-    pub owed: Mutex<Owed>,
+    pub deferred_approval: Mutex<DeferredApproval>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
     pub spent: Mutex<Vec<String>>,
     /// How often each nested call has been made, by a hash of its name and arguments.
@@ -250,7 +275,7 @@ impl Call {
             brief: None,
             browsing: Default::default(),
             locks: Mutex::default(),
-            owed: Mutex::new(Owed::Nothing),
+            deferred_approval: Mutex::default(),
             spent: Mutex::default(),
             children: Mutex::default(),
             changed: AtomicBool::new(false),
@@ -310,22 +335,6 @@ impl Call {
             .hint(format!("if it needs longer, raise {setting}"))
     }
 
-    /// Comes before anything that changes the world, and says whether to do it: a dry run only shows it.
-    pub async fn may_change(self: &Arc<Self>, describe: impl FnOnce() -> String) -> Result<bool> {
-        if self.task.dry_run {
-            self.task.tell(Event::Skipped { change: &self.task.mask.text(&describe()) });
-            return Ok(false);
-        }
-        let line = || std::iter::successors(Some(self), |call| call.parent.as_ref());
-        for call in line().collect::<Vec<_>>() {
-            if matches!(*call.owed.lock(), Owed::For(_)) {
-                self.task.hub.settle(call).await?;
-            }
-        }
-        line().for_each(|call| call.changed.store(true, Ordering::Relaxed));
-        Ok(true)
-    }
-
     /// A nested call that a model chose. It is told as one, with `shown` for its arguments, and its result is masked.
     pub async fn for_model(self: &Arc<Self>, name: &str, args: Value, shown: &Value) -> Result<Output> {
         let (task, id) = (&self.task, &crate::clock::ordered_id());
@@ -346,6 +355,11 @@ impl Call {
         }
     }
 
+    pub(super) fn mark_changed(&self) {
+        self.changed.store(true, Ordering::Relaxed);
+    }
+
+    /// Whether this call, or one nested in it, has begun a change.
     pub fn has_changed(&self) -> bool {
         self.changed.load(Ordering::Relaxed)
     }

@@ -10,14 +10,14 @@ use crate::value::{Value, json};
 
 /// The fakes themselves are in the test's script. Each effect is sent there, and waits for its reply.
 pub struct Fakes {
-    effects: mpsc::UnboundedSender<Effect>,
+    effects: mpsc::UnboundedSender<FakeRequest>,
     /// No server runs, so a connector has only the tools that the test fakes.
     pub connector_tools: Mutex<BTreeSet<String>>,
     /// The effects that no fake matched, to show if the test fails.
     pub refused: Mutex<Vec<Error>>,
 }
 
-pub struct Effect {
+pub struct FakeRequest {
     /// The name of its function in `desk.fake`.
     pub kind: &'static str,
     pub request: Value,
@@ -26,14 +26,14 @@ pub struct Effect {
 }
 
 impl Fakes {
-    pub fn new() -> (Self, mpsc::UnboundedReceiver<Effect>) {
+    pub fn new() -> (Self, mpsc::UnboundedReceiver<FakeRequest>) {
         let (effects, received) = mpsc::unbounded_channel();
         (Self { effects, connector_tools: Mutex::default(), refused: Mutex::default() }, received)
     }
 
     pub async fn reply(&self, kind: &'static str, request: Value) -> Result<Option<Value>> {
         let (reply, replied) = oneshot::channel();
-        _ = self.effects.send(Effect { kind, request, reply });
+        _ = self.effects.send(FakeRequest { kind, request, reply });
         replied.await.unwrap_or_else(|_| Err(Error::failed("the test has ended")))
     }
 

@@ -1,7 +1,7 @@
 //! One pass over a run: replay it, and write down how it stopped.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
@@ -39,7 +39,7 @@ impl Journal {
         let limit = self.flow.concurrency.filter(|_| !self.run.dry_run && self.run.error.is_none());
         let mut stop = if store.admit(lease, &self.flow.name, limit)? {
             match self.run_body() {
-                Ok(value) => match store.look_at(lease, false)? {
+                Ok(value) => match store.heartbeat(lease)? {
                     None => return store.finish(lease, Ok(&store.keep(&value, &self.mask)?)),
                     Some(reason) => Break::Fatal(reason),
                 },
@@ -95,12 +95,10 @@ impl Journal {
 
 /// Keeps the lease, and stops the body when the run is cancelled, taken over, or busy with no step.
 async fn watch(journal: Arc<Journal>) {
-    let (mut renewed, patience) = (Instant::now(), journal.body.task.hub.limits().timeout);
+    let patience = journal.body.task.hub.limits().timeout;
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
-        let renew = renewed.elapsed() > Lease::TERM / 3;
-        renewed = if renew { Instant::now() } else { renewed };
-        let stop = match journal.runner.store.look_at(&journal.lease, renew) {
+        let stop = match journal.runner.store.heartbeat(&journal.lease) {
             Ok(Some(reason)) if journal.run.error.is_none() => Break::Fatal(reason),
             Err(lost) if lost.kind() == ErrorKind::Cancelled => Break::Stalled(lost),
             _ if journal.thinking_since.lock().is_some_and(|since| since.elapsed() > patience.0) => {

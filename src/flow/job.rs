@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 
 use super::{Runner, SHORT_SLEEP};
 use crate::clock::{self, Millis};
-use crate::domain::{Call, Closure, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
+use crate::domain::{ActiveRun, Call, Closure, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
-use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Verdict};
+use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Store, Verdict};
 use crate::value::{Span, Value, digest, json};
 
 /// Uses of `job`.
@@ -53,6 +53,21 @@ impl Break {
             Self::Stalled(error) => (3, error),
             Self::Fatal(error) => (4, error),
         }
+    }
+}
+
+struct LeasedRun {
+    store: Arc<Store>,
+    lease: Arc<Lease>,
+}
+
+impl ActiveRun for LeasedRun {
+    fn id(&self) -> &str {
+        &self.lease.run
+    }
+
+    fn check_lease(&self) -> Result<()> {
+        self.store.heartbeat(&self.lease).map(drop)
     }
 }
 
@@ -96,7 +111,7 @@ impl Journal {
             asker: None,
             observer,
             dry_run: run.dry_run,
-            run: Some(run.id.clone()),
+            run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),
         };
         // A run that is being undone has to be replayed even when its time is up.
         let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(Span::LONGEST);

@@ -59,10 +59,6 @@ impl Runner {
     /// Starts a run for a call that passed the gate, and gives its value, or an error that names the run.
     pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts: &str, args: Value) -> Result<Output> {
         let (task, key) = (&call.task, call.stable_key.get());
-        // With a stable key, starting again finds the same run, so nothing is done twice.
-        if key.is_none() && !task.dry_run {
-            call.may_change(String::new).await?;
-        }
         let mut shown = args.clone();
         flow.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
         let (run, lease) = self.store.create_run(&NewRun {
@@ -72,7 +68,7 @@ impl Runner {
             args: self.store.keep_as(&args, task.mask.value(shown), &task.mask)?,
             scripts,
             call: &call.id,
-            parent: task.run.as_deref(),
+            parent: task.run_id(),
             depth: call.depth,
             dry_run: task.dry_run,
         })?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Gate;
 use crate::catalog::{Chain, Guarded};
-use crate::domain::{Call, Event, Owed};
+use crate::domain::{Call, DeferredApproval, Event};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Ask, Verdict};
 use crate::value::{Value, digest, json};
@@ -23,13 +23,9 @@ impl Gate {
     ) -> Result<bool> {
         let mut asks = self.asks(chain, call, layers, args).await?;
         if let Some(wrapper) = wrapper {
-            let mut owed = wrapper.owed.lock();
-            match &mut *owed {
-                Owed::Paid(paid) => {
-                    asks.retain(|ask| paid.extract_if(.., |paid| *paid == ask.fingerprint).count() == 0)
-                }
-                _ => *owed = Owed::Nothing,
-            }
+            let mut deferred = wrapper.deferred_approval.lock();
+            deferred.pass_to_base();
+            asks.retain(|ask| !deferred.take_spent(&ask.fingerprint));
         }
         if call.task.dry_run && !asks.is_empty() {
             call.task.tell(Event::Skipped { change: &format!("call \"{}\", which needs approval", call.tool) });
@@ -40,14 +36,12 @@ impl Gate {
 
     /// Asks, with an override's own arguments, for the approvals of what it wraps and has not called.
     pub async fn settle(&self, call: &Arc<Call>) -> Result<()> {
-        let args = match &*call.owed.lock() {
-            Owed::For(args) => args.clone(),
-            Owed::Nothing | Owed::Paid(_) => return Ok(()),
-        };
+        let Some(args) = call.deferred_approval.lock().due_arguments().cloned() else { return Ok(()) };
         let Some(chain) = self.catalog.resolve(&call.tool, &call.task.caller) else { return Ok(()) };
         let asks = self.asks(&chain, call, 0..=call.layer - 1, &args).await?;
         self.spend(call, &asks)?;
-        *call.owed.lock() = Owed::Paid(asks.into_iter().map(|ask| ask.fingerprint).collect());
+        let fingerprints = asks.into_iter().map(|ask| ask.fingerprint).collect();
+        *call.deferred_approval.lock() = DeferredApproval::Spent { fingerprints };
         Ok(())
     }
 
@@ -151,6 +145,6 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
         args: shown,
         by: guarded.rule.by.as_deref(),
         within: guarded.rule.within,
-        run: task.run.as_deref(),
+        run: task.run_id(),
     }
 }

@@ -1,7 +1,7 @@
 //! The one path of every call: resolve, permit, validate, approve, run, record.
 
 mod approve;
-mod fake;
+mod execution;
 mod metrics;
 mod record;
 
@@ -14,10 +14,11 @@ pub use metrics::Metrics;
 
 use crate::access::{Door, Policy};
 use crate::catalog::{Catalog, Chain, Layer};
-use crate::domain::{Brief, Call, Caller, Origin, Output, Owed, Task};
+use crate::domain::{Brief, Call, Caller, DeferredApproval, Origin, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::{self, Value};
+use execution::Execution;
 use record::Record;
 
 /// How long a stopped handler gets to end its programs and record its nested calls.
@@ -102,14 +103,12 @@ impl Gate {
             return Ok(Output::default());
         }
         if chain.approvals().any(|guarded| guarded.layer < runner.index) {
-            *call.owed.lock() = Owed::For(args.clone());
+            *call.deferred_approval.lock() = DeferredApproval::Due(args.clone());
         }
 
-        let work = match call.task.hub.fakes().filter(|_| !runner.tool().is_override) {
-            Some(fakes) => Box::pin(fake::run(fakes, runner.tool(), &**handler, call.clone(), args)),
-            None => handler.run(call.clone(), args),
-        };
-        let mut result = until_stopped(&call, work).await;
+        let execution =
+            Execution { handler: &**handler, is_override: runner.tool().is_override, call: call.clone(), args };
+        let mut result = until_stopped(&call, call.perform(execution)).await;
         if result.is_ok() {
             result = self.settle(&call).await.and(result);
         }

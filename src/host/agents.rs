@@ -24,7 +24,7 @@ pub fn register(table: &mut Table) {
         "Asks an agent or a team in `uses.agents`, which works for the caller under its own list.",
         ask,
     );
-    table.effect(
+    table.read_only(
         "ctx.list_tools(): table[]",
         "What this script can call: each tool's `name`, `description` and `inputSchema`.",
         |ctx, []: [(); 0]| async move {

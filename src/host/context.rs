@@ -2,7 +2,7 @@
 
 use super::{Body, Ctx, Table};
 use crate::clock;
-use crate::domain::{Event, Uses};
+use crate::domain::{Effect, Event, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
 use crate::schema::{Schema, types};
 use crate::store::AuditRow;
@@ -61,20 +61,24 @@ pub fn register(table: &mut Table) {
             Ok(ctx.call.task.hub.base(&ctx.call, args.unwrap_or_default().into()).await?.value)
         },
     );
-    table.effect(
+    table.read_only(
         "ctx.can(permission: string): boolean",
         "Whether the caller holds a permission, on a surface where it counts.",
         |ctx, (permission,): (String,)| async move { Ok(ctx.call.task.hub.can(&ctx.call.task.caller, &permission).into()) },
     );
-    table.effect(
+    table.read_only(
         "ctx.run_status(id: string): table",
         "A run with its steps, if it is the caller's own or the caller holds `admin`.",
         |ctx, (id,): (String,)| async move { ctx.services.store.run_for(&ctx.call.task.caller, &id, &*ctx.call.task.hub) },
     );
-    table.effect("ctx.deny(reason?: string)", "Ends the call as refused.", |_, (reason,): (Option<String>,)| async {
-        Err(Error::denied(reason.unwrap_or_else(|| "the tool refused this call".into())))
-    });
-    table.effect(
+    table.read_only(
+        "ctx.deny(reason?: string)",
+        "Ends the call as refused.",
+        |_, (reason,): (Option<String>,)| async {
+            Err(Error::denied(reason.unwrap_or_else(|| "the tool refused this call".into())))
+        },
+    );
+    table.read_only(
         "ctx.log(message: any, details?: any)",
         "Writes a line to the log.",
         |ctx, (message, details): (Value, Option<Value>)| async move {
@@ -83,7 +87,7 @@ pub fn register(table: &mut Table) {
             Ok(Value::Null)
         },
     );
-    table.effect(
+    table.read_only(
         "ctx.progress(done: number, total?: number, text?: string)",
         "Tells the terminal or the MCP client how far the call is.",
         |ctx, (done, total, text): (f64, Option<f64>, Option<String>)| async move {
@@ -96,7 +100,7 @@ pub fn register(table: &mut Table) {
             Ok(Value::Null)
         },
     );
-    table.effect(
+    table.read_only(
         "ctx.elicit(text: string, fields?: table, name?: string): table?",
         "Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. Gives null if they decline.",
         elicit,
@@ -104,18 +108,9 @@ pub fn register(table: &mut Table) {
     table.effect(
         "ctx.resource_changed(uri: string)",
         "Tells the MCP clients that subscribed to a resource, in every process.",
-        |ctx, (uri,): (String,)| async move {
-            let task = &ctx.call.task;
-            let row =
-                AuditRow::action(&task.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": task.mask.text(&uri) }));
-            if task.dry_run {
-                Ok(Value::Null)
-            } else {
-                ctx.services.store.record(&AuditRow { parent: Some(ctx.call.id.clone()), ..row }).map(|()| Value::Null)
-            }
-        },
+        resource_changed,
     );
-    table.effect(
+    table.read_only(
         "ctx.sleep(duration: Duration)",
         "Waits, within the call's deadline.",
         |_, (duration,): (Span,)| async move {
@@ -123,9 +118,22 @@ pub fn register(table: &mut Table) {
             Ok(Value::Null)
         },
     );
-    table.effect("ctx.now(): number", "Seconds since 1970, to the millisecond.", |_, []: [(); 0]| async {
+    table.read_only("ctx.now(): number", "Seconds since 1970, to the millisecond.", |_, []: [(); 0]| async {
         Ok(json!(clock::now() as f64 / 1000.0))
     });
+}
+
+/// Other processes learn of it from the audit log.
+fn resource_changed(ctx: Ctx, (uri,): (String,)) -> Result<impl Effect<Output = Value>> {
+    let work = async move {
+        let task = &ctx.call.task;
+        let mut row =
+            AuditRow::action(&task.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": task.mask.text(&uri) }));
+        row.parent = Some(ctx.call.id.clone());
+        ctx.services.store.record(&row)?;
+        Ok(Value::Null)
+    };
+    Ok(LocalEffect { impact: Impact::Notification, dry_run_result: Value::Null, work })
 }
 
 async fn elicit(ctx: Ctx, (text, fields, name): (String, Option<Value>, Option<String>)) -> Result<Value> {

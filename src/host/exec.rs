@@ -1,12 +1,12 @@
 //! `ctx.exec`.
 
-use std::borrow::Cow;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::Deserialize;
 
 use super::{Ctx, Table, faked};
-use crate::domain::{Call, Uses};
+use crate::domain::{Call, Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::process::child::{self, Finished, Tree};
 use crate::value::{self, Bytes, List, Map, Span, Value};
@@ -49,53 +49,81 @@ pub fn register(table: &mut Table) {
     );
 }
 
-async fn exec(ctx: Ctx, (List(words), options): (List<Value>, Option<Options>)) -> Result<Value> {
-    let (call, options) = (&ctx.call, options.unwrap_or_default());
+fn exec(Ctx { call, .. }: Ctx, (List(words), options): (List<Value>, Option<Options>)) -> Result<Exec> {
     if !words.iter().all(|word| word.is_string() || word.is_number()) {
         return Err(Error::failed("ctx.exec: each word of the command is a string or a number"));
     }
-    let words: Vec<_> = words.iter().map(value::text).collect();
-    let (program, arguments) = words.split_first().ok_or_else(|| Error::failed("ctx.exec: the command is empty"))?;
-    if !call.uses.exec.iter().any(|listed| listed == program) {
-        let apart =
-            program.contains(' ').then(|| "there is no shell: give the program and each argument apart".to_owned());
-        return Err(
-            Uses::refusal(&call.file, "exec", program, format_args!("the program `{program}`")).with_hints(apart)
-        );
+    let words: Vec<_> = words.iter().map(|word| value::text(word).into_owned()).collect();
+    let program = words.first().ok_or_else(|| Error::failed("ctx.exec: the command is empty"))?;
+    if !call.uses.exec.contains(program) {
+        let mut refusal = Uses::refusal(&call.file, "exec", program, format_args!("the program `{program}`"));
+        if program.contains(' ') {
+            refusal = refusal.hint("there is no shell: give the program and each argument apart");
+        }
+        return Err(refusal);
     }
-    let shown = || value::cut(&call.task.mask.text(&words.join(" ")), 200).into_owned();
-    if !options.read_only && !call.may_change(|| format!("run `{}`", shown())).await? {
-        return Ok(Finished::default().into_value());
-    }
-
-    let (timeout, check) = (options.timeout.unwrap_or(Span(Span::LONGEST)), options.check);
-    let finished = match call.task.hub.fakes() {
-        Some(fakes) => faked::exec(fakes, &words, &options.stdin.0).await?,
-        None => tokio::time::timeout(timeout.0, run(call, program, arguments, options))
-            .await
-            .map_err(|_| Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", shown())))??,
-    };
-    if finished.code != 0 && check != Some(false) {
-        return Err(Error::failed(format!(
-            "`{}` failed with status {}{}",
-            shown(),
-            finished.code,
-            finished.last_words(&call.task.mask)
-        )));
-    }
-    Ok(finished.into_value())
+    Ok(Exec { call, words, options: options.unwrap_or_default() })
 }
 
-async fn run(call: &Call, program: &str, arguments: &[Cow<'_, str>], options: Options) -> Result<Finished> {
-    let root = &call.task.hub.layout().root;
-    let folder = root.join(options.cwd.unwrap_or_default());
-    let mut command = child::command(if program.contains('/') { root.join(program) } else { program.into() });
-    let set = options.env.iter().filter(|(_, value)| !value.is_null());
-    command.args(arguments.iter().map(|word| &**word)).current_dir(&folder);
-    command.envs(set.map(|(name, value)| (name, value::text(value).into_owned())));
-    let running = Tree::new(command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?);
-    running
-        .finish(&options.stdin.0, call.task.hub.limits().result.0)
-        .await
-        .context(|| format!("lost track of `{program}`"))
+struct Exec {
+    call: Arc<Call>,
+    /// The program, then its arguments.
+    words: Vec<String>,
+    options: Options,
+}
+
+impl Effect for Exec {
+    type Output = Value;
+
+    fn impact(&self) -> Impact {
+        Impact::change_unless(self.options.read_only, || format!("run `{}`", self.command_line()))
+    }
+
+    fn dry_run(self) -> Result<Value> {
+        Ok(Finished::default().into_value())
+    }
+
+    async fn fake(self, fakes: &Fakes) -> Result<Value> {
+        let finished = faked::exec(fakes, &self.words, &self.options.stdin.0).await?;
+        self.check_status(finished)
+    }
+
+    async fn run(self) -> Result<Value> {
+        let timeout = self.options.timeout.unwrap_or(Span(Span::LONGEST));
+        let Ok(finished) = tokio::time::timeout(timeout.0, self.spawn_and_wait()).await else {
+            return Err(Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", self.command_line())));
+        };
+        self.check_status(finished?)
+    }
+}
+
+impl Exec {
+    /// Masked and shortened, for messages.
+    fn command_line(&self) -> String {
+        value::cut(&self.call.task.mask.text(&self.words.join(" ")), 200).into_owned()
+    }
+
+    async fn spawn_and_wait(&self) -> Result<Finished> {
+        let hub = &self.call.task.hub;
+        let root = &hub.layout().root;
+        let program = &self.words[0];
+        let folder = root.join(self.options.cwd.clone().unwrap_or_default());
+
+        let mut command = child::command(if program.contains('/') { root.join(program) } else { program.into() });
+        command.args(&self.words[1..]).current_dir(&folder);
+        for (name, value) in self.options.env.iter().filter(|(_, value)| !value.is_null()) {
+            command.env(name, &*value::text(value));
+        }
+        let child = command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?;
+        let finished = Tree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
+        finished.context(|| format!("lost track of `{program}`"))
+    }
+
+    fn check_status(&self, finished: Finished) -> Result<Value> {
+        if finished.code == 0 || self.options.check == Some(false) {
+            return Ok(finished.into_value());
+        }
+        let output = finished.last_words(&self.call.task.mask);
+        Err(Error::failed(format!("`{}` failed with status {}{output}", self.command_line(), finished.code)))
+    }
 }

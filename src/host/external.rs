@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use tokio::process::Command;
 
 use super::{Ctx, Table, faked};
-use crate::domain::{Call, Handler, Output, Uses};
+use crate::domain::{Call, Effect, Fakes, Handler, HandlerEffect, Impact, Output, Uses};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, Finished, Tree};
 use crate::process::sandbox::Reach;
@@ -25,18 +25,41 @@ pub fn register(table: &mut Table) {
     );
 }
 
-async fn shell(Ctx { call, .. }: Ctx, (line,): (String,)) -> Result<Value> {
+fn shell(Ctx { call, .. }: Ctx, (line,): (String,)) -> Result<ShellLine> {
     Uses::require(call.uses.shell, &call.file, "shell", "a shell")?;
-    if !call.may_change(|| format!("run `{}`", value::cut(&call.task.mask.text(&line), 200))).await? {
-        return Ok(Finished::default().into_text_value());
+    Ok(ShellLine { call, line })
+}
+
+struct ShellLine {
+    call: Arc<Call>,
+    line: String,
+}
+
+impl Effect for ShellLine {
+    type Output = Value;
+
+    fn impact(&self) -> Impact {
+        let masked = self.call.task.mask.text(&self.line);
+        Impact::Change(format!("run `{}`", value::cut(&masked, 200)))
     }
-    if let Some(fakes) = call.task.hub.fakes() {
-        return Ok(faked::exec(fakes, &["bash", "-c", &line], &[]).await?.into_text_value());
+
+    fn dry_run(self) -> Result<Value> {
+        Ok(Finished::default().into_text_value())
     }
-    let (hub, mut command) = (&call.task.hub, child::command("bash"));
-    command.arg("-c").arg(&line);
-    let folder = call.uses.writable(hub.settings()).next().map(|folder| hub.layout().root.join(folder));
-    Ok(run(&call, command, folder, None, "", hub.limits().result.0 / 4).await?.into_text_value())
+
+    async fn fake(self, fakes: &Fakes) -> Result<Value> {
+        let finished = faked::exec(fakes, &["bash", "-c", &self.line], &[]).await?;
+        Ok(finished.into_text_value())
+    }
+
+    async fn run(self) -> Result<Value> {
+        let hub = &self.call.task.hub;
+        let mut command = child::command("bash");
+        command.arg("-c").arg(&self.line);
+        let folder = self.call.uses.writable(hub.settings()).next().map(|folder| hub.layout().root.join(folder));
+        let finished = run(&self.call, command, folder, None, "", hub.limits().result.0 / 4).await?;
+        Ok(finished.into_text_value())
+    }
 }
 
 pub struct External {
@@ -47,12 +70,13 @@ pub struct External {
 
 #[async_trait]
 impl Handler for External {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        let is_read_only = call.task.hub.settings().sandbox && !call.uses.network && call.uses.write.is_empty();
+        HandlerEffect::External(Impact::change_unless(is_read_only, || format!("run \"{}\"", call.tool)))
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        let (hub, uses) = (&call.task.hub, &call.uses);
-        let can_change = uses.network || !uses.write.is_empty() || !hub.settings().sandbox;
-        if can_change && !call.may_change(|| format!("run \"{}\"", call.tool)).await? {
-            return Ok(Output::default());
-        }
+        let hub = &call.task.hub;
         let (folder, mut command) =
             (hub.layout().resolve(&self.folder).context(|| "cannot find the tool's folder")?, child::command("sh"));
         // With no IFS, `$TOOL_DIR/run.py` stays one word when the path has a space.

@@ -12,7 +12,7 @@ use rustix::fs::{Mode, OFlags};
 
 use super::{Ctx, Table};
 use crate::clock;
-use crate::domain::Uses;
+use crate::domain::{Effect, Impact, LocalEffect, Uses};
 use crate::error::{Context, Error, Result};
 use crate::process::blocking;
 use crate::store::FileLock;
@@ -28,7 +28,7 @@ pub enum Need {
 }
 
 pub fn register(table: &mut Table) {
-    table.effect(
+    table.read_only(
         "ctx.files.read(path: string): string",
         "Reads a file under a folder in `uses.read` or `uses.write`.",
         read,
@@ -39,13 +39,13 @@ pub fn register(table: &mut Table) {
          A reader sees the old content or the new, and a write that fails leaves the old.",
         write,
     );
-    table.effect(
+    table.read_only(
         "ctx.files.lock(path: string)",
         "Waits for its turn at a file, and keeps other calls from locking or writing it until this call or step ends. \
          Use it before you read a file to change it.",
         lock,
     );
-    table.effect(
+    table.read_only(
         "ctx.files.list(path: string): string[]",
         "The names in a folder, in order. A folder's name ends in `/`.",
         list,
@@ -65,7 +65,7 @@ pub fn permit(ctx: &Ctx, path: &Path, need: Need) -> Result<PathBuf> {
             path.display()
         )));
     }
-    if ctx.call.task.hub.fakes().is_some() && !real.starts_with(&layout.root) {
+    if ctx.call.task.hub.is_test() && !real.starts_with(&layout.root) {
         return Err(Error::denied(format!("{} is outside the test's copy of the hub", path.display())));
     }
     let settings = ctx.call.task.hub.settings();
@@ -117,13 +117,15 @@ pub fn bytes_of(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
     Ok(bytes)
 }
 
-async fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<Value> {
+fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<impl Effect<Output = Value>> {
     let real = permit(&ctx, &path, Need::Write)?;
-    if ctx.call.may_change(|| format!("write {} bytes to {}", content.len(), path.display())).await? {
-        let _turn = take_turn(&ctx, &real).await?;
+    let impact = Impact::Change(format!("write {} bytes to {}", content.len(), path.display()));
+    let work = async move {
+        let _lock = take_turn(&ctx, &real).await?;
         blocking(|| replace(&real, &content)).context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(Value::Null)
+        Ok(Value::Null)
+    };
+    Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
 }
 
 /// Writes a draft beside the file, and renames it over the file.

@@ -28,19 +28,19 @@ pub fn register(table: &mut Table) {
         ],
     );
     table.class("Found", &[("path: string", "The file."), ("snippet: string", "The passage that matches best.")]);
-    table.effect(
+    table.read_only(
         "ctx.files.find(glob: string): string[]",
         "The readable files whose path matches, in order. `**` spans folders, and a glob with no `/` matches at any depth.",
         |ctx, (glob,): (String,)| async move { blocking(|| Ok(find(&ctx, &glob)?.into())) },
     );
-    table.effect(
+    table.read_only(
         "ctx.files.grep(pattern: string, glob: string, limit?: integer): Match[]",
         "The first lines, 200 by default, that match a regular expression in those text files.",
         |ctx, (pattern, glob, limit): (String, String, Option<usize>)| async move {
             blocking(|| grep(&ctx, &pattern, &glob, limit.unwrap_or(200)))
         },
     );
-    table.effect(
+    table.read_only(
         "ctx.files.search(query: string, glob: string, limit?: integer): Found[]",
         "Those text files that hold any of the words, best first. A word in the name or the front matter counts more.",
         |ctx, (query, glob, limit): (String, String, Option<usize>)| async move {

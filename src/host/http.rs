@@ -8,7 +8,7 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{Ctx, Table, encoding, faked};
-use crate::domain::Uses;
+use crate::domain::{Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
 use crate::value::{self, Bytes, Map, Span, Value, json};
@@ -83,34 +83,69 @@ pub struct Request {
     pub body: Option<Vec<u8>>,
 }
 
-async fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) -> Result<Value> {
+fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) -> Result<HttpCall> {
     let options = options.unwrap_or_default();
-    let (timeout, retries, changes) = (options.timeout, options.retries, method != Method::GET && !options.read_only);
     for values in options.form.iter().chain([&options.query]) {
         encoding::afford_pairs(&ctx.budget(), values)?;
     }
+    let is_read_only = method == Method::GET || options.read_only;
+    let Options { timeout, retries, .. } = options;
     let request = build(method, &url, options)?;
     permit(&ctx, &request.url)?;
-    if changes && !ctx.call.may_change(|| format!("{} {}", request.method, request.url)).await? {
-        return Ok(reply(StatusCode::OK, Map::new(), Vec::new()));
+    Ok(HttpCall { ctx, request, timeout, retries, is_read_only })
+}
+
+/// A request with its redirects and retries.
+struct HttpCall {
+    ctx: Ctx,
+    request: Request,
+    timeout: Option<Span>,
+    retries: u32,
+    is_read_only: bool,
+}
+
+impl Effect for HttpCall {
+    type Output = Value;
+
+    fn impact(&self) -> Impact {
+        Impact::change_unless(self.is_read_only, || format!("{} {}", self.request.method, self.request.url))
     }
-    let mut backoff = FIRST_BACKOFF;
-    for _ in 0..retries {
-        let pause = match follow(&ctx, request.clone(), timeout).await? {
-            Ok(response) if !matches!(response.status().as_u16(), 429 | 502..=504) => {
-                return read(&ctx, response).await;
-            }
-            Ok(response) => {
-                response.headers().get(RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse::<Span>().ok())
-            }
-            Err(error) if changes && !error.is_connect() => return Err(failure(&request, error)),
-            Err(_) => None,
-        };
-        crate::clock::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
-        backoff = (backoff * 2).min(LONGEST_BACKOFF);
+
+    fn dry_run(self) -> Result<Value> {
+        Ok(reply(StatusCode::OK, Map::new(), Vec::new()))
     }
-    let response = follow(&ctx, request.clone(), timeout).await?;
-    read(&ctx, response.map_err(|error| failure(&request, error))?).await
+
+    async fn fake(self, fakes: &Fakes) -> Result<Value> {
+        self.send_with_retries(Some(fakes)).await
+    }
+
+    async fn run(self) -> Result<Value> {
+        self.send_with_retries(None).await
+    }
+}
+
+impl HttpCall {
+    /// With `fakes`, they answer each attempt and each redirect.
+    async fn send_with_retries(&self, fakes: Option<&Fakes>) -> Result<Value> {
+        let Self { ctx, request, timeout, .. } = self;
+        let mut backoff = FIRST_BACKOFF;
+        for _ in 0..self.retries {
+            let pause = match follow(ctx, fakes, request.clone(), *timeout).await? {
+                Ok(response) if !matches!(response.status().as_u16(), 429 | 502..=504) => {
+                    return read(ctx, response).await;
+                }
+                Ok(response) => {
+                    response.headers().get(RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse::<Span>().ok())
+                }
+                Err(error) if !self.is_read_only && !error.is_connect() => return Err(failure(request, error)),
+                Err(_) => None,
+            };
+            crate::clock::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
+            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+        }
+        let response = follow(ctx, fakes, request.clone(), *timeout).await?;
+        read(ctx, response.map_err(|error| failure(request, error))?).await
+    }
 }
 
 fn build(method: Method, url: &str, options: Options) -> Result<Request> {
@@ -151,9 +186,14 @@ fn permit(ctx: &Ctx, url: &Url) -> Result<()> {
 }
 
 /// The outer error is final. The inner one is the network's, and may be worth another try.
-async fn follow(ctx: &Ctx, mut request: Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
+async fn follow(
+    ctx: &Ctx,
+    fakes: Option<&Fakes>,
+    mut request: Request,
+    timeout: Option<Span>,
+) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
-        let sent = match ctx.call.task.hub.fakes() {
+        let sent = match fakes {
             Some(fakes) => Ok(faked::http(fakes, &ctx.call.task.mask, &request).await?),
             None => send(ctx, &request, timeout).await?,
         };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::{Ctx, Table};
-use crate::domain::Uses;
+use crate::domain::{Effect, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
 use crate::value::{List, Size, Value, json};
 
@@ -30,19 +30,19 @@ pub fn register(table: &mut Table) {
         "Adds to the caller's own memory. It needs `uses.memory`.",
         add,
     );
-    table.effect(
+    table.read_only(
         "ctx.memory.search(query: string, limit?: integer): table",
         "Gives `thoughts`, best first, and `by`. That is `words`, with a `note` on why, if meaning cannot be searched.",
         search,
     );
-    table.effect(
+    table.read_only(
         "ctx.memory.recent(limit?: integer): Thought[]",
         "The newest first.",
         |ctx, (limit,): (Option<u32>,)| async move {
             Ok(json!(ctx.services.store.recent_thoughts(owner(&ctx)?, limit.unwrap_or(DEFAULT_LIMIT))?))
         },
     );
-    table.effect(
+    table.read_only(
         "ctx.memory.stats(): table",
         "Gives `count`, `first`, `last` and `tags`.",
         |ctx, []: [(); 0]| async move { ctx.services.store.thought_stats(owner(&ctx)?) },
@@ -54,16 +54,16 @@ fn owner(ctx: &Ctx) -> Result<&str> {
         .map(|()| &*ctx.call.task.caller.name)
 }
 
-async fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<Value> {
-    let (owner, mask) = (owner(&ctx)?, &ctx.call.task.mask);
+fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Effect<Output = Value>> {
+    let owner = owner(&ctx)?.to_owned();
+    let mask = &ctx.call.task.mask;
     let tags: Vec<_> = tags.unwrap_or_default().0.iter().map(|tag| mask.text(tag).into_owned()).collect();
     if text.len() + tags.iter().map(String::len).sum::<usize>() > LONGEST.0 {
         return Err(Error::failed(format!("a thought is at most {LONGEST}")).hint("keep long text in a file"));
     }
-    match ctx.call.may_change(|| "add to the caller's memory".into()).await? {
-        true => Ok(json!(ctx.services.store.add_thought(owner, &mask.text(&text), &tags)?)),
-        false => Ok(Value::Null),
-    }
+    let text = mask.text(&text).into_owned();
+    let work = async move { Ok(json!(ctx.services.store.add_thought(&owner, &text, &tags)?)) };
+    Ok(LocalEffect { impact: Impact::Change("add to the caller's memory".into()), dry_run_result: Value::Null, work })
 }
 
 /// Thoughts get their vectors when they are first searched, so adding one never waits for a model.

@@ -10,6 +10,7 @@ use rusqlite::{Connection, OpenFlags, Statement};
 
 use super::files::{self, Need};
 use super::{Ctx, Table};
+use crate::domain::{Effect, Impact, LocalEffect};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
 
@@ -23,7 +24,7 @@ pub fn register(table: &mut Table) {
         "SqlChanges",
         &[("changes: integer", "How many rows changed."), ("last_id: integer", "The id of the last row inserted.")],
     );
-    table.effect(
+    table.read_only(
         "ctx.sql.query(file: string, statement: string, values?: table): table[]",
         "Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.",
         query,
@@ -57,21 +58,25 @@ async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) ->
     Ok(found.into())
 }
 
-async fn execute(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
+fn execute(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<impl Effect<Output = Value>> {
     let real = files::permit(&ctx, &file, Need::Write)?;
-    if !ctx.call.may_change(|| format!("change {}: {statement}", file.display())).await? {
-        return Ok(json!({ "changes": 0, "last_id": 0 }));
+    let impact = Impact::Change(format!("change {}: {statement}", file.display()));
+    let work = async move { run_statements(&ctx, &real, &statement, &values).map_err(|error| failure(&file, error)) };
+    Ok(LocalEffect { impact, dry_run_result: json!({ "changes": 0, "last_id": 0 }), work })
+}
+
+fn run_statements(ctx: &Ctx, real: &Path, statements: &str, values: &Value) -> rusqlite::Result<Value> {
+    if let Some(folder) = real.parent() {
+        // If this fails, opening the file says why.
+        _ = std::fs::create_dir_all(folder);
     }
-    _ = real.parent().map(std::fs::create_dir_all);
-    let run = || {
-        let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-        match values {
-            Value::Null => db.execute_batch(&statement)?,
-            _ => _ = prepare(&db, &statement, &values)?.raw_execute()?,
-        }
-        Ok(json!({ "changes": db.total_changes(), "last_id": db.last_insert_rowid() }))
-    };
-    run().map_err(|error| failure(&file, error))
+    let db = open(ctx, real, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
+    if values.is_null() {
+        db.execute_batch(statements)?;
+    } else {
+        prepare(&db, statements, values)?.raw_execute()?;
+    }
+    Ok(json!({ "changes": db.total_changes(), "last_id": db.last_insert_rowid() }))
 }
 
 fn failure(file: &Path, error: rusqlite::Error) -> Error {

@@ -3,11 +3,12 @@
 use serde_json::Number;
 
 use super::{Ctx, Table};
+use crate::domain::{Effect, Fakes, Impact, LocalEffect};
 use crate::error::Result;
-use crate::value::Value;
+use crate::value::{self, Value};
 
 pub fn register(table: &mut Table) {
-    table.effect(
+    table.read_only(
         "ctx.store.get(key: string): any",
         "A lasting value, or null. The hub's scripts share one store.",
         |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.task.mask) },
@@ -19,7 +20,7 @@ pub fn register(table: &mut Table) {
         "Adds `amount`, or 1, in one step and gives the sum.",
         add,
     );
-    table.effect(
+    table.read_only(
         "ctx.store.keys(prefix?: string): string[]",
         "The keys that begin with `prefix`, in order.",
         |ctx, (prefix,): (Option<String>,)| async move {
@@ -28,24 +29,47 @@ pub fn register(table: &mut Table) {
     );
 }
 
-async fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<Value> {
+fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<impl Effect<Output = Value>> {
     ctx.call.task.hub.limits().check_result(&value)?;
-    if ctx
-        .call
-        .may_change(|| format!("{} \"{key}\" in the store", if value.is_null() { "delete" } else { "set" }))
-        .await?
-    {
+    let verb = if value.is_null() { "delete" } else { "set" };
+    let impact = Impact::Change(format!("{verb} \"{key}\" in the store"));
+    let work = async move {
         ctx.services.store.set_value(&key, &value, &ctx.call.task.mask)?;
-    }
-    Ok(Value::Null)
+        Ok(Value::Null)
+    };
+    Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
 }
 
-async fn add(ctx: Ctx, (key, amount): (String, Option<Number>)) -> Result<Value> {
-    let (store, amount) = (&ctx.services.store, amount.unwrap_or(1.into()));
-    if ctx.call.may_change(|| format!("add {amount} to \"{key}\" in the store")).await? {
-        return store.add_to_value(&key, &amount, &ctx.call.task.mask);
+fn add(ctx: Ctx, (key, amount): (String, Option<Number>)) -> Result<Addition> {
+    Ok(Addition { ctx, key, amount: amount.unwrap_or(1.into()) })
+}
+
+struct Addition {
+    ctx: Ctx,
+    key: String,
+    amount: Number,
+}
+
+impl Effect for Addition {
+    type Output = Value;
+
+    fn impact(&self) -> Impact {
+        Impact::Change(format!("add {} to \"{}\" in the store", self.amount, self.key))
     }
-    let sum =
-        store.value(&key, &ctx.call.task.mask)?.as_f64().unwrap_or_default() + amount.as_f64().unwrap_or_default();
-    Ok(crate::value::number(sum).unwrap_or_default())
+
+    /// The sum that would have been stored.
+    fn dry_run(self) -> Result<Value> {
+        let stored = self.ctx.services.store.value(&self.key, &self.ctx.call.task.mask)?;
+        let sum = stored.as_f64().unwrap_or_default() + self.amount.as_f64().unwrap_or_default();
+        Ok(value::number(sum).unwrap_or_default())
+    }
+
+    /// A test has a store of its own.
+    async fn fake(self, _: &Fakes) -> Result<Value> {
+        self.run().await
+    }
+
+    async fn run(self) -> Result<Value> {
+        self.ctx.services.store.add_to_value(&self.key, &self.amount, &self.ctx.call.task.mask)
+    }
 }

@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 
 use super::{Ctx, JobUse};
 use crate::budget::Budget;
+use crate::domain::Effect;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{self, Value};
 
@@ -15,7 +16,8 @@ type Later<With> = Box<dyn Fn(With, Vec<Value>) -> BoxFuture<'static, Result<Val
 pub enum Body {
     /// Has no effect, so it needs no `ctx`.
     Pure(Pure),
-    Effect(Later<Ctx>),
+    /// A function of `ctx`.
+    Context(Later<Ctx>),
     Job(Later<JobUse>),
     /// A field, such as `ctx.caller`.
     Property(fn(&Ctx) -> Value),
@@ -129,34 +131,39 @@ impl Table {
         self.add(signature, help, pure(Signature(signature), function));
     }
 
-    /// The function is dropped where it waits when its call ends.
-    pub(super) fn effect<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
+    /// For a function of `ctx` that changes nothing and reaches nothing outside the hub.
+    /// It is dropped where it waits when its call ends.
+    pub(super) fn read_only<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        let body = move |ctx: Ctx, given| {
-            let call = ctx.call.clone();
-            let work = async move { function(ctx, Signature(signature).arguments(given)?).await };
-            let until_stopped = async move {
-                tokio::select! {
-                    biased;
-                    result = work => result,
-                    reason = call.stopped() => Err(reason),
-                }
-            };
-            until_stopped.boxed()
-        };
-        self.add(signature, help, Body::Effect(Box::new(body)));
+        self.add(signature, help, until_stopped(Signature(signature), function));
     }
 
-    /// An effect that goes through the gate, which ends it in good order when its call ends.
+    /// For a function of `ctx` that changes something or reaches outside the hub. `prepare` checks the arguments and
+    /// `uses`, and returns the effect without running it. The effect is dropped where it waits when its call ends.
+    pub(super) fn effect<A, E>(&mut self, signature: &'static str, help: &'static str, prepare: fn(Ctx, A) -> Result<E>)
+    where
+        A: DeserializeOwned + Send + 'static,
+        E: Effect<Output = Value> + 'static,
+    {
+        let perform = move |ctx: Ctx, arguments| async move {
+            let call = ctx.call.clone();
+            let effect = prepare(ctx, arguments)?;
+            call.perform(effect).await
+        };
+        self.add(signature, help, until_stopped(Signature(signature), perform));
+    }
+
+    /// For a function of `ctx` that makes a nested call. The gate performs that call's effect, and ends it in good
+    /// order when the outer call ends.
     pub(super) fn nested<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, Body::Effect(later(Signature(signature), function)));
+        self.add(signature, help, Body::Context(later(Signature(signature), function)));
     }
 
     pub(super) fn job<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(JobUse, A) -> F)
@@ -177,6 +184,25 @@ fn pure<A: DeserializeOwned, R: Into<Value>>(
             ErrorKind::Timeout | ErrorKind::Cancelled => error,
             _ => error.with_kind(ErrorKind::Failed).about(signature.path()),
         })
+    }))
+}
+
+fn until_stopped<A, F>(signature: Signature, function: impl Fn(Ctx, A) -> F + Copy + Send + Sync + 'static) -> Body
+where
+    A: DeserializeOwned + Send + 'static,
+    F: Future<Output = Result<Value>> + Send + 'static,
+{
+    Body::Context(Box::new(move |ctx, given| {
+        async move {
+            let call = ctx.call.clone();
+            let arguments = signature.arguments(given)?;
+            tokio::select! {
+                biased;
+                result = function(ctx, arguments) => result,
+                reason = call.stopped() => Err(reason),
+            }
+        }
+        .boxed()
     }))
 }
 

@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Hub;
-use crate::domain::{Call, Caller, Handler, Origin, Output, Scope, Source, Tool};
+use crate::domain::{Call, Caller, Handler, HandlerEffect, Origin, Output, Scope, Source, Tool};
 use crate::error::Result;
 use crate::load::check_name;
 use crate::schema::Schema;
@@ -43,10 +43,11 @@ impl NativeTool {
 
 #[async_trait]
 impl Handler for NativeTool {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        HandlerEffect::external_call(call, false)
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        if !call.may_change(|| format!("call \"{}\"", self.name)).await? {
-            return Ok(Output::default());
-        }
         (self.run)(args, Caller::clone(&call.task.caller)).await.map(Output::from)
     }
 }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 
 use super::{Core, Hub, Snapshot};
 use crate::domain::{
-    Allowlist, Audience, Call, Caller, Connector, Dispatch, Handler, Origin, Output, Protocol, RemoteAccess, Scope,
-    Settings, Source, Tool, Transport,
+    Allowlist, Audience, Call, Caller, Connector, Dispatch, Handler, HandlerEffect, Impact, Origin, Output, Protocol,
+    RemoteAccess, Scope, Settings, Source, Tool, Transport,
 };
 use crate::error::{Error, Result};
 use crate::schema::Schema;
@@ -145,6 +145,11 @@ struct ConnectAccount(Weak<Core>);
 
 #[async_trait]
 impl Handler for ConnectAccount {
+    /// A link changes nothing until the person opens it.
+    fn effect(&self, _: &Call) -> HandlerEffect {
+        HandlerEffect::Local(Impact::ReadOnly)
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let (hub, caller) =
             (self.0.upgrade().map(Hub).ok_or_else(|| Error::failed("the hub is closed"))?, &call.task.caller);

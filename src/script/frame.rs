@@ -181,7 +181,7 @@ impl Frame {
         self.check()?;
         match (&function.body, &self.stage) {
             (Body::Job(body), Stage::Replaying { job, .. }) => Ok(body(JobUse { job: job.clone(), functions }, args)),
-            (Body::Effect(_), Stage::Acting(ctx))
+            (Body::Context(_), Stage::Acting(ctx))
                 if ctx.is_from_model && !OPEN_TO_MODELS.contains(&function.signature.path()) =>
             {
                 Err(Error::denied(format!(
@@ -189,7 +189,7 @@ impl Frame {
                     function.signature.path()
                 )))
             }
-            (Body::Effect(body), _) => {
+            (Body::Context(body), _) => {
                 let ctx = self.ctx()?.clone();
                 let call = ctx.call.clone();
                 let uncatchable_hold =

@@ -14,7 +14,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use regex::Regex;
 
-use crate::domain::{Body, Call, Condition, DECLARATIONS, Handler, Job, Output};
+use crate::domain::{Body, Call, Condition, DECLARATIONS, Handler, HandlerEffect, Job, Output};
 use crate::error::{Error, Place, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
@@ -228,6 +228,10 @@ impl Entry {
 
 #[async_trait]
 impl Handler for Entry {
+    fn effect(&self, _: &Call) -> HandlerEffect {
+        HandlerEffect::Indirect
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let entry = self.clone();
         workers::run(move || {

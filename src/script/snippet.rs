@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Chunk, Entry, Language, Script, Stage, Target};
-use crate::domain::{Call, Handler, Output};
+use crate::domain::{Call, Handler, HandlerEffect, Output};
 use crate::error::{ErrorKind, Place, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
@@ -25,6 +25,10 @@ pub struct RunLua(pub Arc<Services>);
 
 #[async_trait]
 impl Handler for RunLua {
+    fn effect(&self, _: &Call) -> HandlerEffect {
+        HandlerEffect::Indirect
+    }
+
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let services = self.0.clone();
         workers::run(move || {

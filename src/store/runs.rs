@@ -106,6 +106,7 @@ pub struct Lease {
     /// The process, and which of its claims this is.
     holder: String,
     since: Millis,
+    expires: Mutex<Millis>,
     /// How much of the time since then was a `job.sleep`, which is not work.
     pub slept: Mutex<Duration>,
 }
@@ -265,7 +266,9 @@ impl Store {
         if run.ended.is_some() || self.is_held(&run) {
             return Ok((run, None));
         }
+        let expires = clock::after(Lease::TERM);
         let lease = Lease {
+            expires: Mutex::new(expires),
             slept: Mutex::default(),
             run: run.id.clone(),
             holder: format!("{}/{}", self.own_name()?, clock::random_hex(4)),
@@ -273,7 +276,7 @@ impl Store {
         };
         db.change(
             "UPDATE runs SET status = 'running', holder = ?, lease = ?, wake = NULL, waits_for = NULL WHERE id = ?",
-            (&lease.holder, clock::after(Lease::TERM), id),
+            (&lease.holder, expires, id),
         )?;
         Ok((run, Some(lease)))
     }
@@ -293,11 +296,15 @@ impl Store {
         })
     }
 
-    /// Fails if the lease is lost, and gives the reason if the run has been told to end.
-    pub fn look_at(&self, lease: &Lease, renew: bool) -> Result<Option<Error>> {
-        if renew {
+    /// Renews the lease once a third of its term has passed, and fails if it is lost.
+    /// Returns the reason if the run has been told to end.
+    pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
+        let mut expires = lease.expires.lock();
+        if clock::until(*expires) < Lease::TERM * 2 / 3 {
+            let renewed = clock::after(Lease::TERM);
             let statement = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
-            self.write(|db| db.change(statement, (clock::after(Lease::TERM), &lease.run, &lease.holder)))?;
+            self.write(|db| db.change(statement, (renewed, &lease.run, &lease.holder)))?;
+            *expires = renewed;
         }
         self.read(|db| lease.check(db))
     }

@@ -13,7 +13,7 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::access::Door;
 use crate::clock::{self, Millis};
-use crate::domain::{Asker, Caller, Dispatch, Effect, Fakes, Flow, Output, Question, Variables};
+use crate::domain::{Asker, Caller, Dispatch, FakeRequest, Fakes, Flow, Output, Question, Variables};
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request, Talk, decide};
@@ -27,7 +27,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Bench {
     hub: Hub,
     fakes: Arc<Fakes>,
-    effects: Mutex<mpsc::UnboundedReceiver<Effect>>,
+    effects: Mutex<mpsc::UnboundedReceiver<FakeRequest>>,
     /// A fake is at work, so the call that it answers cannot come to rest.
     in_fake: AtomicBool,
 }
@@ -90,7 +90,7 @@ impl Arguments {
 }
 
 impl Bench {
-    pub fn new(hub: Hub, fakes: Arc<Fakes>, effects: mpsc::UnboundedReceiver<Effect>) -> Self {
+    pub fn new(hub: Hub, fakes: Arc<Fakes>, effects: mpsc::UnboundedReceiver<FakeRequest>) -> Self {
         Self { hub, fakes, effects: effects.into(), in_fake: AtomicBool::new(false) }
     }
 

@@ -88,14 +88,14 @@ fn portable(lua: &Lua, (): ()) -> mlua::Result<Table> {
 /// The host table's functions, by owner and name.
 pub fn members(lua: &Lua) -> Result<Table> {
     by_owner(lua, |entry| match entry.body {
-        Body::Pure(_) | Body::Effect(_) | Body::Job(_) => Some(blocking(lua, entry)),
+        Body::Pure(_) | Body::Context(_) | Body::Job(_) => Some(blocking(lua, entry)),
         Body::Property(_) | Body::Lookup(_) => None,
     })
 }
 
 /// The functions of `ctx`, in a form that yields while it waits.
 pub fn yielding_members(lua: &Lua) -> Result<Table> {
-    by_owner(lua, |entry| matches!(entry.body, Body::Effect(_)).then(|| yielding(lua, entry)))
+    by_owner(lua, |entry| matches!(entry.body, Body::Context(_)).then(|| yielding(lua, entry)))
 }
 
 pub fn base(lua: &Lua) -> Result<Function> {
