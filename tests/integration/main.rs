@@ -12,6 +12,7 @@ mod connectors;
 mod console;
 mod crashes;
 mod docs;
+mod effects;
 mod examples;
 mod external;
 mod files;
