@@ -28,12 +28,16 @@ pub fn stop_at(time: Option<Millis>) {
     STOPPED_AT.store(time.unwrap_or(RUNNING), Ordering::Relaxed);
 }
 
+pub fn is_stopped() -> bool {
+    STOPPED_AT.load(Ordering::Relaxed) != RUNNING
+}
+
 /// A wait that a script asked for. A stopped clock is moved on instead.
 pub async fn sleep(duration: Duration) {
-    if STOPPED_AT.load(Ordering::Relaxed) == RUNNING {
-        tokio::time::sleep(duration).await;
-    } else {
+    if is_stopped() {
         stop_at(Some(after(duration)));
+    } else {
+        tokio::time::sleep(duration).await;
     }
 }
 

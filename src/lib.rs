@@ -17,6 +17,7 @@
 
 mod access;
 mod agent;
+mod backoff;
 mod browser;
 mod budget;
 mod catalog;

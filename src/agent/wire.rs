@@ -4,14 +4,15 @@ use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
-use reqwest::header::{CONTENT_TYPE, RETRY_AFTER};
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
 
 use super::Work;
 use super::toolbox::Reply;
+use crate::backoff::Backoff;
 use crate::domain::{Said, Usage};
 use crate::error::{Context, Error, Result, root_cause};
-use crate::value::{self, Span, Value, json};
+use crate::value::{self, Value, json};
 
 const RETRIES: u32 = 4;
 const FIRST_BACKOFF: Duration = Duration::from_millis(500);
@@ -83,6 +84,7 @@ pub async fn converse(work: &Work<'_>, dialect: &impl Dialect, conversation: &[S
 
 /// Tries again after a rate limit or a provider's own trouble.
 pub async fn send(request: impl Fn() -> Result<RequestBuilder>) -> Result<Response> {
+    let mut backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
     let mut tries = 0;
     loop {
         let response = request()?.send().await.map_err(|error| {
@@ -93,7 +95,7 @@ pub async fn send(request: impl Fn() -> Result<RequestBuilder>) -> Result<Respon
         if status.is_success() {
             return Ok(response);
         }
-        let asked = response.headers().get(RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse::<Span>().ok());
+        let retry_after = crate::net::retry_after(&response);
         let body = response.text().await.unwrap_or_default();
         if tries == RETRIES || !matches!(status.as_u16(), 408 | 429 | 500..) || body.contains("insufficient_quota") {
             let said = serde_json::from_str(&body).ok().as_ref().and_then(complaint).unwrap_or(body);
@@ -106,7 +108,7 @@ pub async fn send(request: impl Fn() -> Result<RequestBuilder>) -> Result<Respon
                 error.with_hints(matches!(status.as_u16(), 401 | 403).then(|| "check its API key in .env".into()))
             );
         }
-        tokio::time::sleep(asked.map_or(FIRST_BACKOFF * (1 << tries), |asked| asked.0).min(LONGEST_BACKOFF)).await;
+        tokio::time::sleep(backoff.next_delay_or(retry_after)).await;
         tries += 1;
     }
 }

@@ -11,6 +11,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::session::{Session, unauthorized};
 use super::tools::{self, Remote};
 use super::{Connectors, oauth};
+use crate::backoff::Backoff;
 use crate::domain::{Connector, Scope, Transport};
 use crate::error::{Error, Result};
 
@@ -159,7 +160,8 @@ impl Server {
     }
 
     async fn supervise(&self) {
-        let (mut backoff, mut refused_token) = (FIRST_BACKOFF, None);
+        let mut backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
+        let mut refused_token = None;
         loop {
             let connect = async {
                 let session = Session::open(self, refused_token.take()).await?;
@@ -176,11 +178,12 @@ impl Server {
                 }
                 Err(error) => self.note(error, true),
             }
-            backoff =
-                if began.elapsed() > STEADY_AFTER && !self.status.borrow().is_down { FIRST_BACKOFF } else { backoff };
+            if began.elapsed() > STEADY_AFTER && !self.status.borrow().is_down {
+                backoff.reset();
+            }
+            let delay = backoff.next_delay();
             // An expired token is routine, and calls are waiting.
-            tokio::time::sleep(if refused_token.is_some() { Duration::ZERO } else { backoff }).await;
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+            tokio::time::sleep(if refused_token.is_some() { Duration::ZERO } else { delay }).await;
         }
     }
 

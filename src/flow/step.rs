@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use tokio_util::sync::CancellationToken;
 
 use super::job::{Break, Journal};
+use crate::backoff::Backoff;
 use crate::clock;
 use crate::domain::{Call, Event, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
@@ -89,7 +90,8 @@ impl Journal {
         options: &StepOptions,
         among_others: bool,
     ) -> Result<Value, Break> {
-        let (label, mut backoff) = (step.label(), options.backoff);
+        let label = step.label();
+        let mut backoff = Backoff::new(options.backoff, LONGEST_BACKOFF);
         loop {
             self.may_go_on()?;
             let mut call = self.call_for(step, "", &self.body.cancel, options.timeout, true)?;
@@ -146,13 +148,12 @@ impl Journal {
             (step.status, step.error) = (StepStatus::Waiting, Some(self.mask.error(failure)));
             self.write(step, false)?;
             self.tell_ended(&label, step, step.error.as_ref());
-            let pause = backoff.min(self.body.deadline.saturating_duration_since(Instant::now()));
+            let pause = backoff.next_delay().min(self.body.deadline.saturating_duration_since(Instant::now()));
             self.runner
                 .shutdown
                 .draining
                 .run_until_cancelled(self.body.cancel.run_until_cancelled(clock::sleep(pause)))
                 .await;
-            backoff = (backoff * 2).min(LONGEST_BACKOFF.max(options.backoff));
         }
     }
 

@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION, RETRY_AFTER};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
 use super::{Ctx, Table, encoding, faked};
+use crate::backoff::Backoff;
 use crate::domain::{Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
@@ -128,20 +129,17 @@ impl HttpCall {
     /// With `fakes`, they answer each attempt and each redirect.
     async fn send_with_retries(&self, fakes: Option<&Fakes>) -> Result<Value> {
         let Self { ctx, request, timeout, .. } = self;
-        let mut backoff = FIRST_BACKOFF;
+        let mut backoff = Backoff::new(FIRST_BACKOFF, LONGEST_BACKOFF);
         for _ in 0..self.retries {
-            let pause = match follow(ctx, fakes, request.clone(), *timeout).await? {
+            let retry_after = match follow(ctx, fakes, request.clone(), *timeout).await? {
                 Ok(response) if !matches!(response.status().as_u16(), 429 | 502..=504) => {
                     return read(ctx, response).await;
                 }
-                Ok(response) => {
-                    response.headers().get(RETRY_AFTER).and_then(|after| after.to_str().ok()?.parse::<Span>().ok())
-                }
+                Ok(response) => net::retry_after(&response),
                 Err(error) if !self.is_read_only && !error.is_connect() => return Err(failure(request, error)),
                 Err(_) => None,
             };
-            crate::clock::sleep(pause.map_or(backoff, |pause| pause.0).min(LONGEST_BACKOFF)).await;
-            backoff = (backoff * 2).min(LONGEST_BACKOFF);
+            crate::clock::sleep(backoff.next_delay_or(retry_after)).await;
         }
         let response = follow(ctx, fakes, request.clone(), *timeout).await?;
         read(ctx, response.map_err(|error| failure(request, error))?).await

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::Store;
+use crate::backoff::Backoff;
 use crate::error::{Context, Result};
 use crate::value;
 
@@ -26,13 +27,12 @@ impl Drop for FileLock {
 impl Store {
     pub async fn lock_file(&self, real: &Path) -> Result<FileLock> {
         let path = self.folder.join(format!("lock-{}", value::digest([real.as_os_str().as_encoded_bytes()])));
-        let mut pause = Duration::from_millis(1);
+        let mut backoff = Backoff::new(Duration::from_millis(1), LONGEST_PAUSE);
         loop {
             if let Some(file) = try_lock(&path).context(|| format!("cannot lock {}", real.display()))? {
                 return Ok(FileLock { path, _locked: file });
             }
-            tokio::time::sleep(pause).await;
-            pause = (pause * 2).min(LONGEST_PAUSE);
+            tokio::time::sleep(backoff.next_delay()).await;
         }
     }
 }

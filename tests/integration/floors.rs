@@ -6,6 +6,7 @@ use crate::support::*;
 const ORDER: &[&str] = &[
     "error",
     "clock",
+    "backoff",
     "value",
     "budget",
     "markdown",
