@@ -3,7 +3,7 @@
 mod reach;
 
 use crate::catalog::{Catalog, Chain};
-use crate::domain::{Agent, Call, Caller, Flow, Origin};
+use crate::domain::{Call, Caller, DefinitionKind};
 use crate::error::{Error, ErrorKind, Result};
 
 pub enum Refusal {
@@ -21,34 +21,14 @@ impl Refusal {
     }
 }
 
-/// What is asked for. Each definition is reached by one door, so nothing passes for a tool that is not listed as one.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Door {
-    Tool,
-    /// A person talks to an agent.
-    Talk,
-    Prompt,
-    Resource,
-}
-
-impl Door {
-    /// The one behind which a definition of this name would be, for a caller that is no agent.
-    pub fn of(name: &str) -> Self {
-        match name {
-            _ if name.starts_with(Origin::PROMPT) => Self::Prompt,
-            _ if name.starts_with(Origin::RESOURCE) => Self::Resource,
-            _ => Self::Tool,
-        }
-    }
-}
-
 #[derive(Clone, Copy)]
 pub struct Policy<'a, 'c> {
     pub catalog: &'a Catalog,
     pub caller: &'c Caller,
     /// The script or agent that calls, for a nested call.
     pub from: Option<&'c Call>,
-    pub door: Door,
+    /// What the caller asks for. A prompt cannot be called as a tool, nor a tool read as a resource.
+    pub kind: DefinitionKind,
     /// Whether the caller's name was granted a permission. It is asked only where a guard needs it.
     pub granted: &'c (dyn Fn(&str) -> Result<bool> + Sync),
 }
@@ -98,10 +78,10 @@ impl<'a> Policy<'a, '_> {
                 reason.clone()
             }
             Refusal::Hidden(_) => {
-                let (kind, bare) = kind_and_name(name);
-                let alike = self.callable().filter_map(|(other, _)| match kind_and_name(other) {
+                let (kind, bare) = DefinitionKind::split(name);
+                let alike = self.callable().filter_map(|(other, _)| match DefinitionKind::split(other) {
                     (other_kind, bare) if other_kind == kind => Some(bare),
-                    _ => (kind == "tool").then_some(other),
+                    _ => (kind == DefinitionKind::Tool).then_some(other),
                 });
                 no_such_tool(name).suggest(bare, alike)
             }
@@ -148,16 +128,9 @@ pub fn not_held(name: &str, permission: &str) -> Error {
         .hint(format!("to allow it, run `hubrun grant {name} {permission}`"))
 }
 
-fn kind_and_name(name: &str) -> (&str, &str) {
-    let kinds =
-        [(Flow::PREFIX, "flow"), (Agent::PREFIX, "agent"), (Origin::PROMPT, "prompt"), (Origin::RESOURCE, "resource")];
-    let found = kinds.into_iter().find_map(|(prefix, kind)| Some((kind, name.strip_prefix(prefix)?)));
-    found.unwrap_or(("tool", name))
-}
-
 fn no_such_tool(name: &str) -> Error {
-    let (kind, name) = kind_and_name(name);
-    Error::denied(format!("there is no {kind} \"{name:.100}\""))
+    let (kind, name) = DefinitionKind::split(name);
+    Error::denied(format!("there is no {} \"{name:.100}\"", kind.as_str()))
 }
 
 /// Whether `decider` may approve or reject what `asker` asked for.

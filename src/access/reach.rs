@@ -1,8 +1,8 @@
 //! What is within a caller's reach, guards aside: the lists of agents and scripts, and what connectors relay.
 
-use super::{Door, Policy};
+use super::Policy;
 use crate::catalog::Chain;
-use crate::domain::{Agent, Audience, Call, Caller, Flow, Origin, Scope, Seat, Uses};
+use crate::domain::{Agent, Audience, Call, Caller, DefinitionKind, Origin, Scope, Seat, Uses};
 use crate::error::{Error, Result};
 
 fn unless(allowed: bool, refusal: impl FnOnce() -> Error) -> Result<()> {
@@ -10,12 +10,10 @@ fn unless(allowed: bool, refusal: impl FnOnce() -> Error) -> Result<()> {
 }
 
 impl Policy<'_, '_> {
-    /// Whether the definition is one for this door and this kind of caller, whatever any list says.
+    /// Whether the definition is one for this kind and this kind of caller, whatever any list says.
     pub(super) fn suits(&self, name: &str, chain: &Chain) -> Result<()> {
-        let fits = match chain.origin() {
-            Origin::Agent(_) if self.door == Door::Talk => true,
-            _ => self.door == Door::of(name),
-        };
+        let actual = DefinitionKind::of(name);
+        let fits = self.kind == actual || self.kind == actual.listed_as();
         unless(fits, || Error::denied(format!("\"{name}\" is not of that kind")))?;
         match chain.audience() {
             Audience::Anyone => Ok(()),
@@ -56,7 +54,7 @@ impl Policy<'_, '_> {
         unless(model.is_none_or(|brief| !brief.without_tools), || Error::denied("this model has no tools"))?;
         let is_at_hand = matches!(self.caller.surface.as_str(), "cli" | "web");
         match (&self.caller.agent, chain.origin()) {
-            (_, Origin::Agent(seat)) if self.door == Door::Talk => self.may_talk_to(seat),
+            (_, Origin::Agent(seat)) if self.kind == DefinitionKind::Agent => self.may_talk_to(seat),
             (Some(agent), _) => self.agent_lists(agent, name, chain),
             (None, Origin::Agent(seat)) => {
                 Err(Error::denied(format!("\"{}\" is an agent, not a tool", seat.name)).hint("`hubrun ask` asks it"))
@@ -125,10 +123,10 @@ impl Policy<'_, '_> {
 
 /// Which list would give this, and by what entry.
 fn list_and_entry<'a>(name: &'a str, origin: &'a Origin) -> (&'static str, &'a str) {
-    match (origin, name.strip_prefix(Flow::PREFIX), name.strip_prefix(Agent::PREFIX)) {
-        (Origin::Agent(seat), ..) => ("agents", &seat.name),
-        (_, _, Some(agent)) => ("agents", agent),
-        (_, Some(flow), _) => ("flows", flow),
+    match (origin, DefinitionKind::split(name)) {
+        (Origin::Agent(seat), _) => ("agents", &seat.name),
+        (_, (DefinitionKind::Agent, agent)) => ("agents", agent),
+        (_, (DefinitionKind::Flow, flow)) => ("flows", flow),
         _ => ("tools", name),
     }
 }

@@ -5,7 +5,9 @@ use std::sync::{Arc, LazyLock};
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Agent, Call, Caller, Guard, Handler, HandlerEffect, Origin, Output, Scope, Seat, Source, Tool};
+use crate::domain::{
+    Agent, Call, Caller, DefinitionKind, Guard, Handler, HandlerEffect, Origin, Output, Scope, Seat, Source, Tool,
+};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -56,7 +58,7 @@ impl Catalog {
                 &agent.restricted,
             ));
         }
-        self.tools.retain(|name, _| !name.starts_with(Agent::PREFIX));
+        self.tools.retain(|name, _| DefinitionKind::of(name) != DefinitionKind::Agent);
         self.tools.extend(tools.into_iter().map(|tool| (tool.name.clone(), vec![Arc::new(tool)])));
     }
 

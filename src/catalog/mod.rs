@@ -16,8 +16,8 @@ use async_trait::async_trait;
 pub use chain::{Chain, Guarded, Layer};
 
 use crate::domain::{
-    Agent, Call, Caller, Connector, Definitions, Environment, Flow, Guard, Handler, HandlerEffect, Impact, Layout,
-    Origin, Output, Scope, Settings, Team, Tool,
+    Agent, Call, Caller, Connector, DefinitionKind, Definitions, Environment, Flow, Guard, Handler, HandlerEffect,
+    Impact, Layout, Origin, Output, Scope, Settings, Team, Tool,
 };
 use crate::error::Result;
 use crate::value::Value;
@@ -182,7 +182,7 @@ fn flow_as_tool(flow: &Flow) -> Arc<Tool> {
         guard: Guard { restricted: flow.restricted.clone(), approval: None },
         handler: Some(Arc::new(StartFlow(flow.name.clone()))),
         disabled: flow.disabled.clone(),
-        ..Tool::new(Flow::tool_name(&flow.name), Scope::Global, flow.source.clone(), Origin::Flow)
+        ..Tool::new(DefinitionKind::Flow.qualify(&flow.name), Scope::Global, flow.source.clone(), Origin::Flow)
     })
 }
 

@@ -1,7 +1,7 @@
 //! What can only be seen with all of a hub's files side by side.
 
 use super::Catalog;
-use crate::domain::{Agent, Allowlist, BrowserSettings, Flow, Origin, Scope, Source, Tool};
+use crate::domain::{Agent, Allowlist, BrowserSettings, DefinitionKind, Origin, Scope, Source, Tool};
 use crate::error::{Error, Place};
 use crate::secrets::Secrets;
 
@@ -154,8 +154,8 @@ impl Catalog {
             }
             let error =
                 Error::invalid(format!("{about} lists `{text}`, which names no tool")).suggest(text, self.names());
-            let reaches_far =
-                entry.is_glob() && (["mcp__", "browser_", Flow::PREFIX].iter().any(|start| text.starts_with(start)));
+            let reaches_far = entry.is_glob()
+                && (["mcp__", "browser_", DefinitionKind::Flow.prefix()].iter().any(|start| text.starts_with(start)));
             found.push(
                 error
                     .with_hints(

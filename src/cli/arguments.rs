@@ -1,8 +1,8 @@
 //! A tool's or a flow's arguments, as they are typed at the shell.
 
 use super::terminal;
-use crate::access::{Door, Policy};
-use crate::domain::Caller;
+use crate::access::Policy;
+use crate::domain::{Caller, DefinitionKind};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::schema::{self, Schema, typed};
@@ -26,7 +26,9 @@ impl Arguments {
     pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
         let gate = hub.snapshot_for(caller).gate_for(tool, caller, None, &hub.shutdown().draining).await;
         let params = gate.with_policy(caller, None, |policy| {
-            Policy { door: Door::of(tool), ..*policy }.permit(tool).map(|chain| chain.top().params().clone())
+            Policy { kind: DefinitionKind::of(tool).listed_as(), ..*policy }
+                .permit(tool)
+                .map(|chain| chain.top().params().clone())
         });
         let params = params.unwrap_or_else(|_| Schema::nothing());
         let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {

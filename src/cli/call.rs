@@ -3,8 +3,7 @@
 use super::arguments::Arguments;
 use super::invocation::Who;
 use super::{Exit, Invocation, flow, live, prompt, terminal};
-use crate::access::Door;
-use crate::domain::Output;
+use crate::domain::{DefinitionKind, Output};
 use crate::error::Result;
 use crate::hub::Request;
 
@@ -24,7 +23,7 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
     let request = Request {
         observer: Some(live::observer()),
         dry_run: arguments.dry_run,
-        door: Door::of(&tool),
+        kind: DefinitionKind::of(&tool).listed_as(),
         asker: prompt::asker(&hub),
         ..Request::new(caller, &tool, args)
     };

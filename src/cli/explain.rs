@@ -2,9 +2,9 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
-use crate::access::{Door, Policy};
+use crate::access::Policy;
 use crate::catalog::Chain;
-use crate::domain::Caller;
+use crate::domain::{Caller, DefinitionKind};
 use crate::error::Result;
 use crate::value::json;
 
@@ -30,7 +30,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
     let gate = snapshot.gate();
     let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));
     let decision = gate.with_policy(&caller, None, |policy| {
-        let policy = Policy { door: Door::of(&tool), ..*policy };
+        let policy = Policy { kind: DefinitionKind::of(&tool).listed_as(), ..*policy };
         policy
             .permit(&tool)
             .map_err(|refusal| if all.is_empty() { policy.tell(&tool, &refusal) } else { refusal.reason() })

@@ -5,7 +5,7 @@ use super::invocation::Who;
 use super::terminal::{self, Level};
 use super::{Exit, Invocation, live, release_hub, tools};
 use crate::access::may_decide;
-use crate::domain::{Caller, Flow, Output};
+use crate::domain::{Caller, DefinitionKind, Output};
 use crate::error::{Error, Result};
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request};
@@ -25,7 +25,7 @@ pub struct Args {
 pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, who.at_shell());
     let Some(name) = name else { return list(cli, &hub, &caller) };
-    let tool = Flow::tool_name(&name);
+    let tool = DefinitionKind::Flow.qualify(&name);
     let args = arguments.read(&hub, &caller, &tool).await?;
     let request = Request {
         observer: Some(live::observer()),
@@ -42,7 +42,7 @@ pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Resul
 
 fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
     let flows = tools::listed(hub, caller)?.into_iter().filter_map(|mut flow| {
-        flow.name = flow.name.strip_prefix(Flow::PREFIX)?.to_owned();
+        flow.name = DefinitionKind::Flow.unqualify(&flow.name)?.to_owned();
         Some(flow.to_json())
     });
     cli.table(flows.collect(), &["name", "source", "description"], "This caller can run no flow.");

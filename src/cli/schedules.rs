@@ -3,7 +3,7 @@
 use super::invocation::Who;
 use super::{Exit, Invocation, flow, live};
 use crate::clock;
-use crate::domain::{Flow, Schedule};
+use crate::domain::{DefinitionKind, Flow, Schedule};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, Request};
 use crate::store::AuditRow;
@@ -62,7 +62,7 @@ pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> 
         }
         Command::Run(named) => {
             let (flow, _) = find(named)?;
-            let tool = Flow::tool_name(&flow.name);
+            let tool = DefinitionKind::Flow.qualify(&flow.name);
             let request = Request {
                 observer: Some(live::observer()),
                 ..Request::new(flow.unattended_caller(), &tool, json!({}))

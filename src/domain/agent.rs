@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Allowlist, Caller, Source, Tool};
+use super::{Allowlist, Caller, DefinitionKind, Source, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value;
@@ -22,14 +22,12 @@ pub struct Agent {
 }
 
 impl Agent {
-    /// An agent or a team is asked through the gate, as a tool whose name begins with this.
-    pub const PREFIX: &str = "agent__";
     /// Stands for the hub's default agent, unless an agent has this very name.
     pub const DEFAULT: &str = "default";
     pub const DEFAULT_TURNS: u32 = 20;
 
     pub fn tool_name(name: &str) -> String {
-        match format!("{}{name}", Self::PREFIX) {
+        match DefinitionKind::Agent.qualify(name) {
             plain if plain.len() <= Tool::LONGEST_NAME && plain.chars().all(Tool::is_name_character) => plain,
             other => {
                 format!("{:.57}_{:.6}", other.replace(|c| !Tool::is_name_character(c), "_"), value::digest([name]))

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Address, Agent, Call, Connector, Flow, Handler, Scope, Seat, Settings, Team, Uses};
+use super::{Address, Agent, Call, Connector, DefinitionKind, Flow, Handler, Scope, Seat, Settings, Team, Uses};
 use crate::error::{Error, Place, Result};
 use crate::schema::Schema;
 use crate::value::{Map, Value, json};
@@ -65,17 +65,13 @@ pub enum Origin {
 }
 
 impl Origin {
-    /// Prompts and resources pass the gate as tools whose names begin with these.
-    pub const PROMPT: &str = "prompt__";
-    pub const RESOURCE: &str = "resource__";
-
     /// The origin that a tool of this name would have.
     pub fn guess(name: &str) -> Self {
         match name.strip_prefix(Connector::PREFIX) {
             Some(rest) => {
                 Self::Connector { server: rest.split("__").next().unwrap_or(rest).to_owned(), relayed: false }
             }
-            None if name.starts_with(Flow::PREFIX) => Self::Flow,
+            None if DefinitionKind::of(name) == DefinitionKind::Flow => Self::Flow,
             None => Self::Script,
         }
     }

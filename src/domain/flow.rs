@@ -30,16 +30,9 @@ pub struct Flow {
 }
 
 impl Flow {
-    /// What a flow's name begins with when it is offered as a tool.
-    pub const PREFIX: &str = "flow__";
-
     /// Whom a scheduled run or a webhook's run is made as.
     pub fn unattended_caller(&self) -> Caller {
         self.run_as.as_ref().map_or_else(|| Caller::workflow(&self.name), |name| Caller::new(name, "workflow"))
-    }
-
-    pub fn tool_name(name: &str) -> String {
-        format!("{}{name}", Self::PREFIX)
     }
 }
 

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use super::{Runner, SHORT_SLEEP};
 use crate::clock::{self, Millis};
-use crate::domain::{ActiveRun, Call, Closure, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
+use crate::domain::{ActiveRun, Call, Closure, DefinitionKind, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Store, Verdict};
@@ -242,7 +242,7 @@ impl Journal {
             fingerprint: digest([format!("{}:{}:{}:{show}", self.run.id, step.position, step.tries)]),
             is_secret: self.mask.value(show.clone()) != show,
             caller: &self.run.caller,
-            tool: &Flow::tool_name(&self.flow.name),
+            tool: &DefinitionKind::Flow.qualify(&self.flow.name),
             step: Some(&step.name),
             source: self.flow.source.label(),
             args: self.mask.value(show),
@@ -337,8 +337,11 @@ impl Job for Journal {
     }
 
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {
-        let wanted =
-            Wanted { branch: String::new(), work: Arc::new(Child(Flow::tool_name(name))), argument: Some(args) };
+        let wanted = Wanted {
+            branch: String::new(),
+            work: Arc::new(Child(DefinitionKind::Flow.qualify(name))),
+            argument: Some(args),
+        };
         let options = StepOptions {
             retries: 0,
             backoff: Duration::ZERO,

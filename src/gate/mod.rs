@@ -12,9 +12,9 @@ use tokio_util::sync::CancellationToken;
 
 pub use metrics::Metrics;
 
-use crate::access::{Door, Policy};
+use crate::access::Policy;
 use crate::catalog::{Catalog, Chain, Layer};
-use crate::domain::{Brief, Call, Caller, DeferredApproval, Origin, Output, Task};
+use crate::domain::{Brief, Call, Caller, DeferredApproval, DefinitionKind, Origin, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::{self, Value};
@@ -39,7 +39,7 @@ pub enum Entry<'a> {
         key: Option<String>,
         /// How many other outermost calls and runs are under way.
         in_flight: usize,
-        door: Door,
+        kind: DefinitionKind,
         brief: Brief,
     },
     Nested(&'a Arc<Call>),
@@ -127,13 +127,13 @@ impl Gate {
                 error.with_kind(ErrorKind::Denied)
             })
         };
-        ask(&Policy { catalog: &self.catalog, caller, from, door: Door::Tool, granted: &granted })
+        ask(&Policy { catalog: &self.catalog, caller, from, kind: DefinitionKind::Tool, granted: &granted })
     }
 
     fn permit(&self, entry: &Entry, caller: &Caller, name: &str, record: &mut Record) -> Result<Chain<'_>> {
-        let door = if let Entry::Outside { door, .. } = entry { *door } else { Door::Tool };
+        let kind = if let Entry::Outside { kind, .. } = entry { *kind } else { DefinitionKind::Tool };
         self.with_policy(caller, entry.parent().map(Arc::as_ref), |policy| {
-            let policy = Policy { door, ..*policy };
+            let policy = Policy { kind, ..*policy };
             let decision = if let Entry::Base(_) = entry { policy.unlocked(name) } else { policy.permit(name) };
             decision.map_err(|refusal| {
                 let told = policy.tell(name, &refusal);

@@ -27,10 +27,9 @@ pub(crate) use runs::decide;
 pub(crate) use snapshot::Snapshot;
 pub(crate) use talk::{Answer, Talk};
 
-use crate::access::Door;
 use crate::browser::Browser;
 use crate::connector::Connectors;
-use crate::domain::{Asker, Brief, Caller, Definitions, Fakes, Observer, Output, Task};
+use crate::domain::{Asker, Brief, Caller, DefinitionKind, Definitions, Fakes, Observer, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
 use crate::gate::{Entry, Metrics};
@@ -80,7 +79,7 @@ pub(crate) struct Request<'a> {
     pub key: Option<String>,
     pub dry_run: bool,
     pub asker: Option<Arc<dyn Asker>>,
-    pub door: Door,
+    pub kind: DefinitionKind,
     pub brief: Brief,
 }
 
@@ -95,7 +94,7 @@ impl<'a> Request<'a> {
             key: None,
             dry_run: false,
             asker: None,
-            door: Door::Tool,
+            kind: DefinitionKind::Tool,
             brief: Brief::default(),
         }
     }
@@ -175,7 +174,7 @@ impl Hub {
     }
 
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
-        let Request { caller, tool, args, observer, cancel, key, dry_run, asker, door, brief } = request;
+        let Request { caller, tool, args, observer, cancel, key, dry_run, asker, kind, brief } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
         let in_flight = work.len();
         let _under_way = work.token();
@@ -193,7 +192,7 @@ impl Hub {
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
-            gate.call(Entry::Outside { task, cancel: &own_cancel, key, in_flight, door, brief }, tool, args).await
+            gate.call(Entry::Outside { task, cancel: &own_cancel, key, in_flight, kind, brief }, tool, args).await
         });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,

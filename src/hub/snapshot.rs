@@ -8,12 +8,13 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Core, Hub, Request};
-use crate::access::{Door, Policy, Refusal};
+use crate::access::{Policy, Refusal};
 use crate::agent::{self, Role};
 use crate::catalog::Catalog;
 use crate::connector::{Connectors, Link};
 use crate::domain::{
-    Agent, Brief, Call, Caller, Connector, Dispatch, Environment, Fakes, Layout, Listed, Output, Settings,
+    Agent, Brief, Call, Caller, Connector, DefinitionKind, Dispatch, Environment, Fakes, Layout, Listed, Output,
+    Settings,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
@@ -93,11 +94,11 @@ impl Snapshot {
 
     /// Exactly what `caller` can call.
     pub fn list(&self, caller: &Caller) -> Vec<Listed> {
-        self.list_behind(Door::Tool, caller)
+        self.list_kind(DefinitionKind::Tool, caller)
     }
 
-    pub fn list_behind(&self, door: Door, caller: &Caller) -> Vec<Listed> {
-        self.gate().with_policy(caller, None, |policy| listed(&Policy { door, ..*policy }))
+    pub fn list_kind(&self, kind: DefinitionKind, caller: &Caller) -> Vec<Listed> {
+        self.gate().with_policy(caller, None, |policy| listed(&Policy { kind, ..*policy }))
     }
 
     /// Whether `error` is the refusal of a tool that does not exist for this caller.

@@ -7,8 +7,7 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Hub, Request};
-use crate::access::Door;
-use crate::domain::{Agent, Asker, Brief, Caller, Event, Observer, Origin, Usage};
+use crate::domain::{Agent, Asker, Brief, Caller, DefinitionKind, Event, Observer, Origin, Usage};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
@@ -82,7 +81,7 @@ impl Hub {
         let tool = Agent::tool_name(to.as_deref().unwrap_or(self.snapshot().catalog().addressee(caller)));
         let request = Request::new(caller.clone(), &tool, json!({ "prompt": prompt }));
         let output = self.request(Request {
-            door: Door::Talk,
+            kind: DefinitionKind::Agent,
             brief,
             asker,
             observer: Some(observer),
@@ -96,10 +95,11 @@ impl Hub {
     /// The names of the agents and teams that `caller` may talk to, its default first.
     pub(crate) fn addressees(&self, caller: &Caller) -> Vec<String> {
         let snapshot = self.snapshot();
-        let seats = snapshot.list_behind(Door::Talk, caller).into_iter().filter_map(|listed| match listed.origin {
-            Origin::Agent(seat) => Some(seat),
-            _ => None,
-        });
+        let seats =
+            snapshot.list_kind(DefinitionKind::Agent, caller).into_iter().filter_map(|listed| match listed.origin {
+                Origin::Agent(seat) => Some(seat),
+                _ => None,
+            });
         let mut names: Vec<_> = seats
             .filter(|seat| seat.name != Agent::DEFAULT || seat.agent.as_ref().is_none_or(|agent| *agent == seat.name))
             .map(|seat| seat.name)

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Hub, Request};
 use crate::clock::{self, Millis};
-use crate::domain::{Dispatch, Flow, Schedule};
+use crate::domain::{DefinitionKind, Dispatch, Flow, Schedule};
 use crate::error::{Context, Error, Result};
 use crate::store::AuditRow;
 use crate::value::json;
@@ -82,7 +82,7 @@ impl Hub {
         if store.has_open_run(&flow.name)? {
             let reason = format!("the slot at {} is skipped: the last run has not ended", schedule.show(slot));
             tracing::warn!("flow \"{}\": {reason}", flow.name);
-            let row = AuditRow::new(&flow.unattended_caller(), Flow::tool_name(&flow.name));
+            let row = AuditRow::new(&flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name));
             return store.record_now(&AuditRow {
                 args: "{}".into(),
                 outcome: "cancelled".into(),
@@ -92,7 +92,10 @@ impl Hub {
         }
         let (hub, flow) = (self.clone(), flow.clone());
         self.0.shutdown.work.spawn(async move {
-            match hub.request(Request::new(flow.unattended_caller(), &Flow::tool_name(&flow.name), json!({}))).await {
+            match hub
+                .request(Request::new(flow.unattended_caller(), &DefinitionKind::Flow.qualify(&flow.name), json!({})))
+                .await
+            {
                 Ok(_) => tracing::info!("the scheduled run of flow \"{}\" is done", flow.name),
                 // A run that began tells of its own failure.
                 Err(error) if error.run().is_some() => {

@@ -12,8 +12,8 @@ use super::unit::{Material, Remarks};
 use super::uses;
 use crate::clock;
 use crate::domain::{
-    Address, Agent, Allowlist, BrowserSettings, Definitions, Environment, Flow, Guard, Layout, Model, Origin, Schedule,
-    Scope, Settings, Source, Team, Tool,
+    Address, Agent, Allowlist, BrowserSettings, DefinitionKind, Definitions, Environment, Flow, Guard, Layout, Model,
+    Origin, Schedule, Scope, Settings, Source, Team, Tool,
 };
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
@@ -68,17 +68,14 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
         || format!("write `{keyword} \"name\" {{ ... }}` in Lua, or `{keyword}(\"name\", #{{ ... }})` in Rhai");
     let name =
         name.as_str().ok_or_else(|| Error::invalid(format!("`{keyword}` takes a name first")).hint(example()))?;
-    let longest = if keyword == "flow" { Tool::LONGEST_NAME - Flow::PREFIX.len() } else { Tool::LONGEST_NAME };
+    let longest =
+        if keyword == "flow" { Tool::LONGEST_NAME - DefinitionKind::Flow.prefix().len() } else { Tool::LONGEST_NAME };
     let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp" | "prompt" | "resource");
     if name.is_empty() || (is_tool && (name.len() > longest || !name.chars().all(Tool::is_name_character))) {
         return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
             .hint(format!("use up to {longest} of a-z, A-Z, 0-9, `_` and `-`, which is what models accept")));
     }
-    if (is_tool
-        && [Flow::PREFIX, Agent::PREFIX, Origin::PROMPT, Origin::RESOURCE]
-            .iter()
-            .any(|prefix| name.starts_with(prefix)))
-        || (keyword == "tool" && name.starts_with("mcp__"))
+    if (is_tool && DefinitionKind::of(name) != DefinitionKind::Tool) || (keyword == "tool" && name.starts_with("mcp__"))
     {
         return Err(Error::invalid(format!(
             "{name:?} begins as the names do that the hub gives to flows, agents and the like"
@@ -173,8 +170,8 @@ impl<'a> Declaring<'a> {
         let (uses, disabled) = uses::uses(fields, self.environment, !guard.restricted.is_empty());
         let scope = self.site.scope();
         let (name, origin) = match address {
-            Some(address) => (format!("{}{name}", Origin::RESOURCE), Origin::Resource(address.into())),
-            None if keyword == "prompt" => (format!("{}{name}", Origin::PROMPT), Origin::Prompt),
+            Some(address) => (DefinitionKind::Resource.qualify(&name), Origin::Resource(address.into())),
+            None if keyword == "prompt" => (DefinitionKind::Prompt.qualify(&name), Origin::Prompt),
             None => (name, if scope == Scope::BuiltIn { Origin::BuiltIn } else { Origin::Script }),
         };
         self.definitions.tools.push(Arc::new(Tool {

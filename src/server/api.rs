@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::{Caller, Flow, Listed, Output};
+use crate::domain::{Caller, DefinitionKind, Listed, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::Request;
 use crate::store::{Run, RunStatus};
@@ -81,7 +81,7 @@ pub async fn flow(
     Path(name): Path<String>,
     body: Bytes,
 ) -> Response {
-    let tool = Flow::tool_name(&name);
+    let tool = DefinitionKind::Flow.qualify(&name);
     match async { server.hub.run_flow(Request::new(caller.clone(), &tool, arguments(&body)?)).await }.await {
         Ok(run) => (status_of_run(&run), Json(run.to_json())).into_response(),
         Err(error) => server.failure(&caller, &tool, &error),

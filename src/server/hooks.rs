@@ -13,7 +13,7 @@ use tokio::sync::mpsc;
 
 use super::Server;
 use super::api::{arguments, refusal, status_of};
-use crate::domain::{Event, Flow, Observer};
+use crate::domain::{DefinitionKind, Event, Flow, Observer};
 use crate::error::{Error, Result};
 use crate::hub::Request;
 use crate::value::{digest, json};
@@ -66,7 +66,7 @@ async fn start(server: &Server, flow: &Flow, key: String, body: &[u8]) -> Result
     flow.params.keep_declared(&mut args);
     let (sender, mut started) = mpsc::channel(1);
     let (hub, caller, tool, told) =
-        (server.hub.clone(), flow.unattended_caller(), Flow::tool_name(&flow.name), sender.clone());
+        (server.hub.clone(), flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name), sender.clone());
     let observer: Observer = Arc::new(move |event| {
         if let Event::RunStarted { id, is_new } = event {
             _ = told.try_send(Ok((id.to_owned(), is_new)));

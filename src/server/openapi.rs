@@ -7,7 +7,7 @@ use axum::extract::State;
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::{Flow, Listed};
+use crate::domain::{DefinitionKind, Listed};
 
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
@@ -17,7 +17,7 @@ pub async fn document(State(server): State<Arc<Server>>, Bearer(caller): Bearer)
     snapshot.await_connectors(&caller).await;
     let (settings, mut paths, mut schemas) = (&snapshot.catalog().settings, Map::new(), Map::new());
     for listed in snapshot.list(&caller) {
-        let flow = listed.name.strip_prefix(Flow::PREFIX);
+        let flow = DefinitionKind::Flow.unqualify(&listed.name);
         let path = flow.map_or_else(|| format!("/api/tools/{}", listed.name), |flow| format!("/api/flows/{flow}"));
         paths.insert(path, json!({ "post": operation(&listed, if flow.is_some() { "Run" } else { "Answer" }) }));
         schemas.insert(format!("{}.arguments", listed.name), relocated(&listed));

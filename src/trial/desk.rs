@@ -11,9 +11,8 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, mpsc};
 
-use crate::access::Door;
 use crate::clock::{self, Millis};
-use crate::domain::{Asker, Caller, Dispatch, FakeRequest, Fakes, Flow, Output, Question, Variables};
+use crate::domain::{Asker, Caller, DefinitionKind, Dispatch, FakeRequest, Fakes, Output, Question, Variables};
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request, Talk, decide};
@@ -102,10 +101,12 @@ impl Bench {
                 let tool: String = args.get(0)?;
                 Ok(Output::report(hub.request(self.request(&tool, args)?).await.as_ref().cloned()))
             }
-            "flow" => match hub.run_flow(self.request(&Flow::tool_name(&args.get::<String>(0)?), args)?).await {
-                Ok(run) => self.report(&run.id).await,
-                Err(refusal) => Ok(Output::report(Err(&refusal))),
-            },
+            "flow" => {
+                match hub.run_flow(self.request(&DefinitionKind::Flow.qualify(&args.get::<String>(0)?), args)?).await {
+                    Ok(run) => self.report(&run.id).await,
+                    Err(refusal) => Ok(Output::report(Err(&refusal))),
+                }
+            }
             "ask" => self.ask(args.get(0)?, &self.caller(args.who(1)?)).await,
             "run" => self.report(args.id("id")?).await,
             "tools" => Ok(hub.snapshot().list(&self.caller(args.who(0)?)).into_iter().map(|tool| tool.name).collect()),
@@ -136,7 +137,7 @@ impl Bench {
         let (who, given) = (args.who(2)?, args.get::<Option<Map>>(1)?.unwrap_or_default());
         Ok(Request {
             dry_run: who.dry_run,
-            door: Door::of(tool),
+            kind: DefinitionKind::of(tool).listed_as(),
             asker: Some(self.fakes.clone()),
             ..Request::new(self.caller(who), tool, given.into())
         })

@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 
 use super::page::{Page, Problem};
 use super::visitor::{Fields, Posted, Visitor};
-use crate::domain::{Caller, Flow, Listed, Output};
+use crate::domain::{Caller, DefinitionKind, Listed, Output};
 use crate::error::{Error, Result};
 use crate::hub::Request;
 use crate::schema::{describe, typed};
@@ -54,7 +54,7 @@ pub async fn call(Path(name): Path<String>, Posted(visitor, form): Posted) -> Pa
     };
     let args: Map = tool.iter().flat_map(|tool| tool.params.properties()).filter_map(given).collect();
     let request = Request::new(caller.clone(), &name, args.into());
-    let result = match name.starts_with(Flow::PREFIX) {
+    let result = match DefinitionKind::of(&name) == DefinitionKind::Flow {
         false => visitor.hub.request(request).await,
         true => match visitor.hub.run_flow(request).await {
             Ok(run) => return visitor.then(&format!("/runs/{}", run.id), Ok("The run has started.".into())),

@@ -7,8 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::message::Method;
 use super::{Answer, shapes, typed_as};
-use crate::access::Door;
-use crate::domain::{Caller, Flow, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, Listed, Origin};
 use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, Request};
 use crate::schema::typed;
@@ -28,7 +27,7 @@ pub async fn run(hub: &Hub, method: Method, request: Request<'_>) -> Answer<Valu
 async fn call_tool(hub: &Hub, request: Request<'_>) -> Answer<Value> {
     let caller = request.caller.clone();
     let name = request.tool;
-    let result = if name.starts_with(Flow::PREFIX) {
+    let result = if DefinitionKind::of(name) == DefinitionKind::Flow {
         Box::pin(hub.run_flow(request)).await.map(|run| Ok(shapes::run_result(&run)))
     } else {
         hub.request(request).await.map(|output| match output.content {
@@ -43,11 +42,11 @@ async fn call_tool(hub: &Hub, request: Request<'_>) -> Answer<Value> {
 }
 
 async fn get_prompt(hub: &Hub, request: Request<'_>) -> Answer<Value> {
-    let name = format!("{}{}", Origin::PROMPT, request.tool);
-    let all = hub.snapshot().list_behind(Door::Prompt, &request.caller);
+    let name = DefinitionKind::Prompt.qualify(request.tool);
+    let all = hub.snapshot().list_kind(DefinitionKind::Prompt, &request.caller);
     let given = request.args.as_object().cloned().unwrap_or_default();
     let args = by_schema(all.iter().find(|listed| listed.name == name), given);
-    let output = hub.request(Request { tool: &name, door: Door::Prompt, args, ..request }).await;
+    let output = hub.request(Request { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
     checked::<GetPromptResult>(shapes::prompt_result(output.map_err(protocol_error)?))
 }
 
@@ -59,13 +58,13 @@ async fn read_resource(hub: &Hub, request: Request<'_>) -> Answer<Value> {
         _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
     })?;
     let args = by_schema(Some(&listed), given);
-    let output = hub.request(Request { tool: &listed.name, door: Door::Resource, args, ..request }).await;
+    let output = hub.request(Request { tool: &listed.name, kind: DefinitionKind::Resource, args, ..request }).await;
     checked::<ReadResourceResult>(shapes::resource_result(&listed, uri, output.map_err(protocol_error)?.value.into()))
 }
 
 /// A resource with no variables comes before a template that matches too.
 pub fn resource_at(hub: &Hub, caller: &Caller, uri: &str) -> Answer<(Listed, Map)> {
-    let all = hub.snapshot().list_behind(Door::Resource, caller);
+    let all = hub.snapshot().list_kind(DefinitionKind::Resource, caller);
     let matching = all.into_iter().filter_map(|listed| match &listed.origin {
         Origin::Resource(address) => address.arguments(uri).map(|args| (listed, args)),
         _ => None,

@@ -7,19 +7,18 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use crate::access::Door;
 use crate::clock;
-use crate::domain::{Caller, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, Listed, Origin};
 use crate::hub::Hub;
 use crate::process::blocking;
 use crate::store::{AuditFilter, AuditRow};
 use crate::value::Value;
 
-const DOORS: [Door; 3] = [Door::Tool, Door::Prompt, Door::Resource];
+const LISTS: [DefinitionKind; 3] = [DefinitionKind::Tool, DefinitionKind::Prompt, DefinitionKind::Resource];
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 
 pub enum Change {
-    List(Door),
+    List(DefinitionKind),
     Resource(String),
 }
 
@@ -69,7 +68,7 @@ impl Changes {
     /// A resource whose script was edited has changed too.
     fn compare(&mut self) -> Vec<Change> {
         let snapshot = self.hub.snapshot_for(&self.caller);
-        let before = std::mem::replace(&mut self.seen, DOORS.map(|door| snapshot.list_behind(door, &self.caller)));
+        let before = std::mem::replace(&mut self.seen, LISTS.map(|kind| snapshot.list_kind(kind, &self.caller)));
         let version = |listed: &Listed| {
             Some((
                 listed.name.clone(),
@@ -78,8 +77,8 @@ impl Changes {
         };
         let old = std::mem::replace(&mut self.versions, self.seen[2].iter().filter_map(version).collect());
         let is_edited = |listed: &Listed| self.versions.iter().any(|now| now.0 == listed.name && !old.contains(now));
-        let lists = DOORS.into_iter().zip(before.iter().zip(&self.seen)).filter(|(_, (before, now))| before != now);
-        lists.map(|(door, _)| Change::List(door)).chain(self.subscribed_to(|_, listed| is_edited(listed))).collect()
+        let lists = LISTS.into_iter().zip(before.iter().zip(&self.seen)).filter(|(_, (before, now))| before != now);
+        lists.map(|(kind, _)| Change::List(kind)).chain(self.subscribed_to(|_, listed| is_edited(listed))).collect()
     }
 
     fn announced(&mut self) -> Vec<Change> {

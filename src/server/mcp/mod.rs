@@ -33,8 +33,7 @@ use serde::de::DeserializeOwned;
 
 pub use stdio::serve as stdio;
 
-use crate::access::Door;
-use crate::domain::{Caller, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, Listed, Origin};
 use crate::hub::Hub;
 use crate::value::{self, Value, json};
 use changes::{Change, Changes};
@@ -77,8 +76,8 @@ impl Mcp {
             .ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
-    fn listed(&self, door: Door, context: &Context) -> Answer<Vec<Listed>> {
-        Ok(self.hub.snapshot().list_behind(door, &*self.caller(&context.extensions)?))
+    fn listed(&self, kind: DefinitionKind, context: &Context) -> Answer<Vec<Listed>> {
+        Ok(self.hub.snapshot().list_kind(kind, &*self.caller(&context.extensions)?))
     }
 }
 
@@ -110,12 +109,12 @@ impl ServerHandler for Mcp {
     }
 
     async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListPromptsResult> {
-        typed_as(self.listed(Door::Prompt, &context)?.iter().map(shapes::prompt).collect())
+        typed_as(self.listed(DefinitionKind::Prompt, &context)?.iter().map(shapes::prompt).collect())
             .map(ListPromptsResult::with_all_items)
     }
 
     async fn list_resources(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListResourcesResult> {
-        typed_as(shapes::resources(&self.listed(Door::Resource, &context)?, false))
+        typed_as(shapes::resources(&self.listed(DefinitionKind::Resource, &context)?, false))
             .map(ListResourcesResult::with_all_items)
     }
 
@@ -124,7 +123,7 @@ impl ServerHandler for Mcp {
         _: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Answer<ListResourceTemplatesResult> {
-        typed_as(shapes::resources(&self.listed(Door::Resource, &context)?, true))
+        typed_as(shapes::resources(&self.listed(DefinitionKind::Resource, &context)?, true))
             .map(ListResourceTemplatesResult::with_all_items)
     }
 
@@ -132,10 +131,13 @@ impl ServerHandler for Mcp {
         let (wanted, argument) = (json!(params.r#ref), params.argument);
         let is_it = |listed: &Listed| match &listed.origin {
             Origin::Resource(address) => wanted["uri"] == address.uri,
-            _ => listed.name.strip_prefix(Origin::PROMPT) == wanted["name"].as_str(),
+            _ => DefinitionKind::Prompt.unqualify(&listed.name) == wanted["name"].as_str(),
         };
-        let found =
-            self.listed(Door::Prompt, &context)?.into_iter().chain(self.listed(Door::Resource, &context)?).find(is_it);
+        let found = self
+            .listed(DefinitionKind::Prompt, &context)?
+            .into_iter()
+            .chain(self.listed(DefinitionKind::Resource, &context)?)
+            .find(is_it);
         typed_as(shapes::completion(found.as_ref(), &argument.name, &argument.value))
     }
 
@@ -166,8 +168,8 @@ impl ServerHandler for Mcp {
                     tokio::time::timeout(NOTICE_A_CLOSED_SESSION_WITHIN, changes.next()).await.unwrap_or_default()
                 {
                     _ = match change {
-                        Change::List(Door::Prompt) => peer.notify_prompt_list_changed().await,
-                        Change::List(Door::Resource) => peer.notify_resource_list_changed().await,
+                        Change::List(DefinitionKind::Prompt) => peer.notify_prompt_list_changed().await,
+                        Change::List(DefinitionKind::Resource) => peer.notify_resource_list_changed().await,
                         Change::List(_) => peer.notify_tool_list_changed().await,
                         Change::Resource(uri) => {
                             peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await
@@ -195,8 +197,8 @@ impl ServerHandler for Mcp {
             };
             for change in changed {
                 _ = match change {
-                    Change::List(Door::Prompt) => context.sink().notify_prompt_list_changed().await,
-                    Change::List(Door::Resource) => context.sink().notify_resource_list_changed().await,
+                    Change::List(DefinitionKind::Prompt) => context.sink().notify_prompt_list_changed().await,
+                    Change::List(DefinitionKind::Resource) => context.sink().notify_resource_list_changed().await,
                     Change::List(_) => context.sink().notify_tool_list_changed().await,
                     Change::Resource(uri) => context.sink().notify_resource_updated(uri).await,
                 };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rmcp::model::Tool;
 
-use crate::domain::{Listed, Origin, Output};
+use crate::domain::{DefinitionKind, Listed, Origin, Output};
 use crate::error::Error;
 use crate::store::{Run, RunStatus};
 use crate::value::{self, Value, json};
@@ -52,7 +52,7 @@ pub fn run_result(run: &Run) -> Value {
 pub fn prompt(listed: &Listed) -> Value {
     let argument = |(name, schema): (&String, &Value)| json!({ "name": name, "description": schema["description"], "required": listed.params.requires(name) });
     let arguments: Value = listed.params.properties().map(argument).collect();
-    json!({ "name": listed.name.strip_prefix(Origin::PROMPT), "description": listed.description, "arguments": arguments })
+    json!({ "name": DefinitionKind::Prompt.unqualify(&listed.name), "description": listed.description, "arguments": arguments })
 }
 
 /// A list of `{role, content}` is a conversation. Anything else is said by the user.
@@ -75,7 +75,7 @@ pub fn resources(all: &[Listed], templates: bool) -> Value {
     let shape = |listed: &Listed| match &listed.origin {
         Origin::Resource(address) if address.variables.is_empty() != templates => {
             let (name, key) =
-                (listed.name.strip_prefix(Origin::RESOURCE), if templates { "uriTemplate" } else { "uri" });
+                (DefinitionKind::Resource.unqualify(&listed.name), if templates { "uriTemplate" } else { "uri" });
             Some(
                 json!({ "name": name, key: address.uri, "description": listed.description, "mimeType": address.mime_type }),
             )
