@@ -90,9 +90,9 @@ impl<'a> Policy<'a, '_> {
 
     /// A permission counts only on the surfaces that the hub trusts.
     pub fn holds(&self, permission: &str) -> Result<()> {
-        let Caller { name, surface, .. } = self.caller;
+        let Caller { principal, surface, .. } = self.caller;
         if !(self.granted)(permission)? {
-            return Err(not_held(name, permission));
+            return Err(not_held(principal.name(), permission));
         }
         if !self.catalog.settings.restricted_surfaces.contains(surface) {
             return Err(Error::denied(format!("`{permission}` does not count on the surface \"{surface}\""))
@@ -141,11 +141,11 @@ pub fn may_decide(
     holds: impl FnOnce(&str) -> Result<()>,
 ) -> Result<()> {
     match by {
-        Some(permission) if decider.name == asker => {
+        Some(permission) if decider.name() == asker => {
             Err(Error::denied(format!("{asker} asked for this, so another holder of `{permission}` must decide it")))
         }
         Some(permission) => holds(permission),
-        None if decider.name == asker && matches!(decider.surface.as_str(), "cli" | "web") => Ok(()),
+        None if decider.name() == asker && decider.surface.is_interactive() => Ok(()),
         None => Err(Error::denied(format!("only {asker}, in person, can decide this"))
             .hint(format!("at the shell, add `--as {asker}`"))),
     }

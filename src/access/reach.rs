@@ -2,7 +2,7 @@
 
 use super::Policy;
 use crate::catalog::Chain;
-use crate::domain::{Agent, Audience, Call, Caller, DefinitionKind, Origin, Scope, Seat, Uses};
+use crate::domain::{Agent, Audience, Call, Caller, DefinitionKind, Origin, Principal, Scope, Seat, Uses};
 use crate::error::{Error, Result};
 
 fn unless(allowed: bool, refusal: impl FnOnce() -> Error) -> Result<()> {
@@ -39,8 +39,9 @@ impl Policy<'_, '_> {
 
     /// Whether the call is the person's own doing, or that of the agent that they talk to.
     fn is_in_person(&self) -> Result<()> {
-        let Caller { name, surface, .. } = self.caller;
-        let is_trusted = self.catalog.settings.restricted_surfaces.contains(surface) && name != Caller::ANONYMOUS;
+        let Caller { principal, surface, .. } = self.caller;
+        let is_trusted =
+            self.catalog.settings.restricted_surfaces.contains(surface) && *principal != Principal::Anonymous;
         unless(is_trusted, || Error::denied("it is used only by someone signed in on a restricted surface"))?;
         let is_handed_on = |call: &Call| call.task.run.is_some() || (call.brief.is_some() && call.parent.is_some());
         unless(!self.from.is_some_and(|from| from.line().any(is_handed_on)), || {
@@ -52,7 +53,7 @@ impl Policy<'_, '_> {
     pub(super) fn offered(&self, name: &str, chain: &Chain) -> Result<()> {
         let model = self.from.and_then(Call::governor).and_then(|call| call.brief.as_ref());
         unless(model.is_none_or(|brief| !brief.without_tools), || Error::denied("this model has no tools"))?;
-        let is_at_hand = matches!(self.caller.surface.as_str(), "cli" | "web");
+        let is_at_hand = self.caller.surface.is_interactive();
         match (&self.caller.agent, chain.origin()) {
             (_, Origin::Agent(seat)) if self.kind == DefinitionKind::Agent => self.may_talk_to(seat),
             (Some(agent), _) => self.agent_lists(agent, name, chain),

@@ -102,7 +102,7 @@ impl Browser {
         let (task, outermost) = (&call.task, call.line().last().unwrap_or(call));
         outermost.browsing.get_or_try_init(|| self.take_turn(outermost)).await?;
         let script = call.governor().filter(|governor| governor.brief.is_none());
-        let session = task.caller.session.as_ref().map(|session| format!("{session} {}", task.caller.name));
+        let session = task.caller.session.as_ref().map(|session| format!("{session} {}", task.caller.name()));
         let owner = task.run_id().map(String::from).or(session).unwrap_or_else(|| outermost.id.clone());
         let key = Key { owner, profile: script.and_then(|script| script.uses.profile.clone()) };
         let place = self.place(&key);

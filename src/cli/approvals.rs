@@ -32,7 +32,7 @@ pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
         let held = store.grants()?.remove(name).unwrap_or_default();
         let holds = |permission: &str| held.iter().any(|own| own == permission);
         pending.retain(|one| {
-            one.caller.name == *name || one.by.as_deref().is_some_and(holds) || holds(crate::domain::Caller::ADMIN)
+            one.caller.name() == *name || one.by.as_deref().is_some_and(holds) || holds(crate::domain::Caller::ADMIN)
         });
     }
     if pending.is_empty() && !cli.json {
@@ -49,11 +49,12 @@ pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
 fn describe(approval: &Approval) -> String {
     let Approval { id, caller, source, .. } = approval;
     let scopes: String = caller.scopes().map(|scope| format!(", {scope}")).collect();
-    let decider = approval.by.as_ref().map_or_else(|| caller.name.clone(), |by| format!("another holder of `{by}`"));
+    let decider =
+        approval.by.as_ref().map_or_else(|| caller.name().to_owned(), |by| format!("another holder of `{by}`"));
     let about = format!(
         "{id}  {} ({source})\nasked by {} on {}{scopes}; to be decided by {decider} before {}",
         approval.subject(),
-        caller.name,
+        caller.name(),
         caller.surface,
         crate::clock::show(approval.expires)
     );
@@ -73,7 +74,7 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
     )?;
     cli.report(&approval.to_json(), || format!("approved {}", describe(&approval)));
     match &approval.run {
-        None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name)),
+        None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name())),
         Some(run) if hub.store().has_server() => terminal::note(&format!("The server carries run {run} on.")),
         Some(run) => {
             let run = hub.carry_on(run, Some(live::observer())).await?;
@@ -89,7 +90,7 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
 pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
     let (store, decider) = (cli.store()?, who.at_shell());
     let holds = |permission: &str| {
-        store.is_granted(&decider.name, permission)?.then_some(()).ok_or_else(|| not_held(&decider.name, permission))
+        store.is_granted(decider.name(), permission)?.then_some(()).ok_or_else(|| not_held(decider.name(), permission))
     };
     // As much of the hub as loads is enough to know its secrets.
     let mask = cli.load().await?.0.mask();

@@ -21,7 +21,7 @@ pub fn backup(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
 }
 
 pub fn restore(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
-    let restored = cli.store()?.restore(&Caller::new(Caller::LOCAL, "cli"), &file)?;
+    let restored = cli.store()?.restore(&Caller::local(), &file)?;
     let (approvals, runs, previous) = (restored.approvals_voided, restored.runs_stopped, restored.previous.display());
     let report = json!({ "approvals_voided": approvals, "runs_stopped": runs, "previous": previous.to_string() });
     cli.report(&report, || format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display()));

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
-use crate::domain::{Caller, Connector};
+use crate::domain::{Connector, Principal};
 use crate::error::{Context, Error, Result};
 use crate::value::json;
 
@@ -43,17 +43,17 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     let (hub, program) = (cli.hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
     who.name = who.name.or(client.to_possible_value().map(|value| value.get_name().into()));
     let (snapshot, caller) = (hub.snapshot(), who.at_shell());
-    if caller.name.trim().is_empty() {
+    if caller.name().trim().is_empty() {
         return Err(Error::invalid("--as takes a name"));
     }
-    if caller.name == Caller::LOCAL {
+    if caller.principal == Principal::Local {
         return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
     }
     if let Err(why) = snapshot.gate().with_policy(&caller, None, |policy| policy.may_act()) {
         tracing::warn!("this client can call nothing yet: {why}");
     }
     let mut args =
-        vec!["--hub".into(), cli.root()?.display().to_string(), "mcp".into(), "--as".into(), caller.name.clone()];
+        vec!["--hub".into(), cli.root()?.display().to_string(), "mcp".into(), "--as".into(), caller.name().to_owned()];
     args.extend(
         caller.scopes().flat_map(|scope| [format!("--{}", scope.kind()), scope.owner().unwrap_or_default().into()]),
     );
@@ -75,7 +75,7 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     terminal::note(&format!(
         "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
         client.file(),
-        terminal::harmless(&caller.name)
+        terminal::harmless(caller.name())
     ));
     Ok(Exit::Done)
 }

@@ -57,11 +57,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
     let signing_in = tokio::time::timeout(WAIT_FOR_PERSON, oauth::sign_in(hub.store(), url, access, show));
     let signed_in = hub.shutdown().draining.run_until_cancelled(signing_in).await.and_then(Result::ok);
     signed_in.unwrap_or_else(|| Err(Error::failed("nobody signed in"))).map_err(|error| hub.mask().error(error))?;
-    hub.store().record_now(&AuditRow::action(
-        &Caller::new(Caller::LOCAL, "cli"),
-        "connect",
-        json!({ "server": server }),
-    ))?;
+    hub.store().record_now(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
     let report = hub.connect_to(connector).await;
     cli.report(&report, || format!("signed in to \"{server}\", which is {}", crate::value::text(&report["state"])));
     Ok(Exit::Done)

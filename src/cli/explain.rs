@@ -20,7 +20,7 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.on(&surface));
+    let (hub, caller) = (cli.hub().await?, who.on(surface.into()));
     let snapshot = hub.snapshot_for(&caller);
     if let Some(link) =
         snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.link_of(connector))
@@ -55,7 +55,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
 }
 
 fn why_allowed(caller: &Caller, chain: &Chain) -> String {
-    let name = &caller.name;
+    let name = caller.name();
     let mut reasons: Vec<_> = chain.permissions().map(|permission| format!("{name} holds `{permission}`")).collect();
     reasons.dedup();
     if reasons.is_empty() {

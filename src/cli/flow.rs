@@ -55,7 +55,7 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
     while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::can_ask()) {
         let approval = hub.store().approval(id)?;
         // A second person's approval is theirs to give, with `hubrun approve`.
-        if may_decide(caller, &approval.caller.name, approval.by.as_deref(), |_| Err(Error::denied(""))).is_err() {
+        if may_decide(caller, approval.caller.name(), approval.by.as_deref(), |_| Err(Error::denied(""))).is_err() {
             break;
         }
         show_approval(&approval, "needs your approval");

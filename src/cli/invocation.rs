@@ -7,7 +7,7 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::release_hub::Fallback;
 use super::terminal;
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::load;
@@ -33,8 +33,8 @@ pub struct Who {
 }
 
 impl Who {
-    pub fn on(&self, surface: &str) -> Caller {
-        let caller = Caller::new(self.name.as_deref().unwrap_or(Caller::LOCAL), surface);
+    pub fn on(&self, surface: Surface) -> Caller {
+        let caller = Caller::on_surface(self.name.clone().map_or(Principal::Local, Principal::from), surface);
         Caller {
             agent: self.agent.clone(),
             team: self.team.clone(),
@@ -45,7 +45,7 @@ impl Who {
     }
 
     pub fn at_shell(&self) -> Caller {
-        self.on("cli")
+        self.on(Surface::Cli)
     }
 }
 

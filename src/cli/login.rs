@@ -21,17 +21,13 @@ pub struct Args {
 }
 
 pub fn link(store: &Store, name: &str, lasts: Span) -> Result<String> {
-    Ok(format!(
-        "{}/login/{}",
-        store.console_url(),
-        store.create_link(&Caller::new(Caller::LOCAL, "cli"), name, None, lasts.0)?
-    ))
+    Ok(format!("{}/login/{}", store.console_url(), store.create_link(&Caller::local(), name, None, lasts.0)?))
 }
 
 pub fn run(cli: &Invocation, Args { name, expires, revoke }: Args) -> Result<Exit> {
     let store = cli.store()?;
     if revoke {
-        store.end_visits_of(&Caller::new(Caller::LOCAL, "cli"), &name)?;
+        store.end_visits_of(&Caller::local(), &name)?;
         cli.report(&json!({ "name": name }), || format!("{name} is signed out of the console"));
     } else {
         let url = link(&store, &name, expires)?;

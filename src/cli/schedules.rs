@@ -92,7 +92,7 @@ fn describe(hub: &Hub, flow: &Flow, schedule: &Schedule) -> Result<Value> {
         "name": flow.name,
         "schedule": schedule.text,
         "timezone": schedule.zone_name(),
-        "run_as": flow.unattended_caller().name,
+        "run_as": flow.unattended_caller().name(),
         "paused": hub.store().is_paused(&flow.name)?,
         "next": next,
     }))

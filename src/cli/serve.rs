@@ -2,7 +2,7 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation, log, login, terminal};
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
 use crate::server::{self, Access};
 
@@ -32,8 +32,8 @@ pub struct HttpArgs {
 }
 
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.on("mcp").in_new_session());
-    let as_at_shell = Caller { surface: "cli".into(), ..caller.clone() };
+    let (hub, caller) = (cli.hub().await?, who.on(Surface::Mcp).in_new_session());
+    let as_at_shell = Caller { surface: Surface::Cli, ..caller.clone() };
     if let Err(why) = hub.snapshot().gate().with_policy(&as_at_shell, None, |policy| policy.may_act()) {
         tracing::warn!("this client can call nothing: {why}");
     }
@@ -67,7 +67,7 @@ pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, 
         tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");
     }
     if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-        let link = login::link(hub.store(), Caller::LOCAL, login::LINK_LASTS)?;
+        let link = login::link(hub.store(), Principal::Local.name(), login::LINK_LASTS)?;
         log::flush();
         terminal::note(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
     }

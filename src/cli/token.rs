@@ -42,7 +42,7 @@ pub enum Command {
 }
 
 pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
-    let (store, owner) = (cli.store()?, Caller::new(Caller::LOCAL, "cli"));
+    let (store, owner) = (cli.store()?, Caller::local());
     match command {
         Command::Create { name, agent, team, surface, expires } => {
             let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::after(lasts.0)) };

@@ -26,7 +26,7 @@ pub async fn write(root: &Path) -> Result<Vec<String>> {
     let (hub, mistakes) = Hub::load(root).await?;
     mistakes.iter().for_each(|mistake| tracing::warn!("{mistake}"));
     hub.store().prepare()?;
-    hub.snapshot().await_connectors(&Caller::new(Caller::LOCAL, "cli")).await;
+    hub.snapshot().await_connectors(&Caller::local()).await;
     let gate = hub.snapshot().gate();
     hub.close().await;
     let is_called_by_name = |tool: &&Tool| {

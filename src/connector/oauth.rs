@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::link::Server;
-use crate::domain::{Caller, RemoteAccess};
+use crate::domain::{Caller, RemoteAccess, Surface};
 use crate::error::{Context, Error, Result};
 use crate::net;
 use crate::store::Store;
@@ -209,7 +209,7 @@ pub(super) async fn token(
             if let (Err(AuthError::TokenRefreshRejected(_) | AuthError::AuthorizationRequired), Some(account)) =
                 (&refreshed, &access.account)
             {
-                store.forget_account(&Caller::new(&account.person, "workflow"), &account.app)?;
+                store.forget_account(&Caller::new(&account.person, Surface::Workflow), &account.app)?;
             }
             refreshed
                 .context(|| "its sign-in could not be renewed")

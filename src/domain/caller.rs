@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::{Principal, Surface};
+
 /// A name on a surface, perhaps acting as an agent, in a team or in a flow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Caller {
-    pub(crate) name: String,
-    pub(crate) surface: String,
+    #[serde(rename = "name")]
+    pub(crate) principal: Principal,
+    pub(crate) surface: Surface,
     pub(crate) agent: Option<String>,
     pub(crate) team: Option<String>,
     pub(crate) flow: Option<String>,
@@ -20,25 +23,21 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The name of whoever has the shell.
-    pub(crate) const LOCAL: &str = "local";
-    /// The name of a client with no token. It can be granted nothing.
-    pub(crate) const ANONYMOUS: &str = "anonymous";
     /// The permission that manages the hub. It implies no other.
     pub(crate) const ADMIN: &str = "admin";
-    pub(crate) const SURFACES: [&str; 5] = ["cli", "mcp", "api", "web", "workflow"];
 
     /// A caller by name, on a surface such as `"api"`. It holds what that name was granted.
     pub fn new(name: impl Into<String>, surface: impl Into<String>) -> Self {
-        Self {
-            name: name.into(),
-            surface: surface.into(),
-            agent: None,
-            team: None,
-            flow: None,
-            cwd: None,
-            session: None,
-        }
+        Self::on_surface(Principal::from(name.into()), Surface::from(surface.into()))
+    }
+
+    pub(crate) fn on_surface(principal: Principal, surface: Surface) -> Self {
+        Self { principal, surface, agent: None, team: None, flow: None, cwd: None, session: None }
+    }
+
+    /// The owner of the hub, at the shell.
+    pub(crate) fn local() -> Self {
+        Self::on_surface(Principal::Local, Surface::Cli)
     }
 
     /// The same caller acting as an agent: it gets that agent's tools and no others.
@@ -55,26 +54,21 @@ impl Caller {
 
     /// The caller's name.
     pub fn name(&self) -> &str {
-        &self.name
+        self.principal.name()
     }
 
     pub(crate) fn in_new_session(self) -> Self {
         Self { session: Some(crate::clock::random_hex(8)), ..self }
     }
 
-    /// The caller of work that the hub starts by itself.
-    pub(crate) fn workflow(name: &str) -> Self {
-        Self::new(format!("workflow:{name}"), "workflow")
-    }
-
     /// Whoever has the shell can read the hub's files, so nothing is gained by hiding a reason from them.
     pub(crate) fn is_at_shell(&self) -> bool {
-        self.surface == "cli"
+        self.surface == Surface::Cli
     }
 
     /// Whoever has the shell could grant themselves `admin`, so they manage the hub without it, in the console too.
     pub(crate) fn is_owner(&self) -> bool {
-        self.name == Self::LOCAL && matches!(self.surface.as_str(), "cli" | "web")
+        self.principal == Principal::Local && self.surface.is_interactive()
     }
 
     /// The scopes narrower than global that this caller is in.

@@ -7,7 +7,7 @@ use async_trait::async_trait;
 use croner::Cron;
 use jiff::tz::TimeZone;
 
-use super::{Call, Caller, Source, Uses};
+use super::{Call, Caller, Principal, Source, Surface, Uses};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::Value;
@@ -32,7 +32,8 @@ pub struct Flow {
 impl Flow {
     /// Whom a scheduled run or a webhook's run is made as.
     pub fn unattended_caller(&self) -> Caller {
-        self.run_as.as_ref().map_or_else(|| Caller::workflow(&self.name), |name| Caller::new(name, "workflow"))
+        let principal = self.run_as.clone().map_or_else(|| Principal::workflow(&self.name), Principal::from);
+        Caller::on_surface(principal, Surface::Workflow)
     }
 }
 

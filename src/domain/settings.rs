@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::{BrowserSettings, Caller};
+use super::{BrowserSettings, Surface};
 use crate::error::{Error, Place, Result};
 use crate::secrets::Mask;
 use crate::value::{self, List, Size, Span, Value};
@@ -23,7 +23,7 @@ pub struct Settings {
     pub connect: Option<Duration>,
     pub browser: Option<BrowserSettings>,
     pub allow_private: PrivateAccess,
-    pub restricted_surfaces: Vec<String>,
+    pub restricted_surfaces: Vec<Surface>,
     pub limits: Limits,
     pub notify: Option<String>,
     pub sandbox: bool,
@@ -46,7 +46,7 @@ impl Default for Settings {
             connect: None,
             browser: None,
             allow_private: PrivateAccess::All(false),
-            restricted_surfaces: Caller::SURFACES.map(String::from).into(),
+            restricted_surfaces: Surface::BUILT_IN.into(),
             limits: Limits::default(),
             notify: None,
             sandbox: true,

@@ -8,7 +8,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::job::{Break, Journal};
 use super::{LOOK_EVERY, Runner};
 use crate::clock;
-use crate::domain::Observer;
+use crate::domain::{Observer, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::workers;
 use crate::store::{Lease, Run};
@@ -84,7 +84,7 @@ impl Journal {
         if reason.kind() != ErrorKind::Cancelled
             && !run.dry_run
             && run.parent.is_none()
-            && run.caller.name != "workflow:notify"
+            && run.caller.principal != Principal::notifier()
         {
             let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, reason.message());
             self.body.task.hub.notify("run_failed", text, &run.id);

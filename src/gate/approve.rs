@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Gate;
 use crate::catalog::{Chain, Guarded};
-use crate::domain::{Call, DeferredApproval, Event};
+use crate::domain::{Call, DeferredApproval, Event, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Ask, Verdict};
 use crate::value::{Value, digest, json};
@@ -95,8 +95,9 @@ impl Gate {
             }
             Verdict::Waiting(approvals) => {
                 // If the tool that tells of approvals needs one itself, telling of that would never end.
-                for new in
-                    approvals.iter().filter(|approval| approval.is_new && approval.caller.name != "workflow:notify")
+                for new in approvals
+                    .iter()
+                    .filter(|approval| approval.is_new && approval.caller.principal != Principal::notifier())
                 {
                     call.task.hub.notify("approval", new.notice(), &new.id);
                 }
@@ -128,8 +129,17 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
     let versions: Vec<_> = layer.downward().map(|layer| &layer.tool().source.version).collect();
     // Two steps of one run that make the same call need an approval each.
     let step = task.run.as_ref().and(call.line().last()).map(Call::key);
-    let mut bound_to =
-        json!([caller.name, caller.agent, caller.team, caller.flow, step, call.tool, versions, guarded.rule.by, args]);
+    let mut bound_to = json!([
+        caller.name(),
+        caller.agent,
+        caller.team,
+        caller.flow,
+        step,
+        call.tool,
+        versions,
+        guarded.rule.by,
+        args
+    ]);
     bound_to.sort_all_objects();
 
     let mask = if call.parent.is_none() { task.mask.without_arguments() } else { task.mask.clone() };

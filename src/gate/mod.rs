@@ -122,7 +122,7 @@ impl Gate {
         ask: impl FnOnce(&Policy<'a, '_>) -> T,
     ) -> T {
         let granted = |permission: &str| {
-            self.store.is_granted(&caller.name, permission).map_err(|error| {
+            self.store.is_granted(caller.name(), permission).map_err(|error| {
                 tracing::error!("a guarded call is refused: {error}");
                 error.with_kind(ErrorKind::Denied)
             })

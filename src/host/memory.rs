@@ -51,7 +51,7 @@ pub fn register(table: &mut Table) {
 
 fn owner(ctx: &Ctx) -> Result<&str> {
     Uses::require(ctx.call.uses.memory, &ctx.call.file, "memory", "the caller's memory")
-        .map(|()| &*ctx.call.task.caller.name)
+        .map(|()| ctx.call.task.caller.name())
 }
 
 fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Effect<Output = Value>> {

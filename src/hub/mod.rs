@@ -226,7 +226,7 @@ impl Hub {
 
     /// With the secrets of the caller's own connections.
     pub(crate) fn mask_for(&self, caller: &Caller) -> Mask {
-        Mask::new(self.0.secrets.clone(), Some(&caller.name))
+        Mask::new(self.0.secrets.clone(), Some(caller.name()))
     }
 
     pub(crate) fn shutdown(&self) -> &Shutdown {

@@ -55,7 +55,7 @@ impl Hub {
 
     /// The live version, with the caller's own connectors if it has any.
     pub(crate) fn snapshot_for(&self, caller: &Caller) -> Arc<Snapshot> {
-        let (shared, person) = (self.snapshot(), caller.name.as_str());
+        let (shared, person) = (self.snapshot(), caller.name());
         let connections = &shared.connections;
         let servers = || connections.servers.iter().filter(|server| server.owner.as_deref() == Some(person));
         let has_any = servers().next().is_some() || connections.accounts.iter().any(|(own, ..)| own == person);
@@ -115,13 +115,13 @@ impl Hub {
         if connector.stand_in.source.place.file != Self::CONSOLE {
             holds(&connector.permission())?;
         }
-        connector.stand_in.disabled.clone().map_or_else(|| Ok(connector.of_person(&caller.name, 0)), Err)
+        connector.stand_in.disabled.clone().map_or_else(|| Ok(connector.of_person(caller.name(), 0)), Err)
     }
 
     /// The path of a link by which the caller, and nobody else, can connect their account.
     pub(crate) fn connect_link(&self, caller: &Caller, app: &Connector) -> Result<String> {
         let lasts = self.snapshot().settings().connect.unwrap_or(Settings::CONNECT_WITHIN);
-        Ok(format!("/connect/{}", self.store().create_link(caller, &caller.name, Some(&app.name), lasts)?))
+        Ok(format!("/connect/{}", self.store().create_link(caller, caller.name(), Some(&app.name), lasts)?))
     }
 }
 
@@ -154,7 +154,7 @@ impl Handler for ConnectAccount {
         let (hub, caller) =
             (self.0.upgrade().map(Hub).ok_or_else(|| Error::failed("the hub is closed"))?, &call.task.caller);
         let app = hub.app(caller, args["app"].as_str().unwrap_or_default())?;
-        Ok(Value::from(match hub.store().connections()?.since(&caller.name, &app.name) {
+        Ok(Value::from(match hub.store().connections()?.since(caller.name(), &app.name) {
             Some(_) => format!("{} is already connected.", app.name),
             None => format!(
                 "To connect {}, open {}{}",

@@ -85,7 +85,7 @@ impl Core {
         for (person, surface) in
             people.iter().filter_map(|person| Some((person, settings.restricted_surfaces.first()?)))
         {
-            Hub(self.clone()).snapshot_for(&Caller::new(person, surface));
+            Hub(self.clone()).snapshot_for(&Caller::new(person, surface.clone()));
         }
         self.changes.send_replace(());
     }

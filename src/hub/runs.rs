@@ -150,7 +150,7 @@ pub(crate) fn decide(
     holds: impl FnOnce(&str) -> Result<()>,
 ) -> Result<Approval> {
     let approval = store.approval(id)?;
-    if let Err(refusal) = may_decide(decider, &approval.caller.name, approval.by.as_deref(), holds) {
+    if let Err(refusal) = may_decide(decider, approval.caller.name(), approval.by.as_deref(), holds) {
         let row = AuditRow::action(decider, if approved { "approve" } else { "reject" }, json!({ "approval": id }));
         store.record_now(&row.refused(&refusal))?;
         return Err(refusal);

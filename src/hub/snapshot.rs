@@ -14,7 +14,7 @@ use crate::catalog::Catalog;
 use crate::connector::{Connectors, Link};
 use crate::domain::{
     Agent, Brief, Call, Caller, Connector, DefinitionKind, Dispatch, Environment, Fakes, Layout, Listed, Output,
-    Settings,
+    Principal, Settings, Surface,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Entry, Gate, Metrics};
@@ -176,7 +176,10 @@ impl Dispatch for Snapshot {
         let (Some(tool), Ok(hub)) = (self.catalog().settings.notify.clone(), self.hub()) else { return };
         let args = hub.mask().value(json!({ "event": event, "text": text, "id": id }));
         hub.clone().shutdown().work.spawn(async move {
-            if let Err(error) = hub.request(Request::new(Caller::workflow("notify"), &tool, args)).await {
+            if let Err(error) = hub
+                .request(Request::new(Caller::on_surface(Principal::notifier(), Surface::Workflow), &tool, args))
+                .await
+            {
                 tracing::warn!("the hub's `notify` tool failed: {error}");
             }
         });

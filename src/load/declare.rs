@@ -13,7 +13,7 @@ use super::uses;
 use crate::clock;
 use crate::domain::{
     Address, Agent, Allowlist, BrowserSettings, DefinitionKind, Definitions, Environment, Flow, Guard, Layout, Model,
-    Origin, Schedule, Scope, Settings, Source, Team, Tool,
+    Origin, Schedule, Scope, Settings, Source, Surface, Team, Tool,
 };
 use crate::error::{Error, Place, Result};
 use crate::host::Services;
@@ -281,7 +281,9 @@ impl<'a> Declaring<'a> {
             place: Some(fields.place.clone()),
             description: fields.optional("description"),
             agent: fields.optional("agent").filter(|agent: &String| !agent.is_empty()),
-            restricted_surfaces: fields.list("restricted_surfaces").unwrap_or(defaults.restricted_surfaces),
+            restricted_surfaces: fields
+                .optional::<List<Surface>>("restricted_surfaces")
+                .map_or(defaults.restricted_surfaces, |list| list.0),
             limits: fields.optional("limits").unwrap_or(defaults.limits),
             notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::{Unit, Units};
-use crate::domain::{Scope, Source};
+use crate::domain::{Scope, Source, Surface};
 use crate::error::{Error, Place};
 
 fn revert(path: &str, old: &Units, new: &mut Units) {
@@ -130,10 +130,9 @@ fn protections(unit: &Unit) -> Vec<Protection> {
         }));
     }
     if let Some(settings) = &unit.definitions.settings {
-        let closed = crate::domain::Caller::SURFACES
-            .into_iter()
-            .filter(|surface| !settings.restricted_surfaces.iter().any(|open| open == surface));
-        let hows = closed.chain(settings.sandbox.then_some("sandbox"));
+        let surfaces = Surface::BUILT_IN;
+        let closed = surfaces.iter().filter(|surface| !settings.restricted_surfaces.contains(surface));
+        let hows = closed.map(Surface::as_str).chain(settings.sandbox.then_some("sandbox"));
         found.extend(hows.map(|how| Protection { what: What::Settings, scope: Scope::Global, how: how.to_owned() }));
     }
     found

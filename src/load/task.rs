@@ -1,6 +1,6 @@
 //! `schedule/<task>.md`. It stands for a Lua flow of one step, so it is stored, replayed and reloaded like any flow.
 
-use crate::domain::{Agent, Tool};
+use crate::domain::{Agent, Principal, Tool};
 use crate::error::{Error, Place, Result};
 use crate::markdown;
 use crate::value::{self, Value};
@@ -38,7 +38,7 @@ pub fn as_flow(path: &str, text: &str) -> Result<String> {
         return Err(wrong(field, &format!("`{field}` takes one value")));
     }
     let task = &path["schedule/".len()..path.len() - ".md".len()];
-    fields.entry("run_as").or_insert(format!("workflow:md:{task}").into());
+    fields.entry("run_as").or_insert(Principal::workflow(&format!("md:{task}")).name().into());
     fields.entry("description").or_insert(format!("The task {path}.").into());
     let mut lines = vec![String::new(); text.lines().count()];
     lines[0] = format!("flow {} {{", quoted(&task.replace(|c| !Tool::is_name_character(c), "-")));

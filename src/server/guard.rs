@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::Server;
 use super::api::refusal;
 use crate::clock;
-use crate::domain::{Caller, Dispatch};
+use crate::domain::{Caller, Dispatch, Surface};
 use crate::error::Error;
 use crate::store::Token;
 
@@ -98,6 +98,6 @@ impl FromRequestParts<Arc<Server>> for Bearer {
 
     async fn from_request_parts(request: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
         server.check_origin(&request.headers)?;
-        server.bearer(&request.headers).map(|token| Self(Caller { session: None, ..token.caller("api") }))
+        server.bearer(&request.headers).map(|token| Self(Caller { session: None, ..token.caller(Surface::Api) }))
     }
 }

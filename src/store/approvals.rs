@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{AuditRow, Json, Statements, Store, audit, json, runs, words};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
@@ -73,9 +73,9 @@ pub enum Verdict {
 impl Approval {
     pub fn to_json(&self) -> Value {
         let mut shown = json!(self);
-        let Caller { name, surface, agent, team, flow, .. } = &self.caller;
+        let Caller { principal, surface, agent, team, flow, .. } = &self.caller;
         for (field, value) in [
-            ("caller", json!(name)),
+            ("caller", json!(principal)),
             ("surface", json!(surface)),
             ("agent", json!(agent)),
             ("team", json!(team)),
@@ -96,10 +96,10 @@ impl Approval {
 
     /// What the caller is told while this is pending.
     pub fn hold(&self) -> Error {
-        let (id, name) = (&self.id, &self.caller.name);
+        let (id, name) = (&self.id, self.caller.name());
         let (who, how) = match &self.by {
             Some(permission) => (format!("another holder of `{permission}`"), " --as NAME".to_owned()),
-            None if name == Caller::LOCAL => ("you, in person".to_owned(), String::new()),
+            None if self.caller.principal == Principal::Local => ("you, in person".to_owned(), String::new()),
             None => (format!("{name}, in person"), format!(" --as {name}")),
         };
         let then =
@@ -112,7 +112,7 @@ impl Approval {
     /// What the hub's `notify` tool is told.
     pub fn notice(&self) -> String {
         let args = crate::value::cut(&self.args.to_string(), 1000).into_owned();
-        format!("{} asks for approval {} of {}: {args}", self.caller.name, self.id, self.subject())
+        format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
     }
 
     fn refusal(&self) -> Option<Error> {
@@ -239,9 +239,9 @@ impl Store {
         let decided = self.write_synced(|db| {
             let decide = "UPDATE approvals SET status = ?1, decided_by = ?2, note = ?3, decided = ?4, expires = ?4 + expires - created
                           WHERE id = ?5 AND status = 'pending' AND expires > ?4 RETURNING *";
-            let decided = db.first(decide, params![status, by.name, note, clock::now(), id], Approval::read)?;
+            let decided = db.first(decide, params![status, by.name(), note, clock::now(), id], Approval::read)?;
             if let Some(approval) = &decided {
-                let details = json!({ "approval": id, "tool": approval.tool, "caller": approval.caller.name, "note": note });
+                let details = json!({ "approval": id, "tool": approval.tool, "caller": approval.caller.name(), "note": note });
                 audit::insert(db, &AuditRow::action(by, action, details))?;
                 approval.run.iter().try_for_each(|run| runs::wake(db, run))?;
             }

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::{AuditRow, Statements, Store, audit};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
 use crate::value::{digest, json};
 
@@ -26,8 +26,9 @@ pub struct Token {
 
 impl Token {
     /// Who bears it, on a route whose surface is `surface` unless the token has its own.
-    pub fn caller(&self, surface: &str) -> Caller {
-        let caller = Caller::new(&self.name, self.surface.as_deref().unwrap_or(surface));
+    pub fn caller(&self, surface: Surface) -> Caller {
+        let surface = self.surface.clone().map_or(surface, Surface::from);
+        let caller = Caller::on_surface(Principal::Person(self.name.clone()), surface);
         Caller { agent: self.agent.clone(), team: self.team.clone(), session: Some(self.id.clone()), ..caller }
     }
 
@@ -59,7 +60,7 @@ pub(super) fn check_name(name: &str) -> Result<()> {
         return Err(Error::invalid(format!("{name:?} cannot be a name"))
             .hint("use up to 200 characters, with no space at either end"));
     }
-    if name.eq_ignore_ascii_case(Caller::ANONYMOUS) {
+    if Principal::resembling(name) == Principal::Anonymous {
         return Err(Error::invalid("`anonymous` is the name of clients that have no token, and holds nothing"));
     }
     Ok(())
@@ -111,11 +112,12 @@ impl Store {
     /// Gives the token's id and its text. Only a hash of the text is kept.
     pub fn create_token(&self, by: &Caller, new: &NewToken) -> Result<(String, String)> {
         check_name(&new.name)?;
-        let lower = new.name.to_lowercase();
-        if lower == Caller::LOCAL || lower.starts_with("workflow:") {
+        if !matches!(Principal::resembling(&new.name), Principal::Person(_)) {
             return Err(Error::invalid(format!("no token can be named `{}`: it is a name of the hub's own", new.name)));
         }
-        if let Some(surface @ ("cli" | "web" | "workflow" | "")) = new.surface.as_deref() {
+        if let Some(surface) = new.surface.clone().map(Surface::from)
+            && (surface.is_interactive() || surface == Surface::Workflow || surface.as_str().is_empty())
+        {
             return Err(Error::invalid(format!("a token cannot be on the surface `{surface}`"))
                 .hint("use `mcp`, `api`, or a label of your own such as `slack-channel`"));
         }

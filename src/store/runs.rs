@@ -66,7 +66,7 @@ impl Run {
             "error": self.error.as_ref().map(Error::to_string),
             "approval": self.approval(),
             "flow": self.flow,
-            "caller": self.caller.name,
+            "caller": self.caller.name(),
             "args": self.args.shown,
             "waits_for": self.waits_for.as_ref().map(Error::message),
             "parent": self.parent,
@@ -351,7 +351,7 @@ impl Store {
             if run.ended.is_some() {
                 return Err(Error::failed(format!("run {id} has already ended: it is {}", run.status.as_str())));
             }
-            self.cancel_in(db, &run, &Error::new(ErrorKind::Cancelled, format!("cancelled by {}", by.name)))?;
+            self.cancel_in(db, &run, &Error::new(ErrorKind::Cancelled, format!("cancelled by {}", by.name())))?;
             audit::insert(db, &AuditRow::action(by, "run-cancel", json!({ "run": id, "flow": run.flow })))?;
             load(db, id)
         })

@@ -94,7 +94,7 @@ impl Store {
         self.write_synced(|db| {
             db.change(
                 "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)",
-                (&by.name, app, digest([sign_in]), clock::now()),
+                (by.name(), app, digest([sign_in]), clock::now()),
             )?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "connected": app })))
         })
@@ -104,7 +104,7 @@ impl Store {
     pub fn forget_account(&self, by: &Caller, app: &str) -> Result<()> {
         self.write_synced(|db| {
             let forget = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
-            let Some(server) = db.scalar::<String>(forget, [&by.name, app])? else { return Ok(()) };
+            let Some(server) = db.scalar::<String>(forget, [by.name(), app])? else { return Ok(()) };
             db.change("DELETE FROM sign_ins WHERE server = ?", [server])?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "disconnected": app })))
         })

@@ -97,7 +97,7 @@ impl Store {
     /// The same, for a reader. Away from the shell a run exists only for its caller and for `admin`.
     pub fn run_for(&self, reader: &Caller, id: &str, hub: &dyn Dispatch) -> Result<Value> {
         let owns = |run: &Run| {
-            run.caller.name == reader.name
+            run.caller.name() == reader.name()
                 && (run.caller.surface == reader.surface
                     || hub.settings().restricted_surfaces.contains(&reader.surface))
                 && reader.agent.as_ref().is_none_or(|_| reader.agent == run.caller.agent)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::{AuditRow, Statements, Store, audit, people};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Context, Error, Result};
 use crate::value::{digest, json};
 
@@ -26,7 +26,7 @@ impl Store {
     /// Gives its code.
     pub fn create_link(&self, by: &Caller, person: &str, app: Option<&str>, lasts: Duration) -> Result<String> {
         people::check_name(person)?;
-        if person.to_lowercase().starts_with("workflow:") {
+        if let Principal::Workflow(_) = Principal::resembling(person) {
             return Err(Error::invalid(format!("`{person}` is no person, so it cannot sign in")));
         }
         let code = clock::random_hex(20);
@@ -73,17 +73,18 @@ impl Store {
         let link = self.link(code)?.filter(|link| link.app.is_some() == visitor.is_some());
         let refusal = match &link {
             None => Some(UNKNOWN),
-            Some(link) if visitor.is_some_and(|visitor| visitor.name != link.person) => {
+            Some(link) if visitor.is_some_and(|visitor| visitor.name() != link.person) => {
                 Some("this link is someone else's")
             }
             Some(link) if !link.used && link.expires <= clock::now() => Some(EXPIRED),
             Some(_) => (spend()? == 0).then_some(USED),
         };
-        let signed_in = link.as_ref().filter(|_| refusal.is_none()).map_or(Caller::ANONYMOUS, |link| &link.person);
+        let signed_in =
+            link.as_ref().filter(|_| refusal.is_none()).map_or(Principal::Anonymous, |link| link.person.clone().into());
         let details =
             json!({ "name": link.as_ref().map(|link| &link.person), "app": link.as_ref().map(|link| &link.app) });
         let row = AuditRow::action(
-            visitor.unwrap_or(&Caller::new(signed_in, "web")),
+            visitor.unwrap_or(&Caller::on_surface(signed_in, Surface::Web)),
             if visitor.is_some() { "connect-link" } else { "login" },
             details,
         );

@@ -12,7 +12,9 @@ use serde::de::DeserializeOwned;
 use tokio::sync::{Mutex, mpsc};
 
 use crate::clock::{self, Millis};
-use crate::domain::{Asker, Caller, DefinitionKind, Dispatch, FakeRequest, Fakes, Output, Question, Variables};
+use crate::domain::{
+    Asker, Caller, DefinitionKind, Dispatch, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
+};
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request, Talk, decide};
@@ -94,7 +96,7 @@ impl Bench {
     }
 
     async fn perform(&self, action: &str, args: &Arguments) -> Result<Value> {
-        let (hub, owner) = (&self.hub, Caller::new(Caller::LOCAL, "cli"));
+        let (hub, owner) = (&self.hub, Caller::local());
         let nothing = |result: Result<()>| result.map(|()| Value::Null);
         match action {
             "call" => {
@@ -128,7 +130,8 @@ impl Bench {
     }
 
     fn caller(&self, Who { caller, surface, agent, team, flow, .. }: Who) -> Caller {
-        let caller = Caller::new(caller.as_deref().unwrap_or(Caller::LOCAL), surface.as_deref().unwrap_or("cli"));
+        let principal = caller.map_or(Principal::Local, Principal::from);
+        let caller = Caller::on_surface(principal, surface.map_or(Surface::Cli, Surface::from));
         let cwd = caller.is_at_shell().then(|| self.hub.snapshot().layout().root.clone());
         Caller { agent, team, flow, cwd, ..caller }
     }

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::domain::{Agent, Allowlist, Brief, Caller, Connector};
+use crate::domain::{Agent, Allowlist, Brief, Caller, Connector, Principal};
 use crate::error::{Context, Error, ErrorKind, Place, Result};
 use crate::hub::{Answer, Hub, Talk};
 use crate::markdown;
@@ -147,7 +147,8 @@ impl Case {
 
     /// It fails only if the case cannot be tried at all, as with no model.
     pub async fn run(&self, hub: &Hub, runner: &Caller, model: Option<String>) -> Result<Verdict> {
-        let caller = Caller { name: self.run_as.clone().unwrap_or(runner.name.clone()), ..runner.clone() };
+        let principal = self.run_as.clone().map_or_else(|| runner.principal.clone(), Principal::from);
+        let caller = Caller { principal, ..runner.clone() };
         let (began, brief) = (Instant::now(), Brief { model, ..Brief::default() });
         let talk =
             Talk { to: self.agent.clone(), prompt: self.prompt.clone(), brief: brief.clone(), ..Talk::default() };

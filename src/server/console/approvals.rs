@@ -10,12 +10,12 @@ use crate::store::Approval;
 use crate::value::{Value, json};
 
 fn is_theirs_to_decide(visitor: &Visitor, approval: &Approval) -> bool {
-    may_decide(&visitor.caller, &approval.caller.name, approval.by.as_deref(), |permission| visitor.holds(permission))
+    may_decide(&visitor.caller, approval.caller.name(), approval.by.as_deref(), |permission| visitor.holds(permission))
         .is_ok()
 }
 
 fn may_see(visitor: &Visitor, approval: &Approval) -> bool {
-    visitor.is_admin || approval.caller.name == visitor.caller.name || is_theirs_to_decide(visitor, approval)
+    visitor.is_admin || approval.caller.name() == visitor.caller.name() || is_theirs_to_decide(visitor, approval)
 }
 
 pub fn count(visitor: &Visitor) -> usize {
@@ -52,7 +52,7 @@ pub async fn decide(Path(id): Path<String>, Posted(visitor, form): Posted) -> Pa
     let told = match (approved, &approval.run) {
         (false, _) => "Rejected.".to_owned(),
         (true, Some(_)) => "Approved. The run goes on.".to_owned(),
-        (true, None) => format!("Approved. It runs when {} repeats the call.", approval.caller.name),
+        (true, None) => format!("Approved. It runs when {} repeats the call.", approval.caller.name()),
     };
     visitor.then("/approvals", Ok(told.into()))
 }

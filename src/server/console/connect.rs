@@ -26,15 +26,21 @@ pub async fn begin(visitor: Visitor, Path(link): Path<String>) -> Page {
     let pending = Pending::begin(hub.store(), url, access, &format!("{}/connect/callback", visitor.origin)).await;
     let pending = pending.map_err(|error| hub.mask_for(caller).error(error))?;
     let onward = Redirect::to(pending.page.as_str()).into_response();
-    visitor.server.console.connecting.lock().insert(caller.name.clone(), Connecting { link, app: app.name, pending });
+    visitor
+        .server
+        .console
+        .connecting
+        .lock()
+        .insert(caller.name().to_owned(), Connecting { link, app: app.name, pending });
     Ok(onward)
 }
 
 /// Only the sign-in that this very person began can be finished here.
 pub async fn callback(visitor: Visitor, RawQuery(query): RawQuery) -> Page {
     let (hub, caller, query) = (&visitor.hub, &visitor.caller, query.unwrap_or_default());
-    let is_it =
-        |name: &String, connecting: &mut Connecting| *name == caller.name && connecting.pending.is_answered_by(&query);
+    let is_it = |name: &String, connecting: &mut Connecting| {
+        *name == caller.name() && connecting.pending.is_answered_by(&query)
+    };
     let Some((_, Connecting { link, app, pending })) =
         visitor.server.console.connecting.lock().extract_if(is_it).next()
     else {
@@ -49,13 +55,13 @@ pub async fn callback(visitor: Visitor, RawQuery(query): RawQuery) -> Page {
     if let Err(error) = finished.and_then(|()| hub.refresh_connections()) {
         return visitor.then(&done, Err(error));
     }
-    hub.snapshot().notify("connected", format!("{} connected their account to {app}", caller.name), &link);
+    hub.snapshot().notify("connected", format!("{} connected their account to {app}", caller.name()), &link);
     Ok(Redirect::to(&done).into_response())
 }
 
 /// It says what is stored, whatever led here.
 pub async fn done(visitor: Visitor, Path(link): Path<String>) -> Page {
-    let (store, name) = (visitor.hub.store(), &visitor.caller.name);
+    let (store, name) = (visitor.hub.store(), visitor.caller.name());
     let app = store.link(&link)?.filter(|link| link.person == *name).and_then(|link| link.app);
     let app = app.ok_or_else(|| Problem::not_found(Error::denied("this link is not known")))?;
     let (title, text) = match store.connections()?.since(name, &app) {

@@ -24,7 +24,7 @@ pub fn visible(visitor: &Visitor) -> Vec<Value> {
         let (is_personal, is_stored) =
             (declared.audience == Audience::Person, declared.source.place.file == Hub::CONSOLE);
         let may_connect = is_personal && visitor.hub.app(&visitor.caller, &connector.name).is_ok();
-        let is_connected = is_personal && connections.since(&visitor.caller.name, &connector.name).is_some();
+        let is_connected = is_personal && connections.since(visitor.caller.name(), &connector.name).is_some();
         let is_unlocked = declared.guard.restricted.iter().all(|permission| visitor.holds(permission).is_ok());
         let is_theirs = if is_personal {
             may_connect || is_connected || is_stored
@@ -49,8 +49,9 @@ pub async fn list(visitor: Visitor) -> Page {
         };
         snapshot.catalog().connectors.iter().any(|one| one.name == server.name && is_it(one))
     };
-    let may_manage =
-        |server: &&StoredServer| server.owner.as_ref().map_or(visitor.is_admin, |owner| *owner == visitor.caller.name);
+    let may_manage = |server: &&StoredServer| {
+        server.owner.as_ref().map_or(visitor.is_admin, |owner| *owner == visitor.caller.name())
+    };
     let shared = visitor.hub.snapshot();
     let left_out = shared.connections.servers.iter().filter(may_manage).filter(|server| !is_live(server)).map(|server| {
         let own = json!({ "is_personal": server.owner.is_some(), "is_stored": true });
@@ -62,7 +63,7 @@ pub async fn list(visitor: Visitor) -> Page {
 
 pub async fn act(Posted(visitor, form): Posted) -> Page {
     let (hub, by, name) = (&visitor.hub, &visitor.caller, form.get("name"));
-    let owner = (form.get("for") != "hub").then_some(by.name.as_str());
+    let owner = (form.get("for") != "hub").then_some(by.name());
     if owner.is_none() {
         visitor.needs_admin("connector")?;
     }

@@ -11,7 +11,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::page::{self, Page, Problem};
-use crate::domain::{Caller, Dispatch};
+use crate::domain::{Caller, Dispatch, Surface};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::server::Server;
@@ -83,8 +83,10 @@ impl FromRequestParts<Arc<Server>> for Visitor {
                 (back, Problem(StatusCode::UNAUTHORIZED, Error::denied("you are not signed in"))).into_response()
             );
         };
-        let (caller, host) =
-            (Caller::new(name, "web"), headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default());
+        let (caller, host) = (
+            Caller::new(name, Surface::Web),
+            headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default(),
+        );
         Ok(Self {
             is_admin: caller.is_owner() || hub.snapshot().can(&caller, Caller::ADMIN),
             origin: server.access.url.clone().unwrap_or_else(|| format!("http://{host}")),
@@ -104,7 +106,7 @@ impl Visitor {
 
     /// Whose records they may read. An admin reads everyone's.
     pub fn only(&self) -> Option<&str> {
-        (!self.is_admin).then_some(&self.caller.name)
+        (!self.is_admin).then_some(self.caller.name())
     }
 
     pub fn holds(&self, permission: &str) -> Result<()> {
@@ -124,7 +126,7 @@ impl Visitor {
         let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.cookie));
         let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
-            "name": self.caller.name,
+            "name": self.caller.name(),
             "is_admin": self.is_admin,
             "token": self.form_token(),
             "hub": self.hub.snapshot().settings().name,

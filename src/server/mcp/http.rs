@@ -25,7 +25,7 @@ use super::headers::{self, Accept, EVENTS, JSON};
 use super::message::{self, CallRequest, Message};
 use super::session::{Routed, Session};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Principal, Surface};
 use crate::hub::Hub;
 use crate::server::Server;
 
@@ -237,9 +237,11 @@ pub(in crate::server) async fn handle(
     let (parts, body) = request.into_parts();
     server.check_origin(&parts.headers)?;
     let (token, caller) = if server.access.anonymous && !parts.headers.contains_key("authorization") {
-        server.count_request("").map(|()| (String::new(), Arc::new(Caller::new(Caller::ANONYMOUS, "mcp"))))?
+        server
+            .count_request("")
+            .map(|()| (String::new(), Arc::new(Caller::on_surface(Principal::Anonymous, Surface::Mcp))))?
     } else {
-        server.bearer(&parts.headers).map(|token| (token.id.clone(), Arc::new(token.caller("mcp"))))?
+        server.bearer(&parts.headers).map(|token| (token.id.clone(), Arc::new(token.caller(Surface::Mcp))))?
     };
     let unknown = || (StatusCode::NOT_FOUND, "there is no such session: begin a new one").into_response();
     let known = session_id(&parts.headers).map(|id| endpoint.find(&token, id).ok_or_else(unknown)).transpose()?;
