@@ -2,7 +2,7 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation, flow, live, runs, terminal};
-use crate::access::not_held;
+use crate::access::Permissions;
 use crate::error::Result;
 use crate::hub::decide;
 use crate::store::Approval;
@@ -28,13 +28,9 @@ pub struct DecideArgs {
 pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
     let store = cli.store()?;
     let mut pending = store.pending_approvals()?;
-    if let Some(name) = &who.name {
-        let held = store.grants()?.remove(name).unwrap_or_default();
-        let holds = |permission: &str| held.iter().any(|own| own == permission);
-        pending.retain(|one| {
-            one.caller.name() == *name || one.by.as_deref().is_some_and(holds) || holds(crate::domain::Caller::ADMIN)
-        });
-    }
+    let reader = who.at_shell();
+    let permissions = Permissions::without_settings(&reader, &store);
+    pending.retain(|approval| permissions.may_see_approval(&approval.caller, approval.by.as_deref()));
     if pending.is_empty() && !cli.json {
         terminal::note("Nothing waits for approval.");
     } else {
@@ -63,15 +59,8 @@ fn describe(approval: &Approval) -> String {
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
     let (hub, decider) = (cli.hub().await?, who.at_shell());
-    let holds = |permission: &str| hub.snapshot().gate().with_policy(&decider, None, |policy| policy.holds(permission));
-    let approval = decide(
-        hub.store(),
-        &id,
-        &decider,
-        true,
-        note.map(|note| hub.mask().text(&note).into_owned()).as_deref(),
-        holds,
-    )?;
+    let note = note.map(|note| hub.mask().text(&note).into_owned());
+    let approval = decide(hub.store(), &id, &hub.snapshot().permissions(&decider), true, note.as_deref())?;
     cli.report(&approval.to_json(), || format!("approved {}", describe(&approval)));
     match &approval.run {
         None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name())),
@@ -89,12 +78,10 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
 
 pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
     let (store, decider) = (cli.store()?, who.at_shell());
-    let holds = |permission: &str| {
-        store.is_granted(decider.name(), permission)?.then_some(()).ok_or_else(|| not_held(decider.name(), permission))
-    };
     // As much of the hub as loads is enough to know its secrets.
     let mask = cli.load().await?.0.mask();
-    let approval = decide(&store, &id, &decider, false, note.as_deref().map(|note| mask.text(note)).as_deref(), holds)?;
+    let note = note.map(|note| mask.text(&note).into_owned());
+    let approval = decide(&store, &id, &Permissions::without_settings(&decider, &store), false, note.as_deref())?;
     cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
     if let Some(run) = approval.run.filter(|_| !store.has_server()) {
         let run = runs::settle(cli, &store, &run).await?;

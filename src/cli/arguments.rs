@@ -1,7 +1,6 @@
 //! A tool's or a flow's arguments, as they are typed at the shell.
 
 use super::terminal;
-use crate::access::Policy;
 use crate::domain::{Caller, DefinitionKind};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -25,12 +24,10 @@ impl Arguments {
     /// At a terminal, one that is missing is asked for.
     pub async fn read(&self, hub: &Hub, caller: &Caller, tool: &str) -> Result<Value> {
         let gate = hub.snapshot_for(caller).gate_for(tool, caller, None, &hub.shutdown().draining).await;
-        let params = gate.with_policy(caller, None, |policy| {
-            Policy { kind: DefinitionKind::of(tool).listed_as(), ..*policy }
-                .permit(tool)
-                .map(|chain| chain.top().params().clone())
-        });
-        let params = params.unwrap_or_else(|_| Schema::nothing());
+        let params = match gate.policy(caller).for_kind(DefinitionKind::of(tool).listed_as()).authorize(tool) {
+            Ok(chain) => chain.top().params().clone(),
+            Err(_) => Schema::nothing(),
+        };
         let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {
             Error::invalid(format!("--args is not a JSON object: see column {}", error.column()))
                 .hint(r#"for example --args '{"sku": "LMP-2041"}'"#)

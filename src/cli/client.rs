@@ -49,7 +49,7 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     if caller.principal == Principal::Local {
         return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
     }
-    if let Err(why) = snapshot.gate().with_policy(&caller, None, |policy| policy.may_act()) {
+    if let Err(why) = snapshot.gate().policy(&caller).check_scopes() {
         tracing::warn!("this client can call nothing yet: {why}");
     }
     let mut args =

@@ -2,7 +2,6 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
-use crate::access::Policy;
 use crate::catalog::Chain;
 use crate::domain::{Caller, DefinitionKind};
 use crate::error::Result;
@@ -29,11 +28,9 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
     }
     let gate = snapshot.gate();
     let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));
-    let decision = gate.with_policy(&caller, None, |policy| {
-        let policy = Policy { kind: DefinitionKind::of(&tool).listed_as(), ..*policy };
-        policy
-            .permit(&tool)
-            .map_err(|refusal| if all.is_empty() { policy.tell(&tool, &refusal) } else { refusal.reason() })
+    let policy = gate.policy(&caller).for_kind(DefinitionKind::of(&tool).listed_as());
+    let decision = policy.authorize(&tool).map_err(|refusal| {
+        if all.is_empty() { policy.error_for_caller(&tool, &refusal) } else { refusal.into_reason() }
     });
     let reason = match &decision {
         Ok(chain) => why_allowed(&caller, chain),

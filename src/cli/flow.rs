@@ -4,9 +4,8 @@ use super::arguments::Arguments;
 use super::invocation::Who;
 use super::terminal::{self, Level};
 use super::{Exit, Invocation, live, release_hub, tools};
-use crate::access::may_decide;
 use crate::domain::{Caller, DefinitionKind, Output};
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::flow::unfinished;
 use crate::hub::{Hub, Request};
 use crate::store::{Approval, Run, RunStatus, Store};
@@ -55,7 +54,7 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
     while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::can_ask()) {
         let approval = hub.store().approval(id)?;
         // A second person's approval is theirs to give, with `hubrun approve`.
-        if may_decide(caller, approval.caller.name(), approval.by.as_deref(), |_| Err(Error::denied(""))).is_err() {
+        if approval.by.is_some() || hub.snapshot().permissions(caller).may_decide(&approval.caller, None).is_err() {
             break;
         }
         show_approval(&approval, "needs your approval");

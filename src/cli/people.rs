@@ -3,7 +3,7 @@
 use super::invocation::Who;
 use super::terminal::{self, Level};
 use super::{Exit, Invocation};
-use crate::domain::Caller;
+use crate::access::ADMIN;
 use crate::error::{Error, Result};
 use crate::value::json;
 
@@ -22,7 +22,7 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
     let hub = cli.hub().await?;
     let (snapshot, changed) = (hub.snapshot(), hub.store().grant(&who.at_shell(), &name, &permission)?);
     let mut known = snapshot.catalog().permissions();
-    known.insert(Caller::ADMIN.into());
+    known.insert(ADMIN.into());
     // `ctx.can` and `job.approve` name permissions only as they run.
     if !known.contains(permission.as_str()) && !snapshot.units.iter().any(|unit| unit.mentions(&permission)) {
         let unused = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))

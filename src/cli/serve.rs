@@ -34,7 +34,7 @@ pub struct HttpArgs {
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
     let (hub, caller) = (cli.hub().await?, who.on(Surface::Mcp).in_new_session());
     let as_at_shell = Caller { surface: Surface::Cli, ..caller.clone() };
-    if let Err(why) = hub.snapshot().gate().with_policy(&as_at_shell, None, |policy| policy.may_act()) {
+    if let Err(why) = hub.snapshot().gate().policy(&as_at_shell).check_scopes() {
         tracing::warn!("this client can call nothing: {why}");
     }
     hub.watch();

@@ -27,5 +27,5 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
 /// An agent that does not exist is an error here, where an empty list would hide the slip.
 pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<Listed>> {
     let snapshot = hub.snapshot_for(caller);
-    snapshot.gate().with_policy(caller, None, |policy| policy.may_act()).map(|()| snapshot.list(caller))
+    snapshot.gate().policy(caller).check_scopes().map(|()| snapshot.list(caller))
 }

@@ -64,7 +64,6 @@ pub trait Dispatch: Send + Sync {
     fn is_test(&self) -> bool {
         self.fakes().is_some()
     }
-    fn can(&self, caller: &Caller, permission: &str) -> bool;
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
     /// Exactly what `from` can call. It fails if its caller may not act at all.

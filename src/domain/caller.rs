@@ -23,9 +23,6 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// The permission that manages the hub. It implies no other.
-    pub(crate) const ADMIN: &str = "admin";
-
     /// A caller by name, on a surface such as `"api"`. It holds what that name was granted.
     pub fn new(name: impl Into<String>, surface: impl Into<String>) -> Self {
         Self::on_surface(Principal::from(name.into()), Surface::from(surface.into()))
@@ -64,11 +61,6 @@ impl Caller {
     /// Whoever has the shell can read the hub's files, so nothing is gained by hiding a reason from them.
     pub(crate) fn is_at_shell(&self) -> bool {
         self.surface == Surface::Cli
-    }
-
-    /// Whoever has the shell could grant themselves `admin`, so they manage the hub without it, in the console too.
-    pub(crate) fn is_owner(&self) -> bool {
-        self.principal == Principal::Local && self.surface.is_interactive()
     }
 
     /// The scopes narrower than global that this caller is in.

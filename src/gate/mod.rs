@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 pub use metrics::Metrics;
 
-use crate::access::Policy;
+use crate::access::{Permissions, Policy};
 use crate::catalog::{Catalog, Chain, Layer};
 use crate::domain::{Brief, Call, Caller, DeferredApproval, DefinitionKind, Origin, Output, Task};
 use crate::error::{Error, ErrorKind, Result};
@@ -115,31 +115,22 @@ impl Gate {
         self.conclude(&call, &chain, layer, result)
     }
 
-    pub fn with_policy<'a, T>(
-        &'a self,
-        caller: &Caller,
-        from: Option<&Call>,
-        ask: impl FnOnce(&Policy<'a, '_>) -> T,
-    ) -> T {
-        let granted = |permission: &str| {
-            self.store.is_granted(caller.name(), permission).map_err(|error| {
-                tracing::error!("a guarded call is refused: {error}");
-                error.with_kind(ErrorKind::Denied)
-            })
-        };
-        ask(&Policy { catalog: &self.catalog, caller, from, kind: DefinitionKind::Tool, granted: &granted })
+    pub fn permissions<'a>(&'a self, caller: &'a Caller) -> Permissions<'a> {
+        Permissions::new(caller, &self.catalog.settings.restricted_surfaces, &*self.store)
+    }
+
+    pub fn policy<'gate: 'caller, 'caller>(&'gate self, caller: &'caller Caller) -> Policy<'gate, 'caller> {
+        Policy::new(&self.catalog, self.permissions(caller))
     }
 
     fn permit(&self, entry: &Entry, caller: &Caller, name: &str, record: &mut Record) -> Result<Chain<'_>> {
         let kind = if let Entry::Outside { kind, .. } = entry { *kind } else { DefinitionKind::Tool };
-        self.with_policy(caller, entry.parent().map(Arc::as_ref), |policy| {
-            let policy = Policy { kind, ..*policy };
-            let decision = if let Entry::Base(_) = entry { policy.unlocked(name) } else { policy.permit(name) };
-            decision.map_err(|refusal| {
-                let told = policy.tell(name, &refusal);
-                record.refused(refusal.reason());
-                told
-            })
+        let policy = self.policy(caller).for_kind(kind).nested_in(entry.parent().map(Arc::as_ref));
+        let decision = if let Entry::Base(_) = entry { policy.check_permissions(name) } else { policy.authorize(name) };
+        decision.map_err(|refusal| {
+            let error = policy.error_for_caller(name, &refusal);
+            record.refused(refusal.into_reason());
+            error
         })
     }
 

@@ -64,12 +64,12 @@ pub fn register(table: &mut Table) {
     table.read_only(
         "ctx.can(permission: string): boolean",
         "Whether the caller holds a permission, on a surface where it counts.",
-        |ctx, (permission,): (String,)| async move { Ok(ctx.call.task.hub.can(&ctx.call.task.caller, &permission).into()) },
+        |ctx, (permission,): (String,)| async move { Ok(ctx.permissions().has(&permission).into()) },
     );
     table.read_only(
         "ctx.run_status(id: string): table",
         "A run with its steps, if it is the caller's own or the caller holds `admin`.",
-        |ctx, (id,): (String,)| async move { ctx.services.store.run_for(&ctx.call.task.caller, &id, &*ctx.call.task.hub) },
+        |ctx, (id,): (String,)| async move { ctx.services.store.run_report_for(&ctx.permissions(), &id) },
     );
     table.read_only(
         "ctx.deny(reason?: string)",

@@ -31,6 +31,7 @@ pub use external::External;
 pub use reference::{lua_stubs, rhai_definitions};
 pub use table::{Body, Function, Pure, Table};
 
+use crate::access::Permissions;
 use crate::budget::Budget;
 use crate::domain::{Call, Closure, Job};
 use crate::meaning::Meaning;
@@ -88,6 +89,11 @@ pub struct Ctx {
 }
 
 impl Ctx {
+    fn permissions(&self) -> Permissions<'_> {
+        let task = &self.call.task;
+        Permissions::new(&task.caller, &task.hub.settings().restricted_surfaces, &*self.services.store)
+    }
+
     fn budget(&self) -> Budget<'static> {
         Budget::new(self.call.task.hub.limits().memory)
     }

@@ -48,9 +48,8 @@ impl Snapshot {
         let gate = self.gate();
         let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
         let Some(link) = self.link_of(connector).filter(|link| link.is_first_starting()) else { return self.gate() };
-        if gate
-            .with_policy(caller, script, |policy| matches!(policy.permit(name), Ok(_) | Err(Refusal::Unavailable(_))))
-        {
+        let decision = gate.policy(caller).nested_in(script).authorize(name).map(drop);
+        if matches!(decision, Ok(()) | Err(Refusal::Unavailable(_))) {
             let own = tokio::time::Instant::now()
                 + connector.stand_in.timeout.unwrap_or_default().max(self.limits().timeout.0);
             let deadline = script.map_or(own, |script| own.min(script.deadline.into()));

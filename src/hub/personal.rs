@@ -59,7 +59,7 @@ impl Hub {
         let connections = &shared.connections;
         let servers = || connections.servers.iter().filter(|server| server.owner.as_deref() == Some(person));
         let has_any = servers().next().is_some() || connections.accounts.iter().any(|(own, ..)| own == person);
-        if !has_any || !shared.settings().restricted_surfaces.contains(&caller.surface) {
+        if !has_any || !shared.permissions(caller).is_on_trusted_surface() {
             return shared;
         }
         let personal = || {
@@ -104,16 +104,16 @@ impl Hub {
         let snapshot = self.snapshot_for(caller);
         let apps =
             || snapshot.catalog().connectors.iter().filter(|connector| connector.stand_in.audience == Audience::Person);
-        let holds = |permission: &str| snapshot.gate().with_policy(caller, None, |policy| policy.holds(permission));
+        let permissions = snapshot.permissions(caller);
         let unknown = || {
             let names: Vec<_> =
-                apps().filter(|other| holds(&other.permission()).is_ok()).map(|other| other.name.as_str()).collect();
+                apps().filter(|other| permissions.has(&other.permission())).map(|other| other.name.as_str()).collect();
             Error::denied(format!("there is no app \"{app:.60}\""))
                 .with_hints((!names.is_empty()).then(|| format!("there are: {}", names.join(", "))))
         };
         let connector = apps().find(|connector| connector.name.eq_ignore_ascii_case(app.trim())).ok_or_else(unknown)?;
         if connector.stand_in.source.place.file != Self::CONSOLE {
-            holds(&connector.permission())?;
+            permissions.require(&connector.permission())?;
         }
         connector.stand_in.disabled.clone().map_or_else(|| Ok(connector.of_person(caller.name(), 0)), Err)
     }

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
 use super::{Core, Hub, Request, Snapshot};
-use crate::access::may_decide;
+use crate::access::Permissions;
 use crate::catalog::Catalog;
 use crate::domain::{Caller, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{self, Runner, Version, Versions};
 use crate::load::Unit;
 use crate::secrets::Mask;
-use crate::store::{Approval, AuditRow, Run};
+use crate::store::{Approval, AuditRow, Run, Store};
 use crate::value::{self, json};
 
 impl Snapshot {
@@ -76,7 +76,7 @@ impl Versions for Hub {
         if let Some(why) = &flow.disabled {
             return Err(why.clone().about(format_args!("flow \"{}\" is disabled", run.flow)));
         }
-        let refusal = snapshot.gate().with_policy(&run.caller, None, |policy| policy.may_act().err());
+        let refusal = snapshot.gate().policy(&run.caller).check_scopes().err();
         Ok(Version { hub: snapshot, flow, refusal })
     }
 
@@ -140,20 +140,20 @@ impl Hub {
     }
 }
 
-/// Approves or rejects. `holds` says whether the decider holds a permission. A refused try is recorded too.
+/// Approves or rejects. A refused attempt is recorded too.
 pub(crate) fn decide(
-    store: &crate::store::Store,
+    store: &Store,
     id: &str,
-    decider: &Caller,
+    decider: &Permissions,
     approved: bool,
     note: Option<&str>,
-    holds: impl FnOnce(&str) -> Result<()>,
 ) -> Result<Approval> {
     let approval = store.approval(id)?;
-    if let Err(refusal) = may_decide(decider, approval.caller.name(), approval.by.as_deref(), holds) {
-        let row = AuditRow::action(decider, if approved { "approve" } else { "reject" }, json!({ "approval": id }));
+    if let Err(refusal) = decider.may_decide(&approval.caller, approval.by.as_deref()) {
+        let action = if approved { "approve" } else { "reject" };
+        let row = AuditRow::action(decider.caller, action, json!({ "approval": id }));
         store.record_now(&row.refused(&refusal))?;
         return Err(refusal);
     }
-    store.decide(id, decider, approved, note)
+    store.decide(id, decider.caller, approved, note)
 }

@@ -8,7 +8,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Core, Hub, Request};
-use crate::access::{Policy, Refusal};
+use crate::access::{Permissions, Policy, Refusal};
 use crate::agent::{self, Role};
 use crate::catalog::Catalog;
 use crate::connector::{Connectors, Link};
@@ -92,19 +92,23 @@ impl Snapshot {
         &self.bare.catalog
     }
 
+    pub fn permissions<'a>(&'a self, caller: &'a Caller) -> Permissions<'a> {
+        self.bare.permissions(caller)
+    }
+
     /// Exactly what `caller` can call.
     pub fn list(&self, caller: &Caller) -> Vec<Listed> {
         self.list_kind(DefinitionKind::Tool, caller)
     }
 
     pub fn list_kind(&self, kind: DefinitionKind, caller: &Caller) -> Vec<Listed> {
-        self.gate().with_policy(caller, None, |policy| listed(&Policy { kind, ..*policy }))
+        listed(&self.gate().policy(caller).for_kind(kind))
     }
 
     /// Whether `error` is the refusal of a tool that does not exist for this caller.
     pub fn hides(&self, caller: &Caller, name: &str, error: &Error) -> bool {
         error.kind() == ErrorKind::Denied
-            && self.gate().with_policy(caller, None, |policy| matches!(policy.permit(name), Err(Refusal::Hidden(_))))
+            && matches!(self.gate().policy(caller).authorize(name), Err(Refusal::Hidden(_)))
     }
 
     fn hub(&self) -> Result<Hub> {
@@ -130,10 +134,6 @@ impl Dispatch for Snapshot {
         self.fakes.as_deref()
     }
 
-    fn can(&self, caller: &Caller, permission: &str) -> bool {
-        self.gate().with_policy(caller, None, |policy| policy.holds(permission).is_ok())
-    }
-
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
         let gate = self.gate_for(tool, &from.task.caller, Some(from), &from.cancel).await;
         gate.call(Entry::Nested(from), tool, args).await
@@ -142,7 +142,10 @@ impl Dispatch for Snapshot {
     async fn tools(&self, from: &Arc<Call>) -> Result<Vec<Listed>> {
         let caller = &from.task.caller;
         self.await_connectors(caller).await;
-        self.gate().with_policy(caller, Some(from), |policy| policy.may_act().map(|()| listed(policy)))
+        let gate = self.gate();
+        let policy = gate.policy(caller).nested_in(from.as_ref());
+        policy.check_scopes()?;
+        Ok(listed(&policy))
     }
 
     async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: Brief) -> Result<Output> {

@@ -97,7 +97,7 @@ fn status_of_run(run: &Run) -> StatusCode {
 }
 
 pub async fn run(State(server): State<Arc<Server>>, Bearer(caller): Bearer, Path(id): Path<String>) -> Response {
-    match server.hub.store().run_for(&caller, &id, &*server.hub.snapshot()) {
+    match server.hub.store().run_report_for(&server.hub.snapshot().permissions(&caller), &id) {
         Ok(run) => Json(run).into_response(),
         Err(error) if error.kind() == ErrorKind::Denied => refusal(StatusCode::NOT_FOUND, &error),
         Err(error) => refusal(StatusCode::SERVICE_UNAVAILABLE, &error),

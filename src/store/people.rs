@@ -6,6 +6,7 @@ use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::{AuditRow, Statements, Store, audit};
+use crate::access::Grants;
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
@@ -66,12 +67,13 @@ pub(super) fn check_name(name: &str) -> Result<()> {
     Ok(())
 }
 
-impl Store {
-    pub fn is_granted(&self, name: &str, permission: &str) -> Result<bool> {
-        let query = "SELECT true FROM grants WHERE name = ? AND permission = ?";
-        self.read(|db| Ok(db.scalar(query, [name, permission])?.unwrap_or(false)))
+impl Grants for Store {
+    fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>> {
+        self.read(|db| db.all("SELECT permission FROM grants WHERE name = ?", [principal.name()], |row| row.get(0)))
     }
+}
 
+impl Store {
     /// Each name's permissions.
     pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let mut grants = BTreeMap::<_, Vec<_>>::new();

@@ -3,8 +3,9 @@
 use rusqlite::{Connection, Row, params};
 
 use super::{AuditRow, Json, Kept, Lease, Run, RunStatus, Statements, Store, audit, json, runs, words};
+use crate::access::Permissions;
 use crate::clock::{self, Millis};
-use crate::domain::{Caller, Dispatch};
+use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
@@ -94,18 +95,11 @@ impl Store {
         Ok(report)
     }
 
-    /// The same, for a reader. Away from the shell a run exists only for its caller and for `admin`.
-    pub fn run_for(&self, reader: &Caller, id: &str, hub: &dyn Dispatch) -> Result<Value> {
-        let owns = |run: &Run| {
-            run.caller.name() == reader.name()
-                && (run.caller.surface == reader.surface
-                    || hub.settings().restricted_surfaces.contains(&reader.surface))
-                && reader.agent.as_ref().is_none_or(|_| reader.agent == run.caller.agent)
-        };
-
+    /// The same for a reader, who is told that a run does not exist if they may not see it.
+    pub fn run_report_for(&self, reader: &Permissions, id: &str) -> Result<Value> {
         match self.run(id) {
-            Ok(run) if owns(&run) || reader.is_owner() || hub.can(reader, Caller::ADMIN) => self.run_report(&run),
-            Err(trouble) if trouble.kind() != ErrorKind::Invalid => Err(trouble),
+            Ok(run) if reader.may_see_run(&run.caller) => self.run_report(&run),
+            Err(error) if error.kind() != ErrorKind::Invalid => Err(error),
             _ => Err(Error::denied(format!("there is no run {id:.40}"))),
         }
     }

@@ -156,9 +156,9 @@ impl Bench {
     }
 
     async fn decide(&self, id: &str, approved: bool, who: Who) -> Result<Value> {
-        let (decider, gate) = (self.caller(who), self.hub.snapshot().gate());
-        let holds = |permission: &str| gate.with_policy(&decider, None, |policy| policy.holds(permission));
-        match decide(self.hub.store(), id, &decider, approved, None, holds)?.run {
+        let decider = self.caller(who);
+        let approval = decide(self.hub.store(), id, &self.hub.snapshot().permissions(&decider), approved, None)?;
+        match approval.run {
             Some(run) => self.report(&run).await,
             None => Ok(Output::report(Ok(Output::default()))),
         }

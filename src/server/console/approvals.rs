@@ -4,36 +4,31 @@ use axum::extract::Path;
 
 use super::page::{Page, Problem};
 use super::visitor::{Posted, Visitor};
-use crate::access::may_decide;
-use crate::error::{Error, Result};
+use crate::access::Permissions;
+use crate::error::Error;
 use crate::store::Approval;
 use crate::value::{Value, json};
 
-fn is_theirs_to_decide(visitor: &Visitor, approval: &Approval) -> bool {
-    may_decide(&visitor.caller, approval.caller.name(), approval.by.as_deref(), |permission| visitor.holds(permission))
-        .is_ok()
+fn may_decide(permissions: &Permissions, approval: &Approval) -> bool {
+    permissions.may_decide(&approval.caller, approval.by.as_deref()).is_ok()
 }
 
-fn may_see(visitor: &Visitor, approval: &Approval) -> bool {
-    visitor.is_admin || approval.caller.name() == visitor.caller.name() || is_theirs_to_decide(visitor, approval)
+fn may_see(permissions: &Permissions, approval: &Approval) -> bool {
+    permissions.may_see_approval(&approval.caller, approval.by.as_deref())
 }
 
 pub fn count(visitor: &Visitor) -> usize {
-    visitor
-        .hub
-        .store()
-        .pending_approvals()
-        .iter()
-        .flatten()
-        .filter(|approval| is_theirs_to_decide(visitor, approval))
-        .count()
+    let permissions = visitor.permissions();
+    let pending = visitor.hub.store().pending_approvals().unwrap_or_default();
+    pending.iter().filter(|approval| may_decide(&permissions, approval)).count()
 }
 
 pub async fn list(visitor: Visitor) -> Page {
+    let permissions = visitor.permissions();
     let pending = visitor.hub.store().pending_approvals()?;
-    let shown = pending.iter().filter(|approval| may_see(&visitor, approval)).map(|approval| {
+    let shown = pending.iter().filter(|approval| may_see(&permissions, approval)).map(|approval| {
         let mut shown = approval.to_json();
-        shown["is_mine"] = is_theirs_to_decide(&visitor, approval).into();
+        shown["is_mine"] = may_decide(&permissions, approval).into();
         shown
     });
     visitor.page("approvals", json!({ "approvals": shown.collect::<Value>() }))
@@ -42,12 +37,11 @@ pub async fn list(visitor: Visitor) -> Page {
 pub async fn decide(Path(id): Path<String>, Posted(visitor, form): Posted) -> Page {
     let (store, unknown) =
         (visitor.hub.store(), || Problem::not_found(Error::denied(format!("there is no approval {id:.40}"))));
-    let is_known = store.approval(&id).is_ok_and(|approval| may_see(&visitor, &approval));
+    let permissions = visitor.permissions();
+    let is_known = store.approval(&id).is_ok_and(|approval| may_see(&permissions, &approval));
     let note = form.optional("note").map(|note| visitor.hub.mask().text(&note).into_owned());
     let approved = form.get("action") == "approve";
-    let decided: Result<_> = crate::hub::decide(store, &id, &visitor.caller, approved, note.as_deref(), |permission| {
-        visitor.holds(permission)
-    });
+    let decided = crate::hub::decide(store, &id, &permissions, approved, note.as_deref());
     let approval = decided.map_err(|refusal| if is_known { refusal.into() } else { unknown() })?;
     let told = match (approved, &approval.run) {
         (false, _) => "Rejected.".to_owned(),

@@ -18,6 +18,7 @@ const MOST_OF_ONES_OWN: usize = 20;
 /// Someone who is no admin sees those that they could use, and not why one of the hub's is down.
 pub fn visible(visitor: &Visitor) -> Vec<Value> {
     let (snapshot, connections) = (visitor.hub.snapshot_for(&visitor.caller), &visitor.hub.snapshot().connections);
+    let permissions = visitor.permissions();
     snapshot.start_connectors();
     let describe = |connector: &std::sync::Arc<Connector>| {
         let (declared, mut shown) = (&connector.stand_in, snapshot.health(connector));
@@ -25,17 +26,16 @@ pub fn visible(visitor: &Visitor) -> Vec<Value> {
             (declared.audience == Audience::Person, declared.source.place.file == Hub::CONSOLE);
         let may_connect = is_personal && visitor.hub.app(&visitor.caller, &connector.name).is_ok();
         let is_connected = is_personal && connections.since(visitor.caller.name(), &connector.name).is_some();
-        let is_unlocked = declared.guard.restricted.iter().all(|permission| visitor.holds(permission).is_ok());
         let is_theirs = if is_personal {
             may_connect || is_connected || is_stored
         } else {
             declared.scope.includes(&visitor.caller)
         };
-        if !visitor.is_admin && !is_personal {
+        if !permissions.is_admin() && !is_personal {
             shown["error"].take();
         }
         shown["own"] = json!({ "is_personal": is_personal, "is_stored": is_stored, "may_connect": may_connect, "is_connected": is_connected });
-        (visitor.is_admin || (is_unlocked && is_theirs)).then_some(shown)
+        permissions.may_see_connector(connector, is_theirs).then_some(shown)
     };
     snapshot.catalog().connectors.iter().filter_map(describe).collect()
 }
@@ -49,9 +49,8 @@ pub async fn list(visitor: Visitor) -> Page {
         };
         snapshot.catalog().connectors.iter().any(|one| one.name == server.name && is_it(one))
     };
-    let may_manage = |server: &&StoredServer| {
-        server.owner.as_ref().map_or(visitor.is_admin, |owner| *owner == visitor.caller.name())
-    };
+    let permissions = visitor.permissions();
+    let may_manage = |server: &&StoredServer| permissions.may_manage_server(server.owner.as_deref());
     let shared = visitor.hub.snapshot();
     let left_out = shared.connections.servers.iter().filter(may_manage).filter(|server| !is_live(server)).map(|server| {
         let own = json!({ "is_personal": server.owner.is_some(), "is_stored": true });
@@ -65,7 +64,7 @@ pub async fn act(Posted(visitor, form): Posted) -> Page {
     let (hub, by, name) = (&visitor.hub, &visitor.caller, form.get("name"));
     let owner = (form.get("for") != "hub").then_some(by.name());
     if owner.is_none() {
-        visitor.needs_admin("connector")?;
+        visitor.require_admin("connector")?;
     }
     let switch = |enabled| hub.store().change_server(by, owner, name, enabled);
     let done = match form.get("action") {

@@ -16,8 +16,8 @@ pub async fn show(visitor: Visitor) -> Page {
         "live": { "version": reloads[0]["version"], "time": reloads[0]["time"] },
         "tools": snapshot.list(&visitor.caller).len(),
         // A mistake quotes its file, which may be a restricted one.
-        "reloads": visitor.is_admin.then_some(reloads),
-        "warnings": visitor.is_admin.then(|| hub.review().faults.iter().map(ToString::to_string).collect::<Vec<_>>()),
+        "reloads": visitor.permissions().is_admin().then_some(reloads),
+        "warnings": visitor.permissions().is_admin().then(|| hub.review().faults.iter().map(ToString::to_string).collect::<Vec<_>>()),
         "connectors": super::connectors::visible(&visitor),
         "plot": crate::process::blocking(|| plot(&visitor))?,
     }))
@@ -25,7 +25,7 @@ pub async fn show(visitor: Visitor) -> Page {
 
 fn plot(visitor: &Visitor) -> Result<Value> {
     let first = clock::now() / 60_000 + 1 - MINUTES;
-    let minutes = visitor.hub.store().calls_by_minute(visitor.only(), first * 60_000)?;
+    let minutes = visitor.hub.store().calls_by_minute(visitor.permissions().visible_name(), first * 60_000)?;
     let (calls, errors) = minutes.iter().fold((0, 0), |(calls, errors), minute| (calls + minute.1, errors + minute.2));
     let time: f64 = minutes.iter().map(|(_, calls, _, mean)| f64::from(*calls) * mean).sum();
     let column = |(minute, calls, errors, mean): &(i64, u32, u32, f64)| json!({ "x": minute - first, "calls": calls, "errors": errors, "ms": mean });

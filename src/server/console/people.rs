@@ -2,8 +2,8 @@
 
 use super::page::Page;
 use super::visitor::{Fields, Posted, Visitor};
+use crate::access::ADMIN;
 use crate::clock;
-use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::store::NewToken;
 use crate::value::{Span, Value, json};
@@ -16,19 +16,21 @@ pub async fn list(visitor: Visitor) -> Page {
         .map(|token| &token.name)
         .chain(&signed_in)
         .for_each(|name| _ = people.entry(name.clone()).or_default());
-    people.retain(|name, _| visitor.only().is_none_or(|own| own == name));
+    if let Some(visible_name) = visitor.permissions().visible_name() {
+        people.retain(|name, _| name == visible_name);
+    }
     tokens.retain(|token| people.contains_key(&token.name));
     let person = |(name, permissions): (&String, _)| json!({ "name": name, "permissions": permissions, "is_signed_in": signed_in.contains(name) });
     let mut values = json!({ "people": people.iter().map(person).collect::<Value>(), "tokens": tokens });
-    if visitor.is_admin {
-        values["permissions"] = snapshot.catalog().permissions().into_iter().chain([Caller::ADMIN.into()]).collect();
+    if visitor.permissions().is_admin() {
+        values["permissions"] = snapshot.catalog().permissions().into_iter().chain([ADMIN.into()]).collect();
         values["agents"] = snapshot.catalog().agents.keys().cloned().collect();
     }
     visitor.page("people", values)
 }
 
 pub async fn act(Posted(visitor, form): Posted) -> Page {
-    visitor.needs_admin("people")?;
+    visitor.require_admin("people")?;
     visitor.then("/people", change(&visitor, &form))
 }
 
@@ -40,8 +42,7 @@ fn change(visitor: &Visitor, form: &Fields) -> Result<Value> {
             Err(Error::invalid("a permission is one word"))
         }
         "grant" => {
-            let is_used =
-                permission == Caller::ADMIN || visitor.hub.snapshot().catalog().permissions().contains(permission);
+            let is_used = permission == ADMIN || visitor.hub.snapshot().catalog().permissions().contains(permission);
             let doubt = if is_used { "" } else { " No guard in the hub names that permission." };
             store.grant(by, name, permission).map(|_| format!("{name} holds {permission}.{doubt}").into())
         }

@@ -11,7 +11,12 @@ use crate::value::{Value, json};
 const SHOWN: u32 = 100;
 
 pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
-    let runs = visitor.hub.store().runs(None, query.optional("status").as_deref(), visitor.only(), SHOWN)?;
+    let runs = visitor.hub.store().runs(
+        None,
+        query.optional("status").as_deref(),
+        visitor.permissions().visible_name(),
+        SHOWN,
+    )?;
     visitor.page(
         "runs",
         json!({ "runs": runs.iter().map(Run::to_json).collect::<Value>(), "status": query.get("status") }),
@@ -19,7 +24,7 @@ pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
 }
 
 fn report(visitor: &Visitor, id: &str) -> Result<Value, Problem> {
-    visitor.hub.store().run_for(&visitor.caller, id, &*visitor.hub.snapshot()).map_err(Problem::not_found)
+    visitor.hub.store().run_report_for(&visitor.permissions(), id).map_err(Problem::not_found)
 }
 
 pub async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {

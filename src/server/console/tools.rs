@@ -12,7 +12,7 @@ use crate::value::{Map, Value, json};
 
 /// An admin may look through an agent's eyes. That gives no permission that they lack.
 fn caller(visitor: &Visitor, fields: &Fields) -> Caller {
-    Caller { agent: fields.optional("agent").filter(|_| visitor.is_admin), ..visitor.caller.clone() }
+    Caller { agent: fields.optional("agent").filter(|_| visitor.permissions().is_admin()), ..visitor.caller.clone() }
 }
 
 async fn listed(visitor: &Visitor, caller: &Caller) -> Vec<Listed> {
@@ -28,7 +28,10 @@ pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
         words.split_whitespace().all(|word| format!("{} {}", tool.name, tool.description).to_lowercase().contains(word))
     });
     tools.sort_by_key(|tool| tool.scope == crate::domain::Scope::BuiltIn);
-    let agents = visitor.is_admin.then(|| visitor.hub.snapshot().catalog().agents.keys().cloned().collect::<Vec<_>>());
+    let agents = visitor
+        .permissions()
+        .is_admin()
+        .then(|| visitor.hub.snapshot().catalog().agents.keys().cloned().collect::<Vec<_>>());
     visitor.page("tools", json!({ "tools": tools.iter().map(Listed::to_json).collect::<Value>(), "q": query.get("q"), "agent": caller.agent, "agents": agents }))
 }
 
@@ -96,7 +99,9 @@ fn page(
         })
     };
     let mut chain = visitor.hub.snapshot_for(caller).gate().catalog.explain(&tool.name, caller);
-    chain.retain(|definition| visitor.is_admin || definition["status"] != "out of scope");
+    if !visitor.permissions().is_admin() {
+        chain.retain(|definition| definition["status"] != "out of scope");
+    }
     visitor.page(
         "tool",
         json!({

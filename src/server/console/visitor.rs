@@ -11,9 +11,10 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::page::{self, Page, Problem};
+use crate::access::Permissions;
 use crate::domain::{Caller, Dispatch, Surface};
 use crate::error::{Error, Result};
-use crate::hub::Hub;
+use crate::hub::{Hub, Snapshot};
 use crate::server::Server;
 use crate::store::AuditRow;
 use crate::value::{Value, digest, json};
@@ -26,7 +27,8 @@ pub struct Visitor {
     pub server: Arc<Server>,
     pub hub: Hub,
     pub caller: Caller,
-    pub is_admin: bool,
+    /// The version of the hub whose settings decide their permissions.
+    snapshot: Arc<Snapshot>,
     pub cookie: String,
     /// The origin at which they reach the console.
     pub origin: String,
@@ -88,7 +90,7 @@ impl FromRequestParts<Arc<Server>> for Visitor {
             headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default(),
         );
         Ok(Self {
-            is_admin: caller.is_owner() || hub.snapshot().can(&caller, Caller::ADMIN),
+            snapshot: hub.snapshot(),
             origin: server.access.url.clone().unwrap_or_else(|| format!("http://{host}")),
             is_polling: headers.contains_key("x-hubrun-poll"),
             server: server.clone(),
@@ -104,22 +106,15 @@ impl Visitor {
         digest(["form", &self.cookie])
     }
 
-    /// Whose records they may read. An admin reads everyone's.
-    pub fn only(&self) -> Option<&str> {
-        (!self.is_admin).then_some(self.caller.name())
+    pub fn permissions(&self) -> Permissions<'_> {
+        self.snapshot.permissions(&self.caller)
     }
 
-    pub fn holds(&self, permission: &str) -> Result<()> {
-        self.hub.snapshot().gate().with_policy(&self.caller, None, |policy| policy.holds(permission))
-    }
-
-    /// A try without it is recorded.
-    pub fn needs_admin(&self, action: &str) -> Result<()> {
-        let Some(refusal) = self.holds(Caller::ADMIN).err().filter(|_| !self.is_admin) else { return Ok(()) };
-        self.hub
-            .store()
-            .record_now(&AuditRow::action(&self.caller, action, json!({})).refused(&refusal))
-            .and(Err(refusal))
+    /// A refusal is recorded in the audit log as `action`.
+    pub fn require_admin(&self, action: &str) -> Result<()> {
+        let Err(refusal) = self.permissions().require_admin() else { return Ok(()) };
+        self.hub.store().record_now(&AuditRow::action(&self.caller, action, json!({})).refused(&refusal))?;
+        Err(refusal)
     }
 
     pub fn page(&self, name: &str, values: Value) -> Page {
@@ -127,7 +122,7 @@ impl Visitor {
         let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
             "name": self.caller.name(),
-            "is_admin": self.is_admin,
+            "is_admin": self.permissions().is_admin(),
             "token": self.form_token(),
             "hub": self.hub.snapshot().settings().name,
             "notice": notice,
