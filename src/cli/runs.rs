@@ -107,9 +107,9 @@ pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
 }
 
 fn summary(store: &Store, run: &Run) -> Value {
-    let interrupted = (run.ended.is_none() && run.waits_for.is_none() && !store.is_held(run)).then_some("interrupted");
+    let interrupted = (run.ended.is_none() && run.wait.is_none() && !store.is_held(run)).then_some("interrupted");
     let mut row = run.to_json();
-    row["note"] = run.error.as_ref().or(run.waits_for.as_ref()).map(Error::message).or(interrupted).into();
+    row["note"] = run.error.as_ref().map(Error::message).or(run.wait_message()).or(interrupted).into();
     row
 }
 

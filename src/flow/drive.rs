@@ -11,7 +11,7 @@ use crate::clock;
 use crate::domain::{Observer, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::workers;
-use crate::store::{Lease, Run};
+use crate::store::{Lease, Run, Wait, WaitReason};
 use crate::value::{Span, Value};
 
 /// How long a server leaves a run alone after trouble that is not the run's own, such as a wrong key.
@@ -29,7 +29,12 @@ impl Runner {
             journal.undos.lock().clear();
             result
         });
-        driven.await.inspect_err(|trouble| _ = self.store.release(&lease, Some(trouble), Some(clock::after(STALL))))
+        let result = driven.await;
+        if let Err(error) = &result {
+            let wait = Wait::new(WaitReason::Stalled, error.clone());
+            _ = self.store.release(&lease, Some(&wait), Some(clock::after(STALL)));
+        }
+        result
     }
 }
 
@@ -48,7 +53,8 @@ impl Journal {
         } else {
             let turn =
                 format!("run {} waits for its turn: flow \"{}\" limits its `concurrency`", self.run.id, self.flow.name);
-            Break::Waiting(Error::new(ErrorKind::Held, turn).hint("`hubrun runs` shows the runs ahead of it"))
+            let explanation = Error::new(ErrorKind::Held, turn).hint("`hubrun runs` shows the runs ahead of it");
+            Break::Waiting(Wait::new(WaitReason::Concurrency, explanation))
         };
         if let Break::Raised(error) | Break::Fatal(error) = &stop {
             let reason = store.doom(lease, &self.mask.error(error.clone()))?;
@@ -60,7 +66,10 @@ impl Journal {
             }
         }
         match stop {
-            Break::Waiting(hold) => store.release(lease, Some(&self.mask.error(hold)), *self.wake.lock()),
+            Break::Waiting(mut wait) => {
+                wait.explanation = self.mask.error(wait.explanation);
+                store.release(lease, Some(&wait), *self.wake.lock())
+            }
             Break::Interrupted(_) => store.release(lease, None, None),
             Break::Stalled(trouble) | Break::Raised(trouble) | Break::Fatal(trouble) => Err(trouble),
         }

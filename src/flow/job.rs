@@ -14,7 +14,7 @@ use crate::clock::{self, Millis};
 use crate::domain::{ActiveRun, Call, Closure, DefinitionKind, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
-use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Store, Verdict};
+use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Store, Verdict, Wait, WaitReason};
 use crate::value::{Span, Value, digest, json};
 
 /// Uses of `job`.
@@ -24,7 +24,7 @@ const IN_PLACE_PER_STEP: Duration = Duration::from_millis(10);
 /// Why a use of `job` gave no value, from the least final to the most.
 #[derive(Clone)]
 pub(super) enum Break {
-    Waiting(Error),
+    Waiting(Wait),
     /// A step failed. This alone can be caught by the script.
     Raised(Error),
     /// The hub is stopping.
@@ -47,7 +47,7 @@ impl Break {
 
     fn parts(&self) -> (u8, &Error) {
         match self {
-            Self::Waiting(error) => (0, error),
+            Self::Waiting(wait) => (0, &wait.explanation),
             Self::Raised(error) => (1, error),
             Self::Interrupted(error) => (2, error),
             Self::Stalled(error) => (3, error),
@@ -256,7 +256,7 @@ impl Journal {
                 if pending[0].is_new {
                     self.body.task.hub.notify("approval", pending[0].notice(), &pending[0].id);
                 }
-                return Err(Break::Waiting(pending[0].hold()));
+                return Err(Break::Waiting(Wait::for_held_call(pending[0].hold())));
             }
             Verdict::Granted(granted) => {
                 Ok(json!({ "by": granted[0].decided_by, "time": granted[0].decided.map(clock::show) }))
@@ -301,7 +301,8 @@ impl Journal {
                 "a running `hubrun serve` then carries it on, and so does `hubrun runs resume {}`",
                 self.run.id
             );
-            return Err(Break::Waiting(Error::new(ErrorKind::Held, asleep).hint(how)));
+            let explanation = Error::new(ErrorKind::Held, asleep).hint(how);
+            return Err(Break::Waiting(Wait::new(WaitReason::Sleep, explanation)));
         }
         step.tries = 1;
         self.conclude(&mut step, Ok(Value::Null), false)

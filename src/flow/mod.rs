@@ -140,8 +140,8 @@ pub fn stalled(id: &str, trouble: Error) -> Error {
 
 /// Why a run that is not done has no value.
 pub fn unfinished(run: &Run) -> Error {
-    match (run.status, &run.error, &run.waits_for) {
-        (RunStatus::Waiting, _, Some(hold)) => hold.clone().with_kind(ErrorKind::Held),
+    match (run.status, &run.error, &run.wait) {
+        (RunStatus::Waiting, _, Some(wait)) => wait.to_error(),
         (RunStatus::Failed | RunStatus::Cancelled, Some(error), _) => error.clone(),
         _ => Error::new(ErrorKind::Cancelled, format!("run {} was interrupted", run.id))
             .hint(format!("`hubrun runs resume {}` carries it on, and so does a running `hubrun serve`", run.id)),

@@ -10,7 +10,7 @@ use crate::backoff::Backoff;
 use crate::clock;
 use crate::domain::{Call, Event, StepOptions, Task, Wanted};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Step, StepStatus};
+use crate::store::{Step, StepStatus, Wait};
 use crate::value::{self, Value};
 
 const LONGEST_BACKOFF: Duration = Duration::from_secs(3600);
@@ -119,7 +119,7 @@ impl Journal {
                     (step.status, step.tries) = (StepStatus::Waiting, step.tries - 1);
                     self.write(step, false)?;
                     self.tell_ended(&label, step, Some(&error));
-                    return Err(Break::Waiting(error));
+                    return Err(Break::Waiting(Wait::for_held_call(error)));
                 }
                 _ if options.once
                     && (cut_short
@@ -174,7 +174,7 @@ impl Journal {
                 .map_err(|error| call.task.hub.hold(&call, error))
             {
                 Err(_) if call.cancel.is_cancelled() => return Err(Break::interrupted()),
-                Err(hold) if hold.kind() == ErrorKind::Held => return Err(Break::Waiting(hold)),
+                Err(hold) if hold.kind() == ErrorKind::Held => return Err(Break::Waiting(Wait::for_held_call(hold))),
                 result => result.err().map(|error| self.mask.error(error)),
             };
             step.status = if step.error.is_none() { StepStatus::Undone } else { StepStatus::UndoFailed };

@@ -126,10 +126,11 @@ fn stop_old_work(db: &Connection) -> Result<(usize, usize)> {
     let void = "UPDATE main.approvals SET status = 'closed' WHERE status IN ('pending', 'approved') AND spent = 0
                 AND (status = 'pending' OR run IS NULL OR run IN (SELECT id FROM main.runs WHERE status != 'done'))";
     let approvals = db.change(void, [])?;
-    let stop =
-        "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, waits_for = NULL, wake = NULL, holder = NULL
-                WHERE ended IS NULL";
-    let runs = db.change(stop, (Json(why), clock::now()))?;
+    let stop = format!(
+        "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
+        super::wait::CLEAR
+    );
+    let runs = db.change(&stop, (Json(why), clock::now()))?;
     db.change("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
     Ok((approvals, runs))
 }

@@ -18,6 +18,7 @@ mod steps;
 mod thoughts;
 mod values;
 mod visits;
+mod wait;
 
 use std::fs;
 use std::os::unix::fs::DirBuilderExt;
@@ -43,6 +44,7 @@ pub use runs::{Lease, NewRun, Run, RunStatus};
 pub use servers::{Connections, StoredServer};
 pub use steps::{Retry, Step, StepStatus};
 pub use values::Kept;
+pub use wait::{Wait, WaitReason};
 
 use crate::domain::Layout;
 use crate::error::{Context, Error, ErrorKind, Result};

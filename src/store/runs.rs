@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Row, params};
 
-use super::{AuditRow, Json, Kept, Statements, Store, audit, json, words};
+use super::{AuditRow, Json, Kept, Statements, Store, Wait, audit, json, wait, words};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
@@ -44,7 +44,7 @@ pub struct Run {
     pub value: Kept,
     /// Why it failed or was cancelled. It is set before the run's steps are undone.
     pub error: Option<Error>,
-    pub waits_for: Option<Error>,
+    pub wait: Option<Wait>,
     pub wake: Option<Millis>,
     /// The time that it has spent running, not waiting.
     pub worked: Duration,
@@ -55,7 +55,11 @@ pub struct Run {
 
 impl Run {
     pub fn approval(&self) -> Option<&str> {
-        self.waits_for.as_ref().and_then(Error::approval)
+        self.wait.as_ref()?.approval.as_deref()
+    }
+
+    pub fn wait_message(&self) -> Option<&str> {
+        Some(self.wait.as_ref()?.explanation.message())
     }
 
     pub fn to_json(&self) -> Value {
@@ -68,7 +72,7 @@ impl Run {
             "flow": self.flow,
             "caller": self.caller.name(),
             "args": self.args.shown,
-            "waits_for": self.waits_for.as_ref().map(Error::message),
+            "waits_for": self.wait_message(),
             "parent": self.parent,
             "dry_run": self.dry_run,
             "started": clock::show(self.created),
@@ -90,7 +94,7 @@ impl Run {
             status: row.get("status")?,
             value: Kept::read(row, "value", "value_sealed")?,
             error: json(row, "error")?,
-            waits_for: json(row, "waits_for")?,
+            wait: Wait::read(row)?,
             wake: row.get("wake")?,
             worked: Duration::from_millis(row.get::<_, i64>("worked_ms")?.unsigned_abs()),
             created: row.get("created")?,
@@ -144,8 +148,7 @@ fn end(db: &Connection, run: &Run, ending: Result<&Kept, &Error>) -> Result<()> 
     };
     let value = ending.ok();
     db.change(
-        "UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, waits_for = NULL, wake = NULL, holder = NULL
-         WHERE id = ?",
+        &format!("UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, holder = NULL, {} WHERE id = ?", wait::CLEAR),
         params![status, value.map(|kept| Json(&kept.shown)), value.and_then(|kept| kept.sealed.as_ref()), ending.err().map(Json), clock::now(), run.id],
     )?;
     db.change("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
@@ -155,11 +158,13 @@ fn end(db: &Connection, run: &Run, ending: Result<&Kept, &Error>) -> Result<()> 
 
 /// A parent that waits for a child waits for whatever the child now does.
 fn pass_wait_up(db: &Connection, child: &Run) -> Result<()> {
-    let Some(hold) = child.waits_for.clone() else { return Ok(()) };
-    let update =
-        "UPDATE runs SET waits_for = ? WHERE id = ? AND status = 'waiting' AND waits_for ->> 'run' = ? RETURNING *";
-    let parent = db.first(update, (Json(hold.with_run(child.id.clone())), &child.parent, &child.id), Run::read)?;
-    parent.map_or(Ok(()), |parent| pass_wait_up(db, &parent))
+    let (Some(wait), Some(parent)) = (&child.wait, &child.parent) else { return Ok(()) };
+    let query = "SELECT true FROM runs WHERE id = ? AND status = 'waiting' AND wait_child = ?";
+    if db.scalar::<bool>(query, [parent, &child.id])?.is_none() {
+        return Ok(());
+    }
+    wait.for_parent_of(&child.id).write(db, parent)?;
+    pass_wait_up(db, &load(db, parent)?)
 }
 
 fn wake_next_in_line(db: &Connection, flow: &str) -> Result<()> {
@@ -275,7 +280,7 @@ impl Store {
             since: clock::now(),
         };
         db.change(
-            "UPDATE runs SET status = 'running', holder = ?, lease = ?, wake = NULL, waits_for = NULL WHERE id = ?",
+            &format!("UPDATE runs SET status = 'running', holder = ?, lease = ?, {} WHERE id = ?", wait::CLEAR),
             (&lease.holder, expires, id),
         )?;
         Ok((run, Some(lease)))
@@ -309,19 +314,27 @@ impl Store {
         self.read(|db| lease.check(db))
     }
 
-    /// Lets go of a run that is not over. With `waits_for` it is waiting; without, it was interrupted.
-    pub fn release(&self, lease: &Lease, waits_for: Option<&Error>, wake: Option<Millis>) -> Result<Run> {
+    /// Gives up the lease of a run that is not over. With a `wait` it is waiting, and without one it was interrupted.
+    /// It is due again at `wake`, or when one of its approvals expires.
+    pub fn release(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
         self.write(|db| {
             lease.check(db)?;
-            let status = if waits_for.is_some() { RunStatus::Waiting } else { RunStatus::Running };
+            let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
             db.change(
-                "UPDATE runs SET status = ?2, waits_for = ?3, holder = NULL, worked_ms = worked_ms + ?4, wake = (
-                     SELECT min(time) FROM (SELECT wake AS time UNION ALL SELECT ?5
-                                            UNION ALL SELECT expires FROM approvals WHERE run = ?1 AND status = 'pending' AND expires > ?6))
+                "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
+                     SELECT min(time) FROM (
+                         SELECT wake AS time
+                         UNION ALL SELECT ?4
+                         UNION ALL SELECT expires FROM approvals WHERE run = ?1 AND status = 'pending' AND expires > ?5))
                  WHERE id = ?1",
-                params![lease.run, status, waits_for.map(Json), lease.worked(), wake, lease.since],
+                params![lease.run, status, lease.worked(), wake, lease.since],
             )?;
-            load(db, &lease.run).and_then(|run| pass_wait_up(db, &run).map(|()| run))
+            if let Some(wait) = wait {
+                wait.write(db, &lease.run)?;
+            }
+            let run = load(db, &lease.run)?;
+            pass_wait_up(db, &run)?;
+            Ok(run)
         })
     }
 

@@ -30,10 +30,7 @@ fn report(visitor: &Visitor, id: &str) -> Result<Value, Problem> {
 pub async fn show(visitor: Visitor, Path(id): Path<String>) -> Page {
     let (report, run) = (report(&visitor, &id)?, visitor.hub.store().run(&id)?);
     let is_in_doubt = run.error.as_ref().is_some_and(|error| error.kind() == crate::error::ErrorKind::Unknown);
-    visitor.page(
-        "run",
-        json!({ "run": report, "is_in_doubt": is_in_doubt, "waits_for": run.waits_for.as_ref().map(Error::message) }),
-    )
+    visitor.page("run", json!({ "run": report, "is_in_doubt": is_in_doubt, "waits_for": run.wait_message() }))
 }
 
 /// The server's upkeep takes the run up from there.
