@@ -24,15 +24,17 @@ mod catalog;
 mod cli;
 mod clock;
 mod connector;
+mod doctor;
 mod domain;
+mod embeddings;
 mod error;
+mod eval;
 mod flow;
 mod gate;
 mod host;
 mod hub;
 mod load;
 mod markdown;
-mod meaning;
 mod net;
 mod process;
 mod schema;
@@ -40,7 +42,7 @@ mod script;
 mod secrets;
 mod server;
 mod store;
-mod trial;
+mod testing;
 mod value;
 
 #[doc(hidden)]

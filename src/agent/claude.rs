@@ -4,7 +4,7 @@ use futures::FutureExt;
 
 use super::Work;
 use super::program::{self, Running};
-use crate::connector::lend::Loan;
+use crate::connector::loopback::Loan;
 use crate::domain::{Model, Said, Usage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};

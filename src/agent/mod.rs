@@ -3,7 +3,7 @@
 mod anthropic;
 mod claude;
 mod codex;
-mod faked;
+mod fakes;
 mod openai;
 mod probe;
 mod program;
@@ -123,7 +123,7 @@ impl Effect for ModelRequest<'_> {
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<String> {
-        faked::converse(self.work, fakes, self.conversation).await
+        fakes::converse(self.work, fakes, self.conversation).await
     }
 
     async fn run(self) -> Result<String> {

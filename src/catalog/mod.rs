@@ -4,7 +4,7 @@ mod agents;
 mod chain;
 mod connectors;
 mod explain;
-mod faked;
+mod fakes;
 mod review;
 
 use std::cmp::Reverse;

@@ -11,7 +11,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (mut review, snapshot) = (hub.review(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
-    for case in crate::trial::eval::cases(&cli.root()?) {
+    for case in crate::eval::cases(&cli.root()?) {
         case.map(|case| review.faults.extend(case.dangling(snapshot.catalog())))
             .unwrap_or_else(|error| errors.push(error));
     }

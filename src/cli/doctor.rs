@@ -1,8 +1,8 @@
 //! `hubrun doctor`.
 
 use super::{Exit, Invocation};
+use crate::doctor::{self, Finding};
 use crate::error::Result;
-use crate::trial::doctor::{self, Finding};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let findings = doctor::examine(&cli.root()?).await?;

@@ -3,7 +3,7 @@
 use super::invocation::Who;
 use super::{Exit, Invocation, terminal};
 use crate::error::{Error, Result};
-use crate::trial::eval;
+use crate::eval;
 use crate::value::json;
 
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use super::terminal::{self, Level, Style};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
-use crate::trial::tests;
+use crate::testing::runner;
 use crate::value::json;
 
 #[derive(clap::Args)]
@@ -27,7 +27,7 @@ pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit>
     }
     let mut watcher = Watcher::new(|_| true);
     loop {
-        watcher.cover(&tests::folders(&root).collect());
+        watcher.cover(&runner::folders(&root).collect());
         if let Err(error) = run_once(cli, &root, &filter).await {
             terminal::problem(Level::Error, &error);
         }
@@ -37,7 +37,7 @@ pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit>
 }
 
 async fn run_once(cli: &Invocation, root: &Path, filter: &str) -> Result<Exit> {
-    let (mut found, mut verdicts) = (tests::find(root).await?, Vec::new());
+    let (mut found, mut verdicts) = (runner::find(root).await?, Vec::new());
     found.retain(|test| [&test.file, &test.name].iter().any(|text| text.to_lowercase().contains(filter)));
     if found.is_empty() {
         return Err(Error::invalid(if filter.is_empty() { "the hub has no tests" } else { "no test has that text" })

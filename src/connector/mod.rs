@@ -2,8 +2,8 @@
 //! reach its server stays the same.
 
 mod client;
-pub mod lend;
 mod link;
+pub mod loopback;
 pub mod oauth;
 mod questions;
 mod session;

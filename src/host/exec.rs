@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::{Ctx, Table, faked};
+use super::{Ctx, Table, fakes};
 use crate::domain::{Call, Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::process::child::{self, Finished, Tree};
@@ -84,7 +84,7 @@ impl Effect for Exec {
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
-        let finished = faked::exec(fakes, &self.words, &self.options.stdin.0).await?;
+        let finished = fakes::exec(fakes, &self.words, &self.options.stdin.0).await?;
         self.check_status(finished)
     }
 

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use tokio::process::Command;
 
-use super::{Ctx, Table, faked};
+use super::{Ctx, Table, fakes};
 use crate::domain::{Call, Effect, Fakes, Handler, HandlerEffect, Impact, Output, Uses};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, Finished, Tree};
@@ -48,7 +48,7 @@ impl Effect for ShellLine {
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
-        let finished = faked::exec(fakes, &["bash", "-c", &self.line], &[]).await?;
+        let finished = fakes::exec(fakes, &["bash", "-c", &self.line], &[]).await?;
         Ok(finished.into_text_value())
     }
 

@@ -7,7 +7,7 @@ use reqwest::{Client, Method, RequestBuilder, Response, StatusCode};
 use serde::Deserialize;
 use url::Url;
 
-use super::{Ctx, Table, encoding, faked};
+use super::{Ctx, Table, encoding, fakes};
 use crate::backoff::Backoff;
 use crate::domain::{Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -192,7 +192,7 @@ async fn follow(
 ) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
         let sent = match fakes {
-            Some(fakes) => Ok(faked::http(fakes, &ctx.call.task.mask, &request).await?),
+            Some(fakes) => Ok(fakes::http(fakes, &ctx.call.task.mask, &request).await?),
             None => send(ctx, &request, timeout).await?,
         };
         let redirect =

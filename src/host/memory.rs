@@ -68,7 +68,7 @@ fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Ef
 
 /// Thoughts get their vectors when they are first searched, so adding one never waits for a model.
 async fn by_meaning(ctx: &Ctx, owner: &str, query: &str) -> Result<Vec<String>> {
-    let (store, embedder) = (&ctx.services.store, ctx.services.meaning.embedder(&ctx.call).await?);
+    let (store, embedder) = (&ctx.services.store, ctx.services.embeddings.embedder(&ctx.call).await?);
     loop {
         let thoughts = store.thoughts_to_embed(owner, &embedder.name, EMBEDDED_AT_ONCE)?;
         if thoughts.is_empty() {

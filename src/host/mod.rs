@@ -10,7 +10,7 @@ mod documents;
 mod encoding;
 mod exec;
 mod external;
-mod faked;
+mod fakes;
 mod files;
 mod find;
 mod html;
@@ -34,7 +34,7 @@ pub use table::{Body, Function, Pure, Table};
 use crate::access::Permissions;
 use crate::budget::Budget;
 use crate::domain::{Call, Closure, Job};
-use crate::meaning::Meaning;
+use crate::embeddings::Meaning;
 use crate::store::{Documents, Store};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -70,12 +70,12 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 pub struct Services {
     store: Arc<Store>,
     documents: Documents,
-    meaning: Meaning,
+    embeddings: Meaning,
 }
 
 impl Services {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, documents: Documents::default(), meaning: Meaning::default() }
+        Self { store, documents: Documents::default(), embeddings: Meaning::default() }
     }
 }
 

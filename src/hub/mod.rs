@@ -1,15 +1,15 @@
 //! The wiring, and the library's face.
 
+mod chat;
 mod connectors;
 mod history;
+mod maintenance;
 mod native;
 mod personal;
 mod reload;
 mod runs;
 mod snapshot;
-mod staged;
-mod talk;
-mod upkeep;
+mod test_hub;
 
 use std::path::Path;
 use std::sync::Arc;
@@ -22,10 +22,10 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub(crate) use chat::{Answer, Talk};
 pub use native::NativeTool;
 pub(crate) use runs::decide;
 pub(crate) use snapshot::Snapshot;
-pub(crate) use talk::{Answer, Talk};
 
 use crate::browser::Browser;
 use crate::connector::Connectors;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::Unit;
-use super::site::{BUILT_IN, Site};
+use super::source_path::{BUILT_IN, Site};
 use super::unit::Material;
 use crate::domain::{Audience, Definitions, Environment, Origin, Scope, Settings, Source, Tool, Uses};
 use crate::error::{Error, Result};

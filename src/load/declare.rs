@@ -7,7 +7,7 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::fields::Fields;
-use super::site::Site;
+use super::source_path::Site;
 use super::unit::{Material, Remarks};
 use super::uses;
 use crate::clock;

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::foreign::Format;
-use super::site::Site;
+use super::source_path::Site;
 use crate::domain::Layout;
 use crate::error::{Context, Error, Place, Result};
 use crate::script::Language;

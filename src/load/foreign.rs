@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::declare::{self, Declaring, check_name};
 use super::fields::Fields;
-use super::site::Site;
+use super::source_path::Site;
 use super::uses;
 use crate::domain::{Connector, Guard, Origin, Scope, Tool};
 use crate::error::{Error, Place, Result};

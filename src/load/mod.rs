@@ -10,7 +10,7 @@ mod dotenv;
 mod fields;
 mod foreign;
 mod hold;
-mod site;
+mod source_path;
 mod task;
 mod unit;
 mod uses;
@@ -298,7 +298,7 @@ impl Loader {
         if let Some(earlier) = earlier.filter(is_current) {
             return Ok(earlier);
         }
-        let (site, reads) = (site::Site::of(file), Arc::new(Mutex::new(Vec::new())));
+        let (site, reads) = (source_path::Site::of(file), Arc::new(Mutex::new(Vec::new())));
         let reader = disk::reader(self.disk.clone(), layout.clone(), file, self.tool_dir.as_deref(), reads.clone());
         let material = Material {
             site,

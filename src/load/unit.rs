@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::declare::{self, Declaring};
 use super::disk;
 use super::foreign::{self, Format};
-use super::site::Site;
+use super::source_path::Site;
 use crate::domain::{Definitions, Environment};
 use crate::error::{Context, Error, Place, Result};
 use crate::host::Services;

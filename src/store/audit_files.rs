@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock};
 
 use rusqlite::Connection;
 
-use super::{AuditRow, Statements, Store, audit, presence};
+use super::{AuditRow, Statements, Store, audit, liveness};
 use crate::clock;
 use crate::error::{Context, Result};
 
@@ -41,7 +41,7 @@ impl AuditWriter {
         // After a failed write the file is not put back, so that no line follows a torn one.
         let mut current = match self.file.take() {
             Some(current) if current.written < NEW_FILE_AFTER_BYTES => current,
-            _ => OwnFile { file: presence::create_locked(&store.audit_folder(), &clock::ordered_id())?, written: 0 },
+            _ => OwnFile { file: liveness::create_locked(&store.audit_folder(), &clock::ordered_id())?, written: 0 },
         };
         current.file.write_all(&lines)?;
         current.written += lines.len();
@@ -85,7 +85,7 @@ impl Store {
     /// For a backup, when the hub's own database cannot take the lines.
     pub(super) fn fold_audit_into(&self, copy: &mut Connection) -> Result<()> {
         let (folder, transaction) = (self.audit_folder(), copy.transaction()?);
-        for name in presence::names_in(&folder).into_iter().collect::<BTreeSet<_>>() {
+        for name in liveness::names_in(&folder).into_iter().collect::<BTreeSet<_>>() {
             File::open(folder.join(&name)).map_or(Ok(()), |file| fold_file(&transaction, &name, file))?;
         }
         Ok(transaction.commit()?)
@@ -103,10 +103,10 @@ impl Store {
         let needs_folding = |name: &String| {
             File::open(folder.join(name)).is_ok_and(|file| {
                 file.metadata().is_ok_and(|about| Some(&(about.len() as i64)) != folded.get(name))
-                    || presence::is_abandoned(&file)
+                    || liveness::is_abandoned(&file)
             })
         };
-        let mut names: Vec<_> = presence::names_in(&folder).into_iter().filter(needs_folding).collect();
+        let mut names: Vec<_> = liveness::names_in(&folder).into_iter().filter(needs_folding).collect();
         names.sort();
         for name in names {
             let path = folder.join(&name);
@@ -115,7 +115,7 @@ impl Store {
                     db.change("DELETE FROM audit_files WHERE name = ?", [gone])?;
                 }
                 let Ok(file) = File::open(&path) else { return Ok(false) };
-                let finished = presence::is_abandoned(&file);
+                let finished = liveness::is_abandoned(&file);
                 fold_file(db, &name, file).map(|()| finished)
             })?;
             if finished {
