@@ -6,28 +6,28 @@ use std::{fmt, io};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess, Visitor};
 
 use crate::error::{Error, Result};
-use crate::value::{Size, Value};
+use crate::value::{ByteSize, Value};
 
 /// What a value takes, less its text.
 pub const VALUE: usize = size_of::<Value>();
 
 pub struct Budget<'a> {
-    limit: Size,
+    limit: ByteSize,
     spent: usize,
     /// Fails once the call must end.
     check: &'a dyn Fn() -> Result<()>,
 }
 
 impl<'a> Budget<'a> {
-    pub fn new(limit: Size) -> Self {
+    pub fn new(limit: ByteSize) -> Self {
         Self::until(limit, &|| Ok(()))
     }
 
-    pub fn until(limit: Size, check: &'a dyn Fn() -> Result<()>) -> Self {
+    pub fn until(limit: ByteSize, check: &'a dyn Fn() -> Result<()>) -> Self {
         Self { limit, spent: 0, check }
     }
 
-    pub fn exceeded(limit: Size) -> Error {
+    pub fn exceeded(limit: ByteSize) -> Error {
         Error::failed(format!("the script used over {limit} of memory")).hint("the hub's `limits.memory` sets this")
     }
 
@@ -80,7 +80,7 @@ impl<'a> Budget<'a> {
 pub struct Text {
     bytes: Vec<u8>,
     most: usize,
-    limit: Size,
+    limit: ByteSize,
     is_full: bool,
 }
 

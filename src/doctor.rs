@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use futures::future::join_all;
 
-use crate::agent::{self, Role};
+use crate::agent::{self, AgentConfig};
 use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Model, Origin};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
-use crate::process::sandbox::Reach;
+use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, child, confine};
 use crate::value::{self, Value, json};
 
@@ -110,7 +110,10 @@ async fn sandbox(catalog: &Catalog) -> Finding {
     }
     let tried = async {
         let (scratch, mut command) = (tempfile::tempdir().context(|| "no temporary folder")?, child::command("sh"));
-        confine::confine(command.args(["-c", ":"]), &Reach::basic(&catalog.layout, scratch.path(), scratch.path()))?;
+        confine::confine(
+            command.args(["-c", ":"]),
+            &SandboxAccess::basic(&catalog.layout, scratch.path(), scratch.path()),
+        )?;
         let status = command.status().await.context(|| "no program starts in it")?;
         status.success().then_some("works").ok_or_else(|| Error::failed(format!("`sh` fails in it: {status}")))
     };
@@ -143,7 +146,7 @@ async fn listens(url: &str) -> Result<()> {
 
 async fn models(catalog: &Catalog) -> Vec<Finding> {
     let of_agents = catalog.agents.values().filter_map(|agent| agent.model.clone());
-    let named: BTreeSet<_> = of_agents.chain(Role::model_of_hub(catalog)).collect();
+    let named: BTreeSet<_> = of_agents.chain(AgentConfig::model_of_hub(catalog)).collect();
     if named.is_empty() {
         let none = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used");
         return vec![Finding::warning("model", none.hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS)))];

@@ -46,18 +46,18 @@ impl ErrorKind {
 
 /// A file of the hub, and a line in it when one is known.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(crate) struct Place {
+pub(crate) struct Location {
     pub file: String,
     pub line: Option<usize>,
 }
 
-impl Place {
+impl Location {
     pub fn new(file: impl Into<String>, line: impl Into<Option<usize>>) -> Self {
         Self { file: file.into(), line: line.into() }
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.line {
             Some(line) => write!(f, "{}:{line}", self.file),
@@ -75,7 +75,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    place: Option<Place>,
+    place: Option<Location>,
     hints: Vec<String>,
     approval: Option<String>,
     run: Option<String>,
@@ -129,7 +129,7 @@ impl Error {
         self.0.run.as_deref()
     }
 
-    pub(crate) fn place(&self) -> Option<&Place> {
+    pub(crate) fn place(&self) -> Option<&Location> {
         self.0.place.as_ref()
     }
 
@@ -148,7 +148,7 @@ impl Error {
     }
 
     /// Sets the place, unless a deeper one is known already.
-    pub(crate) fn at(mut self, place: impl Into<Option<Place>>) -> Self {
+    pub(crate) fn at(mut self, place: impl Into<Option<Location>>) -> Self {
         self.0.place = self.0.place.take().or(place.into());
         self
     }

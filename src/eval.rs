@@ -6,12 +6,12 @@ use std::time::{Duration, Instant};
 use serde::Serialize;
 
 use crate::catalog::Catalog;
-use crate::domain::{Agent, Allowlist, Brief, Caller, Connector, Principal};
-use crate::error::{Context, Error, ErrorKind, Place, Result};
-use crate::hub::{Answer, Hub, Talk};
+use crate::domain::{Agent, AgentOptions, Allowlist, Caller, Connector, Principal};
+use crate::error::{Context, Error, ErrorKind, Location, Result};
+use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::markdown;
 use crate::schema::Schema;
-use crate::value::{self, Span, Value, json};
+use crate::value::{self, HumanDuration, Value, json};
 
 const FIELDS: [&str; 10] = [
     "expect_tools",
@@ -31,7 +31,7 @@ const JUDGE: &str =
 pub struct Case {
     pub name: String,
     pub tags: Vec<String>,
-    place: Place,
+    place: Location,
     prompt: String,
     criteria: Option<String>,
     expect_tools: Allowlist,
@@ -50,7 +50,7 @@ pub struct Verdict {
     failures: Vec<String>,
     duration_ms: u128,
     #[serde(flatten)]
-    answer: Answer,
+    answer: ChatResponse,
 }
 
 /// In the order of their paths.
@@ -65,7 +65,7 @@ pub fn cases(root: &Path) -> Vec<Result<Case>> {
     let read = |path: String| {
         let text = std::fs::read_to_string(root.join(&path)).context(|| "the file cannot be read");
         let case = text.and_then(|text| Case::parse(&path, &value::clean_text(&text)));
-        case.map_err(|error| error.with_kind(ErrorKind::Invalid).at(Place::new(&path, None)))
+        case.map_err(|error| error.with_kind(ErrorKind::Invalid).at(Location::new(&path, None)))
     };
     paths
         .filter(|path| path.to_lowercase().ends_with(".md") && !path.to_lowercase().ends_with("/readme.md"))
@@ -76,7 +76,7 @@ pub fn cases(root: &Path) -> Vec<Result<Case>> {
 /// What would make a case check less than its author meant.
 fn refuse_slips(path: &str, text: &str, wanted: &[String]) -> Result<()> {
     for (number, line) in (1..).zip(text.lines()) {
-        let slip = |what: String| Err(Error::invalid(what).at(Place::new(path, number)));
+        let slip = |what: String| Err(Error::invalid(what).at(Location::new(path, number)));
         if let Some((_, title)) =
             markdown::heading(line).filter(|(_, title)| (1..=2).contains(&strsim::levenshtein(title, "criteria")))
         {
@@ -109,12 +109,12 @@ impl Case {
                 .collect::<Vec<_>>()
         };
         refuse_slips(path, text, &[list("contains"), list("not_contains")].concat())?;
-        let timeout = fields.get("timeout").cloned().map(value::decode::<Span>).transpose();
+        let timeout = fields.get("timeout").cloned().map(value::decode::<HumanDuration>).transpose();
         let no_prompt = || Error::invalid("the eval has no prompt").hint("write it under the heading `## Prompt`");
         Ok(Self {
             name: path["evals/".len()..path.len() - ".md".len()].to_owned(),
             tags: names("tags"),
-            place: Place::new(path, None),
+            place: Location::new(path, None),
             prompt: markdown::section(body, "prompt", "criteria").ok_or_else(no_prompt)?,
             criteria: markdown::section(body, "criteria", "prompt"),
             expect_tools: Allowlist::new(names("expect_tools"))?,
@@ -124,8 +124,8 @@ impl Case {
             agent: list("agent").pop(),
             run_as: list("run_as").pop(),
             timeout: timeout
-                .map_err(|error| error.at(Place::new(path, markdown::line_of(text, "timeout"))))?
-                .map_or(Span::LONGEST, |span| span.0),
+                .map_err(|error| error.at(Location::new(path, markdown::line_of(text, "timeout"))))?
+                .map_or(HumanDuration::LONGEST, |span| span.0),
         })
     }
 
@@ -149,10 +149,14 @@ impl Case {
     pub async fn run(&self, hub: &Hub, runner: &Caller, model: Option<String>) -> Result<Verdict> {
         let principal = self.run_as.clone().map_or_else(|| runner.principal.clone(), Principal::from);
         let caller = Caller { principal, ..runner.clone() };
-        let (began, brief) = (Instant::now(), Brief { model, ..Brief::default() });
-        let talk =
-            Talk { to: self.agent.clone(), prompt: self.prompt.clone(), brief: brief.clone(), ..Talk::default() };
-        let too_long = || Err(Error::failed(format!("there was no answer in {}", Span(self.timeout))));
+        let (began, brief) = (Instant::now(), AgentOptions { model, ..AgentOptions::default() });
+        let talk = ChatRequest {
+            to: self.agent.clone(),
+            prompt: self.prompt.clone(),
+            brief: brief.clone(),
+            ..ChatRequest::default()
+        };
+        let too_long = || Err(Error::failed(format!("there was no answer in {}", HumanDuration(self.timeout))));
         let (answer, failures) =
             match tokio::time::timeout(self.timeout, hub.talk(&caller, talk)).await.unwrap_or_else(|_| too_long()) {
                 Ok(answer) => {
@@ -161,7 +165,7 @@ impl Case {
                     (answer, failures)
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Cancelled) => return Err(error),
-                Err(error) => (Answer::default(), vec![error.message().to_owned()]),
+                Err(error) => (ChatResponse::default(), vec![error.message().to_owned()]),
             };
         Ok(Verdict {
             name: self.name.clone(),
@@ -173,7 +177,7 @@ impl Case {
     }
 
     /// Letter case does not count. A refused call is no use of an expected tool, but is one of a forbidden tool.
-    fn shortfalls(&self, answer: &Answer) -> Vec<String> {
+    fn shortfalls(&self, answer: &ChatResponse) -> Vec<String> {
         let has = |part: &&String| answer.text.to_lowercase().contains(&part.to_lowercase());
         let made = || answer.calls.iter().filter(|call| !matches!(call.outcome, "denied" | "invalid"));
         let unused = self.expect_tools.entries().iter().filter(|entry| !made().any(|call| entry.matches(&call.tool)));
@@ -186,14 +190,17 @@ impl Case {
     }
 
     /// The case's own model judges, with no tools and without the agent's instructions.
-    async fn judge(&self, hub: &Hub, caller: &Caller, brief: Brief, answer: &Answer) -> Option<String> {
+    async fn judge(&self, hub: &Hub, caller: &Caller, brief: AgentOptions, answer: &ChatResponse) -> Option<String> {
         let fields = json!({ "reason": { "type": "string" }, "pass": { "type": "boolean" } });
         let returns = Some(Schema::new(json!({ "type": "object", "properties": fields, "required": ["pass"] })));
         let called: Vec<_> = answer.calls.iter().map(|call| &call.tool).collect();
         let prompt = json!({ "criteria": self.criteria.as_ref()?, "prompt": self.prompt, "tools_called": called, "answer": answer.text });
-        let brief = Brief { returns, notes: Some(JUDGE.into()), without_tools: true, ..brief };
+        let brief = AgentOptions { returns, notes: Some(JUDGE.into()), without_tools: true, ..brief };
         let judged = hub
-            .talk(caller, Talk { to: self.agent.clone(), prompt: format!("{prompt:#}"), brief, ..Talk::default() })
+            .talk(
+                caller,
+                ChatRequest { to: self.agent.clone(), prompt: format!("{prompt:#}"), brief, ..ChatRequest::default() },
+            )
             .await;
         match judged.map(|judged| serde_json::from_str::<Value>(&judged.text).unwrap_or_default()) {
             Ok(verdict) if verdict["pass"] == true => None,

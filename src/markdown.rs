@@ -3,12 +3,12 @@
 use pulldown_cmark::{Event, Parser, Tag, TagEnd};
 
 use crate::budget::Budget;
-use crate::error::{Error, Place, Result};
-use crate::value::{self, Map, Size, Value};
+use crate::error::{Error, Location, Result};
+use crate::value::{self, ByteSize, Map, Value};
 
 /// The front matter's fields, named in lower case, and the text below it.
 pub fn split<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
-    split_within(&Budget::new(Size::megabytes(128)), path, text)
+    split_within(&Budget::new(ByteSize::megabytes(128)), path, text)
 }
 
 pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(Map, &'a str)> {
@@ -22,7 +22,7 @@ pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(M
     afford_yaml(budget, &head)?;
     let fields = yaml_serde::from_str::<Option<Map>>(&head).map_err(|error| {
         Error::invalid(format!("the front matter is not YAML: {error}"))
-            .at(Place::new(path, error.location().map(|place| place.line())))
+            .at(Location::new(path, error.location().map(|place| place.line())))
             .hint("put a value that has `*` or `:` in it in quotes")
     })?;
     let lower = |name: String| if name == "mcpServers" { name } else { name.to_lowercase() };
@@ -59,7 +59,7 @@ pub fn refuse_misplaced(path: &str, text: &str, known: &[&str]) -> Result<()> {
     let before_code = lines.split(|(_, line)| line.starts_with("```")).next().unwrap_or_default();
     match before_code.windows(2).find(opens).filter(|_| !text.trim_start().starts_with("---")) {
         Some(pair) => Err(Error::invalid("this looks like front matter, but the file does not begin with `---`")
-            .at(Place::new(path, pair[0].0))
+            .at(Location::new(path, pair[0].0))
             .hint("move it to the very top, between two lines of `---`")),
         None => Ok(()),
     }
@@ -74,7 +74,7 @@ pub fn refuse_unknown(path: &str, text: &str, fields: &Map, known: &[&str]) -> R
     refuse_misplaced(path, text, known)?;
     let Some(name) = fields.keys().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
     let error =
-        Error::invalid(format!("the front matter has no field `{name}`")).at(Place::new(path, line_of(text, name)));
+        Error::invalid(format!("the front matter has no field `{name}`")).at(Location::new(path, line_of(text, name)));
     Err(error.suggest(name, known).hint(format!("its fields are `{}`", known.join("`, `"))))
 }
 

@@ -86,7 +86,7 @@ impl Resolve for PublicOnly {
 /// The delay that a response asks for before the next attempt.
 pub fn retry_after(response: &reqwest::Response) -> Option<std::time::Duration> {
     let header = response.headers().get(reqwest::header::RETRY_AFTER)?;
-    let seconds: crate::value::Span = header.to_str().ok()?.parse().ok()?;
+    let seconds: crate::value::HumanDuration = header.to_str().ok()?.parse().ok()?;
     Some(seconds.0)
 }
 

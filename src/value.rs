@@ -186,16 +186,16 @@ impl<'de> Deserialize<'de> for Bytes {
 
 /// A duration as users write it: `"500ms"`, `"30s"`, `"2d"`, or a number of seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span(pub Duration);
+pub struct HumanDuration(pub Duration);
 
-impl Span {
+impl HumanDuration {
     const UNITS: [(&str, f64); 6] =
         [("w", 604_800.0), ("d", 86_400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0), ("ms", 0.001)];
     /// A century. Adding this much to a clock cannot overflow it.
     pub const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
 }
 
-impl std::str::FromStr for Span {
+impl std::str::FromStr for HumanDuration {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -211,12 +211,12 @@ impl std::str::FromStr for Span {
 
 /// A time as a person gives the start of a search: a date or time, or a while ago.
 pub fn since(text: &str) -> Result<clock::Millis, String> {
-    let ago = text.parse::<Span>().ok().map(|span| clock::now() - span.0.as_millis() as clock::Millis);
+    let ago = text.parse::<HumanDuration>().ok().map(|span| clock::now() - span.0.as_millis() as clock::Millis);
     ago.or_else(|| clock::parse(text, jiff::tz::TimeZone::UTC))
         .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
 }
 
-impl std::fmt::Display for Span {
+impl std::fmt::Display for HumanDuration {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         let millis = self.0.as_millis().max(1);
         let in_millis = Self::UNITS.iter().skip(1).map(|(unit, seconds)| (*unit, (seconds * 1000.0) as u128));
@@ -225,7 +225,7 @@ impl std::fmt::Display for Span {
     }
 }
 
-impl<'de> Deserialize<'de> for Span {
+impl<'de> Deserialize<'de> for HumanDuration {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         text(&Value::deserialize(deserializer)?).parse().map_err(D::Error::custom)
     }
@@ -233,15 +233,15 @@ impl<'de> Deserialize<'de> for Span {
 
 /// A size as users write it: `"64MB"`, `"512KB"`, or a number of bytes.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Size(pub usize);
+pub struct ByteSize(pub usize);
 
-impl Size {
+impl ByteSize {
     pub const fn megabytes(count: usize) -> Self {
         Self(count << 20)
     }
 }
 
-impl std::fmt::Display for Size {
+impl std::fmt::Display for ByteSize {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self.0.trailing_zeros() {
             20.. => write!(f, "{} MB", self.0 >> 20),
@@ -251,7 +251,7 @@ impl std::fmt::Display for Size {
     }
 }
 
-impl<'de> Deserialize<'de> for Size {
+impl<'de> Deserialize<'de> for ByteSize {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let written = Value::deserialize(deserializer)?;
         amount(&text(&written), &[("b", 1.0), ("kb", 1024.0), ("mb", 1_048_576.0), ("gb", 1_073_741_824.0)])
@@ -276,12 +276,12 @@ mod tests {
     #[test]
     fn durations_read_as_users_write_them() {
         for (written, millis) in [("500ms", 500), ("30s", 30_000), (" 2 D ", 172_800_000), ("1.5", 1500), ("0", 0)] {
-            assert_eq!(written.parse::<Span>().unwrap().0.as_millis(), millis, "{written}");
+            assert_eq!(written.parse::<HumanDuration>().unwrap().0.as_millis(), millis, "{written}");
         }
         for wrong in ["", "soon", "-1s", "1e400", "nan", "5 years", "1e18d"] {
-            assert!(wrong.parse::<Span>().is_err(), "{wrong}");
+            assert!(wrong.parse::<HumanDuration>().is_err(), "{wrong}");
         }
-        assert_eq!(Span(Duration::from_secs(120)).to_string(), "2m");
+        assert_eq!(HumanDuration(Duration::from_secs(120)).to_string(), "2m");
     }
 
     #[test]

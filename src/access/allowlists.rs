@@ -3,7 +3,7 @@
 
 use super::Policy;
 use crate::catalog::Chain;
-use crate::domain::{Agent, Audience, Call, DefinitionKind, Origin, Principal, Scope, Seat, Uses};
+use crate::domain::{Agent, AgentTarget, Audience, Call, DefinitionKind, Origin, Principal, Scope, Uses};
 use crate::error::{Error, Result};
 
 impl Policy<'_, '_> {
@@ -78,7 +78,7 @@ impl Policy<'_, '_> {
     }
 
     /// A caller that is fixed to an agent or a team chats with no other.
-    fn check_may_chat_with(&self, target: &Seat) -> Result<()> {
+    fn check_may_chat_with(&self, target: &AgentTarget) -> Result<()> {
         let is_own_agent = self.caller.agent.is_none() || self.caller.agent == target.agent;
         let is_in_own_team = match (&self.caller.team, &target.team) {
             (Some(own), Some(other)) => own == other,
@@ -93,7 +93,7 @@ impl Policy<'_, '_> {
         Err(Error::denied(format!("\"{}\" is outside this caller's agent or team", target.name)))
     }
 
-    fn is_teammate(&self, target: &Seat) -> bool {
+    fn is_teammate(&self, target: &AgentTarget) -> bool {
         let Some(team) = self.caller.team.as_ref().and_then(|team| self.catalog.teams.get(team)) else { return false };
         let is_single_agent = target.agent.as_ref() == Some(&target.name);
         let is_caller_in_team = self.caller.agent.as_ref().is_none_or(|agent| team.has(agent));

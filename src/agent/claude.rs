@@ -4,16 +4,16 @@ use futures::FutureExt;
 
 use super::Work;
 use super::program::{self, Running};
-use crate::connector::loopback::Loan;
-use crate::domain::{Model, Said, Usage};
+use crate::connector::loopback::LoopbackMcpServer;
+use crate::domain::{ChatMessage, Model, Usage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
 const SERVER: &str = "hub";
 
-pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[Said]) -> Result<String> {
+pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
     let toolbox = work.toolbox.clone();
-    let loan = Loan::open(&work.toolbox.tools, move |name, args| {
+    let loan = LoopbackMcpServer::open(&work.toolbox.tools, move |name, args| {
         let toolbox = toolbox.clone();
         async move {
             let reply = toolbox.use_tool(&name, args).await;

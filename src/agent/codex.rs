@@ -7,9 +7,9 @@ use futures::stream::FuturesUnordered;
 
 use super::Work;
 use super::program::{self, Running};
-use crate::domain::{Model, Said, Usage};
+use crate::domain::{ChatMessage, Model, Usage};
 use crate::error::{Context, Error, Result};
-use crate::process::child::Tree;
+use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
 
 const VARIABLES: [&str; 2] = ["OPENAI_", "CODEX_"];
@@ -40,7 +40,7 @@ async fn write_catalog(work: &Work<'_>, folder: &Path) -> Result<()> {
         .args(["debug", "models", "--bundled"])
         .spawn()
         .map_err(|error| program::not_started("codex", &error))?;
-    let listed = Tree::new(started).finish(&[], 64 << 20).await.context(|| "lost track of `codex`")?;
+    let listed = ProcessTree::new(started).finish(&[], 64 << 20).await.context(|| "lost track of `codex`")?;
     let mut catalog: Map =
         serde_json::from_slice(&listed.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
     let bare = json!({
@@ -111,7 +111,7 @@ async fn use_tool(work: &Work<'_>, request: Value) -> Value {
     json!({ "id": request["id"], "result": { "success": !reply.is_error, "contentItems": items } })
 }
 
-pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[Said]) -> Result<String> {
+pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
     let folder = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
     let mut codex = begin(work, model, folder.path(), program::as_one_prompt(conversation)).await?;
     let (mut calls, mut turns, mut answer, mut streamed) = (FuturesUnordered::new(), 0, String::new(), false);

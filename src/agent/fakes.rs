@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Work;
-use crate::domain::{Fakes, Said};
+use crate::domain::{ChatMessage, Fakes};
 use crate::error::{ErrorKind, Result};
 use crate::value::{self, Map, Value, json};
 
@@ -15,8 +15,9 @@ struct ToolCall {
     args: Map,
 }
 
-pub async fn converse(work: &Work<'_>, fakes: &Fakes, conversation: &[Said]) -> Result<String> {
-    let message = |said: &Said| json!({ "role": if said.by_agent { "assistant" } else { "user" }, "text": said.text });
+pub async fn converse(work: &Work<'_>, fakes: &Fakes, conversation: &[ChatMessage]) -> Result<String> {
+    let message =
+        |said: &ChatMessage| json!({ "role": if said.by_agent { "assistant" } else { "user" }, "text": said.text });
     let mut messages: Vec<_> = conversation.iter().map(message).collect();
     for _ in 0..work.role.max_turns {
         let request = json!({

@@ -15,9 +15,9 @@ use std::sync::Arc;
 
 pub use openai::Endpoint;
 pub use probe::probe;
-pub use role::Role;
+pub use role::AgentConfig;
 
-use crate::domain::{Call, Effect, Event, Fakes, Impact, Provider, Said, Usage};
+use crate::domain::{Call, ChatMessage, Effect, Event, Fakes, Impact, Provider, Usage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::{AuditRow, Store};
@@ -30,7 +30,7 @@ const CORRECTIONS: usize = 2;
 /// What a provider needs to take an agent from a prompt to an answer.
 struct Work<'a> {
     call: &'a Arc<Call>,
-    role: &'a Role,
+    role: &'a AgentConfig,
     toolbox: Arc<Toolbox>,
     usage: parking_lot::Mutex<Usage>,
     shown: parking_lot::Mutex<Shown>,
@@ -81,7 +81,7 @@ impl Work<'_> {
 
     async fn answer(&self, prompt: &str) -> Result<Value> {
         let brief = self.call.brief.clone().unwrap_or_default();
-        let said = |by_agent, text: &str| Said { by_agent, text: self.call.task.mask.text(text).into_owned() };
+        let said = |by_agent, text: &str| ChatMessage { by_agent, text: self.call.task.mask.text(text).into_owned() };
         let earlier =
             brief.history.iter().filter(|one| !one.text.trim().is_empty()).map(|one| said(one.by_agent, &one.text));
         let (mut conversation, mut corrections) = (earlier.chain([said(false, prompt)]).collect::<Vec<_>>(), 0);
@@ -107,7 +107,7 @@ impl Work<'_> {
 /// Asks the agent's model for its next answer. `conversation` ends with the user's message.
 struct ModelRequest<'a> {
     work: &'a Work<'a>,
-    conversation: &'a [Said],
+    conversation: &'a [ChatMessage],
 }
 
 impl Effect for ModelRequest<'_> {
@@ -144,7 +144,7 @@ impl Effect for ModelRequest<'_> {
     }
 }
 
-pub async fn answer(call: &Arc<Call>, role: &Role, prompt: &str, store: &Store) -> Result<Value> {
+pub async fn answer(call: &Arc<Call>, role: &AgentConfig, prompt: &str, store: &Store) -> Result<Value> {
     let most = call.task.hub.limits().delegation;
     if call.line().filter(|outer| outer.brief.is_some()).count() > most + 1 {
         return Err(Error::failed(format!("work was handed on over {most} times"))

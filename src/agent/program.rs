@@ -6,9 +6,9 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use super::Work;
-use crate::domain::Said;
+use crate::domain::ChatMessage;
 use crate::error::{Context, Error, Result};
-use crate::process::child::{self, Tree};
+use crate::process::child::{self, ProcessTree};
 use crate::value::{self, Value};
 
 /// What any program needs to reach its provider from behind a proxy.
@@ -25,9 +25,9 @@ pub fn command(work: &Work, program: &str, own: &[&str], folder: &Path) -> Comma
 }
 
 /// These programs take one prompt, so what was said before goes at its head.
-pub fn as_one_prompt(conversation: &[Said]) -> String {
+pub fn as_one_prompt(conversation: &[ChatMessage]) -> String {
     let Some((last, earlier)) = conversation.split_last() else { return String::new() };
-    let line = |said: &Said| format!("{}: {}\n\n", if said.by_agent { "You" } else { "User" }, said.text);
+    let line = |said: &ChatMessage| format!("{}: {}\n\n", if said.by_agent { "You" } else { "User" }, said.text);
     match earlier {
         [] => last.text.clone(),
         _ => format!(
@@ -43,7 +43,7 @@ pub struct Running {
     pub input: Option<ChildStdin>,
     output: Lines<BufReader<ChildStdout>>,
     log: tempfile::NamedTempFile,
-    _tree: Tree,
+    _tree: ProcessTree,
 }
 
 pub fn not_started(name: &str, error: &std::io::Error) -> Error {
@@ -55,7 +55,7 @@ impl Running {
     pub fn start(name: &'static str, command: &mut Command) -> Result<Self> {
         let log = tempfile::NamedTempFile::new().and_then(|log| Ok((log.reopen()?, log)));
         let (stderr, log) = log.context(|| "cannot make a temporary file")?;
-        let mut tree = Tree::new(command.stderr(stderr).spawn().map_err(|error| not_started(name, &error))?);
+        let mut tree = ProcessTree::new(command.stderr(stderr).spawn().map_err(|error| not_started(name, &error))?);
         let output = tree.child.stdout.take().ok_or_else(|| Error::failed("the program has no pipes"))?;
         Ok(Self { name, input: tree.child.stdin.take(), output: BufReader::new(output).lines(), log, _tree: tree })
     }

@@ -4,13 +4,13 @@ use crate::catalog::Catalog;
 use crate::domain::{Agent, Call, Model};
 use crate::error::{Error, Result};
 
-pub struct Role {
+pub struct AgentConfig {
     pub(super) model: Option<String>,
     pub(super) instructions: String,
     pub(super) max_turns: u32,
 }
 
-impl Role {
+impl AgentConfig {
     pub fn of(catalog: &Catalog, call: &Call) -> Result<Self> {
         let (caller, brief) = (&call.task.caller, call.brief.clone().unwrap_or_default());
         let agent = caller.agent.as_ref().and_then(|name| catalog.agents.get(name));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::domain::{Call, Listed, Output};
+use crate::domain::{Call, ListedTool, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
@@ -14,9 +14,9 @@ const MOST_SHOWN_IN_CODE_MODE: usize = 40;
 pub struct Toolbox {
     call: Arc<Call>,
     /// What the model is shown.
-    pub tools: Vec<Listed>,
+    pub tools: Vec<ListedTool>,
     /// What it may call too, and has to find first.
-    unshown: Vec<Listed>,
+    unshown: Vec<ListedTool>,
     halt: tokio::sync::SetOnce<Error>,
 }
 
@@ -31,14 +31,14 @@ pub struct Reply {
 impl Toolbox {
     pub async fn open(call: &Arc<Call>) -> Result<Arc<Self>> {
         let all = call.task.hub.tools(call).await?;
-        let is_for_code = |tool: &Listed| CODE_MODE.contains(&tool.name.as_str());
+        let is_for_code = |tool: &ListedTool| CODE_MODE.contains(&tool.name.as_str());
         let shows_all = all.len() <= MOST_SHOWN_IN_CODE_MODE
             || all.iter().filter(|tool| is_for_code(tool)).count() < CODE_MODE.len();
         let (tools, unshown) = all.into_iter().partition(|tool| shows_all || is_for_code(tool));
         Ok(Arc::new(Self { tools, unshown, call: call.clone(), halt: Default::default() }))
     }
 
-    pub fn find(&self, name: &str) -> Option<&Listed> {
+    pub fn find(&self, name: &str) -> Option<&ListedTool> {
         self.tools.iter().chain(&self.unshown).find(|tool| tool.name == name)
     }
 

@@ -10,7 +10,7 @@ use reqwest::{RequestBuilder, Response};
 use super::Work;
 use super::toolbox::Reply;
 use crate::backoff::Backoff;
-use crate::domain::{Said, Usage};
+use crate::domain::{ChatMessage, Usage};
 use crate::error::{Context, Error, Result, root_cause};
 use crate::value::{self, Value, json};
 
@@ -59,9 +59,9 @@ pub fn append(field: &mut Value, piece: &Value) {
     }
 }
 
-pub async fn converse(work: &Work<'_>, dialect: &impl Dialect, conversation: &[Said]) -> Result<String> {
+pub async fn converse(work: &Work<'_>, dialect: &impl Dialect, conversation: &[ChatMessage]) -> Result<String> {
     let message =
-        |said: &Said| json!({ "role": if said.by_agent { "assistant" } else { "user" }, "content": said.text });
+        |said: &ChatMessage| json!({ "role": if said.by_agent { "assistant" } else { "user" }, "content": said.text });
     let mut messages: Vec<_> = conversation.iter().map(message).collect();
     for turn in 1..=work.role.max_turns {
         let step = read(work, dialect, send(|| dialect.request(work, &messages)).await?).await?;

@@ -14,9 +14,9 @@ use crate::clock;
 use crate::connector::Connectors;
 use crate::domain::{BrowserSettings, Transport};
 use crate::error::{Context, Error, Result};
-use crate::process::child::{self, Tree};
-use crate::process::family::Family;
-use crate::value::Size;
+use crate::process::child::{self, ProcessTree};
+use crate::process::family::Descendants;
+use crate::value::ByteSize;
 
 const PACKAGE: &str = "@playwright/mcp@0.0.86";
 const BROWSERS: [&str; 6] = [
@@ -107,8 +107,9 @@ impl Playwright {
         std::fs::write(&config, format!(r#"{{ "browser": {launch} }}"#)).context(|| "cannot set the browser up")?;
         command.arg("--config").arg(config);
         command.env("PLAYWRIGHT_MCP_ALLOWED_HOSTS", &host).env("TMPDIR", folder.path()).current_dir(&folder);
-        let mut tree =
-            Tree::new(command.stdout(std::process::Stdio::null()).spawn().context(|| "cannot start Playwright MCP")?);
+        let mut tree = ProcessTree::new(
+            command.stdout(std::process::Stdio::null()).spawn().context(|| "cannot start Playwright MCP")?,
+        );
         let stderr = tree.child.stderr.take().ok_or_else(|| Error::failed("the program has no pipes"))?;
         let (mut lines, mut said) = (BufReader::new(stderr).lines(), Vec::new());
         let port = loop {
@@ -133,10 +134,10 @@ impl Playwright {
             _ = ended.set(
                 why.inspect(|why| tracing::warn!("{why}")).unwrap_or_else(|| Error::failed("the browser was stopped")),
             );
-            let family = tree.child.id().map(Family::of).or(family);
+            let family = tree.child.id().map(Descendants::of).or(family);
             tree.signal(Signal::TERM);
             _ = tokio::time::timeout(ENDING, tree.child.wait()).await;
-            family.iter().for_each(Family::kill);
+            family.iter().for_each(Descendants::kill);
             drop(folder);
         });
         let url = format!("http://127.0.0.1:{port}/mcp").parse().context(|| "the port is wrong")?;
@@ -144,15 +145,15 @@ impl Playwright {
     }
 }
 
-pub fn over(what_happened: &str, ceiling: Size) -> Error {
+pub fn over(what_happened: &str, ceiling: ByteSize) -> Error {
     Error::failed(format!("{what_happened}, because the browser used over {ceiling}"))
         .hint("the hub's `browser.memory` sets this")
 }
 
 /// Gives the reason when the server ends or has to. `family` is kept current, since orphans cannot be traced.
-async fn watch(tree: &mut Tree, ceiling: Size, family: &mut Option<Family>) -> Error {
+async fn watch(tree: &mut ProcessTree, ceiling: ByteSize, family: &mut Option<Descendants>) -> Error {
     while let (Err(_), Some(head)) = (tokio::time::timeout(WEIGH_EVERY, tree.child.wait()).await, tree.child.id()) {
-        let weigh = move || Some(Family::of(head)).map(|family| (family.memory(), family));
+        let weigh = move || Some(Descendants::of(head)).map(|family| (family.memory(), family));
         if let Ok(Some((memory, now))) = tokio::task::spawn_blocking(weigh).await {
             *family = Some(now);
             if memory > ceiling.0 {

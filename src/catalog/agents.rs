@@ -6,7 +6,8 @@ use async_trait::async_trait;
 
 use super::Catalog;
 use crate::domain::{
-    Agent, Call, Caller, DefinitionKind, Guard, Handler, HandlerEffect, Origin, Output, Scope, Seat, Source, Tool,
+    Agent, AgentTarget, Call, Caller, DefinitionKind, Guard, Handler, HandlerEffect, Origin, Output, Scope, Source,
+    Tool,
 };
 use crate::error::{Error, Result};
 use crate::schema::Schema;
@@ -24,7 +25,7 @@ impl Catalog {
     pub(super) fn seat_agents(&mut self) {
         let default = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
         let source = Source::of_hubrun("(built-in)");
-        let seat = |name: &str, agent: Option<&String>, team: Option<&String>| Seat {
+        let seat = |name: &str, agent: Option<&String>, team: Option<&String>| AgentTarget {
             name: name.to_owned(),
             agent: agent.cloned(),
             team: team.cloned(),
@@ -62,7 +63,13 @@ impl Catalog {
         self.tools.extend(tools.into_iter().map(|tool| (tool.name.clone(), vec![Arc::new(tool)])));
     }
 
-    fn tool_for(&self, seat: Seat, source: &Source, description: &Option<String>, restricted: &[String]) -> Tool {
+    fn tool_for(
+        &self,
+        seat: AgentTarget,
+        source: &Source,
+        description: &Option<String>,
+        restricted: &[String],
+    ) -> Tool {
         let about = description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
         Tool {
             description: Some(format!("Hand work to \"{}\", and get its answer.{about}", seat.name)),

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, LazyLock};
 
-use crate::domain::{Approval, Audience, Handler, Origin, Scope, Tool};
+use crate::domain::{ApprovalRule, Audience, Handler, Origin, Scope, Tool};
 use crate::error::Error;
 use crate::schema::Schema;
 
@@ -15,9 +15,9 @@ pub struct Chain<'a> {
 }
 
 /// An approval rule, and the layer whose arguments it is asked about.
-pub struct Guarded<'a> {
+pub struct LayerApproval<'a> {
     pub layer: usize,
-    pub rule: &'a Approval,
+    pub rule: &'a ApprovalRule,
 }
 
 impl<'a> Chain<'a> {
@@ -67,13 +67,13 @@ impl<'a> Chain<'a> {
         self.guarding().iter().flat_map(|tool| &tool.guard.restricted)
     }
 
-    pub fn approvals(&self) -> impl Iterator<Item = Guarded<'a>> {
+    pub fn approvals(&self) -> impl Iterator<Item = LayerApproval<'a>> {
         self.guarding().iter().filter_map(|&declared_by| {
             let rule = declared_by.guard.approval.as_ref()?;
             let rank = |tool: &'a Tool| (&tool.scope, tool.is_override);
             let itself = self.definitions.iter().position(|tool| std::ptr::eq(*tool, declared_by));
             let its_like = || self.definitions.iter().rposition(|tool| rank(tool) <= rank(declared_by));
-            Some(Guarded { layer: itself.or_else(its_like).unwrap_or(0).max(self.root), rule })
+            Some(LayerApproval { layer: itself.or_else(its_like).unwrap_or(0).max(self.root), rule })
         })
     }
 }

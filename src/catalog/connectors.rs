@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Catalog, strength};
-use crate::domain::{Audience, Caller, Connector, Offer, Origin, Tool};
+use crate::domain::{Audience, Caller, Connector, ConnectorTools, Origin, Tool};
 use crate::error::Error;
 
 impl Catalog {
@@ -40,9 +40,9 @@ impl Catalog {
     }
 
     /// This catalog with what its connectors offer just now.
-    pub fn with_offers(&self, offers: impl IntoIterator<Item = Offer>) -> Self {
+    pub fn with_offers(&self, offers: impl IntoIterator<Item = ConnectorTools>) -> Self {
         let mut catalog = self.clone();
-        for Offer { connector, tools } in offers {
+        for ConnectorTools { connector, tools } in offers {
             let stand_in =
                 Arc::new(Tool { disabled: tools.as_ref().err().cloned(), ..Tool::clone(&connector.stand_in) });
             let position = self.connectors.iter().position(|own| Arc::ptr_eq(own, &connector));

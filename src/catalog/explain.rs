@@ -2,7 +2,7 @@
 
 use super::{Catalog, Chain};
 use crate::domain::{Caller, Tool};
-use crate::value::{Span, Value, json};
+use crate::value::{HumanDuration, Value, json};
 
 impl Catalog {
     /// Strongest first, with those that are out of the caller's scopes.
@@ -25,7 +25,7 @@ fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
     };
     let approval =
         tool.guard.approval.as_ref().map(
-            |rule| json!({ "by": rule.by, "within": Span(rule.within).to_string(), "always": rule.when.is_none() }),
+            |rule| json!({ "by": rule.by, "within": HumanDuration(rule.within).to_string(), "always": rule.when.is_none() }),
         );
     json!({
         "status": status,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Call, Connector, Handler, HandlerEffect, Offer, Origin, Output, Tool};
+use crate::domain::{Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -17,7 +17,7 @@ impl Catalog {
     }
 }
 
-fn offer(connector: &Arc<Connector>, names: &BTreeSet<String>) -> Offer {
+fn offer(connector: &Arc<Connector>, names: &BTreeSet<String>) -> ConnectorTools {
     let prefix = format!("{}{}__", Connector::PREFIX, connector.name);
     let tool = |name: &String| {
         let own_name = name.strip_prefix(&prefix)?;
@@ -35,7 +35,7 @@ fn offer(connector: &Arc<Connector>, names: &BTreeSet<String>) -> Offer {
     };
     let tools: Vec<_> = names.iter().filter_map(tool).collect();
     let unfaked = || not_faked().hint(format!("add desk.fake.tool(\"{prefix}NAME\", reply)"));
-    Offer { connector: connector.clone(), tools: if tools.is_empty() { Err(unfaked()) } else { Ok(tools) } }
+    ConnectorTools { connector: connector.clone(), tools: if tools.is_empty() { Err(unfaked()) } else { Ok(tools) } }
 }
 
 fn not_faked() -> Error {

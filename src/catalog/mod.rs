@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-pub use chain::{Chain, Guarded, Layer};
+pub use chain::{Chain, Layer, LayerApproval};
 
 use crate::domain::{
     Agent, Call, Caller, Connector, DefinitionKind, Definitions, Environment, Flow, Guard, Handler, HandlerEffect,
@@ -178,7 +178,7 @@ fn flow_as_tool(flow: &Flow) -> Arc<Tool> {
         description: Some(flow.description.clone()),
         params: Some(flow.params.clone()),
         uses: Some(flow.uses.clone()),
-        timeout: Some(crate::value::Span::LONGEST),
+        timeout: Some(crate::value::HumanDuration::LONGEST),
         guard: Guard { restricted: flow.restricted.clone(), approval: None },
         handler: Some(Arc::new(StartFlow(flow.name.clone()))),
         disabled: flow.disabled.clone(),

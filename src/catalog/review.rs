@@ -2,7 +2,7 @@
 
 use super::Catalog;
 use crate::domain::{Agent, Allowlist, BrowserSettings, DefinitionKind, Origin, Scope, Source, Tool};
-use crate::error::{Error, Place};
+use crate::error::{Error, Location};
 use crate::secrets::Secrets;
 
 impl Catalog {
@@ -185,7 +185,7 @@ fn doubled(weaker: &Tool, stronger: &Tool) -> Option<Error> {
         && weaker.is_override == stronger.is_override
         && weaker.source.borrowed == stronger.source.borrowed;
     let verb = if weaker.is_override { "wraps" } else { "wins over" };
-    let (winner, loser): (&Place, &Place) = (&stronger.source.place, &weaker.source.place);
+    let (winner, loser): (&Location, &Location) = (&stronger.source.place, &weaker.source.place);
     (same_rank && weaker.origin != Origin::Flow).then(|| {
         Error::invalid(format!(
             "{} \"{}\" is declared twice in one scope: {winner} {verb} {loser}",

@@ -7,9 +7,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use super::invocation::Who;
 use super::terminal::{self, Level};
 use super::{Exit, Invocation, live};
-use crate::domain::{Brief, Caller, Event, Said};
+use crate::domain::{AgentOptions, Caller, ChatMessage, Event};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::hub::{Answer, Hub, Talk};
+use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::value::json;
 
 #[derive(clap::Args)]
@@ -39,14 +39,14 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
     if prompt.trim().is_empty() {
         return Err(Error::invalid("the prompt is empty"));
     }
-    answer(cli, &cli.hub().await?, &who.at_shell(), prompt, Brief { model, ..Brief::default() })
+    answer(cli, &cli.hub().await?, &who.at_shell(), prompt, AgentOptions { model, ..AgentOptions::default() })
         .await
         .map(|_| Exit::Done)
 }
 
 pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
     let (hub, caller, mut brief) =
-        (cli.hub().await?, who.at_shell().in_new_session(), Brief { model, ..Brief::default() });
+        (cli.hub().await?, who.at_shell().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
     hub.watch();
     let name = hub.snapshot().catalog().addressee(&caller).to_owned();
     terminal::note(&format!(
@@ -60,9 +60,10 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
             "/exit" | "/quit" => break,
             "/new" => brief.history.clear(),
             prompt => match answer(cli, &hub, &caller, prompt.to_owned(), brief.clone()).await {
-                Ok(Answer { text, .. }) => brief
-                    .history
-                    .extend([Said { by_agent: false, text: prompt.to_owned() }, Said { by_agent: true, text }]),
+                Ok(ChatResponse { text, .. }) => brief.history.extend([
+                    ChatMessage { by_agent: false, text: prompt.to_owned() },
+                    ChatMessage { by_agent: true, text },
+                ]),
                 Err(error) if error.kind() == ErrorKind::Cancelled => break,
                 Err(error) => {
                     terminal::problem(Level::Error, &error);
@@ -75,7 +76,13 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
 }
 
 /// At a terminal the words are shown as they come. Elsewhere stdout gets the final answer alone.
-async fn answer(cli: &Invocation, hub: &Hub, caller: &Caller, prompt: String, brief: Brief) -> Result<Answer> {
+async fn answer(
+    cli: &Invocation,
+    hub: &Hub,
+    caller: &Caller,
+    prompt: String,
+    brief: AgentOptions,
+) -> Result<ChatResponse> {
     let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), live::observer());
     let in_line = Arc::new(AtomicBool::new(false));
     let end_line = {
@@ -97,7 +104,13 @@ async fn answer(cli: &Invocation, hub: &Hub, caller: &Caller, prompt: String, br
     let answer = hub
         .talk(
             caller,
-            Talk { prompt, brief, observer: Some(observer), asker: super::prompt::asker(hub), ..Talk::default() },
+            ChatRequest {
+                prompt,
+                brief,
+                observer: Some(observer),
+                asker: super::prompt::asker(hub),
+                ..ChatRequest::default()
+            },
         )
         .await;
     end_line();

@@ -4,9 +4,9 @@ use super::{Exit, Invocation};
 use crate::domain::Caller;
 use crate::error::Result;
 use crate::store::Store;
-use crate::value::{Span, json};
+use crate::value::{HumanDuration, json};
 
-pub const LINK_LASTS: Span = Span(std::time::Duration::from_secs(900));
+pub const LINK_LASTS: HumanDuration = HumanDuration(std::time::Duration::from_secs(900));
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -14,13 +14,13 @@ pub struct Args {
     name: String,
     /// How long the link lasts
     #[arg(long, value_name = "DURATION", default_value_t = LINK_LASTS)]
-    expires: Span,
+    expires: HumanDuration,
     /// Sign them out everywhere instead, and void their links
     #[arg(long)]
     revoke: bool,
 }
 
-pub fn link(store: &Store, name: &str, lasts: Span) -> Result<String> {
+pub fn link(store: &Store, name: &str, lasts: HumanDuration) -> Result<String> {
     Ok(format!("{}/login/{}", store.console_url(), store.create_link(&Caller::local(), name, None, lasts.0)?))
 }
 

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use tokio_util::sync::CancellationToken;
 
 use super::terminal;
-use crate::domain::{Asker, Question};
+use crate::domain::{Elicitor, Question};
 use crate::error::Result;
 use crate::hub::Hub;
 use crate::schema::{describe, typed};
@@ -18,13 +18,13 @@ struct AtTerminal {
     turn: tokio::sync::Mutex<()>,
 }
 
-pub fn asker(hub: &Hub) -> Option<Arc<dyn Asker>> {
+pub fn asker(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
     terminal::can_ask()
         .then(|| Arc::new(AtTerminal { stop: hub.shutdown().draining.clone(), turn: Default::default() }) as _)
 }
 
 #[async_trait]
-impl Asker for AtTerminal {
+impl Elicitor for AtTerminal {
     async fn ask(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         let (_turn, mut answer) = (self.turn.lock().await, Map::new());
         terminal::note(&terminal::harmless(&text));

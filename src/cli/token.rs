@@ -6,7 +6,7 @@ use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::store::NewToken;
-use crate::value::{Span, json};
+use crate::value::{HumanDuration, json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,7 +28,7 @@ pub enum Command {
         surface: Option<String>,
         /// How long it lasts, such as 30d [default: until it is revoked]
         #[arg(long, value_name = "DURATION")]
-        expires: Option<Span>,
+        expires: Option<HumanDuration>,
     },
     /// List the tokens that are not revoked
     #[command(after_help = "Example: hubrun token list")]

@@ -2,7 +2,7 @@
 
 use super::invocation::Who;
 use super::{Exit, Invocation};
-use crate::domain::{Caller, Listed};
+use crate::domain::{Caller, ListedTool};
 use crate::error::Result;
 use crate::hub::Hub;
 
@@ -17,7 +17,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
     hub.snapshot_for(&caller).await_connectors(&caller).await;
     let tools = listed(&hub, &caller)?;
     cli.table(
-        tools.iter().map(Listed::to_json).collect(),
+        tools.iter().map(ListedTool::to_json).collect(),
         &["name", "scope", "source", "description"],
         "This caller can call nothing.",
     );
@@ -25,7 +25,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
 }
 
 /// An agent that does not exist is an error here, where an empty list would hide the slip.
-pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<Listed>> {
+pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<ListedTool>> {
     let snapshot = hub.snapshot_for(caller);
     snapshot.gate().policy(caller).check_scopes().map(|()| snapshot.list(caller))
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use super::{Exit, Invocation};
 use crate::domain::{Caller, Origin, Tool};
-use crate::error::{Context, Error, Place, Result};
+use crate::error::{Context, Error, Location, Result};
 use crate::host;
 use crate::hub::Hub;
 use crate::schema::luacats;
@@ -91,7 +91,7 @@ fn settings(root: &Path) -> Result<Option<String>> {
             return Ok(None);
         }
         let unread =
-            Error::invalid("it is not plain JSON in UTF-8, so it is left as it is").at(Place::new(SETTINGS, None));
+            Error::invalid("it is not plain JSON in UTF-8, so it is left as it is").at(Location::new(SETTINGS, None));
         tracing::warn!("{}", unread.hint(format!("add \"{FOLDER}\" to its \"workspace.library\"")));
         return Ok(None);
     };

@@ -58,7 +58,7 @@ impl Status {
 }
 
 /// Dropping it ends the server.
-pub struct Link {
+pub struct Supervisor {
     pub(super) server: Arc<Server>,
     scope: Scope,
     started: OnceLock<Instant>,
@@ -73,7 +73,7 @@ pub(super) struct Server {
     stop: CancellationToken,
 }
 
-impl Link {
+impl Supervisor {
     pub(super) fn new(all: Arc<Connectors>, connector: &Connector, transport: Transport) -> Arc<Self> {
         let server = Server::new(all, &connector.name, transport);
         let stop = server.stop.clone();

@@ -17,11 +17,11 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::clock;
-use crate::domain::Listed;
+use crate::domain::ListedTool;
 use crate::error::{Context, Result};
 use crate::value::{Value, digest};
 
-pub struct Loan {
+pub struct LoopbackMcpServer {
     pub url: String,
     /// The header without which nothing is answered.
     pub authorization: String,
@@ -36,12 +36,12 @@ struct Lender {
     ended: CancellationToken,
 }
 
-impl Loan {
+impl LoopbackMcpServer {
     pub async fn open(
-        tools: &[Listed],
+        tools: &[ListedTool],
         call: impl Fn(String, Value) -> BoxFuture<'static, Value> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let tool = |listed: &Listed| {
+        let tool = |listed: &ListedTool| {
             Tool::new(
                 listed.name.clone(),
                 listed.description.clone(),

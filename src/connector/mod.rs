@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use client::Client;
-pub use link::Link;
+pub use link::Supervisor;
 
 use crate::domain::{Connector, Transport};
 use crate::secrets::{Mask, Secrets};
@@ -36,7 +36,7 @@ pub struct Connectors {
     store: Arc<Store>,
     secrets: Arc<Secrets>,
     /// A link lives while some version of the hub has it, so calls under way finish before its server is ended.
-    links: Mutex<Vec<Weak<Link>>>,
+    links: Mutex<Vec<Weak<Supervisor>>>,
     generation: AtomicU64,
     changes: watch::Sender<()>,
     pub closing: CancellationToken,
@@ -51,14 +51,15 @@ impl Connectors {
     }
 
     /// The link for `connector`, unless it is disabled or waits for a person's account. Nothing is started yet.
-    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Link>> {
+    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Supervisor>> {
         let secrets = self.secrets_of(connector.transport.as_ref());
         connector.secrets.iter().for_each(|secret| secrets.add(secret));
         let (transport, mut links) = (connector.transport.as_ref().filter(|_| !connector.per_user)?, self.links.lock());
         links.retain(|link| link.strong_count() > 0);
         let known = links.iter().filter_map(Weak::upgrade).find(|link| link.serves(connector));
         known.or_else(|| {
-            Some(Link::new(self.clone(), connector, transport.clone())).inspect(|link| links.push(Arc::downgrade(link)))
+            Some(Supervisor::new(self.clone(), connector, transport.clone()))
+                .inspect(|link| links.push(Arc::downgrade(link)))
         })
     }
 

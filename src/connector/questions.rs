@@ -1,12 +1,12 @@
 //! A server's questions, passed on to whoever made the call.
 
-use crate::domain::Task;
+use crate::domain::RequestContext;
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{self, Value, json};
 
 /// The `ElicitResult` for an elicitation's `params`. A question that cannot be put counts as dismissed.
-pub(super) async fn answer(task: Option<&Task>, name: &str, params: &Value) -> Value {
+pub(super) async fn answer(task: Option<&RequestContext>, name: &str, params: &Value) -> Value {
     let fields = Schema::written(params["requestedSchema"].clone());
     let (Some(task), Ok(fields)) = (task, fields) else { return json!({ "action": "cancel" }) };
     match task.ask(name.to_owned(), &value::text(&params["message"]), fields).await {
@@ -17,7 +17,7 @@ pub(super) async fn answer(task: Option<&Task>, name: &str, params: &Value) -> V
 }
 
 /// The `inputResponses` for a result's `inputRequests`.
-pub(super) async fn answer_all(task: &Task, requests: &Value) -> Result<rmcp::model::InputResponses> {
+pub(super) async fn answer_all(task: &RequestContext, requests: &Value) -> Result<rmcp::model::InputResponses> {
     let mut answers = rmcp::model::InputResponses::new();
     for (name, request) in requests.as_object().into_iter().flatten() {
         if request["method"] != "elicitation/create" {

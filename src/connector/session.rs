@@ -12,7 +12,7 @@ use rmcp::model::{
 };
 use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RequestContext, RunningService,
+    RunningService,
 };
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
@@ -23,7 +23,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::link::Server;
 use super::stdio::Program;
 use super::{LARGEST_MESSAGE, oauth, questions, sse};
-use crate::domain::{Event, Protocol, Task, Transport};
+use crate::domain::{Event, Protocol, RequestContext, Transport};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
 use crate::value::json;
@@ -36,7 +36,7 @@ const REQUESTS_AT_ONCE: usize = 256;
 pub(super) struct Listener {
     list_changed: Arc<Notify>,
     /// Who is behind each request that is under way.
-    pub watching: Arc<Mutex<HashMap<ProgressToken, Arc<Task>>>>,
+    pub watching: Arc<Mutex<HashMap<ProgressToken, Arc<RequestContext>>>>,
 }
 
 impl ClientHandler for Listener {
@@ -59,7 +59,7 @@ impl ClientHandler for Listener {
     async fn create_elicitation(
         &self,
         params: ElicitRequestParams,
-        _: RequestContext<RoleClient>,
+        _: rmcp::service::RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
         let task = Some(self.watching.lock()).filter(|all| all.len() == 1).and_then(|all| all.values().next().cloned());
         let answer = questions::answer(task.as_deref(), "answer", &json!(params)).await;

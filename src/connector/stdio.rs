@@ -17,7 +17,7 @@ use super::LARGEST_MESSAGE;
 use super::link::Server;
 use crate::domain::{Layout, Transport};
 use crate::error::{Context, Error, Result};
-use crate::process::child::{self, Tree};
+use crate::process::child::{self, ProcessTree};
 use crate::secrets::Mask;
 use crate::value;
 
@@ -28,7 +28,7 @@ const LONGEST_LINE: u64 = 64 << 10;
 const ENDING: Duration = Duration::from_millis(300);
 
 pub(super) struct Program {
-    tree: Tree,
+    tree: ProcessTree,
     /// Gives the last line of its stderr.
     logging: JoinHandle<String>,
     log: PathBuf,
@@ -43,7 +43,8 @@ impl Program {
         let folder = root.join(cwd);
         let mut program = child::command(if command.contains('/') { folder.join(command) } else { command.into() });
         let started = program.args(args).envs(env).current_dir(&folder).spawn();
-        let mut tree = Tree::new(started.context(|| format!("cannot start `{command}` in {}", folder.display()))?);
+        let mut tree =
+            ProcessTree::new(started.context(|| format!("cannot start `{command}` in {}", folder.display()))?);
         let pipes = tree.child.stdin.take().zip(tree.child.stdout.take()).zip(tree.child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.ok_or_else(|| Error::failed("the program has no pipes"))?;
         let log = Path::new(Layout::STATE).join("logs").join(format!("{}.log", server.name));

@@ -14,8 +14,8 @@ use rmcp::transport::streamable_http_client::StreamableHttpError;
 
 use super::link::Server;
 use super::session::{Session, unauthorized};
-use super::{Link, questions};
-use crate::domain::{BrowserSettings, Call, Connector, Handler, HandlerEffect, Offer, Origin, Output, Tool};
+use super::{Supervisor, questions};
+use crate::domain::{BrowserSettings, Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
 use crate::error::{Context, Error, ErrorKind, Result, root_cause};
 use crate::schema::Schema;
 use crate::value::{self, Map, Value, json};
@@ -88,8 +88,8 @@ fn plain_root(mut schema: Map, name: &str) -> Map {
     schema
 }
 
-impl Link {
-    pub fn offer(self: &Arc<Self>, connector: &Arc<Connector>) -> Offer {
+impl Supervisor {
+    pub fn offer(self: &Arc<Self>, connector: &Arc<Connector>) -> ConnectorTools {
         let tool = |remote: &Remote| {
             let listed_in = |list: &crate::domain::Allowlist| {
                 [&remote.own_name, &remote.name].iter().any(|name| list.matches(name))
@@ -113,12 +113,12 @@ impl Link {
         };
         let status = self.status();
         let tools = status.tools.as_ref().map(|tools| tools.iter().filter_map(tool).collect());
-        Offer { connector: connector.clone(), tools: tools.ok_or_else(|| status.trouble(&connector.name)) }
+        ConnectorTools { connector: connector.clone(), tools: tools.ok_or_else(|| status.trouble(&connector.name)) }
     }
 }
 
 struct Relay {
-    link: Arc<Link>,
+    link: Arc<Supervisor>,
     own_name: String,
     read_only: bool,
 }

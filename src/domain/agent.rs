@@ -54,13 +54,13 @@ impl Team {
 
 /// Who answers when `name` is asked. With no agent it is the hub's model, with what the asker has.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Seat {
+pub struct AgentTarget {
     pub name: String,
     pub agent: Option<String>,
     pub team: Option<String>,
 }
 
-impl Seat {
+impl AgentTarget {
     /// The asker's name and surface, under this seat's lists.
     pub fn taken_by(&self, asker: &Caller) -> Caller {
         let (agent, team) = (self.agent.clone().or(asker.agent.clone()), self.team.clone().or(asker.team.clone()));
@@ -70,8 +70,8 @@ impl Seat {
 
 /// What an agent is given beside the prompt.
 #[derive(Clone, Default)]
-pub struct Brief {
-    pub history: Vec<Said>,
+pub struct AgentOptions {
+    pub history: Vec<ChatMessage>,
     /// A front end's own system prompt, which follows the agent's.
     pub notes: Option<String>,
     /// The type that the answer must have.
@@ -84,7 +84,7 @@ pub struct Brief {
 
 /// One message of a conversation.
 #[derive(Clone, Debug, serde::Deserialize)]
-pub struct Said {
+pub struct ChatMessage {
     pub by_agent: bool,
     pub text: String,
 }

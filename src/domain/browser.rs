@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use crate::error::{Error, Result};
-use crate::value::{self, Size, Span, Value};
+use crate::value::{self, ByteSize, HumanDuration, Value};
 
 /// `docs/browser.md` says what each one means.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
@@ -18,9 +18,9 @@ pub struct BrowserSettings {
     pub executable: Option<PathBuf>,
     pub concurrent: NonZeroUsize,
     pub queued: usize,
-    pub timeout: Span,
-    pub memory: Size,
-    pub idle: Span,
+    pub timeout: HumanDuration,
+    pub memory: ByteSize,
+    pub idle: HumanDuration,
 }
 
 impl Default for BrowserSettings {
@@ -31,9 +31,9 @@ impl Default for BrowserSettings {
             executable: None,
             concurrent: NonZeroUsize::MIN.saturating_add(1),
             queued: 5,
-            timeout: Span(Duration::from_secs(60)),
-            memory: Size::megabytes(2048),
-            idle: Span(Duration::from_secs(300)),
+            timeout: HumanDuration(Duration::from_secs(60)),
+            memory: ByteSize::megabytes(2048),
+            idle: HumanDuration(Duration::from_secs(300)),
         }
     }
 }

@@ -12,12 +12,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    Brief, Caller, DeferredApproval, Environment, Fakes, Impact, Layout, Limits, Listed, Output, Settings, Usage, Uses,
+    AgentOptions, Caller, DeferredApproval, Environment, Fakes, Impact, Layout, Limits, ListedTool, Output, Settings,
+    Usage, Uses,
 };
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::Mask;
-use crate::value::{self, Map, Span, Value};
+use crate::value::{self, HumanDuration, Map, Value};
 
 /// Runs a tool of any origin. Only the gate calls one.
 #[async_trait]
@@ -52,7 +53,7 @@ pub trait ActiveRun: Send + Sync {
 
 /// One version of the hub, as a running call sees it. Every way onward leads back through the gate.
 #[async_trait]
-pub trait Dispatch: Send + Sync {
+pub trait Dispatcher: Send + Sync {
     fn environment(&self) -> &Environment;
     fn layout(&self) -> &Layout;
     fn settings(&self) -> &Settings;
@@ -67,10 +68,10 @@ pub trait Dispatch: Send + Sync {
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
     /// Exactly what `from` can call. It fails if its caller may not act at all.
-    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<Listed>>;
+    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>>;
 
     /// Asks an agent or a team, under `from`'s `uses`.
-    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: Brief) -> Result<Output>;
+    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: AgentOptions) -> Result<Output>;
 
     /// Runs the model of the agent that `call` is made as, until it has an answer.
     async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output>;
@@ -149,7 +150,7 @@ pub struct Question {
 
 /// The person at a terminal or an MCP client.
 #[async_trait]
-pub trait Asker: Send + Sync {
+pub trait Elicitor: Send + Sync {
     /// Gives nothing if they decline.
     async fn ask(&self, question: Question) -> Result<Option<Map>>;
 }
@@ -162,19 +163,19 @@ impl Question {
 
 /// What an outermost call or a step shares with all the calls nested in it.
 #[derive(Clone)]
-pub struct Task {
-    pub hub: Arc<dyn Dispatch>,
+pub struct RequestContext {
+    pub hub: Arc<dyn Dispatcher>,
     pub caller: Arc<Caller>,
     pub mask: Mask,
     pub observer: Option<Observer>,
     /// There is none in a run, or where the client cannot show a question.
-    pub asker: Option<Arc<dyn Asker>>,
+    pub asker: Option<Arc<dyn Elicitor>>,
     pub dry_run: bool,
     /// The run that this is a step of.
     pub run: Option<Arc<dyn ActiveRun>>,
 }
 
-impl Task {
+impl RequestContext {
     pub fn run_id(&self) -> Option<&str> {
         self.run.as_ref().map(|run| run.id())
     }
@@ -208,7 +209,7 @@ impl Task {
 pub struct Call {
     /// The id of its audit row.
     pub id: String,
-    pub task: Arc<Task>,
+    pub task: Arc<RequestContext>,
     pub parent: Option<Arc<Call>>,
     pub depth: usize,
     pub tool: String,
@@ -227,7 +228,7 @@ pub struct Call {
     /// Set for a step or an approved call, and what they call, whose work may be tried again.
     pub stable_key: OnceLock<String>,
     /// Set if this is an agent at work, whose model makes the calls in it.
-    pub brief: Option<Brief>,
+    pub brief: Option<AgentOptions>,
     /// What the browser keeps until this call ends. Only an outermost call or a step has it.
     pub browsing: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     /// The files that it has locked.
@@ -245,7 +246,7 @@ impl Call {
     /// A call that may touch nothing yet, and ends no later than its parent.
     pub fn new(
         id: String,
-        task: Arc<Task>,
+        task: Arc<RequestContext>,
         parent: Option<Arc<Call>>,
         cancel: CancellationToken,
         timeout: Duration,
@@ -330,7 +331,7 @@ impl Call {
 
     fn timed_out(&self) -> Error {
         let setting = if self.brief.is_some() { "the hub's `limits.ask`" } else { "its `timeout`" };
-        Error::new(ErrorKind::Timeout, format!("timed out after {}", Span(self.timeout)))
+        Error::new(ErrorKind::Timeout, format!("timed out after {}", HumanDuration(self.timeout)))
             .hint(format!("if it needs longer, raise {setting}"))
     }
 

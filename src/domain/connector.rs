@@ -103,7 +103,7 @@ pub enum Protocol {
 }
 
 /// What a connector offers just now: its tools, or why it has none.
-pub struct Offer {
+pub struct ConnectorTools {
     pub connector: Arc<Connector>,
     pub tools: Result<Vec<Arc<Tool>>>,
 }

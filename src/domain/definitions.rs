@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use super::{Address, Agent, Call, Connector, DefinitionKind, Flow, Handler, Scope, Seat, Settings, Team, Uses};
-use crate::error::{Error, Place, Result};
+use super::{
+    Agent, AgentTarget, Call, Connector, DefinitionKind, Flow, Handler, ResourceTemplate, Scope, Settings, Team, Uses,
+};
+use crate::error::{Error, Location, Result};
 use crate::schema::Schema;
 use crate::value::{Map, Value, json};
 
@@ -28,7 +30,7 @@ pub struct Definitions {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    pub place: Place,
+    pub place: Location,
     /// A hash of the file, and of the modules and files that it read.
     pub version: Arc<str>,
     /// From `$TOOL_DIR`, so it gives way to the hub's own.
@@ -38,7 +40,7 @@ pub struct Source {
 impl Source {
     /// Of what is part of the program and has no file.
     pub fn of_hubrun(label: &str) -> Self {
-        Self { place: Place::new(label, None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false }
+        Self { place: Location::new(label, None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false }
     }
 
     /// The file and the start of its version, as the audit log shows them.
@@ -54,10 +56,10 @@ pub enum Origin {
     BuiltIn,
     External,
     Flow,
-    Agent(Seat),
+    Agent(AgentTarget),
     Browser,
     Prompt,
-    Resource(Arc<Address>),
+    Resource(Arc<ResourceTemplate>),
     Connector {
         server: String,
         relayed: bool,
@@ -114,7 +116,7 @@ pub enum Audience {
 
 /// A tool as one caller sees it.
 #[derive(PartialEq)]
-pub struct Listed {
+pub struct ListedTool {
     pub name: String,
     pub description: String,
     pub origin: Origin,
@@ -125,7 +127,7 @@ pub struct Listed {
     pub annotations: Option<Map>,
 }
 
-impl Listed {
+impl ListedTool {
     pub fn to_json(&self) -> Value {
         json!({
             "name": self.name,
@@ -181,18 +183,18 @@ impl Tool {
 pub struct Guard {
     /// The caller must hold all of these.
     pub restricted: Vec<String>,
-    pub approval: Option<Approval>,
+    pub approval: Option<ApprovalRule>,
 }
 
 #[derive(Clone)]
-pub struct Approval {
+pub struct ApprovalRule {
     /// The permission whose holders decide. With none, the caller confirms in person.
     pub by: Option<String>,
     pub within: Duration,
     pub when: Option<Arc<dyn Condition>>,
 }
 
-impl Approval {
+impl ApprovalRule {
     pub const DEFAULT_WITHIN: Duration = Duration::from_secs(86_400);
 }
 

@@ -25,7 +25,7 @@ pub struct Flow {
     pub webhook: Option<String>,
     pub concurrency: Option<u32>,
     pub timeout: Option<Duration>,
-    pub body: Arc<dyn Body>,
+    pub body: Arc<dyn FlowBody>,
     pub disabled: Option<Error>,
 }
 
@@ -45,13 +45,13 @@ pub struct Schedule {
 }
 
 /// A flow's `run`. It blocks, so it is called on a worker.
-pub trait Body: Send + Sync {
+pub trait FlowBody: Send + Sync {
     fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value>;
 }
 
 /// A function that a flow gave to `job`. It is called on the worker that runs the body.
 #[async_trait]
-pub trait Closure: Send + Sync {
+pub trait StepFunction: Send + Sync {
     /// `among_others` says that other steps run meanwhile, so this one must not block the thread.
     async fn call(&self, call: Arc<Call>, argument: Option<Value>, among_others: bool) -> Result<Value>;
 }
@@ -62,24 +62,30 @@ pub struct StepOptions {
     pub backoff: Duration,
     pub timeout: Duration,
     pub once: bool,
-    pub undo: Option<Arc<dyn Closure>>,
+    pub undo: Option<Arc<dyn StepFunction>>,
     /// Once the step is done, the steps before it are never undone.
     pub pivot: bool,
 }
 
 /// One of the steps of a `parallel` or a `map`.
-pub struct Wanted {
+pub struct BranchSpec {
     pub branch: String,
-    pub work: Arc<dyn Closure>,
+    pub work: Arc<dyn StepFunction>,
     pub argument: Option<Value>,
 }
 
 /// What a flow's body can ask of its journal.
 #[async_trait]
 pub trait Job: Send + Sync {
-    async fn step(&self, name: &str, work: Arc<dyn Closure>, options: StepOptions) -> Result<Value>;
+    async fn step(&self, name: &str, work: Arc<dyn StepFunction>, options: StepOptions) -> Result<Value>;
     /// Gives the values in the order of `steps`.
-    async fn together(&self, name: &str, steps: Vec<Wanted>, limit: usize, options: StepOptions) -> Result<Vec<Value>>;
+    async fn together(
+        &self,
+        name: &str,
+        steps: Vec<BranchSpec>,
+        limit: usize,
+        options: StepOptions,
+    ) -> Result<Vec<Value>>;
     async fn approve(&self, name: &str, by: Option<String>, show: Value, within: Duration) -> Result<Value>;
     async fn sleep(&self, name: &str, duration: Duration) -> Result<()>;
     async fn flow(&self, name: &str, args: Value) -> Result<Value>;

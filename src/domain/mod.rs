@@ -21,23 +21,27 @@ mod settings;
 mod surface;
 mod uses;
 
-pub use agent::{Agent, Brief, Model, Provider, Said, Seat, Team, Usage};
+pub use agent::{Agent, AgentOptions, AgentTarget, ChatMessage, Model, Provider, Team, Usage};
 pub use allowlist::Allowlist;
 pub use browser::BrowserSettings;
-pub use call::{ActiveRun, Asker, Call, Dispatch, Event, Handler, HandlerEffect, Observer, Question, Task};
+pub use call::{
+    ActiveRun, Call, Dispatcher, Elicitor, Event, Handler, HandlerEffect, Observer, Question, RequestContext,
+};
 pub use caller::{Caller, Scope};
-pub use connector::{Connector, OAuthClient, Offer, Protocol, RemoteAccess, Transport};
+pub use connector::{Connector, ConnectorTools, OAuthClient, Protocol, RemoteAccess, Transport};
 pub use deferred_approval::DeferredApproval;
-pub use definitions::{Approval, Audience, Condition, DECLARATIONS, Definitions, Guard, Listed, Origin, Source, Tool};
+pub use definitions::{
+    ApprovalRule, Audience, Condition, DECLARATIONS, Definitions, Guard, ListedTool, Origin, Source, Tool,
+};
 pub use effect::{Effect, Impact, LocalEffect};
 pub use environment::{Environment, Variables};
 pub use fakes::{FakeRequest, Fakes};
-pub use flow::{Body, Closure, Flow, Job, Schedule, StepOptions, Wanted};
+pub use flow::{BranchSpec, Flow, FlowBody, Job, Schedule, StepFunction, StepOptions};
 pub use kind::DefinitionKind;
 pub use layout::Layout;
 pub use output::Output;
 pub use principal::Principal;
-pub use resource::Address;
+pub use resource::ResourceTemplate;
 pub use settings::{Limits, Settings};
 pub use surface::Surface;
 pub use uses::Uses;

@@ -7,20 +7,20 @@ use crate::error::{Error, Result};
 use crate::value::Map;
 
 #[derive(Debug)]
-pub struct Address {
+pub struct ResourceTemplate {
     pub uri: String,
     pub mime_type: Option<String>,
     pub variables: Vec<String>,
     matcher: Regex,
 }
 
-impl PartialEq for Address {
+impl PartialEq for ResourceTemplate {
     fn eq(&self, other: &Self) -> bool {
         (&self.uri, &self.mime_type) == (&other.uri, &other.mime_type)
     }
 }
 
-impl Address {
+impl ResourceTemplate {
     /// `{name}` stands for one part of a path, and `{+name}` for several.
     pub fn new(uri: String, mime_type: Option<String>) -> Result<Self> {
         let wrong =

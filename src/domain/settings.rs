@@ -7,14 +7,14 @@ use serde::Deserialize;
 use url::Url;
 
 use super::{BrowserSettings, Surface};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::secrets::Mask;
-use crate::value::{self, List, Size, Span, Value};
+use crate::value::{self, ByteSize, HumanDuration, List, Value};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub name: String,
-    pub place: Option<Place>,
+    pub place: Option<Location>,
     pub description: Option<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
@@ -99,18 +99,18 @@ impl PrivateAccess {
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Limits {
-    pub timeout: Span,
-    pub memory: Size,
-    pub request: Size,
-    pub result: Size,
+    pub timeout: HumanDuration,
+    pub memory: ByteSize,
+    pub request: ByteSize,
+    pub result: ByteSize,
     pub nested: usize,
     pub calls: usize,
     pub rate: u32,
-    pub ask: Span,
+    pub ask: HumanDuration,
     pub delegation: usize,
-    pub model_result: Size,
-    pub audit_args: Size,
-    pub audit_retention: Option<Span>,
+    pub model_result: ByteSize,
+    pub audit_args: ByteSize,
+    pub audit_retention: Option<HumanDuration>,
 }
 
 impl Limits {
@@ -140,17 +140,17 @@ impl Limits {
 impl Default for Limits {
     fn default() -> Self {
         Self {
-            timeout: Span(Duration::from_secs(30)),
-            memory: Size::megabytes(128),
-            request: Size::megabytes(8),
-            result: Size::megabytes(16),
+            timeout: HumanDuration(Duration::from_secs(30)),
+            memory: ByteSize::megabytes(128),
+            request: ByteSize::megabytes(8),
+            result: ByteSize::megabytes(16),
             nested: 16,
             calls: 2000,
             rate: 200_000,
-            ask: Span(Duration::from_secs(600)),
+            ask: HumanDuration(Duration::from_secs(600)),
             delegation: 4,
-            model_result: Size(64 << 10),
-            audit_args: Size(4096),
+            model_result: ByteSize(64 << 10),
+            audit_args: ByteSize(4096),
             audit_retention: None,
         }
     }

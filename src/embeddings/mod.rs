@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 const HINT: &str = "set HUBRUN_EMBEDDINGS to a folder that holds the model, or to openai/NAME or ollama/NAME";
 
 #[derive(Default)]
-pub struct Meaning {
+pub struct Embeddings {
     #[cfg(feature = "embeddings")]
     local: local::Loader,
 }
@@ -31,7 +31,7 @@ enum Source {
     Local(Arc<local::Bert>),
 }
 
-impl Meaning {
+impl Embeddings {
     pub async fn embedder(&self, call: &Arc<Call>) -> Result<Embedder> {
         let environment = call.task.hub.environment();
         let setting = environment.setting("HUBRUN_EMBEDDINGS").unwrap_or_default();

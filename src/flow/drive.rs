@@ -12,7 +12,7 @@ use crate::domain::{Observer, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::process::workers;
 use crate::store::{Lease, Run, Wait, WaitReason};
-use crate::value::{Span, Value};
+use crate::value::{HumanDuration, Value};
 
 /// How long a server leaves a run alone after trouble that is not the run's own, such as a wrong key.
 const STALL: Duration = Duration::from_secs(90);
@@ -120,7 +120,7 @@ async fn watch(journal: Arc<Journal>) {
     }
 }
 
-fn outside_steps(patience: Span) -> Error {
+fn outside_steps(patience: HumanDuration) -> Error {
     Error::new(ErrorKind::Timeout, format!("the flow ran for {patience} outside any step"))
         .hint("put long work in a `job.step`")
 }

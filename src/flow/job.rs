@@ -11,11 +11,15 @@ use parking_lot::Mutex;
 
 use super::{Runner, SHORT_SLEEP};
 use crate::clock::{self, Millis};
-use crate::domain::{ActiveRun, Call, Closure, DefinitionKind, Event, Flow, Job, Observer, StepOptions, Task, Wanted};
+use crate::domain::{
+    ActiveRun, BranchSpec, Call, DefinitionKind, Event, Flow, Job, Observer, RequestContext, StepFunction, StepOptions,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
-use crate::store::{Ask, Kept, Lease, Run, Step, StepStatus, Store, Verdict, Wait, WaitReason};
-use crate::value::{Span, Value, digest, json};
+use crate::store::{
+    ApprovalOutcome, ApprovalRequest, Lease, Run, Step, StepStatus, Store, StoredValue, Wait, WaitReason,
+};
+use crate::value::{HumanDuration, Value, digest, json};
 
 /// Uses of `job`.
 const QUICK_TO_REPLAY: u32 = 32;
@@ -72,7 +76,7 @@ impl ActiveRun for LeasedRun {
 }
 
 /// A finished step, the function that undoes it, and how long that may take.
-type Undo = (Step, Arc<dyn Closure>, Duration);
+type Undo = (Step, Arc<dyn StepFunction>, Duration);
 
 pub(super) struct Journal {
     pub runner: Runner,
@@ -104,7 +108,7 @@ impl Journal {
             past.entry(step.position).or_default().push(step);
         }
         let caller = Arc::new(run.caller.clone());
-        let task = Task {
+        let task = RequestContext {
             hub: version.hub,
             caller,
             mask: mask.clone(),
@@ -114,7 +118,7 @@ impl Journal {
             run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),
         };
         // A run that is being undone has to be replayed even when its time is up.
-        let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(Span::LONGEST);
+        let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(HumanDuration::LONGEST);
         let mut body =
             Call::new(run.call.clone(), Arc::new(task), None, runner.shutdown.stopping.child_token(), timeout);
         body.params = Some(flow.params.clone());
@@ -172,7 +176,7 @@ impl Journal {
             status: StepStatus::Waiting,
             tries: 0,
             undoable: false,
-            value: Kept::default(),
+            value: StoredValue::default(),
             error: None,
             started: clock::now(),
             duration_ms: None,
@@ -191,7 +195,7 @@ impl Journal {
     async fn side_by_side(
         &self,
         name: &str,
-        wanted: Vec<Wanted>,
+        wanted: Vec<BranchSpec>,
         limit: usize,
         options: StepOptions,
     ) -> Result<Vec<Value>, Break> {
@@ -237,7 +241,7 @@ impl Journal {
             self.body.task.tell(Event::ApprovalSkipped { name: &step.name, show: &self.mask.value(show) });
             return self.conclude(&mut step, Ok(json!({ "by": null, "time": null })), false);
         }
-        let verdict = self.runner.store.ask_approval(Ask {
+        let verdict = self.runner.store.ask_approval(ApprovalRequest {
             // If a replay would show something else, that has not been approved.
             fingerprint: digest([format!("{}:{}:{}:{show}", self.run.id, step.position, step.tries)]),
             is_secret: self.mask.value(show.clone()) != show,
@@ -251,17 +255,17 @@ impl Journal {
             run: Some(&self.run.id),
         })?;
         let decision = match verdict {
-            Verdict::Waiting(pending) => {
+            ApprovalOutcome::Waiting(pending) => {
                 self.write(&step, false)?;
                 if pending[0].is_new {
                     self.body.task.hub.notify("approval", pending[0].notice(), &pending[0].id);
                 }
                 return Err(Break::Waiting(Wait::for_held_call(pending[0].hold())));
             }
-            Verdict::Granted(granted) => {
+            ApprovalOutcome::Granted(granted) => {
                 Ok(json!({ "by": granted[0].decided_by, "time": granted[0].decided.map(clock::show) }))
             }
-            Verdict::Refused(reason) => Err(reason),
+            ApprovalOutcome::Refused(reason) => Err(reason),
         };
         step.tries += 1;
         self.conclude(&mut step, decision, false)
@@ -289,7 +293,7 @@ impl Journal {
         self.may_go_on()?;
         let until = step.started + duration.as_millis() as Millis;
         if self.run.dry_run {
-            self.body.task.tell(Event::Skipped { change: &format!("sleep for {}", Span(duration)) });
+            self.body.task.tell(Event::Skipped { change: &format!("sleep for {}", HumanDuration(duration)) });
         } else if until > clock::now() {
             self.write(&step, false)?;
             self.sleep_in_place(step.position, clock::until(until)).await;
@@ -320,12 +324,18 @@ fn left_the_path(expected: &Step, reached: &str) -> Break {
 
 #[async_trait]
 impl Job for Journal {
-    async fn step(&self, name: &str, work: Arc<dyn Closure>, options: StepOptions) -> Result<Value> {
-        let wanted = Wanted { branch: String::new(), work, argument: None };
+    async fn step(&self, name: &str, work: Arc<dyn StepFunction>, options: StepOptions) -> Result<Value> {
+        let wanted = BranchSpec { branch: String::new(), work, argument: None };
         self.answer(async { self.perform(self.next_one("step", name)?, wanted, &options, false).await }).await
     }
 
-    async fn together(&self, name: &str, steps: Vec<Wanted>, limit: usize, options: StepOptions) -> Result<Vec<Value>> {
+    async fn together(
+        &self,
+        name: &str,
+        steps: Vec<BranchSpec>,
+        limit: usize,
+        options: StepOptions,
+    ) -> Result<Vec<Value>> {
         self.answer(self.side_by_side(name, steps, limit, options)).await
     }
 
@@ -338,7 +348,7 @@ impl Job for Journal {
     }
 
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {
-        let wanted = Wanted {
+        let wanted = BranchSpec {
             branch: String::new(),
             work: Arc::new(Child(DefinitionKind::Flow.qualify(name))),
             argument: Some(args),
@@ -346,7 +356,7 @@ impl Job for Journal {
         let options = StepOptions {
             retries: 0,
             backoff: Duration::ZERO,
-            timeout: Span::LONGEST,
+            timeout: HumanDuration::LONGEST,
             once: false,
             undo: None,
             pivot: false,
@@ -359,7 +369,7 @@ impl Job for Journal {
 struct Child(String);
 
 #[async_trait]
-impl Closure for Child {
+impl StepFunction for Child {
     async fn call(&self, call: Arc<Call>, args: Option<Value>, _among_others: bool) -> Result<Value> {
         Ok(call.task.hub.call(&call, &self.0, args.unwrap_or_default()).await?.value)
     }

@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::clock;
-use crate::domain::{Call, Caller, Dispatch, Event, Flow, Observer, Output};
+use crate::domain::{Call, Caller, Dispatcher, Event, Flow, Observer, Output};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::{Lease, NewRun, Run, RunStatus, Store};
@@ -24,15 +24,15 @@ const SHORT_SLEEP: Duration = Duration::from_secs(60);
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 /// How a run reaches the hub.
-pub trait Versions: Send + Sync {
+pub trait PinnedScripts: Send + Sync {
     /// Today's hub, with the scripts that the run started with.
-    fn open(&self, run: &Run) -> Result<Version>;
+    fn open(&self, run: &Run) -> Result<PinnedVersion>;
     /// The hub's secrets, and the caller's own.
     fn mask(&self, caller: &Caller) -> Mask;
 }
 
-pub struct Version {
-    pub hub: Arc<dyn Dispatch>,
+pub struct PinnedVersion {
+    pub hub: Arc<dyn Dispatcher>,
     pub flow: Arc<Flow>,
     /// Why the run's caller may no longer run it.
     pub refusal: Option<Error>,
@@ -51,7 +51,7 @@ pub struct Shutdown {
 #[derive(Clone)]
 pub struct Runner {
     pub store: Arc<Store>,
-    pub versions: Arc<dyn Versions>,
+    pub versions: Arc<dyn PinnedScripts>,
     pub shutdown: Shutdown,
 }
 

@@ -8,7 +8,7 @@ use tokio_util::sync::CancellationToken;
 use super::job::{Break, Journal};
 use crate::backoff::Backoff;
 use crate::clock;
-use crate::domain::{Call, Event, StepOptions, Task, Wanted};
+use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{Step, StepStatus, Wait};
 use crate::value::{self, Value};
@@ -63,7 +63,7 @@ impl Journal {
     pub(super) async fn perform(
         &self,
         mut step: Step,
-        wanted: Wanted,
+        wanted: BranchSpec,
         options: &StepOptions,
         among_others: bool,
     ) -> Result<Value, Break> {
@@ -86,7 +86,7 @@ impl Journal {
     async fn try_until_settled(
         &self,
         step: &mut Step,
-        wanted: &Wanted,
+        wanted: &BranchSpec,
         options: &StepOptions,
         among_others: bool,
     ) -> Result<Value, Break> {
@@ -202,7 +202,7 @@ impl Journal {
         if let Some(refusal) = version.refusal.filter(|_| permit) {
             return Err(Break::Fatal(refusal));
         }
-        let task = Arc::new(Task { hub: version.hub, ..Task::clone(&self.body.task) });
+        let task = Arc::new(RequestContext { hub: version.hub, ..RequestContext::clone(&self.body.task) });
         let mut call = Call::new(self.run.call.clone(), task, None, cancel.child_token(), timeout);
         call.depth = self.run.depth;
         call.tool = format!("{}/{}", self.flow.name, step.label());

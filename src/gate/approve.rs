@@ -4,10 +4,10 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use super::Gate;
-use crate::catalog::{Chain, Guarded};
+use crate::catalog::{Chain, LayerApproval};
 use crate::domain::{Call, DeferredApproval, Event, Principal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Ask, Verdict};
+use crate::store::{ApprovalOutcome, ApprovalRequest};
 use crate::value::{Value, digest, json};
 
 impl Gate {
@@ -69,8 +69,8 @@ impl Gate {
         call: &'a Arc<Call>,
         layers: RangeInclusive<usize>,
         args: &Value,
-    ) -> Result<Vec<Ask<'a>>> {
-        let mut asks: Vec<Ask> = Vec::new();
+    ) -> Result<Vec<ApprovalRequest<'a>>> {
+        let mut asks: Vec<ApprovalRequest> = Vec::new();
         let rules: Vec<_> = chain.approvals().filter(|guarded| layers.contains(&guarded.layer)).collect();
         for guarded in rules {
             if applies(&guarded, call, args).await? {
@@ -83,17 +83,17 @@ impl Gate {
         Ok(asks)
     }
 
-    fn spend(&self, call: &Call, asks: &[Ask]) -> Result<()> {
+    fn spend(&self, call: &Call, asks: &[ApprovalRequest]) -> Result<()> {
         if asks.is_empty() {
             return Ok(());
         }
         match self.store.spend_approvals(asks)? {
-            Verdict::Granted(approvals) => {
+            ApprovalOutcome::Granted(approvals) => {
                 call.stable_key.get_or_init(|| approvals[0].id.clone());
                 call.spent.lock().extend(approvals.into_iter().map(|approval| approval.id));
                 Ok(())
             }
-            Verdict::Waiting(approvals) => {
+            ApprovalOutcome::Waiting(approvals) => {
                 // If the tool that tells of approvals needs one itself, telling of that would never end.
                 for new in approvals
                     .iter()
@@ -103,13 +103,13 @@ impl Gate {
                 }
                 Err(approvals[0].hold())
             }
-            Verdict::Refused(reason) => Err(reason),
+            ApprovalOutcome::Refused(reason) => Err(reason),
         }
     }
 }
 
 /// A `when` that fails asks for approval, so that a mistake in it never lets a call through.
-async fn applies(guarded: &Guarded<'_>, call: &Arc<Call>, args: &Value) -> Result<bool> {
+async fn applies(guarded: &LayerApproval<'_>, call: &Arc<Call>, args: &Value) -> Result<bool> {
     let Some(when) = &guarded.rule.when else { return Ok(true) };
     let answer = when.holds(call.clone(), args.clone()).await;
     call.check()?;
@@ -123,7 +123,7 @@ async fn applies(guarded: &Guarded<'_>, call: &Arc<Call>, args: &Value) -> Resul
     }))
 }
 
-fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -> Ask<'a> {
+fn ask<'a>(chain: &Chain, guarded: &LayerApproval<'a>, call: &'a Call, args: &Value) -> ApprovalRequest<'a> {
     let (task, layer) = (&call.task, chain.layer(guarded.layer));
     let caller = &*task.caller;
     let versions: Vec<_> = layer.downward().map(|layer| &layer.tool().source.version).collect();
@@ -145,7 +145,7 @@ fn ask<'a>(chain: &Chain, guarded: &Guarded<'a>, call: &'a Call, args: &Value) -
     let mask = if call.parent.is_none() { task.mask.without_arguments() } else { task.mask.clone() };
     let (shown, secrets) =
         super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &mask, args);
-    Ask {
+    ApprovalRequest {
         fingerprint: digest([bound_to.to_string()]),
         is_secret: !secrets.is_empty() || mask.value(args.clone()) != *args,
         caller,

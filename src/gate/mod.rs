@@ -14,12 +14,12 @@ pub use metrics::Metrics;
 
 use crate::access::{Permissions, Policy};
 use crate::catalog::{Catalog, Chain, Layer};
-use crate::domain::{Brief, Call, Caller, DeferredApproval, DefinitionKind, Origin, Output, Task};
+use crate::domain::{AgentOptions, Call, Caller, DeferredApproval, DefinitionKind, Origin, Output, RequestContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::{self, Value};
 use execution::Execution;
-use record::Record;
+use record::CallRecord;
 
 /// How long a stopped handler gets to end its programs and record its nested calls.
 const WINDING_DOWN: Duration = Duration::from_millis(250);
@@ -31,25 +31,25 @@ pub struct Gate {
 }
 
 /// Where a call comes from.
-pub enum Entry<'a> {
+pub enum CallSource<'a> {
     Outside {
-        task: Arc<Task>,
+        task: Arc<RequestContext>,
         /// The call's own, which nothing else uses.
         cancel: &'a CancellationToken,
         key: Option<String>,
         /// How many other outermost calls and runs are under way.
         in_flight: usize,
         kind: DefinitionKind,
-        brief: Brief,
+        brief: AgentOptions,
     },
     Nested(&'a Arc<Call>),
     /// A script's `ctx.ask`.
-    Asking(&'a Arc<Call>, Brief),
+    Asking(&'a Arc<Call>, AgentOptions),
     /// An override's `base`.
     Base(&'a Arc<Call>),
 }
 
-impl Entry<'_> {
+impl CallSource<'_> {
     fn parent(&self) -> Option<&Arc<Call>> {
         match self {
             Self::Outside { .. } => None,
@@ -57,7 +57,7 @@ impl Entry<'_> {
         }
     }
 
-    fn task(&self) -> &Arc<Task> {
+    fn task(&self) -> &Arc<RequestContext> {
         match self {
             Self::Outside { task, .. } => task,
             Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => &parent.task,
@@ -66,14 +66,20 @@ impl Entry<'_> {
 }
 
 impl Gate {
-    pub async fn call(&self, entry: Entry<'_>, name: &str, args: Value) -> Result<Output> {
-        let mut record = Record::begin(self, entry.task().clone(), entry.parent(), name);
-        let among_others = matches!(entry, Entry::Outside { in_flight: 1.., .. });
+    pub async fn call(&self, entry: CallSource<'_>, name: &str, args: Value) -> Result<Output> {
+        let mut record = CallRecord::begin(self, entry.task().clone(), entry.parent(), name);
+        let among_others = matches!(entry, CallSource::Outside { in_flight: 1.., .. });
         let result = self.pass(entry, name, args, &mut record).await;
         record.end(result, among_others).await
     }
 
-    async fn pass(&self, entry: Entry<'_>, name: &str, mut args: Value, record: &mut Record<'_>) -> Result<Output> {
+    async fn pass(
+        &self,
+        entry: CallSource<'_>,
+        name: &str,
+        mut args: Value,
+        record: &mut CallRecord<'_>,
+    ) -> Result<Output> {
         let caller = &entry.task().caller;
         record.arguments(name, &args);
         self.store.check_not_lost()?;
@@ -81,7 +87,7 @@ impl Gate {
 
         let chain = self.permit(&entry, caller, name, record)?;
         let layer = match &entry {
-            Entry::Base(from) => {
+            CallSource::Base(from) => {
                 chain.layer(from.layer).base().ok_or_else(|| Error::failed("only an override has a `base`"))?
             }
             _ => chain.top(),
@@ -98,7 +104,7 @@ impl Gate {
         if chain.permissions().next().is_some() || chain.approvals().next().is_some() {
             record.write_ahead()?;
         }
-        let wrapper = if let Entry::Base(from) = entry { Some(from) } else { None };
+        let wrapper = if let CallSource::Base(from) = entry { Some(from) } else { None };
         if !self.approve(&chain, &call, runner.index..=layer.index, &args, wrapper).await? {
             return Ok(Output::default());
         }
@@ -123,10 +129,11 @@ impl Gate {
         Policy::new(&self.catalog, self.permissions(caller))
     }
 
-    fn permit(&self, entry: &Entry, caller: &Caller, name: &str, record: &mut Record) -> Result<Chain<'_>> {
-        let kind = if let Entry::Outside { kind, .. } = entry { *kind } else { DefinitionKind::Tool };
+    fn permit(&self, entry: &CallSource, caller: &Caller, name: &str, record: &mut CallRecord) -> Result<Chain<'_>> {
+        let kind = if let CallSource::Outside { kind, .. } = entry { *kind } else { DefinitionKind::Tool };
         let policy = self.policy(caller).for_kind(kind).nested_in(entry.parent().map(Arc::as_ref));
-        let decision = if let Entry::Base(_) = entry { policy.check_permissions(name) } else { policy.authorize(name) };
+        let decision =
+            if let CallSource::Base(_) = entry { policy.check_permissions(name) } else { policy.authorize(name) };
         decision.map_err(|refusal| {
             let error = policy.error_for_caller(name, &refusal);
             record.refused(refusal.into_reason());
@@ -134,15 +141,15 @@ impl Gate {
         })
     }
 
-    fn within_limits(&self, entry: &Entry, args: &Value) -> Result<()> {
+    fn within_limits(&self, entry: &CallSource, args: &Value) -> Result<()> {
         let limits = &self.catalog.settings.limits;
         let past =
             |what: String, limit: &str| Err(Error::failed(what).hint(format!("the hub's `limits.{limit}` sets this")));
         match entry {
-            Entry::Outside { in_flight, .. } if *in_flight >= limits.calls => {
+            CallSource::Outside { in_flight, .. } if *in_flight >= limits.calls => {
                 past(format!("the hub is busy with {} calls; try again", limits.calls), "calls")
             }
-            Entry::Nested(from) | Entry::Asking(from, _) if from.depth >= limits.nested => {
+            CallSource::Nested(from) | CallSource::Asking(from, _) if from.depth >= limits.nested => {
                 past(format!("calls are nested over {} deep", limits.nested), "nested")
             }
             _ if value::size(args).is_none() => {
@@ -152,11 +159,19 @@ impl Gate {
         }
     }
 
-    fn prepare(&self, entry: &Entry, name: &str, args: &Value, layer: Layer, runner: Layer, record: &Record) -> Call {
+    fn prepare(
+        &self,
+        entry: &CallSource,
+        name: &str,
+        args: &Value,
+        layer: Layer,
+        runner: Layer,
+        record: &CallRecord,
+    ) -> Call {
         let timeout = layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, key) = match entry {
-            Entry::Outside { cancel, key, .. } => (CancellationToken::clone(cancel), key.clone()),
-            Entry::Nested(from) | Entry::Asking(from, _) | Entry::Base(from) => {
+            CallSource::Outside { cancel, key, .. } => (CancellationToken::clone(cancel), key.clone()),
+            CallSource::Nested(from) | CallSource::Asking(from, _) | CallSource::Base(from) => {
                 (from.cancel.child_token(), from.child_key(name, args))
             }
         };
@@ -164,10 +179,10 @@ impl Gate {
             Call::new(record.id().to_owned(), entry.task().clone(), entry.parent().cloned(), cancel, timeout);
         if let Origin::Agent(seat) = &runner.tool().origin {
             let caller = Arc::new(seat.taken_by(&call.task.caller));
-            call.task = Arc::new(Task { caller, ..Task::clone(&call.task) });
+            call.task = Arc::new(RequestContext { caller, ..RequestContext::clone(&call.task) });
             call.brief = Some(match entry {
-                Entry::Outside { brief, .. } | Entry::Asking(_, brief) => brief.clone(),
-                Entry::Nested(_) | Entry::Base(_) => Brief::default(),
+                CallSource::Outside { brief, .. } | CallSource::Asking(_, brief) => brief.clone(),
+                CallSource::Nested(_) | CallSource::Base(_) => AgentOptions::default(),
             });
         }
         call.tool = name.to_owned();

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Gate;
 use crate::catalog::Layer;
-use crate::domain::{Call, Output, Task, Tool};
+use crate::domain::{Call, Output, RequestContext, Tool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::{Mask, Secrets};
@@ -18,9 +18,9 @@ const LONGEST_REASON: usize = 2000;
 /// Every text that is recorded is searched for each of them.
 const MOST_SECRETS: usize = 1000;
 
-pub(super) struct Record<'a> {
+pub(super) struct CallRecord<'a> {
     gate: &'a Gate,
-    task: Arc<Task>,
+    task: Arc<RequestContext>,
     row: AuditRow,
     began: Instant,
     /// The true reason for a refusal, when the caller is told another.
@@ -84,8 +84,8 @@ fn count_secrets(secret: &Value) -> usize {
     }
 }
 
-impl<'a> Record<'a> {
-    pub fn begin(gate: &'a Gate, task: Arc<Task>, parent: Option<&Arc<Call>>, name: &str) -> Self {
+impl<'a> CallRecord<'a> {
+    pub fn begin(gate: &'a Gate, task: Arc<RequestContext>, parent: Option<&Arc<Call>>, name: &str) -> Self {
         let mut row = AuditRow::new(&task.caller, value::cut(&task.mask.text(name), LONGEST_NAME));
         row.parent = parent.map(|parent| parent.id.clone());
         Self {
@@ -198,7 +198,7 @@ impl<'a> Record<'a> {
     }
 }
 
-impl Drop for Record<'_> {
+impl Drop for CallRecord<'_> {
     fn drop(&mut self) {
         let queued = if let State::Running = self.state { self.abandon() } else { Ok(()) };
         if let Err(error) = queued.and_then(|()| self.write()) {

@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::{Ctx, Table};
-use crate::domain::Brief;
+use crate::domain::AgentOptions;
 use crate::error::Result;
 use crate::schema::{Schema, types};
 use crate::value::{Value, json};
@@ -36,5 +36,11 @@ pub fn register(table: &mut Table) {
 
 async fn ask(ctx: Ctx, (agent, prompt, options): (String, String, Option<Options>)) -> Result<Value> {
     let returns = options.unwrap_or_default().returns.map(|note| types::schema(&note).map(Schema::new)).transpose()?;
-    Ok(ctx.call.task.hub.ask(&ctx.call, &agent, prompt, Brief { returns, ..Brief::default() }).await?.value)
+    Ok(ctx
+        .call
+        .task
+        .hub
+        .ask(&ctx.call, &agent, prompt, AgentOptions { returns, ..AgentOptions::default() })
+        .await?
+        .value)
 }

@@ -7,7 +7,7 @@ use tokio::time::Instant;
 
 use super::{Ctx, Table};
 use crate::error::{Error, ErrorKind, Result};
-use crate::value::{self, Map, Span, Value, json};
+use crate::value::{self, HumanDuration, Map, Value, json};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const LOOK_EVERY: Duration = Duration::from_millis(150);
@@ -98,7 +98,7 @@ pub fn register(table: &mut Table) {
     table.nested(
         "ctx.browser.wait(selector: string, timeout?: Duration)",
         "Waits until an element is there, for 10 s by default.",
-        |ctx, (selector, timeout): (String, Option<Span>)| async move {
+        |ctx, (selector, timeout): (String, Option<HumanDuration>)| async move {
             wait(&ctx, &selector, timeout.map_or(PATIENCE, |timeout| timeout.0)).await.map(|_| Value::Null)
         },
     );
@@ -126,7 +126,7 @@ async fn wait(ctx: &Ctx, selector: &str, patience: Duration) -> Result<Value> {
             Ok(Value::Null) | Err(_) => {
                 return Err(Error::new(
                     ErrorKind::Timeout,
-                    format!("nothing on the page matched `{selector}` in {}", Span(patience)),
+                    format!("nothing on the page matched `{selector}` in {}", HumanDuration(patience)),
                 ));
             }
             text => return text,

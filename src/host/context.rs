@@ -6,7 +6,7 @@ use crate::domain::{Effect, Event, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
 use crate::schema::{Schema, types};
 use crate::store::AuditRow;
-use crate::value::{self, Map, Span, Value, json};
+use crate::value::{self, HumanDuration, Map, Value, json};
 
 pub fn register(table: &mut Table) {
     table.class(
@@ -113,7 +113,7 @@ pub fn register(table: &mut Table) {
     table.read_only(
         "ctx.sleep(duration: Duration)",
         "Waits, within the call's deadline.",
-        |_, (duration,): (Span,)| async move {
+        |_, (duration,): (HumanDuration,)| async move {
             clock::sleep(duration.0).await;
             Ok(Value::Null)
         },

@@ -8,8 +8,8 @@ use serde::Deserialize;
 use super::{Ctx, Table, fakes};
 use crate::domain::{Call, Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::process::child::{self, Finished, Tree};
-use crate::value::{self, Bytes, List, Map, Span, Value};
+use crate::process::child::{self, ProcessOutput, ProcessTree};
+use crate::value::{self, Bytes, HumanDuration, List, Map, Value};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -17,7 +17,7 @@ struct Options {
     stdin: Bytes,
     cwd: Option<PathBuf>,
     env: Map,
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     check: Option<bool>,
     read_only: bool,
 }
@@ -80,7 +80,7 @@ impl Effect for Exec {
     }
 
     fn dry_run(self) -> Result<Value> {
-        Ok(Finished::default().into_value())
+        Ok(ProcessOutput::default().into_value())
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
@@ -89,7 +89,7 @@ impl Effect for Exec {
     }
 
     async fn run(self) -> Result<Value> {
-        let timeout = self.options.timeout.unwrap_or(Span(Span::LONGEST));
+        let timeout = self.options.timeout.unwrap_or(HumanDuration(HumanDuration::LONGEST));
         let Ok(finished) = tokio::time::timeout(timeout.0, self.spawn_and_wait()).await else {
             return Err(Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", self.command_line())));
         };
@@ -103,7 +103,7 @@ impl Exec {
         value::cut(&self.call.task.mask.text(&self.words.join(" ")), 200).into_owned()
     }
 
-    async fn spawn_and_wait(&self) -> Result<Finished> {
+    async fn spawn_and_wait(&self) -> Result<ProcessOutput> {
         let hub = &self.call.task.hub;
         let root = &hub.layout().root;
         let program = &self.words[0];
@@ -115,11 +115,11 @@ impl Exec {
             command.env(name, &*value::text(value));
         }
         let child = command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?;
-        let finished = Tree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
+        let finished = ProcessTree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
         finished.context(|| format!("lost track of `{program}`"))
     }
 
-    fn check_status(&self, finished: Finished) -> Result<Value> {
+    fn check_status(&self, finished: ProcessOutput) -> Result<Value> {
         if finished.code == 0 || self.options.check == Some(false) {
             return Ok(finished.into_value());
         }

@@ -9,8 +9,8 @@ use tokio::process::Command;
 use super::{Ctx, Table, fakes};
 use crate::domain::{Call, Effect, Fakes, Handler, HandlerEffect, Impact, Output, Uses};
 use crate::error::{Context, Error, Result};
-use crate::process::child::{self, Finished, Tree};
-use crate::process::sandbox::Reach;
+use crate::process::child::{self, ProcessOutput, ProcessTree};
+use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, confine};
 use crate::value::{self, Value};
 
@@ -44,7 +44,7 @@ impl Effect for ShellLine {
     }
 
     fn dry_run(self) -> Result<Value> {
-        Ok(Finished::default().into_text_value())
+        Ok(ProcessOutput::default().into_text_value())
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
@@ -103,7 +103,7 @@ async fn run(
     own: Option<&Path>,
     input: &str,
     limit: usize,
-) -> Result<Finished> {
+) -> Result<ProcessOutput> {
     let scratch = tempfile::Builder::new().prefix("hubrun-").tempdir().context(|| "cannot make a temporary folder")?;
     let started = blocking(|| {
         enclose(call, &mut command, own.unwrap_or(scratch.path()), scratch.path())?;
@@ -113,7 +113,7 @@ async fn run(
             .context(|| "cannot start the program")
     })?;
     tokio::select! {
-        finished = Tree::new(started).finish(input.as_bytes(), limit) => finished.context(|| "lost track of the program"),
+        finished = ProcessTree::new(started).finish(input.as_bytes(), limit) => finished.context(|| "lost track of the program"),
         reason = call.stopped() => Err(reason),
     }
 }
@@ -131,7 +131,7 @@ fn enclose(call: &Call, command: &mut Command, own: &Path, scratch: &Path) -> Re
     let granted = settings.sandbox.then(|| layout.grantable(uses, settings)).transpose()?;
     uses.writable(settings).for_each(|folder| _ = std::fs::create_dir_all(layout.root.join(folder)));
     let Some((read, write)) = granted else { return Ok(()) };
-    let mut reach = Reach { network: uses.network, ..Reach::basic(layout, own, scratch) };
+    let mut reach = SandboxAccess { network: uses.network, ..SandboxAccess::basic(layout, own, scratch) };
     reach.read.extend(read);
     reach.write.extend(write);
     confine::confine(command, &reach)

@@ -7,7 +7,7 @@ use url::Position;
 use super::http::Request;
 use crate::domain::Fakes;
 use crate::error::{Context, ErrorKind, Result};
-use crate::process::child::Finished;
+use crate::process::child::ProcessOutput;
 use crate::secrets::Mask;
 use crate::value::{self, Bytes, Map, Value, json};
 
@@ -65,10 +65,10 @@ pub async fn http(fakes: &Fakes, mask: &Mask, Request { method, url, headers, bo
     response.body(body).map(Response::from).context(|| "the fake's reply")
 }
 
-pub async fn exec(fakes: &Fakes, words: &[impl AsRef<str>], stdin: &[u8]) -> Result<Finished> {
+pub async fn exec(fakes: &Fakes, words: &[impl AsRef<str>], stdin: &[u8]) -> Result<ProcessOutput> {
     let words: Vec<_> = words.iter().map(AsRef::as_ref).collect();
     let line = words.join(" ");
     let request = json!({ "command": words, "line": line, "stdin": value::from_bytes(stdin.into()) });
     let ExecReply { code, stdout, stderr } = decode(fakes.must_reply("exec", Some(&line), request).await?, "stdout")?;
-    Ok(Finished { code, stdout: stdout.0, stderr: stderr.0 })
+    Ok(ProcessOutput { code, stdout: stdout.0, stderr: stderr.0 })
 }

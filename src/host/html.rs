@@ -4,9 +4,9 @@ use super::Table;
 use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
 use crate::markdown;
-use crate::value::{self, Size, json};
+use crate::value::{self, ByteSize, json};
 
-const LARGEST: Size = Size::megabytes(4);
+const LARGEST: ByteSize = ByteSize::megabytes(4);
 /// The parser's time grows with the square of the depth, and no deadline reaches into it.
 const DEEPEST: usize = 2000;
 const UNREAD: [&str; 8] = ["script", "style", "noscript", "template", "svg", "iframe", "head", "nav"];

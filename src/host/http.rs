@@ -12,7 +12,7 @@ use crate::backoff::Backoff;
 use crate::domain::{Effect, Fakes, Impact, Uses};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::net;
-use crate::value::{self, Bytes, Map, Span, Value, json};
+use crate::value::{self, Bytes, HumanDuration, Map, Value, json};
 
 const MOST_REDIRECTS: usize = 10;
 const FIRST_BACKOFF: Duration = Duration::from_millis(200);
@@ -26,7 +26,7 @@ struct Options {
     json: Option<Value>,
     form: Option<Map>,
     body: Option<Bytes>,
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     retries: u32,
     read_only: bool,
 }
@@ -100,7 +100,7 @@ fn request(ctx: Ctx, method: Method, (url, options): (String, Option<Options>)) 
 struct HttpCall {
     ctx: Ctx,
     request: Request,
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
     retries: u32,
     is_read_only: bool,
 }
@@ -188,7 +188,7 @@ async fn follow(
     ctx: &Ctx,
     fakes: Option<&Fakes>,
     mut request: Request,
-    timeout: Option<Span>,
+    timeout: Option<HumanDuration>,
 ) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
         let sent = match fakes {
@@ -216,7 +216,7 @@ async fn follow(
     Err(Error::failed(format!("the request was redirected over {MOST_REDIRECTS} times")))
 }
 
-async fn send(ctx: &Ctx, request: &Request, timeout: Option<Span>) -> Result<reqwest::Result<Response>> {
+async fn send(ctx: &Ctx, request: &Request, timeout: Option<HumanDuration>) -> Result<reqwest::Result<Response>> {
     let Request { method, url, headers, body } = request.clone();
     let builder = client(ctx, &url).await?.request(method, url).headers(headers);
     let builder = body.into_iter().fold(builder, RequestBuilder::body);

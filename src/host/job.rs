@@ -9,9 +9,9 @@ use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
 use super::{JobUse, Table};
-use crate::domain::{Approval, Closure, StepOptions, Wanted};
+use crate::domain::{ApprovalRule, BranchSpec, StepFunction, StepOptions};
 use crate::error::{Error, Result};
-use crate::value::{self, List, Map, Span, Value, marker};
+use crate::value::{self, HumanDuration, List, Map, Value, marker};
 
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
@@ -33,8 +33,8 @@ impl<'de> Deserialize<'de> for Passed {
 #[serde(default, deny_unknown_fields)]
 struct Options {
     retries: u32,
-    backoff: Option<Span>,
-    timeout: Option<Span>,
+    backoff: Option<HumanDuration>,
+    timeout: Option<HumanDuration>,
     once: bool,
     undo: Option<Passed>,
     pivot: bool,
@@ -46,7 +46,7 @@ struct Options {
 struct ApproveOptions {
     by: Option<String>,
     show: Option<Value>,
-    within: Option<Span>,
+    within: Option<HumanDuration>,
 }
 
 pub fn register(table: &mut Table) {
@@ -96,14 +96,14 @@ pub fn register(table: &mut Table) {
         "Waits for a person. Raises on rejection or expiry.",
         |used, (name, options): (String, Option<ApproveOptions>)| async move {
             let ApproveOptions { by, show, within } = options.unwrap_or_default();
-            let within = within.map_or(Approval::DEFAULT_WITHIN, |within| within.0);
+            let within = within.map_or(ApprovalRule::DEFAULT_WITHIN, |within| within.0);
             used.job.approve(&name, by, show.unwrap_or_else(|| Map::new().into()), within).await
         },
     );
     table.job(
         "job.sleep(name: string, duration: Duration)",
         "A wait that survives a restart.",
-        |used, (name, duration): (String, Span)| async move {
+        |used, (name, duration): (String, HumanDuration)| async move {
             used.job.sleep(&name, duration.0).await.map(|()| Value::Null)
         },
     );
@@ -117,7 +117,7 @@ pub fn register(table: &mut Table) {
 }
 
 impl JobUse {
-    fn function(&self, Passed(index): Passed) -> Result<Arc<dyn Closure>> {
+    fn function(&self, Passed(index): Passed) -> Result<Arc<dyn StepFunction>> {
         self.functions.get(index).cloned().ok_or_else(|| Error::failed("expected a function"))
     }
 
@@ -141,7 +141,7 @@ async fn parallel(
 ) -> Result<Value> {
     let (keys, (options, limit)) = (steps.keys().cloned().collect::<Vec<_>>(), used.options(options, MOST_AT_ONCE)?);
     let wanted =
-        steps.into_iter().map(|(branch, work)| Ok(Wanted { branch, work: used.function(work)?, argument: None }));
+        steps.into_iter().map(|(branch, work)| Ok(BranchSpec { branch, work: used.function(work)?, argument: None }));
     let values = used.job.together(&name, wanted.collect::<Result<_>>()?, limit, options).await?;
     Ok(keys.into_iter().zip(values).collect())
 }
@@ -151,7 +151,7 @@ async fn map(
     (name, List(items), work, options): (String, List<Value>, Passed, Option<Options>),
 ) -> Result<Value> {
     let (work, (options, limit)) = (used.function(work)?, used.options(options, DEFAULT_MAP_LIMIT)?);
-    let wanted = (1..).zip(items).map(|(number, item): (u32, _)| Wanted {
+    let wanted = (1..).zip(items).map(|(number, item): (u32, _)| BranchSpec {
         branch: number.to_string(),
         work: work.clone(),
         argument: Some(item),

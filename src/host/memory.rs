@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use super::{Ctx, Table};
 use crate::domain::{Effect, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
-use crate::value::{List, Size, Value, json};
+use crate::value::{ByteSize, List, Value, json};
 
-const LONGEST: Size = Size(64 << 10);
+const LONGEST: ByteSize = ByteSize(64 << 10);
 const DEFAULT_LIMIT: u32 = 10;
 /// Below this cosine, two texts have little to do with each other.
 const LEAST_LIKENESS: f32 = 0.25;

@@ -33,8 +33,8 @@ pub use table::{Body, Function, Pure, Table};
 
 use crate::access::Permissions;
 use crate::budget::Budget;
-use crate::domain::{Call, Closure, Job};
-use crate::embeddings::Meaning;
+use crate::domain::{Call, Job, StepFunction};
+use crate::embeddings::Embeddings;
 use crate::store::{Documents, Store};
 
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -70,12 +70,12 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 pub struct Services {
     store: Arc<Store>,
     documents: Documents,
-    embeddings: Meaning,
+    embeddings: Embeddings,
 }
 
 impl Services {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, documents: Documents::default(), embeddings: Meaning::default() }
+        Self { store, documents: Documents::default(), embeddings: Embeddings::default() }
     }
 }
 
@@ -102,5 +102,5 @@ impl Ctx {
 /// What a flow's `job` stands for, with the functions among the arguments of one use of it.
 pub struct JobUse {
     pub job: Arc<dyn Job>,
-    pub functions: Vec<Arc<dyn Closure>>,
+    pub functions: Vec<Arc<dyn StepFunction>>,
 }

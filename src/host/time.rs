@@ -7,7 +7,7 @@ use super::Table;
 use crate::budget::Budget;
 use crate::clock;
 use crate::error::{Context, Error, Result};
-use crate::value::{self, Span, Value};
+use crate::value::{self, HumanDuration, Value};
 
 pub fn register(table: &mut Table) {
     table.budgeted(
@@ -23,7 +23,7 @@ pub fn register(table: &mut Table) {
     table.pure(
         "time.seconds(duration: Duration): number",
         "A duration such as `\"2d\"` in seconds.",
-        |(span,): (Span,)| Ok(value::number(span.0.as_secs_f64())),
+        |(span,): (HumanDuration,)| Ok(value::number(span.0.as_secs_f64())),
     );
 }
 

@@ -7,24 +7,24 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{Hub, Request};
-use crate::domain::{Agent, Asker, Brief, Caller, DefinitionKind, Event, Observer, Origin, Usage};
+use crate::domain::{Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, Observer, Origin, Usage};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
 #[derive(Default)]
-pub(crate) struct Talk {
+pub(crate) struct ChatRequest {
     /// An agent or a team. With none it is whom the caller talks to by default.
     pub to: Option<String>,
     pub prompt: String,
-    pub brief: Brief,
+    pub brief: AgentOptions,
     pub observer: Option<Observer>,
-    pub asker: Option<Arc<dyn Asker>>,
+    pub asker: Option<Arc<dyn Elicitor>>,
     pub cancel: CancellationToken,
 }
 
 /// What `ask --json` prints. The calls and the usage include those of delegates.
 #[derive(Clone, Default, Serialize)]
-pub(crate) struct Answer {
+pub(crate) struct ChatResponse {
     pub text: String,
     pub calls: Vec<ModelCall>,
     pub usage: Usage,
@@ -41,7 +41,7 @@ pub(crate) struct ModelCall {
     approval: Option<String>,
 }
 
-impl Answer {
+impl ChatResponse {
     fn note(&mut self, event: &Event) {
         match *event {
             Event::Used(usage) => self.usage += usage,
@@ -68,9 +68,9 @@ impl Hub {
     pub(crate) async fn talk(
         &self,
         caller: &Caller,
-        Talk { to, prompt, brief, observer, asker, cancel }: Talk,
-    ) -> Result<Answer> {
-        let answer = Arc::new(Mutex::new(Answer::default()));
+        ChatRequest { to, prompt, brief, observer, asker, cancel }: ChatRequest,
+    ) -> Result<ChatResponse> {
+        let answer = Arc::new(Mutex::new(ChatResponse::default()));
         let noted = answer.clone();
         let observer: Observer = Arc::new(move |event| {
             noted.lock().note(&event);
@@ -89,7 +89,7 @@ impl Hub {
             ..request
         });
         let text = output.await?.text();
-        Ok(Answer { text, ..answer.lock().clone() })
+        Ok(ChatResponse { text, ..answer.lock().clone() })
     }
 
     /// The names of the agents and teams that `caller` may talk to, its default first.

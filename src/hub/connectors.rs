@@ -8,8 +8,8 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Hub, Snapshot};
 use crate::access::Refusal;
-use crate::connector::Link;
-use crate::domain::{Call, Caller, Connector, Dispatch};
+use crate::connector::Supervisor;
+use crate::domain::{Call, Caller, Connector, Dispatcher};
 use crate::error::Error;
 use crate::gate::Gate;
 use crate::value::{Value, json};
@@ -32,7 +32,7 @@ impl Snapshot {
         gate
     }
 
-    pub fn link_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Link>> {
+    pub fn link_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Supervisor>> {
         self.links.iter().find(|(own, _)| Arc::ptr_eq(own, connector)).map(|(_, link)| link)
     }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use super::Hub;
 use crate::clock::{self, Millis};
-use crate::error::{Error, Place};
+use crate::error::{Error, Location};
 use crate::value;
 
 const KEPT: usize = 20;
@@ -40,7 +40,7 @@ impl Hub {
     pub(super) fn note_reload(&self, changed: &[String], errors: &[Error]) {
         let snapshot = self.snapshot();
         // Only a script's line is quoted: one of `.env` or `.mcp.json` may hold a key that is not yet known as a secret.
-        let line_at = |place: &Place| {
+        let line_at = |place: &Location| {
             crate::script::Language::of(&place.file)?;
             let text =
                 value::clean_text(&std::fs::read_to_string(snapshot.catalog().layout.root.join(&place.file)).ok()?);
@@ -48,7 +48,7 @@ impl Hub {
         };
         let mistake = |error: &Error| Mistake {
             message: error.message().to_owned(),
-            place: error.place().map(Place::to_string),
+            place: error.place().map(Location::to_string),
             hints: error.hints().to_vec(),
             source: error.place().and_then(line_at),
         };

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::{Hub, Request};
 use crate::clock::{self, Millis};
-use crate::domain::{DefinitionKind, Dispatch, Flow, Schedule};
+use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
 use crate::error::{Context, Error, Result};
 use crate::store::AuditRow;
 use crate::value::json;

@@ -22,17 +22,19 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub(crate) use chat::{Answer, Talk};
+pub(crate) use chat::{ChatRequest, ChatResponse};
 pub use native::NativeTool;
 pub(crate) use runs::decide;
 pub(crate) use snapshot::Snapshot;
 
 use crate::browser::Browser;
 use crate::connector::Connectors;
-use crate::domain::{Asker, Brief, Caller, DefinitionKind, Definitions, Fakes, Observer, Output, Task};
+use crate::domain::{
+    AgentOptions, Caller, DefinitionKind, Definitions, Elicitor, Fakes, Observer, Output, RequestContext,
+};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
-use crate::gate::{Entry, Metrics};
+use crate::gate::{CallSource, Metrics};
 use crate::host::Services;
 use crate::load::{self, Loader};
 use crate::process::{blocking, workers};
@@ -78,9 +80,9 @@ pub(crate) struct Request<'a> {
     /// Makes starting a flow twice start it once.
     pub key: Option<String>,
     pub dry_run: bool,
-    pub asker: Option<Arc<dyn Asker>>,
+    pub asker: Option<Arc<dyn Elicitor>>,
     pub kind: DefinitionKind,
-    pub brief: Brief,
+    pub brief: AgentOptions,
 }
 
 impl<'a> Request<'a> {
@@ -95,7 +97,7 @@ impl<'a> Request<'a> {
             dry_run: false,
             asker: None,
             kind: DefinitionKind::Tool,
-            brief: Brief::default(),
+            brief: AgentOptions::default(),
         }
     }
 }
@@ -180,7 +182,7 @@ impl Hub {
         let _under_way = work.token();
         // A secret argument is masked in records, but not from the caller who gave it.
         let mask = self.mask_for(&caller);
-        let task = Arc::new(Task {
+        let task = Arc::new(RequestContext {
             hub: snapshot.clone(),
             caller,
             mask: mask.without_arguments(),
@@ -192,7 +194,7 @@ impl Hub {
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
             let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
-            gate.call(Entry::Outside { task, cancel: &own_cancel, key, in_flight, kind, brief }, tool, args).await
+            gate.call(CallSource::Outside { task, cancel: &own_cancel, key, in_flight, kind, brief }, tool, args).await
         });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,

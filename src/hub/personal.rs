@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::{Core, Hub, Snapshot};
 use crate::domain::{
-    Allowlist, Audience, Call, Caller, Connector, Dispatch, Handler, HandlerEffect, Impact, Origin, Output, Protocol,
+    Allowlist, Audience, Call, Caller, Connector, Dispatcher, Handler, HandlerEffect, Impact, Origin, Output, Protocol,
     RemoteAccess, Scope, Settings, Source, Tool, Transport,
 };
 use crate::error::{Error, Result};

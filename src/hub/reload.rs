@@ -7,10 +7,10 @@ use std::time::Duration;
 use super::{Core, Hub, Snapshot, personal};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Caller, Connector, Dispatch, Model, Scope, Settings, Tool};
+use crate::domain::{BrowserSettings, Caller, Connector, Dispatcher, Model, Scope, Settings, Tool};
 use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
-use crate::load::{GONE_AFTER, Loaded, Outcome, Unit};
+use crate::load::{GONE_AFTER, Loaded, LoadedFile, Outcome};
 use crate::process::{blocking, workers};
 
 /// For changes that the system does not report, as on a network drive.
@@ -18,7 +18,7 @@ const LOOK_ANYWAY_EVERY: Duration = Duration::from_secs(1);
 
 /// What is wrong with a hub that loads.
 #[derive(Default)]
-pub(crate) struct Review {
+pub(crate) struct HubDiagnostics {
     /// These fail `check`, and are warnings elsewhere.
     pub faults: Vec<Error>,
     pub warnings: Vec<Error>,
@@ -90,7 +90,7 @@ impl Core {
         self.changes.send_replace(());
     }
 
-    fn browser_tools(&self, settings: &Settings, units: &[Arc<Unit>]) -> Vec<Arc<Tool>> {
+    fn browser_tools(&self, settings: &Settings, units: &[Arc<LoadedFile>]) -> Vec<Arc<Tool>> {
         let mut browser = self.browser.lock();
         let is_browser = |connector: &&Arc<Connector>| {
             connector.name == BrowserSettings::CONNECTOR && connector.stand_in.scope == Scope::Global
@@ -124,13 +124,13 @@ impl Hub {
         self.0.background.spawn(async move { hub.reload_on_changes().await });
     }
 
-    pub(crate) fn review(&self) -> Review {
+    pub(crate) fn review(&self) -> HubDiagnostics {
         let (snapshot, mask) = (self.snapshot(), self.mask());
         let remarks = || snapshot.units.iter().map(|unit| &unit.remarks);
         let faults = remarks().flat_map(|remarks| remarks.faults.clone()).chain(snapshot.catalog().dangling());
         let warnings = remarks().flat_map(|remarks| remarks.warnings.clone()).chain(snapshot.catalog().warnings());
         let masked = |remarks: Vec<Error>| remarks.into_iter().map(|remark| mask.error(remark)).collect();
-        Review {
+        HubDiagnostics {
             faults: masked(faults.collect()),
             warnings: masked(warnings.collect()),
             disabled: masked(snapshot.catalog().disabled().into_iter().chain(self.browser_trouble()).collect()),
@@ -210,7 +210,7 @@ impl Hub {
     }
 }
 
-impl Review {
+impl HubDiagnostics {
     pub fn all(self) -> Vec<Error> {
         [self.faults, self.warnings, self.disabled].concat()
     }

@@ -8,8 +8,8 @@ use crate::access::Permissions;
 use crate::catalog::Catalog;
 use crate::domain::{Caller, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::flow::{self, Runner, Version, Versions};
-use crate::load::Unit;
+use crate::flow::{self, PinnedScripts, PinnedVersion, Runner};
+use crate::load::LoadedFile;
 use crate::secrets::Mask;
 use crate::store::{Approval, AuditRow, Run, Store};
 use crate::value::{self, json};
@@ -26,7 +26,7 @@ impl Snapshot {
         Ok(self.pinned_as.get_or_init(|| hash))
     }
 
-    fn scripts(&self) -> impl Iterator<Item = &Arc<Unit>> {
+    fn scripts(&self) -> impl Iterator<Item = &Arc<LoadedFile>> {
         self.units.iter().filter(|unit| unit.script.is_some())
     }
 
@@ -53,7 +53,7 @@ impl Core {
         let unchanged: HashMap<_, _> = today.scripts().map(|unit| (&*unit.version, unit)).collect();
         let script = |version: &str| match unchanged.get(version) {
             Some(unit) => Ok(Arc::clone(unit)),
-            None => Unit::unpin(version, |hash| self.store.pinned(hash), &catalog.environment, &self.services),
+            None => LoadedFile::unpin(version, |hash| self.store.pinned(hash), &catalog.environment, &self.services),
         };
         let scripts = list.lines().map(script).collect::<Result<Vec<_>>>()?;
         let others = catalog.less_scripts();
@@ -68,8 +68,8 @@ impl Core {
     }
 }
 
-impl Versions for Hub {
-    fn open(&self, run: &Run) -> Result<Version> {
+impl PinnedScripts for Hub {
+    fn open(&self, run: &Run) -> Result<PinnedVersion> {
         let snapshot = self.0.with_scripts(&run.scripts)?;
         let missing = || Error::failed(format!("the stored scripts have no flow \"{}\"", run.flow));
         let flow = snapshot.catalog().flows.get(&run.flow).ok_or_else(missing)?.clone();
@@ -77,7 +77,7 @@ impl Versions for Hub {
             return Err(why.clone().about(format_args!("flow \"{}\" is disabled", run.flow)));
         }
         let refusal = snapshot.gate().policy(&run.caller).check_scopes().err();
-        Ok(Version { hub: snapshot, flow, refusal })
+        Ok(PinnedVersion { hub: snapshot, flow, refusal })
     }
 
     fn mask(&self, caller: &Caller) -> Mask {

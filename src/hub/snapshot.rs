@@ -9,16 +9,16 @@ use parking_lot::Mutex;
 
 use super::{Core, Hub, Request};
 use crate::access::{Permissions, Policy, Refusal};
-use crate::agent::{self, Role};
+use crate::agent::{self, AgentConfig};
 use crate::catalog::Catalog;
-use crate::connector::{Connectors, Link};
+use crate::connector::{Connectors, Supervisor};
 use crate::domain::{
-    Agent, Brief, Call, Caller, Connector, DefinitionKind, Dispatch, Environment, Fakes, Layout, Listed, Output,
-    Principal, Settings, Surface,
+    Agent, AgentOptions, Call, Caller, Connector, DefinitionKind, Dispatcher, Environment, Fakes, Layout, ListedTool,
+    Output, Principal, Settings, Surface,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Entry, Gate, Metrics};
-use crate::load::Unit;
+use crate::gate::{CallSource, Gate, Metrics};
+use crate::load::LoadedFile;
 
 use crate::store::{Connections, Store};
 use crate::value::{Value, json};
@@ -26,12 +26,12 @@ use crate::value::{Value, json};
 pub(crate) struct Snapshot {
     /// The gate as it is without the tools of connectors.
     pub(super) bare: Arc<Gate>,
-    pub(super) links: Vec<(Arc<Connector>, Arc<Link>)>,
+    pub(super) links: Vec<(Arc<Connector>, Arc<Supervisor>)>,
     /// Set if there are any links.
     pub(super) connectors: Option<Arc<Connectors>>,
     /// The gate with their tools, and the generation that those are from.
     pub(super) with_offers: ArcSwapOption<(u64, Arc<Gate>)>,
-    pub units: Vec<Arc<Unit>>,
+    pub units: Vec<Arc<LoadedFile>>,
     pub connections: Connections,
     /// This version of the hub as each person with connectors of their own has it.
     pub(super) personal: Mutex<HashMap<String, Arc<Snapshot>>>,
@@ -63,7 +63,7 @@ impl Snapshot {
         }
     }
 
-    pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<Unit>>) -> Self {
+    pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<LoadedFile>>) -> Self {
         let fakes = core.fakes.clone();
         let catalog =
             fakes.as_ref().map(|fakes| catalog.with_faked_offers(&fakes.connector_tools.lock())).unwrap_or(catalog);
@@ -97,11 +97,11 @@ impl Snapshot {
     }
 
     /// Exactly what `caller` can call.
-    pub fn list(&self, caller: &Caller) -> Vec<Listed> {
+    pub fn list(&self, caller: &Caller) -> Vec<ListedTool> {
         self.list_kind(DefinitionKind::Tool, caller)
     }
 
-    pub fn list_kind(&self, kind: DefinitionKind, caller: &Caller) -> Vec<Listed> {
+    pub fn list_kind(&self, kind: DefinitionKind, caller: &Caller) -> Vec<ListedTool> {
         listed(&self.gate().policy(caller).for_kind(kind))
     }
 
@@ -117,7 +117,7 @@ impl Snapshot {
 }
 
 #[async_trait]
-impl Dispatch for Snapshot {
+impl Dispatcher for Snapshot {
     fn environment(&self) -> &Environment {
         &self.catalog().environment
     }
@@ -136,10 +136,10 @@ impl Dispatch for Snapshot {
 
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
         let gate = self.gate_for(tool, &from.task.caller, Some(from), &from.cancel).await;
-        gate.call(Entry::Nested(from), tool, args).await
+        gate.call(CallSource::Nested(from), tool, args).await
     }
 
-    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<Listed>> {
+    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>> {
         let caller = &from.task.caller;
         self.await_connectors(caller).await;
         let gate = self.gate();
@@ -148,17 +148,17 @@ impl Dispatch for Snapshot {
         Ok(listed(&policy))
     }
 
-    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: Brief) -> Result<Output> {
-        self.gate().call(Entry::Asking(from, brief), &Agent::tool_name(name), json!({ "prompt": prompt })).await
+    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: AgentOptions) -> Result<Output> {
+        self.gate().call(CallSource::Asking(from, brief), &Agent::tool_name(name), json!({ "prompt": prompt })).await
     }
 
     async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output> {
-        let role = Role::of(self.catalog(), &call)?;
+        let role = AgentConfig::of(self.catalog(), &call)?;
         agent::answer(&call, &role, prompt, &self.bare.store).await.map(Output::from)
     }
 
     async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
-        self.gate().call(Entry::Base(from), &from.tool, args).await
+        self.gate().call(CallSource::Base(from), &from.tool, args).await
     }
 
     async fn settle(&self, call: &Arc<Call>) -> Result<()> {
@@ -189,10 +189,10 @@ impl Dispatch for Snapshot {
     }
 }
 
-fn listed(policy: &Policy) -> Vec<Listed> {
+fn listed(policy: &Policy) -> Vec<ListedTool> {
     let listed = policy.callable().map(|(name, chain)| {
         let top = chain.top();
-        Listed {
+        ListedTool {
             name: name.to_owned(),
             description: top.description().to_owned(),
             origin: chain.origin().clone(),

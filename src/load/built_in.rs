@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::Unit;
-use super::source_path::{BUILT_IN, Site};
-use super::unit::Material;
+use super::LoadedFile;
+use super::source_path::{BUILT_IN, SourcePath};
+use super::unit::SourceInput;
 use crate::domain::{Audience, Definitions, Environment, Origin, Scope, Settings, Source, Tool, Uses};
 use crate::error::{Error, Result};
 use crate::host::Services;
@@ -40,10 +40,16 @@ impl BuiltIn {
         for (name, text) in SCRIPTS {
             let (path, text) = (format!("{BUILT_IN}/{name}"), Arc::<str>::from(*text));
             let main = Some(Chunk::compile(&path, text.clone())?);
-            let material =
-                Material { main, site: Site { path }, folder: Default::default(), text, modules: BTreeMap::new() };
+            let material = SourceInput {
+                main,
+                site: SourcePath { path },
+                folder: Default::default(),
+                text,
+                modules: BTreeMap::new(),
+            };
             let no_files = Arc::new(|_: &str| Err(Error::failed("a built-in script has no files")));
-            let unit = Unit::build(material, no_files, environment, services).map_err(|mut errors| errors.remove(0))?;
+            let unit =
+                LoadedFile::build(material, no_files, environment, services).map_err(|mut errors| errors.remove(0))?;
             tools.extend(unit.definitions.tools.iter().cloned());
         }
         Ok(Self(tools.into_iter().chain([run_lua(services)]).collect()))

@@ -7,28 +7,28 @@ use jiff::tz::TimeZone;
 use serde::{Deserialize, Serialize};
 
 use super::fields::Fields;
-use super::source_path::Site;
-use super::unit::{Material, Remarks};
+use super::source_path::SourcePath;
+use super::unit::{Diagnostics, SourceInput};
 use super::uses;
 use crate::clock;
 use crate::domain::{
-    Address, Agent, Allowlist, BrowserSettings, DefinitionKind, Definitions, Environment, Flow, Guard, Layout, Model,
-    Origin, Schedule, Scope, Settings, Source, Surface, Team, Tool,
+    Agent, Allowlist, BrowserSettings, DefinitionKind, Definitions, Environment, Flow, Guard, Layout, Model, Origin,
+    ResourceTemplate, Schedule, Scope, Settings, Source, Surface, Team, Tool,
 };
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::schema::{Schema, types};
-use crate::script::{Declaration, Entry, Script, Target};
-use crate::value::{self, List, Map, Span, Value, json, marker};
+use crate::script::{Declaration, Script, ScriptFunction, Target};
+use crate::value::{self, HumanDuration, List, Map, Value, json, marker};
 
 /// The definitions of one file, as they are gathered.
 pub struct Declaring<'a> {
-    pub material: &'a Material,
-    pub site: &'a Site,
+    pub material: &'a SourceInput,
+    pub site: &'a SourcePath,
     pub environment: &'a Environment,
     pub services: &'a Arc<Services>,
     pub definitions: Definitions,
-    pub remarks: Remarks,
+    pub remarks: Diagnostics,
     pub errors: Vec<Error>,
     version: Arc<str>,
 }
@@ -44,7 +44,7 @@ pub fn script(file: &mut Declaring, script: &Arc<Script>, declarations: Vec<Decl
         let mut fields = Fields::new(subject, fields, place.clone(), text);
         let services = file.services;
         let entry = |field| {
-            Arc::new(Entry {
+            Arc::new(ScriptFunction {
                 script: script.clone(),
                 target: Target { declaration: index, field },
                 place: place.clone(),
@@ -102,7 +102,7 @@ struct Webhook {
 
 impl<'a> Declaring<'a> {
     pub fn new(
-        material: &'a Material,
+        material: &'a SourceInput,
         version: Arc<str>,
         environment: &'a Environment,
         services: &'a Arc<Services>,
@@ -111,7 +111,7 @@ impl<'a> Declaring<'a> {
         Self { material, site: &material.site, environment, services, definitions, remarks, errors, version }
     }
 
-    pub fn finish(mut self) -> Result<(Definitions, Remarks), Vec<Error>> {
+    pub fn finish(mut self) -> Result<(Definitions, Diagnostics), Vec<Error>> {
         self.check_folder_name();
         if self.errors.is_empty() { Ok((self.definitions, self.remarks)) } else { Err(self.errors) }
     }
@@ -120,7 +120,7 @@ impl<'a> Declaring<'a> {
     pub fn source(&self, fields: &Fields) -> Source {
         let line = fields.place.line.filter(|_| fields.place.file == self.site.path);
         Source {
-            place: Place::new(&self.site.path, line),
+            place: Location::new(&self.site.path, line),
             version: self.version.clone(),
             borrowed: self.site.is_borrowed(),
         }
@@ -152,7 +152,14 @@ impl<'a> Declaring<'a> {
     }
 
     /// Also an override, a prompt or a resource.
-    fn tool(&mut self, keyword: &str, name: String, fields: &mut Fields, run: Arc<Entry>, when: Arc<Entry>) {
+    fn tool(
+        &mut self,
+        keyword: &str,
+        name: String,
+        fields: &mut Fields,
+        run: Arc<ScriptFunction>,
+        when: Arc<ScriptFunction>,
+    ) {
         let is_override = keyword == "override";
         if !is_override {
             fields.require("run", "give it a function that takes the arguments and returns the result");
@@ -228,7 +235,7 @@ impl<'a> Declaring<'a> {
         }));
     }
 
-    fn flow(&mut self, name: String, fields: &mut Fields, body: Arc<Entry>) {
+    fn flow(&mut self, name: String, fields: &mut Fields, body: Arc<ScriptFunction>) {
         fields.require("run", "give it a function that takes the arguments and `job`");
         fields.function("run");
         let (description, restricted) =
@@ -295,7 +302,7 @@ fn connect(written: Value) -> Result<Option<Duration>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Connect {
-        within: Span,
+        within: HumanDuration,
     }
     match written {
         Value::Bool(on) => Ok(on.then_some(Settings::CONNECT_WITHIN)),
@@ -303,12 +310,12 @@ fn connect(written: Value) -> Result<Option<Duration>> {
     }
 }
 
-fn address(name: &str, fields: &mut Fields) -> Option<Address> {
+fn address(name: &str, fields: &mut Fields) -> Option<ResourceTemplate> {
     let (uri, mime_type) = (fields.optional("uri").unwrap_or_else(|| name.to_owned()), fields.optional("mime_type"));
-    Address::new(uri, mime_type).map_err(|error| fields.refuse("uri", error)).ok()
+    ResourceTemplate::new(uri, mime_type).map_err(|error| fields.refuse("uri", error)).ok()
 }
 
-fn variables(address: &Address) -> Arc<Schema> {
+fn variables(address: &ResourceTemplate) -> Arc<Schema> {
     let properties: Map = address.variables.iter().map(|name| (name.clone(), json!({ "type": "string" }))).collect();
     Schema::new(json!({ "type": "object", "properties": properties }))
 }
@@ -324,7 +331,9 @@ fn params(fields: &mut Fields) -> Option<Arc<Schema>> {
 pub fn timeout(fields: &mut Fields, name: &'static str) -> Option<Duration> {
     fields.parsed(
         name,
-        |Span(timeout)| if timeout.is_zero() { Err(Error::invalid("it must be more than 0")) } else { Ok(timeout) },
+        |HumanDuration(timeout)| {
+            if timeout.is_zero() { Err(Error::invalid("it must be more than 0")) } else { Ok(timeout) }
+        },
     )
 }
 

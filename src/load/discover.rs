@@ -5,9 +5,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::foreign::Format;
-use super::source_path::Site;
+use super::source_path::SourcePath;
 use crate::domain::Layout;
-use crate::error::{Context, Error, Place, Result};
+use crate::error::{Context, Error, Location, Result};
 use crate::script::Language;
 
 /// What the paths of `$TOOL_DIR`'s files begin with.
@@ -59,7 +59,7 @@ pub fn discover(root: &Path, tool_dir: Option<&Path>) -> Found {
             Layout::MARKERS
                 .iter()
                 .take(1)
-                .map(|marker| Error::invalid("the file is gone").at(Place::new(*marker, None))),
+                .map(|marker| Error::invalid("the file is gone").at(Location::new(*marker, None))),
         );
     }
     found.walk(root, "", &mut Vec::new());
@@ -82,7 +82,7 @@ impl Found {
         let (real, entries) = match listed.context(|| format!("cannot list {}", folder.display())) {
             Ok((real, _)) if above.contains(&real) || above.len() > DEEPEST_FOLDER => return,
             Ok(listed) => listed,
-            Err(error) => return self.errors.push(error.at(Place::new(path, None))),
+            Err(error) => return self.errors.push(error.at(Location::new(path, None))),
         };
         self.folders.insert(real.clone());
         above.push(real);
@@ -120,13 +120,13 @@ impl Found {
             kind = fs::metadata(&on_disk).map(|target| target.file_type());
         }
         let is_script = Language::of(&path).is_some() || super::task::is_task(&path);
-        let is_foreign = !is_script && !is_library(&path) && Format::of(&Site { path: path.clone() }).is_some();
+        let is_foreign = !is_script && !is_library(&path) && Format::of(&SourcePath { path: path.clone() }).is_some();
         match kind.context(|| "the link leads nowhere") {
             Ok(kind) if kind.is_dir() => self.walk(&on_disk, &path, above),
             Ok(_) if is_script && is_library(&path) => self.modules.push(File { path, on_disk }),
             Ok(_) if is_script || is_foreign => self.files.push(File { path, on_disk }),
             Err(error) if is_script || is_foreign || on_disk.extension().is_none() => {
-                self.errors.push(error.at(Place::new(path, None)))
+                self.errors.push(error.at(Location::new(path, None)))
             }
             Ok(_) | Err(_) => {}
         }

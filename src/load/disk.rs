@@ -14,9 +14,9 @@ use crate::clock;
 use crate::domain::Layout;
 use crate::error::{Context, Error, Result};
 use crate::script::Reader;
-use crate::value::{self, Size};
+use crate::value::{self, ByteSize};
 
-const LARGEST_FILE: Size = Size::megabytes(8);
+const LARGEST_FILE: ByteSize = ByteSize::megabytes(8);
 /// File times are coarse, so a file that changed this recently may change again with no sign of it.
 const FRESH_MILLIS: i64 = 50;
 

@@ -2,7 +2,7 @@
 //! instead, so they drop the quotes of JSON, and refuse spaces and backslashes.
 
 use crate::domain::Variables;
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 
 /// A message gives the line's number and never its text, which may be a secret.
 pub fn parse(file: &str, text: &str) -> Result<Variables> {
@@ -13,7 +13,9 @@ pub fn parse(file: &str, text: &str) -> Result<Variables> {
         match reader.rest.chars().next() {
             None => return Ok(reader.variables),
             Some('#') => _ = reader.line(),
-            Some(_) => reader.entry().map_err(|error| error.at(Place::new(file, before.matches('\n').count() + 1)))?,
+            Some(_) => {
+                reader.entry().map_err(|error| error.at(Location::new(file, before.matches('\n').count() + 1)))?
+            }
         }
     }
 }

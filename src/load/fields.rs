@@ -2,7 +2,7 @@
 
 use serde::de::DeserializeOwned;
 
-use crate::error::{Error, ErrorKind, Place, Result};
+use crate::error::{Error, ErrorKind, Location, Result};
 use crate::value::{self, List, Map, Value, marker};
 
 pub struct Fields<'a> {
@@ -10,14 +10,14 @@ pub struct Fields<'a> {
     subject: String,
     values: Map,
     known: Vec<&'static str>,
-    pub place: Place,
+    pub place: Location,
     /// The text of the file that `place` is in.
     text: &'a str,
     errors: Vec<Error>,
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(subject: String, values: Value, place: Place, text: &'a str) -> Self {
+    pub fn new(subject: String, values: Value, place: Location, text: &'a str) -> Self {
         let mut fields = Self { subject, values: Map::new(), known: Vec::new(), place, text, errors: Vec::new() };
         match values {
             Value::Object(values) if !values.contains_key(marker::FUNCTION) => fields.values = values,
@@ -143,7 +143,7 @@ impl<'a> Fields<'a> {
 
     /// A table does not know where its fields were written, so this takes the least indented line, from the
     /// declaration's to the next one that begins at the margin, on which `name` is a key.
-    pub fn place_of(&self, name: &str) -> Place {
+    pub fn place_of(&self, name: &str) -> Location {
         let is_key = |line: &str| {
             line.match_indices(name).any(|(start, _)| {
                 let after = line[start + name.len()..].trim_start_matches(['"', '\'', ']', ' ']);
@@ -158,7 +158,7 @@ impl<'a> Fields<'a> {
         });
         let keys = first.into_iter().chain(rest).filter(|(_, line)| !name.is_empty() && is_key(line));
         let found = keys.min_by_key(|(_, line)| line.len() - line.trim_start().len());
-        Place::new(&self.place.file, found.map(|(number, _)| number).or(self.place.line))
+        Location::new(&self.place.file, found.map(|(number, _)| number).or(self.place.line))
     }
 }
 

@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use super::declare::{self, Declaring, check_name};
 use super::fields::Fields;
-use super::source_path::Site;
+use super::source_path::SourcePath;
 use super::uses;
 use crate::domain::{Connector, Guard, Origin, Scope, Tool};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::host::External;
 use crate::schema::Schema;
 use crate::script::Reader;
@@ -54,7 +54,7 @@ pub enum Format {
 }
 
 impl Format {
-    pub fn of(site: &Site) -> Option<Self> {
+    pub fn of(site: &SourcePath) -> Option<Self> {
         let is_in_own_folder = site.path.rsplit('/').nth(1) == site.scope().owner();
         match (site.file_name().as_str(), site.scope()) {
             (".mcp.json" | "mcp.json" | "mcp-servers.json", _) => Some(Self::Servers),
@@ -75,7 +75,7 @@ pub fn declare(file: &mut Declaring, format: Format, folder: &Path, read: &Reade
     let mut document =
         if matches!(format, Format::AgentMarkdown) { front_matter(path, text)? } else { parse_json(path, text)? };
     let fields_of = |kind: &str, name: &str, values| {
-        Fields::new(format!("{kind} \"{name}\""), values, Place::new(path, line_of(text, name)), text)
+        Fields::new(format!("{kind} \"{name}\""), values, Location::new(path, line_of(text, name)), text)
     };
     match format {
         Format::Servers => {
@@ -120,7 +120,7 @@ pub fn declare(file: &mut Declaring, format: Format, folder: &Path, read: &Reade
 fn parse_json(path: &str, text: &str) -> Result<Value> {
     let parsed = jsonc_parser::parse_to_serde_value(text, &jsonc_parser::ParseOptions::default());
     parsed.map_err(|error| {
-        Error::invalid(format!("this is not JSON: {}", error.kind())).at(Place::new(path, error.line_display()))
+        Error::invalid(format!("this is not JSON: {}", error.kind())).at(Location::new(path, error.line_display()))
     })
 }
 
@@ -251,7 +251,12 @@ fn agent(file: &mut Declaring, name: String, fields: &mut Fields, folder: &Path,
         server(
             file,
             &name,
-            Fields::new(format!("server \"{name}\""), entry, Place::new(&file.site.path, line_of(text, &name)), text),
+            Fields::new(
+                format!("server \"{name}\""),
+                entry,
+                Location::new(&file.site.path, line_of(text, &name)),
+                text,
+            ),
         );
     }
     if fields.peek("instructions").is_none() {

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
-use super::{Unit, Units};
+use super::{LoadedFile, Units};
 use crate::domain::{Scope, Source, Surface};
-use crate::error::{Error, Place};
+use crate::error::{Error, Location};
 
 fn revert(path: &str, old: &Units, new: &mut Units) {
     match old.get(path) {
@@ -27,9 +27,10 @@ pub fn undo_doubles(old: &Units, new: &mut Units) -> Vec<Error> {
 }
 
 fn find_double(old: &Units, new: &Units) -> Option<(String, Error)> {
-    let is_edited = |path: &String, unit: &Unit| old.get(path).is_none_or(|before| before.version != unit.version);
+    let is_edited =
+        |path: &String, unit: &LoadedFile| old.get(path).is_none_or(|before| before.version != unit.version);
     let (edited, untouched): (Vec<_>, Vec<_>) = new.iter().partition(|(path, unit)| is_edited(path, unit));
-    let mut seen = HashMap::<String, &Place>::new();
+    let mut seen = HashMap::<String, &Location>::new();
     for (path, unit) in untouched.into_iter().chain(edited) {
         let all = &unit.definitions;
         let owners = owners(unit).map(|(scope, source, _)| (scope.to_string(), &source.place));
@@ -47,7 +48,7 @@ fn find_double(old: &Units, new: &Units) -> Option<(String, Error)> {
     None
 }
 
-fn owners(unit: &Unit) -> impl Iterator<Item = (Scope, &Source, &[String])> {
+fn owners(unit: &LoadedFile) -> impl Iterator<Item = (Scope, &Source, &[String])> {
     let all = &unit.definitions;
     let agents = all.agents.iter().map(|one| (Scope::Agent(one.name.clone()), &one.source, &one.restricted[..]));
     let teams = all.teams.iter().map(|one| (Scope::Team(one.name.clone()), &one.source, &one.restricted[..]));
@@ -59,7 +60,7 @@ fn owners(unit: &Unit) -> impl Iterator<Item = (Scope, &Source, &[String])> {
 /// A guard may be on its way to a file that does not load yet, or is not there yet. So while any file is `broken`,
 /// an edit that takes one away waits; while the folder is `unsettled`, the loss of a whole file does.
 pub fn keep_guards(old: &Units, new: &mut Units, broken: bool, unsettled: bool) -> Vec<String> {
-    let in_doubt = |(path, unit): &(&String, &Arc<Unit>)| {
+    let in_doubt = |(path, unit): &(&String, &Arc<LoadedFile>)| {
         new.get(*path).map_or(broken || unsettled, |now| broken && now.version != unit.version)
     };
     let in_doubt: Vec<_> = old.iter().filter(in_doubt).collect();
@@ -83,7 +84,7 @@ pub fn keep_guards(old: &Units, new: &mut Units, broken: bool, unsettled: bool) 
                     .any(|tool| tool.name == *name && (lost.how != "cover" || tool.scope < lost.scope))
         }
     };
-    let loses = |unit: &Unit| protections(unit).iter().any(|one| !remaining.contains(one) && still_defined(one));
+    let loses = |unit: &LoadedFile| protections(unit).iter().any(|one| !remaining.contains(one) && still_defined(one));
     let held: Vec<_> = in_doubt.into_iter().filter(|(_, unit)| loses(unit)).map(|(path, _)| path.clone()).collect();
     held.iter().for_each(|path| revert(path, old, new));
     held
@@ -103,7 +104,7 @@ struct Protection {
     how: String,
 }
 
-fn protections(unit: &Unit) -> Vec<Protection> {
+fn protections(unit: &LoadedFile) -> Vec<Protection> {
     let mut found = Vec::new();
     for tool in unit.definitions.tools_and_stand_ins() {
         let wraps = if tool.is_override { Some("override") } else { (tool.scope > Scope::Global).then_some("cover") };

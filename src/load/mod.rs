@@ -26,21 +26,21 @@ use parking_lot::Mutex;
 
 pub use declare::check_name;
 pub use discover::find_hub;
-pub use unit::Unit;
+pub use unit::LoadedFile;
 
 use crate::domain::{Environment, Layout, Variables};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::script::{self, Chunk, Language, Script};
 use crate::secrets::Key;
 use discover::{File, Found};
 use disk::Disk;
-use unit::Material;
+use unit::SourceInput;
 
 /// How long a file must stay away before it counts as deleted. Some editors rename it away, and then write it.
 pub const GONE_AFTER: Duration = Duration::from_millis(300);
 
-pub type Units = BTreeMap<String, Arc<Unit>>;
+pub type Units = BTreeMap<String, Arc<LoadedFile>>;
 
 /// One version of the hub's files.
 #[derive(Clone, Default)]
@@ -66,7 +66,7 @@ struct Attempt {
     main: Option<Arc<Chunk>>,
     modules: BTreeMap<String, Arc<Chunk>>,
     reads: Vec<(PathBuf, Result<Arc<str>>)>,
-    result: Result<Arc<Unit>, Vec<Error>>,
+    result: Result<Arc<LoadedFile>, Vec<Error>>,
 }
 
 pub struct Loader {
@@ -206,7 +206,7 @@ impl Loader {
 
     /// A script that is no part of the hub, such as a test, with the hub's modules. It is called on a worker.
     pub fn script(&self, path: &str) -> Result<Arc<Script>> {
-        let text = self.disk.lock().read(&self.root.join(path)).map_err(|error| error.at(Place::new(path, None)))?;
+        let text = self.disk.lock().read(&self.root.join(path)).map_err(|error| error.at(Location::new(path, None)))?;
         let main = Chunk::compile(path, text)?;
         let modules = self.modules_for(&main);
         Ok(Arc::new(Script::new(main, modules)))
@@ -245,7 +245,7 @@ impl Loader {
                 Some(chunk) if disk::was_emptied(&chunk.text, &text) => Err(disk::emptied()),
                 _ => Chunk::compile(path, text),
             });
-            match compiled.map_err(|error| errors.push(error.at(Place::new(path, None)))).ok().or(last_good) {
+            match compiled.map_err(|error| errors.push(error.at(Location::new(path, None)))).ok().or(last_good) {
                 Some(chunk) => _ = self.library.insert(path.clone(), chunk),
                 None => _ = broken.insert(path.clone()),
             }
@@ -283,7 +283,7 @@ impl Loader {
         environment: &Environment,
         layout: &Layout,
     ) -> Result<Attempt> {
-        let text = self.disk.lock().read(&file.on_disk).map_err(|error| error.at(Place::new(&file.path, None)))?;
+        let text = self.disk.lock().read(&file.on_disk).map_err(|error| error.at(Location::new(&file.path, None)))?;
         let earlier = earlier.filter(|earlier| earlier.text == text);
         let main = match &earlier {
             Some(Attempt { main: Some(main), .. }) => Some(main.clone()),
@@ -298,16 +298,16 @@ impl Loader {
         if let Some(earlier) = earlier.filter(is_current) {
             return Ok(earlier);
         }
-        let (site, reads) = (source_path::Site::of(file), Arc::new(Mutex::new(Vec::new())));
+        let (site, reads) = (source_path::SourcePath::of(file), Arc::new(Mutex::new(Vec::new())));
         let reader = disk::reader(self.disk.clone(), layout.clone(), file, self.tool_dir.as_deref(), reads.clone());
-        let material = Material {
+        let material = SourceInput {
             site,
             folder: file.on_disk.parent().unwrap_or(&self.root).to_owned(),
             text: text.clone(),
             main: main.clone(),
             modules: modules.clone(),
         };
-        let result = Unit::build(material, reader, environment, &self.services);
+        let result = LoadedFile::build(material, reader, environment, &self.services);
         let reads = std::mem::take(&mut *reads.lock());
         Ok(Attempt { text, main, modules, reads, result })
     }
@@ -342,13 +342,13 @@ fn compile(path: &str, text: &Arc<str>) -> Result<Option<Arc<Chunk>>> {
 /// A file can load and still be no good: editors empty a file for a moment as they save it.
 fn accept(
     attempt: &Attempt,
-    last_good: Option<&Arc<Unit>>,
+    last_good: Option<&Arc<LoadedFile>>,
     broken_modules: &BTreeSet<String>,
-) -> Result<Arc<Unit>, Vec<Error>> {
+) -> Result<Arc<LoadedFile>, Vec<Error>> {
     for chunk in attempt.main.iter().chain(attempt.modules.values()) {
         if let Some((module, line)) = chunk.imports.iter().find(|(path, _)| broken_modules.contains(path)) {
             return Err(vec![
-                Error::invalid(format!("it needs {module}, which does not load")).at(Place::new(&chunk.path, *line)),
+                Error::invalid(format!("it needs {module}, which does not load")).at(Location::new(&chunk.path, *line)),
             ]);
         }
     }

@@ -10,11 +10,11 @@ pub const BUILT_IN: &str = "(built-in)";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Site {
+pub struct SourcePath {
     pub path: String,
 }
 
-impl Site {
+impl SourcePath {
     pub fn of(file: &File) -> Self {
         Self { path: file.path.clone() }
     }
@@ -77,7 +77,7 @@ mod tests {
             ("$TOOL_DIR/teams/a/x.lua", team),
             ("flows/a/flow.lua", flow),
         ] {
-            assert_eq!(Site { path: path.into() }.scope(), scope, "{path}");
+            assert_eq!(SourcePath { path: path.into() }.scope(), scope, "{path}");
         }
     }
 }

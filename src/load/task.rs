@@ -1,7 +1,7 @@
 //! `schedule/<task>.md`. It stands for a Lua flow of one step, so it is stored, replayed and reloaded like any flow.
 
 use crate::domain::{Agent, Principal, Tool};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::markdown;
 use crate::value::{self, Value};
 
@@ -20,7 +20,7 @@ pub fn is_task(path: &str) -> bool {
 pub fn as_flow(path: &str, text: &str) -> Result<String> {
     let (mut fields, prompt) = markdown::split(path, text)?;
     markdown::refuse_unknown(path, text, &fields, &FIELDS)?;
-    let wrong = |field: &str, why: &str| Error::invalid(why).at(Place::new(path, markdown::line_of(text, field)));
+    let wrong = |field: &str, why: &str| Error::invalid(why).at(Location::new(path, markdown::line_of(text, field)));
     if prompt.is_empty() {
         return Err(wrong("", "the task has no prompt").hint("write it below the front matter"));
     }

@@ -10,17 +10,17 @@ use serde::{Deserialize, Serialize};
 use super::declare::{self, Declaring};
 use super::disk;
 use super::foreign::{self, Format};
-use super::source_path::Site;
+use super::source_path::SourcePath;
 use crate::domain::{Definitions, Environment};
-use crate::error::{Context, Error, Place, Result};
+use crate::error::{Context, Error, Location, Result};
 use crate::host::Services;
 use crate::script::{Chunk, Reader, Script};
 use crate::value;
 
 /// What a unit is made from, less the files that it will read.
 #[derive(Clone)]
-pub struct Material {
-    pub site: Site,
+pub struct SourceInput {
+    pub site: SourcePath,
     /// Where it is on disk. A script has no need of that.
     pub folder: PathBuf,
     pub text: Arc<str>,
@@ -31,7 +31,7 @@ pub struct Material {
 
 type Files = BTreeMap<String, String>;
 
-impl Material {
+impl SourceInput {
     fn version(&self, files: &Files) -> Arc<str> {
         let modules = self.modules.iter().flat_map(|(path, module)| [&**path, &*module.text]);
         let parts = [&*self.site.path, &*self.text].into_iter().chain(modules);
@@ -39,18 +39,18 @@ impl Material {
     }
 }
 
-pub struct Unit {
-    material: Material,
+pub struct LoadedFile {
+    material: SourceInput,
     files: Arc<Files>,
     pub version: Arc<str>,
     pub script: Option<Arc<Script>>,
     pub definitions: Definitions,
-    pub remarks: Remarks,
+    pub remarks: Diagnostics,
 }
 
 /// What is wrong with a file that loads all the same.
 #[derive(Default)]
-pub struct Remarks {
+pub struct Diagnostics {
     /// These fail `check`, and are warnings elsewhere.
     pub faults: Vec<Error>,
     pub warnings: Vec<Error>,
@@ -59,16 +59,16 @@ pub struct Remarks {
 /// A script as a run keeps it. Stored runs depend on this shape.
 #[derive(Serialize, Deserialize)]
 struct Pinned {
-    path: Site,
+    path: SourcePath,
     text: Arc<str>,
     /// The hash of each module's text, which is stored on its own.
     modules: BTreeMap<String, String>,
     files: Arc<Files>,
 }
 
-impl Unit {
+impl LoadedFile {
     pub(super) fn build(
-        material: Material,
+        material: SourceInput,
         read: Reader,
         environment: &Environment,
         services: &Arc<Services>,
@@ -85,7 +85,7 @@ impl Unit {
             declare::script(&mut declaring, script, declarations);
         } else if let Some(format) = Format::of(&material.site) {
             let declared = foreign::declare(&mut declaring, format, &material.folder, &read);
-            declared.map_err(|error| vec![error.at(Place::new(&material.site.path, None))])?;
+            declared.map_err(|error| vec![error.at(Location::new(&material.site.path, None))])?;
         }
         let (definitions, remarks) = declaring.finish()?;
         let files = Arc::new(std::mem::take(&mut *files.lock()));
@@ -100,13 +100,13 @@ impl Unit {
     pub(super) fn emptied_since(&self, earlier: &Self) -> Option<Error> {
         let path = &self.material.site.path;
         if disk::was_emptied(&earlier.material.text, &self.material.text) {
-            return Some(disk::emptied().at(Place::new(path, None)));
+            return Some(disk::emptied().at(Location::new(path, None)));
         }
         let (name, _) = self
             .files
             .iter()
             .find(|(name, now)| earlier.files.get(*name).is_some_and(|then| disk::was_emptied(then, now)))?;
-        Some(disk::emptied().about(name).at(Place::new(path, None)))
+        Some(disk::emptied().about(name).at(Location::new(path, None)))
     }
 
     /// Whether the file or one of its modules has `word` as a string of its own.
@@ -118,7 +118,7 @@ impl Unit {
 
     /// What to store, by hash, so that `unpin` can make this version again.
     pub fn pin(&self) -> Vec<(String, String)> {
-        let Material { site, text, modules, .. } = &self.material;
+        let SourceInput { site, text, modules, .. } = &self.material;
         let mut contents: Vec<_> =
             modules.values().map(|module| (value::digest([&*module.text]), module.text.to_string())).collect();
         let modules = modules.keys().cloned().zip(contents.iter().map(|(hash, _)| hash.clone())).collect();
@@ -141,7 +141,7 @@ impl Unit {
         let (main, modules) =
             (super::compile(&site.path, &text)?, modules.into_iter().map(module).collect::<Result<_>>()?);
         let built = Self::build(
-            Material { site, folder: PathBuf::new(), text, main, modules },
+            SourceInput { site, folder: PathBuf::new(), text, main, modules },
             reader_of(files),
             environment,
             services,

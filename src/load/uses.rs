@@ -5,9 +5,9 @@ use std::sync::Arc;
 use url::Url;
 
 use super::fields::Fields;
-use crate::domain::{Allowlist, Approval, Condition, Environment, Uses};
+use crate::domain::{Allowlist, ApprovalRule, Condition, Environment, Uses};
 use crate::error::{Error, Result};
-use crate::value::{self, List, Span, Value};
+use crate::value::{self, HumanDuration, List, Value};
 
 /// A variable that is unset or wrong disables the definition, which the error says.
 type Read = (Option<Arc<Uses>>, Option<Error>);
@@ -115,15 +115,15 @@ fn permission(name: String) -> Result<String> {
 }
 
 /// `true` is short for an approval with no fields. Only a script can give a `when`.
-pub fn approval(outer: &mut Fields, when: Option<Arc<dyn Condition>>) -> Option<Approval> {
-    let plain = Approval { by: None, within: Approval::DEFAULT_WITHIN, when: None };
+pub fn approval(outer: &mut Fields, when: Option<Arc<dyn Condition>>) -> Option<ApprovalRule> {
+    let plain = ApprovalRule { by: None, within: ApprovalRule::DEFAULT_WITHIN, when: None };
     if outer.peek("approval").is_some_and(Value::is_boolean) {
         return outer.optional::<bool>("approval")?.then_some(plain);
     }
     let mut fields = outer.inner("approval")?;
-    let approval = Approval {
+    let approval = ApprovalRule {
         by: fields.parsed("by", permission),
-        within: fields.optional::<Span>("within").map_or(plain.within, |within| within.0),
+        within: fields.optional::<HumanDuration>("within").map_or(plain.within, |within| within.0),
         when: when.filter(|_| fields.function("when")),
     };
     outer.absorb(fields);

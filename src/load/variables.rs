@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::disk::{self, Disk};
 use super::dotenv;
 use crate::domain::{Environment, Variables};
-use crate::error::{Error, Place};
+use crate::error::{Error, Location};
 
 /// A file that does not load, or that vanished a moment ago, keeps its last good version.
 pub fn load(
@@ -30,7 +30,7 @@ pub fn load(
             }
         });
         parsed.map(Arc::new).unwrap_or_else(|error| {
-            errors.push(error.at(Place::new(name, None)));
+            errors.push(error.at(Location::new(name, None)));
             last_good.clone()
         })
     };

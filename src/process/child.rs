@@ -39,12 +39,12 @@ pub fn find(program: &str) -> Option<PathBuf> {
 }
 
 /// A running program and all that it starts. Dropping it ends them.
-pub struct Tree {
+pub struct ProcessTree {
     pub child: Child,
     group: Option<Pid>,
 }
 
-impl Tree {
+impl ProcessTree {
     pub fn new(child: Child) -> Self {
         let group = child.id().and_then(|id| Pid::from_raw(id as i32));
         Self { child, group }
@@ -57,7 +57,7 @@ impl Tree {
     }
 
     /// Feeds the program, and gathers up to `limit` bytes from each of its pipes until it ends.
-    pub async fn finish(mut self, input: &[u8], limit: usize) -> io::Result<Finished> {
+    pub async fn finish(mut self, input: &[u8], limit: usize) -> io::Result<ProcessOutput> {
         let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
         let (mut out, mut err) = (Gathered::new(limit), Gathered::new(limit));
         let status = {
@@ -77,25 +77,25 @@ impl Tree {
             }
         };
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
-        Ok(Finished { code, stdout: out.into_bytes(), stderr: err.into_bytes() })
+        Ok(ProcessOutput { code, stdout: out.into_bytes(), stderr: err.into_bytes() })
     }
 }
 
-impl Drop for Tree {
+impl Drop for ProcessTree {
     fn drop(&mut self) {
         self.signal(Signal::KILL);
     }
 }
 
 #[derive(Default)]
-pub struct Finished {
+pub struct ProcessOutput {
     /// The exit status, or 128 plus the signal that ended the program.
     pub code: i32,
     pub stdout: Vec<u8>,
     pub stderr: Vec<u8>,
 }
 
-impl Finished {
+impl ProcessOutput {
     pub fn into_value(self) -> Value {
         json!({ "code": self.code, "stdout": value::from_bytes(self.stdout), "stderr": value::from_bytes(self.stderr) })
     }

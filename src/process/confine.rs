@@ -3,7 +3,7 @@
 
 use tokio::process::Command;
 
-use super::sandbox::Reach;
+use super::sandbox::SandboxAccess;
 use crate::error::{Error, Result};
 
 fn unavailable(why: impl std::fmt::Display) -> Error {
@@ -18,7 +18,7 @@ pub fn confine(_: &mut Command, _: &Reach) -> Result<()> {
 
 #[cfg(target_os = "linux")]
 #[allow(unsafe_code)]
-pub fn confine(command: &mut Command, reach: &Reach) -> Result<()> {
+pub fn confine(command: &mut Command, reach: &SandboxAccess) -> Result<()> {
     let (mut files, filters) =
         (Some(linux::files(reach).map_err(unavailable)?), linux::filters(reach).map_err(unavailable)?);
     let enter = move || {
@@ -42,12 +42,12 @@ mod linux {
         SeccompRule,
     };
 
-    use super::Reach;
+    use super::SandboxAccess;
 
     /// The first that can forbid truncating a file.
     const NEEDED: ABI = ABI::V3;
 
-    pub fn files(reach: &Reach) -> Result<RulesetCreated, RulesetError> {
+    pub fn files(reach: &SandboxAccess) -> Result<RulesetCreated, RulesetError> {
         let writing = AccessFs::from_all(NEEDED) & !(AccessFs::MakeChar | AccessFs::MakeBlock);
         let handled = Ruleset::default()
             .set_compatibility(CompatLevel::HardRequirement)
@@ -58,7 +58,7 @@ mod linux {
             .add_rules(path_beneath_rules(&reach.write, writing))
     }
 
-    pub fn filters(reach: &Reach) -> Result<[BpfProgram; 2], BackendError> {
+    pub fn filters(reach: &SandboxAccess) -> Result<[BpfProgram; 2], BackendError> {
         // A local socket could be Docker's or an SSH agent's, so even `network` gives none.
         let not_family =
             |family: i32| SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Ne, family as u64);

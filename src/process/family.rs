@@ -4,9 +4,9 @@ use std::fs;
 
 use rustix::process::{Pid, Signal, kill_process};
 
-pub struct Family(Vec<u32>);
+pub struct Descendants(Vec<u32>);
 
-impl Family {
+impl Descendants {
     pub fn of(head: u32) -> Self {
         let (mut members, mut next) = (vec![head], 0);
         while let Some(parent) = members.get(next) {

@@ -46,13 +46,13 @@ const INSTALLED: [&str; 13] = [
 /// Programs whose links lead to another installation, as a virtual environment's do.
 const INTERPRETERS: [&str; 4] = ["python3", "python", "node", "ruby"];
 
-pub struct Reach {
+pub struct SandboxAccess {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: bool,
 }
 
-impl Reach {
+impl SandboxAccess {
     /// The system's folders, the interpreters on `PATH` and the program's `own` folder to read, and `scratch` to write.
     pub fn basic(layout: &Layout, own: &Path, scratch: &Path) -> Self {
         let on_path: Vec<_> = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())

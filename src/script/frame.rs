@@ -10,10 +10,10 @@ use futures::future::BoxFuture;
 
 use super::{Reader, Script};
 use crate::budget::Budget;
-use crate::domain::{Call, Closure, Job, Limits};
+use crate::domain::{Call, Job, Limits, StepFunction};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Body, Ctx, Function, JobUse, Pure};
-use crate::value::{Size, Span, Value};
+use crate::value::{ByteSize, HumanDuration, Value};
 
 const LOAD_TIME: Duration = Duration::from_secs(2);
 const TEST_TIME: Duration = Duration::from_secs(60);
@@ -117,17 +117,17 @@ impl Frame {
     pub fn check(&self) -> Result<()> {
         match &self.stage {
             Stage::Loading { deadline, .. } if Instant::now() > *deadline => {
-                Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", Span(LOAD_TIME)))
+                Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", HumanDuration(LOAD_TIME)))
                     .hint("loading only declares: move the work into `run`"))
             }
             Stage::Testing { deadline } if Instant::now() > *deadline => {
-                Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", Span(TEST_TIME))))
+                Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", HumanDuration(TEST_TIME))))
             }
             _ => self.call().map_or(Ok(()), |call| call.check()),
         }
     }
 
-    pub fn memory_limit(&self) -> Size {
+    pub fn memory_limit(&self) -> ByteSize {
         self.call().map_or_else(|| Limits::default().memory, |call| call.task.hub.limits().memory)
     }
 
@@ -176,7 +176,7 @@ impl Frame {
         &self,
         function: &Function,
         args: Vec<Value>,
-        functions: Vec<Arc<dyn Closure>>,
+        functions: Vec<Arc<dyn StepFunction>>,
     ) -> Result<BoxFuture<'static, Result<Value>>> {
         self.check()?;
         match (&function.body, &self.stage) {

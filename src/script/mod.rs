@@ -14,8 +14,8 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 use regex::Regex;
 
-use crate::domain::{Body, Call, Condition, DECLARATIONS, Handler, HandlerEffect, Job, Output};
-use crate::error::{Error, Place, Result};
+use crate::domain::{Call, Condition, DECLARATIONS, FlowBody, Handler, HandlerEffect, Job, Output};
+use crate::error::{Error, Location, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
 use crate::value::Value;
@@ -97,8 +97,8 @@ impl Chunk {
         self.path.starts_with("lib/")
     }
 
-    fn place(&self, line: impl Into<Option<usize>>) -> Place {
-        Place::new(&self.path, line)
+    fn place(&self, line: impl Into<Option<usize>>) -> Location {
+        Location::new(&self.path, line)
     }
 }
 
@@ -140,7 +140,7 @@ pub struct Declaration {
     pub keyword: String,
     pub name: Value,
     pub fields: Result<Value>,
-    pub place: Place,
+    pub place: Location,
 }
 
 impl Script {
@@ -209,14 +209,14 @@ pub struct Target {
 
 /// A declared function, as the rest of the hub calls it.
 #[derive(Clone)]
-pub struct Entry {
+pub struct ScriptFunction {
     pub script: Arc<Script>,
     pub target: Target,
-    pub place: Place,
+    pub place: Location,
     pub services: Arc<Services>,
 }
 
-impl Entry {
+impl ScriptFunction {
     fn call(&self, stage: Stage, args: &Value) -> Result<Value> {
         let result = Frame::new(self.script.clone(), stage).run(|frame| match self.script.main.code {
             Code::Lua(_) => lua::call(frame, self.target, args),
@@ -227,7 +227,7 @@ impl Entry {
 }
 
 #[async_trait]
-impl Handler for Entry {
+impl Handler for ScriptFunction {
     fn effect(&self, _: &Call) -> HandlerEffect {
         HandlerEffect::Indirect
     }
@@ -244,7 +244,7 @@ impl Handler for Entry {
 }
 
 #[async_trait]
-impl Condition for Entry {
+impl Condition for ScriptFunction {
     async fn holds(&self, call: Arc<Call>, args: Value) -> Result<bool> {
         let entry = self.clone();
         let answer = workers::run(move || entry.call(Stage::Deciding(call), &args)).await?;
@@ -253,7 +253,7 @@ impl Condition for Entry {
     }
 }
 
-impl Body for Entry {
+impl FlowBody for ScriptFunction {
     fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value> {
         self.call(
             Stage::Replaying { ctx: Ctx { call, services: self.services.clone(), is_from_model: false }, job },

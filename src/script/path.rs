@@ -1,7 +1,7 @@
 //! Bounds on turning a script's value into JSON, and errors that name the part at fault.
 
 use crate::error::{Error, Result};
-use crate::value::{MAX_DEPTH, Size};
+use crate::value::{ByteSize, MAX_DEPTH};
 
 /// What a value is turned into JSON for, which decides what it may hold.
 #[derive(Clone, Copy, PartialEq)]
@@ -54,12 +54,12 @@ impl Unfit {
 
 /// One table that is referred to many times is small in a script and huge as JSON, so the JSON is counted too.
 pub struct Budget {
-    limit: Size,
+    limit: ByteSize,
     spent: usize,
 }
 
 impl Budget {
-    pub fn new(limit: Size) -> Self {
+    pub fn new(limit: ByteSize) -> Self {
         Self { limit, spent: 0 }
     }
 

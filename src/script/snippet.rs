@@ -5,9 +5,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::{Chunk, Entry, Language, Script, Stage, Target};
+use super::{Chunk, Language, Script, ScriptFunction, Stage, Target};
 use crate::domain::{Call, Handler, HandlerEffect, Output};
-use crate::error::{ErrorKind, Place, Result};
+use crate::error::{ErrorKind, Location, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
 use crate::value::{self, Value, json};
@@ -39,8 +39,8 @@ impl Handler for RunLua {
             let code = value::text(&args["code"]);
             compile(code.to_string())?;
             let script = Arc::new(Script::new(compile(format!("{BEFORE}{code}{AFTER}"))?, BTreeMap::new()));
-            let (target, place) = (Target { declaration: 0, field: &["run"] }, Place::new(FILE, None));
-            let entry = Entry { script, target, place, services: services.clone() };
+            let (target, place) = (Target { declaration: 0, field: &["run"] }, Location::new(FILE, None));
+            let entry = ScriptFunction { script, target, place, services: services.clone() };
             entry.call(Stage::Acting(Ctx { call, services, is_from_model: true }), &json!({})).map(Output::from)
         })
         .await

@@ -10,7 +10,7 @@ use axum::response::{IntoResponse, Response};
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::{Caller, DefinitionKind, Listed, Output};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::Request;
 use crate::store::{Run, RunStatus};
@@ -60,7 +60,7 @@ impl Server {
 
 pub async fn tools(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
     server.hub.snapshot_for(&caller).await_connectors(&caller).await;
-    Json(server.hub.snapshot_for(&caller).list(&caller).iter().map(Listed::to_json).collect())
+    Json(server.hub.snapshot_for(&caller).list(&caller).iter().map(ListedTool::to_json).collect())
 }
 
 pub async fn call(

@@ -16,9 +16,9 @@ use super::Server;
 use super::guard::Bearer;
 use super::stream::{self, Piece};
 use crate::clock;
-use crate::domain::{Brief, Event, Said, Usage};
+use crate::domain::{AgentOptions, ChatMessage, Event, Usage};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::Talk;
+use crate::hub::ChatRequest;
 use crate::value::{self, Value, json};
 
 #[derive(Deserialize)]
@@ -45,20 +45,20 @@ impl Message {
 }
 
 impl Completion {
-    fn talk(&self) -> Result<Talk> {
+    fn talk(&self) -> Result<ChatRequest> {
         let of = |roles: [&'static str; 2]| {
             self.messages.iter().filter(move |message| roles.contains(&message.role.as_str()))
         };
-        let said = |message: &Message| Said { by_agent: message.role == "assistant", text: message.text() };
+        let said = |message: &Message| ChatMessage { by_agent: message.role == "assistant", text: message.text() };
         let mut history: Vec<_> = of(["user", "assistant"]).map(said).collect();
         let last = history.pop().filter(|last| !last.by_agent && !last.text.trim().is_empty());
         let prompt = last.ok_or_else(|| Error::invalid("`messages` must end with text from the user"))?.text;
         let notes = of(["system", "developer"]).map(Message::text).reduce(|all, note| format!("{all}\n\n{note}"));
-        Ok(Talk {
+        Ok(ChatRequest {
             to: Some(self.model.clone()),
             prompt,
-            brief: Brief { history, notes, ..Brief::default() },
-            ..Talk::default()
+            brief: AgentOptions { history, notes, ..AgentOptions::default() },
+            ..ChatRequest::default()
         })
     }
 }

@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::Server;
 use super::api::refusal;
 use crate::clock;
-use crate::domain::{Caller, Dispatch, Surface};
+use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::Error;
 use crate::store::Token;
 

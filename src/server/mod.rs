@@ -23,7 +23,7 @@ use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 
-use crate::domain::{Caller, Dispatch};
+use crate::domain::{Caller, Dispatcher};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
 use crate::process::blocking;

@@ -7,7 +7,7 @@ use axum::extract::State;
 
 use super::Server;
 use super::guard::Bearer;
-use crate::domain::{DefinitionKind, Listed};
+use crate::domain::{DefinitionKind, ListedTool};
 
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
@@ -46,7 +46,7 @@ pub async fn document(State(server): State<Arc<Server>>, Bearer(caller): Bearer)
     }))
 }
 
-fn operation(listed: &Listed, shape: &str) -> Value {
+fn operation(listed: &ListedTool, shape: &str) -> Value {
     json!({
         "operationId": listed.name,
         "description": listed.description,
@@ -61,7 +61,7 @@ fn operation(listed: &Listed, shape: &str) -> Value {
 }
 
 /// A schema's references to its own parts must now lead to where it stands in the document.
-fn relocated(listed: &Listed) -> Value {
+fn relocated(listed: &ListedTool) -> Value {
     let (mut schema, home) = (listed.params.json().clone(), format!("#/components/schemas/{}.arguments/", listed.name));
     _ = value::rewrite_strings(&mut schema, &mut |text| {
         Ok(text.strip_prefix("#/").map_or_else(|| text.to_owned(), |rest| format!("{home}{rest}")))

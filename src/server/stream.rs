@@ -8,16 +8,21 @@ use tokio::sync::mpsc;
 
 use crate::domain::{Caller, Event};
 use crate::error::Result;
-use crate::hub::{Answer, Hub, Talk};
+use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::value::Value;
 
 pub enum Piece {
     Event(Value),
-    End(Result<Answer>),
+    End(Result<ChatResponse>),
 }
 
 /// `show` says what the reader gets for an event, if anything.
-pub fn talk(hub: &Hub, caller: Caller, mut talk: Talk, show: fn(Event) -> Option<Value>) -> BoxStream<'static, Piece> {
+pub fn talk(
+    hub: &Hub,
+    caller: Caller,
+    mut talk: ChatRequest,
+    show: fn(Event) -> Option<Value>,
+) -> BoxStream<'static, Piece> {
     let ((sender, mut pieces), hub, cancels) =
         (mpsc::unbounded_channel(), hub.clone(), talk.cancel.clone().drop_guard());
     // A run that the agent started may outlive it, and must not keep the stream open.

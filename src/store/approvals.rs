@@ -22,7 +22,7 @@ words! {
 }
 
 /// A request for approval.
-pub struct Ask<'a> {
+pub struct ApprovalRequest<'a> {
     /// A hash of all that the approval is bound to.
     pub fingerprint: String,
     /// It covers a secret, so it is stored only under the hub's key.
@@ -63,7 +63,7 @@ pub struct Approval {
     pub is_new: bool,
 }
 
-pub enum Verdict {
+pub enum ApprovalOutcome {
     Granted(Vec<Approval>),
     /// Those still to be decided.
     Waiting(Vec<Approval>),
@@ -155,7 +155,7 @@ impl Approval {
 
 /// The approval that stands for `ask`, made now if there is none. A run's is found even after it expired,
 /// so that the run hears of that and does not ask again.
-fn find_or_create(store: &Store, db: &Connection, ask: &Ask) -> Result<Approval> {
+fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Result<Approval> {
     let keyed = ask.is_secret.then(|| store.own_key(db)?.mac(&ask.fingerprint)).transpose()?;
     if let Some(keyed) = &keyed {
         // Format 1 stored every fingerprint as it is.
@@ -184,32 +184,32 @@ fn find_or_create(store: &Store, db: &Connection, ask: &Ask) -> Result<Approval>
         .ok_or_else(|| Error::failed("the approval was not stored"))
 }
 
-fn verdict(store: &Store, db: &Connection, asks: &[Ask], spend: bool) -> Result<Verdict> {
+fn verdict(store: &Store, db: &Connection, asks: &[ApprovalRequest], spend: bool) -> Result<ApprovalOutcome> {
     let standing = asks.iter().map(|ask| find_or_create(store, db, ask)).collect::<Result<Vec<_>>>()?;
     let mark_spent =
         |approval: &Approval| db.change("UPDATE approvals SET spent = ? WHERE id = ?", (spend, &approval.id)).map(drop);
     if let Some((refused, reason)) = standing.iter().find_map(|approval| Some((approval, approval.refusal()?))) {
         mark_spent(refused)?;
-        return Ok(Verdict::Refused(reason));
+        return Ok(ApprovalOutcome::Refused(reason));
     }
     let (granted, waiting): (Vec<_>, Vec<_>) =
         standing.into_iter().partition(|one| one.status == ApprovalStatus::Approved);
     if !waiting.is_empty() {
-        return Ok(Verdict::Waiting(waiting));
+        return Ok(ApprovalOutcome::Waiting(waiting));
     }
     granted.iter().try_for_each(mark_spent)?;
-    Ok(Verdict::Granted(granted))
+    Ok(ApprovalOutcome::Granted(granted))
 }
 
 impl Store {
     /// Spends the approvals if every one is granted. Of two processes that race here, one gets them.
     /// A rejection is spent by being told, so the next try asks anew.
-    pub fn spend_approvals(&self, asks: &[Ask]) -> Result<Verdict> {
+    pub fn spend_approvals(&self, asks: &[ApprovalRequest]) -> Result<ApprovalOutcome> {
         self.write_synced(|db| verdict(self, db, asks, true))
     }
 
     /// The same answer however often it is asked, for a journal that may have to ask again.
-    pub fn ask_approval(&self, ask: Ask) -> Result<Verdict> {
+    pub fn ask_approval(&self, ask: ApprovalRequest) -> Result<ApprovalOutcome> {
         self.write_synced(|db| verdict(self, db, &[ask], false))
     }
 

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 
-use super::{Kept, Statements, Store};
+use super::{Statements, Store, StoredValue};
 use crate::error::{Context, Result};
 use crate::secrets::Mask;
 use crate::value::{Value, digest};
@@ -17,7 +17,7 @@ impl Store {
 
     pub fn sign_in(&self, key: &str) -> Result<Option<Value>> {
         let sealed = self.read(|db| db.scalar("SELECT sealed FROM sign_ins WHERE server = ?", [digest([key])]))?;
-        sealed.map(|sealed| self.recall(&Kept { shown: Value::Null, sealed }, &Mask::default())).transpose()
+        sealed.map(|sealed| self.recall(&StoredValue { shown: Value::Null, sealed }, &Mask::default())).transpose()
     }
 
     /// Blocks until no other process is refreshing this token. The turn lasts until the file is dropped.

@@ -27,13 +27,13 @@ pub(super) fn names_in(folder: &Path) -> Vec<String> {
 }
 
 /// Shows other processes that this one is alive, until it is dropped.
-pub struct Presence {
+pub struct LivenessLock {
     name: String,
     path: PathBuf,
     _lock: File,
 }
 
-impl Drop for Presence {
+impl Drop for LivenessLock {
     fn drop(&mut self) {
         _ = fs::remove_file(&self.path);
     }
@@ -44,13 +44,13 @@ impl Store {
         self.folder.join("live")
     }
 
-    fn appear(&self, role: &str) -> Result<Presence> {
+    fn appear(&self, role: &str) -> Result<LivenessLock> {
         let (folder, name) = (self.live_folder(), format!("{role}-{}", clock::random_hex(6)));
         for dead in names_in(&folder).iter().filter(|name| !self.is_alive(name)) {
             _ = fs::remove_file(folder.join(dead));
         }
         let lock = create_locked(&folder, &name).context(|| format!("cannot write in {}", folder.display()))?;
-        Ok(Presence { path: folder.join(&name), name, _lock: lock })
+        Ok(LivenessLock { path: folder.join(&name), name, _lock: lock })
     }
 
     /// The name under which this process holds runs.
@@ -69,7 +69,7 @@ impl Store {
     }
 
     /// Says that this process carries waiting runs on.
-    pub fn appear_as_server(&self) -> Result<Presence> {
+    pub fn appear_as_server(&self) -> Result<LivenessLock> {
         self.appear("server")
     }
 

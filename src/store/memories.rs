@@ -10,7 +10,7 @@ use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
 
 #[derive(Serialize)]
-pub struct Thought {
+pub struct Memory {
     pub id: String,
     pub text: String,
     pub tags: Vec<String>,
@@ -18,17 +18,17 @@ pub struct Thought {
     pub time: Millis,
 }
 
-impl Thought {
+impl Memory {
     fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self { id: row.get("id")?, text: row.get("text")?, tags: json(row, "tags")?, time: row.get("time")? })
     }
 }
 
 impl Store {
-    pub fn add_thought(&self, owner: &str, text: &str, tags: &[String]) -> Result<Thought> {
+    pub fn add_thought(&self, owner: &str, text: &str, tags: &[String]) -> Result<Memory> {
         let add = "INSERT INTO thoughts (id, owner, text, tags, time) VALUES (?, ?, ?, ?, ?) RETURNING *";
         self.write(|db| {
-            let added = db.first(add, (clock::random_hex(6), owner, text, Json(tags), clock::now()), Thought::read)?;
+            let added = db.first(add, (clock::random_hex(6), owner, text, Json(tags), clock::now()), Memory::read)?;
             db.change(
                 "INSERT INTO thought_words (rowid, text, tags) VALUES (last_insert_rowid(), ?, ?)",
                 (text, tags.join(" ")),
@@ -37,13 +37,13 @@ impl Store {
         })
     }
 
-    pub fn thought(&self, owner: &str, id: &str) -> Result<Option<Thought>> {
-        self.read(|db| db.first("SELECT * FROM thoughts WHERE owner = ? AND id = ?", [owner, id], Thought::read))
+    pub fn thought(&self, owner: &str, id: &str) -> Result<Option<Memory>> {
+        self.read(|db| db.first("SELECT * FROM thoughts WHERE owner = ? AND id = ?", [owner, id], Memory::read))
     }
 
-    pub fn recent_thoughts(&self, owner: &str, limit: u32) -> Result<Vec<Thought>> {
+    pub fn recent_thoughts(&self, owner: &str, limit: u32) -> Result<Vec<Memory>> {
         self.read(|db| {
-            db.all("SELECT * FROM thoughts WHERE owner = ? ORDER BY seq DESC LIMIT ?", (owner, limit), Thought::read)
+            db.all("SELECT * FROM thoughts WHERE owner = ? ORDER BY seq DESC LIMIT ?", (owner, limit), Memory::read)
         })
     }
 
@@ -55,9 +55,9 @@ impl Store {
     }
 
     /// The newest of those that have no vector from `model`.
-    pub fn thoughts_to_embed(&self, owner: &str, model: &str, limit: u32) -> Result<Vec<Thought>> {
+    pub fn thoughts_to_embed(&self, owner: &str, model: &str, limit: u32) -> Result<Vec<Memory>> {
         let query = "SELECT * FROM thoughts WHERE owner = ? AND model IS NOT ? ORDER BY seq DESC LIMIT ?";
-        self.read(|db| db.all(query, (owner, model, limit), Thought::read))
+        self.read(|db| db.all(query, (owner, model, limit), Memory::read))
     }
 
     pub fn set_vector(&self, id: &str, model: &str, vector: &[f32]) -> Result<()> {

@@ -33,17 +33,17 @@ use rusqlite::{Connection, ErrorCode, Params, Row, ToSql, TransactionBehavior};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-pub use approvals::{Approval, Ask, Verdict};
+pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::{AuditFilter, AuditRow};
 pub use audit_files::AuditBatch;
 pub use documents::{Document, Documents};
-pub use liveness::Presence;
+pub use liveness::LivenessLock;
 pub use locks::FileLock;
 pub use people::{NewToken, Token};
 pub use runs::{Lease, NewRun, Run, RunStatus};
 pub use servers::{Connections, StoredServer};
 pub use steps::{Retry, Step, StepStatus};
-pub use values::Kept;
+pub use values::StoredValue;
 pub use wait::{Wait, WaitReason};
 
 use crate::domain::Layout;
@@ -65,7 +65,7 @@ pub struct Store {
     /// Writers of this process queue here, which is quicker and fairer than SQLite's polling.
     writing: Mutex<()>,
     audit_writer: Mutex<audit_files::AuditWriter>,
-    presence: OnceLock<Presence>,
+    presence: OnceLock<LivenessLock>,
     key: Key,
     /// The device and inode of the database that was first opened.
     identity: OnceLock<(u64, u64)>,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Row, params};
 
-use super::{AuditRow, Json, Kept, Statements, Store, Wait, audit, json, wait, words};
+use super::{AuditRow, Json, Statements, Store, StoredValue, Wait, audit, json, wait, words};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
@@ -19,7 +19,7 @@ pub struct NewRun<'a> {
     pub key: Option<&'a str>,
     pub flow: &'a str,
     pub caller: &'a Caller,
-    pub args: Kept,
+    pub args: StoredValue,
     pub scripts: &'a str,
     pub call: &'a str,
     pub parent: Option<&'a str>,
@@ -32,7 +32,7 @@ pub struct Run {
     pub id: String,
     pub flow: String,
     pub caller: Caller,
-    pub args: Kept,
+    pub args: StoredValue,
     /// The hash of the list of its pinned scripts.
     pub scripts: String,
     /// The audit row of its start.
@@ -41,7 +41,7 @@ pub struct Run {
     pub depth: usize,
     pub dry_run: bool,
     pub status: RunStatus,
-    pub value: Kept,
+    pub value: StoredValue,
     /// Why it failed or was cancelled. It is set before the run's steps are undone.
     pub error: Option<Error>,
     pub wait: Option<Wait>,
@@ -85,14 +85,14 @@ impl Run {
             id: row.get("id")?,
             flow: row.get("flow")?,
             caller: json(row, "caller")?,
-            args: Kept::read(row, "args", "sealed")?,
+            args: StoredValue::read(row, "args", "sealed")?,
             scripts: row.get("scripts")?,
             call: row.get("call")?,
             parent: row.get("parent")?,
             depth: row.get::<_, u32>("depth")? as usize,
             dry_run: row.get("dry_run")?,
             status: row.get("status")?,
-            value: Kept::read(row, "value", "value_sealed")?,
+            value: StoredValue::read(row, "value", "value_sealed")?,
             error: json(row, "error")?,
             wait: Wait::read(row)?,
             wake: row.get("wake")?,
@@ -140,7 +140,7 @@ pub(super) fn wake(db: &Connection, id: &str) -> Result<()> {
     db.change("UPDATE runs SET wake = ? WHERE id = ? AND ended IS NULL", (clock::now(), id)).map(drop)
 }
 
-fn end(db: &Connection, run: &Run, ending: Result<&Kept, &Error>) -> Result<()> {
+fn end(db: &Connection, run: &Run, ending: Result<&StoredValue, &Error>) -> Result<()> {
     let status = match ending {
         Ok(_) => RunStatus::Done,
         Err(error) if error.kind() == ErrorKind::Cancelled => RunStatus::Cancelled,
@@ -349,7 +349,7 @@ impl Store {
         })
     }
 
-    pub fn finish(&self, lease: &Lease, ending: Result<&Kept, &Error>) -> Result<Run> {
+    pub fn finish(&self, lease: &Lease, ending: Result<&StoredValue, &Error>) -> Result<Run> {
         self.write(|db| {
             lease.check(db)?;
             end(db, &load(db, &lease.run)?, ending)?;

@@ -2,7 +2,7 @@
 
 use rusqlite::{Connection, Row, params};
 
-use super::{AuditRow, Json, Kept, Lease, Run, RunStatus, Statements, Store, audit, json, runs, words};
+use super::{AuditRow, Json, Lease, Run, RunStatus, Statements, Store, StoredValue, audit, json, runs, words};
 use crate::access::Permissions;
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -33,7 +33,7 @@ pub struct Step {
     pub status: StepStatus,
     pub tries: u32,
     pub undoable: bool,
-    pub value: Kept,
+    pub value: StoredValue,
     pub error: Option<Error>,
     pub started: Millis,
     pub duration_ms: Option<i64>,
@@ -67,7 +67,7 @@ impl Step {
             status: row.get("status")?,
             tries: row.get("tries")?,
             undoable: row.get("undoable")?,
-            value: Kept::read(row, "value", "sealed")?,
+            value: StoredValue::read(row, "value", "sealed")?,
             error: json(row, "error")?,
             started: row.get("started")?,
             duration_ms: row.get("duration_ms")?,

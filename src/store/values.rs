@@ -5,40 +5,40 @@ use rusqlite::{Connection, Row};
 use super::{Json, Statements, Store, json};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Mask;
-use crate::value::{self, Size, Value};
+use crate::value::{self, ByteSize, Value};
 
-const LONGEST_KEY: Size = Size(64 << 10);
+const LONGEST_KEY: ByteSize = ByteSize(64 << 10);
 
 /// A value as it is stored. Views need no key, since they show only the masked form.
 #[derive(Clone, Debug, Default)]
-pub struct Kept {
+pub struct StoredValue {
     pub shown: Value,
     pub(super) sealed: Option<Vec<u8>>,
 }
 
-impl Kept {
+impl StoredValue {
     pub(super) fn read(row: &Row, shown: &str, sealed: &str) -> rusqlite::Result<Self> {
         Ok(Self { shown: json(row, shown)?, sealed: row.get(sealed)? })
     }
 }
 
 impl Store {
-    pub fn keep(&self, value: &Value, mask: &Mask) -> Result<Kept> {
+    pub fn keep(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
         self.keep_as(value, mask.value(value.clone()), mask)
     }
 
     /// Keeps `value`, of which only `shown` may be seen. Its secrets are sealed with it, so that whoever
     /// recalls it can mask them too.
-    pub fn keep_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<Kept> {
+    pub fn keep_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<StoredValue> {
         let seal = || self.read(|db| self.seal(db, value, mask));
-        Ok(Kept { sealed: (shown != *value).then(seal).transpose()?, shown })
+        Ok(StoredValue { sealed: (shown != *value).then(seal).transpose()?, shown })
     }
 
     fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
         self.own_key(db)?.seal(value::json!([value, mask.within(&value.to_string())]).to_string().as_bytes())
     }
 
-    pub fn recall(&self, kept: &Kept, mask: &Mask) -> Result<Value> {
+    pub fn recall(&self, kept: &StoredValue, mask: &Mask) -> Result<Value> {
         let Some(sealed) = &kept.sealed else { return Ok(kept.shown.clone()) };
         let (value, secrets) =
             serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged")?;
@@ -81,7 +81,7 @@ impl Store {
                 .ok_or_else(|| Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")))?;
             let shown = mask.value(sum.clone());
             let sealed = (shown != sum).then(|| self.seal(db, &sum, mask)).transpose()?;
-            put(db, key, &Kept { shown, sealed }).map(|()| sum)
+            put(db, key, &StoredValue { shown, sealed }).map(|()| sum)
         })
     }
 
@@ -92,8 +92,8 @@ impl Store {
     }
 
     fn value_in(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
-        let kept =
-            db.first("SELECT * FROM kept_values WHERE key = ?", [key], |row| Kept::read(row, "value", "sealed"))?;
+        let kept = db
+            .first("SELECT * FROM kept_values WHERE key = ?", [key], |row| StoredValue::read(row, "value", "sealed"))?;
         self.recall(&kept.unwrap_or_default(), mask)
     }
 }
@@ -109,6 +109,6 @@ fn check_key(key: &str, mask: &Mask) -> Result<()> {
     }
 }
 
-fn put(db: &Connection, key: &str, kept: &Kept) -> Result<()> {
+fn put(db: &Connection, key: &str, kept: &StoredValue) -> Result<()> {
     db.change("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.shown), &kept.sealed)).map(drop)
 }

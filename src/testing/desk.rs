@@ -13,15 +13,15 @@ use tokio::sync::{Mutex, mpsc};
 
 use crate::clock::{self, Millis};
 use crate::domain::{
-    Asker, Caller, DefinitionKind, Dispatch, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
+    Caller, DefinitionKind, Dispatcher, Elicitor, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
 };
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished;
-use crate::hub::{Hub, Request, Talk, decide};
+use crate::hub::{ChatRequest, Hub, Request, decide};
 use crate::process::workers;
 use crate::script::{Desk, Fake};
 use crate::store::{Run, RunStatus};
-use crate::value::{self, Bytes, Map, Span, Value, json};
+use crate::value::{self, Bytes, HumanDuration, Map, Value, json};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -124,7 +124,7 @@ impl Bench {
             "write" => nothing(self.write(args.get(0)?, args.get(1)?).await),
             "now" => Ok(json!(clock::now() as f64 / 1000.0)),
             "set" => nothing(self.go_to(time(&args.0[0])?).await),
-            "advance" => nothing(self.go_to(clock::after(args.get::<Span>(0)?.0)).await),
+            "advance" => nothing(self.go_to(clock::after(args.get::<HumanDuration>(0)?.0)).await),
             _ => Err(Error::failed("there is no such action")),
         }
     }
@@ -147,7 +147,10 @@ impl Bench {
     }
 
     async fn ask(&self, prompt: String, caller: &Caller) -> Result<Value> {
-        let answer = self.hub.talk(caller, Talk { prompt, asker: Some(self.fakes.clone()), ..Talk::default() }).await;
+        let answer = self
+            .hub
+            .talk(caller, ChatRequest { prompt, asker: Some(self.fakes.clone()), ..ChatRequest::default() })
+            .await;
         let mut report = Output::report(answer.as_ref().map(|answer| Value::from(&*answer.text).into()));
         if let Ok(answer) = answer {
             (report["text"], report["calls"]) = (answer.text.into(), json!(answer.calls));
@@ -238,7 +241,7 @@ fn time(given: &Value) -> Result<Millis> {
 }
 
 #[async_trait]
-impl Asker for Fakes {
+impl Elicitor for Fakes {
     async fn ask(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         value::decode(self.must_reply("person", None, json!({ "text": text, "fields": fields.json() })).await?)
     }

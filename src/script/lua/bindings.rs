@@ -5,7 +5,7 @@ use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Tab
 use super::convert::{self, Converter};
 use super::patterns::{self, Search};
 use super::{errors, step, vm};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::host::{self, Body, TABLE};
 use crate::process::workers;
 use crate::schema::types;
@@ -205,7 +205,7 @@ fn declared(lua: &Lua, frame: &Frame, (keyword, name): (String, mlua::Value)) ->
             .ok_or_else(|| Error::failed("no file is loading"))
     };
     let name = Converter::new(lua, frame, Purpose::WithFunctions).json(&name, "name")?;
-    let place = errors::place(lua).unwrap_or_else(|| Place::new(&frame.script.main.path, None));
+    let place = errors::place(lua).unwrap_or_else(|| Location::new(&frame.script.main.path, None));
     let (mut index, mut declaration) = (0, Some(Declaration { keyword, name, fields: Ok(Value::Null), place }));
     list(lua, &mut |all| {
         index = all.len();

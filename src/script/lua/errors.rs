@@ -6,7 +6,7 @@ use mlua::{Lua, MetaMethod, MultiValue, UserData, UserDataMethods};
 use regex::Regex;
 
 use super::convert::Converter;
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::script::frame;
 use crate::script::path::Purpose;
 use crate::value;
@@ -60,10 +60,11 @@ fn out_of_memory() -> Error {
 }
 
 /// The script's line that is running, skipping the sandbox's own code.
-pub fn place(lua: &Lua) -> Option<Place> {
+pub fn place(lua: &Lua) -> Option<Location> {
     const DEEPEST: usize = 12;
-    let in_script =
-        |debug: &mlua::debug::Debug| Some(Place::new(debug.source().source?.strip_prefix('@')?, debug.current_line()));
+    let in_script = |debug: &mlua::debug::Debug| {
+        Some(Location::new(debug.source().source?.strip_prefix('@')?, debug.current_line()))
+    };
     (0..DEEPEST).map_while(|level| lua.inspect_stack(level, in_script)).flatten().next()
 }
 
@@ -78,11 +79,13 @@ fn from_message(message: &str) -> Error {
     let message = message.split("\nstack traceback:").next().unwrap_or(message);
     let Some(prefix) = PREFIX.captures(message) else { return Error::failed(message) };
     let whole_name = &prefix[1] != "sandbox" && !prefix[1].starts_with("...");
-    Error::failed(&message[prefix[0].len()..]).at(whole_name.then(|| Place::new(&prefix[1], prefix[2].parse().ok())))
+    Error::failed(&message[prefix[0].len()..]).at(whole_name.then(|| Location::new(&prefix[1], prefix[2].parse().ok())))
 }
 
 pub fn syntax(path: &str, error: mlua::Error) -> Error {
-    let mlua::Error::SyntaxError { message, .. } = error else { return Error::from(error).at(Place::new(path, None)) };
+    let mlua::Error::SyntaxError { message, .. } = error else {
+        return Error::from(error).at(Location::new(path, None));
+    };
     let mut parts = message.splitn(3, ':').skip(1);
     let (line, text) = (parts.next().and_then(|line| line.parse().ok()), parts.next().unwrap_or(&message).trim());
     let hint = match text {
@@ -90,7 +93,7 @@ pub fn syntax(path: &str, error: mlua::Error) -> Error {
         _ if text.starts_with("'end' expected") => "every `function`, `if`, `for` and `while` needs its `end`",
         _ => "this is not valid Lua 5.4: look at that line and the one before it",
     };
-    Error::invalid(text).at(Place::new(path, line)).hint(hint)
+    Error::invalid(text).at(Location::new(path, line)).hint(hint)
 }
 
 fn from_value(lua: &Lua, problem: mlua::Value) -> Error {

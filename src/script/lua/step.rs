@@ -9,8 +9,8 @@ use mlua::Function;
 use super::convert::{self, Converter};
 use super::errors;
 use super::vm::Vm;
-use crate::domain::{Call, Closure};
-use crate::error::{Place, Result};
+use crate::domain::{Call, StepFunction};
+use crate::error::{Location, Result};
 use crate::host::Ctx;
 use crate::script::Script;
 use crate::script::frame::{Frame, Stage};
@@ -24,7 +24,7 @@ struct Step {
     body: Ctx,
 }
 
-pub fn closures(lua: &mlua::Lua, frame: &Frame, functions: Vec<Function>) -> Result<Vec<Arc<dyn Closure>>> {
+pub fn closures(lua: &mlua::Lua, frame: &Frame, functions: Vec<Function>) -> Result<Vec<Arc<dyn StepFunction>>> {
     let Stage::Replaying { ctx, .. } = &frame.stage else { return Ok(Vec::new()) };
     let vm = Vm::of(lua)?;
     let step =
@@ -33,7 +33,7 @@ pub fn closures(lua: &mlua::Lua, frame: &Frame, functions: Vec<Function>) -> Res
 }
 
 #[async_trait]
-impl Closure for Step {
+impl StepFunction for Step {
     async fn call(&self, call: Arc<Call>, argument: Option<Value>, among_others: bool) -> Result<Value> {
         let (vm, frame) = (&self.vm, Frame::for_step(&self.script, &self.body, call));
         let argument = convert::to_lua(&vm.lua, &argument.unwrap_or_default())?;
@@ -54,7 +54,7 @@ impl Closure for Step {
             if error.approval().is_some() {
                 error
             } else {
-                error.at(file.map(|file| Place::new(file, about.line_defined)))
+                error.at(file.map(|file| Location::new(file, about.line_defined)))
             }
         })
     }

@@ -3,7 +3,7 @@
 use rhai::{Dynamic, Engine, EvalAltResult, ParseError, ParseErrorType, Position};
 
 use super::convert::Converter;
-use crate::error::{Error, Place};
+use crate::error::{Error, Location};
 use crate::script::frame;
 use crate::script::path::Purpose;
 use crate::value;
@@ -39,11 +39,11 @@ pub fn syntax(path: &str, error: &ParseError) -> Error {
         }
         _ => "this is not valid Rhai: look at that line and the one before it",
     };
-    Error::invalid(error.err_type().to_string()).at(Place::new(path, error.position().line())).hint(hint)
+    Error::invalid(error.err_type().to_string()).at(Location::new(path, error.position().line())).hint(hint)
 }
 
 pub fn from_rhai(mut error: EvalAltResult, file: &str) -> Error {
-    let place = error.take_position().line().map(|line| Place::new(file, line));
+    let place = error.take_position().line().map(|line| Location::new(file, line));
     let ours = match error {
         EvalAltResult::ErrorInFunctionCall(_, source, inner, _) => {
             from_rhai(*inner, if source.is_empty() { file } else { &source })

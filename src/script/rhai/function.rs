@@ -11,7 +11,7 @@ use super::bindings::Namespace;
 use super::convert::{self, Converter};
 use super::engine::ENGINE;
 use super::{captures, errors};
-use crate::domain::{Call, Closure};
+use crate::domain::{Call, StepFunction};
 use crate::error::{Error, Result};
 use crate::host::Ctx;
 use crate::process::{memory, workers};
@@ -91,7 +91,7 @@ struct Step {
     body: Ctx,
 }
 
-pub fn closures(context: &NativeCallContext, frame: &Frame, functions: Vec<FnPtr>) -> Vec<Arc<dyn Closure>> {
+pub fn closures(context: &NativeCallContext, frame: &Frame, functions: Vec<FnPtr>) -> Vec<Arc<dyn StepFunction>> {
     let Stage::Replaying { ctx, .. } = &frame.stage else { return Vec::new() };
     let step = |function| {
         Arc::new(Step { work: Callable::new(context, function), script: frame.script.clone(), body: ctx.clone() }) as _
@@ -100,7 +100,7 @@ pub fn closures(context: &NativeCallContext, frame: &Frame, functions: Vec<FnPtr
 }
 
 #[async_trait]
-impl Closure for Step {
+impl StepFunction for Step {
     async fn call(&self, call: Arc<Call>, argument: Option<Value>, among_others: bool) -> Result<Value> {
         let (frame, mut work) = (Frame::for_step(&self.script, &self.body, call), self.work.clone());
         if among_others {

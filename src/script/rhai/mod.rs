@@ -22,7 +22,7 @@ pub use lint::unknown_names;
 use super::frame::{self, Frame, Stage};
 use super::path::Purpose;
 use super::{Chunk, Declaration, Target};
-use crate::error::{Error, Place, Result};
+use crate::error::{Error, Location, Result};
 use crate::process::memory;
 use crate::value::Value;
 use bindings::Namespace;
@@ -134,7 +134,7 @@ fn declare(context: &NativeCallContext, keyword: &str, name: &Dynamic, fields: &
         match session.field {
             None => {
                 let mut converter = Converter::new(&frame, Purpose::WithFunctions);
-                let place = Place::new(
+                let place = Location::new(
                     context.call_source().unwrap_or(&frame.script.main.path),
                     context.call_position().line(),
                 );

@@ -10,8 +10,8 @@ use futures::StreamExt;
 use super::page::Page;
 use super::tools;
 use super::visitor::{Posted, Visitor};
-use crate::domain::{Brief, Caller, Event};
-use crate::hub::Talk;
+use crate::domain::{AgentOptions, Caller, Event};
+use crate::hub::ChatRequest;
 use crate::server::stream::{self, Piece};
 use crate::value::{digest, json};
 
@@ -24,8 +24,12 @@ pub async fn show(visitor: Visitor) -> Page {
 
 pub async fn send(Posted(visitor, form): Posted) -> Page {
     let caller = Caller { session: Some(digest([&visitor.cookie, form.get("conversation")])), ..visitor.caller };
-    let brief = Brief { history: serde_json::from_str(form.get("history")).unwrap_or_default(), ..Brief::default() };
-    let talk = Talk { to: form.optional("to"), prompt: form.get("prompt").to_owned(), brief, ..Talk::default() };
+    let brief = AgentOptions {
+        history: serde_json::from_str(form.get("history")).unwrap_or_default(),
+        ..AgentOptions::default()
+    };
+    let talk =
+        ChatRequest { to: form.optional("to"), prompt: form.get("prompt").to_owned(), brief, ..ChatRequest::default() };
     let pieces = stream::talk(&visitor.hub, caller, talk, |event| match event {
         Event::Text { text } => Some(json!({ "text": text })),
         Event::ToolStarted { id, name, args, .. } => Some(json!({ "call": id, "name": name, "args": args })),

@@ -6,7 +6,7 @@ use axum::response::{IntoResponse, Redirect};
 use super::page::{Page, Problem};
 use super::visitor::Visitor;
 use crate::connector::oauth::Pending;
-use crate::domain::{Dispatch, Transport};
+use crate::domain::{Dispatcher, Transport};
 use crate::error::{Error, Result};
 use crate::store::AuditRow;
 use crate::value::json;

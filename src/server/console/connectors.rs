@@ -6,7 +6,7 @@ use url::Url;
 
 use super::page::Page;
 use super::visitor::{Fields, Posted, Visitor};
-use crate::domain::{Audience, Connector, Dispatch};
+use crate::domain::{Audience, Connector, Dispatcher};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::net;

@@ -6,7 +6,7 @@ use crate::access::ADMIN;
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::store::NewToken;
-use crate::value::{Span, Value, json};
+use crate::value::{HumanDuration, Value, json};
 
 pub async fn list(visitor: Visitor) -> Page {
     let (store, snapshot) = (visitor.hub.store(), visitor.hub.snapshot());
@@ -50,7 +50,10 @@ fn change(visitor: &Visitor, form: &Fields) -> Result<Value> {
         "sign-out" => store.end_visits_of(by, name).map(|()| format!("{name} is signed out.").into()),
         "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
         "create-token" => {
-            let lasts = form.optional("expires").map(|lasts| crate::value::decode::<Span>(lasts.into())).transpose()?;
+            let lasts = form
+                .optional("expires")
+                .map(|lasts| crate::value::decode::<HumanDuration>(lasts.into()))
+                .transpose()?;
             let expires = lasts.map(|lasts| clock::after(lasts.0));
             let new = NewToken {
                 name: name.into(),

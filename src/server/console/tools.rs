@@ -4,7 +4,7 @@ use axum::extract::{Path, Query};
 
 use super::page::{Page, Problem};
 use super::visitor::{Fields, Posted, Visitor};
-use crate::domain::{Caller, DefinitionKind, Listed, Output};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, Result};
 use crate::hub::Request;
 use crate::schema::{describe, typed};
@@ -15,7 +15,7 @@ fn caller(visitor: &Visitor, fields: &Fields) -> Caller {
     Caller { agent: fields.optional("agent").filter(|_| visitor.permissions().is_admin()), ..visitor.caller.clone() }
 }
 
-async fn listed(visitor: &Visitor, caller: &Caller) -> Vec<Listed> {
+async fn listed(visitor: &Visitor, caller: &Caller) -> Vec<ListedTool> {
     let snapshot = visitor.hub.snapshot_for(caller);
     snapshot.await_connectors(caller).await;
     snapshot.list(caller)
@@ -32,10 +32,10 @@ pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
         .permissions()
         .is_admin()
         .then(|| visitor.hub.snapshot().catalog().agents.keys().cloned().collect::<Vec<_>>());
-    visitor.page("tools", json!({ "tools": tools.iter().map(Listed::to_json).collect::<Value>(), "q": query.get("q"), "agent": caller.agent, "agents": agents }))
+    visitor.page("tools", json!({ "tools": tools.iter().map(ListedTool::to_json).collect::<Value>(), "q": query.get("q"), "agent": caller.agent, "agents": agents }))
 }
 
-async fn find(visitor: &Visitor, caller: &Caller, name: &str) -> Option<Listed> {
+async fn find(visitor: &Visitor, caller: &Caller, name: &str) -> Option<ListedTool> {
     listed(visitor, caller).await.into_iter().find(|tool| tool.name == name)
 }
 
@@ -74,7 +74,7 @@ pub async fn call(Path(name): Path<String>, Posted(visitor, form): Posted) -> Pa
 fn page(
     visitor: &Visitor,
     caller: &Caller,
-    tool: &Listed,
+    tool: &ListedTool,
     form: Option<&Fields>,
     result: Option<Result<Output>>,
 ) -> Page {

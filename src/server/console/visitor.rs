@@ -12,7 +12,7 @@ use axum::response::{IntoResponse, Redirect, Response};
 
 use super::page::{self, Page, Problem};
 use crate::access::Permissions;
-use crate::domain::{Caller, Dispatch, Surface};
+use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, Snapshot};
 use crate::server::Server;

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 
 use super::message::Method;
 use super::{Answer, shapes, typed_as};
-use crate::domain::{Caller, DefinitionKind, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, Request};
 use crate::schema::typed;
@@ -63,7 +63,7 @@ async fn read_resource(hub: &Hub, request: Request<'_>) -> Answer<Value> {
 }
 
 /// A resource with no variables comes before a template that matches too.
-pub fn resource_at(hub: &Hub, caller: &Caller, uri: &str) -> Answer<(Listed, Map)> {
+pub fn resource_at(hub: &Hub, caller: &Caller, uri: &str) -> Answer<(ListedTool, Map)> {
     let all = hub.snapshot().list_kind(DefinitionKind::Resource, caller);
     let matching = all.into_iter().filter_map(|listed| match &listed.origin {
         Origin::Resource(address) => address.arguments(uri).map(|args| (listed, args)),
@@ -84,7 +84,7 @@ fn checked<T: DeserializeOwned + Serialize>(result: Value) -> Answer<Value> {
 }
 
 /// The arguments of prompts and resources are all text.
-fn by_schema(listed: Option<&Listed>, args: Map) -> Value {
+fn by_schema(listed: Option<&ListedTool>, args: Map) -> Value {
     let retyped = |(name, given): (String, Value)| match (listed, given.as_str()) {
         (Some(listed), Some(text)) => (name.clone(), typed(&listed.params.json()["properties"][&name], text)),
         _ => (name, given),

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use crate::clock;
-use crate::domain::{Caller, DefinitionKind, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::hub::Hub;
 use crate::process::blocking;
 use crate::store::{AuditFilter, AuditRow};
@@ -26,7 +26,7 @@ pub struct Changes {
     hub: Hub,
     caller: Arc<Caller>,
     stirred: watch::Receiver<()>,
-    seen: [Vec<Listed>; 3],
+    seen: [Vec<ListedTool>; 3],
     /// The version of each resource's definition.
     versions: Vec<(String, Arc<str>)>,
     subscribed: Arc<Mutex<BTreeSet<String>>>,
@@ -69,14 +69,15 @@ impl Changes {
     fn compare(&mut self) -> Vec<Change> {
         let snapshot = self.hub.snapshot_for(&self.caller);
         let before = std::mem::replace(&mut self.seen, LISTS.map(|kind| snapshot.list_kind(kind, &self.caller)));
-        let version = |listed: &Listed| {
+        let version = |listed: &ListedTool| {
             Some((
                 listed.name.clone(),
                 snapshot.catalog().resolve(&listed.name, &self.caller)?.top().tool().source.version.clone(),
             ))
         };
         let old = std::mem::replace(&mut self.versions, self.seen[2].iter().filter_map(version).collect());
-        let is_edited = |listed: &Listed| self.versions.iter().any(|now| now.0 == listed.name && !old.contains(now));
+        let is_edited =
+            |listed: &ListedTool| self.versions.iter().any(|now| now.0 == listed.name && !old.contains(now));
         let lists = LISTS.into_iter().zip(before.iter().zip(&self.seen)).filter(|(_, (before, now))| before != now);
         lists.map(|(kind, _)| Change::List(kind)).chain(self.subscribed_to(|_, listed| is_edited(listed))).collect()
     }
@@ -95,8 +96,8 @@ impl Changes {
         self.subscribed_to(|uri, _| uris.iter().any(|changed| changed == uri))
     }
 
-    fn subscribed_to(&self, has_changed: impl Fn(&str, &Listed) -> bool) -> Vec<Change> {
-        let is_at = |listed: &Listed, uri: &str| matches!(&listed.origin, Origin::Resource(address) if address.arguments(uri).is_some());
+    fn subscribed_to(&self, has_changed: impl Fn(&str, &ListedTool) -> bool) -> Vec<Change> {
+        let is_at = |listed: &ListedTool, uri: &str| matches!(&listed.origin, Origin::Resource(address) if address.arguments(uri).is_some());
         let changed = |uri: &&String| self.seen[2].iter().any(|listed| has_changed(uri, listed) && is_at(listed, uri));
         self.subscribed.lock().iter().filter(changed).cloned().map(Change::Resource).collect()
     }

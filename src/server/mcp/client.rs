@@ -12,7 +12,7 @@ use tokio::sync::oneshot;
 
 use super::session::{Declared, Session};
 use crate::clock;
-use crate::domain::{Asker, Event, Question};
+use crate::domain::{Elicitor, Event, Question};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
 
@@ -157,7 +157,7 @@ impl Client {
 }
 
 #[async_trait]
-impl Asker for Client {
+impl Elicitor for Client {
     async fn ask(&self, question: Question) -> Result<Option<Map>> {
         let session = {
             let mut state = self.0.lock();

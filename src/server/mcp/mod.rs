@@ -33,7 +33,7 @@ use serde::de::DeserializeOwned;
 
 pub use stdio::serve as stdio;
 
-use crate::domain::{Caller, DefinitionKind, Listed, Origin};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::hub::Hub;
 use crate::value::{self, Value, json};
 use changes::{Change, Changes};
@@ -76,7 +76,7 @@ impl Mcp {
             .ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
-    fn listed(&self, kind: DefinitionKind, context: &Context) -> Answer<Vec<Listed>> {
+    fn listed(&self, kind: DefinitionKind, context: &Context) -> Answer<Vec<ListedTool>> {
         Ok(self.hub.snapshot().list_kind(kind, &*self.caller(&context.extensions)?))
     }
 }
@@ -129,7 +129,7 @@ impl ServerHandler for Mcp {
 
     async fn complete(&self, params: CompleteRequestParams, context: Context) -> Answer<CompleteResult> {
         let (wanted, argument) = (json!(params.r#ref), params.argument);
-        let is_it = |listed: &Listed| match &listed.origin {
+        let is_it = |listed: &ListedTool| match &listed.origin {
             Origin::Resource(address) => wanted["uri"] == address.uri,
             _ => DefinitionKind::Prompt.unqualify(&listed.name) == wanted["name"].as_str(),
         };

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rmcp::model::Tool;
 
-use crate::domain::{DefinitionKind, Listed, Origin, Output};
+use crate::domain::{DefinitionKind, ListedTool, Origin, Output};
 use crate::error::Error;
 use crate::store::{Run, RunStatus};
 use crate::value::{self, Value, json};
@@ -17,7 +17,7 @@ fn text(text: impl Into<Value>) -> Value {
     block
 }
 
-pub fn tool(listed: Listed) -> Tool {
+pub fn tool(listed: ListedTool) -> Tool {
     let object = |schema: &Value| schema.as_object().filter(|_| schema["type"] == "object").cloned().map(Arc::new);
     let mut tool = Tool::new(listed.name, listed.description, object(listed.params.json()).unwrap_or_default());
     tool.output_schema = listed.returns.and_then(|returns| object(returns.json()));
@@ -49,7 +49,7 @@ pub fn run_result(run: &Run) -> Value {
     json!({ "isError": matches!(run.status, RunStatus::Failed | RunStatus::Cancelled), "content": content, "structuredContent": run.to_json() })
 }
 
-pub fn prompt(listed: &Listed) -> Value {
+pub fn prompt(listed: &ListedTool) -> Value {
     let argument = |(name, schema): (&String, &Value)| json!({ "name": name, "description": schema["description"], "required": listed.params.requires(name) });
     let arguments: Value = listed.params.properties().map(argument).collect();
     json!({ "name": DefinitionKind::Prompt.unqualify(&listed.name), "description": listed.description, "arguments": arguments })
@@ -71,8 +71,8 @@ pub fn prompt_result(output: Output) -> Value {
     json!({ "messages": messages })
 }
 
-pub fn resources(all: &[Listed], templates: bool) -> Value {
-    let shape = |listed: &Listed| match &listed.origin {
+pub fn resources(all: &[ListedTool], templates: bool) -> Value {
+    let shape = |listed: &ListedTool| match &listed.origin {
         Origin::Resource(address) if address.variables.is_empty() != templates => {
             let (name, key) =
                 (DefinitionKind::Resource.unqualify(&listed.name), if templates { "uriTemplate" } else { "uri" });
@@ -85,7 +85,7 @@ pub fn resources(all: &[Listed], templates: bool) -> Value {
     all.iter().filter_map(shape).collect()
 }
 
-pub fn resource_result(listed: &Listed, uri: &str, output: Output) -> Value {
+pub fn resource_result(listed: &ListedTool, uri: &str, output: Output) -> Value {
     let declared = if let Origin::Resource(address) = &listed.origin { address.mime_type.as_deref() } else { None };
     let of_text = declared.unwrap_or(if output.value.is_string() || output.content.is_some() {
         "text/plain"
@@ -102,7 +102,7 @@ pub fn resource_result(listed: &Listed, uri: &str, output: Output) -> Value {
 }
 
 /// The values of an `enum` that begin with what has been typed.
-pub fn completion(listed: Option<&Listed>, argument: &str, typed: &str) -> Value {
+pub fn completion(listed: Option<&ListedTool>, argument: &str, typed: &str) -> Value {
     let choices = listed.and_then(|listed| listed.params.json()["properties"][argument]["enum"].as_array());
     let values: Vec<_> = choices
         .into_iter()

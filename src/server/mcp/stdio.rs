@@ -13,10 +13,10 @@ use super::Mcp;
 use super::exchange::Exchange;
 use super::message::{self, Message, Response};
 use super::session::{Routed, Session};
-use crate::domain::{Caller, Dispatch};
+use crate::domain::{Caller, Dispatcher};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
-use crate::value::Size;
+use crate::value::ByteSize;
 
 const PIPE_BYTES: usize = 256 << 10;
 /// When this many lines wait to be written, no more are read.
@@ -68,7 +68,8 @@ async fn read(
     loop {
         let parsed = match read_line(&mut input, largest, &mut line).await? {
             Line::TooLong => {
-                let problem = format!("the message is over {}; the hub's `limits.request` sets this", Size(largest));
+                let problem =
+                    format!("the message is over {}; the hub's `limits.request` sets this", ByteSize(largest));
                 Err(Box::new(Response::new(None, Err(ErrorData::invalid_request(problem, None)))))
             }
             Line::Whole if line.trim_ascii().is_empty() => continue,
