@@ -24,7 +24,7 @@ impl Backoff {
         let base = self.base;
         self.base = base.saturating_mul(2).min(self.max);
         // Under `hubrun test`, a script sees the same times in every run.
-        if clock::is_stopped() {
+        if clock::is_frozen() {
             return base;
         }
         let longest = base.mul_f64(JITTER).min(self.max);

@@ -20,10 +20,10 @@ pub struct Budget<'a> {
 
 impl<'a> Budget<'a> {
     pub fn new(limit: ByteSize) -> Self {
-        Self::until(limit, &|| Ok(()))
+        Self::with_stop_check(limit, &|| Ok(()))
     }
 
-    pub fn until(limit: ByteSize, check: &'a dyn Fn() -> Result<()>) -> Self {
+    pub fn with_stop_check(limit: ByteSize, check: &'a dyn Fn() -> Result<()>) -> Self {
         Self { limit, spent: 0, check }
     }
 
@@ -31,49 +31,49 @@ impl<'a> Budget<'a> {
         Error::failed(format!("the script used over {limit} of memory")).hint("the hub's `limits.memory` sets this")
     }
 
-    pub fn left(&self) -> usize {
+    pub fn remaining(&self) -> usize {
         self.limit.0.saturating_sub(self.spent)
     }
 
     /// For memory that is needed only while the function works.
-    pub fn afford(&self, count: usize, each: usize) -> Result<()> {
-        if count.saturating_mul(each) > self.left() { Err(Self::exceeded(self.limit)) } else { (self.check)() }
+    pub fn ensure_room(&self, count: usize, each: usize) -> Result<()> {
+        if count.saturating_mul(each) > self.remaining() { Err(Self::exceeded(self.limit)) } else { (self.check)() }
     }
 
     /// For a parser that builds a tree: each of `marks` in `text` may begin a node of `each` bytes.
-    pub fn afford_tree(&self, text: &str, marks: &str, each: usize) -> Result<()> {
-        self.afford(text.bytes().filter(|byte| marks.as_bytes().contains(byte)).count(), each)
+    pub fn ensure_room_for_tree(&self, text: &str, marks: &str, each: usize) -> Result<()> {
+        self.ensure_room(text.bytes().filter(|byte| marks.as_bytes().contains(byte)).count(), each)
     }
 
-    pub fn spend(&mut self, bytes: usize) -> Result<()> {
-        self.afford(1, bytes).map(|()| self.spent += bytes)
+    pub fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.ensure_room(1, bytes).map(|()| self.spent += bytes)
     }
 
-    pub fn spend_on(&mut self, value: Value) -> Result<Value> {
-        self.spend(weight(&value)).map(|()| value)
+    pub fn charge_for(&mut self, value: Value) -> Result<Value> {
+        self.charge(weight(&value)).map(|()| value)
     }
 
     pub fn collect(&mut self, items: impl IntoIterator<Item = impl Into<Value>>) -> Result<Vec<Value>> {
-        items.into_iter().map(|item| self.spend_on(item.into())).collect()
+        items.into_iter().map(|item| self.charge_for(item.into())).collect()
     }
 
     /// Text that is written piece by piece.
     pub fn text(&self) -> Text {
-        Text { bytes: Vec::new(), most: self.left(), limit: self.limit, is_full: false }
+        Text { bytes: Vec::new(), most: self.remaining(), limit: self.limit, is_full: false }
     }
 
     /// Reads a document through without building it. One that is malformed passes, for its parser to report.
-    pub fn afford_document<'de>(&self, document: impl Deserializer<'de>) -> Result<()> {
-        let mut count = Count { bytes: 0, most: self.left() };
+    pub fn ensure_room_for_document<'de>(&self, document: impl Deserializer<'de>) -> Result<()> {
+        let mut count = Count { bytes: 0, most: self.remaining() };
         _ = count.deserialize(document);
-        self.afford(1, count.bytes)
+        self.ensure_room(1, count.bytes)
     }
 
-    pub fn afford_json(&self, text: &[u8]) -> Result<()> {
-        if text.len().saturating_mul(VALUE) < self.left() {
+    pub fn ensure_room_for_json(&self, text: &[u8]) -> Result<()> {
+        if text.len().saturating_mul(VALUE) < self.remaining() {
             return Ok(());
         }
-        self.afford_document(&mut serde_json::Deserializer::from_slice(text))
+        self.ensure_room_for_document(&mut serde_json::Deserializer::from_slice(text))
     }
 }
 

@@ -24,42 +24,42 @@ pub fn now() -> Millis {
 }
 
 /// Stops the whole process's clock at a time, or lets it run again.
-pub fn stop_at(time: Option<Millis>) {
+pub fn freeze_at(time: Option<Millis>) {
     STOPPED_AT.store(time.unwrap_or(RUNNING), Ordering::Relaxed);
 }
 
-pub fn is_stopped() -> bool {
+pub fn is_frozen() -> bool {
     STOPPED_AT.load(Ordering::Relaxed) != RUNNING
 }
 
 /// A wait that a script asked for. A stopped clock is moved on instead.
 pub async fn sleep(duration: Duration) {
-    if is_stopped() {
-        stop_at(Some(after(duration)));
+    if is_frozen() {
+        freeze_at(Some(from_now(duration)));
     } else {
         tokio::time::sleep(duration).await;
     }
 }
 
-pub fn after(duration: Duration) -> Millis {
+pub fn from_now(duration: Duration) -> Millis {
     now().saturating_add(duration.as_millis().try_into().unwrap_or(Millis::MAX))
 }
 
-pub fn until(time: Millis) -> Duration {
+pub fn time_until(time: Millis) -> Duration {
     Duration::from_millis(time.saturating_sub(now()).try_into().unwrap_or(0))
 }
 
 /// RFC 3339 in UTC, the form in which times are shown.
-pub fn show(time: Millis) -> String {
+pub fn format(time: Millis) -> String {
     Timestamp::from_millisecond(time).map_or_else(|_| time.to_string(), |time| format!("{time:.3}"))
 }
 
 pub fn serialize<S: serde::Serializer>(time: &Millis, serializer: S) -> Result<S::Ok, S::Error> {
-    serializer.serialize_str(&show(*time))
+    serializer.serialize_str(&format(*time))
 }
 
 pub fn serialize_optional<S: serde::Serializer>(time: &Option<Millis>, serializer: S) -> Result<S::Ok, S::Error> {
-    serde::Serialize::serialize(&time.map(show), serializer)
+    serde::Serialize::serialize(&time.map(format), serializer)
 }
 
 /// `bytes` bytes from the system's secure source, in hex.

@@ -42,8 +42,8 @@ impl Finding {
 
     pub fn to_json(&self) -> Value {
         let Self { check, status, about } = self;
-        let place = about.place().map(ToString::to_string);
-        json!({ "check": check, "status": status, "message": about.message(), "place": place, "hints": about.hints() })
+        let location = about.location().map(ToString::to_string);
+        json!({ "check": check, "status": status, "message": about.message(), "place": location, "hints": about.hints() })
     }
 }
 
@@ -51,9 +51,9 @@ pub async fn examine(root: &Path) -> Result<Vec<Finding>> {
     let (hub, mistakes) = Hub::load(root).await?;
     let (snapshot, store) = (hub.snapshot(), hub.store());
     let catalog = snapshot.catalog();
-    let database = blocking(|| store.prepare().and_then(|()| store.examine())).map(|()| "is whole");
+    let database = blocking(|| store.prepare().and_then(|()| store.check_integrity())).map(|()| "is whole");
     let (connectors, models, browser) = tokio::join!(connectors(&hub), models(catalog), browser(&hub, catalog));
-    let files = mistakes.into_iter().chain(hub.review().faults).map(|about| Finding {
+    let files = mistakes.into_iter().chain(hub.diagnostics().faults).map(|about| Finding {
         check: "files",
         status: "failed",
         about,
@@ -82,7 +82,7 @@ fn variables(catalog: &Catalog) -> Vec<Finding> {
         let names = tool.uses.iter().flat_map(|uses| uses.env.iter().chain(&uses.secrets));
         names.filter(|name| catalog.environment.values_of(name).all(|value| value.is_empty())).map(|name| {
             Error::invalid(format!("\"{}\" uses {name}, which is not set", tool.name))
-                .at(tool.source.place.clone())
+                .at(tool.source.location.clone())
                 .hint(format!("if it needs that, set {name} in .env or in the environment"))
         })
     });
@@ -91,7 +91,7 @@ fn variables(catalog: &Catalog) -> Vec<Finding> {
 
 async fn connectors(hub: &Hub) -> Vec<Finding> {
     let snapshot = hub.snapshot();
-    let enabled = snapshot.catalog().connectors.iter().filter(|connector| snapshot.link_of(connector).is_some());
+    let enabled = snapshot.catalog().connectors.iter().filter(|connector| snapshot.supervisor_of(connector).is_some());
     let finding = |health: Value| {
         let state = match (health["state"].as_str(), health["error"].as_str()) {
             (Some("up"), _) => Ok(format!("is up; tools: {}", health["tools"].as_array().map_or(0, Vec::len))),
@@ -127,7 +127,7 @@ async fn browser(hub: &Hub, catalog: &Catalog) -> Finding {
     let Some(BrowserSettings { cdp_url, mcp_url, .. }) = &catalog.settings.browser else {
         return Finding::ok("browser", "the hub does not use one");
     };
-    let state = match (hub.browser_trouble(), mcp_url.as_ref().or(cdp_url.as_ref())) {
+    let state = match (hub.browser_error(), mcp_url.as_ref().or(cdp_url.as_ref())) {
         (Some(missing), _) => Err(missing),
         (None, Some(url)) => listens(url).await.map(|()| "answers"),
         (None, None) => Ok("is installed, and so is Node.js"),

@@ -75,7 +75,8 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    place: Option<Location>,
+    #[serde(rename = "place")]
+    location: Option<Location>,
     hints: Vec<String>,
     approval: Option<String>,
     run: Option<String>,
@@ -85,7 +86,7 @@ impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, place: None, hints: Vec::new(), approval: None, run: None }))
+        Self(Box::new(Details { kind, message, location: None, hints: Vec::new(), approval: None, run: None }))
     }
 
     /// An ordinary failure.
@@ -129,8 +130,8 @@ impl Error {
         self.0.run.as_deref()
     }
 
-    pub(crate) fn place(&self) -> Option<&Location> {
-        self.0.place.as_ref()
+    pub(crate) fn location(&self) -> Option<&Location> {
+        self.0.location.as_ref()
     }
 
     pub(crate) fn hints(&self) -> &[String] {
@@ -144,12 +145,12 @@ impl Error {
 
     /// Adds "did you mean" when one of `known` is close to `typed`.
     pub(crate) fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
-        self.with_hints(nearest(typed, known).map(|near| format!("did you mean `{near}`?")))
+        self.with_hints(closest_match(typed, known).map(|near| format!("did you mean `{near}`?")))
     }
 
     /// Sets the place, unless a deeper one is known already.
-    pub(crate) fn at(mut self, place: impl Into<Option<Location>>) -> Self {
-        self.0.place = self.0.place.take().or(place.into());
+    pub(crate) fn at(mut self, location: impl Into<Option<Location>>) -> Self {
+        self.0.location = self.0.location.take().or(location.into());
         self
     }
 
@@ -185,8 +186,8 @@ impl Error {
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&self.0.message)?;
-        if let Some(place) = &self.0.place {
-            write!(f, "\n  --> {place}")?;
+        if let Some(location) = &self.0.location {
+            write!(f, "\n  --> {location}")?;
         }
         self.0.hints.iter().try_for_each(|hint| write!(f, "\n  help: {hint}"))
     }
@@ -214,7 +215,7 @@ pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
 }
 
 /// The name among `known` that `typed` is most likely a slip for.
-pub(crate) fn nearest<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+pub(crate) fn closest_match<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
     let lower = typed.to_lowercase();
     let slips = (typed.len() / 3).clamp(1, 3);
     known

@@ -31,7 +31,7 @@ const JUDGE: &str =
 pub struct Case {
     pub name: String,
     pub tags: Vec<String>,
-    place: Location,
+    location: Location,
     prompt: String,
     criteria: Option<String>,
     expect_tools: Allowlist,
@@ -64,7 +64,7 @@ pub fn cases(root: &Path) -> Vec<Result<Case>> {
     let paths = files.flatten().filter_map(|entry| Some(entry.path().strip_prefix(root).ok()?.to_str()?.to_owned()));
     let read = |path: String| {
         let text = std::fs::read_to_string(root.join(&path)).context(|| "the file cannot be read");
-        let case = text.and_then(|text| Case::parse(&path, &value::clean_text(&text)));
+        let case = text.and_then(|text| Case::parse(&path, &value::normalize_text(&text)));
         case.map_err(|error| error.with_kind(ErrorKind::Invalid).at(Location::new(&path, None)))
     };
     paths
@@ -98,7 +98,7 @@ fn refuse_slips(path: &str, text: &str, wanted: &[String]) -> Result<()> {
 impl Case {
     fn parse(path: &str, text: &str) -> Result<Self> {
         let (fields, body) = markdown::split(path, text)?;
-        markdown::refuse_unknown(path, text, &fields, &FIELDS)?;
+        markdown::reject_unknown(path, text, &fields, &FIELDS)?;
         let list = |name: &str| markdown::list(fields.get(name));
         let names = |name| {
             list(name)
@@ -114,7 +114,7 @@ impl Case {
         Ok(Self {
             name: path["evals/".len()..path.len() - ".md".len()].to_owned(),
             tags: names("tags"),
-            place: Location::new(path, None),
+            location: Location::new(path, None),
             prompt: markdown::section(body, "prompt", "criteria").ok_or_else(no_prompt)?,
             criteria: markdown::section(body, "criteria", "prompt"),
             expect_tools: Allowlist::new(names("expect_tools"))?,
@@ -125,7 +125,7 @@ impl Case {
             run_as: list("run_as").pop(),
             timeout: timeout
                 .map_err(|error| error.at(Location::new(path, markdown::line_of(text, "timeout"))))?
-                .map_or(HumanDuration::LONGEST, |span| span.0),
+                .map_or(HumanDuration::MAX, |span| span.0),
         })
     }
 
@@ -142,26 +142,26 @@ impl Case {
             self.agent.iter().filter(|name| catalog.definitions(&Agent::tool_name(name)).is_empty()).map(|name| {
                 Error::invalid(format!("there is no agent \"{name}\"")).suggest(name, catalog.agents.keys())
             });
-        tools.chain(agent).map(|error| error.at(self.place.clone())).collect()
+        tools.chain(agent).map(|error| error.at(self.location.clone())).collect()
     }
 
     /// It fails only if the case cannot be tried at all, as with no model.
     pub async fn run(&self, hub: &Hub, runner: &Caller, model: Option<String>) -> Result<Verdict> {
         let principal = self.run_as.clone().map_or_else(|| runner.principal.clone(), Principal::from);
         let caller = Caller { principal, ..runner.clone() };
-        let (began, brief) = (Instant::now(), AgentOptions { model, ..AgentOptions::default() });
+        let (began, agent_options) = (Instant::now(), AgentOptions { model, ..AgentOptions::default() });
         let talk = ChatRequest {
             to: self.agent.clone(),
             prompt: self.prompt.clone(),
-            brief: brief.clone(),
+            agent_options: agent_options.clone(),
             ..ChatRequest::default()
         };
         let too_long = || Err(Error::failed(format!("there was no answer in {}", HumanDuration(self.timeout))));
         let (answer, failures) =
-            match tokio::time::timeout(self.timeout, hub.talk(&caller, talk)).await.unwrap_or_else(|_| too_long()) {
+            match tokio::time::timeout(self.timeout, hub.chat(&caller, talk)).await.unwrap_or_else(|_| too_long()) {
                 Ok(answer) => {
                     let mut failures = self.shortfalls(&answer);
-                    failures.extend(self.judge(hub, &caller, brief, &answer).await);
+                    failures.extend(self.judge(hub, &caller, agent_options, &answer).await);
                     (answer, failures)
                 }
                 Err(error) if matches!(error.kind(), ErrorKind::Invalid | ErrorKind::Cancelled) => return Err(error),
@@ -190,16 +190,27 @@ impl Case {
     }
 
     /// The case's own model judges, with no tools and without the agent's instructions.
-    async fn judge(&self, hub: &Hub, caller: &Caller, brief: AgentOptions, answer: &ChatResponse) -> Option<String> {
+    async fn judge(
+        &self,
+        hub: &Hub,
+        caller: &Caller,
+        agent_options: AgentOptions,
+        answer: &ChatResponse,
+    ) -> Option<String> {
         let fields = json!({ "reason": { "type": "string" }, "pass": { "type": "boolean" } });
         let returns = Some(Schema::new(json!({ "type": "object", "properties": fields, "required": ["pass"] })));
         let called: Vec<_> = answer.calls.iter().map(|call| &call.tool).collect();
         let prompt = json!({ "criteria": self.criteria.as_ref()?, "prompt": self.prompt, "tools_called": called, "answer": answer.text });
-        let brief = AgentOptions { returns, notes: Some(JUDGE.into()), without_tools: true, ..brief };
+        let agent_options = AgentOptions { returns, notes: Some(JUDGE.into()), without_tools: true, ..agent_options };
         let judged = hub
-            .talk(
+            .chat(
                 caller,
-                ChatRequest { to: self.agent.clone(), prompt: format!("{prompt:#}"), brief, ..ChatRequest::default() },
+                ChatRequest {
+                    to: self.agent.clone(),
+                    prompt: format!("{prompt:#}"),
+                    agent_options,
+                    ..ChatRequest::default()
+                },
             )
             .await;
         match judged.map(|judged| serde_json::from_str::<Value>(&judged.text).unwrap_or_default()) {

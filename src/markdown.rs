@@ -19,10 +19,10 @@ pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(M
         None => ("", text),
     };
     let head: String = head.split('\n').map(quote_prose).collect();
-    afford_yaml(budget, &head)?;
+    ensure_room_for_yaml(budget, &head)?;
     let fields = yaml_serde::from_str::<Option<Map>>(&head).map_err(|error| {
         Error::invalid(format!("the front matter is not YAML: {error}"))
-            .at(Location::new(path, error.location().map(|place| place.line())))
+            .at(Location::new(path, error.location().map(|location| location.line())))
             .hint("put a value that has `*` or `:` in it in quotes")
     })?;
     let lower = |name: String| if name == "mcpServers" { name } else { name.to_lowercase() };
@@ -30,9 +30,9 @@ pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(M
 }
 
 /// The parser first reads all events into memory, and an alias then repeats what it names.
-pub fn afford_yaml(budget: &Budget, text: &str) -> Result<()> {
-    budget.afford_tree(text, ",:[{\n", 150)?;
-    if text.contains('*') { budget.afford_document(yaml_serde::Deserializer::from_str(text)) } else { Ok(()) }
+pub fn ensure_room_for_yaml(budget: &Budget, text: &str) -> Result<()> {
+    budget.ensure_room_for_tree(text, ",:[{\n", 150)?;
+    if text.contains('*') { budget.ensure_room_for_document(yaml_serde::Deserializer::from_str(text)) } else { Ok(()) }
 }
 
 /// A description is prose, and often has a colon in it that YAML would not take.
@@ -50,7 +50,7 @@ fn quote_prose(line: &str) -> String {
 }
 
 /// Front matter that is not at the top would be taken for prose, and its guards and checks lost.
-pub fn refuse_misplaced(path: &str, text: &str, known: &[&str]) -> Result<()> {
+pub fn reject_misplaced(path: &str, text: &str, known: &[&str]) -> Result<()> {
     let lines: Vec<_> = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty()).collect();
     let opens = |pair: &&[(usize, &str)]| {
         let key = pair[1].1.split_once(':').map(|(key, _)| key.to_lowercase());
@@ -70,8 +70,8 @@ pub fn line_of(text: &str, field: &str) -> Option<usize> {
     text.lines().position(is_key).map(|index| index + 1)
 }
 
-pub fn refuse_unknown(path: &str, text: &str, fields: &Map, known: &[&str]) -> Result<()> {
-    refuse_misplaced(path, text, known)?;
+pub fn reject_unknown(path: &str, text: &str, fields: &Map, known: &[&str]) -> Result<()> {
+    reject_misplaced(path, text, known)?;
     let Some(name) = fields.keys().find(|name| !known.contains(&name.as_str())) else { return Ok(()) };
     let error =
         Error::invalid(format!("the front matter has no field `{name}`")).at(Location::new(path, line_of(text, name)));

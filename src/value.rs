@@ -92,12 +92,12 @@ pub fn marked_bytes(value: &Value) -> Option<Vec<u8>> {
 }
 
 /// A text file's content as its author meant it: no byte-order mark, and plain line ends.
-pub fn clean_text(text: &str) -> String {
+pub fn normalize_text(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
 }
 
 /// At most `limit` bytes of `text`, with a mark where it was cut.
-pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
+pub fn truncate(text: &str, limit: usize) -> Cow<'_, str> {
     if text.len() <= limit {
         return text.into();
     }
@@ -105,7 +105,7 @@ pub fn cut(text: &str, limit: usize) -> Cow<'_, str> {
 }
 
 /// Other people's text, unable to move the cursor or to reorder what stands beside it.
-pub fn harmless(text: &str) -> Cow<'_, str> {
+pub fn escape_control_chars(text: &str) -> Cow<'_, str> {
     let acts = |c: char| {
         (c.is_control() && c != '\n' && c != '\t') || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
@@ -192,7 +192,7 @@ impl HumanDuration {
     const UNITS: [(&str, f64); 6] =
         [("w", 604_800.0), ("d", 86_400.0), ("h", 3600.0), ("m", 60.0), ("s", 1.0), ("ms", 0.001)];
     /// A century. Adding this much to a clock cannot overflow it.
-    pub const LONGEST: Duration = Duration::from_secs(100 * 365 * 86_400);
+    pub const MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
 }
 
 impl std::str::FromStr for HumanDuration {
@@ -201,7 +201,7 @@ impl std::str::FromStr for HumanDuration {
     fn from_str(text: &str) -> Result<Self, String> {
         amount(text, &Self::UNITS)
             .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
-            .filter(|duration| *duration <= Self::LONGEST)
+            .filter(|duration| *duration <= Self::MAX)
             .map(Self)
             .ok_or_else(|| {
                 format!("`{text}` is not a duration such as \"500ms\", \"30s\", \"2d\" or a number of seconds")
@@ -210,7 +210,7 @@ impl std::str::FromStr for HumanDuration {
 }
 
 /// A time as a person gives the start of a search: a date or time, or a while ago.
-pub fn since(text: &str) -> Result<clock::Millis, String> {
+pub fn parse_since(text: &str) -> Result<clock::Millis, String> {
     let ago = text.parse::<HumanDuration>().ok().map(|span| clock::now() - span.0.as_millis() as clock::Millis);
     ago.or_else(|| clock::parse(text, jiff::tz::TimeZone::UTC))
         .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
@@ -286,7 +286,7 @@ mod tests {
 
     #[test]
     fn cutting_keeps_characters_whole() {
-        assert_eq!(cut("aéb", 2), "a… [cut: 4 bytes in all]");
-        assert_eq!(cut("aéb", 4), "aéb");
+        assert_eq!(truncate("aéb", 2), "a… [cut: 4 bytes in all]");
+        assert_eq!(truncate("aéb", 4), "aéb");
     }
 }

@@ -37,9 +37,9 @@ impl Policy<'_, '_> {
         if !self.permissions.is_on_trusted_surface() || self.caller.principal == Principal::Anonymous {
             return Err(Error::denied("it is used only by someone signed in on a restricted surface"));
         }
-        for call in self.parent.into_iter().flat_map(Call::line) {
-            let is_delegate = call.brief.is_some() && call.parent.is_some();
-            if is_delegate || call.task.run.is_some() {
+        for call in self.parent.into_iter().flat_map(Call::self_and_ancestors) {
+            let is_delegate = call.agent_options.is_some() && call.parent.is_some();
+            if is_delegate || call.context.run.is_some() {
                 return Err(Error::denied("no delegate or flow may use it"));
             }
         }
@@ -48,7 +48,7 @@ impl Policy<'_, '_> {
 
     /// Whether a client, a person or a model is offered the definition. A script has its `uses` instead.
     pub(super) fn check_offered(&self, name: &str, chain: &Chain) -> Result<()> {
-        let model = self.parent.and_then(Call::governor).and_then(|call| call.brief.as_ref());
+        let model = self.parent.and_then(Call::allowlist_owner).and_then(|call| call.agent_options.as_ref());
         if model.is_some_and(|options| options.without_tools) {
             return Err(Error::denied("this model has no tools"));
         }
@@ -96,8 +96,8 @@ impl Policy<'_, '_> {
     fn is_teammate(&self, target: &AgentTarget) -> bool {
         let Some(team) = self.caller.team.as_ref().and_then(|team| self.catalog.teams.get(team)) else { return false };
         let is_single_agent = target.agent.as_ref() == Some(&target.name);
-        let is_caller_in_team = self.caller.agent.as_ref().is_none_or(|agent| team.has(agent));
-        is_single_agent && is_caller_in_team && team.has(&target.name)
+        let is_caller_in_team = self.caller.agent.as_ref().is_none_or(|agent| team.has_member(agent));
+        is_single_agent && is_caller_in_team && team.has_member(&target.name)
     }
 
     fn check_agent_allowlist(&self, agent_name: &str, name: &str, chain: &Chain) -> Result<()> {
@@ -109,7 +109,7 @@ impl Policy<'_, '_> {
         }
         let AllowlistEntry { list, entry } = AllowlistEntry::for_definition(name, chain.origin());
         Err(Error::denied(format!("agent \"{agent_name}\" does not list \"{entry}\""))
-            .at(agent.map(|agent| agent.source.place.clone()))
+            .at(agent.map(|agent| agent.source.location.clone()))
             .hint(format!("to allow it, add \"{entry}\" to the agent's `{list}`")))
     }
 
@@ -130,7 +130,7 @@ impl Policy<'_, '_> {
     /// The answer is the same whether or not the tool exists, so it gives away no hidden name.
     pub(super) fn check_script_uses(&self, script: &Call, name: &str) -> Result<()> {
         let uses = &script.uses;
-        let guessed_origin = Origin::guess(name);
+        let guessed_origin = Origin::from_name(name);
         let origin = self.catalog.resolve(name, self.caller).map_or(&guessed_origin, |chain| chain.origin());
         if *origin == Origin::Browser {
             if uses.browser.is_empty() {

@@ -97,7 +97,7 @@ impl<'a> Permissions<'a> {
 
     /// `is_offered` says that the connector is in the caller's scopes or, for a personal one, that it is theirs.
     pub fn may_see_connector(&self, connector: &Connector, is_offered: bool) -> bool {
-        let needed = &connector.stand_in.guard.restricted;
+        let needed = &connector.placeholder.guard.restricted;
         self.is_admin() || (is_offered && needed.iter().all(|permission| self.has(permission)))
     }
 

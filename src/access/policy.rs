@@ -50,7 +50,7 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
     pub fn authorize(&self, name: &str) -> Result<Chain<'catalog>, Refusal> {
         self.check_scopes().map_err(Refusal::Visible)?;
         // A script's `uses` decides what it may call. For anyone else, the caller's agent and surface decide.
-        let script = self.parent.and_then(Call::governor).filter(|call| call.brief.is_none());
+        let script = self.parent.and_then(Call::allowlist_owner).filter(|call| call.agent_options.is_none());
         if let Some(script) = script {
             self.check_script_uses(script, name).map_err(Refusal::Visible)?;
         }
@@ -121,7 +121,7 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
                 return Ok(());
             }
             let name = scope.owner().unwrap_or_default();
-            return Err(unknown_scope(scope).suggest(name, self.catalog.owners_like(scope)));
+            return Err(unknown_scope(scope).suggest(name, self.catalog.scope_names(scope)));
         };
         for permission in needed {
             self.permissions

@@ -21,7 +21,7 @@ pub async fn converse(work: &Work<'_>, fakes: &Fakes, conversation: &[ChatMessag
     let mut messages: Vec<_> = conversation.iter().map(message).collect();
     for _ in 0..work.role.max_turns {
         let request = json!({
-            "agent": work.call.task.caller.agent,
+            "agent": work.call.context.caller.agent,
             "instructions": work.role.instructions,
             "tools": work.toolbox.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
             "messages": messages,

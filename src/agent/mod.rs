@@ -48,7 +48,7 @@ struct Shown {
 impl Work<'_> {
     fn count(&self, usage: Usage) {
         *self.usage.lock() += usage;
-        self.call.task.tell(Event::Used(usage));
+        self.call.context.emit(Event::Used(usage));
     }
 
     fn show(&self, text: &str) {
@@ -57,7 +57,7 @@ impl Work<'_> {
             let gap = if shown.has_spoken && shown.paused { "\n\n" } else { "" };
             shown.pending.extend([gap, text]);
             (shown.has_spoken, shown.paused) = (true, false);
-            self.say(&self.call.task.mask.take_settled(&mut shown.pending));
+            self.say(&self.call.context.mask.take_safe_prefix(&mut shown.pending));
         }
     }
 
@@ -70,7 +70,7 @@ impl Work<'_> {
 
     fn say(&self, text: &str) {
         if !text.is_empty() {
-            self.call.task.tell(Event::Text { text });
+            self.call.context.emit(Event::Text { text });
         }
     }
 
@@ -80,14 +80,18 @@ impl Work<'_> {
     }
 
     async fn answer(&self, prompt: &str) -> Result<Value> {
-        let brief = self.call.brief.clone().unwrap_or_default();
-        let said = |by_agent, text: &str| ChatMessage { by_agent, text: self.call.task.mask.text(text).into_owned() };
-        let earlier =
-            brief.history.iter().filter(|one| !one.text.trim().is_empty()).map(|one| said(one.by_agent, &one.text));
+        let agent_options = self.call.agent_options.clone().unwrap_or_default();
+        let said =
+            |by_agent, text: &str| ChatMessage { by_agent, text: self.call.context.mask.text(text).into_owned() };
+        let earlier = agent_options
+            .history
+            .iter()
+            .filter(|one| !one.text.trim().is_empty())
+            .map(|one| said(one.by_agent, &one.text));
         let (mut conversation, mut corrections) = (earlier.chain([said(false, prompt)]).collect::<Vec<_>>(), 0);
         loop {
             let text = self.call.perform(ModelRequest { work: self, conversation: &conversation }).await?;
-            let Some(returns) = &brief.returns else { return Ok(text.into()) };
+            let Some(returns) = &agent_options.returns else { return Ok(text.into()) };
             match typed(returns, &text) {
                 Err(mistake) if corrections < CORRECTIONS => {
                     let correction = format!("That answer cannot be used: {}. Give the JSON alone.", mistake.message());
@@ -135,7 +139,7 @@ impl Effect for ModelRequest<'_> {
                 wire::converse(work, &api, conversation).await
             }
             Provider::Anthropic => {
-                let api = anthropic::Messages::new(work.call.task.hub.environment(), model)?;
+                let api = anthropic::Messages::new(work.call.context.hub.environment(), model)?;
                 wire::converse(work, &api, conversation).await
             }
             Provider::ClaudeLocal => claude::converse(work, model, conversation).await,
@@ -145,8 +149,8 @@ impl Effect for ModelRequest<'_> {
 }
 
 pub async fn answer(call: &Arc<Call>, role: &AgentConfig, prompt: &str, store: &Store) -> Result<Value> {
-    let most = call.task.hub.limits().delegation;
-    if call.line().filter(|outer| outer.brief.is_some()).count() > most + 1 {
+    let most = call.context.hub.limits().delegation;
+    if call.self_and_ancestors().filter(|outer| outer.agent_options.is_some()).count() > most + 1 {
         return Err(Error::failed(format!("work was handed on over {most} times"))
             .hint("the hub's `limits.delegation` sets this"));
     }
@@ -165,7 +169,7 @@ pub async fn answer(call: &Arc<Call>, role: &AgentConfig, prompt: &str, store: &
         let usage = json!({ "model": role.model, "input_tokens": input_tokens, "output_tokens": output_tokens });
         store.record(&AuditRow {
             parent: Some(call.id.clone()),
-            ..AuditRow::action(&call.task.caller, "usage", usage)
+            ..AuditRow::action(&call.context.caller, "usage", usage)
         })?;
     }
     answer

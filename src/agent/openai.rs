@@ -71,7 +71,7 @@ pub(super) struct Chat(Endpoint);
 
 impl Chat {
     pub fn new(work: &Work, model: Model) -> Result<Self> {
-        Endpoint::new(work.call.task.hub.environment(), model).map(Self)
+        Endpoint::new(work.call.context.hub.environment(), model).map(Self)
     }
 }
 

@@ -16,7 +16,7 @@ const NETWORK: [&str; 6] = ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_"
 
 /// It runs in an empty folder, and gets only the variables whose names begin with one of `own`.
 pub fn command(work: &Work, program: &str, own: &[&str], folder: &Path) -> Command {
-    let (mut command, environment) = (child::command(program), work.call.task.hub.environment());
+    let (mut command, environment) = (child::command(program), work.call.context.hub.environment());
     let in_process = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     let names = environment.open.keys().cloned().chain(in_process);
     let wanted = names.filter(|name| own.iter().chain(&NETWORK).any(|start| name.to_uppercase().starts_with(start)));
@@ -75,6 +75,6 @@ impl Running {
             }
         }
         let said = std::fs::read_to_string(&self.log).unwrap_or_default();
-        Err(Error::failed(format!("`{}` ended with no answer: {}", self.name, value::cut(said.trim(), 2000))))
+        Err(Error::failed(format!("`{}` ended with no answer: {}", self.name, value::truncate(said.trim(), 2000))))
     }
 }

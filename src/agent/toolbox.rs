@@ -30,7 +30,7 @@ pub struct Reply {
 
 impl Toolbox {
     pub async fn open(call: &Arc<Call>) -> Result<Arc<Self>> {
-        let all = call.task.hub.tools(call).await?;
+        let all = call.context.hub.list_tools(call).await?;
         let is_for_code = |tool: &ListedTool| CODE_MODE.contains(&tool.name.as_str());
         let shows_all = all.len() <= MOST_SHOWN_IN_CODE_MODE
             || all.iter().filter(|tool| is_for_code(tool)).count() < CODE_MODE.len();
@@ -64,13 +64,13 @@ impl Toolbox {
     }
 
     pub async fn use_tool(&self, name: &str, args: Value) -> Reply {
-        let (task, mut shown) = (&self.call.task, args.clone());
+        let (context, mut shown) = (&self.call.context, args.clone());
         if let Some(tool) = self.find(name) {
             tool.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
         }
-        let result = self.call.for_model(name, args, &task.mask.value(shown)).await;
+        let result = self.call.call_for_model(name, args, &context.mask.value(shown)).await;
         // In a run nobody is there to read of an approval, so the step waits for it.
-        if let (Err(hold), Some(_)) = (&result, &task.run)
+        if let (Err(hold), Some(_)) = (&result, &context.run)
             && hold.kind() == ErrorKind::Held
         {
             _ = self.halt.set(hold.clone());
@@ -81,8 +81,11 @@ impl Toolbox {
                 .filter(|_| block["type"] == "image")
         };
         Reply {
-            text: value::cut(if text.is_empty() { "(no output)" } else { &text }, task.hub.limits().model_result.0)
-                .into_owned(),
+            text: value::truncate(
+                if text.is_empty() { "(no output)" } else { &text },
+                context.hub.limits().model_result.0,
+            )
+            .into_owned(),
             images: result.iter().flat_map(|output| output.content.iter().flatten()).filter_map(image).collect(),
             is_error: result.is_err(),
         }

@@ -102,7 +102,7 @@ pub async fn send(request: impl Fn() -> Result<RequestBuilder>) -> Result<Respon
             let error = Error::failed(format!(
                 "the model's provider answered {}: {}",
                 status.as_u16(),
-                value::cut(&said, 2000)
+                value::truncate(&said, 2000)
             ));
             return Err(
                 error.with_hints(matches!(status.as_u16(), 401 | 403).then(|| "check its API key in .env".into()))
@@ -118,7 +118,7 @@ fn complaint(event: &Value) -> Option<String> {
 }
 
 async fn read(work: &Work<'_>, dialect: &impl Dialect, response: Response) -> Result<Step> {
-    let (mut step, mut received, limits) = (Step::default(), 0, work.call.task.hub.limits());
+    let (mut step, mut received, limits) = (Step::default(), 0, work.call.context.hub.limits());
     let broke_off = || "the model's reply broke off";
     let mut absorb = |data: &str| {
         received += data.len();

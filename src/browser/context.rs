@@ -51,7 +51,7 @@ impl Context {
     ) -> Result<Self> {
         let mut context = Self { client, server, profile: None, fence: None };
         if let Some(name) = profile.map(|name| format!("browser profile {name}")) {
-            let login = store.sign_in(&name)?.unwrap_or_default();
+            let login = store.credentials(&name)?.unwrap_or_default();
             if !login.is_null() {
                 context.run(&format!("page.context().setStorageState({login})")).await?;
             }
@@ -147,7 +147,7 @@ impl Context {
         let now = self.run("page.context().storageState()").await.unwrap_or_default();
         match &mut self.profile {
             Some((name, stored)) if !now.is_null() && now != *stored => {
-                store.keep_sign_in(name, &now).map(|()| *stored = now)
+                store.save_credentials(name, &now).map(|()| *stored = now)
             }
             _ => Ok(()),
         }

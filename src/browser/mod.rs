@@ -99,11 +99,11 @@ impl Browser {
     }
 
     async fn act(self: &Arc<Self>, call: &Call, tool: &str, args: Value) -> Result<Output> {
-        let (task, outermost) = (&call.task, call.line().last().unwrap_or(call));
-        outermost.browsing.get_or_try_init(|| self.take_turn(outermost)).await?;
-        let script = call.governor().filter(|governor| governor.brief.is_none());
-        let session = task.caller.session.as_ref().map(|session| format!("{session} {}", task.caller.name()));
-        let owner = task.run_id().map(String::from).or(session).unwrap_or_else(|| outermost.id.clone());
+        let (context, outermost) = (&call.context, call.self_and_ancestors().last().unwrap_or(call));
+        outermost.browser_permit.get_or_try_init(|| self.take_turn(outermost)).await?;
+        let script = call.allowlist_owner().filter(|governor| governor.agent_options.is_none());
+        let session = context.caller.session.as_ref().map(|session| format!("{session} {}", context.caller.name()));
+        let owner = context.run_id().map(String::from).or(session).unwrap_or_else(|| outermost.id.clone());
         let key = Key { owner, profile: script.and_then(|script| script.uses.profile.clone()) };
         let place = self.place(&key);
         let mut kept = place.context.lock().await;

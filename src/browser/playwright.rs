@@ -116,7 +116,7 @@ impl Playwright {
             let Ok(Some(line)) = lines.next_line().await else {
                 return Err(Error::failed(format!(
                     "Playwright MCP did not start: {}",
-                    crate::value::cut(&said.join(" "), 1000)
+                    crate::value::truncate(&said.join(" "), 1000)
                 )));
             };
             match line.strip_prefix("Listening on ").and_then(|url| url::Url::parse(url).ok()?.port()) {

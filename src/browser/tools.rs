@@ -152,7 +152,7 @@ impl Browser {
                 annotations: json!({ "readOnlyHint": only_looks, "openWorldHint": true }).as_object().cloned(),
                 guard: guard.clone(),
                 handler: Some(Arc::new(Action { browser: self.clone(), only_looks })),
-                ..Tool::new(name.to_owned(), Scope::BuiltIn, Source::of_hubrun("(built-in)"), Origin::Browser)
+                ..Tool::new(name.to_owned(), Scope::BuiltIn, Source::built_in("(built-in)"), Origin::Browser)
             })
         })
     }

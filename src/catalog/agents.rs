@@ -22,24 +22,24 @@ static PARAMS: LazyLock<Arc<Schema>> = LazyLock::new(|| {
 
 impl Catalog {
     /// Of an agent and a team with one name, the agent is the one that is asked.
-    pub(super) fn seat_agents(&mut self) {
+    pub(super) fn add_agent_tools(&mut self) {
         let default = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
-        let source = Source::of_hubrun("(built-in)");
-        let seat = |name: &str, agent: Option<&String>, team: Option<&String>| AgentTarget {
+        let source = Source::built_in("(built-in)");
+        let target = |name: &str, agent: Option<&String>, team: Option<&String>| AgentTarget {
             name: name.to_owned(),
             agent: agent.cloned(),
             team: team.cloned(),
         };
         let restricted = default.map_or(&[][..], |agent| &agent.restricted);
         let mut tools = vec![self.tool_for(
-            seat(Agent::DEFAULT, self.settings.agent.as_ref(), None),
+            target(Agent::DEFAULT, self.settings.agent.as_ref(), None),
             &source,
             &self.settings.description,
             restricted,
         )];
         for team in self.teams.values() {
             let mut tool = self.tool_for(
-                seat(&team.name, team.lead.as_ref(), Some(&team.name)),
+                target(&team.name, team.lead.as_ref(), Some(&team.name)),
                 &team.source,
                 &team.description,
                 &team.restricted,
@@ -53,7 +53,7 @@ impl Catalog {
         }
         for agent in self.agents.values() {
             tools.push(self.tool_for(
-                seat(&agent.name, Some(&agent.name), None),
+                target(&agent.name, Some(&agent.name), None),
                 &agent.source,
                 &agent.description,
                 &agent.restricted,
@@ -65,24 +65,24 @@ impl Catalog {
 
     fn tool_for(
         &self,
-        seat: AgentTarget,
+        target: AgentTarget,
         source: &Source,
         description: &Option<String>,
         restricted: &[String],
     ) -> Tool {
         let about = description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
         Tool {
-            description: Some(format!("Hand work to \"{}\", and get its answer.{about}", seat.name)),
+            description: Some(format!("Hand work to \"{}\", and get its answer.{about}", target.name)),
             params: Some(PARAMS.clone()),
             timeout: Some(self.settings.limits.ask.0),
             guard: Guard { restricted: restricted.to_vec(), approval: None },
             handler: Some(Arc::new(Converse)),
-            ..Tool::new(Agent::tool_name(&seat.name), Scope::Global, source.clone(), Origin::Agent(seat))
+            ..Tool::new(Agent::tool_name(&target.name), Scope::Global, source.clone(), Origin::Agent(target))
         }
     }
 
     /// Whom a caller talks to unless it names someone: its own agent, its team's lead, or the default agent.
-    pub fn addressee<'a>(&'a self, caller: &'a Caller) -> &'a str {
+    pub fn default_chat_target<'a>(&'a self, caller: &'a Caller) -> &'a str {
         let lead = || self.teams.get(caller.team.as_ref()?)?.lead.as_deref().or(caller.team.as_deref());
         caller.agent.as_deref().or_else(lead).or(self.settings.agent.as_deref()).unwrap_or(Agent::DEFAULT)
     }
@@ -97,6 +97,6 @@ impl Handler for Converse {
     }
 
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        call.task.hub.converse(call.clone(), args["prompt"].as_str().unwrap_or_default()).await
+        call.context.hub.run_agent(call.clone(), args["prompt"].as_str().unwrap_or_default()).await
     }
 }

@@ -36,7 +36,7 @@ impl<'a> Chain<'a> {
     }
 
     /// The tool and its overrides, innermost first.
-    pub fn running(&self) -> &[&'a Tool] {
+    pub fn active_definitions(&self) -> &[&'a Tool] {
         &self.definitions[self.root..]
     }
 
@@ -55,7 +55,7 @@ impl<'a> Chain<'a> {
     }
 
     pub fn disabled(&self) -> Option<&'a Error> {
-        self.running().iter().find_map(|tool| tool.disabled.as_ref())
+        self.active_definitions().iter().find_map(|tool| tool.disabled.as_ref())
     }
 
     /// Guards add up over hidden definitions too, so that a narrower one cannot shed them.
@@ -96,12 +96,12 @@ impl<'a> Layer<'a> {
     }
 
     /// This layer and all that it wraps, outermost first.
-    pub fn downward(self) -> impl Iterator<Item = Self> {
+    pub fn self_and_bases(self) -> impl Iterator<Item = Self> {
         std::iter::successors(Some(self), |layer| layer.base())
     }
 
     pub fn inherited<T>(self, field: impl Fn(&'a Tool) -> Option<T>) -> Option<T> {
-        self.downward().find_map(|layer| field(layer.tool()))
+        self.self_and_bases().find_map(|layer| field(layer.tool()))
     }
 
     pub fn description(self) -> &'a str {
@@ -109,13 +109,13 @@ impl<'a> Layer<'a> {
     }
 
     pub fn params(self) -> &'a Arc<Schema> {
-        static NOTHING: LazyLock<Arc<Schema>> = LazyLock::new(Schema::nothing);
+        static NOTHING: LazyLock<Arc<Schema>> = LazyLock::new(Schema::empty);
         self.inherited(|tool| tool.params.as_ref()).unwrap_or(&NOTHING)
     }
 
     /// The nearest layer that has a `run`, and that `run`.
-    pub fn runner(self) -> Option<(Self, &'a Arc<dyn Handler>)> {
-        self.downward().find_map(|layer| Some((layer, layer.tool().handler.as_ref()?)))
+    pub fn nearest_handler(self) -> Option<(Self, &'a Arc<dyn Handler>)> {
+        self.self_and_bases().find_map(|layer| Some((layer, layer.tool().handler.as_ref()?)))
     }
 
     /// Whether it, or something that it wraps or hides, is restricted.

@@ -13,14 +13,14 @@ impl Catalog {
 }
 
 fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
-    let running = chain.map_or(&[][..], Chain::running);
+    let running = chain.map_or(&[][..], Chain::active_definitions);
     let (status, why) = match (running.iter().position(|other| std::ptr::eq(*other, tool)), running.first()) {
         _ if !tool.scope.includes(caller) => ("out of scope", format!("it is only for {}", tool.scope)),
         (Some(position), _) => match running.get(position + 1) {
-            Some(wrapper) => ("wrapped", format!("it is the `base` of {}", wrapper.source.place)),
+            Some(wrapper) => ("wrapped", format!("it is the `base` of {}", wrapper.source.location)),
             None => ("wins", "it is the narrowest in scope".to_owned()),
         },
-        (None, Some(winner)) => ("hidden", format!("{} {}", winner.source.place, why_stronger(winner, tool))),
+        (None, Some(winner)) => ("hidden", format!("{} {}", winner.source.location, why_stronger(winner, tool))),
         (None, None) => ("unused", "it has no tool to wrap".to_owned()),
     };
     let approval =
@@ -33,7 +33,7 @@ fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
         "kind": tool.keyword(),
         "scope": tool.scope.kind(),
         "owner": tool.scope.owner(),
-        "source": tool.source.place.to_string(),
+        "source": tool.source.location.to_string(),
         "restricted": tool.guard.restricted,
         "approval": approval,
         "why": why,
@@ -43,7 +43,7 @@ fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
 fn why_stronger(winner: &Tool, loser: &Tool) -> &'static str {
     if winner.scope != loser.scope {
         "is narrower"
-    } else if winner.source.borrowed != loser.source.borrowed {
+    } else if winner.source.is_from_tool_dir != loser.source.is_from_tool_dir {
         "is the hub's own"
     } else if winner.guard.restricted.is_empty() != loser.guard.restricted.is_empty() {
         "is restricted"

@@ -12,8 +12,8 @@ use crate::schema::Schema;
 use crate::value::{Value, json};
 
 impl Catalog {
-    pub fn with_faked_offers(&self, names: &BTreeSet<String>) -> Self {
-        self.with_offers(self.connectors.iter().map(|connector| offer(connector, names)))
+    pub fn with_faked_connector_tools(&self, names: &BTreeSet<String>) -> Self {
+        self.with_connector_tools(self.connectors.iter().map(|connector| offer(connector, names)))
     }
 }
 
@@ -29,7 +29,7 @@ fn offer(connector: &Arc<Connector>, names: &BTreeSet<String>) -> ConnectorTools
                 params: Some(Schema::new(json!({ "type": "object" }))),
                 handler: Some(Arc::new(NoServer)),
                 disabled: None,
-                ..Tool::clone(&connector.stand_in)
+                ..Tool::clone(&connector.placeholder)
             })
         })
     };

@@ -35,7 +35,7 @@ pub struct Catalog {
     /// The personal ones that have a name of the hub's own.
     left_out: Vec<Arc<Connector>>,
     /// One for each of `connectors`. It is disabled unless its server's tools are known.
-    stand_ins: Vec<Arc<Tool>>,
+    placeholders: Vec<Arc<Tool>>,
     /// Every definition of each name, weakest first.
     tools: BTreeMap<String, Vec<Arc<Tool>>>,
     /// In the catalog of a run's pinned scripts: the live one, whose guards apply.
@@ -47,9 +47,9 @@ fn strength(tool: &Tool) -> impl Ord + '_ {
     (
         &tool.scope,
         tool.is_override,
-        !tool.source.borrowed,
+        !tool.source.is_from_tool_dir,
         !tool.guard.restricted.is_empty(),
-        Reverse(&tool.source.place),
+        Reverse(&tool.source.location),
     )
 }
 
@@ -73,7 +73,7 @@ impl Catalog {
         catalog.settings.agent = catalog.settings.agent.or(default_agent);
         let connectors = std::mem::take(&mut catalog.connectors);
         catalog.set_connectors(connectors);
-        catalog.seat_agents();
+        catalog.add_agent_tools();
         catalog.sorted()
     }
 
@@ -83,16 +83,16 @@ impl Catalog {
     }
 
     /// Puts a catalog of pinned scripts under today's settings, agents, teams, connectors and guards.
-    pub fn under(self, today: Arc<Catalog>) -> Self {
+    pub fn with_live_guards(self, today: Arc<Catalog>) -> Self {
         let (settings, agents, teams) = (today.settings.clone(), today.agents.clone(), today.teams.clone());
-        let (connectors, stand_ins) = (today.connectors.clone(), today.stand_ins.clone());
-        let mut catalog = Self { settings, agents, teams, connectors, stand_ins, today: Some(today), ..self };
-        catalog.seat_agents();
+        let (connectors, placeholders) = (today.connectors.clone(), today.placeholders.clone());
+        let mut catalog = Self { settings, agents, teams, connectors, placeholders, today: Some(today), ..self };
+        catalog.add_agent_tools();
         catalog
     }
 
     /// The tools that a run does not keep: programs and built-in ones are always today's.
-    pub fn less_scripts(&self) -> Definitions {
+    pub fn without_scripts(&self) -> Definitions {
         let tools = self
             .all_tools()
             .filter(|tool| matches!(tool.origin, Origin::BuiltIn | Origin::External | Origin::Browser))
@@ -112,7 +112,7 @@ impl Catalog {
 
     /// With what stands for each connector's.
     pub fn all_tools(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        self.tools.values().flatten().chain(self.connectors.iter().map(|connector| &connector.stand_in))
+        self.tools.values().flatten().chain(self.connectors.iter().map(|connector| &connector.placeholder))
     }
 
     /// What `name` means for this caller.
@@ -144,7 +144,7 @@ impl Catalog {
     }
 
     /// The declared names of the same kind as `scope`.
-    pub fn owners_like(&self, scope: &Scope) -> Vec<&String> {
+    pub fn scope_names(&self, scope: &Scope) -> Vec<&String> {
         match scope {
             Scope::BuiltIn | Scope::Global => Vec::new(),
             Scope::Agent(_) => self.agents.keys().collect(),
@@ -178,7 +178,7 @@ fn flow_as_tool(flow: &Flow) -> Arc<Tool> {
         description: Some(flow.description.clone()),
         params: Some(flow.params.clone()),
         uses: Some(flow.uses.clone()),
-        timeout: Some(crate::value::HumanDuration::LONGEST),
+        timeout: Some(crate::value::HumanDuration::MAX),
         guard: Guard { restricted: flow.restricted.clone(), approval: None },
         handler: Some(Arc::new(StartFlow(flow.name.clone()))),
         disabled: flow.disabled.clone(),
@@ -192,13 +192,13 @@ struct StartFlow(String);
 impl Handler for StartFlow {
     fn effect(&self, call: &Call) -> HandlerEffect {
         // With a stable key, a second start finds the same run. In a dry run, the run is a dry run too.
-        if call.stable_key.get().is_some() || call.task.dry_run {
+        if call.stable_key.get().is_some() || call.context.dry_run {
             return HandlerEffect::Indirect;
         }
         HandlerEffect::Local(Impact::Change(format!("start flow \"{}\"", self.0)))
     }
 
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        call.task.hub.start_flow(call.clone(), &self.0, args).await
+        call.context.hub.start_flow(call.clone(), &self.0, args).await
     }
 }

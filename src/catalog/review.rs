@@ -7,10 +7,10 @@ use crate::secrets::Secrets;
 
 impl Catalog {
     /// Names that point at nothing. They fail `check`, and are warnings elsewhere.
-    pub fn dangling(&self) -> Vec<Error> {
+    pub fn dangling_references(&self) -> Vec<Error> {
         let mut found = Vec::new();
         let mut report = |source: &Source, errors: Vec<Error>| {
-            found.extend(errors.into_iter().map(|error| error.at(source.place.clone())));
+            found.extend(errors.into_iter().map(|error| error.at(source.location.clone())));
         };
         for tool in self.all_tools() {
             let about = format!("{} \"{}\"", tool.keyword(), tool.name);
@@ -21,7 +21,7 @@ impl Catalog {
                     report(
                         &tool.source,
                         self.layout
-                            .grantable(uses, &self.settings)
+                            .sandbox_paths(uses, &self.settings)
                             .err()
                             .map(|error| error.about(&about))
                             .into_iter()
@@ -57,7 +57,7 @@ impl Catalog {
                 Error::invalid(format!("the hub's `notify`: there is no tool \"{name}\"")).suggest(name, self.names()),
             );
         }
-        found.extend(of_hub.into_iter().map(|error| error.at(self.settings.place.clone())));
+        found.extend(of_hub.into_iter().map(|error| error.at(self.settings.location.clone())));
         found
     }
 
@@ -74,14 +74,14 @@ impl Catalog {
         }
         for (position, weaker) in self.connectors.iter().enumerate() {
             let rival = self.connectors[position + 1..].iter().find(|other| other.name == weaker.name);
-            found.extend(rival.and_then(|stronger| doubled(&weaker.stand_in, &stronger.stand_in)));
+            found.extend(rival.and_then(|stronger| doubled(&weaker.placeholder, &stronger.placeholder)));
         }
-        found.extend(self.clashes());
+        found.extend(self.name_conflicts());
         for name in self.secret_names() {
-            if self.environment.values_of(name).any(|value| (1..Secrets::SHORTEST).contains(&value.trim().len())) {
+            if self.environment.values_of(name).any(|value| (1..Secrets::MIN_LENGTH).contains(&value.trim().len())) {
                 found.push(Error::invalid(format!(
                     "the secret {name} has under {} characters, too few to mask",
-                    Secrets::SHORTEST
+                    Secrets::MIN_LENGTH
                 )));
             }
         }
@@ -105,11 +105,12 @@ impl Catalog {
                 .chain([&connector.relay])
                 .flat_map(Allowlist::entries)
                 .filter(|entry| !entry.is_glob());
-            named.map(|entry| (format!("{}__{}", connector.stand_in.name, entry.text), &connector.stand_in.source))
+            named
+                .map(|entry| (format!("{}__{}", connector.placeholder.name, entry.text), &connector.placeholder.source))
         });
-        let long = declared.chain(taken).filter(|(name, _)| name.len() + CLIENTS_PREFIX > Tool::LONGEST_NAME);
+        let long = declared.chain(taken).filter(|(name, _)| name.len() + CLIENTS_PREFIX > Tool::MAX_NAME_LENGTH);
         long.map(|(name, source)| {
-            Error::invalid(format!("\"{name}\" is so long that clients will cut it")).at(source.place.clone())
+            Error::invalid(format!("\"{name}\" is so long that clients will cut it")).at(source.location.clone())
         })
         .collect()
     }
@@ -132,7 +133,7 @@ impl Catalog {
         let unknown = scopes.into_iter().filter(|scope| self.restrictions_of(scope).is_none());
         let error = |scope: Scope| {
             Error::invalid(format!("{about}: there is no {scope}"))
-                .suggest(scope.owner().unwrap_or_default(), self.owners_like(&scope))
+                .suggest(scope.owner().unwrap_or_default(), self.scope_names(&scope))
         };
         unknown.map(error).collect()
     }
@@ -147,7 +148,7 @@ impl Catalog {
         for entry in list.entries() {
             let text = &entry.text;
             if !self.definitions(text).is_empty()
-                || (!entry.is_glob() && self.may_be_connectors(text))
+                || (!entry.is_glob() && self.may_be_connector_tool(text))
                 || self.all_tools().any(|tool| entry.allows(&tool.name, &tool.origin))
             {
                 continue;
@@ -173,7 +174,7 @@ impl Catalog {
         let in_reach =
             |other: &Scope| *other == tool.scope || (*other < tool.scope && other.kind() != tool.scope.kind());
         let wraps = self.definitions(&tool.name).iter().any(|other| !other.is_override && in_reach(&other.scope));
-        (!wraps && !self.may_be_connectors(&tool.name)).then(|| {
+        (!wraps && !self.may_be_connector_tool(&tool.name)).then(|| {
             Error::invalid(format!("override \"{}\" has no tool to wrap in its own scope or a wider one", tool.name))
                 .suggest(&tool.name, self.names())
         })
@@ -183,9 +184,9 @@ impl Catalog {
 fn doubled(weaker: &Tool, stronger: &Tool) -> Option<Error> {
     let same_rank = weaker.scope == stronger.scope
         && weaker.is_override == stronger.is_override
-        && weaker.source.borrowed == stronger.source.borrowed;
+        && weaker.source.is_from_tool_dir == stronger.source.is_from_tool_dir;
     let verb = if weaker.is_override { "wraps" } else { "wins over" };
-    let (winner, loser): (&Location, &Location) = (&stronger.source.place, &weaker.source.place);
+    let (winner, loser): (&Location, &Location) = (&stronger.source.location, &weaker.source.location);
     (same_rank && weaker.origin != Origin::Flow).then(|| {
         Error::invalid(format!(
             "{} \"{}\" is declared twice in one scope: {winner} {verb} {loser}",
@@ -203,9 +204,9 @@ fn hides_override(tool: &Tool, other: &Tool) -> Option<Error> {
     hides.then(|| {
         Error::invalid(format!(
             "tool \"{}\" of {} hides the override of {} ({})",
-            tool.name, tool.scope, other.scope, other.source.place
+            tool.name, tool.scope, other.scope, other.source.location
         ))
-        .at(tool.source.place.clone())
+        .at(tool.source.location.clone())
         .hint("to keep that override in force, declare this one with `override` too")
     })
 }

@@ -52,9 +52,9 @@ fn describe(approval: &Approval) -> String {
         approval.subject(),
         caller.name(),
         caller.surface,
-        crate::clock::show(approval.expires)
+        crate::clock::format(approval.expires)
     );
-    format!("{}\n{}", terminal::harmless(&about), terminal::fields(&approval.args))
+    format!("{}\n{}", terminal::escape_control_chars(&about), terminal::fields(&approval.args))
 }
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
@@ -66,10 +66,10 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
         None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name())),
         Some(run) if hub.store().has_server() => terminal::note(&format!("The server carries run {run} on.")),
         Some(run) => {
-            let run = hub.carry_on(run, Some(live::observer())).await?;
+            let run = hub.resume_run(run, Some(live::observer())).await?;
             flow::show_pending(hub.store(), run.approval());
             let exit = flow::tell(&run, !cli.json);
-            hub.carry_on_after(&run).await?;
+            hub.resume_dependents(&run).await?;
             return Ok(if exit == Exit::Waiting { Exit::Done } else { exit });
         }
     }

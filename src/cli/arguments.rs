@@ -26,7 +26,7 @@ impl Arguments {
         let gate = hub.snapshot_for(caller).gate_for(tool, caller, None, &hub.shutdown().draining).await;
         let params = match gate.policy(caller).for_kind(DefinitionKind::of(tool).listed_as()).authorize(tool) {
             Ok(chain) => chain.top().params().clone(),
-            Err(_) => Schema::nothing(),
+            Err(_) => Schema::empty(),
         };
         let mut args: Map = serde_json::from_str(self.args.as_deref().unwrap_or("{}")).map_err(|error| {
             Error::invalid(format!("--args is not a JSON object: see column {}", error.column()))
@@ -47,8 +47,11 @@ impl Arguments {
         {
             if !args.contains_key(name) {
                 let about = schema["description"].as_str().map_or_else(|| schema::describe(schema), String::from);
-                let Some(text) =
-                    terminal::ask(&terminal::harmless(&format!("{name} ({about}):")), &hub.shutdown().draining).await
+                let Some(text) = terminal::ask(
+                    &terminal::escape_control_chars(&format!("{name} ({about}):")),
+                    &hub.shutdown().draining,
+                )
+                .await
                 else {
                     break;
                 };

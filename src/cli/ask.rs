@@ -45,22 +45,22 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
 }
 
 pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
-    let (hub, caller, mut brief) =
+    let (hub, caller, mut agent_options) =
         (cli.hub().await?, who.at_shell().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
     hub.watch();
-    let name = hub.snapshot().catalog().addressee(&caller).to_owned();
+    let name = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
     terminal::note(&format!(
         "You are talking to \"{}\". /new forgets what was said, and /exit or Ctrl-D ends.",
-        terminal::harmless(&name)
+        terminal::escape_control_chars(&name)
     ));
     let mut exit = Exit::Done;
     while let Some(line) = terminal::ask(">", &hub.shutdown().draining).await {
         match line.trim() {
             "" => {}
             "/exit" | "/quit" => break,
-            "/new" => brief.history.clear(),
-            prompt => match answer(cli, &hub, &caller, prompt.to_owned(), brief.clone()).await {
-                Ok(ChatResponse { text, .. }) => brief.history.extend([
+            "/new" => agent_options.history.clear(),
+            prompt => match answer(cli, &hub, &caller, prompt.to_owned(), agent_options.clone()).await {
+                Ok(ChatResponse { text, .. }) => agent_options.history.extend([
                     ChatMessage { by_agent: false, text: prompt.to_owned() },
                     ChatMessage { by_agent: true, text },
                 ]),
@@ -81,7 +81,7 @@ async fn answer(
     hub: &Hub,
     caller: &Caller,
     prompt: String,
-    brief: AgentOptions,
+    agent_options: AgentOptions,
 ) -> Result<ChatResponse> {
     let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), live::observer());
     let in_line = Arc::new(AtomicBool::new(false));
@@ -93,7 +93,7 @@ async fn answer(
     let observer = Arc::new(move |event: Event| match event {
         Event::Text { text } if streams => {
             let text = if in_line.swap(true, Ordering::Relaxed) { text } else { text.trim_start_matches('\n') };
-            _ = write!(stdout(), "{}", terminal::harmless(text)).and_then(|()| stdout().flush());
+            _ = write!(stdout(), "{}", terminal::escape_control_chars(text)).and_then(|()| stdout().flush());
         }
         Event::Text { .. } | Event::Used(_) => {}
         other => {
@@ -102,13 +102,13 @@ async fn answer(
         }
     });
     let answer = hub
-        .talk(
+        .chat(
             caller,
             ChatRequest {
                 prompt,
-                brief,
+                agent_options,
                 observer: Some(observer),
-                asker: super::prompt::asker(hub),
+                elicitor: super::prompt::elicitor(hub),
                 ..ChatRequest::default()
             },
         )

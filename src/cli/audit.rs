@@ -25,7 +25,7 @@ pub struct Args {
     #[arg(long, value_parser = AuditRow::OUTCOMES)]
     outcome: Option<String>,
     /// Only rows since a date or time (in UTC unless it has an offset), or from the last while, such as 2h
-    #[arg(long, value_name = "WHEN", value_parser = value::since)]
+    #[arg(long, value_name = "WHEN", value_parser = value::parse_since)]
     since: Option<Millis>,
     /// At most this many rows [default: 50, or all with --format]
     #[arg(long)]
@@ -78,15 +78,15 @@ fn export(store: &Store, mut filter: AuditFilter, mut left: usize, format: Optio
 
 async fn keep_following(store: &Store, filter: &AuditFilter, limit: usize, format: Option<Format>) -> Result<()> {
     let mut cursor = None;
-    store.audit_arrivals(filter, &mut cursor)?;
+    store.new_audit_rows(filter, &mut cursor)?;
     let mut rows = store.audit(filter, limit)?;
     rows.reverse();
     // A row that came between those two reads is in both.
     let shown: HashSet<_> = rows.iter().map(|row| (row.id.clone(), row.outcome.clone())).collect();
     while rows.is_empty() || print(&rows, format) {
         tokio::time::sleep(FOLLOW_EVERY).await;
-        rows = store.audit_arrivals(filter, &mut cursor)?;
-        rows.retain(|row| !row.is_under_way() && !shown.contains(&(row.id.clone(), row.outcome.clone())));
+        rows = store.new_audit_rows(filter, &mut cursor)?;
+        rows.retain(|row| !row.is_in_progress() && !shown.contains(&(row.id.clone(), row.outcome.clone())));
     }
     Ok(())
 }
@@ -118,7 +118,7 @@ fn line(row: &AuditRow, depth: usize) -> String {
     let who = short(&format!("{}@{}{agent}", row.caller, row.surface), 60);
     let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
     let reason = row.reason.as_ref().map(|reason| format!("  ({})", short(reason, 160))).unwrap_or_default();
-    let (time, outcome, took) = (clock::show(row.time), &row.outcome, row.duration_ms);
+    let (time, outcome, took) = (clock::format(row.time), &row.outcome, row.duration_ms);
     format!(
         "{time}  {outcome:9} {took:>8.1} ms  {who:20} {branch}{} {}{reason}\n",
         short(&row.tool, 70),

@@ -24,7 +24,7 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
         observer: Some(live::observer()),
         dry_run: arguments.dry_run,
         kind: DefinitionKind::of(&tool).listed_as(),
-        asker: prompt::asker(&hub),
+        elicitor: prompt::elicitor(&hub),
         ..Request::new(caller, &tool, args)
     };
     let output = hub.request(request).await.inspect_err(|error| flow::show_pending(hub.store(), error.approval()))?;

@@ -8,7 +8,7 @@ use crate::value::{Value, json};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = cli.load().await?;
-    let (mut review, snapshot) = (hub.review(), hub.snapshot());
+    let (mut review, snapshot) = (hub.diagnostics(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
     for case in crate::eval::cases(&cli.root()?) {
@@ -18,7 +18,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     // While a file does not load, a name that seems to point at nothing may be declared in it.
     let doubt = |fault: Error| if loads { fault } else { fault.hint("or it is in a file that does not load") };
     errors.extend(review.faults.into_iter().map(doubt));
-    errors.sort_by(|a, b| (a.place(), a.message()).cmp(&(b.place(), b.message())));
+    errors.sort_by(|a, b| (a.location(), a.message()).cmp(&(b.location(), b.message())));
     errors.dedup();
     let warnings = [review.warnings, review.disabled, snapshot.catalog().long_names()].concat();
 
@@ -34,7 +34,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     cli.report(&report, || {
         let count = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
         let verdict = if errors.is_empty() {
-            format!("ok: {}", count(snapshot.units.len(), "file"))
+            format!("ok: {}", count(snapshot.files.len(), "file"))
         } else {
             count(errors.len(), "error")
         };
@@ -44,11 +44,11 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
 }
 
 fn to_json(problem: &Error) -> Value {
-    let place = problem.place();
+    let location = problem.location();
     json!({
         "message": problem.message(),
-        "file": place.map(|place| &place.file),
-        "line": place.and_then(|place| place.line),
+        "file": location.map(|location| &location.file),
+        "line": location.and_then(|location| location.line),
         "hints": problem.hints(),
     })
 }

@@ -58,7 +58,8 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
         caller.scopes().flat_map(|scope| [format!("--{}", scope.kind()), scope.owner().unwrap_or_default().into()]),
     );
 
-    let (name, command) = (Connector::legal_name(&snapshot.catalog().settings.name), json!(program.to_string_lossy()));
+    let (name, command) =
+        (Connector::sanitize_name(&snapshot.catalog().settings.name), json!(program.to_string_lossy()));
     let config = match client {
         Client::ClaudeDesktop | Client::Cursor => {
             json!({ "mcpServers": { &name: { "command": command, "args": args } } })
@@ -75,7 +76,7 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     terminal::note(&format!(
         "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
         client.file(),
-        terminal::harmless(caller.name())
+        terminal::escape_control_chars(caller.name())
     ));
     Ok(Exit::Done)
 }

@@ -35,7 +35,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
             .suggest(&server, all.iter().map(|connector| &connector.name))
     };
     let connector = all.iter().find(|connector| connector.name == server).ok_or_else(unknown)?;
-    let (url, access) = match (&connector.transport, &connector.stand_in.disabled) {
+    let (url, access) = match (&connector.transport, &connector.placeholder.disabled) {
         _ if connector.per_user => {
             return Err(Error::invalid(format!("each person signs in to \"{server}\" for themselves"))
                 .hint("`hubrun login NAME` leads to the console, and its Connectors page"));
@@ -51,7 +51,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
     let show = |page: &str| {
         terminal::note(&format!(
             "Open this page in a browser on this machine, and sign in:\n\n{}\n",
-            terminal::harmless(page)
+            terminal::escape_control_chars(page)
         ))
     };
     let signing_in = tokio::time::timeout(WAIT_FOR_PERSON, oauth::sign_in(hub.store(), url, access, show));

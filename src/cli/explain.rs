@@ -22,9 +22,9 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
     let (hub, caller) = (cli.hub().await?, who.on(surface.into()));
     let snapshot = hub.snapshot_for(&caller);
     if let Some(link) =
-        snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.link_of(connector))
+        snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.supervisor_of(connector))
     {
-        link.give_a_moment().await;
+        link.wait_briefly().await;
     }
     let gate = snapshot.gate();
     let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));

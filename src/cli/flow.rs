@@ -6,7 +6,7 @@ use super::terminal::{self, Level};
 use super::{Exit, Invocation, live, release_hub, tools};
 use crate::domain::{Caller, DefinitionKind, Output};
 use crate::error::Result;
-use crate::flow::unfinished;
+use crate::flow::unfinished_error;
 use crate::hub::{Hub, Request};
 use crate::store::{Approval, Run, RunStatus, Store};
 
@@ -65,7 +65,7 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
         {
             terminal::problem(Level::Warning, &too_late);
         }
-        run = hub.carry_on(&run.id, Some(live::observer())).await?;
+        run = hub.resume_run(&run.id, Some(live::observer())).await?;
     }
     if cli.json {
         terminal::print_json(&hub.store().run_report(&run)?);
@@ -74,7 +74,7 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
         show_pending(hub.store(), run.approval());
     }
     let exit = tell(&run, !cli.json);
-    hub.carry_on_after(&run).await.map(|()| exit)
+    hub.resume_dependents(&run).await.map(|()| exit)
 }
 
 /// Prints what the approver is shown, if something waits for approval.
@@ -86,24 +86,28 @@ pub fn show_pending(store: &Store, approval: Option<&str>) {
 
 fn show_approval(approval: &Approval, needs: &str) {
     let subject = approval.subject();
-    terminal::note(&format!("\n{} {needs}:\n{}", terminal::harmless(&subject), terminal::fields(&approval.args)));
+    terminal::note(&format!(
+        "\n{} {needs}:\n{}",
+        terminal::escape_control_chars(&subject),
+        terminal::fields(&approval.args)
+    ));
 }
 
 /// Prints a run's value, or why it has none.
 pub fn tell(run: &Run, with_value: bool) -> Exit {
     match run.status {
         RunStatus::Done => {
-            if with_value && !run.value.shown.is_null() {
-                terminal::print(&Output::from(run.value.shown.clone()).text());
+            if with_value && !run.value.masked.is_null() {
+                terminal::print(&Output::from(run.value.masked.clone()).text());
             }
             Exit::Done
         }
         RunStatus::Waiting => {
-            terminal::problem(Level::Waiting, &unfinished(run));
+            terminal::problem(Level::Waiting, &unfinished_error(run));
             Exit::Waiting
         }
         RunStatus::Running | RunStatus::Failed | RunStatus::Cancelled => {
-            terminal::problem(Level::Error, &unfinished(run));
+            terminal::problem(Level::Error, &unfinished_error(run));
             Exit::Failed
         }
     }

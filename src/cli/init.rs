@@ -25,7 +25,7 @@ pub struct Args {
 pub async fn run(cli: &Invocation, Args { folder, template }: Args) -> Result<Exit> {
     let given = folder.or(cli.folder.clone()).unwrap_or_else(|| ".".into());
     let exists = |path: &str| given.join(path).symlink_metadata().is_ok();
-    let mut wanted = Layout::MARKERS.iter().chain(template.files().iter().map(|(path, _)| path));
+    let mut wanted = Layout::HUB_FILES.iter().chain(template.files().iter().map(|(path, _)| path));
     if let Some(taken) = wanted.find(|path| !path.starts_with('.') && exists(path)) {
         return Err(Error::invalid(format!("{} exists already, so nothing was written", given.join(taken).display()))
             .hint("name a new folder, as in `hubrun init my-hub`"));

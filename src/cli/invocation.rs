@@ -78,7 +78,7 @@ impl Invocation {
     pub async fn hub(&self) -> Result<Hub> {
         let hub = Hub::open(self.folder.clone().map_or_else(|| self.root(), Ok)?).await?;
         self.opened.lock().push(hub.clone());
-        let review = hub.review();
+        let review = hub.diagnostics();
         let warnings = review.warnings.iter().chain(review.disabled.iter().filter(|_| self.is_server));
         review.faults.iter().chain(warnings).for_each(|remark| tracing::warn!("{remark}"));
         self.stop_on_signal(&hub)?;

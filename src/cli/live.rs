@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::terminal::{Style, cell, fields, harmless, note, paint};
+use super::terminal::{Style, cell, escape_control_chars, fields, note, paint};
 use crate::domain::{Event, Observer};
 use crate::error::ErrorKind;
 
@@ -24,19 +24,19 @@ pub fn observer() -> Observer {
 }
 
 fn line(event: Event) -> Option<String> {
-    let marked = |style, mark, text: &str| format!("{} {}", paint(style, mark), harmless(text));
+    let marked = |style, mark, text: &str| format!("{} {}", paint(style, mark), escape_control_chars(text));
     Some(match event {
         Event::RunStarted { id, .. } => paint(Style::Dim, &format!("run {id}")),
         Event::StepStarted { name, attempt: 1 } => marked(Style::Dim, "·", name),
         Event::StepStarted { name, attempt } => marked(Style::Dim, "·", &format!("{name} (try {attempt})")),
         Event::StepEnded { name, took, error: None } => {
-            format!("{} {}", marked(Style::Green, "✓", name), paint(Style::Dim, &brief(took)))
+            format!("{} {}", marked(Style::Green, "✓", name), paint(Style::Dim, &agent_options(took)))
         }
         Event::StepEnded { name, error: Some(hold), .. } if hold.kind() == ErrorKind::Held => {
             marked(Style::Yellow, "…", &format!("{name} waits"))
         }
         Event::StepEnded { name, took, error: Some(_) } => {
-            format!("{} {}", marked(Style::Red, "✗", name), paint(Style::Dim, &brief(took)))
+            format!("{} {}", marked(Style::Red, "✗", name), paint(Style::Dim, &agent_options(took)))
         }
         Event::Skipped { change } => marked(Style::Yellow, "  dry run, would", change),
         Event::ApprovalSkipped { name, show } => {
@@ -63,12 +63,12 @@ fn line(event: Event) -> Option<String> {
             marked(Style::Red, "✗", &format!("{name}: {}", cell(&error.message().into(), 160)))
         }
         Event::ToolEnded { result: Ok(output), .. } => {
-            output.cards().next().map(|_| harmless(&output.text()).into_owned())?
+            output.cards().next().map(|_| escape_control_chars(&output.text()).into_owned())?
         }
         Event::Text { .. } | Event::Used(_) | Event::Log { .. } => return None,
     })
 }
 
-fn brief(took: Duration) -> String {
+fn agent_options(took: Duration) -> String {
     if took.as_secs() == 0 { format!("{} ms", took.as_millis()) } else { format!("{:.1} s", took.as_secs_f64()) }
 }

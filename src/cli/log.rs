@@ -59,10 +59,10 @@ impl<S: Subscriber> Layer<S> for Lines {
             Level::ERROR => terminal::labelled(terminal::Level::Error, &message),
             Level::WARN => terminal::labelled(terminal::Level::Warning, &message),
             // Indented, a script's further lines cannot pass for the hub's.
-            _ => terminal::harmless(&message).replace('\n', "\n  "),
+            _ => terminal::escape_control_chars(&message).replace('\n', "\n  "),
         };
         let line = if self.with_time {
-            format!("{} {line}", terminal::paint(Style::Dim, &clock::show(clock::now())))
+            format!("{} {line}", terminal::paint(Style::Dim, &clock::format(clock::now())))
         } else {
             line
         };

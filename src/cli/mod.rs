@@ -236,7 +236,7 @@ impl From<&Error> for Exit {
 pub fn main() -> ExitCode {
     let Cli { hub, json, command } = Cli::parse();
     let is_server = matches!(command, Command::Mcp(_) | Command::Serve(_));
-    crate::process::workers::spare_address_space();
+    crate::process::workers::limit_malloc_arenas();
     log::start(is_server);
     let folder = hub.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cli = Invocation::new(folder, command.fallback(), json && !is_server, is_server);

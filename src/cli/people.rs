@@ -24,7 +24,7 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
     let mut known = snapshot.catalog().permissions();
     known.insert(ADMIN.into());
     // `ctx.can` and `job.approve` name permissions only as they run.
-    if !known.contains(permission.as_str()) && !snapshot.units.iter().any(|unit| unit.mentions(&permission)) {
+    if !known.contains(permission.as_str()) && !snapshot.files.iter().any(|unit| unit.mentions(&permission)) {
         let unused = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
             .suggest(&permission, &known);
         terminal::problem(

@@ -18,16 +18,16 @@ struct AtTerminal {
     turn: tokio::sync::Mutex<()>,
 }
 
-pub fn asker(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
+pub fn elicitor(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
     terminal::can_ask()
         .then(|| Arc::new(AtTerminal { stop: hub.shutdown().draining.clone(), turn: Default::default() }) as _)
 }
 
 #[async_trait]
 impl Elicitor for AtTerminal {
-    async fn ask(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
+    async fn elicit(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         let (_turn, mut answer) = (self.turn.lock().await, Map::new());
-        terminal::note(&terminal::harmless(&text));
+        terminal::note(&terminal::escape_control_chars(&text));
         if fields.properties().next().is_none() {
             let said = terminal::ask("[y/N]", &self.stop).await;
             return Ok(said.filter(|said| matches!(said.trim().to_lowercase().as_str(), "y" | "yes")).map(|_| answer));
@@ -37,7 +37,8 @@ impl Elicitor for AtTerminal {
             let default =
                 schema.get("default").map(|default| format!(" [{}]", value::text(default))).unwrap_or_default();
             let Some(said) =
-                terminal::ask(&terminal::harmless(&format!("{name} ({about}){default}:")), &self.stop).await
+                terminal::ask(&terminal::escape_control_chars(&format!("{name} ({about}){default}:")), &self.stop)
+                    .await
             else {
                 return Ok(None);
             };

@@ -64,12 +64,12 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
         Some(Command::Show { id }) => show(cli, &store, &store.run(&id)?)?,
         Some(Command::Resume { id, retry, skip }) => {
             let hub = cli.hub().await?;
-            if store.is_held(&store.run(&id)?) {
+            if store.is_leased(&store.run(&id)?) {
                 return Err(Error::failed(format!("run {id} is running in another process"))
                     .hint(format!("`hubrun runs show {id}` shows how far it is")));
             }
             store.reopen(&caller, &id, if retry { Some(Retry::Again) } else { skip.then_some(Retry::Skip) })?;
-            return flow::see_through(cli, &hub, &caller, hub.carry_on(&id, Some(live::observer())).await?).await;
+            return flow::see_through(cli, &hub, &caller, hub.resume_run(&id, Some(live::observer())).await?).await;
         }
         Some(Command::Cancel { id }) => {
             store.cancel_run(&caller, &id)?;
@@ -87,11 +87,11 @@ pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
     match cli.hub().await {
         Ok(hub) => {
             for child in store.open_children(id)? {
-                hub.carry_on(&child, Some(live::observer())).await?;
+                hub.resume_run(&child, Some(live::observer())).await?;
             }
-            let run = hub.carry_on(id, Some(live::observer())).await;
+            let run = hub.resume_run(id, Some(live::observer())).await;
             let run = run.map_err(|why| why.about(format_args!("run {id} is told to end, but cannot yet")))?;
-            hub.carry_on_after(&run).await.map(|()| run)
+            hub.resume_dependents(&run).await.map(|()| run)
         }
         Err(_) => store.run(id).inspect(|run| {
             if run.ended.is_none() {
@@ -107,7 +107,7 @@ pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
 }
 
 fn summary(store: &Store, run: &Run) -> Value {
-    let interrupted = (run.ended.is_none() && run.wait.is_none() && !store.is_held(run)).then_some("interrupted");
+    let interrupted = (run.ended.is_none() && run.wait.is_none() && !store.is_leased(run)).then_some("interrupted");
     let mut row = run.to_json();
     row["note"] = run.error.as_ref().map(Error::message).or(run.wait_message()).or(interrupted).into();
     row

@@ -61,7 +61,7 @@ pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, 
     };
     hub.store().set_console_url(url.as_ref().unwrap_or(&own))?;
     hub.watch();
-    hub.run_flows()?;
+    hub.spawn_scheduler()?;
     tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
     if !anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
         tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use tokio_util::sync::CancellationToken;
 
-pub use crate::value::harmless;
+pub use crate::value::escape_control_chars;
 use crate::value::{self, Value};
 
 #[derive(Clone, Copy)]
@@ -33,7 +33,7 @@ pub fn paint(style: Style, text: &str) -> String {
 
 /// Whether anyone still reads stdout. A closed pipe, as after `| head`, is no fault.
 pub fn try_print(text: &str) -> bool {
-    let text = if stdout().is_terminal() { harmless(text) } else { text.into() };
+    let text = if stdout().is_terminal() { escape_control_chars(text) } else { text.into() };
     let end = if text.ends_with('\n') { "" } else { "\n" };
     write!(stdout().lock(), "{text}{end}").is_ok()
 }
@@ -57,7 +57,7 @@ pub fn labelled(level: Level, text: &str) -> String {
         Level::Warning => (Style::Yellow, "warning:"),
         Level::Waiting => (Style::Yellow, "waiting:"),
     };
-    format!("{} {}", paint(style, label), harmless(text))
+    format!("{} {}", paint(style, label), escape_control_chars(text))
 }
 
 pub fn problem(level: Level, problem: &dyn std::fmt::Display) {
@@ -73,7 +73,7 @@ pub fn cell(value: &Value, width: usize) -> String {
         }
         other => value::text(other),
     };
-    let line = harmless(&text).replace(['\n', '\t'], " ");
+    let line = escape_control_chars(&text).replace(['\n', '\t'], " ");
     if line.chars().count() > width { line.chars().take(width - 1).chain(['…']).collect() } else { line }
 }
 
@@ -96,7 +96,7 @@ pub fn table(rows: &[Value], columns: &[&str]) -> String {
 /// cannot pass for fields.
 pub fn fields(shown: &Value) -> String {
     let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), |text| text.trim_end().to_owned());
-    let field = |name: &str, value: &Value| match (cell(&name.into(), usize::MAX), harmless(&text(value))) {
+    let field = |name: &str, value: &Value| match (cell(&name.into(), usize::MAX), escape_control_chars(&text(value))) {
         (name, text) if text.contains('\n') => {
             text.lines().fold(format!("  {name}:\n"), |all, line| format!("{all}    | {line}\n"))
         }

@@ -45,7 +45,7 @@ pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
     let (store, owner) = (cli.store()?, Caller::local());
     match command {
         Command::Create { name, agent, team, surface, expires } => {
-            let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::after(lasts.0)) };
+            let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::from_now(lasts.0)) };
             let (id, text) = store.create_token(&owner, &new)?;
             let mut report = json!(new);
             (report["id"], report["token"]) = (id.into(), text.clone().into());
@@ -71,7 +71,7 @@ async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, 
             let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
             terminal::problem(
                 Level::Warning,
-                &unknown.suggest(scope.owner().unwrap_or_default(), snapshot.catalog().owners_like(&scope)),
+                &unknown.suggest(scope.owner().unwrap_or_default(), snapshot.catalog().scope_names(&scope)),
             );
         }
     }

@@ -47,7 +47,7 @@ impl Status {
     }
 
     /// Why it has no tools.
-    pub(super) fn trouble(&self, name: &str) -> Error {
+    pub(super) fn unavailable_error(&self, name: &str) -> Error {
         match self.last_error.clone().filter(|_| self.is_down) {
             Some(error) => {
                 error.with_kind(crate::error::ErrorKind::Failed).about(format_args!("the connector \"{name}\" is down"))
@@ -79,7 +79,7 @@ impl Supervisor {
         let stop = server.stop.clone();
         Arc::new(Self {
             server: Arc::new(server),
-            scope: connector.stand_in.scope.clone(),
+            scope: connector.placeholder.scope.clone(),
             started: OnceLock::new(),
             _stops: stop.drop_guard(),
         })
@@ -87,7 +87,7 @@ impl Supervisor {
 
     pub(super) fn serves(&self, connector: &Connector) -> bool {
         (&self.server.name, &self.scope, Some(&self.server.transport))
-            == (&connector.name, &connector.stand_in.scope, connector.transport.as_ref())
+            == (&connector.name, &connector.placeholder.scope, connector.transport.as_ref())
     }
 
     pub fn status(&self) -> Status {
@@ -113,7 +113,7 @@ impl Supervisor {
     }
 
     /// Starts it, and waits until it is up or has failed.
-    pub async fn settled(&self) -> Status {
+    pub async fn wait_until_ready(&self) -> Status {
         self.start();
         let mut changes = self.server.status.subscribe();
         let is_settled =
@@ -122,13 +122,13 @@ impl Supervisor {
     }
 
     /// The same, but only during its first seconds.
-    pub async fn give_a_moment(&self) {
-        _ = timeout_at(self.start() + FIRST_LISTING_WAITS, self.settled()).await;
+    pub async fn wait_briefly(&self) {
+        _ = timeout_at(self.start() + FIRST_LISTING_WAITS, self.wait_until_ready()).await;
     }
 
     pub(super) async fn session(&self) -> Result<Arc<Session>> {
-        let status = self.settled().await;
-        status.session.clone().ok_or_else(|| status.trouble(&self.server.name))
+        let status = self.wait_until_ready().await;
+        status.session.clone().ok_or_else(|| status.unavailable_error(&self.server.name))
     }
 }
 

@@ -65,7 +65,7 @@ impl Connectors {
 
     /// Where a connection's secrets are kept: with the hub's, or with those of the person whose it is.
     fn secrets_of(&self, transport: Option<&Transport>) -> Arc<Secrets> {
-        transport.and_then(Transport::person).map_or_else(|| self.secrets.clone(), |name| self.secrets.of_person(name))
+        transport.and_then(Transport::person).map_or_else(|| self.secrets.clone(), |name| self.secrets.for_person(name))
     }
 
     fn mask(&self, transport: &Transport) -> Mask {

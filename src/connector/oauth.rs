@@ -28,7 +28,7 @@ struct SignIn {
 
 impl SignIn {
     fn load(store: &Store, key: &str) -> Result<Option<Self>> {
-        store.sign_in(key)?.map(value::decode).transpose()
+        store.credentials(key)?.map(value::decode).transpose()
     }
 
     fn field(&self, name: &str) -> Option<String> {
@@ -67,7 +67,7 @@ async fn manager(
 }
 
 pub(super) fn note_challenge(store: &Store, url: &Url, access: &RemoteAccess, challenge: &str) {
-    _ = store.keep_sign_in(&format!("challenge {}", key(url, access)), &challenge.into());
+    _ = store.save_credentials(&format!("challenge {}", key(url, access)), &challenge.into());
 }
 
 /// A sign-in that waits for the provider's answer.
@@ -90,7 +90,7 @@ impl Pending {
         let (key, credentials, unusable) =
             (key(url, access), InMemoryCredentialStore::new(), || "the provider's settings cannot be used");
         let mut manager = manager(url, access, &credentials).await.context(|| "cannot set up OAuth")?;
-        let challenge = store.sign_in(&format!("challenge {key}")).ok().flatten();
+        let challenge = store.credentials(&format!("challenge {key}")).ok().flatten();
         let challenge = challenge.as_ref().and_then(Value::as_str);
         let metadata = manager
             .resolve_metadata_from_challenge(challenge)
@@ -149,7 +149,7 @@ impl Pending {
         exchange.await.context(|| "the provider gave no token")?;
         let credentials =
             self.credentials.load().await.ok().flatten().ok_or_else(|| Error::failed("the provider gave no token"))?;
-        store.keep_sign_in(
+        store.save_credentials(
             &self.key,
             &json!(SignIn { metadata: self.metadata, client_secret, redirect_uri, credentials }),
         )
@@ -200,7 +200,7 @@ pub(super) async fn token(
     if is_stale(&sign_in) {
         // A refresh token may be good only once, so one process refreshes and the others find its result.
         let (locking, name) = (store.clone(), key.clone());
-        let _turn = tokio::task::spawn_blocking(move || locking.lock_sign_in(&name))
+        let _turn = tokio::task::spawn_blocking(move || locking.lock_credentials(&name))
             .await
             .context(|| "cannot wait for another refresh")??;
         sign_in = SignIn::load(&store, &key)?.unwrap_or(sign_in);
@@ -214,7 +214,7 @@ pub(super) async fn token(
             refreshed
                 .context(|| "its sign-in could not be renewed")
                 .map_err(|error| error.hint(how_to_sign_in(server, access)))?;
-            store.keep_sign_in(&key, &json!(sign_in))?;
+            store.save_credentials(&key, &json!(sign_in))?;
         }
     }
     let secrets = [sign_in.field("access_token"), sign_in.field("refresh_token"), sign_in.client_secret.clone()];

@@ -6,10 +6,10 @@ use crate::schema::Schema;
 use crate::value::{self, Value, json};
 
 /// The `ElicitResult` for an elicitation's `params`. A question that cannot be put counts as dismissed.
-pub(super) async fn answer(task: Option<&RequestContext>, name: &str, params: &Value) -> Value {
-    let fields = Schema::written(params["requestedSchema"].clone());
-    let (Some(task), Ok(fields)) = (task, fields) else { return json!({ "action": "cancel" }) };
-    match task.ask(name.to_owned(), &value::text(&params["message"]), fields).await {
+pub(super) async fn answer(context: Option<&RequestContext>, name: &str, params: &Value) -> Value {
+    let fields = Schema::from_json_schema(params["requestedSchema"].clone());
+    let (Some(context), Ok(fields)) = (context, fields) else { return json!({ "action": "cancel" }) };
+    match context.elicit(name.to_owned(), &value::text(&params["message"]), fields).await {
         Ok(Some(content)) => json!({ "action": "accept", "content": content }),
         Ok(None) => json!({ "action": "decline" }),
         Err(_) => json!({ "action": "cancel" }),
@@ -17,7 +17,7 @@ pub(super) async fn answer(task: Option<&RequestContext>, name: &str, params: &V
 }
 
 /// The `inputResponses` for a result's `inputRequests`.
-pub(super) async fn answer_all(task: &RequestContext, requests: &Value) -> Result<rmcp::model::InputResponses> {
+pub(super) async fn answer_all(context: &RequestContext, requests: &Value) -> Result<rmcp::model::InputResponses> {
     let mut answers = rmcp::model::InputResponses::new();
     for (name, request) in requests.as_object().into_iter().flatten() {
         if request["method"] != "elicitation/create" {
@@ -26,7 +26,7 @@ pub(super) async fn answer_all(task: &RequestContext, requests: &Value) -> Resul
                 request["method"]
             )));
         }
-        answers.insert(name.clone(), answer(Some(task), name, &request["params"]).await);
+        answers.insert(name.clone(), answer(Some(context), name, &request["params"]).await);
     }
     Ok(answers)
 }

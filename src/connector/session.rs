@@ -49,9 +49,9 @@ impl ClientHandler for Listener {
     }
 
     async fn on_progress(&self, notice: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        if let Some(task) = self.watching.lock().get(&notice.progress_token) {
-            let text = notice.message.as_deref().map(|text| task.mask.text(text));
-            task.tell(Event::Progress { done: notice.progress, total: notice.total, text: text.as_deref() });
+        if let Some(context) = self.watching.lock().get(&notice.progress_token) {
+            let text = notice.message.as_deref().map(|text| context.mask.text(text));
+            context.emit(Event::Progress { done: notice.progress, total: notice.total, text: text.as_deref() });
         }
     }
 
@@ -61,8 +61,9 @@ impl ClientHandler for Listener {
         params: ElicitRequestParams,
         _: rmcp::service::RequestContext<RoleClient>,
     ) -> Result<ElicitResult, ErrorData> {
-        let task = Some(self.watching.lock()).filter(|all| all.len() == 1).and_then(|all| all.values().next().cloned());
-        let answer = questions::answer(task.as_deref(), "answer", &json!(params)).await;
+        let context =
+            Some(self.watching.lock()).filter(|all| all.len() == 1).and_then(|all| all.values().next().cloned());
+        let answer = questions::answer(context.as_deref(), "answer", &json!(params)).await;
         serde_json::from_value(answer).map_err(|_| ErrorData::internal_error("the answer cannot be sent", None))
     }
 

@@ -47,7 +47,7 @@ impl Program {
             ProcessTree::new(started.context(|| format!("cannot start `{command}` in {}", folder.display()))?);
         let pipes = tree.child.stdin.take().zip(tree.child.stdout.take()).zip(tree.child.stderr.take());
         let ((stdin, stdout), stderr) = pipes.ok_or_else(|| Error::failed("the program has no pipes"))?;
-        let log = Path::new(Layout::STATE).join("logs").join(format!("{}.log", server.name));
+        let log = Path::new(Layout::STATE_FOLDER).join("logs").join(format!("{}.log", server.name));
         let logging = tokio::spawn(keep_log(stderr, root.join(&log), server.all.mask(&server.transport)));
         Ok((
             Self { tree, logging, log },
@@ -85,7 +85,7 @@ async fn keep_log(stderr: ChildStderr, path: PathBuf, mask: Mask) -> String {
         // A log that cannot be written must not stop the server.
         _ = append(&path, &text);
         if !text.trim().is_empty() {
-            last = value::cut(text.trim(), 300).into_owned();
+            last = value::truncate(text.trim(), 300).into_owned();
         }
         line.clear();
     }

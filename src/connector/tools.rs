@@ -46,8 +46,9 @@ pub(super) async fn list(server: &Server, session: &Session) -> Result<Vec<Remot
         let withheld = |error: &Error| {
             tracing::warn!("the tool {:?} of the connector \"{server}\" is withheld: {error}", tool.name)
         };
-        let params =
-            Schema::written(plain_root(Map::clone(&tool.input_schema), &name).into()).inspect_err(withheld).ok()?;
+        let params = Schema::from_json_schema(plain_root(Map::clone(&tool.input_schema), &name).into())
+            .inspect_err(withheld)
+            .ok()?;
         let (description, annotations) =
             (tool.description.unwrap_or_default().into_owned(), json!(tool.annotations).as_object().cloned());
         Some(Remote { own_name: tool.name.into_owned(), name, description, params, annotations })
@@ -63,8 +64,8 @@ fn names(server: &str, own_names: &[&str]) -> Vec<String> {
     let mut takers = HashMap::<_, usize>::new();
     own_names.iter().for_each(|own| *takers.entry(legal(own)).or_default() += 1);
     let name = |own: &&str| match legal(own) {
-        name if name.len() <= Tool::LONGEST_NAME && (name.ends_with(own) || takers[&name] == 1) => name,
-        name => format!("{name:.width$}_{:.6}", value::digest([own]), width = Tool::LONGEST_NAME - 7),
+        name if name.len() <= Tool::MAX_NAME_LENGTH && (name.ends_with(own) || takers[&name] == 1) => name,
+        name => format!("{name:.width$}_{:.6}", value::digest([own]), width = Tool::MAX_NAME_LENGTH - 7),
     };
     own_names.iter().map(name).collect()
 }
@@ -89,7 +90,7 @@ fn plain_root(mut schema: Map, name: &str) -> Map {
 }
 
 impl Supervisor {
-    pub fn offer(self: &Arc<Self>, connector: &Arc<Connector>) -> ConnectorTools {
+    pub fn connector_tools(self: &Arc<Self>, connector: &Arc<Connector>) -> ConnectorTools {
         let tool = |remote: &Remote| {
             let listed_in = |list: &crate::domain::Allowlist| {
                 [&remote.own_name, &remote.name].iter().any(|name| list.matches(name))
@@ -107,13 +108,16 @@ impl Supervisor {
                     annotations: remote.annotations.clone(),
                     handler: Some(Arc::new(Relay { link: self.clone(), own_name: remote.own_name.clone(), read_only })),
                     disabled: None,
-                    ..Tool::clone(&connector.stand_in)
+                    ..Tool::clone(&connector.placeholder)
                 })
             })
         };
         let status = self.status();
         let tools = status.tools.as_ref().map(|tools| tools.iter().filter_map(tool).collect());
-        ConnectorTools { connector: connector.clone(), tools: tools.ok_or_else(|| status.trouble(&connector.name)) }
+        ConnectorTools {
+            connector: connector.clone(),
+            tools: tools.ok_or_else(|| status.unavailable_error(&connector.name)),
+        }
     }
 }
 
@@ -143,7 +147,7 @@ impl Handler for Relay {
             match result {
                 ServerResult::CallToolResult(result) => return output(result),
                 ServerResult::InputRequiredResult(asked) => {
-                    let answers = questions::answer_all(&call.task, &json!(asked.input_requests)).await?;
+                    let answers = questions::answer_all(&call.context, &json!(asked.input_requests)).await?;
                     (params.input_responses, params.request_state) =
                         (Some(answers).filter(|answers| !answers.is_empty()), asked.request_state);
                 }
@@ -179,7 +183,7 @@ impl Relay {
             Err(_) => return Ok(Err(Error::failed("the connection to the server has closed"))),
         };
         let (id, progress, watching) = (sent.id.clone(), sent.progress_token.clone(), &session.listener.watching);
-        watching.lock().insert(progress.clone(), call.task.clone());
+        watching.lock().insert(progress.clone(), call.context.clone());
         let answer = tokio::select! {
             biased;
             answer = sent.await_response() => Ok(answer),

@@ -24,11 +24,11 @@ pub struct Agent {
 impl Agent {
     /// Stands for the hub's default agent, unless an agent has this very name.
     pub const DEFAULT: &str = "default";
-    pub const DEFAULT_TURNS: u32 = 20;
+    pub const DEFAULT_MAX_TURNS: u32 = 20;
 
     pub fn tool_name(name: &str) -> String {
         match DefinitionKind::Agent.qualify(name) {
-            plain if plain.len() <= Tool::LONGEST_NAME && plain.chars().all(Tool::is_name_character) => plain,
+            plain if plain.len() <= Tool::MAX_NAME_LENGTH && plain.chars().all(Tool::is_name_character) => plain,
             other => {
                 format!("{:.57}_{:.6}", other.replace(|c| !Tool::is_name_character(c), "_"), value::digest([name]))
             }
@@ -47,7 +47,7 @@ pub struct Team {
 }
 
 impl Team {
-    pub fn has(&self, agent: &str) -> bool {
+    pub fn has_member(&self, agent: &str) -> bool {
         self.lead.iter().chain(&self.members).any(|member| member == agent)
     }
 }
@@ -62,9 +62,9 @@ pub struct AgentTarget {
 
 impl AgentTarget {
     /// The asker's name and surface, under this seat's lists.
-    pub fn taken_by(&self, asker: &Caller) -> Caller {
-        let (agent, team) = (self.agent.clone().or(asker.agent.clone()), self.team.clone().or(asker.team.clone()));
-        Caller { agent, team, ..asker.clone() }
+    pub fn caller_for(&self, caller: &Caller) -> Caller {
+        let (agent, team) = (self.agent.clone().or(caller.agent.clone()), self.team.clone().or(caller.team.clone()));
+        Caller { agent, team, ..caller.clone() }
     }
 }
 

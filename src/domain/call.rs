@@ -68,20 +68,26 @@ pub trait Dispatcher: Send + Sync {
     /// A nested call, under `from`'s `uses`.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
     /// Exactly what `from` can call. It fails if its caller may not act at all.
-    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>>;
+    async fn list_tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>>;
 
     /// Asks an agent or a team, under `from`'s `uses`.
-    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: AgentOptions) -> Result<Output>;
+    async fn ask_agent(
+        &self,
+        from: &Arc<Call>,
+        name: &str,
+        prompt: String,
+        agent_options: AgentOptions,
+    ) -> Result<Output>;
 
     /// Runs the model of the agent that `call` is made as, until it has an answer.
-    async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output>;
+    async fn run_agent(&self, call: Arc<Call>, prompt: &str) -> Result<Output>;
 
     /// Calls what the override `from` wraps.
-    async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output>;
+    async fn call_base(&self, from: &Arc<Call>, args: Value) -> Result<Output>;
     /// Gets the approvals that an override owes.
-    async fn settle(&self, call: &Arc<Call>) -> Result<()>;
+    async fn spend_deferred_approvals(&self, call: &Arc<Call>) -> Result<()>;
     /// What an error means for `call`: a hold inside it holds it too, unless it has already changed something.
-    fn hold(&self, call: &Call, error: Error) -> Error;
+    fn propagate_wait(&self, call: &Call, error: Error) -> Error;
     async fn start_flow(&self, call: Arc<Call>, flow: &str, args: Value) -> Result<Output>;
     /// Tells the hub's `notify` tool, without waiting for it.
     fn notify(&self, event: &str, text: String, id: &str);
@@ -152,11 +158,11 @@ pub struct Question {
 #[async_trait]
 pub trait Elicitor: Send + Sync {
     /// Gives nothing if they decline.
-    async fn ask(&self, question: Question) -> Result<Option<Map>>;
+    async fn elicit(&self, question: Question) -> Result<Option<Map>>;
 }
 
 impl Question {
-    pub fn unanswerable() -> Error {
+    pub fn nobody_to_ask() -> Error {
         Error::failed("there is nobody to ask: that takes a terminal, or an MCP client that supports elicitation")
     }
 }
@@ -169,7 +175,7 @@ pub struct RequestContext {
     pub mask: Mask,
     pub observer: Option<Observer>,
     /// There is none in a run, or where the client cannot show a question.
-    pub asker: Option<Arc<dyn Elicitor>>,
+    pub elicitor: Option<Arc<dyn Elicitor>>,
     pub dry_run: bool,
     /// The run that this is a step of.
     pub run: Option<Arc<dyn ActiveRun>>,
@@ -181,17 +187,17 @@ impl RequestContext {
     }
 
     /// Gives the answer with its defaults filled in, once it fits the fields.
-    pub async fn ask(&self, name: String, text: &str, fields: Arc<Schema>) -> Result<Option<Value>> {
+    pub async fn elicit(&self, name: String, text: &str, fields: Arc<Schema>) -> Result<Option<Value>> {
         let question = Question {
             name,
             text: self.mask.text(text).into_owned(),
             fields: Schema::new(self.mask.value(fields.json().clone())),
         };
-        let Some(answer) = self.asker.as_ref().ok_or_else(Question::unanswerable)?.ask(question).await? else {
+        let Some(answer) = self.elicitor.as_ref().ok_or_else(Question::nobody_to_ask)?.elicit(question).await? else {
             return Ok(None);
         };
         let mut answer = answer.into();
-        fields.keep_declared(&mut answer);
+        fields.remove_undeclared(&mut answer);
         fields.prepare(&mut answer);
         fields
             .check(&answer)
@@ -199,7 +205,7 @@ impl RequestContext {
             .map_err(|error| error.with_kind(ErrorKind::Failed).about("the answer does not fit"))
     }
 
-    pub fn tell(&self, event: Event) {
+    pub fn emit(&self, event: Event) {
         if let Some(observer) = &self.observer {
             observer(event);
         }
@@ -209,7 +215,7 @@ impl RequestContext {
 pub struct Call {
     /// The id of its audit row.
     pub id: String,
-    pub task: Arc<RequestContext>,
+    pub context: Arc<RequestContext>,
     pub parent: Option<Arc<Call>>,
     pub depth: usize,
     pub tool: String,
@@ -228,14 +234,14 @@ pub struct Call {
     /// Set for a step or an approved call, and what they call, whose work may be tried again.
     pub stable_key: OnceLock<String>,
     /// Set if this is an agent at work, whose model makes the calls in it.
-    pub brief: Option<AgentOptions>,
+    pub agent_options: Option<AgentOptions>,
     /// What the browser keeps until this call ends. Only an outermost call or a step has it.
-    pub browsing: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
+    pub browser_permit: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     /// The files that it has locked.
     pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
     pub deferred_approval: Mutex<DeferredApproval>,
     /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
-    pub spent: Mutex<Vec<String>>,
+    pub spent_approvals: Mutex<Vec<String>>,
     /// How often each nested call has been made, by a hash of its name and arguments.
     children: Mutex<HashMap<String, u32>>,
     changed: AtomicBool,
@@ -246,7 +252,7 @@ impl Call {
     /// A call that may touch nothing yet, and ends no later than its parent.
     pub fn new(
         id: String,
-        task: Arc<RequestContext>,
+        context: Arc<RequestContext>,
         parent: Option<Arc<Call>>,
         cancel: CancellationToken,
         timeout: Duration,
@@ -259,7 +265,7 @@ impl Call {
         };
         Self {
             id,
-            task,
+            context,
             depth: parent.as_ref().map_or(0, |parent| parent.depth + 1),
             parent,
             tool: String::new(),
@@ -272,11 +278,11 @@ impl Call {
             deadline,
             cancel,
             stable_key: OnceLock::new(),
-            brief: None,
-            browsing: Default::default(),
+            agent_options: None,
+            browser_permit: Default::default(),
             locks: Mutex::default(),
             deferred_approval: Mutex::default(),
-            spent: Mutex::default(),
+            spent_approvals: Mutex::default(),
             children: Mutex::default(),
             changed: AtomicBool::new(false),
             halt: OnceLock::new(),
@@ -284,13 +290,13 @@ impl Call {
     }
 
     /// This call, and those that it is nested in.
-    pub fn line(&self) -> impl Iterator<Item = &Self> {
+    pub fn self_and_ancestors(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |call| call.parent.as_deref())
     }
 
     /// The script or agent whose list says what this call may call. With none, the outside caller's reach does.
-    pub fn governor(&self) -> Option<&Self> {
-        self.line().find(|call| !call.uses.inherit)
+    pub fn allowlist_owner(&self) -> Option<&Self> {
+        self.self_and_ancestors().find(|call| !call.uses.inherit)
     }
 
     pub fn key(&self) -> &str {
@@ -319,7 +325,7 @@ impl Call {
     }
 
     /// Makes every later `check` fail with `reason`, or with an earlier one.
-    pub fn halt(&self, reason: Error) -> Error {
+    pub fn abort(&self, reason: Error) -> Error {
         self.halt.get_or_init(|| reason).clone()
     }
 
@@ -330,28 +336,28 @@ impl Call {
     }
 
     fn timed_out(&self) -> Error {
-        let setting = if self.brief.is_some() { "the hub's `limits.ask`" } else { "its `timeout`" };
+        let setting = if self.agent_options.is_some() { "the hub's `limits.ask`" } else { "its `timeout`" };
         Error::new(ErrorKind::Timeout, format!("timed out after {}", HumanDuration(self.timeout)))
             .hint(format!("if it needs longer, raise {setting}"))
     }
 
     /// A nested call that a model chose. It is told as one, with `shown` for its arguments, and its result is masked.
-    pub async fn for_model(self: &Arc<Self>, name: &str, args: Value, shown: &Value) -> Result<Output> {
-        let (task, id) = (&self.task, &crate::clock::ordered_id());
-        task.tell(Event::ToolStarted { id, agent: task.caller.agent.as_deref(), name, args: shown });
-        let result = task.hub.call(self, name, args).await;
-        let result = result.map(|output| output.masked(&task.mask)).map_err(|error| task.mask.error(error));
-        task.tell(Event::ToolEnded { id, name, result: result.as_ref() });
+    pub async fn call_for_model(self: &Arc<Self>, name: &str, args: Value, shown: &Value) -> Result<Output> {
+        let (context, id) = (&self.context, &crate::clock::ordered_id());
+        context.emit(Event::ToolStarted { id, agent: context.caller.agent.as_deref(), name, args: shown });
+        let result = context.hub.call(self, name, args).await;
+        let result = result.map(|output| output.masked(&context.mask)).map_err(|error| context.mask.error(error));
+        context.emit(Event::ToolEnded { id, name, result: result.as_ref() });
         result
     }
 
     pub fn log(&self, message: &str) {
         const LONGEST_LINE: usize = 8 << 10;
-        let masked = self.task.mask.text(message);
-        let text = &value::cut(&masked, LONGEST_LINE);
+        let masked = self.context.mask.text(message);
+        let text = &value::truncate(&masked, LONGEST_LINE);
         tracing::info!("{}: {text}", self.tool);
-        if self.parent.is_none() && self.task.run.is_none() {
-            self.task.tell(Event::Log { text });
+        if self.parent.is_none() && self.context.run.is_none() {
+            self.context.emit(Event::Log { text });
         }
     }
 

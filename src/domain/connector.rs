@@ -15,7 +15,7 @@ pub struct Connector {
     pub name: String,
     /// What its tools have in common: scope, source, guard and timeout. It also stands for any of them
     /// while the server cannot be asked, so that a wider connector of the same name is not uncovered.
-    pub stand_in: Arc<Tool>,
+    pub placeholder: Arc<Tool>,
     /// There is none if it is disabled.
     pub transport: Option<Transport>,
     /// The only tools that are taken from the server.
@@ -37,7 +37,7 @@ impl Connector {
     }
 
     /// This connector, signed in as one person.
-    pub fn of_person(&self, person: &str, since: i64) -> Self {
+    pub fn for_person(&self, person: &str, since: i64) -> Self {
         let mut own = Self { per_user: false, ..self.clone() };
         if let Some(Transport::Remote { access, .. }) = &mut own.transport {
             access.account = Some(Account { person: person.to_owned(), app: self.name.clone(), since });
@@ -49,7 +49,7 @@ impl Connector {
     const LONGEST_NAME: usize = 40;
 
     /// Other clients allow any name. In a tool's name it must be legal, and have no `__`, which ends it.
-    pub fn legal_name(written: &str) -> String {
+    pub fn sanitize_name(written: &str) -> String {
         let words = written.split(|c| c == '_' || !Tool::is_name_character(c)).filter(|word| !word.is_empty());
         match words.collect::<Vec<_>>().join("_") {
             name if (1..=Self::LONGEST_NAME).contains(&name.len()) => name,

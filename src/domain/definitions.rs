@@ -30,22 +30,26 @@ pub struct Definitions {
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Source {
-    pub place: Location,
+    pub location: Location,
     /// A hash of the file, and of the modules and files that it read.
     pub version: Arc<str>,
     /// From `$TOOL_DIR`, so it gives way to the hub's own.
-    pub borrowed: bool,
+    pub is_from_tool_dir: bool,
 }
 
 impl Source {
     /// Of what is part of the program and has no file.
-    pub fn of_hubrun(label: &str) -> Self {
-        Self { place: Location::new(label, None), version: env!("CARGO_PKG_VERSION").into(), borrowed: false }
+    pub fn built_in(label: &str) -> Self {
+        Self {
+            location: Location::new(label, None),
+            version: env!("CARGO_PKG_VERSION").into(),
+            is_from_tool_dir: false,
+        }
     }
 
     /// The file and the start of its version, as the audit log shows them.
     pub fn label(&self) -> String {
-        format!("{}@{:.12}", self.place.file, self.version)
+        format!("{}@{:.12}", self.location.file, self.version)
     }
 }
 
@@ -68,7 +72,7 @@ pub enum Origin {
 
 impl Origin {
     /// The origin that a tool of this name would have.
-    pub fn guess(name: &str) -> Self {
+    pub fn from_name(name: &str) -> Self {
         match name.strip_prefix(Connector::PREFIX) {
             Some(rest) => {
                 Self::Connector { server: rest.split("__").next().unwrap_or(rest).to_owned(), relayed: false }
@@ -141,14 +145,14 @@ impl ListedTool {
 
 impl Definitions {
     /// Its tools, and what stands for each connector's.
-    pub fn tools_and_stand_ins(&self) -> impl Iterator<Item = &Arc<Tool>> {
-        self.tools.iter().chain(self.connectors.iter().map(|connector| &connector.stand_in))
+    pub fn tools_and_placeholders(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        self.tools.iter().chain(self.connectors.iter().map(|connector| &connector.placeholder))
     }
 }
 
 impl Tool {
     /// The longest name that model providers take.
-    pub const LONGEST_NAME: usize = 64;
+    pub const MAX_NAME_LENGTH: usize = 64;
 
     pub fn is_name_character(c: char) -> bool {
         c.is_ascii_alphanumeric() || c == '_' || c == '-'
@@ -201,5 +205,5 @@ impl ApprovalRule {
 /// An approval's `when`.
 #[async_trait]
 pub trait Condition: Send + Sync {
-    async fn holds(&self, call: Arc<Call>, args: Value) -> Result<bool>;
+    async fn evaluate(&self, call: Arc<Call>, args: Value) -> Result<bool>;
 }

@@ -70,16 +70,16 @@ impl<T: Send, Work: Future<Output = Result<T>> + Send> Effect for LocalEffect<T,
 impl Call {
     pub async fn perform<E: Effect>(self: &Arc<Self>, effect: E) -> Result<E::Output> {
         match effect.impact() {
-            Impact::Notification if self.task.dry_run => return effect.dry_run(),
-            Impact::Change(description) if self.task.dry_run => {
-                self.task.tell(Event::Skipped { change: &self.task.mask.text(&description) });
+            Impact::Notification if self.context.dry_run => return effect.dry_run(),
+            Impact::Change(description) if self.context.dry_run => {
+                self.context.emit(Event::Skipped { change: &self.context.mask.text(&description) });
                 return effect.dry_run();
             }
             // The rare branches are boxed to keep every call's future small.
             Impact::Change(_) => Box::pin(self.prepare_for_change()).await?,
             Impact::ReadOnly | Impact::Notification => {}
         }
-        match self.task.hub.fakes() {
+        match self.context.hub.fakes() {
             Some(fakes) => Box::pin(effect.fake(fakes)).await,
             None => effect.run().await,
         }
@@ -87,13 +87,13 @@ impl Call {
 
     async fn prepare_for_change(self: &Arc<Self>) -> Result<()> {
         // Another process may have taken the run over while this one was paused.
-        if let Some(run) = &self.task.run {
+        if let Some(run) = &self.context.run {
             run.check_lease()?;
         }
         let calls: Vec<_> = std::iter::successors(Some(self), |call| call.parent.as_ref()).collect();
         for call in &calls {
             if call.deferred_approval.lock().is_due() {
-                self.task.hub.settle(call).await?;
+                self.context.hub.spend_deferred_approvals(call).await?;
             }
         }
         for call in calls {

@@ -79,7 +79,7 @@ pub struct BranchSpec {
 pub trait Job: Send + Sync {
     async fn step(&self, name: &str, work: Arc<dyn StepFunction>, options: StepOptions) -> Result<Value>;
     /// Gives the values in the order of `steps`.
-    async fn together(
+    async fn parallel(
         &self,
         name: &str,
         steps: Vec<BranchSpec>,

@@ -18,19 +18,22 @@ pub struct Layout {
 }
 
 impl Layout {
-    pub const STATE: &str = ".hubrun";
-    pub const MARKERS: [&str; 2] = ["hub.lua", "hub.rhai"];
+    pub const STATE_FOLDER: &str = ".hubrun";
+    pub const HUB_FILES: [&str; 2] = ["hub.lua", "hub.rhai"];
     pub const SCRIPT_FOLDERS: [&str; 6] = ["tools", "restricted", "agents", "teams", "flows", "connectors"];
     const ALSO_LOADED: [&str; 5] = ["lib", "schedule", "evals", "tests", "AGENTS.md"];
 
     /// What no script may read. Any file named `.env` is such a thing too, wherever it is.
     pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {
-        [".env", "restricted", Self::STATE].iter().map(|name| self.root.join(name)).chain(self.secret_elsewhere.clone())
+        [".env", "restricted", Self::STATE_FOLDER]
+            .iter()
+            .map(|name| self.root.join(name))
+            .chain(self.secret_elsewhere.clone())
     }
 
     /// What no script may write.
-    pub fn fixed_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let names = Self::MARKERS.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::ALSO_LOADED);
+    pub fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
+        let names = Self::HUB_FILES.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::ALSO_LOADED);
         names.map(|name| self.root.join(name)).chain(self.loaded_elsewhere.clone()).chain(self.secret_paths())
     }
 
@@ -41,8 +44,8 @@ impl Layout {
             || self.secret_paths().any(|secret| is_within(path, &secret))
     }
 
-    pub fn is_fixed(&self, path: &Path) -> bool {
-        self.is_secret(path) || self.fixed_paths().any(|fixed| is_within(path, &fixed))
+    pub fn is_protected(&self, path: &Path) -> bool {
+        self.is_secret(path) || self.protected_paths().any(|fixed| is_within(path, &fixed))
     }
 
     /// The files named `.env` in or beneath `folder`.
@@ -57,11 +60,11 @@ impl Layout {
 
     /// The real folders that `uses` grants a program to read and to write. The system grants all that is
     /// beneath a folder, so one that holds something forbidden cannot be granted at all.
-    pub fn grantable(&self, uses: &Uses, settings: &Settings) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+    pub fn sandbox_paths(&self, uses: &Uses, settings: &Settings) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
         let grant = |folder: &PathBuf, writing: bool| {
             let real = self.resolve(folder).context(|| format!("cannot follow {}", folder.display()))?;
             let mut forbidden =
-                self.secret_paths().chain(["/proc".into()]).chain(self.fixed_paths().filter(|_| writing));
+                self.secret_paths().chain(["/proc".into()]).chain(self.protected_paths().filter(|_| writing));
             let clash = forbidden.find(|path| is_within(path, &real) || is_within(&real, path));
             match clash
                 .or_else(|| self.is_secret(&real).then(|| real.clone()))

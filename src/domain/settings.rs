@@ -14,7 +14,7 @@ use crate::value::{self, ByteSize, HumanDuration, List, Value};
 #[derive(Clone, Debug)]
 pub struct Settings {
     pub name: String,
-    pub place: Option<Location>,
+    pub location: Option<Location>,
     pub description: Option<String>,
     pub agent: Option<String>,
     pub model: Option<String>,
@@ -31,14 +31,14 @@ pub struct Settings {
 }
 
 impl Settings {
-    pub const CONNECT_WITHIN: Duration = Duration::from_secs(600);
+    pub const CONNECT_LINK_LIFETIME: Duration = Duration::from_secs(600);
 }
 
 impl Default for Settings {
     fn default() -> Self {
         Self {
             name: "hub".into(),
-            place: None,
+            location: None,
             description: None,
             agent: None,
             model: None,
@@ -123,13 +123,13 @@ impl Limits {
     }
 
     /// Secrets are masked before a cut, which could leave half of one.
-    pub fn cut_error(&self, error: Error, mask: &Mask) -> Error {
+    pub fn truncate_error(&self, error: Error, mask: &Mask) -> Error {
         let most = self.result.0;
         if error.message().len() + error.hints().iter().map(String::len).sum::<usize>() <= most {
             return error;
         }
         let each = most / (1 + error.hints().len());
-        mask.error(error).map_text(|text| value::cut(text, each).into_owned())
+        mask.error(error).map_text(|text| value::truncate(text, each).into_owned())
     }
 
     pub fn too_large(&self, what: &str) -> Error {

@@ -15,7 +15,8 @@ const LONGEST_SILENCE: Duration = Duration::from_secs(120);
 pub async fn default_model(call: &Call) -> Result<PathBuf> {
     let cache = dirs::cache_dir().ok_or_else(|| Error::failed("there is no cache folder for the embedding model"))?;
     let folder = cache.join("hubrun/models").join(MODEL);
-    let hub = call.task.hub.environment().get("HF_ENDPOINT", false).unwrap_or_else(|| "https://huggingface.co".into());
+    let hub =
+        call.context.hub.environment().get("HF_ENDPOINT", false).unwrap_or_else(|| "https://huggingface.co".into());
     for name in FILES.iter().filter(|name| !folder.join(name).exists()) {
         let url = format!("{}/{MODEL}/resolve/main/{name}", hub.trim_end_matches('/'));
         download(call, &url, &folder, name)
@@ -37,7 +38,7 @@ async fn download(call: &Call, url: &str, folder: &Path, name: &str) -> Result<(
         draft.write_all(&chunk).context(writing)?;
         received += chunk.len();
         if received >> 20 > (received - chunk.len()) >> 20 {
-            call.task.tell(Event::Progress {
+            call.context.emit(Event::Progress {
                 done: (received >> 20) as f64,
                 total,
                 text: Some("MB of the embedding model"),

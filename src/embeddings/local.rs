@@ -41,7 +41,7 @@ impl Loader {
             let path = if folder.is_empty() {
                 fetch::default_model(call).await?
             } else {
-                call.task.hub.layout().root.join(folder)
+                call.context.hub.layout().root.join(folder)
             };
             let unusable = |error| Error::failed(format!("the embedding model does not load: {error}"));
             workers::run(move || Bert::load(&path).map(Arc::new).map_err(unusable)).await

@@ -33,7 +33,7 @@ enum Source {
 
 impl Embeddings {
     pub async fn embedder(&self, call: &Arc<Call>) -> Result<Embedder> {
-        let environment = call.task.hub.environment();
+        let environment = call.context.hub.environment();
         let setting = environment.setting("HUBRUN_EMBEDDINGS").unwrap_or_default();
         let source = match Model::parse(&setting) {
             Ok(model) => Source::Endpoint(Endpoint::new(environment, model)?),

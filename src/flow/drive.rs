@@ -32,7 +32,7 @@ impl Runner {
         let result = driven.await;
         if let Err(error) = &result {
             let wait = Wait::new(WaitReason::Stalled, error.clone());
-            _ = self.store.release(&lease, Some(&wait), Some(clock::after(STALL)));
+            _ = self.store.release(&lease, Some(&wait), Some(clock::from_now(STALL)));
         }
         result
     }
@@ -45,7 +45,7 @@ impl Journal {
         let mut stop = if store.admit(lease, &self.flow.name, limit)? {
             match self.run_body() {
                 Ok(value) => match store.heartbeat(lease)? {
-                    None => return store.finish(lease, Ok(&store.keep(&value, &self.mask)?)),
+                    None => return store.finish(lease, Ok(&store.seal_value(&value, &self.mask)?)),
                     Some(reason) => Break::Fatal(reason),
                 },
                 Err(stop) => stop,
@@ -57,7 +57,7 @@ impl Journal {
             Break::Waiting(Wait::new(WaitReason::Concurrency, explanation))
         };
         if let Break::Raised(error) | Break::Fatal(error) = &stop {
-            let reason = store.doom(lease, &self.mask.error(error.clone()))?;
+            let reason = store.mark_failing(lease, &self.mask.error(error.clone()))?;
             // Undoing the steps around one that may or may not have happened could do more harm than good.
             let undone = if reason.kind() == ErrorKind::Unknown { Ok(Vec::new()) } else { workers::wait(self.undo()) };
             match undone {
@@ -84,7 +84,7 @@ impl Journal {
             return Err(Break::interrupted());
         }
         let value = result.map_err(Break::Raised)?;
-        self.body.task.hub.limits().check_result(&value).map_err(Break::Raised)?;
+        self.body.context.hub.limits().check_result(&value).map_err(Break::Raised)?;
         self.check_nothing_skipped().map(|()| value)
     }
 
@@ -96,7 +96,7 @@ impl Journal {
             && run.caller.principal != Principal::notifier()
         {
             let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, reason.message());
-            self.body.task.hub.notify("run_failed", text, &run.id);
+            self.body.context.hub.notify("run_failed", text, &run.id);
         }
         Ok(run)
     }
@@ -104,7 +104,7 @@ impl Journal {
 
 /// Keeps the lease, and stops the body when the run is cancelled, taken over, or busy with no step.
 async fn watch(journal: Arc<Journal>) {
-    let patience = journal.body.task.hub.limits().timeout;
+    let patience = journal.body.context.hub.limits().timeout;
     loop {
         tokio::time::sleep(LOOK_EVERY).await;
         let stop = match journal.runner.store.heartbeat(&journal.lease) {

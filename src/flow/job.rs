@@ -101,26 +101,26 @@ impl Journal {
     pub fn open(runner: Runner, run: Run, lease: Arc<Lease>, observer: Option<Observer>) -> Result<Self> {
         let (version, mask) = (runner.versions.open(&run)?, runner.versions.mask(&run.caller));
         let flow = version.flow;
-        let mut args = runner.store.recall(&run.args, &mask)?;
+        let mut args = runner.store.open_value(&run.args, &mask)?;
         flow.params.visit_secrets(&mut args, &mut |secret| mask.add_argument(secret));
         let mut past = BTreeMap::<_, Vec<_>>::new();
         for step in runner.store.steps(&run.id)? {
             past.entry(step.position).or_default().push(step);
         }
         let caller = Arc::new(run.caller.clone());
-        let task = RequestContext {
+        let context = RequestContext {
             hub: version.hub,
             caller,
             mask: mask.clone(),
-            asker: None,
+            elicitor: None,
             observer,
             dry_run: run.dry_run,
             run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),
         };
         // A run that is being undone has to be replayed even when its time is up.
-        let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(HumanDuration::LONGEST);
+        let timeout = flow.timeout.filter(|_| run.error.is_none()).unwrap_or(HumanDuration::MAX);
         let mut body =
-            Call::new(run.call.clone(), Arc::new(task), None, runner.shutdown.stopping.child_token(), timeout);
+            Call::new(run.call.clone(), Arc::new(context), None, runner.shutdown.stopping.child_token(), timeout);
         body.params = Some(flow.params.clone());
         body.deadline = Instant::now() + timeout.saturating_sub(run.worked);
         Ok(Self {
@@ -141,7 +141,7 @@ impl Journal {
     }
 
     pub fn halt(&self, stop: Break) -> Error {
-        self.body.halt(self.stop.get_or_init(|| stop).parts().1.clone())
+        self.body.abort(self.stop.get_or_init(|| stop).parts().1.clone())
     }
 
     /// Turns what a use of `job` gave into what the script sees.
@@ -233,12 +233,12 @@ impl Journal {
         }
         self.may_go_on()?;
         // One that already waits is let be, whatever the limit is now.
-        if self.body.task.hub.limits().check_result(&show).is_err() && !is_journalled {
-            let error = self.body.task.hub.limits().too_large("the approval's `show`");
+        if self.body.context.hub.limits().check_result(&show).is_err() && !is_journalled {
+            let error = self.body.context.hub.limits().too_large("the approval's `show`");
             return self.conclude(&mut step, Err(error), false);
         }
         if self.run.dry_run {
-            self.body.task.tell(Event::ApprovalSkipped { name: &step.name, show: &self.mask.value(show) });
+            self.body.context.emit(Event::ApprovalSkipped { name: &step.name, show: &self.mask.value(show) });
             return self.conclude(&mut step, Ok(json!({ "by": null, "time": null })), false);
         }
         let verdict = self.runner.store.ask_approval(ApprovalRequest {
@@ -258,12 +258,12 @@ impl Journal {
             ApprovalOutcome::Waiting(pending) => {
                 self.write(&step, false)?;
                 if pending[0].is_new {
-                    self.body.task.hub.notify("approval", pending[0].notice(), &pending[0].id);
+                    self.body.context.hub.notify("approval", pending[0].notification_text(), &pending[0].id);
                 }
-                return Err(Break::Waiting(Wait::for_held_call(pending[0].hold())));
+                return Err(Break::Waiting(Wait::for_held_call(pending[0].held_error())));
             }
             ApprovalOutcome::Granted(granted) => {
-                Ok(json!({ "by": granted[0].decided_by, "time": granted[0].decided.map(clock::show) }))
+                Ok(json!({ "by": granted[0].decided_by, "time": granted[0].decided.map(clock::format) }))
             }
             ApprovalOutcome::Refused(reason) => Err(reason),
         };
@@ -293,14 +293,14 @@ impl Journal {
         self.may_go_on()?;
         let until = step.started + duration.as_millis() as Millis;
         if self.run.dry_run {
-            self.body.task.tell(Event::Skipped { change: &format!("sleep for {}", HumanDuration(duration)) });
+            self.body.context.emit(Event::Skipped { change: &format!("sleep for {}", HumanDuration(duration)) });
         } else if until > clock::now() {
             self.write(&step, false)?;
-            self.sleep_in_place(step.position, clock::until(until)).await;
+            self.sleep_in_place(step.position, clock::time_until(until)).await;
         }
         if !self.run.dry_run && until > clock::now() {
             *self.wake.lock() = Some(until);
-            let asleep = format!("run {} sleeps in \"{}\" until {}", self.run.id, step.name, clock::show(until));
+            let asleep = format!("run {} sleeps in \"{}\" until {}", self.run.id, step.name, clock::format(until));
             let how = format!(
                 "a running `hubrun serve` then carries it on, and so does `hubrun runs resume {}`",
                 self.run.id
@@ -329,7 +329,7 @@ impl Job for Journal {
         self.answer(async { self.perform(self.next_one("step", name)?, wanted, &options, false).await }).await
     }
 
-    async fn together(
+    async fn parallel(
         &self,
         name: &str,
         steps: Vec<BranchSpec>,
@@ -356,7 +356,7 @@ impl Job for Journal {
         let options = StepOptions {
             retries: 0,
             backoff: Duration::ZERO,
-            timeout: HumanDuration::LONGEST,
+            timeout: HumanDuration::MAX,
             once: false,
             undo: None,
             pivot: false,
@@ -371,6 +371,6 @@ struct Child(String);
 #[async_trait]
 impl StepFunction for Child {
     async fn call(&self, call: Arc<Call>, args: Option<Value>, _among_others: bool) -> Result<Value> {
-        Ok(call.task.hub.call(&call, &self.0, args.unwrap_or_default()).await?.value)
+        Ok(call.context.hub.call(&call, &self.0, args.unwrap_or_default()).await?.value)
     }
 }

@@ -58,31 +58,32 @@ pub struct Runner {
 impl Runner {
     /// Starts a run for a call that passed the gate, and gives its value, or an error that names the run.
     pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts: &str, args: Value) -> Result<Output> {
-        let (task, key) = (&call.task, call.stable_key.get());
+        let (context, key) = (&call.context, call.stable_key.get());
         let mut shown = args.clone();
         flow.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
         let (run, lease) = self.store.create_run(&NewRun {
             key: key.map(String::as_str),
             flow: &flow.name,
-            caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&task.caller) },
-            args: self.store.keep_as(&args, task.mask.value(shown), &task.mask)?,
+            caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&context.caller) },
+            args: self.store.seal_value_as(&args, context.mask.value(shown), &context.mask)?,
             scripts,
             call: &call.id,
-            parent: task.run_id(),
+            parent: context.run_id(),
             depth: call.depth,
-            dry_run: task.dry_run,
+            dry_run: context.dry_run,
         })?;
         let id = run.id.clone();
-        task.tell(Event::RunStarted { id: &id, is_new: lease.is_some() });
+        context.emit(Event::RunStarted { id: &id, is_new: lease.is_some() });
         let claimed = if lease.is_some() { Ok((run, lease)) } else { self.store.claim(&id) };
-        let run =
-            async { self.attend(claimed?, task.observer.clone()).await }.await.map_err(|error| stalled(&id, error));
-        run.and_then(|run| self.result_of(run, &task.mask)).map_err(|error| error.with_run(id))
+        let run = async { self.drive_or_follow(claimed?, context.observer.clone()).await }
+            .await
+            .map_err(|error| with_stored_run_hint(&id, error));
+        run.and_then(|run| self.result_of(run, &context.mask)).map_err(|error| error.with_run(id))
     }
 
     /// Drives a run, or follows the process that does, until it ends or waits for long.
     /// It goes on even if the caller goes away.
-    pub async fn attend(&self, claimed: (Run, Option<Lease>), observer: Option<Observer>) -> Result<Run> {
+    pub async fn drive_or_follow(&self, claimed: (Run, Option<Lease>), observer: Option<Observer>) -> Result<Run> {
         let runner = self.clone();
         let attending = async move {
             let (mut run, mut lease) = claimed;
@@ -90,7 +91,7 @@ impl Runner {
                 if let Some(lease) = lease {
                     run = runner.drive(run, lease, observer.clone()).await?;
                 }
-                let pause = match (run.status, run.wake.map(clock::until)) {
+                let pause = match (run.status, run.wake.map(clock::time_until)) {
                     (RunStatus::Running, _) => tokio::time::sleep(LOOK_EVERY).left_future(),
                     (RunStatus::Waiting, Some(left))
                         if left.is_zero() || (left <= SHORT_SLEEP && run.approval().is_none()) =>
@@ -109,7 +110,7 @@ impl Runner {
     }
 
     /// Takes up runs that were interrupted or whose wait is over, without waiting for them.
-    pub fn take_up_due_runs(&self) -> Result<()> {
+    pub fn resume_due_runs(&self) -> Result<()> {
         const AT_ONCE: u32 = 64;
         for due in self.store.due_runs(AT_ONCE)? {
             if let (run, Some(lease)) = self.store.claim(&due.id)? {
@@ -127,19 +128,19 @@ impl Runner {
 
     fn result_of(&self, run: Run, mask: &Mask) -> Result<Output> {
         match run.status {
-            RunStatus::Done => self.store.recall(&run.value, mask).map(Output::from),
-            _ => Err(unfinished(&run)),
+            RunStatus::Done => self.store.open_value(&run.value, mask).map(Output::from),
+            _ => Err(unfinished_error(&run)),
         }
     }
 }
 
 /// Whoever started a run must learn that it exists, or they would start another.
-pub fn stalled(id: &str, trouble: Error) -> Error {
+pub fn with_stored_run_hint(id: &str, trouble: Error) -> Error {
     trouble.hint(format!("run {id} is stored: do not start it again; `hubrun runs show {id}` tells how it stands"))
 }
 
 /// Why a run that is not done has no value.
-pub fn unfinished(run: &Run) -> Error {
+pub fn unfinished_error(run: &Run) -> Error {
     match (run.status, &run.error, &run.wait) {
         (RunStatus::Waiting, _, Some(wait)) => wait.to_error(),
         (RunStatus::Failed | RunStatus::Cancelled, Some(error), _) => error.clone(),

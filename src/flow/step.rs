@@ -24,7 +24,7 @@ impl Journal {
             StepStatus::Failed => Some(Err(Break::Raised(error()))),
             StepStatus::Unknown => Some(Err(Break::Fatal(error()))),
             StepStatus::Done | StepStatus::Undone | StepStatus::UndoFailed => {
-                Some(self.runner.store.recall(&step.value, &self.mask).map_err(Break::from))
+                Some(self.runner.store.open_value(&step.value, &self.mask).map_err(Break::from))
             }
         }
     }
@@ -53,7 +53,7 @@ impl Journal {
         step.error = result.as_ref().err().cloned();
         step.status = if result.is_ok() { StepStatus::Done } else { StepStatus::Failed };
         if let Ok(value) = &result {
-            step.value = self.runner.store.keep(value, &self.mask)?;
+            step.value = self.runner.store.seal_value(value, &self.mask)?;
         }
         self.write(step, synced)?;
         self.tell_ended(&step.label(), step, step.error.as_ref());
@@ -102,7 +102,7 @@ impl Journal {
             (step.status, step.tries, step.undoable, step.started) =
                 (StepStatus::Running, step.tries + 1, options.undo.is_some(), clock::now());
             self.write(step, options.once)?;
-            call.task.tell(Event::StepStarted { name: &label, attempt: step.tries });
+            call.context.emit(Event::StepStarted { name: &label, attempt: step.tries });
 
             let error = match wanted
                 .work
@@ -111,7 +111,7 @@ impl Journal {
                 .and_then(|value| self.within_limit(value))
             {
                 Ok(value) => return self.conclude(step, Ok(value), options.once),
-                Err(error) => call.task.hub.hold(&call, error),
+                Err(error) => call.context.hub.propagate_wait(&call, error),
             };
             let (kind, cut_short) = (error.kind(), call.check().is_err_and(|why| why.kind() != ErrorKind::Held));
             let failure = match kind {
@@ -166,12 +166,12 @@ impl Journal {
         for (mut step, undo, timeout) in undos.into_iter().rev() {
             let label = format!("undo {}", step.label());
             let call = Arc::new(self.call_for(&step, ":undo", &self.runner.shutdown.stopping, timeout, false)?);
-            call.task.tell(Event::StepStarted { name: &label, attempt: 1 });
-            let (began, value) = (Instant::now(), self.runner.store.recall(&step.value, &self.mask)?);
+            call.context.emit(Event::StepStarted { name: &label, attempt: 1 });
+            let (began, value) = (Instant::now(), self.runner.store.open_value(&step.value, &self.mask)?);
             step.error = match undo
                 .call(call.clone(), Some(value), false)
                 .await
-                .map_err(|error| call.task.hub.hold(&call, error))
+                .map_err(|error| call.context.hub.propagate_wait(&call, error))
             {
                 Err(_) if call.cancel.is_cancelled() => return Err(Break::interrupted()),
                 Err(hold) if hold.kind() == ErrorKind::Held => return Err(Break::Waiting(Wait::for_held_call(hold))),
@@ -179,7 +179,7 @@ impl Journal {
             };
             step.status = if step.error.is_none() { StepStatus::Undone } else { StepStatus::UndoFailed };
             self.write(&step, false)?;
-            call.task.tell(Event::StepEnded { name: &label, took: began.elapsed(), error: step.error.as_ref() });
+            call.context.emit(Event::StepEnded { name: &label, took: began.elapsed(), error: step.error.as_ref() });
             failures.extend(
                 step.error
                     .as_ref()
@@ -202,11 +202,11 @@ impl Journal {
         if let Some(refusal) = version.refusal.filter(|_| permit) {
             return Err(Break::Fatal(refusal));
         }
-        let task = Arc::new(RequestContext { hub: version.hub, ..RequestContext::clone(&self.body.task) });
-        let mut call = Call::new(self.run.call.clone(), task, None, cancel.child_token(), timeout);
+        let context = Arc::new(RequestContext { hub: version.hub, ..RequestContext::clone(&self.body.context) });
+        let mut call = Call::new(self.run.call.clone(), context, None, cancel.child_token(), timeout);
         call.depth = self.run.depth;
         call.tool = format!("{}/{}", self.flow.name, step.label());
-        call.file.clone_from(&self.flow.source.place.file);
+        call.file.clone_from(&self.flow.source.location.file);
         call.uses = version.flow.uses.clone();
         call.restricted = !version.flow.restricted.is_empty();
         // A key goes into headers and file names, so a branch's own text stays out of it.
@@ -217,7 +217,7 @@ impl Journal {
     }
 
     fn within_limit(&self, value: Value) -> Result<Value> {
-        self.body.task.hub.limits().check_result(&value).map(|()| value)
+        self.body.context.hub.limits().check_result(&value).map(|()| value)
     }
 
     fn in_doubt(&self, step: &mut Step, what_happened: &str) -> Break {
@@ -231,6 +231,6 @@ impl Journal {
 
     fn tell_ended(&self, name: &str, step: &Step, error: Option<&Error>) {
         let took = Duration::from_millis((clock::now() - step.started).unsigned_abs());
-        self.body.task.tell(Event::StepEnded { name, took, error });
+        self.body.context.emit(Event::StepEnded { name, took, error });
     }
 }

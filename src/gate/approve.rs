@@ -27,17 +27,17 @@ impl Gate {
             deferred.pass_to_base();
             asks.retain(|ask| !deferred.take_spent(&ask.fingerprint));
         }
-        if call.task.dry_run && !asks.is_empty() {
-            call.task.tell(Event::Skipped { change: &format!("call \"{}\", which needs approval", call.tool) });
+        if call.context.dry_run && !asks.is_empty() {
+            call.context.emit(Event::Skipped { change: &format!("call \"{}\", which needs approval", call.tool) });
             return Ok(false);
         }
         self.spend(call, &asks).map(|()| true)
     }
 
     /// Asks, with an override's own arguments, for the approvals of what it wraps and has not called.
-    pub async fn settle(&self, call: &Arc<Call>) -> Result<()> {
+    pub async fn spend_deferred_approvals(&self, call: &Arc<Call>) -> Result<()> {
         let Some(args) = call.deferred_approval.lock().due_arguments().cloned() else { return Ok(()) };
-        let Some(chain) = self.catalog.resolve(&call.tool, &call.task.caller) else { return Ok(()) };
+        let Some(chain) = self.catalog.resolve(&call.tool, &call.context.caller) else { return Ok(()) };
         let asks = self.asks(&chain, call, 0..=call.layer - 1, &args).await?;
         self.spend(call, &asks)?;
         let fingerprints = asks.into_iter().map(|ask| ask.fingerprint).collect();
@@ -46,7 +46,7 @@ impl Gate {
     }
 
     /// A call that is held starts again from its top, so it gets back the approvals that it had spent.
-    pub fn hold(&self, call: &Call, error: Error) -> Error {
+    pub fn propagate_wait(&self, call: &Call, error: Error) -> Error {
         // A run that a plain call started goes on by itself, so that call is not to be repeated.
         if error.kind() != ErrorKind::Held || (error.run().is_some() && call.stable_key.get().is_none()) {
             return error;
@@ -56,11 +56,11 @@ impl Gate {
                 "it had already changed something when a call in it was held ({})",
                 error.message()
             ))
-            .at(error.place().cloned())
+            .at(error.location().cloned())
             .hint("split the work: make the call that needs approval first, or give it a step of its own in a flow");
         }
-        let spent = std::mem::take(&mut *call.spent.lock());
-        if spent.is_empty() { error } else { self.store.give_back_approvals(&spent).err().unwrap_or(error) }
+        let spent = std::mem::take(&mut *call.spent_approvals.lock());
+        if spent.is_empty() { error } else { self.store.refund_approvals(&spent).err().unwrap_or(error) }
     }
 
     async fn asks<'a>(
@@ -90,7 +90,7 @@ impl Gate {
         match self.store.spend_approvals(asks)? {
             ApprovalOutcome::Granted(approvals) => {
                 call.stable_key.get_or_init(|| approvals[0].id.clone());
-                call.spent.lock().extend(approvals.into_iter().map(|approval| approval.id));
+                call.spent_approvals.lock().extend(approvals.into_iter().map(|approval| approval.id));
                 Ok(())
             }
             ApprovalOutcome::Waiting(approvals) => {
@@ -99,9 +99,9 @@ impl Gate {
                     .iter()
                     .filter(|approval| approval.is_new && approval.caller.principal != Principal::notifier())
                 {
-                    call.task.hub.notify("approval", new.notice(), &new.id);
+                    call.context.hub.notify("approval", new.notification_text(), &new.id);
                 }
-                Err(approvals[0].hold())
+                Err(approvals[0].held_error())
             }
             ApprovalOutcome::Refused(reason) => Err(reason),
         }
@@ -111,24 +111,24 @@ impl Gate {
 /// A `when` that fails asks for approval, so that a mistake in it never lets a call through.
 async fn applies(guarded: &LayerApproval<'_>, call: &Arc<Call>, args: &Value) -> Result<bool> {
     let Some(when) = &guarded.rule.when else { return Ok(true) };
-    let answer = when.holds(call.clone(), args.clone()).await;
+    let answer = when.evaluate(call.clone(), args.clone()).await;
     call.check()?;
     Ok(answer.unwrap_or_else(|error| {
         tracing::warn!(
             "`when` of \"{}\" failed, so the call needs approval: {}",
             call.tool,
-            call.task.mask.error(error)
+            call.context.mask.error(error)
         );
         true
     }))
 }
 
 fn ask<'a>(chain: &Chain, guarded: &LayerApproval<'a>, call: &'a Call, args: &Value) -> ApprovalRequest<'a> {
-    let (task, layer) = (&call.task, chain.layer(guarded.layer));
-    let caller = &*task.caller;
-    let versions: Vec<_> = layer.downward().map(|layer| &layer.tool().source.version).collect();
+    let (context, layer) = (&call.context, chain.layer(guarded.layer));
+    let caller = &*context.caller;
+    let versions: Vec<_> = layer.self_and_bases().map(|layer| &layer.tool().source.version).collect();
     // Two steps of one run that make the same call need an approval each.
-    let step = task.run.as_ref().and(call.line().last()).map(Call::key);
+    let step = context.run.as_ref().and(call.self_and_ancestors().last()).map(Call::key);
     let mut bound_to = json!([
         caller.name(),
         caller.agent,
@@ -142,9 +142,9 @@ fn ask<'a>(chain: &Chain, guarded: &LayerApproval<'a>, call: &'a Call, args: &Va
     ]);
     bound_to.sort_all_objects();
 
-    let mask = if call.parent.is_none() { task.mask.without_arguments() } else { task.mask.clone() };
+    let mask = if call.parent.is_none() { context.mask.without_arguments() } else { context.mask.clone() };
     let (shown, secrets) =
-        super::record::hide_secret_arguments(layer.downward().map(|layer| layer.tool()), &mask, args);
+        super::record::hide_secret_arguments(layer.self_and_bases().map(|layer| layer.tool()), &mask, args);
     ApprovalRequest {
         fingerprint: digest([bound_to.to_string()]),
         is_secret: !secrets.is_empty() || mask.value(args.clone()) != *args,
@@ -155,6 +155,6 @@ fn ask<'a>(chain: &Chain, guarded: &LayerApproval<'a>, call: &'a Call, args: &Va
         args: shown,
         by: guarded.rule.by.as_deref(),
         within: guarded.rule.within,
-        run: task.run_id(),
+        run: context.run_id(),
     }
 }

@@ -33,14 +33,14 @@ pub struct Gate {
 /// Where a call comes from.
 pub enum CallSource<'a> {
     Outside {
-        task: Arc<RequestContext>,
+        context: Arc<RequestContext>,
         /// The call's own, which nothing else uses.
         cancel: &'a CancellationToken,
         key: Option<String>,
         /// How many other outermost calls and runs are under way.
         in_flight: usize,
         kind: DefinitionKind,
-        brief: AgentOptions,
+        agent_options: AgentOptions,
     },
     Nested(&'a Arc<Call>),
     /// A script's `ctx.ask`.
@@ -57,17 +57,17 @@ impl CallSource<'_> {
         }
     }
 
-    fn task(&self) -> &Arc<RequestContext> {
+    fn context(&self) -> &Arc<RequestContext> {
         match self {
-            Self::Outside { task, .. } => task,
-            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => &parent.task,
+            Self::Outside { context, .. } => context,
+            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => &parent.context,
         }
     }
 }
 
 impl Gate {
     pub async fn call(&self, entry: CallSource<'_>, name: &str, args: Value) -> Result<Output> {
-        let mut record = CallRecord::begin(self, entry.task().clone(), entry.parent(), name);
+        let mut record = CallRecord::begin(self, entry.context().clone(), entry.parent(), name);
         let among_others = matches!(entry, CallSource::Outside { in_flight: 1.., .. });
         let result = self.pass(entry, name, args, &mut record).await;
         record.end(result, among_others).await
@@ -80,7 +80,7 @@ impl Gate {
         mut args: Value,
         record: &mut CallRecord<'_>,
     ) -> Result<Output> {
-        let caller = &entry.task().caller;
+        let caller = &entry.context().caller;
         record.arguments(name, &args);
         self.store.check_not_lost()?;
         self.within_limits(&entry, &args)?;
@@ -92,7 +92,8 @@ impl Gate {
             }
             _ => chain.top(),
         };
-        let (runner, handler) = layer.runner().ok_or_else(|| Error::failed(format!("\"{name}\" has no `run`")))?;
+        let (runner, handler) =
+            layer.nearest_handler().ok_or_else(|| Error::failed(format!("\"{name}\" has no `run`")))?;
         record.resolved(layer);
         record.check_secret_count()?;
 
@@ -116,7 +117,7 @@ impl Gate {
             Execution { handler: &**handler, is_override: runner.tool().is_override, call: call.clone(), args };
         let mut result = until_stopped(&call, call.perform(execution)).await;
         if result.is_ok() {
-            result = self.settle(&call).await.and(result);
+            result = self.spend_deferred_approvals(&call).await.and(result);
         }
         self.conclude(&call, &chain, layer, result)
     }
@@ -176,18 +177,20 @@ impl Gate {
             }
         };
         let mut call =
-            Call::new(record.id().to_owned(), entry.task().clone(), entry.parent().cloned(), cancel, timeout);
-        if let Origin::Agent(seat) = &runner.tool().origin {
-            let caller = Arc::new(seat.taken_by(&call.task.caller));
-            call.task = Arc::new(RequestContext { caller, ..RequestContext::clone(&call.task) });
-            call.brief = Some(match entry {
-                CallSource::Outside { brief, .. } | CallSource::Asking(_, brief) => brief.clone(),
+            Call::new(record.id().to_owned(), entry.context().clone(), entry.parent().cloned(), cancel, timeout);
+        if let Origin::Agent(target) = &runner.tool().origin {
+            let caller = Arc::new(target.caller_for(&call.context.caller));
+            call.context = Arc::new(RequestContext { caller, ..RequestContext::clone(&call.context) });
+            call.agent_options = Some(match entry {
+                CallSource::Outside { agent_options, .. } | CallSource::Asking(_, agent_options) => {
+                    agent_options.clone()
+                }
                 CallSource::Nested(_) | CallSource::Base(_) => AgentOptions::default(),
             });
         }
         call.tool = name.to_owned();
         call.layer = runner.index;
-        call.file.clone_from(&runner.tool().source.place.file);
+        call.file.clone_from(&runner.tool().source.location.file);
         if let Some(uses) = layer.inherited(|tool| tool.uses.clone()) {
             call.uses = uses;
         }
@@ -201,10 +204,14 @@ impl Gate {
         let mut output = match result {
             Ok(output) => output,
             Err(error) if *chain.origin() == Origin::Flow => return Err(error),
-            Err(error) => return Err(self.hold(call, self.catalog.settings.limits.cut_error(error, &call.task.mask))),
+            Err(error) => {
+                return Err(
+                    self.propagate_wait(call, self.catalog.settings.limits.truncate_error(error, &call.context.mask))
+                );
+            }
         };
         if let Some(parent) = &call.parent {
-            parent.spent.lock().append(&mut call.spent.lock());
+            parent.spent_approvals.lock().append(&mut call.spent_approvals.lock());
         }
         self.catalog.settings.limits.check_result(&output.value)?;
         if let Some(returns) = layer.inherited(|tool| tool.returns.as_ref()).filter(|_| output.content.is_none()) {
@@ -213,7 +220,7 @@ impl Gate {
                 error.with_kind(ErrorKind::Failed).about("the result does not match `returns`").at(layer
                     .tool()
                     .source
-                    .place
+                    .location
                     .clone())
             })?;
         }
@@ -223,7 +230,7 @@ impl Gate {
 
 /// An override without a `run` may narrow `params`, but the inherited `run` still gets what it declared.
 fn validate(layer: Layer, runner: Layer, args: &mut Value) -> Result<()> {
-    for layer in layer.downward().take_while(|inner| inner.index >= runner.index) {
+    for layer in layer.self_and_bases().take_while(|inner| inner.index >= runner.index) {
         layer.params().prepare(args);
         layer.params().check(args)?;
     }

@@ -20,7 +20,7 @@ const MOST_SECRETS: usize = 1000;
 
 pub(super) struct CallRecord<'a> {
     gate: &'a Gate,
-    task: Arc<RequestContext>,
+    context: Arc<RequestContext>,
     row: AuditRow,
     began: Instant,
     /// The true reason for a refusal, when the caller is told another.
@@ -80,17 +80,17 @@ fn count_secrets(secret: &Value) -> usize {
     match secret {
         Value::Array(items) => items.iter().map(count_secrets).sum(),
         Value::Object(fields) => fields.values().map(count_secrets).sum(),
-        other => usize::from(value::text(other).len() >= Secrets::SHORTEST),
+        other => usize::from(value::text(other).len() >= Secrets::MIN_LENGTH),
     }
 }
 
 impl<'a> CallRecord<'a> {
-    pub fn begin(gate: &'a Gate, task: Arc<RequestContext>, parent: Option<&Arc<Call>>, name: &str) -> Self {
-        let mut row = AuditRow::new(&task.caller, value::cut(&task.mask.text(name), LONGEST_NAME));
+    pub fn begin(gate: &'a Gate, context: Arc<RequestContext>, parent: Option<&Arc<Call>>, name: &str) -> Self {
+        let mut row = AuditRow::new(&context.caller, value::truncate(&context.mask.text(name), LONGEST_NAME));
         row.parent = parent.map(|parent| parent.id.clone());
         Self {
             gate,
-            task,
+            context,
             row,
             began: Instant::now(),
             refusal: None,
@@ -107,7 +107,7 @@ impl<'a> CallRecord<'a> {
 
     /// Definitions out of the caller's reach count too: a refused call must not record a password.
     pub fn arguments(&mut self, name: &str, args: &Value) {
-        let (catalog, mask) = (&self.gate.catalog, &self.task.mask);
+        let (catalog, mask) = (&self.gate.catalog, &self.context.mask);
         let tools = catalog.definitions(name);
         let shown = if schemas(tools).any(Schema::has_secrets) {
             let (shown, secrets) = hide_possible_secrets(tools, mask, args);
@@ -123,7 +123,7 @@ impl<'a> CallRecord<'a> {
         };
         let text = serde_json::to_string(&shown).unwrap_or_default();
         let limit = catalog.settings.limits.audit_args.0;
-        self.row.args = if text.len() <= limit { text } else { value::cut(&text, limit).into_owned() };
+        self.row.args = if text.len() <= limit { text } else { value::truncate(&text, limit).into_owned() };
     }
 
     /// Comes after the permission check, since its error shows that the tool exists.
@@ -171,9 +171,9 @@ impl<'a> CallRecord<'a> {
         self.state = State::Written;
         let took = self.began.elapsed();
         let outcome = error.map_or("ok", |error| error.kind().as_str());
-        let reason = self.refusal.as_ref().or(error).map(|reason| self.task.mask.text(reason.message()));
-        let reason = reason.or(self.task.dry_run.then(|| "dry run".into()));
-        self.row.reason = reason.map(|reason| value::cut(&reason, LONGEST_REASON).into_owned());
+        let reason = self.refusal.as_ref().or(error).map(|reason| self.context.mask.text(reason.message()));
+        let reason = reason.or(self.context.dry_run.then(|| "dry run".into()));
+        self.row.reason = reason.map(|reason| value::truncate(&reason, LONGEST_REASON).into_owned());
         outcome.clone_into(&mut self.row.outcome);
         self.row.duration_ms = took.as_micros() as f64 / 1000.0;
         self.gate.metrics.count(outcome, took);

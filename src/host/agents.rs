@@ -28,7 +28,7 @@ pub fn register(table: &mut Table) {
         "ctx.list_tools(): table[]",
         "What this script can call: each tool's `name`, `description` and `inputSchema`.",
         |ctx, []: [(); 0]| async move {
-            let tools = ctx.call.task.hub.tools(&ctx.call).await?;
+            let tools = ctx.call.context.hub.list_tools(&ctx.call).await?;
             Ok(tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.params.json() })).collect())
         },
     );
@@ -38,9 +38,9 @@ async fn ask(ctx: Ctx, (agent, prompt, options): (String, String, Option<Options
     let returns = options.unwrap_or_default().returns.map(|note| types::schema(&note).map(Schema::new)).transpose()?;
     Ok(ctx
         .call
-        .task
+        .context
         .hub
-        .ask(&ctx.call, &agent, prompt, AgentOptions { returns, ..AgentOptions::default() })
+        .ask_agent(&ctx.call, &agent, prompt, AgentOptions { returns, ..AgentOptions::default() })
         .await?
         .value)
 }

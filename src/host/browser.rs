@@ -105,10 +105,10 @@ pub fn register(table: &mut Table) {
 }
 
 async fn call(ctx: &Ctx, tool: &str, args: Value) -> Result<Value> {
-    if ctx.call.task.hub.settings().browser.is_none() {
+    if ctx.call.context.hub.settings().browser.is_none() {
         return Err(Error::failed("the browser is off").hint("set `browser = true` in hub.lua"));
     }
-    Ok(ctx.call.task.hub.call(&ctx.call, tool, args).await?.value)
+    Ok(ctx.call.context.hub.call(&ctx.call, tool, args).await?.value)
 }
 
 /// Gives the element's text. It asks again and again, since a page that is being left cannot be waited in.
@@ -120,7 +120,7 @@ async fn wait(ctx: &Ctx, selector: &str, patience: Duration) -> Result<Value> {
     let until = Instant::now() + patience;
     loop {
         match call(ctx, "browser_evaluate", json!({ "function": function })).await {
-            Ok(Value::Null) if ctx.call.task.dry_run => return Ok("".into()),
+            Ok(Value::Null) if ctx.call.context.dry_run => return Ok("".into()),
             Err(error) if !error.message().contains("context was destroyed") => return Err(error),
             Ok(Value::Null) | Err(_) if Instant::now() < until => tokio::time::sleep(LOOK_EVERY).await,
             Ok(Value::Null) | Err(_) => {

@@ -20,7 +20,7 @@ pub fn register(table: &mut Table) {
             ("cwd?: string", "The folder that the command was started in. A remote caller has none."),
         ],
     );
-    table.add("ctx.caller: Caller", "Who makes this call.", Body::Property(|ctx| json!(ctx.call.task.caller)));
+    table.add("ctx.caller: Caller", "Who makes this call.", Body::Property(|ctx| json!(ctx.call.context.caller)));
     table.add(
         "ctx.key: string",
         "The same for every try of one step or approved call, so it serves as an idempotency key.",
@@ -29,7 +29,7 @@ pub fn register(table: &mut Table) {
     table.add(
         "ctx.dry_run: boolean",
         "True under `--dry-run`, where what would change something is shown and not done.",
-        Body::Property(|ctx| ctx.call.task.dry_run.into()),
+        Body::Property(|ctx| ctx.call.context.dry_run.into()),
     );
     table.add(
         "ctx.env: table<string, string>",
@@ -48,8 +48,8 @@ pub fn register(table: &mut Table) {
             let (call, args) = (&ctx.call, args.unwrap_or_default().into());
             // A model's own code could write a secret out in a form that no mask knows.
             let result = match ctx.is_from_model {
-                true => call.for_model(&name, args, &Value::Null).await,
-                false => call.task.hub.call(call, &name, args).await,
+                true => call.call_for_model(&name, args, &Value::Null).await,
+                false => call.context.hub.call(call, &name, args).await,
             };
             Ok(result?.value)
         },
@@ -58,7 +58,7 @@ pub fn register(table: &mut Table) {
         "base(args?: table): any",
         "An override's third parameter. Calls what it wraps. In Rhai: `base.call(args)`.",
         |ctx, (args,): (Option<Map>,)| async move {
-            Ok(ctx.call.task.hub.base(&ctx.call, args.unwrap_or_default().into()).await?.value)
+            Ok(ctx.call.context.hub.call_base(&ctx.call, args.unwrap_or_default().into()).await?.value)
         },
     );
     table.read_only(
@@ -91,11 +91,11 @@ pub fn register(table: &mut Table) {
         "ctx.progress(done: number, total?: number, text?: string)",
         "Tells the terminal or the MCP client how far the call is.",
         |ctx, (done, total, text): (f64, Option<f64>, Option<String>)| async move {
-            let task = &ctx.call.task;
-            task.tell(Event::Progress {
+            let context = &ctx.call.context;
+            context.emit(Event::Progress {
                 done,
                 total,
-                text: text.as_deref().map(|text| task.mask.text(text)).as_deref(),
+                text: text.as_deref().map(|text| context.mask.text(text)).as_deref(),
             });
             Ok(Value::Null)
         },
@@ -126,9 +126,9 @@ pub fn register(table: &mut Table) {
 /// Other processes learn of it from the audit log.
 fn resource_changed(ctx: Ctx, (uri,): (String,)) -> Result<impl Effect<Output = Value>> {
     let work = async move {
-        let task = &ctx.call.task;
+        let context = &ctx.call.context;
         let mut row =
-            AuditRow::action(&task.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": task.mask.text(&uri) }));
+            AuditRow::action(&context.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": context.mask.text(&uri) }));
         row.parent = Some(ctx.call.id.clone());
         ctx.services.store.record(&row)?;
         Ok(Value::Null)
@@ -138,13 +138,13 @@ fn resource_changed(ctx: Ctx, (uri,): (String,)) -> Result<impl Effect<Output = 
 
 async fn elicit(ctx: Ctx, (text, fields, name): (String, Option<Value>, Option<String>)) -> Result<Value> {
     let fields = match fields.unwrap_or(json!({})) {
-        written if written["type"] == "object" => Schema::written(written)?,
+        written if written["type"] == "object" => Schema::from_json_schema(written)?,
         notes => Schema::new(types::schema(&notes)?),
     };
     if fields.has_secrets() {
         return Err(Error::failed("a secret cannot be asked for, since clients show and keep what is typed"));
     }
-    Ok(ctx.call.task.ask(name.unwrap_or_else(|| "answer".into()), &text, fields).await?.into())
+    Ok(ctx.call.context.elicit(name.unwrap_or_else(|| "answer".into()), &text, fields).await?.into())
 }
 
 fn variable(ctx: &Ctx, list: &str, listed: &[String], name: &str) -> Result<Value> {
@@ -153,5 +153,5 @@ fn variable(ctx: &Ctx, list: &str, listed: &[String], name: &str) -> Result<Valu
             Uses::refusal(&ctx.call.file, list, name, format_args!("the variable {name}")).suggest(name, listed)
         );
     }
-    Ok(ctx.call.task.hub.environment().get(name, ctx.call.restricted).into())
+    Ok(ctx.call.context.hub.environment().get(name, ctx.call.restricted).into())
 }

@@ -84,7 +84,7 @@ fn decode(budget: &mut Budget, (Bytes(bytes), options): (Bytes, Option<Options>)
                     .hint("the header must be the first line, and a cell that holds the separator needs quotes"));
                 }
                 let cells = (0..names.len()).filter_map(|index| Some((name(index)?, record.get(index).unwrap_or(""))));
-                rows.push(budget.spend_on(cells.collect())?);
+                rows.push(budget.charge_for(cells.collect())?);
             }
         }
     }
@@ -106,7 +106,7 @@ fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<Optio
             Value::Object(_) => columns.iter().map(|name| value::spreadsheet_cell(&row[name])).collect(),
             _ => return Err(Error::failed("each row is a table or a list")),
         };
-        budget.spend(cells.iter().map(|cell| cell.len() + 1).sum())?;
+        budget.charge(cells.iter().map(|cell| cell.len() + 1).sum())?;
         writer.write_record(cells).context(|| "cannot write a row")?;
     }
     Ok(String::from_utf8_lossy(&writer.into_inner().context(|| "cannot write the rows")?).into_owned())

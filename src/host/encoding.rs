@@ -36,7 +36,7 @@ pub fn register(table: &mut Table) {
     );
     table.budgeted("json.decode(text: string): any", "The value of JSON text.", |budget, (text,): (String,)| {
         let text = text.trim_start_matches('\u{feff}');
-        budget.afford_json(text.as_bytes())?;
+        budget.ensure_room_for_json(text.as_bytes())?;
         serde_json::from_str::<Value>(text).context(|| "this is not JSON")
     });
     table.pure(
@@ -103,7 +103,7 @@ pub fn pairs(values: &Map) -> Vec<(&str, String)> {
 
 /// A list repeats its name for each item.
 pub fn afford_pairs(budget: &Budget, values: &Map) -> Result<()> {
-    budget.afford(values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum(), 3)
+    budget.ensure_room(values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum(), 3)
 }
 
 pub fn form(values: &Map) -> String {
@@ -114,7 +114,7 @@ fn parse_url(budget: &mut Budget, (text, base): (String, Option<String>)) -> Res
     let url = base
         .map_or_else(|| Url::parse(&text), |base| Url::parse(&base)?.join(&text))
         .context(|| format!("{text:?} is not a URL"))?;
-    budget.afford_tree(&text, "&", 2 * budget::VALUE)?;
+    budget.ensure_room_for_tree(&text, "&", 2 * budget::VALUE)?;
     let query: Map = url.query_pairs().map(|(name, value)| (name.into_owned(), value.into())).collect();
     Ok(json!({
         "href": url.as_str(),

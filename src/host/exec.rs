@@ -89,7 +89,7 @@ impl Effect for Exec {
     }
 
     async fn run(self) -> Result<Value> {
-        let timeout = self.options.timeout.unwrap_or(HumanDuration(HumanDuration::LONGEST));
+        let timeout = self.options.timeout.unwrap_or(HumanDuration(HumanDuration::MAX));
         let Ok(finished) = tokio::time::timeout(timeout.0, self.spawn_and_wait()).await else {
             return Err(Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", self.command_line())));
         };
@@ -100,11 +100,11 @@ impl Effect for Exec {
 impl Exec {
     /// Masked and shortened, for messages.
     fn command_line(&self) -> String {
-        value::cut(&self.call.task.mask.text(&self.words.join(" ")), 200).into_owned()
+        value::truncate(&self.call.context.mask.text(&self.words.join(" ")), 200).into_owned()
     }
 
     async fn spawn_and_wait(&self) -> Result<ProcessOutput> {
-        let hub = &self.call.task.hub;
+        let hub = &self.call.context.hub;
         let root = &hub.layout().root;
         let program = &self.words[0];
         let folder = root.join(self.options.cwd.clone().unwrap_or_default());
@@ -123,7 +123,7 @@ impl Exec {
         if finished.code == 0 || self.options.check == Some(false) {
             return Ok(finished.into_value());
         }
-        let output = finished.last_words(&self.call.task.mask);
+        let output = finished.output_tail(&self.call.context.mask);
         Err(Error::failed(format!("`{}` failed with status {}{output}", self.command_line(), finished.code)))
     }
 }

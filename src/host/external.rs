@@ -39,8 +39,8 @@ impl Effect for ShellLine {
     type Output = Value;
 
     fn impact(&self) -> Impact {
-        let masked = self.call.task.mask.text(&self.line);
-        Impact::Change(format!("run `{}`", value::cut(&masked, 200)))
+        let masked = self.call.context.mask.text(&self.line);
+        Impact::Change(format!("run `{}`", value::truncate(&masked, 200)))
     }
 
     fn dry_run(self) -> Result<Value> {
@@ -53,7 +53,7 @@ impl Effect for ShellLine {
     }
 
     async fn run(self) -> Result<Value> {
-        let hub = &self.call.task.hub;
+        let hub = &self.call.context.hub;
         let mut command = child::command("bash");
         command.arg("-c").arg(&self.line);
         let folder = self.call.uses.writable(hub.settings()).next().map(|folder| hub.layout().root.join(folder));
@@ -71,12 +71,12 @@ pub struct External {
 #[async_trait]
 impl Handler for External {
     fn effect(&self, call: &Call) -> HandlerEffect {
-        let is_read_only = call.task.hub.settings().sandbox && !call.uses.network && call.uses.write.is_empty();
+        let is_read_only = call.context.hub.settings().sandbox && !call.uses.network && call.uses.write.is_empty();
         HandlerEffect::External(Impact::change_unless(is_read_only, || format!("run \"{}\"", call.tool)))
     }
 
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        let hub = &call.task.hub;
+        let hub = &call.context.hub;
         let (folder, mut command) =
             (hub.layout().resolve(&self.folder).context(|| "cannot find the tool's folder")?, child::command("sh"));
         // With no IFS, `$TOOL_DIR/run.py` stays one word when the path has a space.
@@ -87,7 +87,7 @@ impl Handler for External {
             return Err(Error::failed(format!(
                 "the program failed with status {}{}",
                 finished.code,
-                finished.last_words(&call.task.mask)
+                finished.output_tail(&call.context.mask)
             )));
         }
         let said = String::from_utf8_lossy(&finished.stdout);
@@ -119,7 +119,7 @@ async fn run(
 }
 
 fn enclose(call: &Call, command: &mut Command, own: &Path, scratch: &Path) -> Result<()> {
-    let (hub, uses) = (&call.task.hub, &call.uses);
+    let (hub, uses) = (&call.context.hub, &call.uses);
     let (layout, settings) = (hub.layout(), hub.settings());
     command.env("HUBRUN_HUB", &layout.root).env("TMPDIR", scratch);
     command.envs(
@@ -128,7 +128,7 @@ fn enclose(call: &Call, command: &mut Command, own: &Path, scratch: &Path) -> Re
             .chain(&uses.secrets)
             .filter_map(|name| Some((name, hub.environment().get(name, call.restricted)?))),
     );
-    let granted = settings.sandbox.then(|| layout.grantable(uses, settings)).transpose()?;
+    let granted = settings.sandbox.then(|| layout.sandbox_paths(uses, settings)).transpose()?;
     uses.writable(settings).for_each(|folder| _ = std::fs::create_dir_all(layout.root.join(folder)));
     let Some((read, write)) = granted else { return Ok(()) };
     let mut reach = SandboxAccess { network: uses.network, ..SandboxAccess::basic(layout, own, scratch) };

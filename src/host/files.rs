@@ -54,21 +54,21 @@ pub fn register(table: &mut Table) {
 
 /// Where `path` really leads, if the script may go there.
 pub fn permit(ctx: &Ctx, path: &Path, need: Need) -> Result<PathBuf> {
-    let (layout, uses) = (ctx.call.task.hub.layout(), &ctx.call.uses);
+    let (layout, uses) = (ctx.call.context.hub.layout(), &ctx.call.uses);
     let real = layout.resolve(path).context(|| format!("cannot follow {}", path.display()))?;
     if layout.is_secret(&real) {
         return Err(Error::denied(format!("{} may hold secrets, so no script can touch it", path.display())));
     }
-    if need == Need::Write && layout.is_fixed(&real) {
+    if need == Need::Write && layout.is_protected(&real) {
         return Err(Error::denied(format!(
             "{} is among what the hub loads, so no script can write it",
             path.display()
         )));
     }
-    if ctx.call.task.hub.is_test() && !real.starts_with(&layout.root) {
+    if ctx.call.context.hub.is_test() && !real.starts_with(&layout.root) {
         return Err(Error::denied(format!("{} is outside the test's copy of the hub", path.display())));
     }
-    let settings = ctx.call.task.hub.settings();
+    let settings = ctx.call.context.hub.settings();
     let folders: Vec<_> =
         if need == Need::Read { uses.readable(settings).collect() } else { uses.writable(settings).collect() };
     if folders.iter().any(|folder| layout.resolve(folder).is_ok_and(|folder| real.starts_with(folder))) {
@@ -107,7 +107,7 @@ async fn read(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
 }
 
 pub fn bytes_of(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
-    let (real, limits) = (permit(ctx, path, Need::Read)?, ctx.call.task.hub.limits());
+    let (real, limits) = (permit(ctx, path, Need::Read)?, ctx.call.context.hub.limits());
     let mut bytes = Vec::new();
     let read =
         open(&real, OFlags::RDONLY).and_then(|file| file.take(limits.result.0 as u64 + 1).read_to_end(&mut bytes));
@@ -172,7 +172,7 @@ async fn lock(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
 
 /// Gives nothing if this call, or one that it is nested in, already holds the lock.
 async fn take_turn(ctx: &Ctx, real: &Path) -> Result<Option<FileLock>> {
-    if ctx.call.line().any(|call| call.locks.lock().iter().any(|(locked, _)| locked == real)) {
+    if ctx.call.self_and_ancestors().any(|call| call.locks.lock().iter().any(|(locked, _)| locked == real)) {
         return Ok(None);
     }
     ctx.services.store.lock_file(real).await.map(Some)
@@ -182,7 +182,7 @@ async fn list(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
     let entries =
         fs::read_dir(permit(&ctx, &path, Need::Read)?).context(|| format!("cannot list {}", path.display()))?;
     let is_hidden =
-        |entry: &fs::DirEntry| is_draft(&entry.file_name()) || ctx.call.task.hub.layout().is_secret(&entry.path());
+        |entry: &fs::DirEntry| is_draft(&entry.file_name()) || ctx.call.context.hub.layout().is_secret(&entry.path());
     let visible = entries.flatten().filter(|entry| !is_hidden(entry));
     let name = |entry: fs::DirEntry| {
         format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })

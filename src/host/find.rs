@@ -51,10 +51,10 @@ pub fn register(table: &mut Table) {
 
 /// A folder's name stands for all that is in it.
 fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
-    let (hub, glob) = (&ctx.call.task.hub, glob.trim_start_matches("./").trim_end_matches('/'));
+    let (hub, glob) = (&ctx.call.context.hub, glob.trim_start_matches("./").trim_end_matches('/'));
     let root = &hub.layout().root;
     // It is compiled to a regular expression.
-    ctx.budget().afford(glob.len(), 1000)?;
+    ctx.budget().ensure_room(glob.len(), 1000)?;
     let glob = Path::new(glob).strip_prefix(root).ok().and_then(Path::to_str).unwrap_or(glob);
     if glob.contains('/') && root.join(glob).is_file() && is_plain(glob) {
         return Ok(files::permit(ctx, Path::new(glob), Need::Read).map(|_| glob.to_owned()).into_iter().collect());
@@ -104,7 +104,7 @@ fn is_on_the_way(path: &Path, glob: &str) -> bool {
 fn text_of(ctx: &Ctx, path: &str, mask: &Mask) -> Result<String> {
     let bytes = files::bytes_of(ctx, Path::new(path))?;
     let text = Some(encoding_rs::UTF_8.decode(&bytes).0).filter(|text| !text.contains('\0')).unwrap_or_default();
-    Ok(value::clean_text(&mask.text(&text)))
+    Ok(value::normalize_text(&mask.text(&text)))
 }
 
 fn grep(ctx: &Ctx, pattern: &str, glob: &str, limit: usize) -> Result<Value> {
@@ -113,10 +113,10 @@ fn grep(ctx: &Ctx, pattern: &str, glob: &str, limit: usize) -> Result<Value> {
     for path in find(ctx, glob)? {
         ctx.call.check()?;
         let (hit, room) = (
-            |line: u64, text: &str| json!({ "path": path, "line": line, "text": value::cut(text, LONGEST_LINE) }),
+            |line: u64, text: &str| json!({ "path": path, "line": line, "text": value::truncate(text, LONGEST_LINE) }),
             limit - found.len(),
         );
-        match (room > 0).then(|| text_of(ctx, &path, &ctx.call.task.mask)) {
+        match (room > 0).then(|| text_of(ctx, &path, &ctx.call.context.mask)) {
             Some(Ok(text)) => {
                 let lines = (1..).zip(text.lines()).filter(|(_, line)| pattern.is_match(line));
                 found.extend(budget.collect(lines.take(room).map(|(line, text)| hit(line, text)))?);
@@ -130,12 +130,12 @@ fn grep(ctx: &Ctx, pattern: &str, glob: &str, limit: usize) -> Result<Value> {
 
 fn search(ctx: &Ctx, query: &str, glob: &str, limit: usize) -> Result<Value> {
     let stamped = |path: String| {
-        let about = std::fs::metadata(ctx.call.task.hub.layout().root.join(&path)).ok()?;
+        let about = std::fs::metadata(ctx.call.context.hub.layout().root.join(&path)).ok()?;
         Some((path, format!("{} {} {} {}", about.ino(), about.len(), about.ctime(), about.ctime_nsec())))
     };
     let read = |path: &str| {
         // Every caller shares the index, so one caller's secret arguments must not leave holes in it.
-        let text = text_of(ctx, path, &ctx.call.task.mask.of_hub()).unwrap_or_default();
+        let text = text_of(ctx, path, &ctx.call.context.mask.hub_secrets_only()).unwrap_or_default();
         let (fields, body) = markdown::split(path, &text).unwrap_or((Default::default(), &text));
         let head = fields.values().flat_map(|field| markdown::list(Some(field))).collect::<Vec<_>>().join(" ");
         let name = path.split_once('/').map_or(path, |(_, name)| name);

@@ -37,7 +37,7 @@ pub fn register(table: &mut Table) {
         "markdown.parse(text: string): table",
         "Gives the front matter as `fields`, and the rest as `body`.",
         |budget, (text,): (String,)| {
-            markdown::split_within(budget, "", &value::clean_text(&text))
+            markdown::split_within(budget, "", &value::normalize_text(&text))
                 .map(|(fields, body)| json!({ "fields": fields, "body": body }))
                 .map_err(|error| Error::failed(error.message()))
         },
@@ -55,7 +55,7 @@ pub fn register(table: &mut Table) {
         "markdown.headings(text: string): Heading[]",
         "A document's own headings, in order. Those in code, comments, quotes and lists are left out.",
         |budget, (text,): (String,)| {
-            budget.afford_tree(&text, "\n>*_[<`", 100)?;
+            budget.ensure_room_for_tree(&text, "\n>*_[<`", 100)?;
             Ok(json!(markdown::headings(&text)))
         },
     );
@@ -75,5 +75,5 @@ fn within_bounds(budget: &Budget, html: &str) -> Result<()> {
     if html.len() > LARGEST.0 || html.split('<').skip(1).any(is_too_deep) {
         return Err(Error::failed(format!("the HTML is over {LARGEST}, or nests over {DEEPEST} deep")));
     }
-    budget.afford_tree(html, "<", 400)
+    budget.ensure_room_for_tree(html, "<", 400)
 }

@@ -192,7 +192,7 @@ async fn follow(
 ) -> Result<reqwest::Result<Response>> {
     for _ in 0..=MOST_REDIRECTS {
         let sent = match fakes {
-            Some(fakes) => Ok(fakes::http(fakes, &ctx.call.task.mask, &request).await?),
+            Some(fakes) => Ok(fakes::http(fakes, &ctx.call.context.mask, &request).await?),
             None => send(ctx, &request, timeout).await?,
         };
         let redirect =
@@ -225,7 +225,7 @@ async fn send(ctx: &Ctx, request: &Request, timeout: Option<HumanDuration>) -> R
 
 /// What `uses.http` lists was chosen by the hub's author. Any other URL may be a model's choice.
 async fn client(ctx: &Ctx, url: &Url) -> Result<Client> {
-    let is_trusted = ctx.call.uses.allows_url(url) || ctx.call.task.hub.settings().allow_private.allows(url);
+    let is_trusted = ctx.call.uses.allows_url(url) || ctx.call.context.hub.settings().allow_private.allows(url);
     if is_trusted { net::client() } else { net::public_client(url).await }
 }
 
@@ -241,14 +241,14 @@ fn failure(request: &Request, error: reqwest::Error) -> Error {
 }
 
 async fn read(ctx: &Ctx, mut response: Response) -> Result<Value> {
-    let (limits, mut body) = (ctx.call.task.hub.limits(), Vec::new());
+    let (limits, mut body) = (ctx.call.context.hub.limits(), Vec::new());
     while let Some(chunk) = response.chunk().await.context(|| "the reply broke off")? {
         body.extend_from_slice(&chunk);
         if body.len() > limits.result.0 {
             return Err(limits.too_large("the reply"));
         }
     }
-    ctx.budget().afford_json(without_bom(&body))?;
+    ctx.budget().ensure_room_for_json(without_bom(&body))?;
     let joined = |name| {
         let values = response.headers().get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
         Value::from(values.collect::<Vec<_>>().join(", "))

@@ -142,7 +142,7 @@ async fn parallel(
     let (keys, (options, limit)) = (steps.keys().cloned().collect::<Vec<_>>(), used.options(options, MOST_AT_ONCE)?);
     let wanted =
         steps.into_iter().map(|(branch, work)| Ok(BranchSpec { branch, work: used.function(work)?, argument: None }));
-    let values = used.job.together(&name, wanted.collect::<Result<_>>()?, limit, options).await?;
+    let values = used.job.parallel(&name, wanted.collect::<Result<_>>()?, limit, options).await?;
     Ok(keys.into_iter().zip(values).collect())
 }
 
@@ -156,5 +156,5 @@ async fn map(
         work: work.clone(),
         argument: Some(item),
     });
-    Ok(used.job.together(&name, wanted.collect(), limit, options).await?.into())
+    Ok(used.job.parallel(&name, wanted.collect(), limit, options).await?.into())
 }

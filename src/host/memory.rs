@@ -39,30 +39,30 @@ pub fn register(table: &mut Table) {
         "ctx.memory.recent(limit?: integer): Thought[]",
         "The newest first.",
         |ctx, (limit,): (Option<u32>,)| async move {
-            Ok(json!(ctx.services.store.recent_thoughts(owner(&ctx)?, limit.unwrap_or(DEFAULT_LIMIT))?))
+            Ok(json!(ctx.services.store.recent_memories(owner(&ctx)?, limit.unwrap_or(DEFAULT_LIMIT))?))
         },
     );
     table.read_only(
         "ctx.memory.stats(): table",
         "Gives `count`, `first`, `last` and `tags`.",
-        |ctx, []: [(); 0]| async move { ctx.services.store.thought_stats(owner(&ctx)?) },
+        |ctx, []: [(); 0]| async move { ctx.services.store.memory_stats(owner(&ctx)?) },
     );
 }
 
 fn owner(ctx: &Ctx) -> Result<&str> {
     Uses::require(ctx.call.uses.memory, &ctx.call.file, "memory", "the caller's memory")
-        .map(|()| ctx.call.task.caller.name())
+        .map(|()| ctx.call.context.caller.name())
 }
 
 fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Effect<Output = Value>> {
     let owner = owner(&ctx)?.to_owned();
-    let mask = &ctx.call.task.mask;
+    let mask = &ctx.call.context.mask;
     let tags: Vec<_> = tags.unwrap_or_default().0.iter().map(|tag| mask.text(tag).into_owned()).collect();
     if text.len() + tags.iter().map(String::len).sum::<usize>() > LONGEST.0 {
         return Err(Error::failed(format!("a thought is at most {LONGEST}")).hint("keep long text in a file"));
     }
     let text = mask.text(&text).into_owned();
-    let work = async move { Ok(json!(ctx.services.store.add_thought(&owner, &text, &tags)?)) };
+    let work = async move { Ok(json!(ctx.services.store.add_memory(&owner, &text, &tags)?)) };
     Ok(LocalEffect { impact: Impact::Change("add to the caller's memory".into()), dry_run_result: Value::Null, work })
 }
 
@@ -70,7 +70,7 @@ fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Ef
 async fn by_meaning(ctx: &Ctx, owner: &str, query: &str) -> Result<Vec<String>> {
     let (store, embedder) = (&ctx.services.store, ctx.services.embeddings.embedder(&ctx.call).await?);
     loop {
-        let thoughts = store.thoughts_to_embed(owner, &embedder.name, EMBEDDED_AT_ONCE)?;
+        let thoughts = store.memories_to_embed(owner, &embedder.name, EMBEDDED_AT_ONCE)?;
         if thoughts.is_empty() {
             break;
         }
@@ -80,8 +80,8 @@ async fn by_meaning(ctx: &Ctx, owner: &str, query: &str) -> Result<Vec<String>> 
             .zip(vectors)
             .try_for_each(|(thought, vector)| store.set_vector(&thought.id, &embedder.name, &vector))?;
     }
-    let query = embedder.embed(vec![ctx.call.task.mask.text(query).into_owned()]).await?.concat();
-    let mut near = store.likenesses(owner, &embedder.name, &query)?;
+    let query = embedder.embed(vec![ctx.call.context.mask.text(query).into_owned()]).await?.concat();
+    let mut near = store.similarities(owner, &embedder.name, &query)?;
     near.retain(|(_, likeness)| *likeness >= LEAST_LIKENESS);
     near.sort_by(|(_, a), (_, b)| b.total_cmp(a));
     Ok(near.into_iter().map(|(id, _)| id).collect())
@@ -92,7 +92,7 @@ async fn search(ctx: Ctx, (query, limit): (String, Option<u32>)) -> Result<Value
     let (near, mut scores) = (by_meaning(&ctx, owner, &query).await, HashMap::<_, f32>::new());
     // Meaning counts a little more, since words such as "the" match too.
     for (ranking, weight) in
-        [(near.clone().unwrap_or_default(), 1.1), (store.thoughts_with_words(owner, &query, limit)?, 1.0)]
+        [(near.clone().unwrap_or_default(), 1.1), (store.search_memories_by_keyword(owner, &query, limit)?, 1.0)]
     {
         ranking
             .into_iter()
@@ -101,7 +101,7 @@ async fn search(ctx: Ctx, (query, limit): (String, Option<u32>)) -> Result<Value
     }
     let mut ranked = Vec::from_iter(scores);
     ranked.sort_by(|(_, a), (_, b)| b.total_cmp(a));
-    let thoughts = ranked.iter().take(limit as usize).filter_map(|(id, _)| store.thought(owner, id).transpose());
+    let thoughts = ranked.iter().take(limit as usize).filter_map(|(id, _)| store.memory(owner, id).transpose());
     let mut found = json!({ "thoughts": thoughts.collect::<Result<Vec<_>>>()?, "by": "meaning and words" });
     if let Err(why) = near {
         (found["by"], found["note"]) = ("words".into(), format!("Only words were searched: {why}").into());

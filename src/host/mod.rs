@@ -90,12 +90,12 @@ pub struct Ctx {
 
 impl Ctx {
     fn permissions(&self) -> Permissions<'_> {
-        let task = &self.call.task;
-        Permissions::new(&task.caller, &task.hub.settings().restricted_surfaces, &*self.services.store)
+        let context = &self.call.context;
+        Permissions::new(&context.caller, &context.hub.settings().restricted_surfaces, &*self.services.store)
     }
 
     fn budget(&self) -> Budget<'static> {
-        Budget::new(self.call.task.hub.limits().memory)
+        Budget::new(self.call.context.hub.limits().memory)
     }
 }
 

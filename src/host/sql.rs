@@ -37,7 +37,7 @@ pub fn register(table: &mut Table) {
 }
 
 async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
-    let (real, limits) = (files::permit(&ctx, &file, Need::Read)?, ctx.call.task.hub.limits());
+    let (real, limits) = (files::permit(&ctx, &file, Need::Read)?, ctx.call.context.hub.limits());
     let failed = |error| failure(&file, error);
     let db = open(&ctx, &real, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(failed)?;
     let mut statement = prepare(&db, &statement, &values).map_err(failed)?;
@@ -53,7 +53,7 @@ async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) ->
             }
             cells.insert(name.clone(), cell);
         }
-        found.push(budget.spend_on(cells.into())?);
+        found.push(budget.charge_for(cells.into())?);
     }
     Ok(found.into())
 }
@@ -87,7 +87,7 @@ fn open(ctx: &Ctx, real: &Path, flags: OpenFlags) -> rusqlite::Result<Connection
     let (mut db, call) =
         (Connection::open_with_flags(real, flags | OpenFlags::SQLITE_OPEN_NOFOLLOW)?, ctx.call.clone());
     db.busy_timeout(LOCK_PATIENCE.min(call.deadline.saturating_duration_since(Instant::now())))?;
-    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, call.task.hub.limits().result.0.try_into().unwrap_or(i32::MAX))?;
+    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, call.context.hub.limits().result.0.try_into().unwrap_or(i32::MAX))?;
     db.progress_handler(1000, Some(move || call.check().is_err()))?;
     db.authorizer(Some(|asked: AuthContext<'_>| match asked.action {
         // A plain VACUUM attaches a scratch database with no name.

@@ -11,7 +11,7 @@ pub fn register(table: &mut Table) {
     table.read_only(
         "ctx.store.get(key: string): any",
         "A lasting value, or null. The hub's scripts share one store.",
-        |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.task.mask) },
+        |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.context.mask) },
     );
     table.effect("ctx.store.set(key: string, value: any)", "Keeps a value. One that holds a secret is encrypted.", set);
     table.effect("ctx.store.delete(key: string)", "Forgets a value.", |ctx, (key,)| set(ctx, (key, Value::Null)));
@@ -30,11 +30,11 @@ pub fn register(table: &mut Table) {
 }
 
 fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<impl Effect<Output = Value>> {
-    ctx.call.task.hub.limits().check_result(&value)?;
+    ctx.call.context.hub.limits().check_result(&value)?;
     let verb = if value.is_null() { "delete" } else { "set" };
     let impact = Impact::Change(format!("{verb} \"{key}\" in the store"));
     let work = async move {
-        ctx.services.store.set_value(&key, &value, &ctx.call.task.mask)?;
+        ctx.services.store.set_value(&key, &value, &ctx.call.context.mask)?;
         Ok(Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
@@ -59,7 +59,7 @@ impl Effect for Addition {
 
     /// The sum that would have been stored.
     fn dry_run(self) -> Result<Value> {
-        let stored = self.ctx.services.store.value(&self.key, &self.ctx.call.task.mask)?;
+        let stored = self.ctx.services.store.value(&self.key, &self.ctx.call.context.mask)?;
         let sum = stored.as_f64().unwrap_or_default() + self.amount.as_f64().unwrap_or_default();
         Ok(value::number(sum).unwrap_or_default())
     }
@@ -70,6 +70,6 @@ impl Effect for Addition {
     }
 
     async fn run(self) -> Result<Value> {
-        self.ctx.services.store.add_to_value(&self.key, &self.amount, &self.ctx.call.task.mask)
+        self.ctx.services.store.add_to_value(&self.key, &self.amount, &self.ctx.call.context.mask)
     }
 }

@@ -70,7 +70,7 @@ pub fn register(table: &mut Table) {
         "text.replace(text: string, old: string, new: string): string",
         "Replaces every `old`, as plain text.",
         |budget, (text, old, new): (String, String, String)| {
-            budget.afford(text.matches(&old).count(), new.len()).map(|()| text.replace(&old, &new))
+            budget.ensure_room(text.matches(&old).count(), new.len()).map(|()| text.replace(&old, &new))
         },
     );
 
@@ -119,10 +119,10 @@ pub fn register(table: &mut Table) {
 
 pub fn compile(budget: &Budget, pattern: &str) -> Result<Regex> {
     // The parser's tree, the ranges of a class such as `\w`, and a slot for each group in each state.
-    budget.afford(pattern.len(), 100)?;
-    budget.afford_tree(pattern, "\\", 4096)?;
+    budget.ensure_room(pattern.len(), 100)?;
+    budget.ensure_room_for_tree(pattern, "\\", 4096)?;
     let compiled = Regex::new(pattern).context(|| "this is not a regular expression")?;
-    budget.afford(compiled.captures_len() * pattern.len(), 32).map(|()| compiled)
+    budget.ensure_room(compiled.captures_len() * pattern.len(), 32).map(|()| compiled)
 }
 
 fn groups(budget: &mut Budget, captures: &Captures) -> Result<Vec<Value>> {
@@ -133,7 +133,7 @@ fn replace(budget: &mut Budget, (pattern, text, new): (String, String, String)) 
     let (mut replaced, mut done, references) = (String::new(), 0, new.matches('$').count());
     for captures in compile(budget, &pattern)?.captures_iter(&text) {
         let whole = captures.get_match();
-        budget.afford(1, replaced.len().saturating_add(references.saturating_mul(whole.len())))?;
+        budget.ensure_room(1, replaced.len().saturating_add(references.saturating_mul(whole.len())))?;
         replaced.push_str(&text[done..whole.start()]);
         captures.expand(&new, &mut replaced);
         done = whole.end();
@@ -142,10 +142,10 @@ fn replace(budget: &mut Budget, (pattern, text, new): (String, String, String)) 
 }
 
 fn render(budget: &mut Budget, (template, values): (String, Value)) -> Result<String> {
-    budget.afford_tree(&template, "{,.|(~+", 100)?;
+    budget.ensure_room_for_tree(&template, "{,.|(~+", 100)?;
     let (mut jinja, mut rendered) = (minijinja::Environment::new(), budget.text());
     // MiniJinja charges fuel for the text and lists that a template builds, so fuel also bounds memory.
-    jinja.set_fuel(Some(TEMPLATE_FUEL.min(budget.left() / 25) as u64));
+    jinja.set_fuel(Some(TEMPLATE_FUEL.min(budget.remaining() / 25) as u64));
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::SemiStrict);
     let template = jinja.template_from_named_str("template", &template).context(|| "the template is wrong")?;
     let written = template.render_captured_to(minijinja::value::Serde(values), &mut rendered).map(drop);

@@ -33,7 +33,7 @@ fn zone(name: Option<String>) -> Result<TimeZone> {
 
 fn format(budget: &mut Budget, (seconds, format, name): (f64, Option<String>, Option<String>)) -> Result<String> {
     // A field may be padded to 255 characters.
-    budget.afford_tree(format.as_deref().unwrap_or_default(), "%", 256)?;
+    budget.ensure_room_for_tree(format.as_deref().unwrap_or_default(), "%", 256)?;
     let time = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
     let default = if name.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
     jiff::fmt::strtime::format(format.as_deref().unwrap_or(default), &time.to_zoned_datetime(zone(name)?))

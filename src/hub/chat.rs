@@ -16,9 +16,9 @@ pub(crate) struct ChatRequest {
     /// An agent or a team. With none it is whom the caller talks to by default.
     pub to: Option<String>,
     pub prompt: String,
-    pub brief: AgentOptions,
+    pub agent_options: AgentOptions,
     pub observer: Option<Observer>,
-    pub asker: Option<Arc<dyn Elicitor>>,
+    pub elicitor: Option<Arc<dyn Elicitor>>,
     pub cancel: CancellationToken,
 }
 
@@ -65,10 +65,10 @@ impl ChatResponse {
 }
 
 impl Hub {
-    pub(crate) async fn talk(
+    pub(crate) async fn chat(
         &self,
         caller: &Caller,
-        ChatRequest { to, prompt, brief, observer, asker, cancel }: ChatRequest,
+        ChatRequest { to, prompt, agent_options, observer, elicitor, cancel }: ChatRequest,
     ) -> Result<ChatResponse> {
         let answer = Arc::new(Mutex::new(ChatResponse::default()));
         let noted = answer.clone();
@@ -78,12 +78,12 @@ impl Hub {
                 outer(event);
             }
         });
-        let tool = Agent::tool_name(to.as_deref().unwrap_or(self.snapshot().catalog().addressee(caller)));
+        let tool = Agent::tool_name(to.as_deref().unwrap_or(self.snapshot().catalog().default_chat_target(caller)));
         let request = Request::new(caller.clone(), &tool, json!({ "prompt": prompt }));
         let output = self.request(Request {
             kind: DefinitionKind::Agent,
-            brief,
-            asker,
+            agent_options,
+            elicitor,
             observer: Some(observer),
             cancel: Some(&cancel),
             ..request
@@ -93,18 +93,20 @@ impl Hub {
     }
 
     /// The names of the agents and teams that `caller` may talk to, its default first.
-    pub(crate) fn addressees(&self, caller: &Caller) -> Vec<String> {
+    pub(crate) fn chat_targets(&self, caller: &Caller) -> Vec<String> {
         let snapshot = self.snapshot();
         let seats =
             snapshot.list_kind(DefinitionKind::Agent, caller).into_iter().filter_map(|listed| match listed.origin {
-                Origin::Agent(seat) => Some(seat),
+                Origin::Agent(target) => Some(target),
                 _ => None,
             });
         let mut names: Vec<_> = seats
-            .filter(|seat| seat.name != Agent::DEFAULT || seat.agent.as_ref().is_none_or(|agent| *agent == seat.name))
-            .map(|seat| seat.name)
+            .filter(|target| {
+                target.name != Agent::DEFAULT || target.agent.as_ref().is_none_or(|agent| *agent == target.name)
+            })
+            .map(|target| target.name)
             .collect();
-        names.sort_by_key(|name| name != snapshot.catalog().addressee(caller));
+        names.sort_by_key(|name| name != snapshot.catalog().default_chat_target(caller));
         names
     }
 }

@@ -22,7 +22,9 @@ impl Snapshot {
         if let Some((_, gate)) = known.as_deref().filter(|(then, _)| *then == generation) {
             return gate.clone();
         }
-        let catalog = self.catalog().with_offers(self.links.iter().map(|(connector, link)| link.offer(connector)));
+        let catalog = self
+            .catalog()
+            .with_connector_tools(self.links.iter().map(|(connector, link)| link.connector_tools(connector)));
         let gate = Arc::new(Gate {
             catalog: Arc::new(catalog),
             store: self.bare.store.clone(),
@@ -32,7 +34,7 @@ impl Snapshot {
         gate
     }
 
-    pub fn link_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Supervisor>> {
+    pub fn supervisor_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Supervisor>> {
         self.links.iter().find(|(own, _)| Arc::ptr_eq(own, connector)).map(|(_, link)| link)
     }
 
@@ -47,29 +49,31 @@ impl Snapshot {
     ) -> Arc<Gate> {
         let gate = self.gate();
         let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
-        let Some(link) = self.link_of(connector).filter(|link| link.is_first_starting()) else { return self.gate() };
+        let Some(link) = self.supervisor_of(connector).filter(|link| link.is_first_starting()) else {
+            return self.gate();
+        };
         let decision = gate.policy(caller).nested_in(script).authorize(name).map(drop);
         if matches!(decision, Ok(()) | Err(Refusal::Unavailable(_))) {
             let own = tokio::time::Instant::now()
-                + connector.stand_in.timeout.unwrap_or_default().max(self.limits().timeout.0);
+                + connector.placeholder.timeout.unwrap_or_default().max(self.limits().timeout.0);
             let deadline = script.map_or(own, |script| own.min(script.deadline.into()));
-            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, link.settled())).await;
+            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, link.wait_until_ready())).await;
         }
         self.gate()
     }
 
     /// A connector's state, revision, tools and last error, not masked yet.
     pub fn health(&self, connector: &Arc<Connector>) -> Value {
-        let (link, declared) = (self.link_of(connector), &connector.stand_in);
+        let (link, declared) = (self.supervisor_of(connector), &connector.placeholder);
         let (status, tools) = (
             link.map(|link| link.status()),
-            link.and_then(|link| link.offer(connector).tools.ok()).unwrap_or_default(),
+            link.and_then(|link| link.connector_tools(connector).tools.ok()).unwrap_or_default(),
         );
         let idle = if connector.per_user && declared.disabled.is_none() { "personal" } else { "disabled" };
         json!({
             "name": connector.name,
             "scope": declared.scope.kind(),
-            "source": declared.source.place.file,
+            "source": declared.source.location.file,
             "state": status.as_ref().map_or(idle, |status| status.state()),
             "revision": status.as_ref().and_then(|status| status.revision()),
             "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
@@ -83,8 +87,8 @@ impl Snapshot {
 
     /// Comes before a listing: those in the caller's scopes get their first seconds to connect.
     pub async fn await_connectors(&self, caller: &Caller) {
-        let in_scope = self.links.iter().filter(|(connector, _)| connector.stand_in.scope.includes(caller));
-        join_all(in_scope.map(|(_, link)| link.give_a_moment())).await;
+        let in_scope = self.links.iter().filter(|(connector, _)| connector.placeholder.scope.includes(caller));
+        join_all(in_scope.map(|(_, link)| link.wait_briefly())).await;
     }
 }
 
@@ -93,8 +97,8 @@ impl Hub {
     pub(crate) async fn connect_to(&self, connector: &Arc<Connector>) -> Value {
         const PATIENCE: Duration = Duration::from_secs(10);
         let snapshot = self.snapshot();
-        if let Some(link) = snapshot.link_of(connector) {
-            self.shutdown().draining.run_until_cancelled(tokio::time::timeout(PATIENCE, link.settled())).await;
+        if let Some(link) = snapshot.supervisor_of(connector) {
+            self.shutdown().draining.run_until_cancelled(tokio::time::timeout(PATIENCE, link.wait_until_ready())).await;
         }
         self.mask().value(snapshot.health(connector))
     }

@@ -43,16 +43,16 @@ impl Hub {
         let line_at = |place: &Location| {
             crate::script::Language::of(&place.file)?;
             let text =
-                value::clean_text(&std::fs::read_to_string(snapshot.catalog().layout.root.join(&place.file)).ok()?);
-            Some(value::cut(&self.mask().text(text.lines().nth(place.line?.checked_sub(1)?)?), 400).into_owned())
+                value::normalize_text(&std::fs::read_to_string(snapshot.catalog().layout.root.join(&place.file)).ok()?);
+            Some(value::truncate(&self.mask().text(text.lines().nth(place.line?.checked_sub(1)?)?), 400).into_owned())
         };
         let mistake = |error: &Error| Mistake {
             message: error.message().to_owned(),
-            place: error.place().map(Location::to_string),
+            place: error.location().map(Location::to_string),
             hints: error.hints().to_vec(),
-            source: error.place().and_then(line_at),
+            source: error.location().and_then(line_at),
         };
-        let version = format!("{:.12}", value::digest(snapshot.units.iter().map(|unit| unit.version.as_bytes())));
+        let version = format!("{:.12}", value::digest(snapshot.files.iter().map(|unit| unit.version.as_bytes())));
         let mut history = self.0.history.lock();
         history.push_front(Reload {
             time: clock::now(),

@@ -15,16 +15,16 @@ const PRUNE_EVERY: Duration = Duration::from_secs(600);
 
 impl Hub {
     /// Folds and prunes the audit log, and notices grants and connections that other processes change.
-    pub(crate) fn keep_house(&self) {
+    pub(crate) fn spawn_maintenance(&self) {
         let (mut grants, mut pruned) = (self.store().access_version().ok(), None::<Instant>);
         self.repeat(move |hub| {
-            hub.store().look_for_loss()?;
+            hub.store().detect_state_loss()?;
             let now = Some(hub.store().access_version()?);
             if std::mem::replace(&mut grants, now) != grants {
                 hub.refresh_connections()?;
                 hub.0.changes.send_replace(());
             }
-            hub.store().fold_audit()?;
+            hub.store().import_audit_files()?;
             if let Some(keep) = hub.snapshot().limits().audit_retention
                 && pruned.is_none_or(|then| then.elapsed() > PRUNE_EVERY.min(keep.0))
             {
@@ -36,11 +36,11 @@ impl Hub {
     }
 
     /// Carries on waiting and interrupted runs, and starts scheduled ones.
-    pub(crate) fn run_flows(&self) -> Result<()> {
-        let presence = self.store().appear_as_server()?;
+    pub(crate) fn spawn_scheduler(&self) -> Result<()> {
+        let presence = self.store().register_as_server()?;
         self.repeat(move |hub| {
             let _kept_while_this_repeats = &presence;
-            hub.runner().take_up_due_runs()?;
+            hub.runner().resume_due_runs()?;
             let snapshot = hub.snapshot();
             let scheduled = snapshot.catalog().flows.values().filter_map(|flow| Some((flow, flow.schedule.as_ref()?)));
             { scheduled }.try_for_each(|(flow, schedule)| hub.start_if_due(flow, schedule))
@@ -76,7 +76,7 @@ impl Hub {
         let Some(slot) = schedule.next_after(state.last_slot).filter(|slot| *slot <= now && !state.paused) else {
             return Ok(());
         };
-        if !store.take_slot(&flow.name, state.last_slot, now)? {
+        if !store.claim_schedule_slot(&flow.name, state.last_slot, now)? {
             return Ok(());
         }
         if store.has_open_run(&flow.name)? {

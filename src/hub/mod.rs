@@ -80,9 +80,9 @@ pub(crate) struct Request<'a> {
     /// Makes starting a flow twice start it once.
     pub key: Option<String>,
     pub dry_run: bool,
-    pub asker: Option<Arc<dyn Elicitor>>,
+    pub elicitor: Option<Arc<dyn Elicitor>>,
     pub kind: DefinitionKind,
-    pub brief: AgentOptions,
+    pub agent_options: AgentOptions,
 }
 
 impl<'a> Request<'a> {
@@ -95,9 +95,9 @@ impl<'a> Request<'a> {
             cancel: None,
             key: None,
             dry_run: false,
-            asker: None,
+            elicitor: None,
             kind: DefinitionKind::Tool,
-            brief: AgentOptions::default(),
+            agent_options: AgentOptions::default(),
         }
     }
 }
@@ -115,7 +115,7 @@ impl Hub {
             return Err(error);
         }
         hub.0.loader.lock().named_as = std::path::absolute(folder).ok();
-        hub.keep_house();
+        hub.spawn_maintenance();
         Ok(hub)
     }
 
@@ -176,25 +176,30 @@ impl Hub {
     }
 
     pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
-        let Request { caller, tool, args, observer, cancel, key, dry_run, asker, kind, brief } = request;
+        let Request { caller, tool, args, observer, cancel, key, dry_run, elicitor, kind, agent_options } = request;
         let (snapshot, Shutdown { stopping, work, .. }) = (self.snapshot_for(&caller), &self.0.shutdown);
         let in_flight = work.len();
         let _under_way = work.token();
         // A secret argument is masked in records, but not from the caller who gave it.
         let mask = self.mask_for(&caller);
-        let task = Arc::new(RequestContext {
+        let context = Arc::new(RequestContext {
             hub: snapshot.clone(),
             caller,
             mask: mask.without_arguments(),
             observer,
-            asker,
+            elicitor,
             dry_run,
             run: None,
         });
         let own_cancel = stopping.child_token();
         let mut call = std::pin::pin!(async {
-            let gate = snapshot.gate_for(tool, &task.caller, None, &own_cancel).await;
-            gate.call(CallSource::Outside { task, cancel: &own_cancel, key, in_flight, kind, brief }, tool, args).await
+            let gate = snapshot.gate_for(tool, &context.caller, None, &own_cancel).await;
+            gate.call(
+                CallSource::Outside { context, cancel: &own_cancel, key, in_flight, kind, agent_options },
+                tool,
+                args,
+            )
+            .await
         });
         let answered = match cancel {
             Some(cancel) => cancel.run_until_cancelled(&mut call).await,

@@ -48,7 +48,7 @@ impl Handler for NativeTool {
     }
 
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        (self.run)(args, Caller::clone(&call.task.caller)).await.map(Output::from)
+        (self.run)(args, Caller::clone(&call.context.caller)).await.map(Output::from)
     }
 }
 
@@ -59,10 +59,10 @@ impl Hub {
     /// If its name or its schema is not valid.
     pub fn register(&self, tool: NativeTool) -> Result<()> {
         let name = check_name("tool", &tool.name.clone().into())?;
-        let source = Source::of_hubrun("(native)");
+        let source = Source::built_in("(native)");
         let definition = Arc::new(Tool {
             description: Some(tool.description.clone()),
-            params: Some(Schema::written(tool.schema.clone())?),
+            params: Some(Schema::from_json_schema(tool.schema.clone())?),
             handler: Some(Arc::new(tool)),
             ..Tool::new(name, Scope::BuiltIn, source, Origin::BuiltIn)
         });

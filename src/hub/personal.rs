@@ -27,20 +27,20 @@ pub(super) fn connector_of(server: &StoredServer, settings: &Settings) -> Connec
     };
     let transport = if server.enabled { transport() } else { Err(Error::denied("it is switched off in the console")) };
     let origin = Origin::Connector { server: server.name.clone(), relayed: false };
-    let stand_in = Tool {
+    let placeholder = Tool {
         audience: if server.owner.is_some() { Audience::Person } else { Audience::Anyone },
         disabled: transport.as_ref().err().cloned(),
         ..Tool::new(
             format!("{}{}", Connector::PREFIX, server.name),
             Scope::Global,
-            Source::of_hubrun(Hub::CONSOLE),
+            Source::built_in(Hub::CONSOLE),
             origin,
         )
     };
     let secrets = server.api_key.iter().flatten().cloned().collect();
     Connector {
         name: server.name.clone(),
-        stand_in: stand_in.into(),
+        placeholder: placeholder.into(),
         transport: transport.ok(),
         only: None,
         relay: Allowlist::default(),
@@ -68,8 +68,8 @@ impl Hub {
                 catalog.connectors.iter().map(|connector| match connections.since(person, &connector.name) {
                     Some(since) if connector.per_user => {
                         // Revoking the permission to connect takes the tools away too.
-                        let mut own = connector.of_person(person, since);
-                        Arc::make_mut(&mut own.stand_in).guard.restricted.push(connector.permission());
+                        let mut own = connector.for_person(person, since);
+                        Arc::make_mut(&mut own.placeholder).guard.restricted.push(connector.permission());
                         Arc::new(own)
                     }
                     _ => connector.clone(),
@@ -83,10 +83,10 @@ impl Hub {
             });
             let added = servers().filter(is_free).map(|server| {
                 let since = connections.since(person, &server.name).unwrap_or_default();
-                Arc::new(connector_of(server, &catalog.settings).of_person(person, since))
+                Arc::new(connector_of(server, &catalog.settings).for_person(person, since))
             });
             catalog.set_connectors(declared.chain(added).collect());
-            Arc::new(Snapshot::new(&self.0, catalog, shared.units.clone()))
+            Arc::new(Snapshot::new(&self.0, catalog, shared.files.clone()))
         };
         shared.personal.lock().entry(person.to_owned()).or_insert_with(personal).clone()
     }
@@ -100,10 +100,11 @@ impl Hub {
     }
 
     /// What the caller may connect an account to: a `per_user` connector, or a server of their own.
-    pub(crate) fn app(&self, caller: &Caller, app: &str) -> Result<Connector> {
+    pub(crate) fn personal_connector(&self, caller: &Caller, app: &str) -> Result<Connector> {
         let snapshot = self.snapshot_for(caller);
-        let apps =
-            || snapshot.catalog().connectors.iter().filter(|connector| connector.stand_in.audience == Audience::Person);
+        let apps = || {
+            snapshot.catalog().connectors.iter().filter(|connector| connector.placeholder.audience == Audience::Person)
+        };
         let permissions = snapshot.permissions(caller);
         let unknown = || {
             let names: Vec<_> =
@@ -112,15 +113,15 @@ impl Hub {
                 .with_hints((!names.is_empty()).then(|| format!("there are: {}", names.join(", "))))
         };
         let connector = apps().find(|connector| connector.name.eq_ignore_ascii_case(app.trim())).ok_or_else(unknown)?;
-        if connector.stand_in.source.place.file != Self::CONSOLE {
+        if connector.placeholder.source.location.file != Self::CONSOLE {
             permissions.require(&connector.permission())?;
         }
-        connector.stand_in.disabled.clone().map_or_else(|| Ok(connector.of_person(caller.name(), 0)), Err)
+        connector.placeholder.disabled.clone().map_or_else(|| Ok(connector.for_person(caller.name(), 0)), Err)
     }
 
     /// The path of a link by which the caller, and nobody else, can connect their account.
     pub(crate) fn connect_link(&self, caller: &Caller, app: &Connector) -> Result<String> {
-        let lasts = self.snapshot().settings().connect.unwrap_or(Settings::CONNECT_WITHIN);
+        let lasts = self.snapshot().settings().connect.unwrap_or(Settings::CONNECT_LINK_LIFETIME);
         Ok(format!("/connect/{}", self.store().create_link(caller, caller.name(), Some(&app.name), lasts)?))
     }
 }
@@ -137,7 +138,7 @@ pub(super) fn connect_account(core: &Arc<Core>) -> Arc<Tool> {
         )),
         audience: Audience::PersonsAgent,
         handler: Some(Arc::new(ConnectAccount(Arc::downgrade(core)))),
-        ..Tool::new("connect_account".into(), Scope::BuiltIn, Source::of_hubrun("(built-in)"), Origin::BuiltIn)
+        ..Tool::new("connect_account".into(), Scope::BuiltIn, Source::built_in("(built-in)"), Origin::BuiltIn)
     })
 }
 
@@ -152,8 +153,8 @@ impl Handler for ConnectAccount {
 
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let (hub, caller) =
-            (self.0.upgrade().map(Hub).ok_or_else(|| Error::failed("the hub is closed"))?, &call.task.caller);
-        let app = hub.app(caller, args["app"].as_str().unwrap_or_default())?;
+            (self.0.upgrade().map(Hub).ok_or_else(|| Error::failed("the hub is closed"))?, &call.context.caller);
+        let app = hub.personal_connector(caller, args["app"].as_str().unwrap_or_default())?;
         Ok(Value::from(match hub.store().connections()?.since(caller.name(), &app.name) {
             Some(_) => format!("{} is already connected.", app.name),
             None => format!(

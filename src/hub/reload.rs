@@ -10,7 +10,7 @@ use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Caller, Connector, Dispatcher, Model, Scope, Settings, Tool};
 use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
-use crate::load::{GONE_AFTER, Loaded, LoadedFile, Outcome};
+use crate::load::{DELETE_GRACE_PERIOD, Loaded, LoadedFile, Outcome};
 use crate::process::{blocking, workers};
 
 /// For changes that the system does not report, as on a network drive.
@@ -93,7 +93,7 @@ impl Core {
     fn browser_tools(&self, settings: &Settings, units: &[Arc<LoadedFile>]) -> Vec<Arc<Tool>> {
         let mut browser = self.browser.lock();
         let is_browser = |connector: &&Arc<Connector>| {
-            connector.name == BrowserSettings::CONNECTOR && connector.stand_in.scope == Scope::Global
+            connector.name == BrowserSettings::CONNECTOR && connector.placeholder.scope == Scope::Global
         };
         let connector = units.iter().flat_map(|unit| &unit.definitions.connectors).find(is_browser).map(Arc::as_ref);
 
@@ -101,7 +101,7 @@ impl Core {
             .browser
             .as_ref()
             .map(|settings| Browser::configure(browser.take(), settings, connector, &self.connectors, &self.store));
-        let guard = connector.map(|connector| connector.stand_in.guard.clone()).unwrap_or_default();
+        let guard = connector.map(|connector| connector.placeholder.guard.clone()).unwrap_or_default();
         browser.iter().flat_map(|browser| browser.tools(&guard)).collect()
     }
 
@@ -124,21 +124,22 @@ impl Hub {
         self.0.background.spawn(async move { hub.reload_on_changes().await });
     }
 
-    pub(crate) fn review(&self) -> HubDiagnostics {
+    pub(crate) fn diagnostics(&self) -> HubDiagnostics {
         let (snapshot, mask) = (self.snapshot(), self.mask());
-        let remarks = || snapshot.units.iter().map(|unit| &unit.remarks);
-        let faults = remarks().flat_map(|remarks| remarks.faults.clone()).chain(snapshot.catalog().dangling());
+        let remarks = || snapshot.files.iter().map(|unit| &unit.remarks);
+        let faults =
+            remarks().flat_map(|remarks| remarks.faults.clone()).chain(snapshot.catalog().dangling_references());
         let warnings = remarks().flat_map(|remarks| remarks.warnings.clone()).chain(snapshot.catalog().warnings());
         let masked = |remarks: Vec<Error>| remarks.into_iter().map(|remark| mask.error(remark)).collect();
         HubDiagnostics {
             faults: masked(faults.collect()),
             warnings: masked(warnings.collect()),
-            disabled: masked(snapshot.catalog().disabled().into_iter().chain(self.browser_trouble()).collect()),
+            disabled: masked(snapshot.catalog().disabled().into_iter().chain(self.browser_error()).collect()),
         }
     }
 
     /// What the browser needs that is not installed.
-    pub(crate) fn browser_trouble(&self) -> Option<Error> {
+    pub(crate) fn browser_error(&self) -> Option<Error> {
         self.0.browser.lock().as_ref()?.missing()
     }
 
@@ -149,14 +150,14 @@ impl Hub {
 
     async fn reload_on_changes(&self) {
         let mut watcher = Watcher::new(self.0.loader.lock().has_read());
-        let (mut told, mut unsettled) = (Told { remarks: self.review().all(), ..Told::default() }, false);
+        let (mut told, mut unsettled) = (Told { remarks: self.diagnostics().all(), ..Told::default() }, false);
         loop {
             let folders = self.0.loader.lock().folders.clone();
             let look_again = blocking(|| watcher.cover(&folders));
             let patience = if look_again {
                 Duration::ZERO
             } else if unsettled {
-                GONE_AFTER
+                DELETE_GRACE_PERIOD
             } else {
                 LOOK_ANYWAY_EVERY
             };
@@ -179,7 +180,7 @@ impl Hub {
             self.note_reload(&changed, &errors);
         }
         for error in errors.iter().filter(|error| !told.errors.contains(error)) {
-            let file = error.place().map_or("a file", |place| &place.file);
+            let file = error.location().map_or("a file", |location| &location.file);
             tracing::error!("{file} does not load, and its last good version, if any, stays live: {error}");
             self.snapshot().notify("reload_failed", format!("{file} does not load: {error}"), file);
         }
@@ -200,7 +201,7 @@ impl Hub {
                 .map(|more| format!(" and {} more", more + 1))
                 .unwrap_or_default();
             tracing::info!("reloaded {}{more}", changed[..changed.len().min(FILES_NAMED)].join(", "));
-            let remarks = self.review().all();
+            let remarks = self.diagnostics().all();
             remarks
                 .iter()
                 .filter(|remark| !told.remarks.contains(remark))

@@ -27,7 +27,7 @@ impl Snapshot {
     }
 
     fn scripts(&self) -> impl Iterator<Item = &Arc<LoadedFile>> {
-        self.units.iter().filter(|unit| unit.script.is_some())
+        self.files.iter().filter(|unit| unit.script.is_some())
     }
 
     fn list_of_scripts(&self) -> String {
@@ -56,10 +56,10 @@ impl Core {
             None => LoadedFile::unpin(version, |hash| self.store.pinned(hash), &catalog.environment, &self.services),
         };
         let scripts = list.lines().map(script).collect::<Result<Vec<_>>>()?;
-        let others = catalog.less_scripts();
+        let others = catalog.without_scripts();
         let definitions = scripts.iter().map(|unit| &unit.definitions).chain([&others]);
         let pinned = Catalog::new(definitions, catalog.environment.clone(), catalog.layout.clone())
-            .under(today.bare.catalog.clone());
+            .with_live_guards(today.bare.catalog.clone());
         self.learn_secrets(&pinned);
         let snapshot = Arc::new(Snapshot::new(self, pinned, scripts));
         snapshot.pinned_as.get_or_init(|| hash.to_owned());
@@ -103,7 +103,10 @@ impl Hub {
             }
         });
         let result = self.request(Request { observer: Some(observer), ..request }).await;
-        let run = started.get().map(|id| self.0.store.run(id).map_err(|error| flow::stalled(id, error))).transpose()?;
+        let run = started
+            .get()
+            .map(|id| self.0.store.run(id).map_err(|error| flow::with_stored_run_hint(id, error)))
+            .transpose()?;
         match (run, result) {
             (Some(run), Err(error))
                 if run.ended.is_some() || matches!(error.kind(), ErrorKind::Held | ErrorKind::Cancelled) =>
@@ -116,18 +119,18 @@ impl Hub {
     }
 
     /// Drives a run as far as it goes, or follows the process that does.
-    pub(crate) async fn carry_on(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
-        self.runner().attend(self.0.store.claim(id)?, observer).await.map_err(|error| self.mask().error(error))
+    pub(crate) async fn resume_run(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
+        self.runner().drive_or_follow(self.0.store.claim(id)?, observer).await.map_err(|error| self.mask().error(error))
     }
 
     /// With no server to do it, carries on the runs that waited for `ended`: its parent, and the next in line.
-    pub(crate) async fn carry_on_after(&self, ended: &Run) -> Result<()> {
+    pub(crate) async fn resume_dependents(&self, ended: &Run) -> Result<()> {
         let mut ended = vec![ended.clone()];
         while let Some(run) =
             ended.pop().filter(|_| !self.0.store.has_server() && !self.0.shutdown.draining.is_cancelled())
         {
             for id in self.0.store.waiting_on(&run)? {
-                let next = self.carry_on(&id, None).await?;
+                let next = self.resume_run(&id, None).await?;
                 tracing::info!(
                     "run {id} of flow \"{}\" waited for this one, and is now {}",
                     next.flow,

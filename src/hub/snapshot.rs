@@ -31,7 +31,7 @@ pub(crate) struct Snapshot {
     pub(super) connectors: Option<Arc<Connectors>>,
     /// The gate with their tools, and the generation that those are from.
     pub(super) with_offers: ArcSwapOption<(u64, Arc<Gate>)>,
-    pub units: Vec<Arc<LoadedFile>>,
+    pub files: Vec<Arc<LoadedFile>>,
     pub connections: Connections,
     /// This version of the hub as each person with connectors of their own has it.
     pub(super) personal: Mutex<HashMap<String, Arc<Snapshot>>>,
@@ -50,7 +50,7 @@ impl Snapshot {
         let (connections, personal, fakes) = Default::default();
         Self {
             bare,
-            units,
+            files: units,
             core,
             fakes,
             links,
@@ -65,8 +65,10 @@ impl Snapshot {
 
     pub(super) fn new(core: &Arc<Core>, catalog: Catalog, units: Vec<Arc<LoadedFile>>) -> Self {
         let fakes = core.fakes.clone();
-        let catalog =
-            fakes.as_ref().map(|fakes| catalog.with_faked_offers(&fakes.connector_tools.lock())).unwrap_or(catalog);
+        let catalog = fakes
+            .as_ref()
+            .map(|fakes| catalog.with_faked_connector_tools(&fakes.connector_tools.lock()))
+            .unwrap_or(catalog);
         let links: Vec<_> = catalog
             .connectors
             .iter()
@@ -78,7 +80,7 @@ impl Snapshot {
             Arc::new(Gate { catalog: Arc::new(catalog), store: core.store.clone(), metrics: core.metrics.clone() });
         Self {
             bare,
-            units,
+            files: units,
             core: Arc::downgrade(core),
             fakes,
             links,
@@ -135,12 +137,12 @@ impl Dispatcher for Snapshot {
     }
 
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
-        let gate = self.gate_for(tool, &from.task.caller, Some(from), &from.cancel).await;
+        let gate = self.gate_for(tool, &from.context.caller, Some(from), &from.cancel).await;
         gate.call(CallSource::Nested(from), tool, args).await
     }
 
-    async fn tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>> {
-        let caller = &from.task.caller;
+    async fn list_tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>> {
+        let caller = &from.context.caller;
         self.await_connectors(caller).await;
         let gate = self.gate();
         let policy = gate.policy(caller).nested_in(from.as_ref());
@@ -148,25 +150,33 @@ impl Dispatcher for Snapshot {
         Ok(listed(&policy))
     }
 
-    async fn ask(&self, from: &Arc<Call>, name: &str, prompt: String, brief: AgentOptions) -> Result<Output> {
-        self.gate().call(CallSource::Asking(from, brief), &Agent::tool_name(name), json!({ "prompt": prompt })).await
+    async fn ask_agent(
+        &self,
+        from: &Arc<Call>,
+        name: &str,
+        prompt: String,
+        agent_options: AgentOptions,
+    ) -> Result<Output> {
+        self.gate()
+            .call(CallSource::Asking(from, agent_options), &Agent::tool_name(name), json!({ "prompt": prompt }))
+            .await
     }
 
-    async fn converse(&self, call: Arc<Call>, prompt: &str) -> Result<Output> {
+    async fn run_agent(&self, call: Arc<Call>, prompt: &str) -> Result<Output> {
         let role = AgentConfig::of(self.catalog(), &call)?;
         agent::answer(&call, &role, prompt, &self.bare.store).await.map(Output::from)
     }
 
-    async fn base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
+    async fn call_base(&self, from: &Arc<Call>, args: Value) -> Result<Output> {
         self.gate().call(CallSource::Base(from), &from.tool, args).await
     }
 
-    async fn settle(&self, call: &Arc<Call>) -> Result<()> {
-        self.gate().settle(call).await
+    async fn spend_deferred_approvals(&self, call: &Arc<Call>) -> Result<()> {
+        self.gate().spend_deferred_approvals(call).await
     }
 
-    fn hold(&self, call: &Call, error: Error) -> Error {
-        self.gate().hold(call, error)
+    fn propagate_wait(&self, call: &Call, error: Error) -> Error {
+        self.gate().propagate_wait(call, error)
     }
 
     async fn start_flow(&self, call: Arc<Call>, name: &str, args: Value) -> Result<Output> {
@@ -197,7 +207,7 @@ fn listed(policy: &Policy) -> Vec<ListedTool> {
             description: top.description().to_owned(),
             origin: chain.origin().clone(),
             scope: top.tool().scope.clone(),
-            source: top.tool().source.place.file.clone(),
+            source: top.tool().source.location.file.clone(),
             params: top.params().clone(),
             returns: top.inherited(|tool| tool.returns.clone()),
             annotations: top.inherited(|tool| tool.annotations.clone()),

@@ -12,16 +12,16 @@ use crate::store::Store;
 
 impl Hub {
     /// `copy` is a throwaway copy of a hub's folder.
-    pub(crate) async fn stage(copy: &Path, fakes: Arc<Fakes>) -> Result<Self> {
-        let (hub, errors) = Self::load_with(copy, Store::throwaway(copy), Some(fakes)).await?;
+    pub(crate) async fn open_for_test(copy: &Path, fakes: Arc<Fakes>) -> Result<Self> {
+        let (hub, errors) = Self::load_with(copy, Store::temporary(copy), Some(fakes)).await?;
         refuse_mistakes(errors)?;
         hub.store().prepare()?;
         // The embedding model would have to be fetched.
-        hub.restage([("HUBRUN_EMBEDDINGS".into(), "off".into())].into()).await.map(|()| hub)
+        hub.reload_for_test([("HUBRUN_EMBEDDINGS".into(), "off".into())].into()).await.map(|()| hub)
     }
 
     /// Takes in the files and the faked connectors as they are now, and sets `variables`.
-    pub(crate) async fn restage(&self, variables: Variables) -> Result<()> {
+    pub(crate) async fn reload_for_test(&self, variables: Variables) -> Result<()> {
         let core = self.0.clone();
         Arc::make_mut(&mut core.loader.lock().forced).extend(variables);
         workers::run(move || {

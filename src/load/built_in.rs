@@ -85,6 +85,6 @@ fn run_lua(services: &Arc<Services>) -> Arc<Tool> {
         )),
         uses: Some(Arc::new(Uses { inherit: true, ..Uses::default() })),
         handler: Some(Arc::new(RunLua(services.clone()))),
-        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::of_hubrun(BUILT_IN), Origin::BuiltIn)
+        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::built_in(BUILT_IN), Origin::BuiltIn)
     })
 }

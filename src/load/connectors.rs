@@ -21,7 +21,7 @@ impl Declaring<'_> {
         when: Option<Arc<dyn Condition>>,
         spoilt: impl FnOnce(&mut Self, &mut Fields) -> Option<Error>,
     ) {
-        let name = Connector::legal_name(name);
+        let name = Connector::sanitize_name(name);
         let guard = Guard {
             restricted: uses::restricted(fields, self.site.permission()),
             approval: uses::approval(fields, when),
@@ -44,9 +44,9 @@ impl Declaring<'_> {
         let switched_off = (fields.optional("enabled") == Some(false)).then(|| Error::denied("its `enabled` is false"));
         let (origin, source) =
             (Origin::Connector { server: name.clone(), relayed: !relay.entries().is_empty() }, self.source(fields));
-        let disabled = spoilt(self, fields).or(switched_off).or(unset).map(|why| why.at(source.place.clone()));
+        let disabled = spoilt(self, fields).or(switched_off).or(unset).map(|why| why.at(source.location.clone()));
         let transport = transport.filter(|_| disabled.is_none());
-        let stand_in = Tool {
+        let placeholder = Tool {
             guard,
             timeout,
             disabled,
@@ -55,7 +55,7 @@ impl Declaring<'_> {
         };
         self.definitions.connectors.push(Arc::new(Connector {
             name,
-            stand_in: Arc::new(stand_in),
+            placeholder: Arc::new(placeholder),
             transport,
             only,
             relay,

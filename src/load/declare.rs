@@ -35,19 +35,19 @@ pub struct Declaring<'a> {
 
 pub fn script(file: &mut Declaring, script: &Arc<Script>, declarations: Vec<Declaration>) {
     let material = file.material;
-    for (index, Declaration { keyword, name, fields, place }) in declarations.into_iter().enumerate() {
+    for (index, Declaration { keyword, name, fields, location }) in declarations.into_iter().enumerate() {
         let subject = format!("{keyword} {name}");
         let named =
             check_name(&keyword, &name).and_then(|name| Ok((name, fields.map_err(|error| error.about(&subject))?)));
-        let Ok((name, fields)) = named.map_err(|error| file.errors.push(error.at(place.clone()))) else { continue };
-        let text = material.modules.get(&place.file).map_or(&material.text, |module| &module.text);
-        let mut fields = Fields::new(subject, fields, place.clone(), text);
+        let Ok((name, fields)) = named.map_err(|error| file.errors.push(error.at(location.clone()))) else { continue };
+        let text = material.modules.get(&location.file).map_or(&material.text, |module| &module.text);
+        let mut fields = Fields::new(subject, fields, location.clone(), text);
         let services = file.services;
         let entry = |field| {
             Arc::new(ScriptFunction {
                 script: script.clone(),
                 target: Target { declaration: index, field },
-                place: place.clone(),
+                location: location.clone(),
                 services: services.clone(),
             })
         };
@@ -68,8 +68,11 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
         || format!("write `{keyword} \"name\" {{ ... }}` in Lua, or `{keyword}(\"name\", #{{ ... }})` in Rhai");
     let name =
         name.as_str().ok_or_else(|| Error::invalid(format!("`{keyword}` takes a name first")).hint(example()))?;
-    let longest =
-        if keyword == "flow" { Tool::LONGEST_NAME - DefinitionKind::Flow.prefix().len() } else { Tool::LONGEST_NAME };
+    let longest = if keyword == "flow" {
+        Tool::MAX_NAME_LENGTH - DefinitionKind::Flow.prefix().len()
+    } else {
+        Tool::MAX_NAME_LENGTH
+    };
     let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp" | "prompt" | "resource");
     if name.is_empty() || (is_tool && (name.len() > longest || !name.chars().all(Tool::is_name_character))) {
         return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
@@ -118,11 +121,11 @@ impl<'a> Declaring<'a> {
 
     /// A definition is the file's, even where a module declares it for the file.
     pub fn source(&self, fields: &Fields) -> Source {
-        let line = fields.place.line.filter(|_| fields.place.file == self.site.path);
+        let line = fields.location.line.filter(|_| fields.location.file == self.site.path);
         Source {
-            place: Location::new(&self.site.path, line),
+            location: Location::new(&self.site.path, line),
             version: self.version.clone(),
-            borrowed: self.site.is_borrowed(),
+            is_from_tool_dir: self.site.is_borrowed(),
         }
     }
 
@@ -141,7 +144,7 @@ impl<'a> Declaring<'a> {
             .filter(|_| !has_own_name && self.site.file_name().starts_with(&format!("{}.", scope.kind())))
         {
             let message = format!("the folder is that of {scope}, but the {} in it is named \"{name}\"", scope.kind());
-            self.errors.push(Error::invalid(message).at(source.place.clone()).hint("give both the same name"));
+            self.errors.push(Error::invalid(message).at(source.location.clone()).hint("give both the same name"));
         }
     }
 
@@ -169,7 +172,8 @@ impl<'a> Declaring<'a> {
             fields.refuse("schema", Error::invalid("give `params` or `schema`, not both"));
         }
         let address = (keyword == "resource").then(|| address(&name, fields)).flatten();
-        let params = params(fields).or(fields.parsed("schema", Schema::written)).or(address.as_ref().map(variables));
+        let params =
+            params(fields).or(fields.parsed("schema", Schema::from_json_schema)).or(address.as_ref().map(variables));
         let guard = Guard {
             restricted: uses::restricted(fields, self.site.permission()),
             approval: uses::approval(fields, Some(when)),
@@ -203,7 +207,7 @@ impl<'a> Declaring<'a> {
             source: self.source(fields),
             description,
             model,
-            max_turns: fields.optional::<std::num::NonZeroU32>("max_turns").map_or(Agent::DEFAULT_TURNS, u32::from),
+            max_turns: fields.optional::<std::num::NonZeroU32>("max_turns").map_or(Agent::DEFAULT_MAX_TURNS, u32::from),
             instructions: fields.optional("instructions"),
             tools: fields.parsed("tools", |List(entries)| Allowlist::new(entries)),
             agents: fields.list("agents").unwrap_or_default(),
@@ -245,7 +249,7 @@ impl<'a> Declaring<'a> {
             (fields.optional::<Webhook>("webhook").map(|webhook| webhook.secret), schedule(fields));
         // A webhook's flow that declares no parameters gets the whole delivery.
         let params = params(fields).unwrap_or_else(|| {
-            if webhook.is_some() { Schema::new(json!({ "type": "object" })) } else { Schema::nothing() }
+            if webhook.is_some() { Schema::new(json!({ "type": "object" })) } else { Schema::empty() }
         });
         if let Some((name, _)) = params.properties().find(|(name, _)| schedule.is_some() && params.requires(name)) {
             fields.refuse(
@@ -271,7 +275,7 @@ impl<'a> Declaring<'a> {
     }
 
     fn hub(&mut self, name: String, fields: &mut Fields) {
-        if !Layout::MARKERS.contains(&self.site.path.as_str()) {
+        if !Layout::HUB_FILES.contains(&self.site.path.as_str()) {
             fields.refuse("", Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
@@ -285,7 +289,7 @@ impl<'a> Declaring<'a> {
             files: fields.optional("files").unwrap_or(defaults.files),
             allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
             name,
-            place: Some(fields.place.clone()),
+            location: Some(fields.location.clone()),
             description: fields.optional("description"),
             agent: fields.optional("agent").filter(|agent: &String| !agent.is_empty()),
             restricted_surfaces: fields
@@ -305,7 +309,7 @@ fn connect(written: Value) -> Result<Option<Duration>> {
         within: HumanDuration,
     }
     match written {
-        Value::Bool(on) => Ok(on.then_some(Settings::CONNECT_WITHIN)),
+        Value::Bool(on) => Ok(on.then_some(Settings::CONNECT_LINK_LIFETIME)),
         table => value::decode(table).map(|Connect { within }| Some(within.0)),
     }
 }

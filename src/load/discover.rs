@@ -32,7 +32,7 @@ pub struct Found {
 }
 
 fn is_hub(folder: &Path) -> bool {
-    Layout::MARKERS.iter().any(|marker| folder.join(marker).is_file())
+    Layout::HUB_FILES.iter().any(|marker| folder.join(marker).is_file())
 }
 
 /// The hub that is `given`, or else the nearest one upward from `start`.
@@ -56,7 +56,7 @@ pub fn discover(root: &Path, tool_dir: Option<&Path>) -> Found {
     let mut found = Found::default();
     if !is_hub(root) {
         found.errors.extend(
-            Layout::MARKERS
+            Layout::HUB_FILES
                 .iter()
                 .take(1)
                 .map(|marker| Error::invalid("the file is gone").at(Location::new(*marker, None))),
@@ -93,7 +93,7 @@ impl Found {
             let lower = name.to_lowercase();
             let wanted = match path {
                 "" => {
-                    Layout::MARKERS.contains(&&*name)
+                    Layout::HUB_FILES.contains(&&*name)
                         || Layout::SCRIPT_FOLDERS.contains(&&*lower)
                         || name == "lib"
                         || name == "schedule"

@@ -49,7 +49,7 @@ fn stamp(about: &fs::Metadata) -> Stamp {
 }
 
 fn text_of(path: &Path) -> io::Result<Arc<str>> {
-    Ok(value::clean_text(&fs::read_to_string(path)?).into())
+    Ok(value::normalize_text(&fs::read_to_string(path)?).into())
 }
 
 impl Disk {

@@ -10,15 +10,15 @@ pub struct Fields<'a> {
     subject: String,
     values: Map,
     known: Vec<&'static str>,
-    pub place: Location,
+    pub location: Location,
     /// The text of the file that `place` is in.
     text: &'a str,
     errors: Vec<Error>,
 }
 
 impl<'a> Fields<'a> {
-    pub fn new(subject: String, values: Value, place: Location, text: &'a str) -> Self {
-        let mut fields = Self { subject, values: Map::new(), known: Vec::new(), place, text, errors: Vec::new() };
+    pub fn new(subject: String, values: Value, location: Location, text: &'a str) -> Self {
+        let mut fields = Self { subject, values: Map::new(), known: Vec::new(), location, text, errors: Vec::new() };
         match values {
             Value::Object(values) if !values.contains_key(marker::FUNCTION) => fields.values = values,
             Value::Null => {}
@@ -96,9 +96,9 @@ impl<'a> Fields<'a> {
 
     /// The mistake of leaving `name` out, unless it is there or a misspelt field is probably meant for it.
     pub fn missing(&self, name: &str) -> Option<Error> {
-        let misspelt = self.values.keys().any(|typed| crate::error::nearest(typed, [name]).is_some());
+        let misspelt = self.values.keys().any(|typed| crate::error::closest_match(typed, [name]).is_some());
         (self.peek(name).is_none_or(Value::is_null) && !misspelt)
-            .then(|| Error::invalid(format!("{} has no `{name}`", self.subject)).at(self.place.clone()))
+            .then(|| Error::invalid(format!("{} has no `{name}`", self.subject)).at(self.location.clone()))
     }
 
     pub fn require(&mut self, name: &str, hint: &str) {
@@ -151,14 +151,14 @@ impl<'a> Fields<'a> {
                     && after.starts_with(['=', ':'])
             })
         };
-        let mut lines = (1..).zip(self.text.lines()).skip(self.place.line.unwrap_or(1).saturating_sub(1));
+        let mut lines = (1..).zip(self.text.lines()).skip(self.location.line.unwrap_or(1).saturating_sub(1));
         let first = lines.next();
         let rest = lines.take_while(|(_, line)| {
             !crate::domain::DECLARATIONS.iter().any(|keyword| starts_declaration(line, keyword))
         });
         let keys = first.into_iter().chain(rest).filter(|(_, line)| !name.is_empty() && is_key(line));
         let found = keys.min_by_key(|(_, line)| line.len() - line.trim_start().len());
-        Location::new(&self.place.file, found.map(|(number, _)| number).or(self.place.line))
+        Location::new(&self.location.file, found.map(|(number, _)| number).or(self.location.line))
     }
 }
 

@@ -127,7 +127,7 @@ fn parse_json(path: &str, text: &str) -> Result<Value> {
 /// The front matter's fields, with the text below it as `instructions`.
 fn front_matter(path: &str, text: &str) -> Result<Value> {
     let (mut fields, body) = crate::markdown::split(path, text)?;
-    crate::markdown::refuse_misplaced(path, text, &[&AGENT_FIELDS[..], &TOOL_LISTS].concat())?;
+    crate::markdown::reject_misplaced(path, text, &[&AGENT_FIELDS[..], &TOOL_LISTS].concat())?;
     fields.extend((!body.is_empty()).then(|| ("instructions".into(), body.into())));
     Ok(fields.into())
 }
@@ -198,7 +198,7 @@ fn program(file: &mut Declaring, mut fields: Fields, name: String, folder: &Path
     let mut tool = Tool {
         description: file.description(&mut fields, true),
         params: fields
-            .parsed("inputSchema", Schema::written)
+            .parsed("inputSchema", Schema::from_json_schema)
             .or_else(|| Some(Schema::new(json!({ "type": "object" })))),
         uses,
         timeout: declare::timeout(&mut fields, "timeoutSeconds"),
@@ -243,7 +243,7 @@ fn agent(file: &mut Declaring, name: String, fields: &mut Fields, folder: &Path,
         let servers = granted
             .into_iter()
             .flatten()
-            .map(|server| format!("{}{}", Connector::PREFIX, Connector::legal_name(&server)));
+            .map(|server| format!("{}{}", Connector::PREFIX, Connector::sanitize_name(&server)));
         fields.set("tools", tools.into_iter().flatten().map(own_name).chain(servers).collect());
     }
     for (name, entry) in defined.into_iter().filter(|(_, entry)| entry.get("command").or(entry.get("url")).is_some()) {

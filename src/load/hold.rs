@@ -33,14 +33,14 @@ fn find_double(old: &Units, new: &Units) -> Option<(String, Error)> {
     let mut seen = HashMap::<String, &Location>::new();
     for (path, unit) in untouched.into_iter().chain(edited) {
         let all = &unit.definitions;
-        let owners = owners(unit).map(|(scope, source, _)| (scope.to_string(), &source.place));
-        for (what, place) in
-            owners.chain(all.settings.iter().filter_map(|hub| Some(("the hub".to_owned(), hub.place.as_ref()?))))
+        let owners = owners(unit).map(|(scope, source, _)| (scope.to_string(), &source.location));
+        for (what, location) in
+            owners.chain(all.settings.iter().filter_map(|hub| Some(("the hub".to_owned(), hub.location.as_ref()?))))
         {
-            if let Some(first) = seen.insert(what.clone(), place) {
+            if let Some(first) = seen.insert(what.clone(), location) {
                 return Some((
                     path.clone(),
-                    Error::invalid(format!("{what} is already declared at {first}")).at(place.clone()),
+                    Error::invalid(format!("{what} is already declared at {first}")).at(location.clone()),
                 ));
             }
         }
@@ -106,7 +106,7 @@ struct Protection {
 
 fn protections(unit: &LoadedFile) -> Vec<Protection> {
     let mut found = Vec::new();
-    for tool in unit.definitions.tools_and_stand_ins() {
+    for tool in unit.definitions.tools_and_placeholders() {
         let wraps = if tool.is_override { Some("override") } else { (tool.scope > Scope::Global).then_some("cover") };
         let restricted = tool.guard.restricted.iter().map(|permission| format!("restricted {permission}"));
         // An approval that always holds also gives what one with a `when` gives, but not the other way round.

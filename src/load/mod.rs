@@ -38,7 +38,7 @@ use disk::Disk;
 use unit::SourceInput;
 
 /// How long a file must stay away before it counts as deleted. Some editors rename it away, and then write it.
-pub const GONE_AFTER: Duration = Duration::from_millis(300);
+pub const DELETE_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 pub type Units = BTreeMap<String, Arc<LoadedFile>>;
 
@@ -120,7 +120,7 @@ impl Loader {
         let mut disk = self.disk.lock();
         let waits_for_file = unsettled
             && disk.has_lost_a_file()
-            && self.missing_since.get_or_insert_with(Instant::now).elapsed() < GONE_AFTER;
+            && self.missing_since.get_or_insert_with(Instant::now).elapsed() < DELETE_GRACE_PERIOD;
         let is_consistent = || disk.is_unchanged() && discover::discover(&self.root, self.tool_dir.as_deref()) == found;
         let is_new = !outcome.changed.is_empty() || !outcome.errors.is_empty() || loaded.layout != self.loaded.layout;
         if waits_for_file || (is_new && !is_consistent()) {
@@ -146,7 +146,7 @@ impl Loader {
 
     fn read(&mut self, found: &Found, unsettled: bool) -> (Loaded, Outcome) {
         let mut errors = found.errors.clone();
-        let unreadable: Vec<_> = errors.iter().filter_map(|error| Some(error.place()?.file.clone())).collect();
+        let unreadable: Vec<_> = errors.iter().filter_map(|error| Some(error.location()?.file.clone())).collect();
 
         let environment = variables::load(
             &self.root,
@@ -317,7 +317,7 @@ impl Loader {
         let real = |path: &Path| layout.resolve(path).ok();
         let read = self.attempts.values().flat_map(|attempt| &attempt.reads).map(|(path, _)| path);
         let loaded = found.links.iter().chain(&self.tool_dir).chain(read).filter_map(|path| real(path));
-        let linked_in = layout.fixed_paths().filter_map(|path| real(&path).filter(|real| *real != path));
+        let linked_in = layout.protected_paths().filter_map(|path| real(&path).filter(|real| *real != path));
         let loaded_elsewhere = loaded.chain(linked_in).collect();
         let restricted = found.links.iter().filter(|link| layout.is_secret(link)).cloned();
         let secret =

@@ -19,7 +19,7 @@ pub fn is_task(path: &str) -> bool {
 /// Each field stays on its own line, so that a mistake in it is reported there.
 pub fn as_flow(path: &str, text: &str) -> Result<String> {
     let (mut fields, prompt) = markdown::split(path, text)?;
-    markdown::refuse_unknown(path, text, &fields, &FIELDS)?;
+    markdown::reject_unknown(path, text, &fields, &FIELDS)?;
     let wrong = |field: &str, why: &str| Error::invalid(why).at(Location::new(path, markdown::line_of(text, field)));
     if prompt.is_empty() {
         return Err(wrong("", "the task has no prompt").hint("write it below the front matter"));

@@ -40,7 +40,7 @@ impl Watcher {
                 EventKind::Access(AccessKind::Close(AccessMode::Write))
                 | EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)) => event.paths.iter().any(is_loaded),
                 EventKind::Access(_) => false,
-                _ => !event.paths.iter().any(|path| path.ends_with(Layout::STATE)),
+                _ => !event.paths.iter().any(|path| path.ends_with(Layout::STATE_FOLDER)),
             };
             if matters {
                 _ = sender.send(event);

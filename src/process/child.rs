@@ -107,7 +107,7 @@ impl ProcessOutput {
     }
 
     /// The end of what the program said, to follow a message about its failure.
-    pub fn last_words(&self, mask: &Mask) -> String {
+    pub fn output_tail(&self, mask: &Mask) -> String {
         const LONGEST: usize = 4000;
         let said =
             String::from_utf8_lossy(if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr });

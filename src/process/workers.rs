@@ -62,7 +62,7 @@ pub fn stack_bytes() -> usize {
 }
 
 /// glibc reserves 64 MB of address space for each of many threads, which would use a limited one up.
-pub fn spare_address_space() {
+pub fn limit_malloc_arenas() {
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     if ADDRESS_SPACE.is_some() {
         // SAFETY: it only sets a number, and may be called at any time.

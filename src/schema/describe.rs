@@ -3,7 +3,7 @@
 use jsonschema::error::ValidationErrorKind as Kind;
 use jsonschema::{ValidationError, Validator};
 
-use crate::error::{Error, nearest};
+use crate::error::{Error, closest_match};
 use crate::value::{self, Value};
 
 const MISTAKES_SHOWN: usize = 8;
@@ -61,7 +61,7 @@ fn mistake(root: &Value, error: &ValidationError, hints: &mut Vec<String>) -> St
             let known: Vec<_> =
                 schema["properties"].as_object().into_iter().flatten().map(|(name, _)| name.as_str()).collect();
             let unexpected = &unexpected[..unexpected.len().min(MISTAKES_SHOWN)];
-            let near: Vec<_> = unexpected.iter().filter_map(|name| nearest(name, &known)).collect();
+            let near: Vec<_> = unexpected.iter().filter_map(|name| closest_match(name, &known)).collect();
             hints.push(match (near.is_empty(), known.is_empty()) {
                 (false, _) => format!("did you mean `{}`?", near.join("`, `")),
                 (true, false) => format!("it takes `{}`", known.join("`, `")),

@@ -41,12 +41,12 @@ impl Schema {
     }
 
     /// The schema of a tool with no parameters.
-    pub fn nothing() -> Arc<Self> {
+    pub fn empty() -> Arc<Self> {
         Self::new(json!({ "type": "object", "properties": {}, "additionalProperties": false }))
     }
 
     /// A tool's input schema as someone wrote it, checked now so that a mistake shows on load.
-    pub fn written(mut json: Value) -> Result<Arc<Self>> {
+    pub fn from_json_schema(mut json: Value) -> Result<Arc<Self>> {
         let is_object =
             json.as_object_mut().is_some_and(|root| root.entry("type").or_insert("object".into()) == "object");
         if !is_object {
@@ -75,7 +75,7 @@ impl Schema {
     }
 
     /// Takes away the fields that are not declared, at any depth.
-    pub fn keep_declared(&self, value: &mut Value) {
+    pub fn remove_undeclared(&self, value: &mut Value) {
         prepare::keep_declared(&self.json, value);
     }
 

@@ -91,7 +91,7 @@ impl Frame {
     /// A call that had to end did end, whatever the script made of that.
     pub fn conclude<T>(&self, result: Result<T>) -> Result<T> {
         let result = result.map_err(|error| match self.call() {
-            Some(call) => call.task.hub.limits().cut_error(error, &call.task.mask),
+            Some(call) => call.context.hub.limits().truncate_error(error, &call.context.mask),
             None => error,
         });
         match (self.check(), result) {
@@ -128,7 +128,7 @@ impl Frame {
     }
 
     pub fn memory_limit(&self) -> ByteSize {
-        self.call().map_or_else(|| Limits::default().memory, |call| call.task.hub.limits().memory)
+        self.call().map_or_else(|| Limits::default().memory, |call| call.context.hub.limits().memory)
     }
 
     pub fn out_of_memory(&self) -> Error {
@@ -138,7 +138,7 @@ impl Frame {
     /// Calls a function that needs no `ctx`.
     pub fn pure(&self, body: &Pure, args: Vec<Value>) -> Result<Value> {
         self.check()?;
-        body(&mut Budget::until(self.memory_limit(), &|| self.check()), args)
+        body(&mut Budget::with_stop_check(self.memory_limit(), &|| self.check()), args)
     }
 
     pub fn ctx(&self) -> Result<&Ctx> {
@@ -193,7 +193,7 @@ impl Frame {
                 let ctx = self.ctx()?.clone();
                 let call = ctx.call.clone();
                 let uncatchable_hold =
-                    move |error: Error| if error.kind() == ErrorKind::Held { call.halt(error) } else { error };
+                    move |error: Error| if error.kind() == ErrorKind::Held { call.abort(error) } else { error };
                 Ok(body(ctx, args).map(|result| result.map_err(uncatchable_hold)).boxed())
             }
             _ => Err(Error::failed("a step cannot use `job`")

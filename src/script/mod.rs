@@ -97,7 +97,7 @@ impl Chunk {
         self.path.starts_with("lib/")
     }
 
-    fn place(&self, line: impl Into<Option<usize>>) -> Location {
+    fn location(&self, line: impl Into<Option<usize>>) -> Location {
         Location::new(&self.path, line)
     }
 }
@@ -140,7 +140,7 @@ pub struct Declaration {
     pub keyword: String,
     pub name: Value,
     pub fields: Result<Value>,
-    pub place: Location,
+    pub location: Location,
 }
 
 impl Script {
@@ -159,7 +159,7 @@ impl Script {
             Code::Lua(_) => lua::declarations(frame),
             Code::Rhai(_) => rhai::declarations(frame),
         });
-        declared.map(|declared| (script.clone(), declared)).map_err(|error| error.at(script.main.place(None)))
+        declared.map(|declared| (script.clone(), declared)).map_err(|error| error.at(script.main.location(None)))
     }
 
     /// The names in its functions that point at nothing, and would fail only when they are reached.
@@ -179,7 +179,7 @@ impl Script {
                 .imports
                 .iter()
                 .filter(|(path, _)| find_module(&self.modules, path).is_none() && !is_standard(path));
-            found.extend(missing.map(|(path, line)| no_module(path).at(chunk.place(*line))));
+            found.extend(missing.map(|(path, line)| no_module(path).at(chunk.location(*line))));
         }
         found
     }
@@ -212,7 +212,7 @@ pub struct Target {
 pub struct ScriptFunction {
     pub script: Arc<Script>,
     pub target: Target,
-    pub place: Location,
+    pub location: Location,
     pub services: Arc<Services>,
 }
 
@@ -222,7 +222,7 @@ impl ScriptFunction {
             Code::Lua(_) => lua::call(frame, self.target, args),
             Code::Rhai(_) => rhai::call(frame, self.target, args),
         });
-        result.map_err(|error| if error.approval().is_some() { error } else { error.at(self.place.clone()) })
+        result.map_err(|error| if error.approval().is_some() { error } else { error.at(self.location.clone()) })
     }
 }
 
@@ -245,11 +245,11 @@ impl Handler for ScriptFunction {
 
 #[async_trait]
 impl Condition for ScriptFunction {
-    async fn holds(&self, call: Arc<Call>, args: Value) -> Result<bool> {
+    async fn evaluate(&self, call: Arc<Call>, args: Value) -> Result<bool> {
         let entry = self.clone();
         let answer = workers::run(move || entry.call(Stage::Deciding(call), &args)).await?;
         // Null counts as a mistake, since a misspelt argument or a forgotten `return` gives it too.
-        answer.as_bool().ok_or_else(|| Error::failed("it must return true or false").at(self.place.clone()))
+        answer.as_bool().ok_or_else(|| Error::failed("it must return true or false").at(self.location.clone()))
     }
 }
 

@@ -39,8 +39,8 @@ impl Handler for RunLua {
             let code = value::text(&args["code"]);
             compile(code.to_string())?;
             let script = Arc::new(Script::new(compile(format!("{BEFORE}{code}{AFTER}"))?, BTreeMap::new()));
-            let (target, place) = (Target { declaration: 0, field: &["run"] }, Location::new(FILE, None));
-            let entry = ScriptFunction { script, target, place, services: services.clone() };
+            let (target, location) = (Target { declaration: 0, field: &["run"] }, Location::new(FILE, None));
+            let entry = ScriptFunction { script, target, location, services: services.clone() };
             entry.call(Stage::Acting(Ctx { call, services, is_from_model: true }), &json!({})).map(Output::from)
         })
         .await

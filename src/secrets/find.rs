@@ -36,16 +36,16 @@ struct Known {
 
 impl Secrets {
     /// A shorter value would be found in all ordinary text, and the gaps would give it away.
-    pub const SHORTEST: usize = 4;
+    pub const MIN_LENGTH: usize = 4;
 
-    pub fn of_person(&self, name: &str) -> Arc<Self> {
+    pub fn for_person(&self, name: &str) -> Arc<Self> {
         let known = self.people.read().get(name).cloned();
         known.unwrap_or_else(|| self.people.write().entry(name.to_owned()).or_default().clone())
     }
 
     pub fn add(&self, secret: &str) {
         let secret = (secret.trim().len(), secret.trim().to_owned());
-        if secret.0 >= Self::SHORTEST && !self.known.read().values.contains_key(&secret) {
+        if secret.0 >= Self::MIN_LENGTH && !self.known.read().values.contains_key(&secret) {
             let mut known = self.known.write();
             known.values.insert(secret, OnceLock::new());
             known.automaton.take();
@@ -136,7 +136,7 @@ fn forms(secret: &str) -> impl Iterator<Item = String> {
         let inner = (0..3).filter_map(move |offset| {
             let encoded = engine.encode([&[0; 2][..offset], secret.as_bytes()].concat());
             let own = &encoded[(offset * 4).div_ceil(3)..(offset + secret.len()) * 4 / 3];
-            (own.len() > Secrets::SHORTEST).then(|| own.to_owned())
+            (own.len() > Secrets::MIN_LENGTH).then(|| own.to_owned())
         });
         inner.chain([whole])
     });

@@ -38,7 +38,7 @@ impl Derived {
 
 impl Key {
     /// One that is kept nowhere.
-    pub fn throwaway() -> Self {
+    pub fn temporary() -> Self {
         Self(Derived::from(&clock::random_hex(32)).into())
     }
 

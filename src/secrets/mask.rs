@@ -19,7 +19,7 @@ pub struct Mask {
 
 impl Mask {
     pub fn new(hub: Arc<Secrets>, person: Option<&str>) -> Self {
-        Self { personal: person.map(|name| hub.of_person(name)), hub, arguments: Arc::default() }
+        Self { personal: person.map(|name| hub.for_person(name)), hub, arguments: Arc::default() }
     }
 
     fn sets(&self) -> impl Iterator<Item = &Arc<Secrets>> {
@@ -37,19 +37,19 @@ impl Mask {
     }
 
     /// The secrets in `text`: the hub's, and the others.
-    pub fn within(&self, text: &str) -> [Vec<String>; 2] {
+    pub fn secrets_in(&self, text: &str) -> [Vec<String>; 2] {
         [self.hub.within(text), self.sets().skip(1).flat_map(|secrets| secrets.within(text)).collect()]
     }
 
     /// Learns what `within` gave, perhaps in another process and before a secret was rotated.
-    pub fn learn(&self, secrets: [Vec<String>; 2]) {
+    pub fn add_secrets(&self, secrets: [Vec<String>; 2]) {
         for (known, secrets) in [&self.hub, &self.arguments].into_iter().zip(secrets) {
             secrets.iter().for_each(|secret| known.add(secret));
         }
     }
 
     /// Masks text that comes in pieces. It leaves in `pending` an end that could be the start of a secret.
-    pub fn take_settled(&self, pending: &mut String) -> String {
+    pub fn take_safe_prefix(&self, pending: &mut String) -> String {
         let mut masked = self.text(pending).into_owned();
         let mut starts = masked.char_indices().map(|(start, _)| start);
         let open = starts.find(|start| self.sets().any(|secrets| secrets.has_one_starting(&masked[*start..])));
@@ -58,7 +58,7 @@ impl Mask {
     }
 
     /// Only what is secret from everyone.
-    pub fn of_hub(&self) -> Self {
+    pub fn hub_secrets_only(&self) -> Self {
         Self::new(self.hub.clone(), None)
     }
 
@@ -164,7 +164,7 @@ mod tests {
     fn a_persons_secret_is_masked_for_them_alone() {
         let hub = Arc::new(Secrets::default());
         let [ana, ben] = ["ana", "ben"].map(|name| Mask::new(hub.clone(), Some(name)));
-        hub.of_person("ana").add("LMP-2041");
+        hub.for_person("ana").add("LMP-2041");
         assert_eq!([ana.text("LMP-2041"), ben.text("LMP-2041")], [MASKED, "LMP-2041"]);
     }
 

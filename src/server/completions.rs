@@ -57,7 +57,7 @@ impl Completion {
         Ok(ChatRequest {
             to: Some(self.model.clone()),
             prompt,
-            brief: AgentOptions { history, notes, ..AgentOptions::default() },
+            agent_options: AgentOptions { history, notes, ..AgentOptions::default() },
             ..ChatRequest::default()
         })
     }
@@ -82,7 +82,9 @@ fn usage(Usage { input_tokens, output_tokens }: Usage) -> Value {
 
 pub async fn models(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
     let model = |name| json!({ "id": name, "object": "model", "created": 0, "owned_by": "hubrun" });
-    Json(json!({ "object": "list", "data": server.hub.addressees(&caller).into_iter().map(model).collect::<Value>() }))
+    Json(
+        json!({ "object": "list", "data": server.hub.chat_targets(&caller).into_iter().map(model).collect::<Value>() }),
+    )
 }
 
 pub async fn complete(
@@ -101,7 +103,7 @@ pub async fn complete(
         whole
     };
     if asked.stream != Some(true) {
-        let answer = server.hub.talk(&caller, talk).await.map_err(|error| failure(&error))?;
+        let answer = server.hub.chat(&caller, talk).await.map_err(|error| failure(&error))?;
         let message = json!({ "role": "assistant", "content": answer.text });
         let mut whole = with("chat.completion", json!([{ "index": 0, "message": message, "finish_reason": "stop" }]));
         whole["usage"] = usage(answer.usage);

@@ -63,7 +63,7 @@ pub async fn deliver(
 /// Answers as soon as the run is stored, since senders give up after a few seconds.
 async fn start(server: &Server, flow: &Flow, key: String, body: &[u8]) -> Result<(String, bool)> {
     let mut args = arguments(body)?;
-    flow.params.keep_declared(&mut args);
+    flow.params.remove_undeclared(&mut args);
     let (sender, mut started) = mpsc::channel(1);
     let (hub, caller, tool, told) =
         (server.hub.clone(), flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name), sender.clone());

@@ -32,7 +32,7 @@ pub fn talk(
             _ = events.send(Piece::Event(shown));
         }
     }));
-    tokio::spawn(async move { sender.send(Piece::End(hub.talk(&caller, talk).await)).is_ok() });
+    tokio::spawn(async move { sender.send(Piece::End(hub.chat(&caller, talk).await)).is_ok() });
     let next = move |waker: &mut std::task::Context| {
         let _kept_with_the_stream = &cancels;
         pieces.poll_recv(waker)

@@ -95,7 +95,7 @@ impl Approval {
     }
 
     /// What the caller is told while this is pending.
-    pub fn hold(&self) -> Error {
+    pub fn held_error(&self) -> Error {
         let (id, name) = (&self.id, self.caller.name());
         let (who, how) = match &self.by {
             Some(permission) => (format!("another holder of `{permission}`"), " --as NAME".to_owned()),
@@ -110,8 +110,8 @@ impl Approval {
     }
 
     /// What the hub's `notify` tool is told.
-    pub fn notice(&self) -> String {
-        let args = crate::value::cut(&self.args.to_string(), 1000).into_owned();
+    pub fn notification_text(&self) -> String {
+        let args = crate::value::truncate(&self.args.to_string(), 1000).into_owned();
         format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
     }
 
@@ -175,7 +175,7 @@ fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Resu
          VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
         params![
             clock::random_hex(6), fingerprint, Json(ask.caller), ask.tool, ask.step, ask.source, Json(&ask.args), ask.by,
-            ask.run, clock::now(), clock::after(ask.within)
+            ask.run, clock::now(), clock::from_now(ask.within)
         ],
         Approval::read,
     )?;
@@ -213,7 +213,7 @@ impl Store {
         self.write_synced(|db| verdict(self, db, &[ask], false))
     }
 
-    pub fn give_back_approvals(&self, ids: &[String]) -> Result<()> {
+    pub fn refund_approvals(&self, ids: &[String]) -> Result<()> {
         self.write(|db| {
             ids.iter().try_for_each(|id| db.change("UPDATE approvals SET spent = 0 WHERE id = ?", [id]).map(drop))
         })
@@ -258,6 +258,6 @@ fn too_late(approval: &Approval) -> Error {
             format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
         }
         (ApprovalStatus::Closed, _) => format!("approval {id} is void: its run has ended, or a backup was restored"),
-        _ => format!("approval {id} expired at {}", clock::show(approval.expires)),
+        _ => format!("approval {id} expired at {}", clock::format(approval.expires)),
     })
 }

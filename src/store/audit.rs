@@ -89,7 +89,7 @@ impl AuditRow {
     }
 
     /// A guarded call that was recorded before it ran, and has not ended or never will.
-    pub fn is_under_way(&self) -> bool {
+    pub fn is_in_progress(&self) -> bool {
         self.outcome == "unknown" && self.reason.is_none()
     }
 
@@ -115,7 +115,7 @@ impl AuditRow {
     /// The row as users see it. Arguments that were cut are text, and others their JSON.
     pub fn to_json(&self) -> Value {
         let mut row = json!(self);
-        row["time"] = clock::show(self.time).into();
+        row["time"] = clock::format(self.time).into();
         row["args"] = serde_json::from_str(&self.args).unwrap_or_else(|_| self.args.clone().into());
         row
     }
@@ -196,14 +196,14 @@ impl Store {
 
     /// Newest first.
     pub fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
-        self.fold_audit()?;
+        self.import_audit_files()?;
         let (query, values) = filter.newest_first(limit);
         self.read(|db| db.all(&query, params_from_iter(values), AuditRow::read))
     }
 
     /// The rows that arrived after `cursor`, which is moved past them. `None` starts from now.
-    pub fn audit_arrivals(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
-        self.fold_audit()?;
+    pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
+        self.import_audit_files()?;
         self.read(|db| {
             let last = db.scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
             let first = cursor.replace(last).unwrap_or(last);
@@ -216,7 +216,7 @@ impl Store {
     /// For each minute since `since` that had any: the minute, its outermost calls, those that failed, and their mean time.
     pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<(i64, u32, u32, f64)>> {
         const NEWEST_ROWS: usize = 200_000;
-        self.fold_audit()?;
+        self.import_audit_files()?;
         let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
         let (rows, values) = filter.newest_first(NEWEST_ROWS);
         let query = format!(

@@ -93,11 +93,11 @@ impl Store {
 
     /// Lets go of this process's file, and folds it in.
     pub(super) fn close_audit(&self) -> Result<()> {
-        if self.audit_writer.lock().file.take().is_some() { self.fold_audit() } else { Ok(()) }
+        if self.audit_writer.lock().file.take().is_some() { self.import_audit_files() } else { Ok(()) }
     }
 
     /// Moves every whole line into the database, once. Readers of the log do this first.
-    pub fn fold_audit(&self) -> Result<()> {
+    pub fn import_audit_files(&self) -> Result<()> {
         let folder = self.audit_folder();
         let folded = self.read(|db| offsets(db))?;
         let needs_folding = |name: &String| {

@@ -38,7 +38,7 @@ impl Store {
     /// It replaces an earlier backup, and no other file. Gives the size.
     pub fn back_up(&self, to: &Path) -> Result<u64> {
         let cannot = || format!("cannot write {}", to.display());
-        let is_folded = self.fold_audit().is_ok();
+        let is_folded = self.import_audit_files().is_ok();
         if to.metadata().is_ok_and(|about| about.len() > 0) {
             self.may_replace(to)?;
         }
@@ -53,7 +53,7 @@ impl Store {
     }
 
     fn may_replace(&self, file: &Path) -> Result<()> {
-        let is_live = file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE).join(FILE)));
+        let is_live = file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE_FOLDER).join(FILE)));
         let has_history = |db: &Connection| Ok(db.scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
         let why_not = match open(file) {
             Ok(_) if is_live => "is a hub's own database, not a backup",
@@ -112,7 +112,7 @@ impl Store {
     }
 
     /// Whether the database is whole, and the key is the one that its secrets were stored with.
-    pub fn examine(&self) -> Result<()> {
+    pub fn check_integrity(&self) -> Result<()> {
         self.read(|db| check_whole(db))
             .map_err(|error| error.hint("`hubrun restore FILE` puts a backup in its place"))?;
         self.read(|db| self.check_key(db)).map(drop)

@@ -8,20 +8,20 @@ use crate::secrets::Mask;
 use crate::value::{Value, digest};
 
 impl Store {
-    pub fn keep_sign_in(&self, key: &str, sign_in: &Value) -> Result<()> {
-        let kept = self.keep_as(sign_in, Value::Null, &Mask::default())?;
+    pub fn save_credentials(&self, key: &str, sign_in: &Value) -> Result<()> {
+        let kept = self.seal_value_as(sign_in, Value::Null, &Mask::default())?;
         self.write_synced(|db| {
             db.change("INSERT OR REPLACE INTO sign_ins VALUES (?, ?)", (digest([key]), &kept.sealed)).map(drop)
         })
     }
 
-    pub fn sign_in(&self, key: &str) -> Result<Option<Value>> {
+    pub fn credentials(&self, key: &str) -> Result<Option<Value>> {
         let sealed = self.read(|db| db.scalar("SELECT sealed FROM sign_ins WHERE server = ?", [digest([key])]))?;
-        sealed.map(|sealed| self.recall(&StoredValue { shown: Value::Null, sealed }, &Mask::default())).transpose()
+        sealed.map(|sealed| self.open_value(&StoredValue { masked: Value::Null, sealed }, &Mask::default())).transpose()
     }
 
     /// Blocks until no other process is refreshing this token. The turn lasts until the file is dropped.
-    pub fn lock_sign_in(&self, key: &str) -> Result<File> {
+    pub fn lock_credentials(&self, key: &str) -> Result<File> {
         let file = File::create(self.folder.join(format!("sign-in-{:.8}.lock", digest([key]))));
         file.and_then(|file| file.lock().map(|()| file)).context(|| "cannot lock the hub's sign-ins")
     }

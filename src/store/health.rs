@@ -20,7 +20,7 @@ impl Store {
     }
 
     /// A deleted database goes on working for whoever has it open, but nobody else sees it, and it ends with them.
-    pub fn look_for_loss(&self) -> Result<()> {
+    pub fn detect_state_loss(&self) -> Result<()> {
         if self.identity.get().is_some_and(|first| self.identity_now() != Some(*first)) {
             self.is_lost.store(true, Ordering::Relaxed);
         }
@@ -32,25 +32,25 @@ impl Store {
         if !self.is_lost.load(Ordering::Relaxed) {
             return Ok(());
         }
-        Err(Error::failed(format!("{}/{FILE} was deleted or replaced while hubrun ran", Layout::STATE))
+        Err(Error::failed(format!("{}/{FILE} was deleted or replaced while hubrun ran", Layout::STATE_FOLDER))
             .hint("restart hubrun; `hubrun restore FILE` brings back a backup"))
     }
 
     /// Whether a call could be recorded now.
     pub fn check_health(&self) -> Result<()> {
         const PROBE: [u8; 16 << 10] = [1; _];
-        self.look_for_loss()?;
+        self.detect_state_loss()?;
         self.read(|db| db.scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", []))?;
         let written = tempfile::tempfile_in(&self.folder).and_then(|mut file| file.write_all(&PROBE));
         written
             .map_err(|error| error.kind().to_string())
             .map_err(Error::failed)
-            .map_err(|error| error.about(format_args!("{} cannot be written", Layout::STATE)))
+            .map_err(|error| error.about(format_args!("{} cannot be written", Layout::STATE_FOLDER)))
     }
 
     /// Makes commands in another version of the hub's folder use this same state.
     pub fn share_with(&self, root: &Path) -> Result<()> {
-        let link = root.join(Layout::STATE);
+        let link = root.join(Layout::STATE_FOLDER);
         if link.symlink_metadata().is_err() {
             std::os::unix::fs::symlink(&self.folder, &link).context(|| format!("cannot make {}", link.display()))?;
         }

@@ -69,7 +69,7 @@ impl Store {
     }
 
     /// Says that this process carries waiting runs on.
-    pub fn appear_as_server(&self) -> Result<LivenessLock> {
+    pub fn register_as_server(&self) -> Result<LivenessLock> {
         self.appear("server")
     }
 

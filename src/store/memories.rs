@@ -25,7 +25,7 @@ impl Memory {
 }
 
 impl Store {
-    pub fn add_thought(&self, owner: &str, text: &str, tags: &[String]) -> Result<Memory> {
+    pub fn add_memory(&self, owner: &str, text: &str, tags: &[String]) -> Result<Memory> {
         let add = "INSERT INTO thoughts (id, owner, text, tags, time) VALUES (?, ?, ?, ?, ?) RETURNING *";
         self.write(|db| {
             let added = db.first(add, (clock::random_hex(6), owner, text, Json(tags), clock::now()), Memory::read)?;
@@ -37,25 +37,25 @@ impl Store {
         })
     }
 
-    pub fn thought(&self, owner: &str, id: &str) -> Result<Option<Memory>> {
+    pub fn memory(&self, owner: &str, id: &str) -> Result<Option<Memory>> {
         self.read(|db| db.first("SELECT * FROM thoughts WHERE owner = ? AND id = ?", [owner, id], Memory::read))
     }
 
-    pub fn recent_thoughts(&self, owner: &str, limit: u32) -> Result<Vec<Memory>> {
+    pub fn recent_memories(&self, owner: &str, limit: u32) -> Result<Vec<Memory>> {
         self.read(|db| {
             db.all("SELECT * FROM thoughts WHERE owner = ? ORDER BY seq DESC LIMIT ?", (owner, limit), Memory::read)
         })
     }
 
     /// Their ids, best first.
-    pub fn thoughts_with_words(&self, owner: &str, words: &str, limit: u32) -> Result<Vec<String>> {
+    pub fn search_memories_by_keyword(&self, owner: &str, words: &str, limit: u32) -> Result<Vec<String>> {
         let query = "SELECT id FROM thought_words JOIN thoughts ON seq = thought_words.rowid
                      WHERE thought_words MATCH ? AND owner = ? ORDER BY rank LIMIT ?";
         self.read(|db| db.all(query, (any_word(words), owner, limit), |row| row.get(0)))
     }
 
     /// The newest of those that have no vector from `model`.
-    pub fn thoughts_to_embed(&self, owner: &str, model: &str, limit: u32) -> Result<Vec<Memory>> {
+    pub fn memories_to_embed(&self, owner: &str, model: &str, limit: u32) -> Result<Vec<Memory>> {
         let query = "SELECT * FROM thoughts WHERE owner = ? AND model IS NOT ? ORDER BY seq DESC LIMIT ?";
         self.read(|db| db.all(query, (owner, model, limit), Memory::read))
     }
@@ -68,7 +68,7 @@ impl Store {
     }
 
     /// Each one's id, and the dot product of its vector with `vector`.
-    pub fn likenesses(&self, owner: &str, model: &str, vector: &[f32]) -> Result<Vec<(String, f32)>> {
+    pub fn similarities(&self, owner: &str, model: &str, vector: &[f32]) -> Result<Vec<(String, f32)>> {
         let likeness = |row: &Row| {
             let stored = row.get_ref(1)?.as_blob()?.as_chunks().0.iter().copied().map(f32::from_le_bytes);
             Ok((row.get(0)?, stored.zip(vector).map(|(a, b)| a * b).sum()))
@@ -78,12 +78,12 @@ impl Store {
         })
     }
 
-    pub fn thought_stats(&self, owner: &str) -> Result<Value> {
+    pub fn memory_stats(&self, owner: &str) -> Result<Value> {
         self.read(|db| {
             let by_tag = "SELECT value, count(*) FROM thoughts, json_each(tags) WHERE owner = ? GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 50";
             let tags: Map = db.all(by_tag, [owner], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?.into())))?.into_iter().collect();
             let stats = db.first("SELECT count(*), min(time), max(time) FROM thoughts WHERE owner = ?", [owner], |row| {
-                let time = |column| row.get::<_, Option<Millis>>(column).map(|time| time.map(clock::show));
+                let time = |column| row.get::<_, Option<Millis>>(column).map(|time| time.map(clock::format));
                 Ok(json!({ "count": row.get::<_, i64>(0)?, "first": time(1)?, "last": time(2)?, "tags": tags }))
             });
             stats.map(Option::unwrap_or_default)

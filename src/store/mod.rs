@@ -81,7 +81,7 @@ impl From<rusqlite::Error> for Error {
 impl Store {
     /// Touches nothing on disk yet.
     pub fn new(root: &Path) -> Self {
-        let folder = root.join(Layout::STATE);
+        let folder = root.join(Layout::STATE_FOLDER);
         Self {
             // The state may be linked in, and outlast the folder that holds the link.
             folder: fs::canonicalize(&folder).unwrap_or(folder),
@@ -97,8 +97,8 @@ impl Store {
     }
 
     /// For state that is thrown away, so it leaves the user's key alone.
-    pub fn throwaway(root: &Path) -> Self {
-        Self { key: Key::throwaway(), ..Self::new(root) }
+    pub fn temporary(root: &Path) -> Self {
+        Self { key: Key::temporary(), ..Self::new(root) }
     }
 
     pub fn open(root: &Path) -> Result<Self> {

@@ -66,17 +66,17 @@ impl Run {
         json!({
             "id": self.id,
             "status": self.status,
-            "value": self.value.shown,
+            "value": self.value.masked,
             "error": self.error.as_ref().map(Error::to_string),
             "approval": self.approval(),
             "flow": self.flow,
             "caller": self.caller.name(),
-            "args": self.args.shown,
+            "args": self.args.masked,
             "waits_for": self.wait_message(),
             "parent": self.parent,
             "dry_run": self.dry_run,
-            "started": clock::show(self.created),
-            "ended": self.ended.map(clock::show),
+            "started": clock::format(self.created),
+            "ended": self.ended.map(clock::format),
         })
     }
 
@@ -149,7 +149,7 @@ fn end(db: &Connection, run: &Run, ending: Result<&StoredValue, &Error>) -> Resu
     let value = ending.ok();
     db.change(
         &format!("UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, holder = NULL, {} WHERE id = ?", wait::CLEAR),
-        params![status, value.map(|kept| Json(&kept.shown)), value.and_then(|kept| kept.sealed.as_ref()), ending.err().map(Json), clock::now(), run.id],
+        params![status, value.map(|kept| Json(&kept.masked)), value.and_then(|kept| kept.sealed.as_ref()), ending.err().map(Json), clock::now(), run.id],
     )?;
     db.change("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
     run.parent.iter().try_for_each(|parent| wake(db, parent))?;
@@ -202,7 +202,7 @@ impl Store {
                 "INSERT INTO runs (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
                 params![
-                    id, key, new.flow, Json(new.caller), Json(&new.args.shown), new.args.sealed, new.scripts, new.call, new.parent,
+                    id, key, new.flow, Json(new.caller), Json(&new.args.masked), new.args.sealed, new.scripts, new.call, new.parent,
                     new.depth as u32, new.dry_run, clock::now()
                 ],
             )?;
@@ -243,7 +243,7 @@ impl Store {
     }
 
     /// Whether a living process is driving the run.
-    pub fn is_held(&self, run: &Run) -> bool {
+    pub fn is_leased(&self, run: &Run) -> bool {
         let alive = |holder: &str| self.is_alive(holder.split('/').next().unwrap_or(holder));
         run.holder.as_ref().is_some_and(|(holder, until)| *until > clock::now() && alive(holder))
     }
@@ -253,7 +253,7 @@ impl Store {
         let query = "SELECT * FROM runs WHERE status = 'running'
                      UNION ALL SELECT * FROM (SELECT * FROM runs WHERE wake <= ? AND +status = 'waiting' ORDER BY wake LIMIT ?)";
         let runs = self.read(|db| db.all(query, (clock::now(), limit), Run::read))?;
-        Ok(runs.into_iter().filter(|run| !self.is_held(run)).collect())
+        Ok(runs.into_iter().filter(|run| !self.is_leased(run)).collect())
     }
 
     /// When the next wait is over.
@@ -268,10 +268,10 @@ impl Store {
 
     fn claim_in(&self, db: &Connection, id: &str) -> Result<(Run, Option<Lease>)> {
         let run = load(db, id)?;
-        if run.ended.is_some() || self.is_held(&run) {
+        if run.ended.is_some() || self.is_leased(&run) {
             return Ok((run, None));
         }
-        let expires = clock::after(Lease::TERM);
+        let expires = clock::from_now(Lease::TERM);
         let lease = Lease {
             expires: Mutex::new(expires),
             slept: Mutex::default(),
@@ -305,8 +305,8 @@ impl Store {
     /// Returns the reason if the run has been told to end.
     pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
         let mut expires = lease.expires.lock();
-        if clock::until(*expires) < Lease::TERM * 2 / 3 {
-            let renewed = clock::after(Lease::TERM);
+        if clock::time_until(*expires) < Lease::TERM * 2 / 3 {
+            let renewed = clock::from_now(Lease::TERM);
             let statement = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
             self.write(|db| db.change(statement, (renewed, &lease.run, &lease.holder)))?;
             *expires = renewed;
@@ -339,7 +339,7 @@ impl Store {
     }
 
     /// Notes why the run must end before its steps are undone. An earlier reason stands, and is given back.
-    pub fn doom(&self, lease: &Lease, reason: &Error) -> Result<Error> {
+    pub fn mark_failing(&self, lease: &Lease, reason: &Error) -> Result<Error> {
         self.write(|db| {
             let reason = lease.check(db)?.unwrap_or_else(|| reason.clone());
             if reason.kind() != ErrorKind::Unknown {
@@ -379,7 +379,7 @@ impl Store {
         self.cancel_children(db, &run.id, reason)?;
         let reason = run.error.as_ref().unwrap_or(reason);
         let to_undo = "SELECT true FROM steps WHERE run = ? AND undoable AND status = 'done' LIMIT 1";
-        if !self.is_held(run) && db.scalar::<bool>(to_undo, [&run.id])?.is_none() {
+        if !self.is_leased(run) && db.scalar::<bool>(to_undo, [&run.id])?.is_none() {
             return end(db, run, Err(reason));
         }
         db.change("UPDATE runs SET error = ? WHERE id = ?", (Json(reason), &run.id))?;

@@ -28,7 +28,7 @@ impl Store {
     }
 
     /// Takes every slot from `seen` until now. Of several servers, one succeeds.
-    pub fn take_slot(&self, flow: &str, seen: Millis, now: Millis) -> Result<bool> {
+    pub fn claim_schedule_slot(&self, flow: &str, seen: Millis, now: Millis) -> Result<bool> {
         let take = "UPDATE schedules SET last_slot = ? WHERE flow = ? AND last_slot = ? AND NOT paused";
         self.write_synced(|db| Ok(db.change(take, (now, flow, seen))? > 0))
     }

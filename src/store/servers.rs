@@ -90,7 +90,7 @@ impl Store {
     }
 
     /// `sign_in` is what its tokens were kept under.
-    pub fn note_account(&self, by: &Caller, app: &str, sign_in: &str) -> Result<()> {
+    pub fn record_account(&self, by: &Caller, app: &str, sign_in: &str) -> Result<()> {
         self.write_synced(|db| {
             db.change(
                 "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)",

@@ -51,9 +51,9 @@ impl Step {
             "kind": self.kind,
             "status": self.status,
             "tries": self.tries,
-            "started": clock::show(self.started),
+            "started": clock::format(self.started),
             "duration_ms": self.duration_ms,
-            "value": self.value.shown,
+            "value": self.value.masked,
             "error": self.error.as_ref().map(Error::to_string),
         })
     }
@@ -121,7 +121,7 @@ impl Store {
                         status,
                         tries,
                         undoable,
-                        Json(&value.shown),
+                        Json(&value.masked),
                         value.sealed,
                         error.as_ref().map(Json),
                         started,

@@ -12,37 +12,37 @@ const LONGEST_KEY: ByteSize = ByteSize(64 << 10);
 /// A value as it is stored. Views need no key, since they show only the masked form.
 #[derive(Clone, Debug, Default)]
 pub struct StoredValue {
-    pub shown: Value,
+    pub masked: Value,
     pub(super) sealed: Option<Vec<u8>>,
 }
 
 impl StoredValue {
     pub(super) fn read(row: &Row, shown: &str, sealed: &str) -> rusqlite::Result<Self> {
-        Ok(Self { shown: json(row, shown)?, sealed: row.get(sealed)? })
+        Ok(Self { masked: json(row, shown)?, sealed: row.get(sealed)? })
     }
 }
 
 impl Store {
-    pub fn keep(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
-        self.keep_as(value, mask.value(value.clone()), mask)
+    pub fn seal_value(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
+        self.seal_value_as(value, mask.value(value.clone()), mask)
     }
 
     /// Keeps `value`, of which only `shown` may be seen. Its secrets are sealed with it, so that whoever
     /// recalls it can mask them too.
-    pub fn keep_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<StoredValue> {
+    pub fn seal_value_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<StoredValue> {
         let seal = || self.read(|db| self.seal(db, value, mask));
-        Ok(StoredValue { sealed: (shown != *value).then(seal).transpose()?, shown })
+        Ok(StoredValue { sealed: (shown != *value).then(seal).transpose()?, masked: shown })
     }
 
     fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
-        self.own_key(db)?.seal(value::json!([value, mask.within(&value.to_string())]).to_string().as_bytes())
+        self.own_key(db)?.seal(value::json!([value, mask.secrets_in(&value.to_string())]).to_string().as_bytes())
     }
 
-    pub fn recall(&self, kept: &StoredValue, mask: &Mask) -> Result<Value> {
-        let Some(sealed) = &kept.sealed else { return Ok(kept.shown.clone()) };
+    pub fn open_value(&self, kept: &StoredValue, mask: &Mask) -> Result<Value> {
+        let Some(sealed) = &kept.sealed else { return Ok(kept.masked.clone()) };
         let (value, secrets) =
             serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged")?;
-        mask.learn(secrets);
+        mask.add_secrets(secrets);
         Ok(value)
     }
 
@@ -55,7 +55,7 @@ impl Store {
         if !value.is_null() {
             check_key(key, mask)?;
         }
-        let kept = self.keep(value, mask)?;
+        let kept = self.seal_value(value, mask)?;
         self.write(|db| {
             // What this process cannot read, it does not replace either.
             if db.scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])? == Some(true) {
@@ -81,7 +81,7 @@ impl Store {
                 .ok_or_else(|| Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")))?;
             let shown = mask.value(sum.clone());
             let sealed = (shown != sum).then(|| self.seal(db, &sum, mask)).transpose()?;
-            put(db, key, &StoredValue { shown, sealed }).map(|()| sum)
+            put(db, key, &StoredValue { masked: shown, sealed }).map(|()| sum)
         })
     }
 
@@ -94,7 +94,7 @@ impl Store {
     fn value_in(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
         let kept = db
             .first("SELECT * FROM kept_values WHERE key = ?", [key], |row| StoredValue::read(row, "value", "sealed"))?;
-        self.recall(&kept.unwrap_or_default(), mask)
+        self.open_value(&kept.unwrap_or_default(), mask)
     }
 }
 
@@ -110,5 +110,5 @@ fn check_key(key: &str, mask: &Mask) -> Result<()> {
 }
 
 fn put(db: &Connection, key: &str, kept: &StoredValue) -> Result<()> {
-    db.change("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.shown), &kept.sealed)).map(drop)
+    db.change("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.masked), &kept.sealed)).map(drop)
 }

@@ -34,7 +34,7 @@ impl Store {
             db.change("DELETE FROM links WHERE expires < ?", [clock::now() - REMEMBERED])?;
             db.change(
                 "INSERT INTO links VALUES (?, ?, ?, ?, false)",
-                (digest([&code]), person, app, clock::after(lasts)),
+                (digest([&code]), person, app, clock::from_now(lasts)),
             )?;
             audit::insert(db, &AuditRow::action(by, "link-create", json!({ "name": person, "app": app })))
         })?;
@@ -96,31 +96,31 @@ impl Store {
     }
 
     /// Gives the text for its cookie.
-    pub fn begin_visit(&self, person: &str, lasts: Duration) -> Result<String> {
+    pub fn create_web_session(&self, person: &str, lasts: Duration) -> Result<String> {
         let cookie = clock::random_hex(32);
         self.write(|db| {
             db.change("DELETE FROM visits WHERE expires < ?", [clock::now()])?;
-            db.change("INSERT INTO visits VALUES (?, ?, ?)", (digest([&cookie]), person, clock::after(lasts)))
+            db.change("INSERT INTO visits VALUES (?, ?, ?)", (digest([&cookie]), person, clock::from_now(lasts)))
         })?;
         Ok(cookie)
     }
 
-    pub fn visitor(&self, cookie: &str) -> Result<Option<String>> {
+    pub fn web_session_user(&self, cookie: &str) -> Result<Option<String>> {
         self.read(|db| {
             db.scalar("SELECT person FROM visits WHERE hash = ? AND expires > ?", (digest([cookie]), clock::now()))
         })
     }
 
-    pub fn visitors(&self) -> Result<Vec<String>> {
+    pub fn signed_in_users(&self) -> Result<Vec<String>> {
         self.read(|db| db.all("SELECT DISTINCT person FROM visits WHERE expires > ?", [clock::now()], |row| row.get(0)))
     }
 
-    pub fn end_visit(&self, cookie: &str) -> Result<()> {
+    pub fn end_web_session(&self, cookie: &str) -> Result<()> {
         self.write_synced(|db| db.change("DELETE FROM visits WHERE hash = ?", [digest([cookie])]).map(drop))
     }
 
     /// Their links that are not used yet end too.
-    pub fn end_visits_of(&self, by: &Caller, person: &str) -> Result<()> {
+    pub fn end_web_sessions_of(&self, by: &Caller, person: &str) -> Result<()> {
         self.write_synced(|db| {
             db.change("DELETE FROM visits WHERE person = ?", [person])?;
             db.change("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;

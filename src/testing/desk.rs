@@ -16,7 +16,7 @@ use crate::domain::{
     Caller, DefinitionKind, Dispatcher, Elicitor, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
 };
 use crate::error::{Context, Error, Result};
-use crate::flow::unfinished;
+use crate::flow::unfinished_error;
 use crate::hub::{ChatRequest, Hub, Request, decide};
 use crate::process::workers;
 use crate::script::{Desk, Fake};
@@ -117,14 +117,14 @@ impl Bench {
             "revoke" => Ok(hub.store().revoke(&owner, &args.get::<String>(0)?, &args.get::<String>(1)?)?.into()),
             "env" => {
                 let variables = args.get::<Map>(0)?.into_iter().map(|(name, value)| (name, value::text(&value).into()));
-                nothing(hub.restage(variables.collect()).await)
+                nothing(hub.reload_for_test(variables.collect()).await)
             }
             "offer" => nothing(self.offer(args.get(0)?).await),
             "read" => Ok(std::fs::read(self.file(args.get(0)?)?).ok().map(value::from_bytes).into()),
             "write" => nothing(self.write(args.get(0)?, args.get(1)?).await),
             "now" => Ok(json!(clock::now() as f64 / 1000.0)),
             "set" => nothing(self.go_to(time(&args.0[0])?).await),
-            "advance" => nothing(self.go_to(clock::after(args.get::<HumanDuration>(0)?.0)).await),
+            "advance" => nothing(self.go_to(clock::from_now(args.get::<HumanDuration>(0)?.0)).await),
             _ => Err(Error::failed("there is no such action")),
         }
     }
@@ -141,7 +141,7 @@ impl Bench {
         Ok(Request {
             dry_run: who.dry_run,
             kind: DefinitionKind::of(tool).listed_as(),
-            asker: Some(self.fakes.clone()),
+            elicitor: Some(self.fakes.clone()),
             ..Request::new(self.caller(who), tool, given.into())
         })
     }
@@ -149,7 +149,7 @@ impl Bench {
     async fn ask(&self, prompt: String, caller: &Caller) -> Result<Value> {
         let answer = self
             .hub
-            .talk(caller, ChatRequest { prompt, asker: Some(self.fakes.clone()), ..ChatRequest::default() })
+            .chat(caller, ChatRequest { prompt, elicitor: Some(self.fakes.clone()), ..ChatRequest::default() })
             .await;
         let mut report = Output::report(answer.as_ref().map(|answer| Value::from(&*answer.text).into()));
         if let Ok(answer) = answer {
@@ -172,7 +172,8 @@ impl Bench {
         self.come_to_rest().await?;
         let run: Run = self.hub.store().run(id)?;
         let mut report = self.hub.store().run_report(&run)?;
-        report["outcome"] = if run.status == RunStatus::Done { "ok" } else { unfinished(&run).kind().as_str() }.into();
+        report["outcome"] =
+            if run.status == RunStatus::Done { "ok" } else { unfinished_error(&run).kind().as_str() }.into();
         Ok(report)
     }
 
@@ -182,7 +183,7 @@ impl Bench {
             while !self.in_fake.load(Ordering::Relaxed) {
                 match (self.hub.shutdown().work.is_empty(), self.hub.store().due_runs(1)?.first()) {
                     (false, _) => tokio::time::sleep(Duration::from_millis(1)).await,
-                    (true, Some(due)) => _ = self.hub.carry_on(&due.id, None).await?,
+                    (true, Some(due)) => _ = self.hub.resume_run(&due.id, None).await?,
                     (true, None) => break,
                 }
             }
@@ -196,19 +197,19 @@ impl Bench {
     /// Stops at the end of each wait on the way, so that the next one begins when it would.
     async fn go_to(&self, time: Millis) -> Result<()> {
         while let Some(wake) = self.hub.store().next_wake()?.filter(|wake| (clock::now() + 1..time).contains(wake)) {
-            clock::stop_at(Some(wake));
+            clock::freeze_at(Some(wake));
             self.come_to_rest().await?;
         }
-        clock::stop_at(Some(time));
+        clock::freeze_at(Some(time));
         Ok(())
     }
 
     /// Only a tool that the hub has can be faked, so that a test cannot pass on a misspelt name.
     async fn offer(&self, name: String) -> Result<()> {
         let snapshot = self.hub.snapshot();
-        if snapshot.catalog().may_be_connectors(&name) {
+        if snapshot.catalog().may_be_connector_tool(&name) {
             self.fakes.connector_tools.lock().insert(name);
-            self.hub.restage(Variables::new()).await
+            self.hub.reload_for_test(Variables::new()).await
         } else if snapshot.catalog().definitions(&name).is_empty() {
             Err(Error::failed(format!("there is no tool \"{name}\" to fake"))
                 .suggest(&name, snapshot.catalog().names()))
@@ -228,7 +229,7 @@ impl Bench {
         let written =
             file.parent().map_or(Ok(()), std::fs::create_dir_all).and_then(|()| std::fs::write(&file, content));
         written.context(|| format!("cannot write {}", path.display()))?;
-        self.hub.restage(Variables::new()).await
+        self.hub.reload_for_test(Variables::new()).await
     }
 }
 
@@ -242,7 +243,7 @@ fn time(given: &Value) -> Result<Millis> {
 
 #[async_trait]
 impl Elicitor for Fakes {
-    async fn ask(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
+    async fn elicit(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         value::decode(self.must_reply("person", None, json!({ "text": text, "fields": fields.json() })).await?)
     }
 }

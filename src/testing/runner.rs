@@ -17,7 +17,7 @@ use crate::hub::Hub;
 use crate::process::{blocking, workers};
 
 /// State, and what is large and no part of a hub.
-const NOT_COPIED: [&str; 4] = [Layout::STATE, "workspace", "target", ".venv"];
+const NOT_COPIED: [&str; 4] = [Layout::STATE_FOLDER, "workspace", "target", ".venv"];
 const NOT_COPIED_AT_ANY_DEPTH: [&str; 2] = [".git", "node_modules"];
 
 pub struct Test {
@@ -82,12 +82,12 @@ impl Test {
         let (copy, _scratch) = copied.context(|| "cannot copy the hub for a test")?;
         let (fakes, effects) = Fakes::new();
         let fakes = Arc::new(fakes);
-        let hub = Hub::stage(&copy, fakes.clone()).await?;
+        let hub = Hub::open_for_test(&copy, fakes.clone()).await?;
         let (bench, file, staged) = (Bench::new(hub.clone(), fakes.clone(), effects), self.file.clone(), hub.clone());
 
-        clock::stop_at(Some(clock::now()));
+        clock::freeze_at(Some(clock::now()));
         let result = workers::run(move || staged.test_script(&file)?.run_test(self.index?, Arc::new(bench))).await;
-        clock::stop_at(None);
+        clock::freeze_at(None);
         hub.shutdown().stopping.cancel();
         hub.close().await;
 

@@ -205,8 +205,8 @@ fn declared(lua: &Lua, frame: &Frame, (keyword, name): (String, mlua::Value)) ->
             .ok_or_else(|| Error::failed("no file is loading"))
     };
     let name = Converter::new(lua, frame, Purpose::WithFunctions).json(&name, "name")?;
-    let place = errors::place(lua).unwrap_or_else(|| Location::new(&frame.script.main.path, None));
-    let (mut index, mut declaration) = (0, Some(Declaration { keyword, name, fields: Ok(Value::Null), place }));
+    let location = errors::location(lua).unwrap_or_else(|| Location::new(&frame.script.main.path, None));
+    let (mut index, mut declaration) = (0, Some(Declaration { keyword, name, fields: Ok(Value::Null), location }));
     list(lua, &mut |all| {
         index = all.len();
         all.extend(declaration.take());

@@ -60,7 +60,7 @@ fn out_of_memory() -> Error {
 }
 
 /// The script's line that is running, skipping the sandbox's own code.
-pub fn place(lua: &Lua) -> Option<Location> {
+pub fn location(lua: &Lua) -> Option<Location> {
     const DEEPEST: usize = 12;
     let in_script = |debug: &mlua::debug::Debug| {
         Some(Location::new(debug.source().source?.strip_prefix('@')?, debug.current_line()))
@@ -69,7 +69,7 @@ pub fn place(lua: &Lua) -> Option<Location> {
 }
 
 pub fn raise(lua: &Lua, error: Error) -> mlua::Error {
-    mlua::Error::external(error.at(place(lua)))
+    mlua::Error::external(error.at(location(lua)))
 }
 
 /// Lua begins a message with `file:line:`, and cuts a long file name short with `...`.
@@ -120,7 +120,7 @@ pub fn caught(lua: &Lua, problem: mlua::Value) -> mlua::Result<mlua::Value> {
 
 /// Runs where an uncaught error happens, while its line is still known.
 pub fn locate(lua: &Lua, problem: mlua::Value) -> mlua::Result<Raised> {
-    Ok(Raised(from_value(lua, problem).at(place(lua))))
+    Ok(Raised(from_value(lua, problem).at(location(lua))))
 }
 
 /// Reads what the sandbox's `protected` gave.

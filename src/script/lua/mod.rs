@@ -140,6 +140,6 @@ pub fn is_standard_module(name: &str) -> bool {
 
 pub fn unknown_globals(script: &Script, chunk: &Chunk) -> Vec<Error> {
     let read = globals_of(chunk).into_iter().flat_map(|globals| &globals.read);
-    read.filter_map(|(name, line)| Some(unknown_global(script, name, chunk.is_module())?.at(chunk.place(*line))))
+    read.filter_map(|(name, line)| Some(unknown_global(script, name, chunk.is_module())?.at(chunk.location(*line))))
         .collect()
 }

@@ -46,7 +46,7 @@ impl Script {
             let result = vm.protected(&entries.get(entry)?, (vm::function_of(lua, &self.main)?, number))?;
             json(lua, frame, &result, "result")
         });
-        ran.map_err(|error| error.at(self.main.place(None)))
+        ran.map_err(|error| error.at(self.main.location(None)))
     }
 }
 

@@ -112,7 +112,7 @@ fn parts(found: impl Iterator<Item = impl Into<Dynamic>>) -> RhaiResult<Array> {
 fn has_room_to_print<'a>(mut parts: impl Iterator<Item = &'a Dynamic>) -> bool {
     let has_room = parts.try_fold(0, |sum, part| printed_size(part, sum, 0)).is_ok();
     if let (false, Ok(frame)) = (has_room, frame::current()) {
-        frame.call().map(|call| call.halt(frame.out_of_memory()));
+        frame.call().map(|call| call.abort(frame.out_of_memory()));
     }
     has_room
 }

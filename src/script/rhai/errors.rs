@@ -43,7 +43,7 @@ pub fn syntax(path: &str, error: &ParseError) -> Error {
 }
 
 pub fn from_rhai(mut error: EvalAltResult, file: &str) -> Error {
-    let place = error.take_position().line().map(|line| Location::new(file, line));
+    let location = error.take_position().line().map(|line| Location::new(file, line));
     let ours = match error {
         EvalAltResult::ErrorInFunctionCall(_, source, inner, _) => {
             from_rhai(*inner, if source.is_empty() { file } else { &source })
@@ -56,7 +56,7 @@ pub fn from_rhai(mut error: EvalAltResult, file: &str) -> Error {
         EvalAltResult::ErrorVariableNotFound(name, _) => Error::failed(format!("unknown variable `{name}`")),
         other => Error::failed(other.to_string()),
     };
-    ours.at(place)
+    ours.at(location)
 }
 
 fn from_thrown(thrown: Dynamic) -> Error {

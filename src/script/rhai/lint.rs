@@ -80,7 +80,7 @@ pub fn unknown_names(script: &Script, chunk: &Chunk, ast: &AST) -> Vec<Error> {
             } else {
                 format!("{}::{}", call.namespace, call.name)
             };
-            found.push(unknown_function(&called, Some(script)).at(chunk.place(position.line())));
+            found.push(unknown_function(&called, Some(script)).at(chunk.location(position.line())));
         }
         true
     });
@@ -105,5 +105,5 @@ fn unknown_variable(chunk: &Chunk, functions: &BTreeSet<String>) -> Option<Error
         }
         _ => return None,
     };
-    Some(unknown.at(chunk.place(error.position().line())))
+    Some(unknown.at(chunk.location(error.position().line())))
 }

@@ -134,12 +134,12 @@ fn declare(context: &NativeCallContext, keyword: &str, name: &Dynamic, fields: &
         match session.field {
             None => {
                 let mut converter = Converter::new(&frame, Purpose::WithFunctions);
-                let place = Location::new(
+                let location = Location::new(
                     context.call_source().unwrap_or(&frame.script.main.path),
                     context.call_position().line(),
                 );
                 let (name, fields) = (converter.json(name, "name")?, converter.json(fields, "fields"));
-                session.declared.push(Declaration { keyword: keyword.to_owned(), name, fields, place });
+                session.declared.push(Declaration { keyword: keyword.to_owned(), name, fields, location });
             }
             Some(path) => {
                 let field = |outer: Dynamic, name: &&str| outer.flatten().try_cast::<rhai::Map>()?.remove(*name);

@@ -15,14 +15,14 @@ pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
         caller: visitor.permissions().visible_name().map(String::from).or(query.optional("caller")),
         tool: query.optional("tool"),
         outcome: query.optional("outcome"),
-        since: query.optional("since").map(|since| value::since(&since)).transpose().map_err(Error::invalid)?,
+        since: query.optional("since").map(|since| value::parse_since(&since)).transpose().map_err(Error::invalid)?,
         before: query.optional("before"),
     };
     let rows = visitor.hub.store().audit(&filter, SHOWN)?;
     let is_admin = visitor.permissions().is_admin();
     let shown = AuditRow::nest(&rows).into_iter().map(|(row, depth)| {
         let mut shown = row.to_json();
-        (shown["depth"], shown["brief"]) = (depth.min(6).into(), value::harmless(&row.args).into());
+        (shown["depth"], shown["brief"]) = (depth.min(6).into(), value::escape_control_chars(&row.args).into());
         // The true reason for a refusal would tell them of a tool that is hidden from them.
         if !is_admin && row.outcome == "denied" && row.source.is_none() {
             (shown["reason"], shown["args"], shown["brief"]) = (Value::Null, Value::Null, "".into());

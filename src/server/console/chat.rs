@@ -18,18 +18,22 @@ use crate::value::{digest, json};
 pub async fn show(visitor: Visitor) -> Page {
     visitor.page(
         "chat",
-        json!({ "agents": visitor.hub.addressees(&visitor.caller), "conversation": crate::clock::random_hex(8) }),
+        json!({ "agents": visitor.hub.chat_targets(&visitor.caller), "conversation": crate::clock::random_hex(8) }),
     )
 }
 
 pub async fn send(Posted(visitor, form): Posted) -> Page {
     let caller = Caller { session: Some(digest([&visitor.cookie, form.get("conversation")])), ..visitor.caller };
-    let brief = AgentOptions {
+    let agent_options = AgentOptions {
         history: serde_json::from_str(form.get("history")).unwrap_or_default(),
         ..AgentOptions::default()
     };
-    let talk =
-        ChatRequest { to: form.optional("to"), prompt: form.get("prompt").to_owned(), brief, ..ChatRequest::default() };
+    let talk = ChatRequest {
+        to: form.optional("to"),
+        prompt: form.get("prompt").to_owned(),
+        agent_options,
+        ..ChatRequest::default()
+    };
     let pieces = stream::talk(&visitor.hub, caller, talk, |event| match event {
         Event::Text { text } => Some(json!({ "text": text })),
         Event::ToolStarted { id, name, args, .. } => Some(json!({ "call": id, "name": name, "args": args })),

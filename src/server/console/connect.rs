@@ -19,7 +19,7 @@ pub struct Connecting {
 
 pub async fn begin(visitor: Visitor, Path(link): Path<String>) -> Page {
     let (hub, caller) = (&visitor.hub, &visitor.caller);
-    let app = hub.app(caller, &hub.store().use_link(&link, Some(caller))?.app.unwrap_or_default())?;
+    let app = hub.personal_connector(caller, &hub.store().use_link(&link, Some(caller))?.app.unwrap_or_default())?;
     let Some(Transport::Remote { url, access, .. }) = &app.transport else {
         return Err(Error::invalid("there is nothing to sign in to").into());
     };
@@ -50,7 +50,7 @@ pub async fn callback(visitor: Visitor, RawQuery(query): RawQuery) -> Page {
     };
     let key = pending.key.clone();
     let finished: Result<_> =
-        pending.finish(hub.store(), &query).await.and_then(|()| hub.store().note_account(caller, &app, &key));
+        pending.finish(hub.store(), &query).await.and_then(|()| hub.store().record_account(caller, &app, &key));
     let done = format!("/connect/{link}/done");
     if let Err(error) = finished.and_then(|()| hub.refresh_connections()) {
         return visitor.then(&done, Err(error));

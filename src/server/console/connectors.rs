@@ -21,10 +21,10 @@ pub fn visible(visitor: &Visitor) -> Vec<Value> {
     let permissions = visitor.permissions();
     snapshot.start_connectors();
     let describe = |connector: &std::sync::Arc<Connector>| {
-        let (declared, mut shown) = (&connector.stand_in, snapshot.health(connector));
+        let (declared, mut shown) = (&connector.placeholder, snapshot.health(connector));
         let (is_personal, is_stored) =
-            (declared.audience == Audience::Person, declared.source.place.file == Hub::CONSOLE);
-        let may_connect = is_personal && visitor.hub.app(&visitor.caller, &connector.name).is_ok();
+            (declared.audience == Audience::Person, declared.source.location.file == Hub::CONSOLE);
+        let may_connect = is_personal && visitor.hub.personal_connector(&visitor.caller, &connector.name).is_ok();
         let is_connected = is_personal && connections.since(visitor.caller.name(), &connector.name).is_some();
         let is_theirs = if is_personal {
             may_connect || is_connected || is_stored
@@ -44,8 +44,8 @@ pub async fn list(visitor: Visitor) -> Page {
     let snapshot = visitor.hub.snapshot_for(&visitor.caller);
     let is_live = |server: &StoredServer| {
         let is_it = |one: &Connector| {
-            one.stand_in.source.place.file == Hub::CONSOLE
-                && (one.stand_in.audience == Audience::Person) == server.owner.is_some()
+            one.placeholder.source.location.file == Hub::CONSOLE
+                && (one.placeholder.audience == Audience::Person) == server.owner.is_some()
         };
         snapshot.catalog().connectors.iter().any(|one| one.name == server.name && is_it(one))
     };
@@ -70,7 +70,7 @@ pub async fn act(Posted(visitor, form): Posted) -> Page {
     let done = match form.get("action") {
         // A form may not lead to another site, so the page that it leads to goes on by itself.
         "connect" => {
-            let link = hub.connect_link(by, &hub.app(by, name)?)?;
+            let link = hub.connect_link(by, &hub.personal_connector(by, name)?)?;
             let page = visitor.page(
                 "message",
                 json!({ "title": "One moment", "text": "You are being taken to the service.", "onward": link }),
@@ -91,7 +91,7 @@ pub async fn act(Posted(visitor, form): Posted) -> Page {
 
 async fn add(visitor: &Visitor, owner: Option<&str>, form: &Fields) -> Result<()> {
     let (snapshot, name) = (visitor.hub.snapshot(), form.get("name"));
-    if name != Connector::legal_name(name) {
+    if name != Connector::sanitize_name(name) {
         return Err(Error::invalid("a name is up to 40 of a-z, A-Z, 0-9, `-` and `_`"));
     }
     if snapshot.catalog().connectors.iter().any(|other| other.name == name) {

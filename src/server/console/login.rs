@@ -35,8 +35,12 @@ pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, 
     }
     let store = server.hub.store();
     let link = store.use_link(&code, None).map_err(with_remedy)?;
-    let visit =
-        server.set_cookie(&headers, VISIT, &store.begin_visit(&link.person, VISIT_LASTS)?, VISIT_LASTS.as_secs());
+    let visit = server.set_cookie(
+        &headers,
+        VISIT,
+        &store.create_web_session(&link.person, VISIT_LASTS)?,
+        VISIT_LASTS.as_secs(),
+    );
     let back = visitor::cookie(&headers, COMES_BACK_TO)
         .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit()));
     let cookies = AppendHeaders([visit, server.set_cookie(&headers, COMES_BACK_TO, "", 0)]);
@@ -50,6 +54,6 @@ pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, 
 }
 
 pub async fn leave(headers: HeaderMap, Posted(visitor, _): Posted) -> Page {
-    visitor.hub.store().end_visit(&visitor.cookie)?;
+    visitor.hub.store().end_web_session(&visitor.cookie)?;
     Ok(([visitor.server.set_cookie(&headers, VISIT, "", 0)], Redirect::to("/")).into_response())
 }

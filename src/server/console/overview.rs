@@ -17,7 +17,7 @@ pub async fn show(visitor: Visitor) -> Page {
         "tools": snapshot.list(&visitor.caller).len(),
         // A mistake quotes its file, which may be a restricted one.
         "reloads": visitor.permissions().is_admin().then_some(reloads),
-        "warnings": visitor.permissions().is_admin().then(|| hub.review().faults.iter().map(ToString::to_string).collect::<Vec<_>>()),
+        "warnings": visitor.permissions().is_admin().then(|| hub.diagnostics().faults.iter().map(ToString::to_string).collect::<Vec<_>>()),
         "connectors": super::connectors::visible(&visitor),
         "plot": crate::process::blocking(|| plot(&visitor))?,
     }))

@@ -42,7 +42,7 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
 
 /// Text as it is, and any other value as JSON. Characters that would reorder what stands beside them are spelt out.
 fn shown(value: &Value) -> String {
-    crate::value::harmless(&value.as_str().map_or_else(|| format!("{value:#}"), String::from)).into_owned()
+    crate::value::escape_control_chars(&value.as_str().map_or_else(|| format!("{value:#}"), String::from)).into_owned()
 }
 
 pub fn render(status: StatusCode, name: &str, values: &Value) -> Response {

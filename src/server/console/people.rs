@@ -10,7 +10,7 @@ use crate::value::{HumanDuration, Value, json};
 
 pub async fn list(visitor: Visitor) -> Page {
     let (store, snapshot) = (visitor.hub.store(), visitor.hub.snapshot());
-    let (mut people, mut tokens, signed_in) = (store.grants()?, store.tokens()?, store.visitors()?);
+    let (mut people, mut tokens, signed_in) = (store.grants()?, store.tokens()?, store.signed_in_users()?);
     tokens
         .iter()
         .map(|token| &token.name)
@@ -47,14 +47,14 @@ fn change(visitor: &Visitor, form: &Fields) -> Result<Value> {
             store.grant(by, name, permission).map(|_| format!("{name} holds {permission}.{doubt}").into())
         }
         "revoke" => store.revoke(by, name, permission).map(|_| format!("{name} does not hold {permission}.").into()),
-        "sign-out" => store.end_visits_of(by, name).map(|()| format!("{name} is signed out.").into()),
+        "sign-out" => store.end_web_sessions_of(by, name).map(|()| format!("{name} is signed out.").into()),
         "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
         "create-token" => {
             let lasts = form
                 .optional("expires")
                 .map(|lasts| crate::value::decode::<HumanDuration>(lasts.into()))
                 .transpose()?;
-            let expires = lasts.map(|lasts| clock::after(lasts.0));
+            let expires = lasts.map(|lasts| clock::from_now(lasts.0));
             let new = NewToken {
                 name: name.into(),
                 agent: form.optional("agent"),

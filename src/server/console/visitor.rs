@@ -77,7 +77,8 @@ impl FromRequestParts<Arc<Server>> for Visitor {
         let (headers, hub) = (&request.headers, server.hub.clone());
         server.check_origin(headers)?;
         let cookie = cookie(headers, VISIT).unwrap_or_default().to_owned();
-        let Some(name) = hub.store().visitor(&cookie).map_err(|error| Problem::from(error).into_response())? else {
+        let Some(name) = hub.store().web_session_user(&cookie).map_err(|error| Problem::from(error).into_response())?
+        else {
             let link =
                 request.uri.path().strip_prefix("/connect/").filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
             let back = axum::response::AppendHeaders(link.map(|id| server.set_cookie(headers, COMES_BACK_TO, id, 900)));

@@ -53,7 +53,7 @@ async fn get_prompt(hub: &Hub, request: Request<'_>) -> Answer<Value> {
 async fn read_resource(hub: &Hub, request: Request<'_>) -> Answer<Value> {
     let uri = request.tool;
     let (listed, given) = resource_at(hub, &request.caller, uri).inspect_err(|_| {
-        let details = json!({ "uri": value::cut(&hub.mask().text(uri), 500) });
+        let details = json!({ "uri": value::truncate(&hub.mask().text(uri), 500) });
         let row = AuditRow::action(&request.caller, "resource-read", details);
         _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
     })?;

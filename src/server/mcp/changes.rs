@@ -90,7 +90,7 @@ impl Changes {
         let (store, tool) = (self.hub.store(), Some(format!("hubrun:{}", AuditRow::RESOURCE_CHANGED)));
         let (filter, is_first) =
             (AuditFilter { tool, since: Some(self.since), ..AuditFilter::default() }, self.cursor.is_none());
-        let arrived = store.audit_arrivals(&filter, &mut self.cursor);
+        let arrived = store.new_audit_rows(&filter, &mut self.cursor);
         let rows = if is_first { store.audit(&filter, 1000) } else { arrived }.unwrap_or_default();
         let uris: Vec<Value> = rows.iter().map(|row| row.to_json()["args"]["uri"].clone()).collect();
         self.subscribed_to(|uri, _| uris.iter().any(|changed| changed == uri))

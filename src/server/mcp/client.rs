@@ -72,7 +72,7 @@ impl State {
                 params["total"] = total.into();
             }
             if let Some(message) = message {
-                params["message"] = value::cut(message, 8 << 10).into();
+                params["message"] = value::truncate(message, 8 << 10).into();
             }
             self.progress = Some(done);
             self.notify("notifications/progress", params);
@@ -158,12 +158,12 @@ impl Client {
 
 #[async_trait]
 impl Elicitor for Client {
-    async fn ask(&self, question: Question) -> Result<Option<Map>> {
+    async fn elicit(&self, question: Question) -> Result<Option<Map>> {
         let session = {
             let mut state = self.0.lock();
             if !state.preferences.declared.takes_forms {
                 state.was_refused_a_question = true;
-                return Err(Question::unanswerable());
+                return Err(Question::nobody_to_ask());
             }
             state.preferences.session.clone()
         };

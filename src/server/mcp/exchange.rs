@@ -241,7 +241,7 @@ fn start(
             let observed = client.clone();
             let request = Request {
                 observer: Some(Arc::new(move |event| observed.observe(event))),
-                asker: Some(client),
+                elicitor: Some(client),
                 cancel: Some(&cancel),
                 ..Request::new(caller, &name, arguments.into())
             };
