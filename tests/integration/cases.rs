@@ -17,7 +17,7 @@ fn run(topic: &str) {
     let file = std::fs::read_to_string(project().join(format!("tests/cases/{topic}.txt"))).unwrap();
     let mut failures = Vec::new();
     for (side, extension, template, uses) in [(0, "lua", LUA, LUA_USES), (1, "rhai", RHAI, RHAI_USES)] {
-        let desk = Desk::new(&[
+        let hub = TestHub::new(&[
             ("hub.lua", r#"hub "cases" { limits = { memory = "16MB" } }"#),
             (".env", "SET=yes\nOTHER=no"),
             ("tools/echo.lua", &tool("echo", "params = { x = t.any():optional() },", "args")),
@@ -41,11 +41,11 @@ fn run(topic: &str) {
                     .replace("USES", uses)
                     .replace("TIMEOUT", timeout)
                     .replace("BODY", body);
-                desk.write(&format!("tools/{name}.{extension}"), &script);
+                hub.write(&format!("tools/{name}.{extension}"), &script);
                 cases.push((name, given.clone(), expected));
             }
         }
-        let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+        let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
         for (name, args, expected) in cases {
             let answer = server.post(&format!("/api/tools/{name}"), &token, &args).json();
             let right = match (serde_json::from_str::<Value>(expected), expected.split_once(": ")) {

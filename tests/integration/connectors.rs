@@ -13,16 +13,16 @@ fn server(name: &str, word: &str, fields: &str) -> String {
     format!("mcp '{name}' {{ command = 'python3', args = {{ 'server.py', '{word}' }}, {fields} }}\n")
 }
 
-fn desk(files: &[(&str, &str)]) -> Desk {
-    let desk = Desk::new(files);
-    desk.write("server.py", include_str!("server.py"));
-    desk
+fn hub(files: &[(&str, &str)]) -> TestHub {
+    let hub = TestHub::new(files);
+    hub.write("server.py", include_str!("server.py"));
+    hub
 }
 
 #[test]
 fn names_schemas_results_and_errors_pass_through_between_eras() {
-    let desk = desk(&[("connectors/s.lua", &server("s", "one", "relay = true"))]);
-    let mut client = Client::modern(&desk);
+    let hub = hub(&[("connectors/s.lua", &server("s", "one", "relay = true"))]);
+    let mut client = McpClient::stateless(&hub);
     let tools = client.request("tools/list", json!({}))["result"]["tools"].clone();
     let listed = names(&tools);
     assert!(
@@ -36,10 +36,10 @@ fn names_schemas_results_and_errors_pass_through_between_eras() {
         .collect();
     assert_eq!(reached, ["one:a_b".to_owned(), "one:a.b".into(), format!("one:{}", "x".repeat(55))]);
     assert_eq!(
-        own(&tools)[2]["inputSchema"],
+        without_built_ins(&tools)[2]["inputSchema"],
         json!({ "type": "object", "properties": { "id": { "type": "integer" }, "name": { "type": "string" } } })
     );
-    client.process.logs("\"broken\" of the connector \"s\" is withheld");
+    client.process.wait_for_log("\"broken\" of the connector \"s\" is withheld");
 
     let picture = client.call("mcp__s__picture", json!({}));
     assert_eq!(
@@ -51,16 +51,16 @@ fn names_schemas_results_and_errors_pass_through_between_eras() {
     client.until("mcp__s__new", "one:new");
 
     let id = client.send("tools/call", json!({ "name": "mcp__s__hangs", "_meta": { "progressToken": 7 } }));
-    assert_eq!(client.notice("notifications/progress")["params"]["progressToken"], 7);
+    assert_eq!(client.notification("notifications/progress")["params"]["progressToken"], 7);
     client.notify("notifications/cancelled", json!({ "requestId": id }));
-    eventually("the server is told", || trace(&desk).ends_with("cancelled"));
-    assert_eq!(desk.json("connectors")[0]["revision"], "2025-06-18");
+    eventually("the server is told", || trace(&hub).ends_with("cancelled"));
+    assert_eq!(hub.json("connectors")[0]["revision"], "2025-06-18");
 }
 
 #[test]
 fn a_connector_serves_only_the_shell_and_those_who_list_it() {
     let agents = "agent 'star' { tools = { '*' } } agent 'whole' { tools = { 'mcp__s' } } agent 'part' { tools = { 'mcp__s__env' } }";
-    let desk = desk(&[
+    let hub = hub(&[
         ("connectors/s.lua", &server("s", "one", "tools = { 'say', 'env', 'a?b' }, relay = { 'say' }")),
         (
             "connectors/more.lua",
@@ -74,35 +74,35 @@ fn a_connector_serves_only_the_shell_and_those_who_list_it() {
         (
             "tools/wrap.lua",
             &[
-                wrapper("mcp__s__say", "", "base() .. '!'"),
+                override_tool("mcp__s__say", "", "base() .. '!'"),
                 tool("via", "uses = { tools = { 'mcp__s' } },", "ctx.tools.mcp__s__a_b()"),
             ]
             .concat(),
         ),
     ]);
-    assert_eq!(desk.ok("call mcp__s__say"), "one:say!");
-    desk.run("call mcp__vault__say").exits(3).says("does not hold `p`");
-    desk.run("call mcp__off__say").exits(3).says("`enabled` is false");
-    assert_eq!(trace(&desk), "start-one");
-    desk.run("call mcp__s__fails").exits(3).says("there is no tool");
-    desk.run("check").exits(0);
+    assert_eq!(hub.ok("call mcp__s__say"), "one:say!");
+    hub.run("call mcp__vault__say").assert_exit_code(3).assert_stderr_contains("does not hold `p`");
+    hub.run("call mcp__off__say").assert_exit_code(3).assert_stderr_contains("`enabled` is false");
+    assert_eq!(trace(&hub), "start-one");
+    hub.run("call mcp__s__fails").assert_exit_code(3).assert_stderr_contains("there is no tool");
+    hub.run("check").assert_exit_code(0);
 
-    let mut client = Client::new(&desk, "");
+    let mut client = McpClient::new(&hub, "");
     client.until("via", "one:a_b");
     assert_eq!(client.names(), ["mcp__s__say", "via"]);
-    has(&client.text("mcp__s__env"), "there is no tool");
-    desk.run("call mcp__s__say --agent star").exits(3);
-    desk.run("call mcp__s__say --agent part").exits(3);
+    assert_contains(&client.text("mcp__s__env"), "there is no tool");
+    hub.run("call mcp__s__say --agent star").assert_exit_code(3);
+    hub.run("call mcp__s__say --agent part").assert_exit_code(3);
     ["call mcp__s__say --agent whole", "call mcp__s__env --agent part", "grant local p"]
         .iter()
-        .for_each(|line| _ = desk.ok(line));
-    desk.run("call mcp__vault__say").exits(4);
+        .for_each(|line| _ = hub.ok(line));
+    hub.run("call mcp__vault__say").assert_exit_code(4);
 }
 
 #[test]
 fn a_narrower_connector_replaces_a_wider_one_whole_and_keeps_its_guard() {
     let narrow = |entry: Value| json!({ "mcpServers": { "s": entry } }).to_string();
-    let desk = desk(&[
+    let hub = hub(&[
         ("connectors/s.lua", &format!("{} team 'a' {{}} team 'b' {{}}", server("s", "wide", "restricted = 'p'"))),
         (
             "teams/a/tools/mcp-servers.json",
@@ -110,59 +110,59 @@ fn a_narrower_connector_replaces_a_wider_one_whole_and_keeps_its_guard() {
         ),
         ("teams/b/tools/mcp-servers.json", &narrow(json!({ "command": "${UNSET}" }))),
     ]);
-    desk.run("call mcp__s__say --team a").exits(3).says("does not hold `p`");
-    desk.ok("grant local p");
-    assert_eq!([desk.ok("call mcp__s__say"), desk.ok("call mcp__s__say --team a")], ["wide:say", "narrow:say"]);
-    assert_eq!(desk.names("--team a"), ["mcp__s__say"]);
-    desk.run("call mcp__s__say --team b").exits(3).says("UNSET is not set");
+    hub.run("call mcp__s__say --team a").assert_exit_code(3).assert_stderr_contains("does not hold `p`");
+    hub.ok("grant local p");
+    assert_eq!([hub.ok("call mcp__s__say"), hub.ok("call mcp__s__say --team a")], ["wide:say", "narrow:say"]);
+    assert_eq!(hub.names("--team a"), ["mcp__s__say"]);
+    hub.run("call mcp__s__say --team b").assert_exit_code(3).assert_stderr_contains("UNSET is not set");
 }
 
 #[test]
 fn an_order_whose_answer_is_lost_is_sent_once_and_the_server_comes_back() {
-    let desk = desk(&[("connectors/s.lua", &server("s", "one", "relay = true"))]);
-    let mut client = Client::new(&desk, "");
-    has(&client.text("mcp__s__order"), "may or may not");
+    let hub = hub(&[("connectors/s.lua", &server("s", "one", "relay = true"))]);
+    let mut client = McpClient::new(&hub, "");
+    assert_contains(&client.text("mcp__s__order"), "may or may not");
     assert_eq!(client.text("mcp__s__say"), "one:say");
-    assert_eq!(trace(&desk), "start-one order start-one");
-    assert_eq!(desk.json("audit --tool mcp__s__order")[0]["outcome"], "unknown");
+    assert_eq!(trace(&hub), "start-one order start-one");
+    assert_eq!(hub.json("audit --tool mcp__s__order")[0]["outcome"], "unknown");
 }
 
 #[test]
 fn a_good_server_serves_beside_one_that_never_answers_and_one_that_fails_is_tried_again() {
     let others = "mcp 'mute' { command = 'sleep', args = { 600 }, relay = true }
       mcp 'late' { command = 'sh', args = { '-c', '[ -e ready ] && exec python3 server.py late; echo not ready >&2' }, relay = true }";
-    let desk = desk(&[("connectors/s.lua", &[&server("s", "one", "relay = true"), others].concat())]);
-    let mut client = Client::new(&desk, "");
+    let hub = hub(&[("connectors/s.lua", &[&server("s", "one", "relay = true"), others].concat())]);
+    let mut client = McpClient::new(&hub, "");
     assert_eq!(client.text("mcp__s__say"), "one:say");
-    has(&client.text("mcp__late__say"), "saying \"not ready\"");
-    desk.write("ready", "");
+    assert_contains(&client.text("mcp__late__say"), "saying \"not ready\"");
+    hub.write("ready", "");
     client.until("mcp__late__say", "late:say");
 }
 
 #[test]
 fn a_child_gets_only_its_own_variables_and_its_whole_tree_ends() {
     let shell = "mcp 's' { command = 'sh', args = { '-c', 'sleep 600 & echo $! > helper; python3 server.py one' }, env = { KEY = '${TOKEN}' }, relay = true }";
-    let desk = desk(&[(".env", "TOKEN=t0ken-value\nOTHER=1"), ("connectors/s.lua", shell)]);
-    has(&desk.ok("call mcp__s__env"), "[secret] None ");
-    eventually("the helper ends with the command", || !is_running(&desk.read("helper")));
-    has(&desk.read(".hubrun/logs/s.log"), "starting with [secret]\n");
+    let hub = hub(&[(".env", "TOKEN=t0ken-value\nOTHER=1"), ("connectors/s.lua", shell)]);
+    assert_contains(&hub.ok("call mcp__s__env"), "[secret] None ");
+    eventually("the helper ends with the command", || !is_running(&hub.read("helper")));
+    assert_contains(&hub.read(".hubrun/logs/s.log"), "starting with [secret]\n");
 
-    let mut client = Client::new(&desk, "");
+    let mut client = McpClient::new(&hub, "");
     let before = client.text("mcp__s__env");
-    desk.write("connectors/s.lua", &format!("{shell} {}", tool("added", "", "1")));
+    hub.write("connectors/s.lua", &format!("{shell} {}", tool("added", "", "1")));
     client.until("added", "1");
     assert_eq!(client.text("mcp__s__env"), before);
-    std::fs::remove_file(desk.path("connectors/s.lua")).unwrap();
+    std::fs::remove_file(hub.path("connectors/s.lua")).unwrap();
     eventually("nothing of it is left", || {
-        !is_running(&desk.read("helper")) && !is_running(before.rsplit(' ').next().unwrap())
+        !is_running(&hub.read("helper")) && !is_running(before.rsplit(' ').next().unwrap())
     });
 }
 
 /// A Streamable HTTP server whose first session has expired by its first call, and whose `drops` loses its answer.
-fn forgetful() -> (Mock, Arc<AtomicU32>) {
+fn forgetful() -> (MockServer, Arc<AtomicU32>) {
     let (sessions, taken) = (Arc::new(AtomicU32::new(0)), Arc::new(AtomicU32::new(0)));
     let orders = taken.clone();
-    let mock = Mock::start(move |request, body| {
+    let mock = MockServer::start(move |request, body| {
         let message: Value = serde_json::from_str(&body).unwrap_or_default();
         let answer = |result: Value| axum::Json(json!({ "jsonrpc": "2.0", "id": message["id"], "result": result }));
         let tool = |name| json!({ "name": name, "inputSchema": { "type": "object" } });
@@ -192,27 +192,27 @@ fn forgetful() -> (Mock, Arc<AtomicU32>) {
 fn over_http_an_expired_session_is_begun_again_and_a_lost_answer_is_not() {
     let (mock, orders) = forgetful();
     let entry = json!({ "mcpServers": { "m": { "url": mock.url, "headers": { "Authorization": "Bearer ${KEY}" } } } });
-    let desk = Desk::new(&[("connectors/.mcp.json", &entry.to_string())]);
-    desk.run("call mcp__m__say").exits(3).says("KEY is not set");
+    let hub = TestHub::new(&[("connectors/.mcp.json", &entry.to_string())]);
+    hub.run("call mcp__m__say").assert_exit_code(3).assert_stderr_contains("KEY is not set");
     assert!(mock.seen().is_empty());
-    let desk = desk.with_env("KEY", "a-long-key");
-    assert_eq!(desk.ok("call mcp__m__say"), "hi");
-    assert_eq!((&desk.json("call mcp__m__drops")["outcome"], orders.load(Ordering::SeqCst)), (&json!("unknown"), 1));
+    let hub = hub.with_env("KEY", "a-long-key");
+    assert_eq!(hub.ok("call mcp__m__say"), "hi");
+    assert_eq!((&hub.json("call mcp__m__drops")["outcome"], orders.load(Ordering::SeqCst)), (&json!("unknown"), 1));
 }
 
 #[test]
 fn a_2026_server_is_spoken_to_in_its_own_era_and_its_changes_reach_a_2025_client() {
-    let far = Desk::new(&[("tools/a.lua", &tool("first", "", "{ n = 1 }"))]);
+    let far = TestHub::new(&[("tools/a.lua", &tool("first", "", "{ n = 1 }"))]);
     let (server, token) = (Server::start(&far, ""), far.ok("token create hub"));
     let declared = format!(
         "mcp 'far' {{ url = '{}/mcp', transport = 'http', headers = {{ Authorization = 'Bearer ${{KEY}}' }}, relay = true }}",
         server.url
     );
-    let near = Desk::new(&[("connectors/far.lua", &declared), (".env", "KEY=wrong-key")]);
-    near.run("call mcp__far__first").exits(1).says("hubrun connect far");
+    let near = TestHub::new(&[("connectors/far.lua", &declared), (".env", "KEY=wrong-key")]);
+    near.run("call mcp__far__first").assert_exit_code(1).assert_stderr_contains("hubrun connect far");
     near.write(".env", &format!("KEY={token}"));
     assert_eq!(near.json("connectors")[0]["revision"], "2026-07-28");
-    let mut client = Client::new(&near, "");
+    let mut client = McpClient::new(&near, "");
     assert_eq!(client.text("mcp__far__first"), "{\"n\":1}");
     far.write("tools/b.lua", &tool("second", "", "2"));
     client.until("mcp__far__second", "2");
@@ -221,19 +221,19 @@ fn a_2026_server_is_spoken_to_in_its_own_era_and_its_changes_reach_a_2025_client
 #[test]
 fn other_clients_files_load_and_a_bad_entry_spoils_only_itself() {
     let vs_code = "\u{feff}{\r\n  // servers\r\n  \"inputs\": [],\r\n  \"servers\": {\r\n    \"my.server\": { \"type\": \"stdio\", \"command\": \"python3\", \"args\": [\"${workspaceFolder}/server.py\", \"${env:WORD}\",], \"alwaysAllow\": [], },\r\n    \"bad\": { \"args\": [] },\r\n    \"slip\": { \"command\": \"python3\", \"restriced\": \"p\" },\r\n  },\r\n}";
-    let desk = desk(&[("connectors/.mcp.json", vs_code), (".env", "WORD=code")]);
-    assert_eq!(desk.ok("call mcp__my_server__say"), "code:say");
-    desk.run("call mcp__slip__say").exits(3).says("did you mean `restricted`?");
-    desk.run("check")
-        .exits(1)
-        .says("server \"bad\": it needs either a `command` or a `url`\n  --> connectors/.mcp.json:6")
-        .says("warning: server \"my.server\" has no field `alwaysAllow`");
-    assert_eq!(desk.read("connectors/.mcp.json"), vs_code);
+    let hub = hub(&[("connectors/.mcp.json", vs_code), (".env", "WORD=code")]);
+    assert_eq!(hub.ok("call mcp__my_server__say"), "code:say");
+    hub.run("call mcp__slip__say").assert_exit_code(3).assert_stderr_contains("did you mean `restricted`?");
+    hub.run("check")
+        .assert_exit_code(1)
+        .assert_stderr_contains("server \"bad\": it needs either a `command` or a `url`\n  --> connectors/.mcp.json:6")
+        .assert_stderr_contains("warning: server \"my.server\" has no field `alwaysAllow`");
+    assert_eq!(hub.read("connectors/.mcp.json"), vs_code);
 }
 
 #[test]
 fn agents_and_teams_come_from_json_and_markdown() {
-    let desk = desk(&[
+    let hub = hub(&[
         (
             "connectors/s.lua",
             &[server("s", "one", "tools = { 'say' }"), server("other", "two", "tools = { 'say' }")].concat(),
@@ -245,13 +245,13 @@ fn agents_and_teams_come_from_json_and_markdown() {
         ("AGENTS.md", "The default agent."),
         ("teams/t/team.json", r#"{ "lead": "json", "members": ["text"], "restricted": "p" }"#),
     ]);
-    desk.run("check").exits(0);
-    assert_eq!(column(&desk.json("tools --agent json"), "name"), ["mcp__s__say", "read_file"]);
-    assert_eq!(column(&desk.json("tools --agent text"), "name"), ["read_file", "x"]);
-    desk.ok("call mcp__other__say --agent default");
-    desk.run("tools --team t").exits(3);
+    hub.run("check").assert_exit_code(0);
+    assert_eq!(column(&hub.json("tools --agent json"), "name"), ["mcp__s__say", "read_file"]);
+    assert_eq!(column(&hub.json("tools --agent text"), "name"), ["read_file", "x"]);
+    hub.ok("call mcp__other__say --agent default");
+    hub.run("tools --team t").assert_exit_code(3);
     assert_eq!(
-        Client::start(&desk, "--agent json").request("initialize", Client::hello())["result"]["instructions"],
+        McpClient::start(&hub, "--agent json").request("initialize", McpClient::hello())["result"]["instructions"],
         "Be brief."
     );
 }

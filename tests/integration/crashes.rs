@@ -43,47 +43,47 @@ flow("f", #{ description: "d", uses: #{ exec: ["sh"], flows: ["child", "doomed"]
   [first, both, each, yes.by, inner, survived]
 } });"#;
 
-fn times_run(desk: &Desk) -> BTreeMap<String, usize> {
+fn times_run(hub: &TestHub) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    desk.read("trace").lines().for_each(|word| *counts.entry(word.to_owned()).or_default() += 1);
+    hub.read("trace").lines().for_each(|word| *counts.entry(word.to_owned()).or_default() += 1);
     counts
 }
 
 /// Whether the process got as far as that crash point, which is in `flow`, or else in `approve`.
 fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
-    let desk = Desk::new(&[file]);
-    desk.ok("grant ben p");
+    let hub = TestHub::new(&[file]);
+    hub.ok("grant ben p");
     let line = if in_approve {
-        format!("approve {} --as ben", text(&desk.json("flow f")["approval"]))
+        format!("approve {} --as ben", text(&hub.json("flow f")["approval"]))
     } else {
         "flow f".into()
     };
-    let crashed = Ran::of(desk.command(&line).env("HUBRUN_CRASH_AT", point.to_string())).code.is_none();
+    let crashed = CommandOutput::of(hub.command(&line).env("HUBRUN_CRASH_AT", point.to_string())).code.is_none();
 
-    let (runs, before) = (desk.json("runs"), times_run(&desk));
+    let (runs, before) = (hub.json("runs"), times_run(&hub));
     let steps = runs.as_array().unwrap().iter().flat_map(|run| run["steps"].as_array().unwrap());
     let finished: Vec<_> = steps.filter(|step| step["status"] == "done").map(|step| text(&step["name"])).collect();
     let mut run =
-        runs.as_array().unwrap().iter().find(|run| run["flow"] == "f").cloned().unwrap_or_else(|| desk.json("flow f"));
+        runs.as_array().unwrap().iter().find(|run| run["flow"] == "f").cloned().unwrap_or_else(|| hub.json("flow f"));
     let id = text(&run["id"]).to_owned();
     for _ in 0..4 {
         run = match text(&run["status"]) {
             "done" => break,
             "failed" => {
-                has(text(&run["error"]), "step \"tag\" was cut short");
-                desk.json(&format!(
+                assert_contains(text(&run["error"]), "step \"tag\" was cut short");
+                hub.json(&format!(
                     "runs resume {id} {}",
-                    if times_run(&desk).contains_key("tag") { "--skip" } else { "--retry" }
+                    if times_run(&hub).contains_key("tag") { "--skip" } else { "--retry" }
                 ))
             }
-            _ if run["approval"].is_string() && desk.json("approvals") != json!([]) => {
-                desk.approve_all();
-                desk.json(&format!("runs show {id}"))
+            _ if run["approval"].is_string() && hub.json("approvals") != json!([]) => {
+                hub.approve_all();
+                hub.json(&format!("runs show {id}"))
             }
-            _ => desk.json(&format!("runs resume {id}")),
+            _ => hub.json(&format!("runs resume {id}")),
         };
     }
-    let (after, case) = (times_run(&desk), format!("{}, {line}, point {point}", file.0));
+    let (after, case) = (times_run(&hub), format!("{}, {line}, point {point}", file.0));
     assert_eq!(
         run["value"],
         json!([1, { "a": "both/a", "b": "both/b" }, [2, 4], "ben", "inner", false]),
@@ -91,7 +91,7 @@ fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
     );
     assert_eq!(after["tag"], 1, "{case}");
     assert!(after.contains_key("unmade"), "{case}");
-    assert_eq!(desk.json("runs").as_array().unwrap().len(), 3, "{case}");
+    assert_eq!(hub.json("runs").as_array().unwrap().len(), 3, "{case}");
     for step in finished {
         assert_eq!(after.get(step), before.get(step), "{case}: the finished step {step} ran again");
     }

@@ -5,24 +5,24 @@ use std::path::Path;
 use crate::support::*;
 
 /// The hub that a page's blocks make.
-fn hub_of(page: &Path) -> Desk {
-    let (mut desk, text) = (Desk::new(&[]), std::fs::read_to_string(page).unwrap());
+fn hub_of(page: &Path) -> TestHub {
+    let (mut hub, text) = (TestHub::new(&[]), std::fs::read_to_string(page).unwrap());
     for block in text.split("\n```").skip(1).step_by(2) {
         let (fence, code) = block.split_once('\n').unwrap();
         let in_comment = || code.lines().next()?.strip_prefix("-- ").or(code.lines().next()?.strip_prefix("// "));
         match fence.split_once(' ') {
-            Some((_, path)) => desk.write(path, code),
+            Some((_, path)) => hub.write(path, code),
             None if matches!(fence, "lua" | "rhai") => {
                 let path = in_comment().filter(|path| path.ends_with(fence));
-                desk.write(path.unwrap_or_else(|| panic!("{}: no file is named in\n{code}", page.display())), code);
+                hub.write(path.unwrap_or_else(|| panic!("{}: no file is named in\n{code}", page.display())), code);
             }
             None => {}
         }
     }
     let variables =
         text.split("${").skip(1).filter_map(|rest| rest.split_once('}')).filter(|(name, _)| !name.contains(':'));
-    desk.env.extend(variables.map(|(name, _)| (name.into(), "https://set.example".into())));
-    desk
+    hub.env.extend(variables.map(|(name, _)| (name.into(), "https://set.example".into())));
+    hub
 }
 
 #[test]
@@ -30,9 +30,9 @@ fn each_pages_hub_passes_check_and_its_own_tests() {
     for page in
         files_under(&project().join("docs")).iter().filter(|file| file.extension().is_some_and(|end| end == "md"))
     {
-        let desk = hub_of(page);
-        for command in ["check", "test"].iter().filter(|command| **command == "check" || desk.path("tests").exists()) {
-            let ran = desk.run(command);
+        let hub = hub_of(page);
+        for command in ["check", "test"].iter().filter(|command| **command == "check" || hub.path("tests").exists()) {
+            let ran = hub.run(command);
             assert_eq!(ran.code, Some(0), "{}:\n{}{}", page.display(), ran.stdout, ran.stderr);
         }
     }
@@ -40,14 +40,14 @@ fn each_pages_hub_passes_check_and_its_own_tests() {
 
 #[test]
 fn the_readmes_hub_does_what_the_readme_says() {
-    let (desk, readme) =
+    let (hub, readme) =
         (hub_of(&project().join("README.md")), std::fs::read_to_string(project().join("README.md")).unwrap());
-    desk.ok("check");
+    hub.ok("check");
     let calls: Vec<_> = readme.lines().filter_map(|line| line.strip_prefix("hubrun call ")?.split_once("# ")).collect();
     assert_eq!(calls.len(), 2);
-    calls.iter().for_each(|(args, printed)| assert_eq!(desk.ok(&format!("call {args}")), *printed));
-    Ran::at_terminal(desk.command("flow reorder"), "y\n").exits(0);
-    assert_eq!(desk.read("workspace/order.txt"), "14 lamps");
+    calls.iter().for_each(|(args, printed)| assert_eq!(hub.ok(&format!("call {args}")), *printed));
+    CommandOutput::at_terminal(hub.command("flow reorder"), "y\n").assert_exit_code(0);
+    assert_eq!(hub.read("workspace/order.txt"), "14 lamps");
 }
 
 #[test]

@@ -85,47 +85,47 @@ end }
 "#;
 
 struct Fixture {
-    desk: Desk,
-    mock: Mock,
+    hub: TestHub,
+    mock: MockServer,
 }
 
 impl Fixture {
     fn new() -> Self {
-        let desk = Desk::new(&[("workspace/old.txt", "a"), ("workspace/old.db", "")]);
-        let database = desk.path(".hubrun/hub.db");
-        let mock = Mock::start(move |request, _| {
+        let hub = TestHub::new(&[("workspace/old.txt", "a"), ("workspace/old.db", "")]);
+        let database = hub.path(".hubrun/hub.db");
+        let mock = MockServer::start(move |request, _| {
             if request.uri.path() == "/take-over" {
                 let database = rusqlite::Connection::open(&database).unwrap();
                 database.execute("UPDATE runs SET holder = 'another', status = 'done', ended = 1", []).unwrap();
             }
             ().into_response()
         });
-        let outside = desk.outside.path().join("outside");
+        let outside = hub.outside.path().join("outside");
         std::fs::create_dir(&outside).unwrap();
 
         let example = |(name, arguments, _): &(&str, &str, Does)| {
             format!("['{name}'] = function(ctx) {name}({arguments}) end,\n")
         };
         let script = SCRIPT.replace("EXAMPLES", &EXAMPLES.iter().map(example).collect::<String>());
-        desk.write("tools/all.lua", &script.replace("URL", &mock.url).replace("OUTSIDE", outside.to_str().unwrap()));
+        hub.write("tools/all.lua", &script.replace("URL", &mock.url).replace("OUTSIDE", outside.to_str().unwrap()));
         let program = json!({
             "name": "program",
             "description": "d",
             "command": "touch \"$HUBRUN_HUB/workspace/by-program\"",
             "uses": { "write": ["workspace"] },
         });
-        desk.write("tools/program/tool.json", &program.to_string());
-        desk.ok("call seed");
-        Self { desk, mock }
+        hub.write("tools/program/tool.json", &program.to_string());
+        hub.ok("call seed");
+        Self { hub, mock }
     }
 
     /// Everything that one of the examples could change.
     fn world(&self) -> Value {
-        let mut files = files_under(&self.desk.path("workspace"));
-        files.extend(files_under(&self.desk.outside.path().join("outside")));
+        let mut files = files_under(&self.hub.path("workspace"));
+        files.extend(files_under(&self.hub.outside.path().join("outside")));
         let mut requests = self.mock.seen();
         requests.retain(|request| !request.starts_with("GET "));
-        json!({ "files": files, "requests": requests, "stored": self.desk.ok("call stored") })
+        json!({ "files": files, "requests": requests, "stored": self.hub.ok("call stored") })
     }
 
     /// Runs `command` with each example, and expects that nothing has changed.
@@ -133,7 +133,7 @@ impl Fixture {
     fn assert_changes_nothing(&self, command: &str, exit_code: i32) {
         let before = self.world();
         for (name, ..) in EXAMPLES {
-            self.desk.run(&format!("{command} name={name}")).exits(exit_code);
+            self.hub.run(&format!("{command} name={name}")).assert_exit_code(exit_code);
         }
         assert_eq!(self.world(), before);
     }
@@ -157,7 +157,7 @@ fn each_example_changes_what_it_says() {
     let fixture = Fixture::new();
     let mut before = fixture.world();
     for (name, _, does) in EXAMPLES {
-        fixture.desk.ok(&format!("call try name={name}"));
+        fixture.hub.ok(&format!("call try name={name}"));
         let after = fixture.world();
         let is_change = matches!(does, Does::ChangesTheHub | Does::ChangesOutside);
         assert_eq!(after != before, is_change, "{name}: {before} became {after}");
@@ -180,7 +180,7 @@ fn a_step_changes_nothing_after_its_run_is_taken_over() {
     let fixture = Fixture::new();
     let before = fixture.world();
     for (name, ..) in EXAMPLES {
-        fixture.desk.run(&format!("flow taken_over name={name}"));
+        fixture.hub.run(&format!("flow taken_over name={name}"));
     }
     let takeovers = fixture.mock.seen().iter().filter(|request| *request == "GET /take-over").count();
     assert_eq!(takeovers, EXAMPLES.len());
@@ -200,10 +200,10 @@ fn hubrun_test_refuses_whatever_reaches_outside_without_a_fake() {
             is_refused || *name == "ctx.elicit"
         )
     };
-    fixture.desk.write("tests/all_test.lua", &EXAMPLES.iter().map(test).collect::<String>());
+    fixture.hub.write("tests/all_test.lua", &EXAMPLES.iter().map(test).collect::<String>());
     let before = fixture.world();
 
-    fixture.desk.ok("test");
+    fixture.hub.ok("test");
 
     assert_eq!(fixture.world(), before);
     assert_eq!(fixture.mock.seen(), Vec::<String>::new());
@@ -216,13 +216,13 @@ fn a_faked_read_only_program_is_no_change() {
         desk.fake.tool('look', '5')
         expect(desk.call('both').outcome).equals 'held'
     end)";
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         ("tools/look/tool.json", r#"{ "name": "look", "description": "d", "command": "echo 5" }"#),
         ("tools/pay.lua", &tool("pay", "approval = true,", "1")),
         ("tools/both.lua", &both),
         ("tests/both_test.lua", test),
     ]);
 
-    assert_eq!(desk.json("call both")["outcome"], "held");
-    desk.ok("test");
+    assert_eq!(hub.json("call both")["outcome"], "held");
+    hub.ok("test");
 }

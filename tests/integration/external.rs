@@ -5,9 +5,9 @@ use axum::response::IntoResponse;
 use crate::support::*;
 
 /// A tool that runs its argument as a shell script, to try what the sandbox allows.
-fn shell(uses: Value) -> Desk {
+fn shell(uses: Value) -> TestHub {
     let declared = json!({ "name": "sh", "description": "d", "command": "python3 $TOOL_DIR/main.py", "timeoutSeconds": 20, "uses": uses });
-    Desk::new(&[
+    TestHub::new(&[
         ("tools/my tool/tool.json", &declared.to_string()),
         (
             "tools/my tool/main.py",
@@ -21,15 +21,15 @@ fn shell(uses: Value) -> Desk {
     ])
 }
 
-fn run(desk: &Desk, script: &str) -> Value {
-    desk.call("sh", &json!({ "script": script }))
+fn run(hub: &TestHub, script: &str) -> Value {
+    hub.call("sh", &json!({ "script": script }))
 }
 
 #[test]
 fn programs_load_at_every_scope_and_get_json_on_stdin() {
     let entry = |word: &str| json!({ "name": "who", "description": "d", "command": format!("echo {word}") });
     let schema = json!({ "type": "object", "properties": { "text": { "type": "string" } }, "required": ["text"] });
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         ("tools/echo/tool.json", &json!({ "name": "echo", "description": "d", "inputSchema": schema }).to_string()),
         ("tools/echo/run.sh", "cat"),
         (
@@ -43,7 +43,7 @@ fn programs_load_at_every_scope_and_get_json_on_stdin() {
             "tools/owners.lua",
             &format!(
                 "agent 'a' {{ tools = {{ 'who' }} }} team 't' {{}} {}",
-                wrapper("echo", "", "json.decode(base(args)).text")
+                override_tool("echo", "", "json.decode(base(args)).text")
             ),
         ),
         (
@@ -52,25 +52,25 @@ fn programs_load_at_every_scope_and_get_json_on_stdin() {
         ),
     ]);
     assert_eq!(
-        ["", "--agent a", "--team t", "--flow f"].map(|flags| desk.ok(&format!("call who {flags}"))),
+        ["", "--agent a", "--team t", "--flow f"].map(|flags| hub.ok(&format!("call who {flags}"))),
         ["global", "agent", "team", "flow"]
     );
-    assert_eq!(desk.ok("call echo text=$(id);'é"), "$(id);'é");
-    desk.run("call echo").exits(2);
-    desk.write("tools/echo/run.sh", "#!/bin/sh\r\ncat\r\n");
-    desk.run("call echo text=x").exits(1).says("has CRLF line ends");
-    desk.run("call bad").exits(3).says("tools/global-tools.json:1");
-    desk.run("call pay").exits(3);
-    desk.ok("grant local p");
-    has(&desk.ok("call pay"), "\"pay\"");
+    assert_eq!(hub.ok("call echo text=$(id);'é"), "$(id);'é");
+    hub.run("call echo").assert_exit_code(2);
+    hub.write("tools/echo/run.sh", "#!/bin/sh\r\ncat\r\n");
+    hub.run("call echo text=x").assert_exit_code(1).assert_stderr_contains("has CRLF line ends");
+    hub.run("call bad").assert_exit_code(3).assert_stderr_contains("tools/global-tools.json:1");
+    hub.run("call pay").assert_exit_code(3);
+    hub.ok("grant local p");
+    assert_contains(&hub.ok("call pay"), "\"pay\"");
 }
 
 #[test]
 fn the_sandbox_gives_only_what_uses_grants() {
-    let desk = shell(json!({ "env": ["SHOWN"], "secrets": ["KEY"], "read": ["data"], "write": ["workspace"] }));
+    let hub = shell(json!({ "env": ["SHOWN"], "secrets": ["KEY"], "read": ["data"], "write": ["workspace"] }));
     let allowed = "echo $SHOWN $KEY $OTHER $(cat $HUBRUN_HUB/data/in.txt) > $TMPDIR/a; cp $TMPDIR/a $HUBRUN_HUB/workspace/a; cat $TMPDIR/a";
-    assert_eq!(run(&desk, allowed)["value"], "plain [secret] in");
-    assert_eq!(desk.read("workspace/a"), "plain s3cret-key in\n");
+    assert_eq!(run(&hub, allowed)["value"], "plain [secret] in");
+    assert_eq!(hub.read("workspace/a"), "plain s3cret-key in\n");
     for refused in [
         "cat $HUBRUN_HUB/.env",
         "cat .env",
@@ -82,57 +82,57 @@ fn the_sandbox_gives_only_what_uses_grants() {
         "ln -s ../.env $HUBRUN_HUB/workspace/l; cat $HUBRUN_HUB/workspace/l",
         "python3 -c 'import socket; socket.socket(type=socket.SOCK_DGRAM)'",
     ] {
-        has(&run(&desk, refused)["error"], "ermission denied");
+        assert_contains(&run(&hub, refused)["error"], "ermission denied");
     }
 }
 
 #[test]
 fn the_network_must_be_granted_and_a_folder_with_secrets_cannot_be() {
-    let mock = Mock::start(|_, _| "reached".into_response());
+    let mock = MockServer::start(|_, _| "reached".into_response());
     let fetch = format!("python3 -c 'import urllib.request as r; print(r.urlopen(\"{}\").read().decode())'", mock.url);
     assert_eq!(run(&shell(json!({})), &fetch)["outcome"], "error");
     assert_eq!(run(&shell(json!({ "network": true })), &fetch)["value"], "reached");
     for uses in
         [json!({ "read": ["."] }), json!({ "read": ["/"] }), json!({ "write": ["lib"] }), json!({ "read": ["tools"] })]
     {
-        let desk = shell(uses);
-        assert_eq!(run(&desk, "true")["outcome"], "denied");
-        desk.run("check").exits(1).says("no program may");
+        let hub = shell(uses);
+        assert_eq!(run(&hub, "true")["outcome"], "denied");
+        hub.run("check").assert_exit_code(1).assert_stderr_contains("no program may");
     }
-    let desk = shell(json!({}));
-    desk.write("hub.lua", "hub 'desk' { sandbox = false }");
-    assert_eq!(run(&desk, "cat $HUBRUN_HUB/../outside.txt")["value"], "out");
+    let hub = shell(json!({}));
+    hub.write("hub.lua", "hub 'desk' { sandbox = false }");
+    assert_eq!(run(&hub, "cat $HUBRUN_HUB/../outside.txt")["value"], "out");
 }
 
 #[test]
 fn output_is_drained_and_cut_and_a_timeout_ends_the_whole_tree() {
-    let desk = shell(json!({ "write": ["workspace"] }));
-    desk.write("hub.lua", "hub 'desk' { limits = { result = '10KB' } }");
-    let flood = run(&desk, "yes | head -c 1000000 >&2; yes | head -c 1000000");
+    let hub = shell(json!({ "write": ["workspace"] }));
+    hub.write("hub.lua", "hub 'desk' { limits = { result = '10KB' } }");
+    let flood = run(&hub, "yes | head -c 1000000 >&2; yes | head -c 1000000");
     assert!(text(&flood["value"]).len() < 10240 && text(&flood["value"]).ends_with("more bytes]"), "{flood}");
-    has(&run(&desk, "echo no such order >&2; exit 3")["error"], "status 3: no such order");
+    assert_contains(&run(&hub, "echo no such order >&2; exit 3")["error"], "status 3: no such order");
 
-    desk.write("tools/my tool/tool.json", &desk.read("tools/my tool/tool.json").replace("20", "3"));
-    assert_eq!(run(&desk, "setsid sleep 600 & echo $! > $HUBRUN_HUB/workspace/id; wait")["outcome"], "timeout");
-    assert!(!desk.read("workspace/id").is_empty());
-    eventually("the helper is gone", || !is_running(&desk.read("workspace/id")));
+    hub.write("tools/my tool/tool.json", &hub.read("tools/my tool/tool.json").replace("20", "3"));
+    assert_eq!(run(&hub, "setsid sleep 600 & echo $! > $HUBRUN_HUB/workspace/id; wait")["outcome"], "timeout");
+    assert!(!hub.read("workspace/id").is_empty());
+    eventually("the helper is gone", || !is_running(&hub.read("workspace/id")));
 }
 
 #[test]
 fn an_interpreter_in_a_virtual_environment_works() {
-    let desk = shell(json!({}));
-    Ran::of(desk.program("python3").args(["-m", "venv", "--without-pip", "../venv"])).exits(0);
-    let path = format!(
-        "{}/venv/bin:{}",
-        desk.outside.path().canonicalize().unwrap().display(),
-        std::env::var("PATH").unwrap()
+    let hub = shell(json!({}));
+    CommandOutput::of(hub.program("python3").args(["-m", "venv", "--without-pip", "../venv"])).assert_exit_code(0);
+    let path =
+        format!("{}/venv/bin:{}", hub.outside.path().canonicalize().unwrap().display(), std::env::var("PATH").unwrap());
+    assert_contains(
+        &run(&hub.with_env("PATH", &path), "python3 -c 'import sys, json; print(sys.prefix)'")["value"],
+        "/venv",
     );
-    has(&run(&desk.with_env("PATH", &path), "python3 -c 'import sys, json; print(sys.prefix)'")["value"], "/venv");
 }
 
 #[test]
 fn the_ops_desk_has_a_python_tool_and_a_connector_that_waits_for_its_variable() {
-    let desk = Desk::example("ops-desk");
-    assert_eq!(desk.ok("call delivery_date ordered=2027-01-01 working_days=2"), "2027-01-05");
-    has(&desk.json("connectors")[0]["error"], "TICKETS_URL is not set");
+    let hub = TestHub::example("ops-desk");
+    assert_eq!(hub.ok("call delivery_date ordered=2027-01-01 working_days=2"), "2027-01-05");
+    assert_contains(&hub.json("connectors")[0]["error"], "TICKETS_URL is not set");
 }

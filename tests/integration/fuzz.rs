@@ -89,8 +89,8 @@ fn did_not_panic(told: &str, case: &str) {
 async fn any_value_passes_through_both_languages_unchanged() {
     let rhai = r#"tool("rhai", #{ description: "d", params: #{ x: t::any() }, run: |args| json::decode(json::encode(args.x)) });"#;
     let lua = tool("lua", "params = { x = t.any() },", "json.decode(json.encode(args.x))");
-    let desk = Desk::new(&[("tools/a.lua", &lua), ("tools/a.rhai", rhai)]);
-    let (hub, caller) = (Hub::open(&desk.root).await.unwrap(), Caller::new("ana", "api"));
+    let hub = TestHub::new(&[("tools/a.lua", &lua), ("tools/a.rhai", rhai)]);
+    let (hub, caller) = (Hub::open(&hub.root).await.unwrap(), Caller::new("ana", "api"));
     for seed in rounds(300) {
         let x = json!([random_value(&mut Rng::with_seed(seed), 4)]);
         for name in ["lua", "rhai"] {
@@ -122,8 +122,8 @@ async fn no_argument_makes_a_host_function_panic() {
     assert!(functions.len() > 30);
     let call = "select(2, pcall(_G[args.module][args.name], table.unpack(args.given))) and nil";
     let params = "params = { module = t.string(), name = t.string(), given = t.list() }, timeout = 1,";
-    let desk = Desk::new(&[("tools/try.lua", &tool("try", params, call))]);
-    let (hub, caller) = (Hub::open(&desk.root).await.unwrap(), Caller::new("ana", "api"));
+    let hub = TestHub::new(&[("tools/try.lua", &tool("try", params, call))]);
+    let (hub, caller) = (Hub::open(&hub.root).await.unwrap(), Caller::new("ana", "api"));
     for seed in rounds(4000) {
         let random = &mut Rng::with_seed(seed);
         let (module, name) = *random.choice(&functions).unwrap();
@@ -140,7 +140,7 @@ async fn no_argument_makes_a_host_function_panic() {
 
 #[test]
 fn no_damaged_file_makes_check_panic() {
-    let desk = Desk::example("ops-desk");
+    let hub = TestHub::example("ops-desk");
     let others = [
         (
             "connectors/.mcp.json",
@@ -155,14 +155,14 @@ fn no_damaged_file_makes_check_panic() {
         ("tools/uri.lua", "resource 'r' { description = 'd', uri = 'a://b/{c}/{+d}', run = function() end }"),
         (".env", "A=b\nexport C='d e'\nF=\"${A}\\n\""),
     ];
-    others.iter().for_each(|(path, text)| desk.write(path, text));
-    let (files, mut exits) = (files_under(&desk.root), std::collections::BTreeSet::new());
+    others.iter().for_each(|(path, text)| hub.write(path, text));
+    let (files, mut exits) = (files_under(&hub.root), std::collections::BTreeSet::new());
     for seed in rounds(30) {
         let (random, whole) =
             (&mut Rng::with_seed(seed), files.iter().map(|file| std::fs::read_to_string(file).unwrap()));
         let whole: Vec<_> = files.iter().zip(whole).collect();
         whole.iter().for_each(|(file, text)| std::fs::write(file, mutate(random, text)).unwrap());
-        let ran = desk.run("check");
+        let ran = hub.run("check");
         did_not_panic(&ran.stderr, &format!("seed {seed}"));
         exits.insert(ran.code);
         whole.iter().for_each(|(file, text)| std::fs::write(file, text).unwrap());
@@ -172,9 +172,9 @@ fn no_damaged_file_makes_check_panic() {
 
 #[test]
 fn no_damaged_message_stops_the_server() {
-    let desk = Desk::new(&[("tools/echo.lua", &tool("echo", "params = { x = t.any():optional() },", "'here'"))]);
-    let (mut client, server, token) = (Client::new(&desk, ""), Server::start(&desk, ""), desk.ok("token create ana"));
-    let params = json!({ "name": "echo", "arguments": { "x": [1, "a"] }, "_meta": Client::modern_meta() });
+    let hub = TestHub::new(&[("tools/echo.lua", &tool("echo", "params = { x = t.any():optional() },", "'here'"))]);
+    let (mut client, server, token) = (McpClient::new(&hub, ""), Server::start(&hub, ""), hub.ok("token create ana"));
+    let params = json!({ "name": "echo", "arguments": { "x": [1, "a"] }, "_meta": McpClient::stateless_meta() });
     let message = json!({ "jsonrpc": "2.0", "id": "fuzz", "method": "tools/call", "params": params }).to_string();
     let headers = [("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "echo")];
     for seed in rounds(300) {

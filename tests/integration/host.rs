@@ -11,8 +11,8 @@ const FETCH: &str = r#"tool "fetch" { description = "d", params = { method = t.s
   uses = { http = { "${API}/v1", "${OTHER:-}" } },
   run = function(args, ctx) return ctx.http[args.method](args.url, args.options) end }"#;
 
-fn mirror() -> Mock {
-    Mock::start(|request, body| match request.uri.path() {
+fn mirror() -> MockServer {
+    MockServer::start(|request, body| match request.uri.path() {
         "/v1/go" => Redirect::temporary(request.uri.query().unwrap()).into_response(),
         "/v1/busy" => (StatusCode::SERVICE_UNAVAILABLE, [("Retry-After", "0")]).into_response(),
         _ => {
@@ -26,9 +26,9 @@ fn mirror() -> Mock {
 #[test]
 fn http_sends_what_was_given_and_gives_any_status() {
     let api = mirror();
-    let desk = Desk::new(&[("tools/a.lua", FETCH)]).with_env("API", &api.url);
+    let hub = TestHub::new(&[("tools/a.lua", FETCH)]).with_env("API", &api.url);
     let fetch = |method, path, options| {
-        desk.call("fetch", &json!({ "method": method, "url": format!("{}{path}", api.url), "options": options }))
+        hub.call("fetch", &json!({ "method": method, "url": format!("{}{path}", api.url), "options": options }))
     };
     let reply = &fetch(
         "post",
@@ -42,7 +42,7 @@ fn http_sends_what_was_given_and_gives_any_status() {
     assert_eq!(reply["json"], json!({ "body": "{\"a\":[]}", "key": "k" }));
     assert_eq!(fetch("put", "/v1/x", json!({ "form": { "a": "b c" } }))["value"]["json"]["body"], "a=b+c");
     assert_eq!(fetch("get", "/v1/busy", json!({ "retries": 2 }))["value"]["status"], 503);
-    has(&fetch("get", "/v1/x", json!({ "headers": { "X-Key": "a\r\nb: c" } }))["error"], "cannot be sent");
+    assert_contains(&fetch("get", "/v1/x", json!({ "headers": { "X-Key": "a\r\nb: c" } }))["error"], "cannot be sent");
     assert_eq!(fetch("get", "/v10", json!({}))["outcome"], "denied");
     assert_eq!(api.seen(), ["POST /v1/x?q=a%26b", "PUT /v1/x", "GET /v1/busy", "GET /v1/busy", "GET /v1/busy"]);
 }
@@ -51,13 +51,13 @@ fn http_sends_what_was_given_and_gives_any_status() {
 fn every_redirect_must_be_allowed_and_headers_stay_with_their_origin() {
     let (api, other) = (mirror(), mirror());
     let via = |target: &str| json!({ "method": "get", "url": format!("{}/v1/go?{target}", api.url), "options": { "headers": { "x-key": "k" } } });
-    let desk = Desk::new(&[("tools/a.lua", FETCH)]).with_env("API", &api.url);
-    assert_eq!(desk.call("fetch", &via("/v1/x"))["value"]["json"]["key"], "k");
-    assert_eq!(desk.call("fetch", &via("/admin"))["outcome"], "denied");
-    assert_eq!(desk.call("fetch", &via(&other.url))["outcome"], "denied");
+    let hub = TestHub::new(&[("tools/a.lua", FETCH)]).with_env("API", &api.url);
+    assert_eq!(hub.call("fetch", &via("/v1/x"))["value"]["json"]["key"], "k");
+    assert_eq!(hub.call("fetch", &via("/admin"))["outcome"], "denied");
+    assert_eq!(hub.call("fetch", &via(&other.url))["outcome"], "denied");
     assert!(other.seen().is_empty());
-    let desk = desk.with_env("OTHER", &other.url);
-    assert_eq!(desk.call("fetch", &via(&other.url))["value"]["json"], json!({ "body": "", "key": null }));
+    let hub = hub.with_env("OTHER", &other.url);
+    assert_eq!(hub.call("fetch", &via(&other.url))["value"]["json"], json!({ "body": "", "key": null }));
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
     let params = "params = { path = t.string() }, uses = { read = { '/' }, write = { '/' } },";
     let tools =
         tool("read", params, "ctx.files.read(args.path)") + &*tool("write", params, "ctx.files.write(args.path, 'x')");
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         ("tools/a.lua", &tools),
         ("../vault", "A=1"),
         ("restricted/.env", "B=1"),
@@ -78,7 +78,7 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
         ("../restricted", "workspace/r"),
         ("../tools/new.lua", "workspace/new"),
     ] {
-        symlink(target, desk.path(link)).unwrap();
+        symlink(target, hub.path(link)).unwrap();
     }
     for path in [
         ".env",
@@ -89,7 +89,7 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
         "../other/.env",
         "/proc/self/environ",
     ] {
-        desk.run(&format!("call read path={path}")).exits(3).says("may hold secrets");
+        hub.run(&format!("call read path={path}")).assert_exit_code(3).assert_stderr_contains("may hold secrets");
     }
     for path in [
         "hub.lua",
@@ -100,21 +100,23 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
         "workspace/new",
         "../linked.lua",
     ] {
-        desk.run(&format!("call write path={path}")).exits(3).says("among what the hub loads");
+        hub.run(&format!("call write path={path}"))
+            .assert_exit_code(3)
+            .assert_stderr_contains("among what the hub loads");
     }
-    desk.ok("call write path=workspace/ok");
-    assert_eq!(desk.ok("call read path=workspace/ok"), "x");
-    desk.write("tools/c.lua", "file '../restricted/.env'");
-    desk.run("check").exits(1).says("may hold secrets");
+    hub.ok("call write path=workspace/ok");
+    assert_eq!(hub.ok("call read path=workspace/ok"), "x");
+    hub.write("tools/c.lua", "file '../restricted/.env'");
+    hub.run("check").assert_exit_code(1).assert_stderr_contains("may hold secrets");
 }
 
 #[test]
 fn a_deadline_ends_a_program_and_all_that_it_started() {
     let run = "ctx.exec { 'sh', '-c', 'sleep 600 & echo $! > child; wait' }";
-    let desk = Desk::new(&[("tools/a.lua", &tool("a", "timeout = 1, uses = { exec = { 'sh' } },", run))]);
-    assert_eq!(desk.json("call a")["outcome"], "timeout");
-    assert!(!desk.read("child").is_empty());
-    eventually("the grandchild is gone", || !is_running(&desk.read("child")));
+    let hub = TestHub::new(&[("tools/a.lua", &tool("a", "timeout = 1, uses = { exec = { 'sh' } },", run))]);
+    assert_eq!(hub.json("call a")["outcome"], "timeout");
+    assert!(!hub.read("child").is_empty());
+    eventually("the grandchild is gone", || !is_running(&hub.read("child")));
 }
 
 #[test]
@@ -125,13 +127,13 @@ fn each_call_starts_clean() {
     let random = tool("seed", "", "math.randomseed(1) or math.random(1 << 60)")
         + &*tool("draw", "", "math.randomseed(1) or 0")
         + &*tool("next", "", "math.random(1 << 60)");
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         ("lib/state.lua", "return { n = 0 }"),
         ("tools/a.lua", &lua),
         ("tools/b.rhai", rhai),
         ("tools/c.lua", &random),
     ]);
-    let mut client = Client::new(&desk, "");
+    let mut client = McpClient::new(&hub, "");
     for _ in 0..3 {
         assert_eq!([client.text("lua"), client.text("rhai")], ["3", "3"]);
     }
@@ -141,12 +143,11 @@ fn each_call_starts_clean() {
 
 #[test]
 fn processes_that_start_together_share_one_store_and_one_log() {
-    let desk = Desk::new(&[("tools/a.lua", &tool("a", "", "ctx.store.add 'n'"))]);
-    let mut sums: Vec<_> = std::thread::scope(|scope| {
-        [(); 8].map(|()| scope.spawn(|| desk.ok("call a"))).map(|call| call.join().unwrap())
-    })
-    .into();
+    let hub = TestHub::new(&[("tools/a.lua", &tool("a", "", "ctx.store.add 'n'"))]);
+    let mut sums: Vec<_> =
+        std::thread::scope(|scope| [(); 8].map(|()| scope.spawn(|| hub.ok("call a"))).map(|call| call.join().unwrap()))
+            .into();
     sums.sort();
     assert_eq!(sums, ["1", "2", "3", "4", "5", "6", "7", "8"]);
-    assert_eq!(column(&desk.json("audit"), "outcome"), ["ok"; 8]);
+    assert_eq!(column(&hub.json("audit"), "outcome"), ["ok"; 8]);
 }

@@ -15,16 +15,16 @@ fn nothing_that_a_call_changes_reaches_the_next() {
         ("local n = 1", "local was = math.type(n) n = 1.0 return was == 'integer' and 1 or 2"),
         ("local n = 0", "n = n + 1 if n == 1 then error '1' end return n"),
     ];
-    let desk = Desk::new(&[("lib/count.lua", "local n = 0 return function() n = n + 1 return n end")]);
+    let hub = TestHub::new(&[("lib/count.lua", "local n = 0 return function() n = n + 1 return n end")]);
     for (index, (top, body)) in changes.iter().enumerate() {
         let file = format!("{top}\ntool 't{index}' {{ description = 'd', run = function() {body} end }}");
-        desk.write(&format!("tools/t{index}.lua"), &file);
+        hub.write(&format!("tools/t{index}.lua"), &file);
     }
-    desk.write(
+    hub.write(
         "tools/r.rhai",
         r#"let seen = []; tool("r", #{ description: "d", run: || { seen.push(1); seen.len() } });"#,
     );
-    let mut client = Client::new(&desk, "");
+    let mut client = McpClient::new(&hub, "");
     for name in (0..changes.len()).map(|index| format!("t{index}")).chain(["r".to_owned()]) {
         for _ in 0..3 {
             let answer = client.text(&name);
@@ -44,14 +44,14 @@ fn the_idioms_of_portable_libraries_load_and_pass_check() {
         ("f.lua", "return os.date('!*t', os.time { year = 2020, month = 4, day = 15 }).month"),
         ("g.lua", "function string.twice(s) return s .. s end return #('ab'):twice()"),
     ];
-    let desk = Desk::new(&[("tools/other.lua", &tool("other", "", "string.twice == nil"))]);
+    let hub = TestHub::new(&[("tools/other.lua", &tool("other", "", "string.twice == nil"))]);
     for (path, code) in modules {
         let name = &path[..1];
-        desk.write(&format!("lib/{path}"), code);
-        desk.write(&format!("tools/{name}.lua"), &tool(name, "", &format!("require '{name}'")));
+        hub.write(&format!("lib/{path}"), code);
+        hub.write(&format!("tools/{name}.lua"), &tool(name, "", &format!("require '{name}'")));
     }
-    desk.ok("check");
-    let mut client = Client::new(&desk, "");
+    hub.ok("check");
+    let mut client = McpClient::new(&hub, "");
     modules.iter().for_each(|(path, _)| assert_eq!(client.text(&path[..1]), "4", "{path}"));
     assert_eq!(client.text("other"), "true");
 }
@@ -66,10 +66,10 @@ fn a_module_reaches_nothing_outside_the_sandbox() {
         ("assert(load '\\27Lua')", "binary chunk"),
         ("(function() string.find = print end)()", "read-only"),
     ];
-    let desk = Desk::new(&[("tools/t.lua", &tool("t", "", "require 'm'"))]);
+    let hub = TestHub::new(&[("tools/t.lua", &tool("t", "", "require 'm'"))]);
     for (code, refusal) in tries {
-        desk.write("lib/m.lua", &format!("local result = {code} return result"));
-        desk.run("call t").exits(1).says(refusal);
+        hub.write("lib/m.lua", &format!("local result = {code} return result"));
+        hub.run("call t").assert_exit_code(1).assert_stderr_contains(refusal);
     }
 }
 
@@ -77,6 +77,6 @@ fn a_module_reaches_nothing_outside_the_sandbox() {
 fn a_number_parameter_is_a_float_in_rhai() {
     let margin = r#"tool("margin", #{ description: "d", params: #{ price: t::number(), costs: t::list(t::number()), n: t::integer() },
         run: |args| [(args.price - args.costs[0]) / args.price, args.n / 2] });"#;
-    let desk = Desk::new(&[("tools/margin.rhai", margin)]);
-    assert_eq!(desk.call("margin", &json!({ "price": 10, "costs": [6], "n": 5 }))["value"], json!([0.4, 2]));
+    let hub = TestHub::new(&[("tools/margin.rhai", margin)]);
+    assert_eq!(hub.call("margin", &json!({ "price": 10, "costs": [6], "n": 5 }))["value"], json!([0.4, 2]));
 }

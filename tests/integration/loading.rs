@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn check_lists_every_mistake_with_its_line_and_a_hint() {
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         (
             "tools/a.lua",
             "tool \"stock_level\" {\n  description = \"d\",\n  parms = {},\n  timeout = \"soon\",\n  run = function() end,\n}",
@@ -22,7 +22,7 @@ fn check_lists_every_mistake_with_its_line_and_a_hint() {
             "flow \"n\" { description = \"d\",\n schedule = \"61 * * * *\",\n timezone = \"Europe/Berln\",\n run = function() end }",
         ),
     ]);
-    let checked = desk.run("check").exits(1);
+    let checked = hub.run("check").assert_exit_code(1);
     for expected in [
         "error: tool \"stock_level\" has no field `parms`\n  --> tools/a.lua:3\n  help: did you mean `params`?",
         "a number of seconds\n  --> tools/a.lua:4",
@@ -37,27 +37,27 @@ fn check_lists_every_mistake_with_its_line_and_a_hint() {
         "--> flows/n.lua:2\n  help: it has five fields",
         "--> flows/n.lua:3\n  help: did you mean `Europe/Berlin`?",
     ] {
-        has(&checked.stderr, expected);
+        assert_contains(&checked.stderr, expected);
     }
-    assert!(!desk.path(".hubrun").exists());
+    assert!(!hub.path(".hubrun").exists());
 }
 
 #[test]
 fn a_hub_that_does_not_load_stops_the_start_but_not_what_needs_only_the_database() {
-    let desk = Desk::new(&[("tools/a.lua", "tool {")]);
+    let hub = TestHub::new(&[("tools/a.lua", "tool {")]);
     for command in ["tools", "call a", "mcp", "serve --port 0", "grant ana finance"] {
-        desk.run(command).exits(2).says("tools/a.lua:1");
+        hub.run(command).assert_exit_code(2).assert_stderr_contains("tools/a.lua:1");
     }
     for command in ["revoke ana finance", "token create ana", "token list", "audit", "approvals", "runs"] {
-        desk.run(command).exits(0);
+        hub.run(command).assert_exit_code(0);
     }
 }
 
 #[test]
 fn a_name_that_points_at_nothing_fails_check_and_only_warns_elsewhere() {
-    let desk = Desk::new(&[("tools/a.lua", &(tool("stock", "", "1") + &*wrapper("stok", "", "2")))]);
-    desk.run("check").exits(1).says("did you mean `stock`?");
-    desk.run("call stock").exits(0).says("warning: override \"stok\" has no tool to wrap");
+    let hub = TestHub::new(&[("tools/a.lua", &(tool("stock", "", "1") + &*override_tool("stok", "", "2")))]);
+    hub.run("check").assert_exit_code(1).assert_stderr_contains("did you mean `stock`?");
+    hub.run("call stock").assert_exit_code(0).assert_stderr_contains("warning: override \"stok\" has no tool to wrap");
 }
 
 #[test]
@@ -75,14 +75,18 @@ fn files_with_a_bom_crlf_and_accents_load_as_clean_ones_do() {
         ("tools/b.rhai", "tool(\"b\", #{ description: \"é\", run: || `a\nb` });\n".into()),
     ];
     for (start, line_end) in [("", "\n"), ("\u{feff}", "\r\n")] {
-        let desk = Desk::new(&[]);
-        files.iter().for_each(|(path, text)| desk.write(path, &format!("{start}{}", text.replace('\n', line_end))));
-        assert_eq!(desk.json("call a")["value"], "Zoéa\nbone\ntwo\n");
-        assert_eq!(desk.json("call b")["value"], "a\nb");
+        let hub = TestHub::new(&[]);
+        files.iter().for_each(|(path, text)| hub.write(path, &format!("{start}{}", text.replace('\n', line_end))));
+        assert_eq!(hub.json("call a")["value"], "Zoéa\nbone\ntwo\n");
+        assert_eq!(hub.json("call b")["value"], "a\nb");
     }
-    let desk = Desk::new(&[(".env", "A=1\nhunter2 oops\n"), ("tools/a.lua", "")]);
-    std::fs::write(desk.path("tools/a.lua"), b"\xff\xfet\0").unwrap();
-    let checked = desk.run("check").exits(1).says("save it as UTF-8").says("--> .env:2");
+    let hub = TestHub::new(&[(".env", "A=1\nhunter2 oops\n"), ("tools/a.lua", "")]);
+    std::fs::write(hub.path("tools/a.lua"), b"\xff\xfet\0").unwrap();
+    let checked = hub
+        .run("check")
+        .assert_exit_code(1)
+        .assert_stderr_contains("save it as UTF-8")
+        .assert_stderr_contains("--> .env:2");
     assert!(!checked.stderr.contains("hunter2"));
 }
 
@@ -98,10 +102,10 @@ fn hidden_files_backups_and_node_modules_are_skipped() {
         "tools/node_modules/a.lua",
         "other/a.lua",
     ];
-    let desk = Desk::new(&skipped.map(|path| (path, "this is not Lua")));
-    std::os::unix::fs::symlink("..", desk.path("tools/_old/up")).unwrap();
-    std::os::unix::fs::symlink(".", desk.path("tools/again")).unwrap();
-    desk.run("check").exits(0);
+    let hub = TestHub::new(&skipped.map(|path| (path, "this is not Lua")));
+    std::os::unix::fs::symlink("..", hub.path("tools/_old/up")).unwrap();
+    std::os::unix::fs::symlink(".", hub.path("tools/again")).unwrap();
+    hub.run("check").assert_exit_code(0);
 }
 
 const TYPED: &str = r#"tool "typed" { description = "d",
@@ -118,14 +122,14 @@ const TYPED: &str = r#"tool "typed" { description = "d",
 
 #[test]
 fn arguments_are_typed_by_the_schema() {
-    let desk = Desk::new(&[("tools/a.lua", TYPED), ("tools/b.lua", &tool("bare", "", "1"))]);
+    let hub = TestHub::new(&[("tools/a.lua", TYPED), ("tools/b.lua", &tool("bare", "", "1"))]);
     let expected =
         json!({ "box": { "kg": 1.5 }, "count": 3, "sku": "007", "store": "north", "tags": ["a", "b"], "urgent": true });
-    assert_eq!(desk.json(r#"call typed sku=007 count=3 urgent=Yes tags=a,b box={"kg":1.5}"#)["value"], expected);
+    assert_eq!(hub.json(r#"call typed sku=007 count=3 urgent=Yes tags=a,b box={"kg":1.5}"#)["value"], expected);
     let slips = json!({ "sku": "007", "count": 3.0, "store": null, "urgent": true, "tags": "[\"a\",\"b\"]", "box": "{\"kg\":1.5}" });
-    assert_eq!(desk.call("typed", &slips)["value"], expected);
+    assert_eq!(hub.call("typed", &slips)["value"], expected);
 
-    let tools = own(&desk.json("tools"));
+    let tools = without_built_ins(&hub.json("tools"));
     assert_eq!(tools[0]["inputSchema"]["properties"], json!({}));
     assert_eq!(tools[1]["inputSchema"]["properties"]["anything"]["items"], json!({}));
     assert_eq!((&tools[1]["scope"], &tools[1]["source"]), (&json!("global"), &json!("tools/a.lua")));
@@ -133,7 +137,7 @@ fn arguments_are_typed_by_the_schema() {
 
 #[test]
 fn wrong_arguments_name_the_field_and_what_it_takes() {
-    let desk = Desk::new(&[("tools/a.lua", TYPED)]);
+    let hub = TestHub::new(&[("tools/a.lua", TYPED)]);
     for (given, expected) in [
         ("", "`sku` is missing: it takes a string, matching ^[A-Z0-9]+$ (The item code)"),
         ("sku=A count=12", "`count` takes an integer, at least 1, at most 9, not 12"),
@@ -143,42 +147,49 @@ fn wrong_arguments_name_the_field_and_what_it_takes() {
         ("A", "write it as NAME=VALUE"),
         ("--args [1]", "--args is not a JSON object"),
     ] {
-        desk.run(&format!("call typed {given}")).exits(2).says(expected);
+        hub.run(&format!("call typed {given}")).assert_exit_code(2).assert_stderr_contains(expected);
     }
-    desk.run("call tpyed").exits(3).says("did you mean `typed`?");
-    let asked = Ran::at_terminal(desk.command("call typed"), "A1\n").exits(0).says("sku (The item code):");
-    has(&asked.stdout, "\"sku\":\"A1\"");
+    hub.run("call tpyed").assert_exit_code(3).assert_stderr_contains("did you mean `typed`?");
+    let asked = CommandOutput::at_terminal(hub.command("call typed"), "A1\n")
+        .assert_exit_code(0)
+        .assert_stderr_contains("sku (The item code):");
+    assert_contains(&asked.stdout, "\"sku\":\"A1\"");
 }
 
 #[test]
 fn a_result_must_match_returns() {
     let returns = "returns = { n = t.integer() },";
-    let desk =
-        Desk::new(&[("tools/a.lua", &(tool("right", returns, "{ n = 1 }") + &*tool("wrong", returns, "{ n = 'x' }")))]);
-    assert_eq!(desk.ok("call right"), r#"{"n":1}"#);
-    desk.run("call wrong").exits(1).says("does not match `returns`: `n` takes an integer");
+    let hub = TestHub::new(&[(
+        "tools/a.lua",
+        &(tool("right", returns, "{ n = 1 }") + &*tool("wrong", returns, "{ n = 'x' }")),
+    )]);
+    assert_eq!(hub.ok("call right"), r#"{"n":1}"#);
+    hub.run("call wrong").assert_exit_code(1).assert_stderr_contains("does not match `returns`: `n` takes an integer");
 }
 
 #[test]
 fn the_hub_is_found_upward_and_the_process_environment_wins() {
-    let desk =
-        Desk::new(&[(".env", "A=file"), ("tools/deep/a.lua", &tool("a", "uses = { env = { 'A' } },", "ctx.env.A"))]);
-    let bare = || desk.program(env!("CARGO_BIN_EXE_hubrun"));
-    assert_eq!(Ran::of(bare().args(["call", "a"]).current_dir(desk.path("tools/deep"))).stdout, "file\n");
-    let outside = desk.outside.path();
+    let hub =
+        TestHub::new(&[(".env", "A=file"), ("tools/deep/a.lua", &tool("a", "uses = { env = { 'A' } },", "ctx.env.A"))]);
+    let bare = || hub.program(env!("CARGO_BIN_EXE_hubrun"));
+    assert_eq!(CommandOutput::of(bare().args(["call", "a"]).current_dir(hub.path("tools/deep"))).stdout, "file\n");
+    let outside = hub.outside.path();
     assert_eq!(
-        Ran::of(bare().args(["call", "a"]).current_dir(outside).env("HUBRUN_HUB", &desk.root).env("A", "own")).stdout,
+        CommandOutput::of(bare().args(["call", "a"]).current_dir(outside).env("HUBRUN_HUB", &hub.root).env("A", "own"))
+            .stdout,
         "own\n"
     );
-    Ran::of(bare().arg("tools").current_dir(outside)).exits(2).says("there is no hub.lua");
+    CommandOutput::of(bare().arg("tools").current_dir(outside))
+        .assert_exit_code(2)
+        .assert_stderr_contains("there is no hub.lua");
 }
 
 #[test]
 fn a_database_from_a_newer_version_is_refused_untouched() {
-    let desk = Desk::new(&[]);
-    desk.ok("people");
-    desk.database().pragma_update(None, "user_version", 99).unwrap();
-    let before = std::fs::read(desk.path(".hubrun/hub.db")).unwrap();
-    desk.run("tools").exits(2).says("from a newer hubrun");
-    assert_eq!(std::fs::read(desk.path(".hubrun/hub.db")).unwrap(), before);
+    let hub = TestHub::new(&[]);
+    hub.ok("people");
+    hub.database().pragma_update(None, "user_version", 99).unwrap();
+    let before = std::fs::read(hub.path(".hubrun/hub.db")).unwrap();
+    hub.run("tools").assert_exit_code(2).assert_stderr_contains("from a newer hubrun");
+    assert_eq!(std::fs::read(hub.path(".hubrun/hub.db")).unwrap(), before);
 }

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use crate::support::*;
 
-fn desk() -> Desk {
+fn hub() -> TestHub {
     let tools = [
         tool(
             "object",
@@ -21,14 +21,14 @@ fn desk() -> Desk {
         ),
         tool("nap", "", "ctx.log 'napping' or ctx.sleep(1) or 'rested'"),
     ];
-    Desk::new(&[("tools/a.lua", &tools.concat())])
+    TestHub::new(&[("tools/a.lua", &tools.concat())])
 }
 
 #[test]
 fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
-    let desk = desk();
-    for mut client in [Client::new(&desk, ""), Client::modern(&desk)] {
-        let listed = &own(&client.request("tools/list", json!({}))["result"]["tools"])[2];
+    let hub = hub();
+    for mut client in [McpClient::new(&hub, ""), McpClient::stateless(&hub)] {
+        let listed = &without_built_ins(&client.request("tools/list", json!({}))["result"]["tools"])[2];
         assert_eq!(
             (&listed["outputSchema"]["required"], &listed["annotations"]),
             (&json!(["a"]), &json!({ "readOnlyHint": true }))
@@ -38,7 +38,7 @@ fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
             (&result["structuredContent"], &result["content"][0]["text"]),
             (&json!({ "a": 1 }), &json!("{\"a\":1}"))
         );
-        client.process.logs("object: noise");
+        client.process.wait_for_log("object: noise");
         let image = json!({ "type": "image", "data": "iVBORw0KGgo=", "mimeType": "image/png" });
         assert_eq!(client.call("picture", json!({}))["result"]["content"][1], image);
         assert_eq!(client.call("fails", json!({}))["result"]["isError"], true);
@@ -56,58 +56,58 @@ fn clients_of_both_eras_get_results_errors_and_progress_on_stdio() {
 
 #[test]
 fn runaways_hold_no_other_call_up_and_a_cancel_ends_them() {
-    let desk = desk();
-    let mut client = Client::new(&desk, "");
+    let hub = hub();
+    let mut client = McpClient::new(&hub, "");
     let runaways = [(); 4].map(|()| client.send("tools/call", json!({ "name": "spin" })));
     eventually("all of them spin", || client.process.log().matches("spinning").count() == 4);
     assert_eq!(client.text("steps"), "done");
     runaways.iter().for_each(|id| client.notify("notifications/cancelled", json!({ "requestId": id })));
-    eventually("they are recorded", || column(&desk.json("audit --tool spin"), "outcome") == ["cancelled"; 4]);
+    eventually("they are recorded", || column(&hub.json("audit --tool spin"), "outcome") == ["cancelled"; 4]);
 }
 
 #[test]
 fn a_call_under_way_is_answered_when_the_input_ends_or_a_signal_comes() {
-    let desk = desk();
+    let hub = hub();
     for signal in [None, Some(Signal::TERM)] {
-        let mut client = Client::new(&desk, "");
+        let mut client = McpClient::new(&hub, "");
         let id = client.send("tools/call", json!({ "name": "nap" }));
-        client.process.logs("napping");
+        client.process.wait_for_log("napping");
         match signal {
             Some(signal) => client.process.signal(signal),
             None => drop(client.process.child.stdin.take()),
         }
-        assert_eq!(Client::text_of(&client.answer(id)), "rested");
+        assert_eq!(McpClient::text_of(&client.answer(id)), "rested");
         assert_eq!(client.process.wait(), Some(0));
     }
-    let (mut server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let (mut server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     std::thread::scope(|scope| {
         let call = scope.spawn(|| server.mcp(&token, "tools/call", json!({ "name": "nap" })));
-        server.process.logs("napping");
+        server.process.wait_for_log("napping");
         server.process.signal(Signal::TERM);
-        assert_eq!(Client::text_of(&call.join().unwrap().json()), "rested");
+        assert_eq!(McpClient::text_of(&call.join().unwrap().json()), "rested");
     });
     assert_eq!(server.process.wait(), Some(0));
 }
 
 #[test]
 fn a_session_belongs_to_the_token_that_began_it() {
-    let desk = desk();
-    let (server, ana, ben) = (Server::start(&desk, ""), desk.ok("token create ana"), desk.ok("token create ben"));
+    let hub = hub();
+    let (server, ana, ben) = (Server::start(&hub, ""), hub.ok("token create ana"), hub.ok("token create ben"));
     let hello = server.post(
         "/mcp",
         &ana,
-        &json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": Client::hello() }),
+        &json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": McpClient::hello() }),
     );
     let session = [("mcp-session-id", hello.headers["mcp-session-id"].to_str().unwrap())];
     server.send("POST /mcp", &ana, &session, r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#);
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"steps"}}"#;
-    assert_eq!(Client::text_of(&server.send("POST /mcp", &ana, &session, call).json()), "done");
+    assert_eq!(McpClient::text_of(&server.send("POST /mcp", &ana, &session, call).json()), "done");
     assert_eq!(server.send("POST /mcp", &ben, &session, call).status, 404);
-    assert_eq!(column(&desk.json("audit --tool steps"), "caller"), ["ana"]);
+    assert_eq!(column(&hub.json("audit --tool steps"), "caller"), ["ana"]);
 
     std::thread::scope(|scope| {
         scope.spawn(|| server.send("POST /mcp", &ana, &session, &call.replace("steps", "spin")));
-        server.process.logs("spinning");
+        server.process.wait_for_log("spinning");
         server.send(
             "POST /mcp",
             &ana,
@@ -115,16 +115,16 @@ fn a_session_belongs_to_the_token_that_began_it() {
             r#"{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}"#,
         );
     });
-    assert_eq!(column(&desk.json("audit --tool spin"), "outcome"), ["cancelled"]);
+    assert_eq!(column(&hub.json("audit --tool spin"), "outcome"), ["cancelled"]);
 }
 
 #[test]
 fn http_needs_a_good_token_and_its_own_host_and_origin() {
-    let desk = desk();
-    let (server, good) = (Server::start(&desk, "--allow-host hub.example"), desk.ok("token create ana"));
-    let (expired, revoked) = (desk.ok("token create old --expires 1ms"), desk.json("token create gone"));
+    let hub = hub();
+    let (server, good) = (Server::start(&hub, "--allow-host hub.example"), hub.ok("token create ana"));
+    let (expired, revoked) = (hub.ok("token create old --expires 1ms"), hub.json("token create gone"));
     assert_eq!(server.get("/api/tools", text(&revoked["token"])).status, 200);
-    desk.ok(&format!("token revoke {}", text(&revoked["id"])));
+    hub.ok(&format!("token revoke {}", text(&revoked["id"])));
     for route in [
         "POST /mcp",
         "GET /api/tools",
@@ -148,34 +148,34 @@ fn http_needs_a_good_token_and_its_own_host_and_origin() {
     assert_eq!(server.get("/healthz", "").json(), json!({ "status": "ok" }));
     assert_eq!(server.send("POST /api/tools/steps", &good, &[], "[1").status, 400);
     server.post("/api/tools/steps", &good, &json!({}));
-    has(&server.get("/metrics", &good).body, "hubrun_calls_total{outcome=\"ok\"} 1\n");
-    for file in files_under(&desk.path(".hubrun")) {
+    assert_contains(&server.get("/metrics", &good).body, "hubrun_calls_total{outcome=\"ok\"} 1\n");
+    for file in files_under(&hub.path(".hubrun")) {
         assert!(!String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).contains(&good));
     }
     for name in ["local", "workflow:nightly", "anonymous", "ana --surface cli"] {
-        desk.run(&format!("token create {name}")).exits(2);
+        hub.run(&format!("token create {name}")).assert_exit_code(2);
     }
 }
 
 #[test]
 fn anonymous_clients_get_mcp_only_and_on_loopback_only() {
-    let desk = desk();
-    let server = Server::start(&desk, "--anonymous");
-    assert_eq!(Client::text_of(&server.mcp("", "tools/call", json!({ "name": "steps" })).json()), "done");
+    let hub = hub();
+    let server = Server::start(&hub, "--anonymous");
+    assert_eq!(McpClient::text_of(&server.mcp("", "tools/call", json!({ "name": "steps" })).json()), "done");
     assert_eq!(
         (server.get("/api/tools", "").status, server.mcp("hr_wrong", "tools/list", json!({})).status),
         (401, 401)
     );
-    desk.run("serve --anonymous --host 0.0.0.0").exits(2).says("loopback only");
-    desk.run("grant anonymous finance").exits(2);
+    hub.run("serve --anonymous --host 0.0.0.0").assert_exit_code(2).assert_stderr_contains("loopback only");
+    hub.run("grant anonymous finance").assert_exit_code(2);
 }
 
 #[test]
 fn every_malformed_line_gets_an_answer_and_the_connection_goes_on() {
-    let desk = desk();
-    desk.write("hub.lua", "hub 'desk' { limits = { request = '1KB' } }");
+    let hub = hub();
+    hub.write("hub.lua", "hub 'desk' { limits = { request = '1KB' } }");
     let call = |params: &str| format!(r#"{{"jsonrpc":"2.0","id":7,"method":"tools/call","params":{params}}}"#);
-    let mut client = Client::new(&desk, "");
+    let mut client = McpClient::new(&hub, "");
     for (line, id, code) in [
         ("this is junk".into(), json!(null), -32700),
         (r#"{"jsonrpc":"2.0","id":7,"method":"ping""#.into(), json!(null), -32700),
@@ -197,12 +197,12 @@ fn every_malformed_line_gets_an_answer_and_the_connection_goes_on() {
         assert_eq!((&answer["id"], &answer["error"]["code"]), (&id, &json!(code)), "{line}");
     }
     client.write(&format!("\n\u{feff}{}\r", call(r#"{"name":"steps","arguments":null,"_meta":null}"#)));
-    assert_eq!(Client::text_of(&client.answer(7)), "done");
+    assert_eq!(McpClient::text_of(&client.answer(7)), "done");
 }
 
 /// A session of 2025-11-25 over HTTP, as its header.
 fn begin_session(server: &Server, token: &str) -> String {
-    let hello = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": Client::hello() });
+    let hello = json!({ "jsonrpc": "2.0", "id": 0, "method": "initialize", "params": McpClient::hello() });
     let id = server.post("/mcp", token, &hello).headers["mcp-session-id"].to_str().unwrap().to_owned();
     let initialized = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
     server.send("POST /mcp", token, &[("mcp-session-id", &id)], initialized);
@@ -211,8 +211,8 @@ fn begin_session(server: &Server, token: &str) -> String {
 
 #[test]
 fn a_response_has_a_form_that_the_client_accepts() {
-    let desk = desk();
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let hub = hub();
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     let session = begin_session(&server, &token);
     let params = json!({ "name": "steps", "_meta": { "progressToken": 1 } });
     for (accept, expected) in [
@@ -234,24 +234,24 @@ fn a_response_has_a_form_that_the_client_accepts() {
 
 #[test]
 fn a_slow_call_sends_bytes_before_its_result() {
-    let desk = Desk::new(&[("tools/a.lua", &tool("slow", "", "ctx.sleep(5.5) or 'rested'"))]);
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let hub = TestHub::new(&[("tools/a.lua", &tool("slow", "", "ctx.sleep(5.5) or 'rested'"))]);
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     let headers = [("mcp-protocol-version", "2026-07-28"), ("mcp-method", "tools/call"), ("mcp-name", "slow")];
     for (progress_token, first_bytes) in [(Value::Null, "\n"), (json!(1), ":\n\n")] {
-        let mut params = json!({ "name": "slow", "_meta": Client::modern_meta() });
+        let mut params = json!({ "name": "slow", "_meta": McpClient::stateless_meta() });
         params["_meta"]["progressToken"] = progress_token;
         let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
         let answer = server.send("POST /mcp", &token, &headers, &call.to_string());
         assert!(answer.body.starts_with(first_bytes), "{answer:?}");
-        assert_eq!(Client::text_of(&answer.json()), "rested");
+        assert_eq!(McpClient::text_of(&answer.json()), "rested");
     }
 }
 
 #[test]
 fn headers_that_disagree_with_a_call_refuse_it() {
-    let desk = desk();
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
-    let params = json!({ "name": "steps", "_meta": Client::modern_meta() });
+    let hub = hub();
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
+    let params = json!({ "name": "steps", "_meta": McpClient::stateless_meta() });
     let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params }).to_string();
     let send = |version, method, names: &[&'static str]| {
         let mut headers = vec![("mcp-protocol-version", version), ("mcp-method", method)];
@@ -264,30 +264,30 @@ fn headers_that_disagree_with_a_call_refuse_it() {
     for names in [&[][..], &["nap"], &["steps", "nap"]] {
         assert_eq!(send("2026-07-28", "tools/call", names), 400);
     }
-    assert_eq!(desk.json("audit --tool steps").as_array().unwrap().len(), 1);
+    assert_eq!(hub.json("audit --tool steps").as_array().unwrap().len(), 1);
 }
 
 #[test]
 fn a_session_that_was_deleted_takes_no_call() {
-    let desk = desk();
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let hub = hub();
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     let session = begin_session(&server, &token);
     server.send("DELETE /mcp", &token, &[("mcp-session-id", &session)], "");
     let call = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"steps"}}"#;
     assert_eq!(server.send("POST /mcp", &token, &[("mcp-session-id", &session)], call).status, 404);
 }
 
-fn asking_desk() -> Desk {
+fn asking_desk() -> TestHub {
     let tools = [
         tool("ask", "timeout = 1,", "ctx.elicit 'Sure?'"),
         tool("book", "", "(pcall(ctx.elicit, 'When?')) or ctx.store.add 'booked'"),
     ];
-    Desk::new(&[("tools/a.lua", &tools.concat())])
+    TestHub::new(&[("tools/a.lua", &tools.concat())])
 }
 
-fn client_with(desk: &Desk, elicitation: Value) -> Client {
-    let mut client = Client::start(desk, "");
-    let mut hello = Client::hello();
+fn client_with(hub: &TestHub, elicitation: Value) -> McpClient {
+    let mut client = McpClient::start(hub, "");
+    let mut hello = McpClient::hello();
     hello["capabilities"]["elicitation"] = elicitation;
     client.request("initialize", hello);
     client.notify("notifications/initialized", json!({}));
@@ -297,23 +297,23 @@ fn client_with(desk: &Desk, elicitation: Value) -> Client {
 #[test]
 fn a_client_that_takes_only_urls_is_sent_no_form() {
     let mut client = client_with(&asking_desk(), json!({ "url": {} }));
-    has(&client.text("ask"), "there is nobody to ask");
+    assert_contains(&client.text("ask"), "there is nobody to ask");
     assert_eq!(client.unread, [] as [Value; 0]);
 }
 
 #[test]
 fn a_question_that_times_out_is_cancelled() {
-    let desk = asking_desk();
-    let mut client = client_with(&desk, json!({}));
-    has(&client.text("ask"), "timed out");
-    let asked = client.notice("elicitation/create");
-    assert_eq!(client.notice("notifications/cancelled")["params"]["requestId"], asked["id"]);
+    let hub = asking_desk();
+    let mut client = client_with(&hub, json!({}));
+    assert_contains(&client.text("ask"), "timed out");
+    let asked = client.notification("elicitation/create");
+    assert_eq!(client.notification("notifications/cancelled")["params"]["requestId"], asked["id"]);
 }
 
 #[test]
 fn a_missing_capability_is_an_error_only_if_the_call_fails_for_it() {
-    let desk = asking_desk();
-    let mut client = Client::modern(&desk);
+    let hub = asking_desk();
+    let mut client = McpClient::stateless(&hub);
     assert_eq!(client.call("ask", json!({}))["error"]["code"], -32021);
     assert_eq!(client.text("book"), "1");
 }

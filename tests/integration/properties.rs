@@ -15,12 +15,12 @@ struct Declared {
     needs_approval: bool,
 }
 
-fn random_hub(random: &mut fastrand::Rng) -> (Desk, Vec<Declared>) {
+fn random_hub(random: &mut fastrand::Rng) -> (TestHub, Vec<Declared>) {
     let list = random.choice(["", "'*'", "'a*'", "'b1', 'bash'", "'a2', 'b*'"]).unwrap();
     let owners = format!(
         "agent 'x' {{ tools = {{ {list} }} }} team 't' {{}} flow 'f' {{ description = 'd', run = function() end }}"
     );
-    let desk = Desk::new(&[("tools/owners.lua", &owners)]);
+    let hub = TestHub::new(&[("tools/owners.lua", &owners)]);
     let declare = |number| {
         let (name, folder) = (random.choice(NAMES).unwrap(), random.choice(FOLDERS).unwrap());
         let (restricted, approval) = (
@@ -30,19 +30,19 @@ fn random_hub(random: &mut fastrand::Rng) -> (Desk, Vec<Declared>) {
         let disabled = if random.u8(0..15) == 0 { "uses = { http = { '${UNSET}' } }," } else { "" };
         let fields = format!("restricted = {restricted}, approval = {approval}, {disabled}");
         let text = match random.u8(0..5) {
-            0 => wrapper(name, &fields, "base()"),
-            1 => wrapper(name, &fields, "'ran'"),
+            0 => override_tool(name, &fields, "base()"),
+            1 => override_tool(name, &fields, "'ran'"),
             2 => format!("override '{name}' {{ {fields} }}"),
             _ => tool(name, &fields, "'ran'"),
         };
-        desk.write(&format!("{folder}/{number}.lua"), &text);
+        hub.write(&format!("{folder}/{number}.lua"), &text);
         let needs = [(folder == "restricted/p", "p"), (restricted == "'q'", "q")]
             .into_iter()
             .filter_map(|(has, name)| has.then_some(name));
         Declared { name, folder, needs: needs.collect(), needs_approval: approval == "true" }
     };
     let declared = (0..10).map(declare).collect();
-    (desk, declared)
+    (hub, declared)
 }
 
 #[test]
@@ -50,11 +50,11 @@ fn what_is_listed_is_what_can_be_called_and_no_override_loosens_a_guard() {
     let mut outcomes = BTreeSet::new();
     for seed in 0..20 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let (desk, declared) = random_hub(&mut random);
+        let (hub, declared) = random_hub(&mut random);
         let held: Vec<_> = ["p", "q"].into_iter().filter(|_| random.u8(0..3) > 0).collect();
-        held.iter().for_each(|permission| _ = desk.ok(&format!("grant local {permission}")));
+        held.iter().for_each(|permission| _ = hub.ok(&format!("grant local {permission}")));
         for flags in CALLERS {
-            let mut client = Client::new(&desk, flags);
+            let mut client = McpClient::new(&hub, flags);
             let listed = client.names();
             for name in NAMES {
                 let (told, case) = (client.text(name), format!("seed {seed}: {name} {flags}"));

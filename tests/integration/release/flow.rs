@@ -6,12 +6,15 @@ use super::*;
 fn it_needs_no_hub_and_changes_nothing_until_it_is_approved() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE, ("src/a", "")]);
     let before = project.state();
-    let waiting = Ran::of(project.command("flow release").current_dir(project.0.path("../repo/src"))).exits(4);
-    waiting.says("  after: v1.2.3\n  files: package.json\n").says("  version: v1.2.4\n  why: patch, since");
+    let waiting = CommandOutput::of(project.command("flow release").current_dir(project.0.path("../repo/src")))
+        .assert_exit_code(4);
+    waiting
+        .assert_stderr_contains("  after: v1.2.3\n  files: package.json\n")
+        .assert_stderr_contains("  version: v1.2.4\n  why: patch, since");
     assert_eq!(project.state(), before);
 
-    let approved = project.hubrun(&format!("approve {}", text(&project.last_run()["approval"]))).exits(0);
-    has(&approved.stdout, r#"{"pushed":false,"tagged":"v1.2.4"}"#);
+    let approved = project.hubrun(&format!("approve {}", text(&project.last_run()["approval"]))).assert_exit_code(0);
+    assert_contains(&approved.stdout, r#"{"pushed":false,"tagged":"v1.2.4"}"#);
     assert_eq!(project.sh("git status --porcelain --ignored; git log -1 --format=%s v1.2.4"), "Release v1.2.4");
     assert_eq!(project.sh("git tag -l --format='%(contents)' v1.2.4"), "v1.2.4\n\n### Fixes\n\n- the count");
     assert_eq!(project.sh("git -C ../origin tag"), "v1.2.3");
@@ -20,23 +23,34 @@ fn it_needs_no_hub_and_changes_nothing_until_it_is_approved() {
 #[test]
 fn only_the_release_and_its_commands_use_the_built_in_hub() {
     let project = Project::with_fix("v1.2.3", &[]);
-    project.hubrun("runs").exits(2).says("there is no hub.lua");
-    project.start("").exits(4);
+    project.hubrun("runs").assert_exit_code(2).assert_stderr_contains("there is no hub.lua");
+    project.start("").assert_exit_code(4);
     for other in ["check", "mcp", "serve", "call bash command=true", "flow other"] {
-        project.hubrun(other).exits(2).says("there is no hub.lua");
+        project.hubrun(other).assert_exit_code(2).assert_stderr_contains("there is no hub.lua");
     }
     let outside = project.command("flow release").current_dir(project.0.outside.path()).output().unwrap();
-    has(&String::from_utf8_lossy(&outside.stderr), "to release a repository, run this in its work tree");
-    project.0.run("flow release").exits(3).says("`hubrun init --template release DIR` writes a copy");
+    assert_contains(&String::from_utf8_lossy(&outside.stderr), "to release a repository, run this in its work tree");
+    project
+        .0
+        .run("flow release")
+        .assert_exit_code(3)
+        .assert_stderr_contains("`hubrun init --template release DIR` writes a copy");
 }
 
 #[test]
 fn a_dry_run_shows_the_plan_and_changes_nothing() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE]);
     let before = project.state();
-    let shown = Ran::of(project.command("flow release push=true --dry-run").env("RELEASE_CHECKS", "touch ../checked"));
-    let shown = shown.exits(0).says("  version: v1.2.4\n").says("    | - the count\n");
-    shown.says("pushes_to: origin (../origin), branch main").says("would run `git tag");
+    let shown = CommandOutput::of(
+        project.command("flow release push=true --dry-run").env("RELEASE_CHECKS", "touch ../checked"),
+    );
+    let shown = shown
+        .assert_exit_code(0)
+        .assert_stderr_contains("  version: v1.2.4\n")
+        .assert_stderr_contains("    | - the count\n");
+    shown
+        .assert_stderr_contains("pushes_to: origin (../origin), branch main")
+        .assert_stderr_contains("would run `git tag");
     assert_eq!(project.state(), before);
     assert!(project.0.path("../checked").exists());
 }
@@ -54,7 +68,7 @@ fn a_commits_words_reach_no_shell() {
     let project = Project::new("v1.2.3", &[]);
     project.commit("feat: add $(touch ../ran) and `true`");
     project.release("changelog=true");
-    has(&project.read("CHANGELOG.md"), "\n\n### Features\n\n- add $(touch ../ran) and `true`\n");
+    assert_contains(&project.read("CHANGELOG.md"), "\n\n### Features\n\n- add $(touch ../ran) and `true`\n");
     assert!(!project.0.path("../ran").exists());
 }
 
@@ -63,7 +77,7 @@ fn checks_see_the_edited_tree_and_it_is_put_back_for_the_wait() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE]);
     let before = project.state();
     let checks = "grep -q 1.2.4 package.json; grep -q 'the count' CHANGELOG.md";
-    Ran::of(project.command("flow release changelog=true").env("RELEASE_CHECKS", checks)).exits(4);
+    CommandOutput::of(project.command("flow release changelog=true").env("RELEASE_CHECKS", checks)).assert_exit_code(4);
     assert_eq!(project.state(), before);
 }
 
@@ -77,8 +91,8 @@ fn a_failed_check_leaves_everything_as_it_was() {
 #[test]
 fn a_check_that_changes_a_file_stops_the_release_and_the_change_is_kept() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE]);
-    let ran = Ran::of(project.command("flow release").env("RELEASE_CHECKS", "echo new > README"));
-    ran.exits(1).says("these files changed while the checks ran:\n M README");
+    let ran = CommandOutput::of(project.command("flow release").env("RELEASE_CHECKS", "echo new > README"));
+    ran.assert_exit_code(1).assert_stderr_contains("these files changed while the checks ran:\n M README");
     assert_eq!(project.sh("git status --porcelain"), "M README");
 }
 
@@ -86,10 +100,10 @@ fn a_check_that_changes_a_file_stops_the_release_and_the_change_is_kept() {
 fn a_release_that_was_killed_in_its_checks_is_taken_back_by_cancelling_it() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE]);
     let before = project.state();
-    Ran::of(project.command("flow release").env("RELEASE_CHECKS", "kill -9 $PPID"));
+    CommandOutput::of(project.command("flow release").env("RELEASE_CHECKS", "kill -9 $PPID"));
     let id = project.last_run()["id"].clone();
-    project.start("").exits(1).says("`hubrun runs cancel ID` takes them back");
-    project.hubrun(&format!("runs cancel {}", text(&id))).exits(0);
+    project.start("").assert_exit_code(1).assert_stderr_contains("`hubrun runs cancel ID` takes them back");
+    project.hubrun(&format!("runs cancel {}", text(&id))).assert_exit_code(0);
     assert_eq!(project.state(), before);
 }
 
@@ -97,8 +111,8 @@ fn a_release_that_was_killed_in_its_checks_is_taken_back_by_cancelling_it() {
 fn a_rejection_leaves_everything_as_it_was() {
     let project = Project::with_fix("v1.2.3", &[PACKAGE]);
     let before = project.state();
-    project.start("push=true").exits(4);
-    project.hubrun(&format!("reject {}", text(&project.last_run()["approval"]))).exits(0);
+    project.start("push=true").assert_exit_code(4);
+    project.hubrun(&format!("reject {}", text(&project.last_run()["approval"]))).assert_exit_code(0);
     assert_eq!(project.state(), before);
     assert_eq!(project.last_run()["status"], "failed");
 }
@@ -106,10 +120,13 @@ fn a_rejection_leaves_everything_as_it_was() {
 #[test]
 fn of_two_waiting_runs_only_one_releases() {
     let project = Project::with_fix("v1.2.3", &[]);
-    project.start("").exits(4);
+    project.start("").assert_exit_code(4);
     let first = project.last_run()["approval"].clone();
     project.release("");
-    project.hubrun(&format!("approve {}", text(&first))).exits(1).says("has changed since v1.2.4 was planned");
+    project
+        .hubrun(&format!("approve {}", text(&first)))
+        .assert_exit_code(1)
+        .assert_stderr_contains("has changed since v1.2.4 was planned");
 }
 
 #[test]
@@ -125,18 +142,26 @@ fn a_hook_that_fails_or_changes_the_commit_stops_the_release() {
     project.hook(".git/hooks/pre-commit", "echo no commits today >&2; exit 1");
     project.refuses("changelog=true", "no commits today", "the files are as they were");
     project.hook(".git/hooks/pre-commit", "echo new > README; git add README");
-    project.confirm("").exits(1).says("a git hook changed the commit").says("M  README");
+    project
+        .confirm("")
+        .assert_exit_code(1)
+        .assert_stderr_contains("a git hook changed the commit")
+        .assert_stderr_contains("M  README");
     assert_eq!(project.sh("git log -1 --format=%s; git tag"), "fix: the count\nv1.2.3");
 }
 
 #[test]
 fn with_an_approver_a_second_person_decides() {
     let project = Project::with_fix("v1.2.3", &[]);
-    project.confirm("approver=release").exits(4).says("another holder of `release`").says("version: v1.2.4");
+    project
+        .confirm("approver=release")
+        .assert_exit_code(4)
+        .assert_stderr_contains("another holder of `release`")
+        .assert_stderr_contains("version: v1.2.4");
     let approve = format!("approve {} --as ben", text(&project.last_run()["approval"]));
-    project.hubrun(&approve).exits(3);
-    project.hubrun("grant ben release").exits(0);
-    project.hubrun(&approve).exits(0);
+    project.hubrun(&approve).assert_exit_code(3);
+    project.hubrun("grant ben release").assert_exit_code(0);
+    project.hubrun(&approve).assert_exit_code(0);
     assert_eq!(project.sh("git describe"), "v1.2.4");
 }
 
@@ -152,7 +177,7 @@ fn a_copy_of_the_first_release_hub_works_as_it_did_and_its_run_outlives_an_upgra
         }
     };
     copy("tests/formats/release-1");
-    let run = project.hubrun("--hub ../desk flow release --json").exits(4).json();
+    let run = project.hubrun("--hub ../desk flow release --json").assert_exit_code(4).json();
     copy("hubs/release");
     project.0.ok(&format!("approve {}", text(&run["approval"])));
     assert_eq!(project.sh("git describe"), "v1.2.4");

@@ -22,7 +22,7 @@ struct State {
 fn project_on_github() -> (Project, Arc<Mutex<State>>) {
     let state = Arc::<Mutex<State>>::default();
     let shared = state.clone();
-    let api = Mock::start(move |request, body| {
+    let api = MockServer::start(move |request, body| {
         let refuse = |status: u16, body: Value| (StatusCode::from_u16(status).unwrap(), Json(body)).into_response();
         let mut state = shared.lock().unwrap();
         let find = |state: &State, tag: &str| state.releases.iter().find(|one| one["tag_name"] == tag).cloned();
@@ -61,7 +61,8 @@ fn project_on_github() -> (Project, Arc<Mutex<State>>) {
 fn it_makes_the_release_and_marks_a_pre_release() {
     let (project, state) = project_on_github();
     project.release("push=true github=true pre=rc");
-    let result = project.confirm("push=true github=true").exits(0).says("github: shop/lamp").json();
+    let result =
+        project.confirm("push=true github=true").assert_exit_code(0).assert_stderr_contains("github: shop/lamp").json();
     assert_eq!(result["github"], "https://github.example/v1.2.4");
     let made = &state.lock().unwrap().releases;
     let fields = |release: &Value| json!([release["tag_name"], release["prerelease"], release["make_latest"]]);
@@ -86,13 +87,13 @@ fn a_crash_between_the_request_and_its_answer_makes_no_second_release() {
     let (project, state) = project_on_github();
     let (_keeps_the_answer_back, answers) = std::sync::mpsc::channel();
     state.lock().unwrap().answers = Some(answers);
-    let run = project.start("push=true github=true --json").exits(4).json();
+    let run = project.start("push=true github=true --json").assert_exit_code(4).json();
     let mut approve = project.command(&format!("approve {}", text(&run["approval"])));
     let approving = Process::start(approve.stdout(std::process::Stdio::null()));
     eventually("GitHub has the release", || !state.lock().unwrap().releases.is_empty());
     drop(approving);
 
-    let resumed = project.hubrun(&format!("runs resume {}", text(&run["id"]))).exits(0).json();
+    let resumed = project.hubrun(&format!("runs resume {}", text(&run["id"]))).assert_exit_code(0).json();
     assert_eq!(resumed["github"], "https://github.example/v1.2.4");
     assert_eq!(state.lock().unwrap().releases.len(), 1);
 }
@@ -101,12 +102,14 @@ fn a_crash_between_the_request_and_its_answer_makes_no_second_release() {
 fn a_refusal_after_the_push_keeps_the_tag_and_says_how_to_finish() {
     let (project, state) = project_on_github();
     state.lock().unwrap().is_read_only = true;
-    let failed = project.confirm("push=true github=true").exits(1);
+    let failed = project.confirm("push=true github=true").assert_exit_code(1);
     let resume = format!("runs resume {}", text(&project.last_run()["id"]));
-    failed.says("v1.2.4 is tagged and pushed, but its GitHub release is missing: GitHub answered 403").says(&resume);
+    failed
+        .assert_stderr_contains("v1.2.4 is tagged and pushed, but its GitHub release is missing: GitHub answered 403")
+        .assert_stderr_contains(&resume);
     assert_eq!(project.sh("git describe; git -C ../origin describe"), "v1.2.4\nv1.2.4");
 
     state.lock().unwrap().is_read_only = false;
-    project.hubrun(&resume).exits(0);
+    project.hubrun(&resume).assert_exit_code(0);
     assert_eq!(state.lock().unwrap().releases.len(), 1);
 }

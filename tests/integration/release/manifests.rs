@@ -19,9 +19,9 @@ fn project_with(tags: &str, files: &[(&str, &str)]) -> Project {
 }
 
 #[track_caller]
-fn releases(tags: &str, args: &str, files: &[(&str, &str)]) -> Ran {
+fn releases(tags: &str, args: &str, files: &[(&str, &str)]) -> CommandOutput {
     let project = project_with(tags, files);
-    let ran = project.confirm(args).exits(0);
+    let ran = project.confirm(args).assert_exit_code(0);
     for (path, expected) in side(files, 1) {
         assert_eq!(project.read(&path), expected, "{path}");
     }
@@ -85,7 +85,8 @@ version = "1.2.3"
         ),
         ("tests/broken/Cargo.toml", "[package"),
     ];
-    releases("v1.2.3", "", &files).says("these keep versions of their own; package= releases one: lamp-wire 0.3.0");
+    releases("v1.2.3", "", &files)
+        .assert_stderr_contains("these keep versions of their own; package= releases one: lamp-wire 0.3.0");
 }
 
 #[test]
@@ -117,7 +118,7 @@ fn an_npm_workspace() {
         ("test/fixture/package.json", r#"{ "name": "fixture", "version": "1.2.3" }"#),
     ];
     releases("v1.2.3", "", &files)
-        .says("these still say 1.2.3; files= sets the version in them: test/fixture/package.json");
+        .assert_stderr_contains("these still say 1.2.3; files= sets the version in them: test/fixture/package.json");
 }
 
 #[test]
@@ -173,13 +174,16 @@ fn a_development_version_ends_in_its_final_version() {
 
 #[test]
 fn a_go_module_is_only_tagged_and_a_wrong_path_is_pointed_out() {
-    releases("v1.2.3", "", &[("go.mod", "module a.example/lamp\n")]).says("files: none").says("ends in /v2");
+    releases("v1.2.3", "", &[("go.mod", "module a.example/lamp\n")])
+        .assert_stderr_contains("files: none")
+        .assert_stderr_contains("ends in /v2");
 }
 
 #[test]
 fn files_names_more_places() {
     let files = [("README", "lamp «», not 11.2.3"), ("k8s/a.yaml", "image: lamp:v«»"), ("other", "1.2.3")];
-    releases("v1.2.3", "files=./README,k8s/*.yaml", &files).says("files= sets the version in them: other");
+    releases("v1.2.3", "files=./README,k8s/*.yaml", &files)
+        .assert_stderr_contains("files= sets the version in them: other");
 }
 
 #[test]

@@ -11,12 +11,12 @@ use std::process::Command;
 use crate::support::*;
 
 /// A repository in `../repo`, with its remote in `../origin`.
-struct Project(Desk);
+struct Project(TestHub);
 
 impl Project {
     /// Its first commit has `files` and `tag`, and is pushed.
     fn new(tag: &str, files: &[(&str, &str)]) -> Self {
-        let project = Self(Desk::new(&[]));
+        let project = Self(TestHub::new(&[]));
         project.0.write("../.gitconfig", "[user]\nname = T\nemail = t@example.com\n[init]\ndefaultBranch = main\n");
         project.write("README", "");
         files.iter().for_each(|(path, text)| project.write(path, text));
@@ -51,12 +51,12 @@ impl Project {
 
     #[track_caller]
     fn sh(&self, script: &str) -> String {
-        Ran::of(self.program("sh").args(["-ec", script])).exits(0).stdout.trim().to_owned()
+        CommandOutput::of(self.program("sh").args(["-ec", script])).assert_exit_code(0).stdout.trim().to_owned()
     }
 
     fn commit(&self, message: &str) {
         self.sh("git add --all");
-        Ran::of(self.program("git").args(["commit", "--allow-empty", "-qm", message])).exits(0);
+        CommandOutput::of(self.program("git").args(["commit", "--allow-empty", "-qm", message])).assert_exit_code(0);
     }
 
     fn hook(&self, path: &str, script: &str) {
@@ -70,29 +70,29 @@ impl Project {
         command
     }
 
-    fn hubrun(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+    fn hubrun(&self, line: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(line))
     }
 
     /// Starts a release with nobody at the terminal.
-    fn start(&self, args: &str) -> Ran {
+    fn start(&self, args: &str) -> CommandOutput {
         self.hubrun(&format!("flow release {args}"))
     }
 
-    fn confirm(&self, args: &str) -> Ran {
-        Ran::at_terminal(self.command(&format!("flow release {args}")), "y\n")
+    fn confirm(&self, args: &str) -> CommandOutput {
+        CommandOutput::at_terminal(self.command(&format!("flow release {args}")), "y\n")
     }
 
     /// Releases, and gives the new tag.
     #[track_caller]
     fn release(&self, args: &str) -> String {
-        text(&self.confirm(args).exits(0).json()["tagged"]).to_owned()
+        text(&self.confirm(args).assert_exit_code(0).json()["tagged"]).to_owned()
     }
 
     /// What the approver would be shown.
     #[track_caller]
     fn plan(&self, args: &str) -> Value {
-        self.start(args).exits(4);
+        self.start(args).assert_exit_code(4);
         self.hubrun("approvals --json").json().as_array().unwrap().last().unwrap()["args"].clone()
     }
 
@@ -109,7 +109,7 @@ impl Project {
     #[track_caller]
     fn refuses(&self, args: &str, cause: &str, way_out: &str) {
         let before = self.state();
-        self.confirm(args).exits(1).says(cause).says(way_out);
+        self.confirm(args).assert_exit_code(1).assert_stderr_contains(cause).assert_stderr_contains(way_out);
         assert_eq!(self.state(), before);
     }
 }

@@ -42,7 +42,7 @@ fn a_remote_that_cannot_be_reached_stops_only_a_push() {
     let project = Project::with_fix("v1.2.3", &[]);
     project.sh("git remote set-url origin ../gone");
     project.refuses("push=true", "the remote origin cannot be reached", "remote=NAME");
-    has(&project.plan("")["warnings"], "origin cannot be reached, so it may have newer commits or tags");
+    assert_contains(&project.plan("")["warnings"], "origin cannot be reached, so it may have newer commits or tags");
 }
 
 #[test]
@@ -100,7 +100,7 @@ fn a_git_that_does_not_know_who_commits_until_variables_say() {
     project.refuses("", "git does not know your name", "git config user.name");
     let mut command = project.command("flow release");
     command.envs([("GIT_COMMITTER_NAME", "T"), ("GIT_COMMITTER_EMAIL", "t@example.com")]);
-    Ran::at_terminal(command, "y\n").exits(0);
+    CommandOutput::at_terminal(command, "y\n").assert_exit_code(0);
 }
 
 #[test]

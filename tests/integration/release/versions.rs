@@ -138,5 +138,5 @@ fn a_partial_revert_cancels_nothing() {
 #[test]
 fn a_start_from_nothing_is_pointed_out() {
     let project = Project::with_fix("", &[("setup.py", "setup(version='1.4.0')")]);
-    has(&project.plan("")["warnings"], "it counts up from 0.0.0; version= sets another");
+    assert_contains(&project.plan("")["warnings"], "it counts up from 0.0.0; version= sets another");
 }

@@ -4,9 +4,9 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
 use std::sync::mpsc;
 
-use super::{Desk, PATIENCE, Process, Value, json, names};
+use super::{Process, TEST_TIMEOUT, TestHub, Value, json, names};
 
-pub struct Client {
+pub struct McpClient {
     pub process: Process,
     lines: mpsc::Receiver<String>,
     /// What has come and was not asked for yet.
@@ -16,9 +16,9 @@ pub struct Client {
     last_id: u64,
 }
 
-impl Client {
-    pub fn start(desk: &Desk, flags: &str) -> Self {
-        Self::of(desk.command(&format!("mcp {flags}")))
+impl McpClient {
+    pub fn start(hub: &TestHub, flags: &str) -> Self {
+        Self::of(hub.command(&format!("mcp {flags}")))
     }
 
     pub fn of(mut command: Command) -> Self {
@@ -31,11 +31,11 @@ impl Client {
     }
 
     /// A 2025 client, after its handshake.
-    pub fn new(desk: &Desk, flags: &str) -> Self {
-        Self::greet(Self::start(desk, flags))
+    pub fn new(hub: &TestHub, flags: &str) -> Self {
+        Self::handshake(Self::start(hub, flags))
     }
 
-    pub fn greet(mut client: Self) -> Self {
+    pub fn handshake(mut client: Self) -> Self {
         let hello = client.request("initialize", Self::hello());
         assert_eq!(hello["result"]["capabilities"]["tools"]["listChanged"], true, "{hello}");
         client.notify("notifications/initialized", json!({}));
@@ -44,10 +44,10 @@ impl Client {
     }
 
     /// A 2026-07-28 client that listens for changes.
-    pub fn modern(desk: &Desk) -> Self {
-        let mut client = Self { meta: Some(Self::modern_meta()), ..Self::start(desk, "") };
+    pub fn stateless(hub: &TestHub) -> Self {
+        let mut client = Self { meta: Some(Self::stateless_meta()), ..Self::start(hub, "") };
         client.send("subscriptions/listen", json!({ "notifications": { "toolsListChanged": true } }));
-        client.notice("notifications/subscriptions/acknowledged");
+        client.notification("notifications/subscriptions/acknowledged");
         client
     }
 
@@ -55,7 +55,7 @@ impl Client {
         json!({ "protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } })
     }
 
-    pub fn modern_meta() -> Value {
+    pub fn stateless_meta() -> Value {
         json!({ "io.modelcontextprotocol/protocolVersion": "2026-07-28", "io.modelcontextprotocol/clientCapabilities": {} })
     }
 
@@ -83,7 +83,7 @@ impl Client {
             }
             let line = self
                 .lines
-                .recv_timeout(PATIENCE)
+                .recv_timeout(TEST_TIMEOUT)
                 .unwrap_or_else(|_| panic!("no message came:\n{}", self.process.log()));
             self.unread.push(
                 serde_json::from_str(&line).unwrap_or_else(|_| panic!("stdout holds more than protocol: {line}")),
@@ -95,7 +95,7 @@ impl Client {
         self.receive(|message| message["id"] == id && message["method"].is_null())
     }
 
-    pub fn notice(&mut self, method: &str) -> Value {
+    pub fn notification(&mut self, method: &str) -> Value {
         self.receive(|message| message["method"] == method)
     }
 

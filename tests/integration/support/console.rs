@@ -1,30 +1,30 @@
 //! Someone who is signed in to the console.
 
-use super::web::Answer;
-use super::{Desk, Server};
+use super::web::HttpResponse;
+use super::{Server, TestHub};
 
-pub struct Visit<'a> {
+pub struct ConsoleSession<'a> {
     server: &'a Server,
     pub cookie: String,
 }
 
 impl Server {
-    pub fn sign_in(&self, desk: &Desk, name: &str) -> Visit<'_> {
-        let entered = self.send(&desk.ok(&format!("login {name}")).replace(&self.url, "POST "), "", &[], "");
-        Visit {
+    pub fn sign_in(&self, hub: &TestHub, name: &str) -> ConsoleSession<'_> {
+        let entered = self.send(&hub.ok(&format!("login {name}")).replace(&self.url, "POST "), "", &[], "");
+        ConsoleSession {
             server: self,
             cookie: entered.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap().into(),
         }
     }
 }
 
-impl Visit<'_> {
-    pub fn get(&self, path: &str) -> Answer {
+impl ConsoleSession<'_> {
+    pub fn get(&self, path: &str) -> HttpResponse {
         self.server.send(&format!("GET {path}"), "", &[("cookie", &self.cookie)], "")
     }
 
     /// Sends a form, and follows it to the page that says how it went.
-    pub fn post(&self, path: &str, fields: &str) -> Answer {
+    pub fn post(&self, path: &str, fields: &str) -> HttpResponse {
         let page = self.get("/chat").body;
         let token = page.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap();
         let answer = self.server.send(

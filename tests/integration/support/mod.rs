@@ -3,6 +3,7 @@
 mod client;
 mod console;
 mod model;
+mod snapshot;
 mod web;
 
 use std::fs;
@@ -11,40 +12,42 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
-pub use client::Client;
-pub use model::Model;
+pub use client::McpClient;
+pub use insta::assert_snapshot;
+pub use model::MockModel;
 pub use serde_json::{Value, json};
-pub use web::{Mock, Process, Server};
+pub use snapshot::redact;
+pub use web::{MockServer, Process, Server};
 
 /// Only a failing test waits this long.
-pub const PATIENCE: Duration = Duration::from_secs(30);
+pub const TEST_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Desk {
+pub struct TestHub {
     pub outside: tempfile::TempDir,
     pub root: PathBuf,
     pub env: Vec<(String, String)>,
 }
 
-impl Desk {
+impl TestHub {
     pub fn new(files: &[(&str, &str)]) -> Self {
         let outside = tempfile::tempdir().unwrap();
         let root = outside.path().canonicalize().unwrap().join("desk");
-        let desk = Self { outside, root, env: vec![("HUBRUN_EMBEDDINGS".into(), "off".into())] };
-        desk.write("hub.lua", "hub \"desk\"\n");
-        files.iter().for_each(|(path, text)| desk.write(path, text));
-        desk
+        let hub = Self { outside, root, env: vec![("HUBRUN_EMBEDDINGS".into(), "off".into())] };
+        hub.write("hub.lua", "hub \"desk\"\n");
+        files.iter().for_each(|(path, text)| hub.write(path, text));
+        hub
     }
 
     /// A copy of one of `hubs/`.
     pub fn example(name: &str) -> Self {
-        let (desk, source) = (Self::new(&[]), project().join("hubs").join(name));
+        let (hub, source) = (Self::new(&[]), project().join("hubs").join(name));
         for file in files_under(&source) {
             let path = file.strip_prefix(&source).unwrap();
             if ![".hubrun", ".env", "workspace"].iter().any(|own| path.starts_with(own)) {
-                desk.write(path.to_str().unwrap(), &fs::read_to_string(&file).unwrap());
+                hub.write(path.to_str().unwrap(), &fs::read_to_string(&file).unwrap());
             }
         }
-        desk
+        hub
     }
 
     pub fn with_env(mut self, name: &str, value: &str) -> Self {
@@ -78,13 +81,13 @@ impl Desk {
         command
     }
 
-    pub fn run(&self, line: &str) -> Ran {
-        Ran::of(&mut self.command(line))
+    pub fn run(&self, line: &str) -> CommandOutput {
+        CommandOutput::of(&mut self.command(line))
     }
 
     /// The output of a command that must succeed.
     pub fn ok(&self, line: &str) -> String {
-        self.run(line).exits(0).stdout.trim_end().to_owned()
+        self.run(line).assert_exit_code(0).stdout.trim_end().to_owned()
     }
 
     pub fn json(&self, line: &str) -> Value {
@@ -92,7 +95,7 @@ impl Desk {
     }
 
     pub fn call(&self, tool: &str, args: &Value) -> Value {
-        Ran::of(self.command(&format!("call {tool} --json --args")).arg(args.to_string())).json()
+        CommandOutput::of(self.command(&format!("call {tool} --json --args")).arg(args.to_string())).json()
     }
 
     pub fn names(&self, flags: &str) -> Vec<String> {
@@ -112,13 +115,13 @@ impl Desk {
 }
 
 #[derive(Debug)]
-pub struct Ran {
+pub struct CommandOutput {
     pub code: Option<i32>,
     pub stdout: String,
     pub stderr: String,
 }
 
-impl Ran {
+impl CommandOutput {
     pub fn of(command: &mut Command) -> Self {
         let Output { status, stdout, stderr } = command.output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
@@ -145,14 +148,14 @@ impl Ran {
     }
 
     #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
+    pub fn assert_exit_code(self, code: i32) -> Self {
         assert_eq!(self.code, Some(code), "\n{}{}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
-    pub fn says(self, part: &str) -> Self {
-        has(&self.stderr, part);
+    pub fn assert_stderr_contains(self, part: &str) -> Self {
+        assert_contains(&self.stderr, part);
         self
     }
 
@@ -163,7 +166,7 @@ impl Ran {
 }
 
 #[track_caller]
-pub fn has(whole: &(impl ToString + ?Sized), part: &str) {
+pub fn assert_contains(whole: &(impl ToString + ?Sized), part: &str) {
     let whole = whole.to_string();
     assert!(whole.contains(part), "expected {part:?} in:\n{whole}");
 }
@@ -185,12 +188,12 @@ pub fn column(rows: &Value, field: &str) -> Vec<String> {
 
 #[track_caller]
 pub fn names(tools: &Value) -> Vec<String> {
-    column(&own(tools), "name")
+    column(&without_built_ins(tools), "name")
 }
 
 /// The listed tools, less the open built-in ones.
 #[track_caller]
-pub fn own(tools: &Value) -> Value {
+pub fn without_built_ins(tools: &Value) -> Value {
     const OPEN: &str = "read_file list_files grep_files list_knowledge read_knowledge search_knowledge list_skills load_skill \
         web_search web_fetch current_time card run_status capture_thought search_thoughts browse_recent get_stats mail";
     let tools = tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}"));
@@ -201,7 +204,7 @@ pub fn own(tools: &Value) -> Value {
 pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
     let began = Instant::now();
     while !holds() {
-        assert!(began.elapsed() < PATIENCE, "it never came about that {what}");
+        assert!(began.elapsed() < TEST_TIMEOUT, "it never came about that {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -212,7 +215,7 @@ pub fn tool(name: &str, fields: &str, expression: &str) -> String {
 }
 
 /// The same for an override.
-pub fn wrapper(name: &str, fields: &str, expression: &str) -> String {
+pub fn override_tool(name: &str, fields: &str, expression: &str) -> String {
     format!("override \"{name}\" {{ {fields} run = function(args, ctx, base) return {expression} end }}\n")
 }
 

@@ -5,14 +5,14 @@ use std::sync::{Arc, Mutex};
 
 use axum::response::IntoResponse;
 
-use super::{Desk, Mock, Value, json, text};
+use super::{MockServer, TestHub, Value, json, text};
 
-pub struct Model {
-    pub mock: Mock,
+pub struct MockModel {
+    pub mock: MockServer,
     requests: Arc<Mutex<Vec<Value>>>,
 }
 
-impl Model {
+impl MockModel {
     pub fn start() -> Self {
         Self::with(|request| {
             let messages = request["messages"].as_array().unwrap();
@@ -30,7 +30,7 @@ impl Model {
     pub fn with(say: impl Fn(&Value) -> String + Clone + Send + Sync + 'static) -> Self {
         let requests = Arc::<Mutex<Vec<Value>>>::default();
         let noted = requests.clone();
-        let mock = Mock::start(move |_, body| {
+        let mock = MockServer::start(move |_, body| {
             let request: Value = serde_json::from_str(&body).unwrap();
             noted.lock().unwrap().push(request.clone());
             ([("content-type", "text/event-stream")], Self::stream(&say(&request))).into_response()
@@ -51,8 +51,8 @@ impl Model {
         format!("data: {}\n\ndata: [DONE]\n\n", json!({ "choices": [{ "delta": delta }], "usage": usage }))
     }
 
-    pub fn behind(&self, desk: Desk) -> Desk {
-        desk.with_env("OPENAI_BASE_URL", &self.mock.url).with_env("HUBRUN_MODEL", "openai/mock")
+    pub fn behind(&self, hub: TestHub) -> TestHub {
+        hub.with_env("OPENAI_BASE_URL", &self.mock.url).with_env("HUBRUN_MODEL", "openai/mock")
     }
 
     pub fn requests(&self) -> Vec<Value> {
@@ -70,8 +70,8 @@ impl Model {
     }
 }
 
-impl Desk {
-    pub fn ask(&self, flags: &str, prompt: &str) -> super::Ran {
-        super::Ran::of(self.command(&format!("ask --json {flags}")).arg(prompt))
+impl TestHub {
+    pub fn ask(&self, flags: &str, prompt: &str) -> super::CommandOutput {
+        super::CommandOutput::of(self.command(&format!("ask --json {flags}")).arg(prompt))
     }
 }

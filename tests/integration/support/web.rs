@@ -7,7 +7,7 @@ use axum::http::HeaderMap;
 use axum::http::request::Parts;
 use rustix::process::{Pid, Signal, kill_process};
 
-use super::{Desk, Value, eventually, json};
+use super::{TestHub, Value, eventually, json};
 
 static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
@@ -28,7 +28,7 @@ impl Process {
     }
 
     #[track_caller]
-    pub fn logs(&self, part: &str) {
+    pub fn wait_for_log(&self, part: &str) {
         eventually(&format!("the log has {part:?}"), || self.log().contains(part));
     }
 
@@ -55,13 +55,13 @@ pub struct Server {
 }
 
 #[derive(Debug)]
-pub struct Answer {
+pub struct HttpResponse {
     pub status: u16,
     pub headers: HeaderMap,
     pub body: String,
 }
 
-impl Answer {
+impl HttpResponse {
     /// The body, or its last event.
     #[track_caller]
     pub fn json(&self) -> Value {
@@ -71,19 +71,19 @@ impl Answer {
 }
 
 impl Server {
-    pub fn start(desk: &Desk, flags: &str) -> Self {
-        Self::of(Process::start(&mut desk.command(&format!("serve --port 0 {flags}"))))
+    pub fn start(hub: &TestHub, flags: &str) -> Self {
+        Self::of(Process::start(&mut hub.command(&format!("serve --port 0 {flags}"))))
     }
 
     pub fn of(process: Process) -> Self {
-        process.logs("/mcp\n");
+        process.wait_for_log("/mcp\n");
         let url =
             process.log().split_whitespace().find_map(|word| word.strip_suffix("/mcp").map(String::from)).unwrap();
         Self { process, url }
     }
 
     /// `route` is for example `GET /healthz`. An empty token is not sent.
-    pub fn send(&self, route: &str, token: &str, headers: &[(&str, &str)], body: &str) -> Answer {
+    pub fn send(&self, route: &str, token: &str, headers: &[(&str, &str)], body: &str) -> HttpResponse {
         static CLIENT: LazyLock<reqwest::Client> = LazyLock::new(|| {
             reqwest::Client::builder().no_proxy().redirect(reqwest::redirect::Policy::none()).build().unwrap()
         });
@@ -97,7 +97,7 @@ impl Server {
         request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
         RUNTIME.block_on(async {
             let response = if token.is_empty() { request } else { request.bearer_auth(token) }.send().await.unwrap();
-            Answer {
+            HttpResponse {
                 status: response.status().as_u16(),
                 headers: response.headers().clone(),
                 body: response.text().await.unwrap(),
@@ -105,17 +105,17 @@ impl Server {
         })
     }
 
-    pub fn get(&self, path: &str, token: &str) -> Answer {
+    pub fn get(&self, path: &str, token: &str) -> HttpResponse {
         self.send(&format!("GET {path}"), token, &[], "")
     }
 
-    pub fn post(&self, path: &str, token: &str, body: &Value) -> Answer {
+    pub fn post(&self, path: &str, token: &str, body: &Value) -> HttpResponse {
         self.send(&format!("POST {path}"), token, &[], &body.to_string())
     }
 
     /// One request of the era that has no session.
-    pub fn mcp(&self, token: &str, method: &str, mut params: Value) -> Answer {
-        params["_meta"] = super::Client::modern_meta();
+    pub fn mcp(&self, token: &str, method: &str, mut params: Value) -> HttpResponse {
+        params["_meta"] = super::McpClient::stateless_meta();
         let mut headers = vec![("mcp-protocol-version", "2026-07-28"), ("mcp-method", method)];
         headers.extend(params["name"].as_str().map(|name| ("mcp-name", name)));
         self.send(
@@ -128,12 +128,12 @@ impl Server {
 }
 
 /// An HTTP server on loopback that notes each request as `METHOD /path?query`.
-pub struct Mock {
+pub struct MockServer {
     pub url: String,
     seen: Arc<Mutex<Vec<String>>>,
 }
 
-impl Mock {
+impl MockServer {
     pub fn start(answer: impl Fn(&Parts, String) -> axum::response::Response + Clone + Send + Sync + 'static) -> Self {
         let seen = Arc::<Mutex<Vec<_>>>::default();
         let noted = seen.clone();

@@ -4,7 +4,7 @@ use crate::support::*;
 
 #[test]
 fn a_slip_in_the_default_agents_file_never_gives_it_every_tool() {
-    let with = |text: &str| Desk::new(&[("AGENTS.md", text)]);
+    let with = |text: &str| TestHub::new(&[("AGENTS.md", text)]);
     for (head, tools) in
         [("tools:", 0), ("tools:\n# - Read", 0), ("allowed-tools: Read", 1), ("allowedTools: [Read]", 1)]
     {
@@ -12,9 +12,12 @@ fn a_slip_in_the_default_agents_file_never_gives_it_every_tool() {
         assert_eq!(listed.as_array().unwrap().len(), tools, "{head}");
     }
     for text in ["# Clerk\n\n---\ntools: [Read]\n---\nHi", "--\nrestricted: finance\n---\nHi"] {
-        with(text).run("tools").exits(2).says("does not begin with `---`");
+        with(text).run("tools").assert_exit_code(2).assert_stderr_contains("does not begin with `---`");
     }
-    with("---\ndisallowedTools: [Read]\n---\nHi").run("tools").exits(2).says("cannot be excluded");
+    with("---\ndisallowedTools: [Read]\n---\nHi")
+        .run("tools")
+        .assert_exit_code(2)
+        .assert_stderr_contains("cannot be excluded");
     with("# Notes\n\n---\n\nRemember: be brief.").ok("check");
 }
 
@@ -29,16 +32,16 @@ fn a_slip_in_a_task_or_an_eval_fails_check() {
         ("evals/a.md", "## Prompt\nHi\n## Critera\nShort.", "`Criteria`"),
     ];
     for (path, text, told) in slips {
-        Desk::new(&[(path, text)]).run("check").exits(1).says(told);
+        TestHub::new(&[(path, text)]).run("check").assert_exit_code(1).assert_stderr_contains(told);
     }
 }
 
 #[test]
 fn an_eval_is_read_as_its_author_meant_it() {
-    let model = Model::start();
+    let model = MockModel::start();
     let case = "---\ncontains: [1.5]\nnot_contains:\n  - Error: denied\n---\n## Prompt\n#42 costs 1.5. Error: denied\n ### Criteria\nShort.";
-    let desk = model.behind(Desk::new(&[("evals/a.md", case)]));
-    assert_eq!(desk.json("eval")[0]["failures"][0], "the answer has \"Error: denied\"");
+    let hub = model.behind(TestHub::new(&[("evals/a.md", case)]));
+    assert_eq!(hub.json("eval")[0]["failures"][0], "the answer has \"Error: denied\"");
     assert_eq!(model.requests()[0]["messages"][1]["content"], "#42 costs 1.5. Error: denied");
-    desk.run("eval a b").exits(2).says("no eval \"b\"");
+    hub.run("eval a b").assert_exit_code(2).assert_stderr_contains("no eval \"b\"");
 }

@@ -17,24 +17,24 @@ flow "child" { description = "d", run = function(_, job) job.approve "a" job.sle
 flow "parent" { description = "d", uses = { flows = { "child" } }, run = function(_, job) job.flow "child" return "over" end }
 mcp "far" { url = "${API}", transport = "http" }"#;
 
-fn desk(api: &Mock, tests: &str) -> Desk {
+fn hub(api: &MockServer, tests: &str) -> TestHub {
     let program = r#"{ "name": "program", "description": "d", "command": "echo real" }"#;
-    let desk =
-        Desk::new(&[("tools/all.lua", TOOLS), ("tools/program/tool.json", program), ("tests/all_test.lua", tests)]);
-    let mark = desk.path("mark");
-    desk.with_env("API", &api.url).with_env("MARK", mark.to_str().unwrap()).with_env("OPENAI_BASE_URL", &api.url)
+    let hub =
+        TestHub::new(&[("tools/all.lua", TOOLS), ("tools/program/tool.json", program), ("tests/all_test.lua", tests)]);
+    let mark = hub.path("mark");
+    hub.with_env("API", &api.url).with_env("MARK", mark.to_str().unwrap()).with_env("OPENAI_BASE_URL", &api.url)
 }
 
-fn api() -> Mock {
-    Mock::start(|_, _| axum::response::IntoResponse::into_response("real"))
+fn api() -> MockServer {
+    MockServer::start(|_, _| axum::response::IntoResponse::into_response("real"))
 }
 
 #[test]
 fn the_example_hubs_pass_their_own_tests() {
     for hub in std::fs::read_dir(project().join("hubs")).unwrap() {
-        let desk = Desk::example(hub.unwrap().file_name().to_str().unwrap());
-        desk.run("check").exits(0);
-        desk.run("test").exits(0);
+        let hub = TestHub::example(hub.unwrap().file_name().to_str().unwrap());
+        hub.run("check").assert_exit_code(0);
+        hub.run("test").assert_exit_code(0);
     }
 }
 
@@ -57,14 +57,14 @@ fn an_effect_that_is_not_faked_is_refused_and_nothing_real_is_touched() {
       end)
     end"#;
     let api = api();
-    let desk = desk(&api, "");
-    desk.write(
+    let hub = hub(&api, "");
+    hub.write(
         "tests/all_test.lua",
-        &tests.replace("API", &api.url).replace("MARK", desk.path("mark").to_str().unwrap()),
+        &tests.replace("API", &api.url).replace("MARK", hub.path("mark").to_str().unwrap()),
     );
-    desk.ok("call count");
-    has(&desk.ok("test"), "3 passed, 0 failed");
-    assert_eq!((api.seen(), desk.path("mark").exists(), desk.ok("call count")), (vec![], false, "20".into()));
+    hub.ok("call count");
+    assert_contains(&hub.ok("test"), "3 passed, 0 failed");
+    assert_eq!((api.seen(), hub.path("mark").exists(), hub.ok("call count")), (vec![], false, "20".into()));
 }
 
 #[test]
@@ -112,7 +112,7 @@ fn fakes_stand_in_for_each_kind_of_effect() {
       desk.fake.http("*/a?b=1", function() desk.clock.set(5) return tostring(desk.clock.now()) end)
       expect(tonumber(desk.call("get").value)):equals(5)
     end)"#;
-    has(&desk(&api(), &format!("\u{feff}{}", tests.replace('\n', "\r\n"))).ok("test"), "7 passed");
+    assert_contains(&hub(&api(), &format!("\u{feff}{}", tests.replace('\n', "\r\n"))).ok("test"), "7 passed");
 }
 
 #[test]
@@ -122,18 +122,18 @@ fn a_failure_gives_its_line_and_a_diff_and_the_rest_still_run() {
     test("inside a fake", function(desk) desk.fake.tool("count", function() expect(1).equals(2) end) desk.call "count" end)
     test("misspelt", function() expect(1).equal(1) end)
     test("passes", function() expect({}).equals(json.array()) end)"#;
-    let desk = desk(&api(), tests);
-    desk.write("tests/broken_test.lua", "test('a', function(");
-    let verdicts = desk.run("test --json").exits(1).json();
+    let hub = hub(&api(), tests);
+    hub.write("tests/broken_test.lua", "test('a', function(");
+    let verdicts = hub.run("test --json").assert_exit_code(1).json();
     let why = |index: usize| text(&verdicts[index]["error"]);
-    _ = ["-    4\n+    3", "tests/all_test.lua:1"].map(|part| has(why(0), part));
-    has(why(1), "add desk.fake.http(\"GET http://127.0.0.1");
-    has(why(2), "-2\n+1");
-    has(why(3), "`equals`");
+    _ = ["-    4\n+    3", "tests/all_test.lua:1"].map(|part| assert_contains(why(0), part));
+    assert_contains(why(1), "add desk.fake.http(\"GET http://127.0.0.1");
+    assert_contains(why(2), "-2\n+1");
+    assert_contains(why(3), "`equals`");
     assert_eq!(verdicts[4]["passed"], true);
-    has(why(5), "tests/broken_test.lua:1");
-    has(&desk.ok("test PASSES"), "1 passed");
-    desk.run("test nothing").exits(2);
+    assert_contains(why(5), "tests/broken_test.lua:1");
+    assert_contains(&hub.ok("test PASSES"), "1 passed");
+    hub.run("test nothing").assert_exit_code(2);
     let wrong = [
         "expect({ 1 }):lacks(1)",
         "expect({ a = 1 }).lacks 'a'",
@@ -141,20 +141,20 @@ fn a_failure_gives_its_line_and_a_diff_and_the_rest_still_run() {
         "expect(false)",
         "test('', print)",
     ];
-    desk.write("tests/wrong_test.lua", &wrong.map(|body| format!("test('a', function() {body} end)\n")).concat());
-    has(&desk.run("test wrong_test").stdout, "0 passed, 5 failed");
-    desk.write("tools/broken.lua", "tool");
-    desk.run("test").exits(2).says("tools/broken.lua");
+    hub.write("tests/wrong_test.lua", &wrong.map(|body| format!("test('a', function() {body} end)\n")).concat());
+    assert_contains(&hub.run("test wrong_test").stdout, "0 passed, 5 failed");
+    hub.write("tools/broken.lua", "tool");
+    hub.run("test").assert_exit_code(2).assert_stderr_contains("tools/broken.lua");
 }
 
 #[test]
 fn with_watch_they_run_again_on_a_save() {
-    let desk = Desk::new(&[("tests/a_test.lua", "test('a', function(desk) print('got', desk.call('a').value) end)")]);
-    desk.write("tools/a.lua", &tool("a", "", "'one'"));
-    let watching = Process::start(desk.command("test --watch").stdout(std::process::Stdio::null()));
-    watching.logs("got\tone");
-    desk.write("tools/a.lua", &tool("a", "", "'two'"));
-    watching.logs("got\ttwo");
+    let hub = TestHub::new(&[("tests/a_test.lua", "test('a', function(desk) print('got', desk.call('a').value) end)")]);
+    hub.write("tools/a.lua", &tool("a", "", "'one'"));
+    let watching = Process::start(hub.command("test --watch").stdout(std::process::Stdio::null()));
+    watching.wait_for_log("got\tone");
+    hub.write("tools/a.lua", &tool("a", "", "'two'"));
+    watching.wait_for_log("got\ttwo");
 }
 
 #[test]
@@ -163,13 +163,13 @@ fn the_fake_that_is_suggested_for_a_secret_url_works() {
         tool("x", "uses = { http = { '${HOOK}' }, secrets = { 'HOOK' } },", "ctx.http.post(ctx.secrets.HOOK).status");
     let test =
         |fake: &str| format!("test('x', function(desk) {fake} expect(desk.call('x', {{}}).outcome).equals 'ok' end)");
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         (".env", "HOOK=https://hooks.example/T1/abc"),
         ("tools/x.lua", &post),
         ("tests/x_test.lua", &test("")),
     ]);
     let fake = r#"desk.fake.http("POST https://hooks.example/*", "#;
-    has(&desk.run("test").exits(1).stdout, fake);
-    desk.write("tests/x_test.lua", &test(&format!("{fake}'ok')")));
-    desk.ok("test");
+    assert_contains(&hub.run("test").assert_exit_code(1).stdout, fake);
+    hub.write("tests/x_test.lua", &test(&format!("{fake}'ok')")));
+    hub.ok("test");
 }

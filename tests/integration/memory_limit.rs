@@ -60,9 +60,9 @@ fn no_host_function_takes_many_times_the_limit() {
              found(table.unpack(given))
            end }}"
     );
-    let desk = Desk::new(&[("hub.lua", "hub 'desk' { limits = { memory = '8MB' } }"), ("tools/try.lua", &script)]);
-    desk.write("workspace/a.db", "");
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let hub = TestHub::new(&[("hub.lua", "hub 'desk' { limits = { memory = '8MB' } }"), ("tools/try.lua", &script)]);
+    hub.write("workspace/a.db", "");
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     server.post("/api/tools/try", &token, &json!({ "path": "text.trim", "given": [2] }));
 
     for (seed, (path, params)) in (0..).zip(functions) {
@@ -92,8 +92,8 @@ fn no_host_function_takes_many_times_the_limit() {
 #[test]
 fn rhai_closures_that_refer_to_themselves_are_freed() {
     let cycle = r#"tool("cycle", #{ description: "d", run: || { let s = ""; s.pad(4000000, "x"); let m = #{ s: s }; m.f = || m; 1 } });"#;
-    let desk = Desk::new(&[("tools/cycle.rhai", cycle)]);
-    let (server, token) = (Server::start(&desk, ""), desk.ok("token create ana"));
+    let hub = TestHub::new(&[("tools/cycle.rhai", cycle)]);
+    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
     let call = || assert_eq!(server.post("/api/tools/cycle", &token, &json!({})).status, 200);
     call();
     assert!(growth(&server, || (0..25).for_each(|_| call())) < 50);
@@ -106,9 +106,14 @@ fn calls_nest_under_a_limit_on_address_space() {
         "params = { n = t.integer() }, uses = { tools = { 'down' } },",
         "args.n == 0 and 'bottom' or ctx.tools.down { n = args.n - 1 }",
     );
-    let desk = Desk::new(&[("tools/down.lua", &down)]);
+    let hub = TestHub::new(&[("tools/down.lua", &down)]);
     let line = "ulimit -v 2000000; exec \"$0\" call down n=15";
-    has(&Ran::of(desk.program("sh").args(["-c", line, env!("CARGO_BIN_EXE_hubrun")])).exits(0).stdout, "bottom");
+    assert_contains(
+        &CommandOutput::of(hub.program("sh").args(["-c", line, env!("CARGO_BIN_EXE_hubrun")]))
+            .assert_exit_code(0)
+            .stdout,
+        "bottom",
+    );
 }
 
 #[test]
@@ -116,13 +121,13 @@ fn errors_values_and_what_an_approver_sees_are_bounded() {
     let flow =
         |name: &str, body: &str| format!("flow '{name}' {{ description = 'd', run = function(_, job) {body} end }}\n");
     let flows = flow("value", "return ('x'):rep(2e4)") + &*flow("show", "job.approve('a', { show = ('x'):rep(2e4) })");
-    let desk = Desk::new(&[
+    let hub = TestHub::new(&[
         ("hub.lua", "hub 'desk' { limits = { result = '10KB' } }"),
         ("tools/fails.lua", &tool("fails", "", "error(('x'):rep(2e4))")),
         ("flows/all.lua", &flows),
     ]);
-    assert!(desk.run("call fails").exits(1).says("[cut").stderr.len() < 11_000);
-    desk.run("flow value").exits(1).says("the result is over 10 KB");
-    desk.run("flow show").exits(1).says("`show` is over 10 KB");
-    assert!(!desk.json("runs").to_string().contains("xxxx"));
+    assert!(hub.run("call fails").assert_exit_code(1).assert_stderr_contains("[cut").stderr.len() < 11_000);
+    hub.run("flow value").assert_exit_code(1).assert_stderr_contains("the result is over 10 KB");
+    hub.run("flow show").assert_exit_code(1).assert_stderr_contains("`show` is over 10 KB");
+    assert!(!hub.json("runs").to_string().contains("xxxx"));
 }
