@@ -25,16 +25,18 @@ def chat_completions(request, server):
     yield chunk({}) | {"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 2, "total_tokens": 12}}
 
 
-def messages(request, _):
+def messages(request, server):
     blocks = [block for one in request["messages"] if isinstance(one["content"], list) for block in one["content"]]
     results = [block["content"] for block in blocks if block["type"] == "tool_result"]
     if results:
         said = results[0] if isinstance(results[0], str) else results[0][0]["text"]
-        block, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in ("Stock: ", said)]
+        parts = (server.answer or "Stock: ", said)
+        block, deltas = {"type": "text", "text": ""}, [{"type": "text_delta", "text": t} for t in parts]
     else:
-        name = next(tool["name"] for tool in request["tools"] if tool["name"].endswith("stock_level"))
+        wanted, *parts = server.call
+        name = next(tool["name"] for tool in request["tools"] if tool["name"].endswith(wanted))
         block = {"type": "tool_use", "id": "toolu_1", "name": name, "input": {}}
-        deltas = [{"type": "input_json_delta", "partial_json": part} for part in ARGUMENTS]
+        deltas = [{"type": "input_json_delta", "partial_json": part} for part in parts]
     message = {"id": f"msg_{len(results)}", "type": "message", "role": "assistant", "model": request["model"]}
     yield {
         "type": "message_start",
