@@ -1,0 +1,30 @@
+//! The file that a definition was loaded from.
+
+use std::sync::Arc;
+
+use crate::error::Location;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Source {
+    pub location: Location,
+    /// A hash of the file, and of the modules and files that it read.
+    pub version: Arc<str>,
+    /// Whether it is from `$TOOL_DIR`. The hub's own definitions take precedence over those.
+    pub is_from_tool_dir: bool,
+}
+
+impl Source {
+    /// The source of a definition that is compiled into the program and has no file.
+    pub fn built_in(label: &str) -> Self {
+        Self {
+            location: Location::new(label, None),
+            version: env!("CARGO_PKG_VERSION").into(),
+            is_from_tool_dir: false,
+        }
+    }
+
+    /// Returns the file and the start of its version, as the audit log shows them.
+    pub fn label(&self) -> String {
+        format!("{}@{:.12}", self.location.file, self.version)
+    }
+}
