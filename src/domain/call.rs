@@ -1,4 +1,5 @@
-//! A call under way, and the two traits that it runs between.
+//! A running [`Call`], the [`RequestContext`] that it shares with its nested calls, and the [`Dispatcher`] through
+//! which it makes them. The three refer to each other, so they share a file.
 
 use std::any::Any;
 use std::collections::HashMap;
@@ -12,37 +13,18 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    AgentOptions, Caller, DeferredApproval, Environment, Fakes, Impact, Layout, Limits, ListedTool, Output, Settings,
-    Usage, Uses,
+    AgentOptions, Caller, DeferredApproval, Elicitor, Environment, Event, Fakes, Layout, Limits, ListedTool, Observer,
+    Output, Question, Settings, Uses,
 };
+use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::Mask;
-use crate::value::{self, HumanDuration, Map, Value};
+use crate::value::{self, HumanDuration, Value};
 
-/// Runs a tool of any origin. Only the gate calls one.
-#[async_trait]
-pub trait Handler: Send + Sync {
-    fn effect(&self, call: &Call) -> HandlerEffect;
-    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output>;
-}
-
-/// What a handler does when it runs. The gate performs it as an [`Effect`](super::Effect).
-pub enum HandlerEffect {
-    /// It acts only through host functions and nested calls, which declare their own effects.
-    Indirect,
-    /// It stays within the hub, so a test may run it.
-    Local(Impact),
-    /// It reaches outside the hub, so a test must fake it.
-    External(Impact),
-}
-
-impl HandlerEffect {
-    /// For a tool whose work is done by code that the hub cannot look into.
-    pub fn external_call(call: &Call, is_read_only: bool) -> Self {
-        Self::External(Impact::change_unless(is_read_only, || format!("call \"{}\"", call.tool)))
-    }
-}
+const MAX_LOG_LINE_BYTES: usize = 8 << 10;
+/// The length of a nested call's stable key, in hex digits.
+const CHILD_KEY_LENGTH: usize = 32;
 
 /// The run that a step belongs to, while this process drives it.
 pub trait ActiveRun: Send + Sync {
@@ -51,130 +33,62 @@ pub trait ActiveRun: Send + Sync {
     fn check_lease(&self) -> Result<()>;
 }
 
-/// One version of the hub, as a running call sees it. Every way onward leads back through the gate.
+/// One snapshot of the hub, as a running call sees it. Every call made through it passes the gate.
 #[async_trait]
 pub trait Dispatcher: Send + Sync {
     fn environment(&self) -> &Environment;
+
     fn layout(&self) -> &Layout;
+
     fn settings(&self) -> &Settings;
+
     fn limits(&self) -> &Limits {
         &self.settings().limits
     }
-    /// Set under `hubrun test`. Only `Call::perform` uses them.
+
+    /// Returns the fakes under `hubrun test`. Only `Call::perform` uses them.
     fn fakes(&self) -> Option<&Fakes>;
+
     fn is_test(&self) -> bool {
         self.fakes().is_some()
     }
-    /// A nested call, under `from`'s `uses`.
+
+    /// Makes a nested call, if the `uses` of `from` allows it.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
-    /// Exactly what `from` can call. It fails if its caller may not act at all.
+
+    /// Lists exactly the tools that `from` can call. Fails if its caller may not act at all.
     async fn list_tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>>;
 
-    /// Asks an agent or a team, under `from`'s `uses`.
-    async fn ask_agent(
-        &self,
-        from: &Arc<Call>,
-        name: &str,
-        prompt: String,
-        agent_options: AgentOptions,
-    ) -> Result<Output>;
+    /// Asks an agent or a team, if the `uses` of `from` allows it.
+    async fn ask_agent(&self, from: &Arc<Call>, name: &str, prompt: String, options: AgentOptions) -> Result<Output>;
 
-    /// Runs the model of the agent that `call` is made as, until it has an answer.
+    /// Runs the model of the agent that `call` acts as, until it has an answer.
     async fn run_agent(&self, call: Arc<Call>, prompt: &str) -> Result<Output>;
 
-    /// Calls what the override `from` wraps.
+    /// Calls the tool that the override `from` wraps.
     async fn call_base(&self, from: &Arc<Call>, args: Value) -> Result<Output>;
-    /// Gets the approvals that an override owes.
+
+    /// Asks for and spends the approvals that an override has deferred. See [`DeferredApproval`].
     async fn spend_deferred_approvals(&self, call: &Arc<Call>) -> Result<()>;
-    /// What an error means for `call`: a hold inside it holds it too, unless it has already changed something.
+
+    /// Converts a nested call's error into the error of `call`. If the nested call is held, `call` is held too, unless
+    /// it has already changed something.
     fn propagate_wait(&self, call: &Call, error: Error) -> Error;
+
     async fn start_flow(&self, call: Arc<Call>, flow: &str, args: Value) -> Result<Output>;
-    /// Tells the hub's `notify` tool, without waiting for it.
+
+    /// Calls the hub's `notify` tool, without waiting for it.
     fn notify(&self, event: &str, text: String, id: &str);
 }
 
-/// What the person or client behind a call is shown while it runs. All text in it is masked.
-pub enum Event<'a> {
-    Progress {
-        done: f64,
-        total: Option<f64>,
-        text: Option<&'a str>,
-    },
-    RunStarted {
-        id: &'a str,
-        is_new: bool,
-    },
-    StepStarted {
-        name: &'a str,
-        attempt: u32,
-    },
-    StepEnded {
-        name: &'a str,
-        took: Duration,
-        error: Option<&'a Error>,
-    },
-    /// More of the answer of the agent that was asked. Its delegates' words are not shown.
-    Text {
-        text: &'a str,
-    },
-    /// A model calls a tool. `id` is the same in the event for its end.
-    ToolStarted {
-        id: &'a str,
-        agent: Option<&'a str>,
-        name: &'a str,
-        args: &'a Value,
-    },
-    ToolEnded {
-        id: &'a str,
-        name: &'a str,
-        result: Result<&'a Output, &'a Error>,
-    },
-    Used(Usage),
-    /// A line that the called tool itself wrote to the log.
-    Log {
-        text: &'a str,
-    },
-    /// A change that a dry run left undone.
-    Skipped {
-        change: &'a str,
-    },
-    /// An approval that a dry run did not ask for, and what the approver would be shown.
-    ApprovalSkipped {
-        name: &'a str,
-        show: &'a Value,
-    },
-}
-
-pub type Observer = Arc<dyn Fn(Event) + Send + Sync>;
-
-pub struct Question {
-    /// What the client's answer is filed under.
-    pub name: String,
-    pub text: String,
-    pub fields: Arc<Schema>,
-}
-
-/// The person at a terminal or an MCP client.
-#[async_trait]
-pub trait Elicitor: Send + Sync {
-    /// Gives nothing if they decline.
-    async fn elicit(&self, question: Question) -> Result<Option<Map>>;
-}
-
-impl Question {
-    pub fn nobody_to_ask() -> Error {
-        Error::failed("there is nobody to ask: that takes a terminal, or an MCP client that supports elicitation")
-    }
-}
-
-/// What an outermost call or a step shares with all the calls nested in it.
+/// The state that an outermost call or a step shares with all the calls nested in it.
 #[derive(Clone)]
 pub struct RequestContext {
     pub hub: Arc<dyn Dispatcher>,
     pub caller: Arc<Caller>,
     pub mask: Mask,
     pub observer: Option<Observer>,
-    /// There is none in a run, or where the client cannot show a question.
+    /// `None` in a run, or when the client cannot show a question.
     pub elicitor: Option<Arc<dyn Elicitor>>,
     pub dry_run: bool,
     /// The run that this is a step of.
@@ -186,23 +100,22 @@ impl RequestContext {
         self.run.as_ref().map(|run| run.id())
     }
 
-    /// Gives the answer with its defaults filled in, once it fits the fields.
+    /// Asks the user a question. Returns the validated answer with its defaults filled in, or `None` if they decline.
     pub async fn elicit(&self, name: String, text: &str, fields: Arc<Schema>) -> Result<Option<Value>> {
         let question = Question {
             name,
             text: self.mask.text(text).into_owned(),
             fields: Schema::new(self.mask.value(fields.json().clone())),
         };
-        let Some(answer) = self.elicitor.as_ref().ok_or_else(Question::nobody_to_ask)?.elicit(question).await? else {
+        let elicitor = self.elicitor.as_ref().ok_or_else(Question::nobody_to_ask)?;
+        let Some(answer) = elicitor.elicit(question).await? else {
             return Ok(None);
         };
-        let mut answer = answer.into();
+        let mut answer = Value::from(answer);
         fields.remove_undeclared(&mut answer);
         fields.prepare(&mut answer);
-        fields
-            .check(&answer)
-            .map(|()| Some(answer))
-            .map_err(|error| error.with_kind(ErrorKind::Failed).about("the answer does not fit"))
+        fields.check(&answer).map_err(|error| error.with_kind(ErrorKind::Failed).about("the answer does not fit"))?;
+        Ok(Some(answer))
     }
 
     pub fn emit(&self, event: Event) {
@@ -212,6 +125,7 @@ impl RequestContext {
     }
 }
 
+/// One execution of a tool.
 pub struct Call {
     /// The id of its audit row.
     pub id: String,
@@ -219,37 +133,37 @@ pub struct Call {
     pub parent: Option<Arc<Call>>,
     pub depth: usize,
     pub tool: String,
-    /// The position of the running definition among those of its name.
+    /// The position of the running definition in its name's chain of overrides.
     pub layer: usize,
     /// The file of the running definition.
     pub file: String,
     pub uses: Arc<Uses>,
-    /// What the running definition takes.
+    /// The parameters of the running definition.
     pub params: Option<Arc<Schema>>,
     /// Whether it may read `restricted/.env`.
     pub restricted: bool,
     pub timeout: Duration,
     pub deadline: Instant,
     pub cancel: CancellationToken,
-    /// Set for a step or an approved call, and what they call, whose work may be tried again.
+    /// A key that is the same on every retry. Steps, approved calls and the calls nested in them have one.
     pub stable_key: OnceLock<String>,
-    /// Set if this is an agent at work, whose model makes the calls in it.
+    /// Set if this call runs an agent, whose model makes the nested calls.
     pub agent_options: Option<AgentOptions>,
-    /// What the browser keeps until this call ends. Only an outermost call or a step has it.
+    /// The browser's permit, released when this call ends. Only an outermost call or a step has one.
     pub browser_permit: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
-    /// The files that it has locked.
+    /// The files that this call has locked, each with the guard that releases the lock.
     pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
     pub deferred_approval: Mutex<DeferredApproval>,
-    /// Approvals spent by this call and those in it, to give back if it is held before it changed anything.
+    /// The approvals spent by this call and its nested calls. They are refunded if it is held before any change.
     pub spent_approvals: Mutex<Vec<String>>,
     /// How often each nested call has been made, by a hash of its name and arguments.
-    children: Mutex<HashMap<String, u32>>,
-    changed: AtomicBool,
-    halt: OnceLock<Error>,
+    nested_call_counts: Mutex<HashMap<String, u32>>,
+    has_changed: AtomicBool,
+    abort_reason: OnceLock<Error>,
 }
 
 impl Call {
-    /// A call that may touch nothing yet, and ends no later than its parent.
+    /// Creates a call with empty `uses`. Its deadline is no later than its parent's.
     pub fn new(
         id: String,
         context: Arc<RequestContext>,
@@ -258,10 +172,10 @@ impl Call {
         timeout: Duration,
     ) -> Self {
         static NO_USES: LazyLock<Arc<Uses>> = LazyLock::new(Arc::default);
-        let own_deadline = Instant::now() + timeout;
+        let requested_deadline = Instant::now() + timeout;
         let (timeout, deadline) = match &parent {
-            Some(parent) if parent.deadline < own_deadline => (parent.timeout, parent.deadline),
-            _ => (timeout, own_deadline),
+            Some(parent) if parent.deadline < requested_deadline => (parent.timeout, parent.deadline),
+            _ => (timeout, requested_deadline),
         };
         Self {
             id,
@@ -283,40 +197,51 @@ impl Call {
             locks: Mutex::default(),
             deferred_approval: Mutex::default(),
             spent_approvals: Mutex::default(),
-            children: Mutex::default(),
-            changed: AtomicBool::new(false),
-            halt: OnceLock::new(),
+            nested_call_counts: Mutex::default(),
+            has_changed: AtomicBool::new(false),
+            abort_reason: OnceLock::new(),
         }
     }
 
-    /// This call, and those that it is nested in.
+    /// Returns this call and the calls that it is nested in, innermost first.
     pub fn self_and_ancestors(&self) -> impl Iterator<Item = &Self> {
         std::iter::successors(Some(self), |call| call.parent.as_deref())
     }
 
-    /// The script or agent whose list says what this call may call. With none, the outside caller's reach does.
+    /// Returns the script or agent whose allowlist limits what this call may call. If there is none, it may call
+    /// whatever the outside caller may.
     pub fn allowlist_owner(&self) -> Option<&Self> {
         self.self_and_ancestors().find(|call| !call.uses.inherit)
     }
 
+    /// Returns the stable key if there is one, and otherwise the call's id.
     pub fn key(&self) -> &str {
         self.stable_key.get().unwrap_or(&self.id)
     }
 
-    /// The stable key of a call nested in this one, if this one has such a key. It goes by what is called,
-    /// not by order, since a second try may leave out calls that the first one made.
+    /// Returns the stable key for a nested call, if this call has a stable key. The key depends on the tool and its
+    /// arguments and not on the order of calls, because a retry may skip calls that the first attempt made.
     pub fn child_key(&self, tool: &str, args: &Value) -> Option<String> {
-        let what = value::digest([self.stable_key.get()?, tool, &args.to_string()]);
-        let times = *self.children.lock().entry(what.clone()).and_modify(|times| *times += 1).or_insert(1);
-        Some(value::digest([what, times.to_string()])[..32].to_owned())
+        let call_hash = value::digest([self.stable_key.get()?, tool, &args.to_string()]);
+        let occurrence = self.count_nested_call(&call_hash);
+        let key = value::digest([call_hash, occurrence.to_string()]);
+        Some(key[..CHILD_KEY_LENGTH].to_owned())
     }
 
-    /// Fails once the call must end. Scripts cannot catch that.
+    /// Counts one more nested call with this hash, and returns the new count.
+    fn count_nested_call(&self, call_hash: &str) -> u32 {
+        let mut counts = self.nested_call_counts.lock();
+        let count = counts.entry(call_hash.to_owned()).or_insert(0);
+        *count += 1;
+        *count
+    }
+
+    /// Fails once the call has been aborted, has timed out or has been cancelled. Scripts cannot catch this error.
     pub fn check(&self) -> Result<()> {
-        if let Some(reason) = self.halt.get() {
+        if let Some(reason) = self.abort_reason.get() {
             Err(reason.clone())
         } else if Instant::now() >= self.deadline {
-            Err(self.timed_out())
+            Err(self.timeout_error())
         } else if self.cancel.is_cancelled() {
             Err(Error::new(ErrorKind::Cancelled, "the call was cancelled"))
         } else {
@@ -324,37 +249,41 @@ impl Call {
         }
     }
 
-    /// Makes every later `check` fail with `reason`, or with an earlier one.
+    /// Makes every later `check` fail with `reason`. The first reason wins, and is returned.
     pub fn abort(&self, reason: Error) -> Error {
-        self.halt.get_or_init(|| reason).clone()
+        self.abort_reason.get_or_init(|| reason).clone()
     }
 
-    /// Waits for the deadline or a cancel.
+    /// Waits until the call times out or is cancelled, and returns the error to end it with.
     pub async fn stopped(&self) -> Error {
         _ = tokio::time::timeout_at(self.deadline.into(), self.cancel.cancelled()).await;
-        self.check().err().unwrap_or_else(|| self.timed_out())
+        self.check().err().unwrap_or_else(|| self.timeout_error())
     }
 
-    fn timed_out(&self) -> Error {
+    fn timeout_error(&self) -> Error {
         let setting = if self.agent_options.is_some() { "the hub's `limits.ask`" } else { "its `timeout`" };
         Error::new(ErrorKind::Timeout, format!("timed out after {}", HumanDuration(self.timeout)))
             .hint(format!("if it needs longer, raise {setting}"))
     }
 
-    /// A nested call that a model chose. It is told as one, with `shown` for its arguments, and its result is masked.
-    pub async fn call_for_model(self: &Arc<Self>, name: &str, args: Value, shown: &Value) -> Result<Output> {
-        let (context, id) = (&self.context, &crate::clock::ordered_id());
-        context.emit(Event::ToolStarted { id, agent: context.caller.agent.as_deref(), name, args: shown });
-        let result = context.hub.call(self, name, args).await;
-        let result = result.map(|output| output.masked(&context.mask)).map_err(|error| context.mask.error(error));
+    /// Makes a nested call that a model chose, and masks its result. The observer sees it start and end, with
+    /// `display_args` in place of its arguments.
+    pub async fn call_for_model(self: &Arc<Self>, name: &str, args: Value, display_args: &Value) -> Result<Output> {
+        let context = &self.context;
+        let id = &clock::ordered_id();
+        context.emit(Event::ToolStarted { id, agent: context.caller.agent.as_deref(), name, args: display_args });
+        let result = match context.hub.call(self, name, args).await {
+            Ok(output) => Ok(output.masked(&context.mask)),
+            Err(error) => Err(context.mask.error(error)),
+        };
         context.emit(Event::ToolEnded { id, name, result: result.as_ref() });
         result
     }
 
+    /// Logs a script's message. The observer sees it only if this is an outermost call outside a run.
     pub fn log(&self, message: &str) {
-        const LONGEST_LINE: usize = 8 << 10;
         let masked = self.context.mask.text(message);
-        let text = &value::truncate(&masked, LONGEST_LINE);
+        let text = &value::truncate(&masked, MAX_LOG_LINE_BYTES);
         tracing::info!("{}: {text}", self.tool);
         if self.parent.is_none() && self.context.run.is_none() {
             self.context.emit(Event::Log { text });
@@ -362,11 +291,11 @@ impl Call {
     }
 
     pub(super) fn mark_changed(&self) {
-        self.changed.store(true, Ordering::Relaxed);
+        self.has_changed.store(true, Ordering::Relaxed);
     }
 
     /// Whether this call, or one nested in it, has begun a change.
     pub fn has_changed(&self) -> bool {
-        self.changed.load(Ordering::Relaxed)
+        self.has_changed.load(Ordering::Relaxed)
     }
 }
