@@ -1,6 +1,7 @@
 //! The words of the product, and the traits by which a lower floor reaches a higher one.
 
 mod agent;
+mod agent_request;
 mod allowlist;
 mod browser;
 mod call;
@@ -19,6 +20,7 @@ mod handler;
 mod kind;
 mod layout;
 mod listed_tool;
+mod model;
 mod origin;
 mod output;
 mod principal;
@@ -30,7 +32,8 @@ mod tool;
 mod tool_name;
 mod uses;
 
-pub use agent::{Agent, AgentOptions, AgentTarget, ChatMessage, Model, Provider, Team, Usage};
+pub use agent::{Agent, Team};
+pub use agent_request::{AgentOptions, AgentTarget, ChatMessage};
 pub use allowlist::Allowlist;
 pub use browser::BrowserSettings;
 pub use call::{ActiveRun, Call, Dispatcher, RequestContext};
@@ -49,6 +52,7 @@ pub use handler::{Handler, HandlerEffect};
 pub use kind::DefinitionKind;
 pub use layout::Layout;
 pub use listed_tool::ListedTool;
+pub use model::{Model, Provider, Usage};
 pub use origin::Origin;
 pub use output::Output;
 pub use principal::Principal;
