@@ -1,4 +1,4 @@
-//! The hub's `browser`.
+//! The `browser` settings of a hub.
 
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
@@ -9,7 +9,7 @@ use serde::Deserialize;
 use crate::error::{Error, Result};
 use crate::value::{self, ByteSize, HumanDuration, Value};
 
-/// `docs/browser.md` says what each one means.
+/// `docs/browser.md` describes each setting.
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct BrowserSettings {
@@ -39,27 +39,30 @@ impl Default for BrowserSettings {
 }
 
 impl BrowserSettings {
-    /// The entry of an agent's `tools` that gives the browser.
+    /// The entry of an agent's `tools` that allows the browser's tools.
     pub const ENTRY: &str = "browser";
-    /// A connector of this name is used in place of the hub's own Playwright MCP.
+    /// A connector of this name is used in place of the built-in Playwright MCP.
     pub const CONNECTOR: &str = "playwright";
 
-    /// A field that a variable left empty is not set.
-    pub fn parse(written: Value) -> Result<Option<Self>> {
-        let settings: Self = match written {
-            Value::Bool(on) => return Ok(on.then(Self::default)),
+    /// Returns `None` if the browser is turned off. An empty string, as a variable may expand to, counts as unset.
+    pub fn parse(declared: Value) -> Result<Option<Self>> {
+        let settings: Self = match declared {
+            Value::Bool(is_enabled) => return Ok(is_enabled.then(Self::default)),
             Value::Object(fields) => value::decode(fields.into_iter().filter(|(_, field)| field != "").collect())?,
             _ => return Err(Error::invalid("expected true, or a table of settings")),
         };
         if settings.cdp_url.is_some() && settings.mcp_url.is_some() {
             return Err(Error::invalid("give `cdp_url` or `mcp_url`, not both"));
         }
-        let is_url = |text: &String| {
-            url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))
-        };
-        match settings.cdp_url.iter().chain(&settings.mcp_url).all(is_url) {
-            true => Ok(Some(settings)),
-            false => Err(Error::invalid("its URL does not begin with http://, https://, ws:// or wss://")),
+        if let Some(url) = settings.cdp_url.as_ref().or(settings.mcp_url.as_ref())
+            && !is_http_or_websocket_url(url)
+        {
+            return Err(Error::invalid("its URL does not begin with http://, https://, ws:// or wss://"));
         }
+        Ok(Some(settings))
     }
+}
+
+fn is_http_or_websocket_url(text: &str) -> bool {
+    url::Url::parse(text).is_ok_and(|url| matches!(url.scheme(), "http" | "https" | "ws" | "wss"))
 }

@@ -1,4 +1,4 @@
-//! What `hub` declares.
+//! A hub's settings, as its `hub` declaration sets them.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -6,10 +6,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::{BrowserSettings, Surface};
-use crate::error::{Error, Location, Result};
-use crate::secrets::Mask;
-use crate::value::{self, ByteSize, HumanDuration, List, Value};
+use super::{BrowserSettings, Limits, Surface};
+use crate::error::Location;
+use crate::value::List;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -19,7 +18,7 @@ pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<String>,
     pub files: Folders,
-    /// How long a link from `connect_account` lasts. With none, agents do not have that tool.
+    /// How long a link from `connect_account` is valid. If it is `None`, agents do not have that tool.
     pub connect: Option<Duration>,
     pub browser: Option<BrowserSettings>,
     pub allow_private: PrivateAccess,
@@ -55,7 +54,7 @@ impl Default for Settings {
     }
 }
 
-/// What the built-in file tools and `bash` may touch.
+/// The folders that the built-in file tools and `bash` may touch.
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Folders {
@@ -80,78 +79,13 @@ pub enum PrivateAccess {
 
 impl PrivateAccess {
     pub fn allows(&self, url: &Url) -> bool {
+        let hosts = match self {
+            Self::All(is_allowed) => return *is_allowed,
+            Self::Hosts(List(hosts)) => hosts,
+        };
         let host = url.host_str().unwrap_or_default();
-        let names = [
-            host.to_owned(),
-            format!("{host}:{}", url.port_or_known_default().unwrap_or_default()),
-            url.origin().ascii_serialization(),
-        ];
-        match self {
-            Self::All(all) => *all,
-            Self::Hosts(List(hosts)) => {
-                hosts.iter().any(|listed| names.contains(&listed.trim_end_matches('/').to_lowercase()))
-            }
-        }
-    }
-}
-
-/// `docs/limits.md` says what each one bounds.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Limits {
-    pub timeout: HumanDuration,
-    pub memory: ByteSize,
-    pub request: ByteSize,
-    pub result: ByteSize,
-    pub nested: usize,
-    pub calls: usize,
-    pub rate: u32,
-    pub ask: HumanDuration,
-    pub delegation: usize,
-    pub model_result: ByteSize,
-    pub audit_args: ByteSize,
-    pub audit_retention: Option<HumanDuration>,
-}
-
-impl Limits {
-    pub fn check_result(&self, result: &Value) -> Result<()> {
-        if value::size(result).is_some_and(|size| size <= self.result.0) {
-            Ok(())
-        } else {
-            Err(self.too_large("the result"))
-        }
-    }
-
-    /// Secrets are masked before a cut, which could leave half of one.
-    pub fn truncate_error(&self, error: Error, mask: &Mask) -> Error {
-        let most = self.result.0;
-        if error.message().len() + error.hints().iter().map(String::len).sum::<usize>() <= most {
-            return error;
-        }
-        let each = most / (1 + error.hints().len());
-        mask.error(error).map_text(|text| value::truncate(text, each).into_owned())
-    }
-
-    pub fn too_large(&self, what: &str) -> Error {
-        Error::failed(format!("{what} is over {}", self.result)).hint("the hub's `limits.result` sets this")
-    }
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            timeout: HumanDuration(Duration::from_secs(30)),
-            memory: ByteSize::megabytes(128),
-            request: ByteSize::megabytes(8),
-            result: ByteSize::megabytes(16),
-            nested: 16,
-            calls: 2000,
-            rate: 200_000,
-            ask: HumanDuration(Duration::from_secs(600)),
-            delegation: 4,
-            model_result: ByteSize(64 << 10),
-            audit_args: ByteSize(4096),
-            audit_retention: None,
-        }
+        let port = url.port_or_known_default().unwrap_or_default();
+        let spellings = [host.to_owned(), format!("{host}:{port}"), url.origin().ascii_serialization()];
+        hosts.iter().any(|listed| spellings.contains(&listed.trim_end_matches('/').to_lowercase()))
     }
 }
