@@ -1,29 +1,29 @@
-//! Lists of tools, as agents and `uses.tools` write them.
+//! Allowlists of tool names and globs, as in an agent's `tools` and in `uses.tools`.
 
 use globset::{Glob, GlobMatcher};
 
-use super::{BrowserSettings, Origin};
+use super::{BrowserSettings, Origin, tool_name};
 use crate::error::{Error, Result};
 
 #[derive(Clone, Debug, Default)]
-pub struct Allowlist(Vec<Entry>);
+pub struct Allowlist(Vec<AllowlistEntry>);
 
 #[derive(Clone, Debug)]
-pub struct Entry {
+pub struct AllowlistEntry {
     pub text: String,
     glob: Option<GlobMatcher>,
 }
 
 impl Allowlist {
     pub fn new(entries: impl IntoIterator<Item = String>) -> Result<Self> {
-        entries.into_iter().map(Entry::new).collect::<Result<_>>().map(Self)
+        entries.into_iter().map(AllowlistEntry::new).collect::<Result<_>>().map(Self)
     }
 
-    pub fn entries(&self) -> &[Entry] {
+    pub fn entries(&self) -> &[AllowlistEntry] {
         &self.0
     }
 
-    /// By name or glob alone, as a connector's `tools` and `relay` choose.
+    /// Matches by name or glob alone, ignoring the origin. A connector's `tools` and `relay` work this way.
     pub fn matches(&self, name: &str) -> bool {
         self.0.iter().any(|entry| entry.matches(name))
     }
@@ -39,31 +39,44 @@ impl FromIterator<Self> for Allowlist {
     }
 }
 
-impl Entry {
+impl AllowlistEntry {
     fn new(text: String) -> Result<Self> {
-        let glob = text.contains(['*', '?', '[', '{']).then(|| Glob::new(&text)).transpose();
-        let glob = glob.map_err(|error| Error::invalid(error.to_string()))?.map(|glob| glob.compile_matcher());
-        Ok(Self { text, glob })
+        if !text.contains(['*', '?', '[', '{']) {
+            return Ok(Self { text, glob: None });
+        }
+        let glob = Glob::new(&text).map_err(|error| Error::invalid(error.to_string()))?;
+        Ok(Self { text, glob: Some(glob.compile_matcher()) })
     }
 
     pub fn matches(&self, name: &str) -> bool {
-        self.glob.as_ref().map_or(self.text == name, |glob| glob.is_match(name))
+        match &self.glob {
+            Some(glob) => glob.is_match(name),
+            None => self.text == name,
+        }
     }
 
     pub fn is_glob(&self) -> bool {
         self.glob.is_some()
     }
 
-    /// What reaches far must be named: a glob never gives `bash`, a connector's tool, the browser, a flow or an agent.
+    /// Powerful tools must be listed by name. A glob never allows `bash`, a connector's tool, the browser, a flow or
+    /// an agent.
     pub fn allows(&self, name: &str, origin: &Origin) -> bool {
-        match (&self.glob, origin) {
-            (None, Origin::Connector { server, .. }) => {
-                self.text == name || self.text.strip_prefix("mcp__") == Some(server)
-            }
-            (None, Origin::Browser) => self.text == name || self.text == BrowserSettings::ENTRY,
-            (None, _) => self.text == name,
-            (Some(_), Origin::Connector { .. } | Origin::Flow | Origin::Agent(_) | Origin::Browser) => false,
-            (Some(glob), _) => name != "bash" && glob.is_match(name),
+        let Some(glob) = &self.glob else {
+            return self.text == name || self.names_group_of(origin);
+        };
+        match origin {
+            Origin::Connector { .. } | Origin::Flow | Origin::Agent(_) | Origin::Browser => false,
+            _ => name != "bash" && glob.is_match(name),
+        }
+    }
+
+    /// Whether this entry names all the tools of `origin`, as `mcp__<server>` and `browser` do.
+    fn names_group_of(&self, origin: &Origin) -> bool {
+        match origin {
+            Origin::Connector { server, .. } => self.text.strip_prefix(tool_name::CONNECTOR_PREFIX) == Some(server),
+            Origin::Browser => self.text == BrowserSettings::ENTRY,
+            _ => false,
         }
     }
 }

@@ -1,4 +1,4 @@
-//! An MCP server whose tools the hub offers.
+//! The definition of a connector: an MCP server that the hub uses as a client.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -6,55 +6,58 @@ use std::sync::Arc;
 
 use url::Url;
 
-use super::{Allowlist, Tool};
+use super::{Allowlist, Tool, tool_name};
 use crate::error::Result;
+use crate::value::{self, List};
 
 #[derive(Clone)]
 pub struct Connector {
-    /// As it stands in its tools' names.
+    /// The sanitized name, as it appears in its tools' names.
     pub name: String,
-    /// What its tools have in common: scope, source, guard and timeout. It also stands for any of them
-    /// while the server cannot be asked, so that a wider connector of the same name is not uncovered.
+    /// What its tools have in common: scope, source, guard and timeout. It also replaces each of them while the server
+    /// is unavailable, so that a connector of the same name in a wider scope stays shadowed.
     pub placeholder: Arc<Tool>,
-    /// There is none if it is disabled.
+    /// `None` if the connector is disabled.
     pub transport: Option<Transport>,
-    /// The only tools that are taken from the server.
+    /// If set, the hub uses only these of the server's tools.
     pub only: Option<Allowlist>,
     /// The tools that callers with no agent get over MCP and the API.
     pub relay: Allowlist,
-    /// The values that variables gave to its `env` and `headers`.
+    /// The values of the variables that its `env` and `headers` refer to.
     pub secrets: Vec<String>,
-    /// Each person signs in to it for themselves, so the hub itself never connects.
+    /// Whether each person signs in separately. If so, the hub itself never connects.
     pub per_user: bool,
 }
 
 impl Connector {
-    pub const PREFIX: &str = "mcp__";
+    pub const PREFIX: &str = tool_name::CONNECTOR_PREFIX;
+    /// Leaves space for a tool's name after `mcp__<server>__`.
+    const MAX_NAME_LENGTH: usize = 40;
 
-    /// The permission that a person needs to connect their account to it.
+    /// Returns the permission that a person needs to connect their account to it.
     pub fn permission(&self) -> String {
         format!("connector_{}", self.name)
     }
 
-    /// This connector, signed in as one person.
+    /// Returns a copy of this connector that is signed in as `person`.
     pub fn for_person(&self, person: &str, since: i64) -> Self {
-        let mut own = Self { per_user: false, ..self.clone() };
-        if let Some(Transport::Remote { access, .. }) = &mut own.transport {
-            access.account = Some(Account { person: person.to_owned(), app: self.name.clone(), since });
+        let mut personal = Self { per_user: false, ..self.clone() };
+        if let Some(Transport::Remote { access, .. }) = &mut personal.transport {
+            access.account = Some(ConnectorAccount { person: person.to_owned(), app: self.name.clone(), since });
         }
-        own
+        personal
     }
 
-    /// Leaves room for a tool's name behind `mcp__<server>__`.
-    const LONGEST_NAME: usize = 40;
-
-    /// Other clients allow any name. In a tool's name it must be legal, and have no `__`, which ends it.
-    pub fn sanitize_name(written: &str) -> String {
-        let words = written.split(|c| c == '_' || !Tool::is_name_character(c)).filter(|word| !word.is_empty());
-        match words.collect::<Vec<_>>().join("_") {
-            name if (1..=Self::LONGEST_NAME).contains(&name.len()) => name,
-            name => format!("{name:.30}{:.6}", crate::value::digest([written])),
+    /// Makes a server's name usable within tool names, since other MCP clients allow any name. The result has only
+    /// valid characters, and no `__`, which separates it from the tool. An empty or overlong one gets a hash.
+    pub fn sanitize_name(name: &str) -> String {
+        let is_separator = |c| c == '_' || !tool_name::is_valid_char(c);
+        let words: Vec<_> = name.split(is_separator).filter(|word| !word.is_empty()).collect();
+        let sanitized = words.join("_");
+        if (1..=Self::MAX_NAME_LENGTH).contains(&sanitized.len()) {
+            return sanitized;
         }
+        format!("{sanitized:.30}{:.6}", value::digest([name]))
     }
 }
 
@@ -64,16 +67,31 @@ pub enum Transport {
     Remote { url: Url, headers: BTreeMap<String, String>, protocol: Protocol, access: RemoteAccess },
 }
 
-/// How a remote server is signed in to, and where it may be.
+impl Transport {
+    /// The transport for a server that needs no sign-in, or uses the hub's.
+    pub fn plain_http(url: Url, headers: BTreeMap<String, String>) -> Self {
+        Self::Remote { url, headers, protocol: Protocol::StreamableHttp, access: RemoteAccess::default() }
+    }
+
+    /// Returns the person that this connection belongs to, or `None` if it is the hub's.
+    pub fn person(&self) -> Option<&str> {
+        match self {
+            Self::Remote { access, .. } => Some(&access.account.as_ref()?.person),
+            Self::Stdio { .. } => None,
+        }
+    }
+}
+
+/// How the hub signs in to a remote server, and which addresses the server may have.
 #[derive(Clone, Default, PartialEq)]
 pub struct RemoteAccess {
     pub oauth: OAuthClient,
-    /// Whose sign-in is used. With none it is the hub's.
-    pub account: Option<Account>,
+    /// The person whose credentials are used. If it is `None`, the hub's are.
+    pub account: Option<ConnectorAccount>,
     pub public_only: bool,
 }
 
-/// For a provider that does not register clients by itself.
+/// A pre-registered OAuth client, for a provider without dynamic client registration.
 #[derive(Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OAuthClient {
@@ -83,11 +101,12 @@ pub struct OAuthClient {
     pub client_secret: Option<String>,
     #[serde(alias = "callbackPort")]
     pub callback_port: u16,
-    pub scopes: crate::value::List<String>,
+    pub scopes: List<String>,
 }
 
+/// One person's sign-in to a connector.
 #[derive(Clone, PartialEq)]
-pub struct Account {
+pub struct ConnectorAccount {
     pub person: String,
     pub app: String,
     /// When they signed in. A new sign-in makes a new connection.
@@ -98,29 +117,12 @@ pub struct Account {
 pub enum Protocol {
     StreamableHttp,
     Sse,
-    /// HTTP+SSE if the server has it, and else Streamable HTTP.
+    /// HTTP+SSE if the server has it, and otherwise Streamable HTTP.
     Either,
 }
 
-/// What a connector offers just now: its tools, or why it has none.
+/// A connector's current tools, or the reason why it has none.
 pub struct ConnectorTools {
     pub connector: Arc<Connector>,
     pub tools: Result<Vec<Arc<Tool>>>,
-}
-
-impl Transport {
-    /// A server that needs no sign-in, or has the hub's.
-    pub fn plain_http(url: Url, headers: BTreeMap<String, String>) -> Self {
-        Self::Remote { url, headers, protocol: Protocol::StreamableHttp, access: RemoteAccess::default() }
-    }
-}
-
-impl Transport {
-    /// Whose own connection this is, if it is not the hub's.
-    pub fn person(&self) -> Option<&str> {
-        match self {
-            Self::Remote { access, .. } => Some(&access.account.as_ref()?.person),
-            Self::Stdio { .. } => None,
-        }
-    }
 }

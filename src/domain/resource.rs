@@ -1,8 +1,9 @@
-//! Where a `resource` is: a URI, or a template of them.
+//! A resource's URI, which may be a template with variables.
 
 use percent_encoding::percent_decode_str;
 use regex::Regex;
 
+use super::tool_name;
 use crate::error::{Error, Result};
 use crate::value::Map;
 
@@ -16,35 +17,41 @@ pub struct ResourceTemplate {
 
 impl PartialEq for ResourceTemplate {
     fn eq(&self, other: &Self) -> bool {
-        (&self.uri, &self.mime_type) == (&other.uri, &other.mime_type)
+        self.uri == other.uri && self.mime_type == other.mime_type
     }
 }
 
 impl ResourceTemplate {
-    /// `{name}` stands for one part of a path, and `{+name}` for several.
+    /// Parses a URI template. `{name}` matches one path segment, and `{+name}` matches several.
     pub fn new(uri: String, mime_type: Option<String>) -> Result<Self> {
-        let wrong =
+        let invalid_uri =
             || Error::invalid(format!("{uri:?} is not a URI such as \"shop://stock\" or \"shop://stock/{{sku}}\""));
         let mut parts = uri.split('{');
-        let mut pattern = regex::escape(parts.next().filter(|head| head.contains(':')).ok_or_else(wrong)?);
+        let prefix = parts.next().unwrap_or_default();
+        if !prefix.contains(':') {
+            return Err(invalid_uri());
+        }
+        let mut pattern = regex::escape(prefix);
         let mut variables = Vec::new();
         for part in parts {
-            let (variable, after) = part.split_once('}').ok_or_else(wrong)?;
+            let (variable, literal) = part.split_once('}').ok_or_else(invalid_uri)?;
             let name = variable.trim_start_matches('+');
-            if name.is_empty() || !name.chars().all(super::Tool::is_name_character) {
-                return Err(wrong());
+            if name.is_empty() || !name.chars().all(tool_name::is_valid_char) {
+                return Err(invalid_uri());
             }
-            pattern.extend([if name == variable { "([^/?#]+)" } else { "(.+)" }, &regex::escape(after)]);
+            pattern.push_str(if variable.starts_with('+') { "(.+)" } else { "([^/?#]+)" });
+            pattern.push_str(&regex::escape(literal));
             variables.push(name.to_owned());
         }
-        Ok(Self { matcher: Regex::new(&format!("^{pattern}$")).map_err(|_| wrong())?, uri, mime_type, variables })
+        let matcher = Regex::new(&format!("^{pattern}$")).map_err(|_| invalid_uri())?;
+        Ok(Self { uri, mime_type, variables, matcher })
     }
 
-    /// The variables' values, if `uri` is one of these.
+    /// Returns the values of the variables, if `uri` matches this template.
     pub fn arguments(&self, uri: &str) -> Option<Map> {
-        let found = self.matcher.captures(uri)?;
-        let values =
-            found.iter().skip(1).flatten().map(|part| percent_decode_str(part.as_str()).decode_utf8_lossy().into());
+        let captures = self.matcher.captures(uri)?;
+        let groups = captures.iter().skip(1).flatten();
+        let values = groups.map(|group| percent_decode_str(group.as_str()).decode_utf8_lossy().into());
         Some(self.variables.iter().cloned().zip(values).collect())
     }
 }

@@ -1,4 +1,4 @@
-//! What a definition may touch.
+//! A definition's `uses`: the URLs, programs, folders, variables and other tools that it may touch.
 
 use std::path::PathBuf;
 
@@ -16,73 +16,80 @@ pub struct Uses {
     pub flows: Vec<String>,
     pub agents: Vec<String>,
     pub browser: Vec<Url>,
-    /// The name under which its browser keeps a login.
+    /// The name of the browser profile that stores its logins.
     pub profile: Option<String>,
-    /// It may call what its own caller could, and nothing else.
+    /// Whether it may call exactly what its caller may.
     pub inherit: bool,
-    /// Any public address.
+    /// Whether it may reach any public address.
     pub web: bool,
-    /// The folders of the hub's `files`.
+    /// Whether it may use the folders in the hub's `files` setting.
     pub hub_files: bool,
     pub shell: bool,
     pub memory: bool,
     pub exec: Vec<String>,
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
-    /// For an external tool.
+    /// Whether an external tool may use the network.
     pub network: bool,
 }
 
 impl Uses {
-    /// The refusal for something that is not listed, with the line that would list it.
-    pub fn refusal(file: &str, list: &str, entry: &str, doing: impl std::fmt::Display) -> Error {
+    /// Returns the error for an action whose `entry` is missing from `uses.<list>`. Its hint is the line to add, in
+    /// the language of `file`.
+    pub fn refusal(file: &str, list: &str, entry: &str, action: impl std::fmt::Display) -> Error {
         let line = if file.ends_with(".rhai") {
             format!("uses: #{{ {list}: [{entry:?}] }}")
         } else {
             format!("uses = {{ {list} = {{ {entry:?} }} }}")
         };
-        Error::denied(format!("{doing} is not in `uses.{list}`")).hint(format!("to allow it, add `{line}`"))
+        Error::denied(format!("{action} is not in `uses.{list}`")).hint(format!("to allow it, add `{line}`"))
     }
 
-    /// The same for what is only on or off.
-    pub fn require(allowed: bool, file: &str, switch: &str, doing: &str) -> Result<(), Error> {
-        let line = if file.ends_with(".rhai") {
-            format!("uses: #{{ {switch}: true }}")
-        } else {
-            format!("uses = {{ {switch} = true }}")
-        };
-        if allowed {
-            Ok(())
-        } else {
-            Err(Error::denied(format!("{doing} needs `uses.{switch}`")).hint(format!("to allow it, add `{line}`")))
+    /// Fails unless the boolean `uses.<flag>` is set, with the same kind of hint as [`Self::refusal`].
+    pub fn require(is_allowed: bool, file: &str, flag: &str, action: &str) -> Result<(), Error> {
+        if is_allowed {
+            return Ok(());
         }
+        let line = if file.ends_with(".rhai") {
+            format!("uses: #{{ {flag}: true }}")
+        } else {
+            format!("uses = {{ {flag} = true }}")
+        };
+        Err(Error::denied(format!("{action} needs `uses.{flag}`")).hint(format!("to allow it, add `{line}`")))
     }
 
+    /// Returns the folders that may be written.
     pub fn writable<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
-        self.write.iter().chain(settings.files.write.0.iter().filter(|_| self.hub_files))
+        let hub_folders = if self.hub_files { settings.files.write.0.as_slice() } else { &[] };
+        self.write.iter().chain(hub_folders)
     }
 
-    /// What may be written may be read too.
+    /// Returns the folders that may be read, which include the writable ones.
     pub fn readable<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
-        self.read.iter().chain(settings.files.read.0.iter().filter(|_| self.hub_files)).chain(self.writable(settings))
+        let hub_folders = if self.hub_files { settings.files.read.0.as_slice() } else { &[] };
+        self.read.iter().chain(hub_folders).chain(self.writable(settings))
     }
 
-    /// Whether `url` has a listed prefix's origin and begins with its whole path segments.
     pub fn allows_url(&self, url: &Url) -> bool {
-        self.http.iter().any(|prefix| {
-            let folder = prefix.path().trim_end_matches('/');
-            let rest = url.path().strip_prefix(folder).filter(|rest| rest.is_empty() || rest.starts_with('/'));
-            prefix.origin() == url.origin() && rest.is_some_and(|rest| folder.is_empty() || !climbs(rest))
-        })
+        self.http.iter().any(|prefix| has_url_prefix(url, prefix))
     }
 }
 
+/// Whether `url` has the origin of `prefix` and begins with its whole path segments.
+fn has_url_prefix(url: &Url, prefix: &Url) -> bool {
+    if prefix.origin() != url.origin() {
+        return false;
+    }
+    let prefix_path = prefix.path().trim_end_matches('/');
+    let Some(rest) = url.path().strip_prefix(prefix_path) else { return false };
+    let is_at_segment_boundary = rest.is_empty() || rest.starts_with('/');
+    is_at_segment_boundary && (prefix_path.is_empty() || !has_path_traversal(rest))
+}
+
 /// Some servers decode `..%2F`, or drop what follows `..;`, before they resolve a path.
-fn climbs(path: &str) -> bool {
-    percent_encoding::percent_decode_str(path)
-        .decode_utf8_lossy()
-        .split(['/', '\\', ';'])
-        .any(|segment| segment == "..")
+fn has_path_traversal(path: &str) -> bool {
+    let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
+    decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }
 
 #[cfg(test)]
@@ -90,7 +97,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_prefix_matches_origin_and_whole_segments() {
+    fn a_url_prefix_matches_origin_and_whole_segments() {
         let uses = Uses { http: vec!["https://api.example/v1".parse().unwrap()], ..Uses::default() };
         let allows = |url: &str| uses.allows_url(&url.parse().unwrap());
         for url in ["https://api.example/v1", "https://API.example:443/v1/items?x=1", "https://api.example/v1/a%2Fb"] {
