@@ -1,4 +1,5 @@
-//! Variables: the process's own, then `restricted/.env` for restricted definitions, then `.env`.
+//! Environment variables. A lookup tries the process's environment, then `restricted/.env` if the definition is
+//! restricted, and then `.env`.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -9,48 +10,75 @@ pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Default, PartialEq)]
 pub struct Environment {
+    /// The variables in `.env`.
     pub open: Arc<Variables>,
+    /// The variables in `restricted/.env`.
     pub restricted: Arc<Variables>,
-    /// What a test has set. It wins over all else.
+    /// The variables that a test has set. They take precedence over all others.
     pub forced: Arc<Variables>,
 }
 
 impl Environment {
-    pub fn get(&self, name: &str, restricted: bool) -> Option<String> {
-        let own = self.forced.get(name).cloned().or_else(|| std::env::var(name).ok());
-        own.or_else(|| self.restricted.get(name).filter(|_| restricted).or_else(|| self.open.get(name)).cloned())
+    pub fn get(&self, name: &str, is_restricted: bool) -> Option<String> {
+        if let Some(value) = self.forced.get(name) {
+            return Some(value.clone());
+        }
+        if let Ok(value) = std::env::var(name) {
+            return Some(value);
+        }
+        if is_restricted && let Some(value) = self.restricted.get(name) {
+            return Some(value.clone());
+        }
+        self.open.get(name).cloned()
     }
 
-    /// One of the variables that set hubrun itself up. A blank one counts as unset.
+    /// Returns a variable that configures hubrun itself. A blank one counts as unset.
     pub fn setting(&self, name: &str) -> Option<String> {
         self.get(name, false).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
-    /// Every value that `name` has for any reader.
+    /// Returns the value of `name` in every source that sets it, regardless of precedence.
     pub fn values_of(&self, name: &str) -> impl Iterator<Item = String> {
-        let in_files =
-            [&self.forced, &self.restricted, &self.open].into_iter().filter_map(move |file| file.get(name).cloned());
-        std::env::var(name).into_iter().chain(in_files)
+        let sources = [&self.forced, &self.restricted, &self.open];
+        let values = sources.into_iter().filter_map(move |variables| variables.get(name).cloned());
+        std::env::var(name).into_iter().chain(values)
     }
 
-    /// Replaces `${NAME}` and `${NAME:-default}`, and tells `seen` each value that a variable gave.
-    pub fn expand(&self, text: &str, restricted: bool, mut seen: impl FnMut(&str)) -> Result<String> {
-        let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, (reference, after))) =
-            rest.split_once("${").and_then(|(before, open)| Some((before, open.split_once('}')?)))
+    /// Replaces `${NAME}` and `${NAME:-default}`. Calls `on_value` with each value that came from a variable.
+    pub fn expand(&self, text: &str, is_restricted: bool, mut on_value: impl FnMut(&str)) -> Result<String> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, after_opening)) = rest.split_once("${")
+            && let Some((reference, after)) = after_opening.split_once('}')
         {
-            // Cursor and VS Code write `${env:NAME}`.
-            let reference = reference.strip_prefix("env:").filter(|name| !name.starts_with('-')).unwrap_or(reference);
-            let (name, default) =
-                reference.split_once(":-").map_or((reference, None), |(name, default)| (name, Some(default)));
-            let value = self.get(name, restricted).filter(|value| !value.is_empty()).inspect(|value| seen(value));
-            let unset = || {
-                Error::denied(format!("the variable {name} is not set"))
-                    .hint(format!("set {name} in .env or in the environment"))
-            };
-            expanded.extend([before, value.as_deref().or(default).ok_or_else(unset)?]);
+            expanded.push_str(before);
+            let (name, default) = parse_reference(reference);
+            match self.get(name, is_restricted) {
+                Some(value) if !value.is_empty() => {
+                    on_value(&value);
+                    expanded.push_str(&value);
+                }
+                _ => expanded.push_str(default.ok_or_else(|| unset_variable_error(name))?),
+            }
             rest = after;
         }
         Ok(expanded + rest)
     }
+}
+
+/// Splits the text between `${` and `}` into the variable's name and its default.
+fn parse_reference(reference: &str) -> (&str, Option<&str>) {
+    // Cursor and VS Code write `${env:NAME}`. But `${env:-x}` is the variable `env` with a default.
+    let reference = match reference.strip_prefix("env:") {
+        Some(rest) if !rest.starts_with('-') => rest,
+        _ => reference,
+    };
+    match reference.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (reference, None),
+    }
+}
+
+fn unset_variable_error(name: &str) -> Error {
+    Error::denied(format!("the variable {name} is not set")).hint(format!("set {name} in .env or in the environment"))
 }

@@ -1,4 +1,4 @@
-//! What a hub's folder holds, and which parts of it scripts must leave alone.
+//! The layout of a hub's folder, and the parts of it that scripts may not read or write.
 
 use std::collections::BTreeSet;
 use std::path::{Component, Path, PathBuf};
@@ -7,13 +7,15 @@ use std::{fs, io};
 use super::{Settings, Uses};
 use crate::error::{Context, Error, Result};
 
-/// A hub's place on disk. Every path in it has its links resolved.
+const MAX_SYMLINKS: usize = 40;
+
+/// Where a hub is on disk. Every path in it has its symlinks resolved.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Layout {
     pub root: PathBuf,
-    /// Loaded files and folders that lie elsewhere: `$TOOL_DIR`, the targets of links, and what `file` read.
+    /// Loaded files and folders elsewhere: `$TOOL_DIR`, the targets of symlinks, and what `file` read.
     pub loaded_elsewhere: BTreeSet<PathBuf>,
-    /// The same for what is secret: a linked `.env` or `restricted/`, and the key.
+    /// Secret files and folders elsewhere: the target of a symlinked `.env` or `restricted/`, and the key file.
     pub secret_elsewhere: BTreeSet<PathBuf>,
 }
 
@@ -21,100 +23,117 @@ impl Layout {
     pub const STATE_FOLDER: &str = ".hubrun";
     pub const HUB_FILES: [&str; 2] = ["hub.lua", "hub.rhai"];
     pub const SCRIPT_FOLDERS: [&str; 6] = ["tools", "restricted", "agents", "teams", "flows", "connectors"];
-    const ALSO_LOADED: [&str; 5] = ["lib", "schedule", "evals", "tests", "AGENTS.md"];
+    const OTHER_LOADED_PATHS: [&str; 5] = ["lib", "schedule", "evals", "tests", "AGENTS.md"];
 
-    /// What no script may read. Any file named `.env` is such a thing too, wherever it is.
+    /// Returns the paths that no script may read. Any file named `.env` is secret too, wherever it is.
     pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {
-        [".env", "restricted", Self::STATE_FOLDER]
-            .iter()
-            .map(|name| self.root.join(name))
-            .chain(self.secret_elsewhere.clone())
+        let names = [".env", "restricted", Self::STATE_FOLDER];
+        names.into_iter().map(|name| self.root.join(name)).chain(self.secret_elsewhere.clone())
     }
 
-    /// What no script may write.
+    /// Returns the paths that no script may write.
     pub fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
-        let names = Self::HUB_FILES.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::ALSO_LOADED);
+        let names = Self::HUB_FILES.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::OTHER_LOADED_PATHS);
         names.map(|name| self.root.join(name)).chain(self.loaded_elsewhere.clone()).chain(self.secret_paths())
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {
-        // `/proc/self/environ` and `/proc/self/mem` would give away every secret at once.
+        // `/proc/self/environ` and `/proc/self/mem` would reveal every secret at once.
         path.starts_with("/proc")
             || path.file_name().is_some_and(|name| name.eq_ignore_ascii_case(".env"))
             || self.secret_paths().any(|secret| is_within(path, &secret))
     }
 
     pub fn is_protected(&self, path: &Path) -> bool {
-        self.is_secret(path) || self.protected_paths().any(|fixed| is_within(path, &fixed))
+        self.is_secret(path) || self.protected_paths().any(|protected| is_within(path, &protected))
     }
 
-    /// The files named `.env` in or beneath `folder`.
+    /// Returns the files named `.env` in `folder` and its subfolders.
     pub fn env_files_under(folder: &Path) -> Vec<PathBuf> {
-        let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-        let found = |entry: fs::DirEntry| match entry.file_type() {
-            Ok(kind) if kind.is_dir() => Self::env_files_under(&entry.path()),
-            _ => Vec::from_iter(entry.file_name().eq_ignore_ascii_case(".env").then(|| entry.path())),
-        };
-        entries.flat_map(found).collect()
-    }
-
-    /// The real folders that `uses` grants a program to read and to write. The system grants all that is
-    /// beneath a folder, so one that holds something forbidden cannot be granted at all.
-    pub fn sandbox_paths(&self, uses: &Uses, settings: &Settings) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
-        let grant = |folder: &PathBuf, writing: bool| {
-            let real = self.resolve(folder).context(|| format!("cannot follow {}", folder.display()))?;
-            let mut forbidden =
-                self.secret_paths().chain(["/proc".into()]).chain(self.protected_paths().filter(|_| writing));
-            let clash = forbidden.find(|path| is_within(path, &real) || is_within(&real, path));
-            match clash
-                .or_else(|| self.is_secret(&real).then(|| real.clone()))
-                .or_else(|| Self::env_files_under(&real).pop())
-            {
-                None => Ok(real),
-                Some(clash) => {
-                    let (verb, clash) = (
-                        if writing { "write" } else { "read" },
-                        clash.strip_prefix(&self.root).unwrap_or(&clash).display(),
-                    );
-                    Err(Error::denied(format!(
-                        "no program may {verb} `{}`, since that would take in {clash}",
-                        folder.display()
-                    ))
-                    .hint("grant a folder of its own, such as workspace, with no file named .env in it"))
-                }
+        let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+        let mut files = Vec::new();
+        for entry in entries.flatten() {
+            if entry.file_type().is_ok_and(|file_type| file_type.is_dir()) {
+                files.extend(Self::env_files_under(&entry.path()));
+            } else if entry.file_name().eq_ignore_ascii_case(".env") {
+                files.push(entry.path());
             }
-        };
-        let read = uses.readable(settings).map(|folder| grant(folder, false)).collect::<Result<_>>()?;
-        Ok((read, uses.writable(settings).map(|folder| grant(folder, true)).collect::<Result<_>>()?))
+        }
+        files
     }
 
-    /// Where `path` really leads, from the hub's folder. Its last parts need not exist yet.
+    /// Returns the resolved folders that `uses` lets a sandboxed program read, and those that it may write.
+    pub fn sandbox_paths(&self, uses: &Uses, settings: &Settings) -> Result<(Vec<PathBuf>, Vec<PathBuf>)> {
+        let readable = uses.readable(settings).map(|folder| self.sandbox_path(folder, FolderAccess::Read));
+        let writable = uses.writable(settings).map(|folder| self.sandbox_path(folder, FolderAccess::Write));
+        Ok((readable.collect::<Result<_>>()?, writable.collect::<Result<_>>()?))
+    }
+
+    /// Resolves a folder for the sandbox. The operating system grants everything beneath a folder, so a folder that
+    /// contains anything forbidden cannot be granted at all.
+    fn sandbox_path(&self, folder: &Path, access: FolderAccess) -> Result<PathBuf> {
+        let resolved = self.resolve(folder).context(|| format!("cannot follow {}", folder.display()))?;
+        let Some(forbidden) = self.find_forbidden_path(&resolved, access) else { return Ok(resolved) };
+        let forbidden = forbidden.strip_prefix(&self.root).unwrap_or(&forbidden).display();
+        let verb = match access {
+            FolderAccess::Read => "read",
+            FolderAccess::Write => "write",
+        };
+        let message = format!("no program may {verb} `{}`, since that would take in {forbidden}", folder.display());
+        Err(Error::denied(message).hint("grant a folder of its own, such as workspace, with no file named .env in it"))
+    }
+
+    /// Finds a forbidden path that `folder` contains or is inside of.
+    fn find_forbidden_path(&self, folder: &Path, access: FolderAccess) -> Option<PathBuf> {
+        let overlaps = |path: &PathBuf| is_within(path, folder) || is_within(folder, path);
+        if let Some(secret) = self.secret_paths().chain(["/proc".into()]).find(overlaps) {
+            return Some(secret);
+        }
+        if access == FolderAccess::Write
+            && let Some(protected) = self.protected_paths().find(overlaps)
+        {
+            return Some(protected);
+        }
+        if self.is_secret(folder) {
+            return Some(folder.to_owned());
+        }
+        Self::env_files_under(folder).pop()
+    }
+
+    /// Resolves `path` against the hub's folder, following symlinks. Its last components need not exist yet.
     pub fn resolve(&self, path: &Path) -> io::Result<PathBuf> {
-        const MOST_LINKS: usize = 40;
-        let (mut resolved, mut rest, mut links) = (PathBuf::new(), self.root.join(path), 0);
+        let mut resolved = PathBuf::new();
+        let mut remaining = self.root.join(path);
+        let mut symlink_count = 0;
         loop {
-            let mut parts = rest.components();
-            match parts.next() {
+            let mut components = remaining.components();
+            match components.next() {
                 None => return Ok(resolved),
                 Some(Component::ParentDir) => _ = resolved.pop(),
                 Some(Component::CurDir) => {}
-                Some(part) => resolved.push(part),
+                Some(component) => resolved.push(component),
             }
-            rest = parts.as_path().to_owned();
+            remaining = components.as_path().to_owned();
             if let Ok(target) = fs::read_link(&resolved) {
-                links += 1;
-                if links > MOST_LINKS {
+                symlink_count += 1;
+                if symlink_count > MAX_SYMLINKS {
                     return Err(io::Error::other("too many links"));
                 }
                 resolved.pop();
-                rest = target.join(rest);
+                remaining = target.join(remaining);
             }
         }
     }
 }
 
-/// Letter case is ignored, because many file systems ignore it.
+#[derive(Clone, Copy, PartialEq)]
+enum FolderAccess {
+    Read,
+    Write,
+}
+
+/// Whether `path` is `folder` or is beneath it. Case is ignored, because many file systems ignore it.
 fn is_within(path: &Path, folder: &Path) -> bool {
-    let mut parts = path.iter();
-    folder.iter().all(|wanted| parts.next().is_some_and(|part| part.eq_ignore_ascii_case(wanted)))
+    let mut components = path.iter();
+    folder.iter().all(|expected| components.next().is_some_and(|component| component.eq_ignore_ascii_case(expected)))
 }
