@@ -16,7 +16,7 @@ use crate::value::Value;
 
 #[derive(Default)]
 pub enum DeferredApproval {
-    /// The call is no override of a tool that needs approval, or its `base` call has taken the duty over.
+    /// The call does not override a tool that needs approval, or its `base` call now asks for the approval.
     #[default]
     None,
     /// The override is running with these arguments, and nobody has been asked yet.
@@ -44,7 +44,7 @@ impl DeferredApproval {
         }
     }
 
-    /// Whether an approval with this fingerprint was already spent. It answers yes once for each.
+    /// Whether an approval with this fingerprint was already spent. It returns true only once for each fingerprint.
     pub fn take_spent(&mut self, fingerprint: &str) -> bool {
         let Self::Spent { fingerprints } = self else { return false };
         let count_before = fingerprints.len();

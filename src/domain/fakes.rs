@@ -1,4 +1,4 @@
-//! What stands in for the world while a hub's own tests run.
+//! Fakes: the scripted replies that replace effects under `hubrun test`.
 
 use std::collections::BTreeSet;
 
@@ -10,7 +10,7 @@ use crate::value::{Value, json};
 
 /// The fakes themselves are in the test's script. Each effect is sent there, and waits for its reply.
 pub struct Fakes {
-    effects: mpsc::UnboundedSender<FakeRequest>,
+    requests: mpsc::UnboundedSender<FakeRequest>,
     /// No server runs, so a connector has only the tools that the test fakes.
     pub connector_tools: Mutex<BTreeSet<String>>,
     /// The effects that no fake matched, to show if the test fails.
@@ -21,34 +21,37 @@ pub struct FakeRequest {
     /// The name of its function in `desk.fake`.
     pub kind: &'static str,
     pub request: Value,
-    /// Nothing, if no fake matches.
+    /// Receives `None` if no fake matches.
     pub reply: oneshot::Sender<Result<Option<Value>>>,
 }
 
 impl Fakes {
     pub fn new() -> (Self, mpsc::UnboundedReceiver<FakeRequest>) {
-        let (effects, received) = mpsc::unbounded_channel();
-        (Self { effects, connector_tools: Mutex::default(), refused: Mutex::default() }, received)
+        let (sender, receiver) = mpsc::unbounded_channel();
+        (Self { requests: sender, connector_tools: Mutex::default(), refused: Mutex::default() }, receiver)
     }
 
+    /// Returns the reply of the matching fake, or `None` if there is none.
     pub async fn reply(&self, kind: &'static str, request: Value) -> Result<Option<Value>> {
-        let (reply, replied) = oneshot::channel();
-        _ = self.effects.send(FakeRequest { kind, request, reply });
-        replied.await.unwrap_or_else(|_| Err(Error::failed("the test has ended")))
+        let (sender, receiver) = oneshot::channel();
+        _ = self.requests.send(FakeRequest { kind, request, reply: sender });
+        receiver.await.unwrap_or_else(|_| Err(Error::failed("the test has ended")))
     }
 
-    /// `pattern` is what a fake for this effect would be given, if its kind takes one.
+    /// Returns the reply of the matching fake, or refuses the effect if there is none.
     pub async fn must_reply(&self, kind: &'static str, pattern: Option<&str>, request: Value) -> Result<Value> {
         self.reply(kind, request).await?.ok_or_else(|| self.refuse(kind, pattern))
     }
 
+    /// Records and returns the error for an effect that has no fake. `pattern` is the first argument that a fake for
+    /// it would need, if its kind takes one.
     pub fn refuse(&self, kind: &str, pattern: Option<&str>) -> Error {
-        let (what, first) = match pattern {
-            Some(pattern) => (format!("`{pattern}`"), format!("{}, ", json!(pattern))),
-            None => (format!("the {kind}"), String::new()),
+        let refusal = match pattern {
+            Some(pattern) => Error::denied(format!("`{pattern}` is not faked, so a test refuses it"))
+                .hint(format!("add desk.fake.{kind}({}, reply)", json!(pattern))),
+            None => Error::denied(format!("the {kind} is not faked, so a test refuses it"))
+                .hint(format!("add desk.fake.{kind}(reply)")),
         };
-        let refusal = Error::denied(format!("{what} is not faked, so a test refuses it"))
-            .hint(format!("add desk.fake.{kind}({first}reply)"));
         self.refused.lock().push(refusal.clone());
         refusal
     }

@@ -31,7 +31,7 @@ impl DefinitionKind {
         [self.prefix(), name].concat()
     }
 
-    /// The plain name, if the qualified name is of this kind.
+    /// Returns the name without its prefix, if the qualified name is of this kind.
     pub fn unqualify(self, qualified_name: &str) -> Option<&str> {
         let (kind, name) = Self::split(qualified_name);
         (kind == self).then_some(name)
@@ -50,7 +50,8 @@ impl DefinitionKind {
         (Self::Tool, qualified_name)
     }
 
-    /// The kind that a caller asks for to reach this one by its qualified name. Flows and agents are listed as tools.
+    /// Returns the kind that a caller asks for to reach this one by its qualified name. Flows and agents are listed as
+    /// tools.
     pub fn listed_as(self) -> Self {
         match self {
             Self::Tool | Self::Flow | Self::Agent => Self::Tool,

@@ -1,4 +1,14 @@
-//! The words of the product, and the traits by which a lower floor reaches a higher one.
+//! The core types that all higher layers share, and the traits through which a lower layer calls a higher one.
+//!
+//! - [`Definitions`] is what one file declares: the hub's [`Settings`], and each [`Tool`], [`Flow`], [`Agent`],
+//!   [`Team`] and [`Connector`]. A tool has a [`Scope`], a [`Guard`] and its [`Uses`].
+//! - [`Caller`] is who makes a call: a [`Principal`] on a [`Surface`].
+//! - [`Call`] is one execution of a tool. It shares a [`RequestContext`] with its nested calls, reports each [`Event`],
+//!   and ends with an [`Output`] or an error.
+//! - [`Handler`] is how the gate runs a tool, and [`Dispatcher`] is how a running call reaches the rest of the hub.
+//! - [`Effect`] is an action outside the script. Under `hubrun test`, [`Fakes`] replace it.
+//! - [`Job`] is how a flow's script uses its journal.
+//! - [`Layout`] and [`Environment`] are the hub's folder and its variables.
 
 mod agent;
 mod agent_request;

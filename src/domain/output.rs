@@ -1,12 +1,14 @@
-//! What a tool gives back.
+//! The result of a successful call.
 
 use crate::error::Error;
 use crate::secrets::Mask;
 use crate::value::{self, Value, json, marker};
 
+const CARD_URI: &str = "ui://hubrun/card";
+
 #[derive(Clone, Debug, Default)]
 pub struct Output {
-    /// What a calling script gets.
+    /// The value that a calling script receives.
     pub value: Value,
     /// MCP content blocks, when the result is more than its value's text.
     pub content: Option<Vec<Value>>,
@@ -20,45 +22,44 @@ impl From<Value> for Output {
 }
 
 impl Output {
-    /// The value for a reader of JSON: a script's rich result is its list of blocks.
+    /// Returns the result as plain JSON. For a script's rich result, that is its list of content blocks.
     pub fn into_json(self) -> Value {
         value::marked(&self.value, marker::CONTENT).cloned().unwrap_or(self.value)
     }
 
-    /// The value, when it is an object that MCP can carry as `structuredContent`.
+    /// Returns the value if it is an object that MCP can carry as `structuredContent`.
     pub fn into_structured(self) -> Option<Value> {
-        Some(self.value).filter(|value| value.is_object() && value::marked(value, marker::CONTENT).is_none())
+        let is_plain_object = self.value.is_object() && value::marked(&self.value, marker::CONTENT).is_none();
+        is_plain_object.then_some(self.value)
     }
 
-    /// What `call --json` prints and the API answers.
+    /// Builds the JSON that `call --json` prints and the API responds with.
     pub fn report(result: Result<Self, &Error>) -> Value {
         let error = result.as_ref().err().copied();
-        let outcome = error.map_or("ok", |error| error.kind().as_str());
-        let mut report = json!({ "outcome": outcome, "value": null, "error": error.map(Error::to_string), "approval": error.and_then(Error::approval) });
-        report["value"] = result.map(Self::into_json).unwrap_or_default();
+        let mut report = json!({
+            "outcome": error.map_or("ok", |error| error.kind().as_str()),
+            "value": null,
+            "error": error.map(Error::to_string),
+            "approval": error.and_then(Error::approval),
+        });
+        // The value is moved in afterwards, because `json!` would copy it.
+        if let Ok(output) = result {
+            report["value"] = output.into_json();
+        }
         report
     }
 
+    /// Returns the result as text, without its cards.
     pub fn text(&self) -> String {
         let Some(blocks) = &self.content else { return value::text(&self.value).into_owned() };
-        let line = |block: &Value| match block["text"].as_str().or(block["resource"]["text"].as_str()) {
-            Some(text) => text.to_owned(),
-            None => {
-                let what =
-                    [&block["mimeType"], &block["uri"], &block["resource"]["uri"]].into_iter().find_map(Value::as_str);
-                format!("[{}: {}]", value::text(&block["type"]), what.unwrap_or("no text"))
-            }
-        };
-        blocks.iter().filter(|block| !is_card(block)).map(line).collect::<Vec<_>>().join("\n")
+        let lines: Vec<_> = blocks.iter().filter(|block| !is_card(block)).map(block_text).collect();
+        lines.join("\n")
     }
 
-    /// The HTML of its cards. A card's text form stands beside it.
+    /// Returns the HTML of each card. A card's text form is a separate block next to it.
     pub fn cards(&self) -> impl Iterator<Item = &str> {
-        self.content
-            .iter()
-            .flatten()
-            .filter(|block| is_card(block))
-            .filter_map(|block| block["resource"]["text"].as_str())
+        let blocks = self.content.iter().flatten();
+        blocks.filter(|block| is_card(block)).filter_map(|block| block["resource"]["text"].as_str())
     }
 
     pub fn masked(self, mask: &Mask) -> Self {
@@ -68,5 +69,15 @@ impl Output {
 }
 
 fn is_card(block: &Value) -> bool {
-    block["resource"]["uri"] == "ui://hubrun/card"
+    block["resource"]["uri"] == CARD_URI
+}
+
+/// Returns a content block's text, or a label such as `[image: image/png]` if it has none.
+fn block_text(block: &Value) -> String {
+    if let Some(text) = block["text"].as_str().or(block["resource"]["text"].as_str()) {
+        return text.to_owned();
+    }
+    let details = [&block["mimeType"], &block["uri"], &block["resource"]["uri"]];
+    let detail = details.into_iter().find_map(Value::as_str).unwrap_or("no text");
+    format!("[{}: {detail}]", value::text(&block["type"]))
 }

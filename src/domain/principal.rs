@@ -8,7 +8,7 @@ const LOCAL: &str = "local";
 const ANONYMOUS: &str = "anonymous";
 const WORKFLOW_PREFIX: &str = "workflow:";
 
-/// The identity that grants, approvals and audit rows belong to. It is stored and shown as its name.
+/// The identity that grants, approvals and audit rows belong to. It is stored and displayed as its name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum Principal {
@@ -32,7 +32,7 @@ impl Principal {
         Self::workflow("notify")
     }
 
-    /// The principal that a reader would take `name` for, ignoring case. It tells whether a new name is reserved.
+    /// Returns the principal that `name` could be confused with, ignoring case. This detects reserved names.
     pub fn resembling(name: &str) -> Self {
         Self::from(name.to_lowercase())
     }

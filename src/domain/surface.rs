@@ -1,10 +1,10 @@
-//! The way by which a call reaches the hub.
+//! Surfaces: the ways in which a call arrives at the hub.
 
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// It is stored and shown as its name.
+/// How a call arrives. It is stored and displayed as its name.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "String", into = "String")]
 pub enum Surface {
