@@ -1,0 +1,85 @@
+//! JSON values, as they pass between scripts, the core and callers.
+//!
+//! - [`Value`] and [`Map`] are serde_json's types. A [`marker`] object represents what JSON cannot, such as bytes.
+//! - [`decode`] converts a value into a Rust type. [`List`], [`Bytes`], [`HumanDuration`] and [`ByteSize`] are field
+//!   types that accept what scripts and users write.
+//! - [`truncate`] and [`escape_control_chars`] prepare text for display, and [`digest`] hashes it.
+
+mod deserialize;
+mod hash;
+pub mod marker;
+mod strings;
+mod thrown;
+mod units;
+
+use std::borrow::Cow;
+
+pub use serde_json::{Value, json};
+
+use crate::error::Result;
+
+pub use deserialize::{Bytes, List, decode};
+pub use hash::digest;
+pub use marker::{from_bytes, marked, marked_bytes};
+pub use strings::{escape_control_chars, normalize_text, spreadsheet_cell, truncate};
+pub use thrown::{thrown_error, thrown_text};
+pub use units::{ByteSize, HumanDuration, parse_since};
+
+pub type Map = serde_json::Map<String, Value>;
+
+/// How deep a value may nest. It is below serde_json's limit, so what is written can be read back.
+pub const MAX_DEPTH: usize = 100;
+
+/// Returns a string's own text, or any other value's JSON.
+pub fn text(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::String(text) => text.into(),
+        other => other.to_string().into(),
+    }
+}
+
+/// Converts a float to JSON, so that a whole number is written `5` and not `5.0`. Returns `None` for infinity and NaN.
+pub fn number(float: f64) -> Option<Value> {
+    const MAX_EXACT_INTEGER: f64 = (1u64 << 53) as f64;
+    if float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER {
+        return Some((float as i64).into());
+    }
+    serde_json::Number::from_f64(float).map(Value::Number)
+}
+
+/// Estimates the bytes that `value` takes as JSON. Returns `None` if it is nested deeper than [`MAX_DEPTH`].
+pub fn size(value: &Value) -> Option<usize> {
+    size_with_depth_limit(value, MAX_DEPTH)
+}
+
+fn size_with_depth_limit(value: &Value, max_depth: usize) -> Option<usize> {
+    let child_size = |child| size_with_depth_limit(child, max_depth.checked_sub(1)?);
+    // The constants count quotes, brackets, colons and commas.
+    match value {
+        Value::String(text) => Some(text.len() + 2),
+        Value::Array(items) => items.iter().try_fold(2, |sum, item| Some(sum + child_size(item)? + 1)),
+        Value::Object(fields) => {
+            fields.iter().try_fold(2, |sum, (key, field)| Some(sum + key.len() + child_size(field)? + 4))
+        }
+        _ => Some(4),
+    }
+}
+
+/// Rewrites every string in `value`, except for the keys.
+pub fn rewrite_strings(value: &mut Value, rewrite: &mut impl FnMut(&str) -> Result<String>) -> Result<()> {
+    match value {
+        Value::String(text) => *text = rewrite(text)?,
+        Value::Array(items) => {
+            for item in items {
+                rewrite_strings(item, rewrite)?;
+            }
+        }
+        Value::Object(fields) => {
+            for field in fields.values_mut() {
+                rewrite_strings(field, rewrite)?;
+            }
+        }
+        _ => {}
+    }
+    Ok(())
+}
