@@ -1,0 +1,13 @@
+//! Reading Markdown files, such as agents, scheduled tasks and evals.
+//!
+//! - [`split`] separates a file's YAML front matter from its body. [`reject_unknown`] checks the fields, and [`flag`]
+//!   and [`list`] read their values.
+//! - [`section`] and [`headings`] find the parts of the body.
+
+mod front_matter;
+mod sections;
+
+pub use front_matter::{
+    ensure_room_for_yaml, flag, line_of, list, reject_misplaced, reject_unknown, split, split_within,
+};
+pub use sections::{heading, headings, section};
