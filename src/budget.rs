@@ -1,5 +1,8 @@
-//! The memory that one host function may take. Its result is built outside the script's heap, where neither
-//! language's limit sees it, so it is counted here before it is allocated.
+//! The memory limit for one call of a host function.
+//!
+//! A host function builds its result outside the script's heap, where neither language's memory limit sees it. So it
+//! counts the memory against a [`Budget`] before it allocates. A [`BoundedWriter`] does the same for text whose size
+//! is not known in advance.
 
 use std::{fmt, io};
 
@@ -8,14 +11,14 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, SeqAccess,
 use crate::error::{Error, Result};
 use crate::value::{ByteSize, Value};
 
-/// What a value takes, less its text.
+/// The bytes that one value takes in memory, not counting its content.
 pub const VALUE: usize = size_of::<Value>();
 
 pub struct Budget<'a> {
     limit: ByteSize,
     spent: usize,
     /// Fails once the call must end.
-    check: &'a dyn Fn() -> Result<()>,
+    stop_check: &'a dyn Fn() -> Result<()>,
 }
 
 impl<'a> Budget<'a> {
@@ -23,8 +26,8 @@ impl<'a> Budget<'a> {
         Self::with_stop_check(limit, &|| Ok(()))
     }
 
-    pub fn with_stop_check(limit: ByteSize, check: &'a dyn Fn() -> Result<()>) -> Self {
-        Self { limit, spent: 0, check }
+    pub fn with_stop_check(limit: ByteSize, stop_check: &'a dyn Fn() -> Result<()>) -> Self {
+        Self { limit, spent: 0, stop_check }
     }
 
     pub fn exceeded(limit: ByteSize) -> Error {
@@ -35,69 +38,86 @@ impl<'a> Budget<'a> {
         self.limit.0.saturating_sub(self.spent)
     }
 
-    /// For memory that is needed only while the function works.
-    pub fn ensure_room(&self, count: usize, each: usize) -> Result<()> {
-        if count.saturating_mul(each) > self.remaining() { Err(Self::exceeded(self.limit)) } else { (self.check)() }
+    /// Fails unless `count` items fit in the remaining budget, or if the call must end. It charges nothing, so it is
+    /// for memory that is needed only while the function runs.
+    pub fn ensure_room(&self, count: usize, bytes_each: usize) -> Result<()> {
+        if count.saturating_mul(bytes_each) > self.remaining() {
+            return Err(Self::exceeded(self.limit));
+        }
+        (self.stop_check)()
     }
 
-    /// For a parser that builds a tree: each of `marks` in `text` may begin a node of `each` bytes.
-    pub fn ensure_room_for_tree(&self, text: &str, marks: &str, each: usize) -> Result<()> {
-        self.ensure_room(text.bytes().filter(|byte| marks.as_bytes().contains(byte)).count(), each)
+    /// Checks the memory for a parser that builds a tree, assuming that each of `delimiters` in `text` begins a node.
+    pub fn ensure_room_for_tree(&self, text: &str, delimiters: &str, bytes_per_node: usize) -> Result<()> {
+        let node_count = text.bytes().filter(|byte| delimiters.as_bytes().contains(byte)).count();
+        self.ensure_room(node_count, bytes_per_node)
     }
 
-    pub fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.ensure_room(1, bytes).map(|()| self.spent += bytes)
-    }
-
-    pub fn charge_for(&mut self, value: Value) -> Result<Value> {
-        self.charge(weight(&value)).map(|()| value)
-    }
-
-    pub fn collect(&mut self, items: impl IntoIterator<Item = impl Into<Value>>) -> Result<Vec<Value>> {
-        items.into_iter().map(|item| self.charge_for(item.into())).collect()
-    }
-
-    /// Text that is written piece by piece.
-    pub fn text(&self) -> Text {
-        Text { bytes: Vec::new(), most: self.remaining(), limit: self.limit, is_full: false }
-    }
-
-    /// Reads a document through without building it. One that is malformed passes, for its parser to report.
+    /// Measures a document without building it. A malformed one passes, so that its parser reports the error.
     pub fn ensure_room_for_document<'de>(&self, document: impl Deserializer<'de>) -> Result<()> {
-        let mut count = Count { bytes: 0, most: self.remaining() };
-        _ = count.deserialize(document);
-        self.ensure_room(1, count.bytes)
+        let mut counter = SizeCounter { bytes: 0, max_bytes: self.remaining() };
+        _ = counter.deserialize(document);
+        self.ensure_room(1, counter.bytes)
     }
 
     pub fn ensure_room_for_json(&self, text: &[u8]) -> Result<()> {
+        // Text that would fit even if each byte became a value need not be measured.
         if text.len().saturating_mul(VALUE) < self.remaining() {
             return Ok(());
         }
         self.ensure_room_for_document(&mut serde_json::Deserializer::from_slice(text))
     }
-}
 
-pub struct Text {
-    bytes: Vec<u8>,
-    most: usize,
-    limit: ByteSize,
-    is_full: bool,
-}
+    pub fn charge(&mut self, bytes: usize) -> Result<()> {
+        self.ensure_room(1, bytes)?;
+        self.spent += bytes;
+        Ok(())
+    }
 
-impl Text {
-    /// `written` is how the writing ended.
-    pub fn finish<T>(self, written: Result<T>) -> Result<String> {
-        if self.is_full {
-            return Err(Budget::exceeded(self.limit));
-        }
-        written.map(|_| String::from_utf8_lossy(&self.bytes).into_owned())
+    /// Charges the size of `value`, and returns it.
+    pub fn charge_for(&mut self, value: Value) -> Result<Value> {
+        self.charge(memory_size(&value))?;
+        Ok(value)
+    }
+
+    /// Collects values, charging for each.
+    pub fn collect(&mut self, items: impl IntoIterator<Item = impl Into<Value>>) -> Result<Vec<Value>> {
+        items.into_iter().map(|item| self.charge_for(item.into())).collect()
+    }
+
+    /// Returns a writer for text that must fit in the remaining budget.
+    pub fn text(&self) -> BoundedWriter {
+        BoundedWriter { bytes: Vec::new(), max_bytes: self.remaining(), limit: self.limit, has_overflowed: false }
     }
 }
 
-impl io::Write for Text {
+/// A text buffer whose writes fail once it would exceed its budget.
+pub struct BoundedWriter {
+    bytes: Vec<u8>,
+    max_bytes: usize,
+    /// The whole budget's limit, for the error message.
+    limit: ByteSize,
+    has_overflowed: bool,
+}
+
+impl BoundedWriter {
+    /// Returns the text. An overflow is reported in place of the error in `write_result`, which it caused.
+    pub fn finish<T>(self, write_result: Result<T>) -> Result<String> {
+        if self.has_overflowed {
+            return Err(Budget::exceeded(self.limit));
+        }
+        write_result?;
+        Ok(String::from_utf8_lossy(&self.bytes).into_owned())
+    }
+}
+
+impl io::Write for BoundedWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.is_full |= self.bytes.len() + bytes.len() > self.most;
-        if self.is_full { Err(io::ErrorKind::OutOfMemory.into()) } else { self.bytes.write(bytes) }
+        if self.has_overflowed || self.bytes.len() + bytes.len() > self.max_bytes {
+            self.has_overflowed = true;
+            return Err(io::ErrorKind::OutOfMemory.into());
+        }
+        self.bytes.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -105,32 +125,37 @@ impl io::Write for Text {
     }
 }
 
-fn weight(value: &Value) -> usize {
-    let inside = match value {
+/// Estimates the bytes that `value` takes in memory.
+fn memory_size(value: &Value) -> usize {
+    let content_size = match value {
         Value::String(text) => text.len(),
-        Value::Array(items) => items.iter().map(weight).sum(),
-        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + weight(field)).sum(),
+        Value::Array(items) => items.iter().map(memory_size).sum(),
+        Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + memory_size(field)).sum(),
         _ => 0,
     };
-    VALUE + inside
+    VALUE + content_size
 }
 
-/// The `weight` of a value as it is parsed.
-struct Count {
+/// Computes the [`memory_size`] of a document while it is parsed, and stops once that exceeds `max_bytes`.
+struct SizeCounter {
     bytes: usize,
-    most: usize,
+    max_bytes: usize,
 }
 
-impl<'de> DeserializeSeed<'de> for &mut Count {
+impl<'de> DeserializeSeed<'de> for &mut SizeCounter {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
         self.bytes += VALUE;
-        if self.bytes > self.most { Err(D::Error::custom("too large")) } else { deserializer.deserialize_any(self) }
+        if self.bytes > self.max_bytes {
+            return Err(D::Error::custom("too large"));
+        }
+        deserializer.deserialize_any(self)
     }
 }
 
-macro_rules! weightless {
+/// Implements the visitor methods for values that have no content to count.
+macro_rules! visit_scalars {
     ($($visit:ident($($kind:ty)?)),*) => {
         $(fn $visit<E>(self $(, _: $kind)?) -> Result<(), E> {
             Ok(())
@@ -138,15 +163,15 @@ macro_rules! weightless {
     };
 }
 
-impl<'de> Visitor<'de> for &mut Count {
+impl<'de> Visitor<'de> for &mut SizeCounter {
     type Value = ();
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.write_str("any value")
     }
 
-    weightless!(visit_unit(), visit_none(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
-    weightless!(visit_i128(i128), visit_u128(u128));
+    visit_scalars!(visit_unit(), visit_none(), visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64));
+    visit_scalars!(visit_i128(i128), visit_u128(u128));
 
     fn visit_str<E>(self, text: &str) -> Result<(), E> {
         self.bytes += text.len();
@@ -160,7 +185,7 @@ impl<'de> Visitor<'de> for &mut Count {
 
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         while fields.next_key_seed(&mut *self)?.is_some() {
-            // A key is only its text.
+            // The key was counted as a value, but only its text takes memory.
             self.bytes -= VALUE;
             fields.next_value_seed(&mut *self)?;
         }
