@@ -1,4 +1,7 @@
-//! Time, and the ids that sort by it.
+//! The wall clock, time formats and ids.
+//!
+//! Times are stored as [`Millis`] and displayed as RFC 3339. `hubrun test` can freeze the clock for the whole process.
+//! [`ordered_id`] makes ids that sort by time.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -12,27 +15,27 @@ use crate::error::Error;
 /// Milliseconds since 1970, the form in which times are stored.
 pub type Millis = i64;
 
-/// The time at which the clock stands while a hub's own tests run.
-static STOPPED_AT: AtomicI64 = AtomicI64::new(RUNNING);
-const RUNNING: Millis = Millis::MIN;
+/// The time at which `hubrun test` has frozen the clock, or `NOT_FROZEN`.
+static FROZEN_AT: AtomicI64 = AtomicI64::new(NOT_FROZEN);
+const NOT_FROZEN: Millis = Millis::MIN;
 
 pub fn now() -> Millis {
-    match STOPPED_AT.load(Ordering::Relaxed) {
-        RUNNING => Timestamp::now().as_millisecond(),
-        stopped => stopped,
+    match FROZEN_AT.load(Ordering::Relaxed) {
+        NOT_FROZEN => Timestamp::now().as_millisecond(),
+        frozen_time => frozen_time,
     }
 }
 
-/// Stops the whole process's clock at a time, or lets it run again.
+/// Freezes the clock of the whole process at `time`. `None` unfreezes it.
 pub fn freeze_at(time: Option<Millis>) {
-    STOPPED_AT.store(time.unwrap_or(RUNNING), Ordering::Relaxed);
+    FROZEN_AT.store(time.unwrap_or(NOT_FROZEN), Ordering::Relaxed);
 }
 
 pub fn is_frozen() -> bool {
-    STOPPED_AT.load(Ordering::Relaxed) != RUNNING
+    FROZEN_AT.load(Ordering::Relaxed) != NOT_FROZEN
 }
 
-/// A wait that a script asked for. A stopped clock is moved on instead.
+/// Sleeps on behalf of a script. If the clock is frozen, it advances the clock instead.
 pub async fn sleep(duration: Duration) {
     if is_frozen() {
         freeze_at(Some(from_now(duration)));
@@ -49,9 +52,12 @@ pub fn time_until(time: Millis) -> Duration {
     Duration::from_millis(time.saturating_sub(now()).try_into().unwrap_or(0))
 }
 
-/// RFC 3339 in UTC, the form in which times are shown.
+/// Formats a time for display, as RFC 3339 in UTC.
 pub fn format(time: Millis) -> String {
-    Timestamp::from_millisecond(time).map_or_else(|_| time.to_string(), |time| format!("{time:.3}"))
+    match Timestamp::from_millisecond(time) {
+        Ok(timestamp) => format!("{timestamp:.3}"),
+        Err(_) => time.to_string(),
+    }
 }
 
 pub fn serialize<S: serde::Serializer>(time: &Millis, serializer: S) -> Result<S::Ok, S::Error> {
@@ -62,32 +68,39 @@ pub fn serialize_optional<S: serde::Serializer>(time: &Option<Millis>, serialize
     serde::Serialize::serialize(&time.map(format), serializer)
 }
 
-/// `bytes` bytes from the system's secure source, in hex.
-pub fn random_hex(bytes: usize) -> String {
-    let mut random = vec![0; bytes];
+/// Returns cryptographically secure random bytes, in hex.
+pub fn random_hex(byte_count: usize) -> String {
+    let mut random = vec![0; byte_count];
     getrandom::fill(&mut random).expect("the system has a source of randomness");
     hex::encode(random)
 }
 
-/// An id that sorts by time and is unique across processes, made without asking the database.
+/// Returns an id that sorts by time and is unique across processes, without asking the database.
 pub fn ordered_id() -> String {
-    static LAST: AtomicI64 = AtomicI64::new(0);
-    static PROCESS: LazyLock<String> = LazyLock::new(|| random_hex(3));
-    let now = Timestamp::now().as_microsecond();
-    let next = |last: i64| now.max(last + 1);
-    let last = LAST.update(Ordering::Relaxed, Ordering::Relaxed, next);
-    format!("{:014x}{}", next(last), *PROCESS)
+    static LAST_MICROS: AtomicI64 = AtomicI64::new(0);
+    static PROCESS_SUFFIX: LazyLock<String> = LazyLock::new(|| random_hex(3));
+    let now_micros = Timestamp::now().as_microsecond();
+    // Each id gets a later time than the one before, even if the system clock has not advanced.
+    let next_after = |last_micros: i64| now_micros.max(last_micros + 1);
+    let previous_micros = LAST_MICROS.update(Ordering::Relaxed, Ordering::Relaxed, next_after);
+    format!("{:014x}{}", next_after(previous_micros), *PROCESS_SUFFIX)
 }
 
-/// What every `ordered_id` made from `time` on sorts after.
+/// Returns a lower bound for every [`ordered_id`] made at or after `time`.
 pub fn first_id_at(time: Millis) -> String {
-    format!("{:014x}", time.saturating_mul(1000).clamp(0, (1 << 56) - 1))
+    /// The largest number that fits in 14 hex digits.
+    const MAX_MICROS: i64 = (1 << 56) - 1;
+    format!("{:014x}", time.saturating_mul(1000).clamp(0, MAX_MICROS))
 }
 
-/// An ISO 8601 date or time. One with no offset is in `zone`.
+/// Parses an ISO 8601 date or time. One without an offset is read in `zone`.
 pub fn parse(text: &str, zone: TimeZone) -> Option<Millis> {
-    let local = || Some(text.parse::<jiff::civil::DateTime>().ok()?.to_zoned_datetime(zone).ok()?.timestamp());
-    text.parse::<Timestamp>().ok().or_else(local).map(Timestamp::as_millisecond)
+    if let Ok(timestamp) = text.parse::<Timestamp>() {
+        return Some(timestamp.as_millisecond());
+    }
+    let local: jiff::civil::DateTime = text.parse().ok()?;
+    let zoned = local.to_zoned_datetime(zone).ok()?;
+    Some(zoned.timestamp().as_millisecond())
 }
 
 pub fn zone(name: &str) -> Result<TimeZone, Error> {

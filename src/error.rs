@@ -1,4 +1,8 @@
-//! The one error type. It survives a trip through a script and reads the same on every surface.
+//! The crate's one error type.
+//!
+//! An [`Error`] has an [`ErrorKind`], a message, an optional [`Location`] and hints. It keeps all of them when it
+//! passes through a script or a journal, and is displayed in the same way on every surface. [`Context`] converts
+//! other libraries' errors into it.
 
 use std::fmt;
 
@@ -7,7 +11,7 @@ use serde::{Deserialize, Serialize};
 /// A result whose error is hubrun's [`Error`].
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// Why a call did not give a value. It is the `outcome` in the audit log.
+/// Why a call did not return a value. It is the `outcome` in the audit log.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
@@ -23,7 +27,7 @@ pub enum ErrorKind {
     Timeout,
     /// The caller gave up, or the hub stopped.
     Cancelled,
-    /// The work waits, for a person or for a time.
+    /// The call is waiting, for an approval or for a time.
     Held,
     /// The work may or may not have been done.
     Unknown,
@@ -70,7 +74,7 @@ impl fmt::Display for Location {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Error(Box<Details>);
 
-// Journals hold this as JSON, so a new field needs a default.
+// Journals store this as JSON, so a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Details {
     kind: ErrorKind,
@@ -116,7 +120,7 @@ impl Error {
         self.0.kind
     }
 
-    /// The message alone, without place or hints.
+    /// The message alone, without its location or hints.
     pub fn message(&self) -> &str {
         &self.0.message
     }
@@ -143,18 +147,18 @@ impl Error {
         self
     }
 
-    /// Adds "did you mean" when one of `known` is close to `typed`.
-    pub(crate) fn suggest<S: AsRef<str>>(self, typed: &str, known: impl IntoIterator<Item = S>) -> Self {
-        self.with_hints(closest_match(typed, known).map(|near| format!("did you mean `{near}`?")))
+    /// Adds "did you mean" when one of `known` is close to `input`.
+    pub(crate) fn suggest<S: AsRef<str>>(self, input: &str, known: impl IntoIterator<Item = S>) -> Self {
+        self.with_hints(closest_match(input, known).map(|name| format!("did you mean `{name}`?")))
     }
 
-    /// Sets the place, unless a deeper one is known already.
+    /// Sets the location, unless the error already has one from deeper in the call.
     pub(crate) fn at(mut self, location: impl Into<Option<Location>>) -> Self {
         self.0.location = self.0.location.take().or(location.into());
         self
     }
 
-    /// Says what the message is about: `subject: message`.
+    /// Prefixes the message, as in `subject: message`.
     pub(crate) fn about(mut self, subject: impl fmt::Display) -> Self {
         self.0.message = format!("{subject}: {}", self.0.message);
         self
@@ -178,7 +182,9 @@ impl Error {
     /// Rewrites the message and every hint.
     pub(crate) fn map_text(mut self, rewrite: impl Fn(&str) -> String) -> Self {
         self.0.message = rewrite(&self.0.message);
-        self.0.hints.iter_mut().for_each(|hint| *hint = rewrite(hint));
+        for hint in &mut self.0.hints {
+            *hint = rewrite(hint);
+        }
         self
     }
 }
@@ -189,24 +195,27 @@ impl fmt::Display for Error {
         if let Some(location) = &self.0.location {
             write!(f, "\n  --> {location}")?;
         }
-        self.0.hints.iter().try_for_each(|hint| write!(f, "\n  help: {hint}"))
+        for hint in &self.0.hints {
+            write!(f, "\n  help: {hint}")?;
+        }
+        Ok(())
     }
 }
 
 impl std::error::Error for Error {}
 
-/// Turns another library's error into ours, saying what was being done.
+/// Converts another library's error into an [`Error`] whose message begins with the action that failed.
 pub(crate) trait Context<T> {
-    fn context<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T>;
+    fn context<S: fmt::Display>(self, describe_action: impl FnOnce() -> S) -> Result<T>;
 }
 
 impl<T, E: std::error::Error> Context<T> for Result<T, E> {
-    fn context<S: fmt::Display>(self, doing: impl FnOnce() -> S) -> Result<T> {
-        self.map_err(|error| Error::failed(format!("{}: {}", doing(), root_cause(&error))))
+    fn context<S: fmt::Display>(self, describe_action: impl FnOnce() -> S) -> Result<T> {
+        self.map_err(|error| Error::failed(format!("{}: {}", describe_action(), root_cause(&error))))
     }
 }
 
-/// The innermost error of a chain, which is the one that says what happened.
+/// Returns the message of the innermost error of a chain, which is the one that says what happened.
 pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {
         error = source;
@@ -214,15 +223,20 @@ pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
     error.to_string()
 }
 
-/// The name among `known` that `typed` is most likely a slip for.
-pub(crate) fn closest_match<S: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
-    let lower = typed.to_lowercase();
-    let slips = (typed.len() / 3).clamp(1, 3);
-    known
-        .into_iter()
-        .filter(|name| name.as_ref() != typed && name.as_ref().len().abs_diff(typed.len()) <= slips)
-        .map(|name| (strsim::osa_distance(&lower, &name.as_ref().to_lowercase()), name.as_ref().to_owned()))
-        .filter(|(distance, _)| *distance <= slips)
-        .min()
-        .map(|(_, name)| name)
+/// Returns the name among `known` that `input` is most likely a typo for.
+pub(crate) fn closest_match<S: AsRef<str>>(input: &str, known: impl IntoIterator<Item = S>) -> Option<String> {
+    let lowercase_input = input.to_lowercase();
+    let max_distance = (input.len() / 3).clamp(1, 3);
+    let mut candidates = Vec::new();
+    for name in known {
+        let name = name.as_ref();
+        if name == input || name.len().abs_diff(input.len()) > max_distance {
+            continue;
+        }
+        let distance = strsim::osa_distance(&lowercase_input, &name.to_lowercase());
+        if distance <= max_distance {
+            candidates.push((distance, name.to_owned()));
+        }
+    }
+    candidates.into_iter().min().map(|(_, name)| name)
 }

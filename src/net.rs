@@ -1,4 +1,7 @@
-//! HTTP clients, one of which reaches public addresses only.
+//! HTTP clients, and protection against server-side request forgery.
+//!
+//! [`client`] may reach any address. [`public_client`] is for URLs that are not trusted, and refuses loopback, private
+//! and reserved addresses.
 
 use std::net::{IpAddr, Ipv4Addr};
 use std::sync::{LazyLock, OnceLock};
@@ -9,19 +12,20 @@ use reqwest::{Client, ClientBuilder};
 use url::{Host, Url};
 
 use crate::error::{Context, Error, Result};
+use crate::value::HumanDuration;
 
-const CONNECT_WITHIN: Duration = Duration::from_secs(15);
-const HINT: &str = "to allow it, list its host in the hub's `allow_private`";
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
-/// It follows no redirect: whoever sends a request decides where its headers may go.
+/// Starts a client that follows no redirects, so that the sender of a request decides where its headers may go.
 pub fn builder() -> ClientBuilder {
     let builder = Client::builder().user_agent(concat!("hubrun/", env!("CARGO_PKG_VERSION")));
-    builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_WITHIN)
+    builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
 }
 
-/// The address that is checked is the one that is connected to, which a proxy would undo.
+/// Makes a client refuse host names that resolve to private addresses. Proxies are turned off, so that the address
+/// that is checked is the one that is connected to.
 pub fn public_only(builder: ClientBuilder) -> ClientBuilder {
-    builder.no_proxy().dns_resolver(PublicOnly)
+    builder.no_proxy().dns_resolver(PublicOnlyResolver)
 }
 
 pub fn client() -> Result<Client> {
@@ -29,30 +33,33 @@ pub fn client() -> Result<Client> {
     CLIENT.clone()
 }
 
-/// The client for a URL that must not lead to a private address.
+/// Returns the client for a URL that must not lead to a private address.
 pub async fn public_client(url: &Url) -> Result<Client> {
     static CLIENT: OnceLock<Result<Client>> = OnceLock::new();
     refuse_private(url).await?;
     CLIENT.get_or_init(|| public_only(builder()).build().context(|| "cannot set up HTTP")).clone()
 }
 
+/// Fails if any address of the host is not public. A name that does not resolve passes.
 pub async fn refuse_private(url: &Url) -> Result<()> {
     let addresses: Vec<IpAddr> = match url.host() {
         Some(Host::Ipv4(address)) => vec![address.into()],
         Some(Host::Ipv6(address)) => vec![address.into()],
-        Some(Host::Domain(name)) => {
-            tokio::net::lookup_host((name, 0)).await.into_iter().flatten().map(|found| found.ip()).collect()
-        }
+        Some(Host::Domain(name)) => match tokio::net::lookup_host((name, 0)).await {
+            Ok(addresses) => addresses.map(|address| address.ip()).collect(),
+            Err(_) => Vec::new(),
+        },
         None => Vec::new(),
     };
-    match addresses.into_iter().all(is_public) {
-        true => Ok(()),
-        false => Err(Error::denied(format!("{} is a loopback or private address", url.host_str().unwrap_or_default()))
-            .hint(HINT)),
+    if addresses.into_iter().all(is_public) {
+        return Ok(());
     }
+    let host = url.host_str().unwrap_or_default();
+    Err(Error::denied(format!("{host} is a loopback or private address"))
+        .hint("to allow it, list its host in the hub's `allow_private`"))
 }
 
-pub fn is_public(address: IpAddr) -> bool {
+fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {
             let is_reserved =
@@ -64,30 +71,31 @@ pub fn is_public(address: IpAddr) -> bool {
             [0x64, 0xff9b, 0, 0, 0, 0, high, low] | [0x2002, high, low, ..] => {
                 is_public(Ipv4Addr::from(u32::from(high) << 16 | u32::from(low)).into())
             }
+            // Only 2000::/3 is global unicast.
             [first, ..] => first >> 13 == 1,
         },
     }
 }
 
-struct PublicOnly;
+struct PublicOnlyResolver;
 
-impl Resolve for PublicOnly {
+impl Resolve for PublicOnlyResolver {
     fn resolve(&self, name: Name) -> Resolving {
         Box::pin(async move {
-            let found: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            match found.iter().all(|found| is_public(found.ip())) {
-                true => Ok(Box::new(found.into_iter()) as Addrs),
-                false => Err("it is a loopback or private address".into()),
+            let addresses: Vec<_> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
+            if !addresses.iter().all(|address| is_public(address.ip())) {
+                return Err("it is a loopback or private address".into());
             }
+            Ok(Box::new(addresses.into_iter()) as Addrs)
         })
     }
 }
 
-/// The delay that a response asks for before the next attempt.
-pub fn retry_after(response: &reqwest::Response) -> Option<std::time::Duration> {
+/// Returns the delay that a response asks for before the next attempt.
+pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
     let header = response.headers().get(reqwest::header::RETRY_AFTER)?;
-    let seconds: crate::value::HumanDuration = header.to_str().ok()?.parse().ok()?;
-    Some(seconds.0)
+    let delay: HumanDuration = header.to_str().ok()?.parse().ok()?;
+    Some(delay.0)
 }
 
 #[cfg(test)]
