@@ -1,4 +1,4 @@
-//! AES-256-GCM under a key that lives outside the hub's folder.
+//! Encryption with AES-256-GCM, under a key that is stored outside the hub's folder.
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -13,104 +13,118 @@ use sha2::{Digest, Sha256};
 use crate::clock;
 use crate::error::{Context, Error, Result};
 
-const VARIABLE: &str = "HUBRUN_KEY";
-const SHORTEST: usize = 16;
-/// The first byte of what is sealed. The nonce and the ciphertext follow it.
-const FORMAT: u8 = 1;
+const KEY_VARIABLE: &str = "HUBRUN_KEY";
+const MIN_KEY_LENGTH: usize = 16;
+/// The first byte of encrypted data. The nonce and the ciphertext follow it.
+const FORMAT_VERSION: u8 = 1;
 const NONCE_BYTES: usize = 12;
 
-/// `HUBRUN_KEY`, or else a file in the user's configuration folder. It is read on first use.
+/// The key from `HUBRUN_KEY`, or else from a file in the user's configuration folder. It is read on first use.
 #[derive(Default)]
-pub struct Key(OnceLock<Derived>);
+pub struct Key(OnceLock<DerivedKeys>);
 
-struct Derived {
+struct DerivedKeys {
     cipher: Aes256Gcm,
     mac: Hmac<Sha256>,
 }
 
-impl Derived {
-    fn from(phrase: &str) -> Self {
-        let for_mac = Sha256::new().chain_update("hubrun mac\0").chain_update(phrase).finalize();
-        let mac = Hmac::new_from_slice(&for_mac).expect("HMAC takes a key of any length");
-        Self { cipher: Aes256Gcm::new(&Sha256::digest(phrase)), mac }
+/// What to do if there is no key file yet. A new key is of no use for decrypting.
+#[derive(PartialEq)]
+enum IfMissing {
+    Create,
+    Fail,
+}
+
+impl DerivedKeys {
+    fn from_passphrase(passphrase: &str) -> Self {
+        let mac_key = Sha256::new().chain_update("hubrun mac\0").chain_update(passphrase).finalize();
+        let mac = Hmac::new_from_slice(&mac_key).expect("HMAC takes a key of any length");
+        Self { cipher: Aes256Gcm::new(&Sha256::digest(passphrase)), mac }
     }
 }
 
 impl Key {
-    /// One that is kept nowhere.
+    /// Returns a random key that is never stored.
     pub fn temporary() -> Self {
-        Self(Derived::from(&clock::random_hex(32)).into())
+        Self(DerivedKeys::from_passphrase(&clock::random_hex(32)).into())
     }
 
+    /// Returns the path of the key file.
     pub fn file() -> Option<PathBuf> {
         Some(dirs::config_dir()?.join("hubrun").join("key"))
     }
 
-    pub fn seal(&self, plain: &[u8]) -> Result<Vec<u8>> {
+    /// Encrypts `plaintext`, creating the key file if there is no key yet.
+    pub fn seal(&self, plaintext: &[u8]) -> Result<Vec<u8>> {
         let nonce = Nonce::generate();
-        let sealed =
-            self.derived(true)?.cipher.encrypt(&nonce, plain).map_err(|_| Error::failed("too much to encrypt"))?;
-        Ok([&[FORMAT], &nonce[..], &sealed].concat())
+        let cipher = &self.load(IfMissing::Create)?.cipher;
+        let ciphertext = cipher.encrypt(&nonce, plaintext).map_err(|_| Error::failed("too much to encrypt"))?;
+        Ok([&[FORMAT_VERSION], &nonce[..], &ciphertext].concat())
     }
 
-    pub fn open(&self, sealed: &[u8]) -> Result<Vec<u8>> {
-        let cipher = &self.derived(false)?.cipher;
+    /// Decrypts what [`Self::seal`] returned.
+    pub fn open(&self, encrypted: &[u8]) -> Result<Vec<u8>> {
+        let cipher = &self.load(IfMissing::Fail)?.cipher;
         let decrypt = || {
-            let (nonce, body) = sealed.strip_prefix(&[FORMAT])?.split_first_chunk::<NONCE_BYTES>()?;
-            cipher.decrypt(&Nonce::from(*nonce), body).ok()
+            let payload = encrypted.strip_prefix(&[FORMAT_VERSION])?;
+            let (nonce, ciphertext) = payload.split_first_chunk::<NONCE_BYTES>()?;
+            cipher.decrypt(&Nonce::from(*nonce), ciphertext).ok()
         };
-        decrypt().ok_or_else(|| wrong_key("the key is not the one that this hub's secrets were stored with"))
+        decrypt().ok_or_else(|| wrong_key_error("the key is not the one that this hub's secrets were stored with"))
     }
 
-    /// HMAC-SHA256, in hex: a hash that nobody without the key can test guesses against.
+    /// Returns the HMAC-SHA256 of `text`, in hex. Unlike a plain hash, nobody can test guesses against it without the
+    /// key.
     pub fn mac(&self, text: &str) -> Result<String> {
-        Ok(hex::encode(self.derived(true)?.mac.clone().chain_update(text).finalize().into_bytes()))
+        let mut mac = self.load(IfMissing::Create)?.mac.clone();
+        mac.update(text.as_bytes());
+        Ok(hex::encode(mac.finalize().into_bytes()))
     }
 
-    fn derived(&self, create: bool) -> Result<&Derived> {
-        if let Some(derived) = self.0.get() {
-            return Ok(derived);
+    fn load(&self, if_missing: IfMissing) -> Result<&DerivedKeys> {
+        if let Some(keys) = self.0.get() {
+            return Ok(keys);
         }
-        let phrase = match env::var(VARIABLE) {
-            Ok(phrase) if !phrase.is_empty() => phrase,
-            _ => read_file(create)?,
+        let passphrase = match env::var(KEY_VARIABLE) {
+            Ok(passphrase) if !passphrase.is_empty() => passphrase,
+            _ => read_key_file(if_missing)?,
         };
-        if phrase.trim().len() < SHORTEST {
-            return Err(Error::failed(format!(
-                "the key in {VARIABLE} or the key file has under {SHORTEST} characters"
-            ))
-            .hint("make one with `openssl rand -hex 32`"));
+        let passphrase = passphrase.trim();
+        if passphrase.len() < MIN_KEY_LENGTH {
+            let message = format!("the key in {KEY_VARIABLE} or the key file has under {MIN_KEY_LENGTH} characters");
+            return Err(Error::failed(message).hint("make one with `openssl rand -hex 32`"));
         }
-        Ok(self.0.get_or_init(|| Derived::from(phrase.trim())))
+        Ok(self.0.get_or_init(|| DerivedKeys::from_passphrase(passphrase)))
     }
 }
 
-fn wrong_key(cause: &str) -> Error {
+fn wrong_key_error(message: &str) -> Error {
     let file = Key::file().unwrap_or_default();
-    Error::failed(cause)
-        .hint(format!("set {VARIABLE} to that key, or put it back in {}; nothing was changed", file.display()))
+    Error::failed(message)
+        .hint(format!("set {KEY_VARIABLE} to that key, or put it back in {}; nothing was changed", file.display()))
 }
 
-fn read_file(create: bool) -> Result<String> {
+fn read_key_file(if_missing: IfMissing) -> Result<String> {
     let file = Key::file()
-        .ok_or_else(|| Error::failed("there is no home folder for a key").hint(format!("set {VARIABLE}")))?;
+        .ok_or_else(|| Error::failed("there is no home folder for a key").hint(format!("set {KEY_VARIABLE}")))?;
     if !file.exists() {
-        if !create {
-            return Err(wrong_key("the key that this hub's secrets were stored with is missing"));
+        if if_missing == IfMissing::Fail {
+            return Err(wrong_key_error("the key that this hub's secrets were stored with is missing"));
         }
-        create_file(&file).context(|| format!("cannot make the key file {} (or set {VARIABLE})", file.display()))?;
+        create_key_file(&file)
+            .context(|| format!("cannot make the key file {} (or set {KEY_VARIABLE})", file.display()))?;
     }
     fs::read_to_string(&file).context(|| format!("cannot read the key file {}", file.display()))
 }
 
-/// Of two processes that race here, one makes the key and both use it.
-fn create_file(file: &Path) -> io::Result<()> {
+/// If two processes race here, one creates the key and both use it.
+fn create_key_file(file: &Path) -> io::Result<()> {
     let folder = file.parent().unwrap_or(file);
     fs::create_dir_all(folder)?;
-    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
-    writeln!(draft, "{}", clock::random_hex(32))?;
-    draft.as_file().sync_all()?;
-    match draft.persist_noclobber(file) {
+    let mut temporary_file = tempfile::NamedTempFile::new_in(folder)?;
+    writeln!(temporary_file, "{}", clock::random_hex(32))?;
+    temporary_file.as_file().sync_all()?;
+    match temporary_file.persist_noclobber(file) {
         Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
         _ => Ok(()),
     }
