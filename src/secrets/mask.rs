@@ -1,4 +1,4 @@
-//! Replaces secrets in what is shown or recorded.
+//! Replaces secrets in text that is displayed or recorded.
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -7,9 +7,9 @@ use super::Secrets;
 use crate::error::Error;
 use crate::value::{self, Value};
 
-const MASKED: &str = "[secret]";
+const PLACEHOLDER: &str = "[secret]";
 
-/// The secrets to hide from one view: the hub's, the caller's own, and those given as `:secret()` arguments.
+/// The secrets to hide in one request: the hub's, the caller's, and those passed as `:secret()` arguments.
 #[derive(Clone, Default)]
 pub struct Mask {
     hub: Arc<Secrets>,
@@ -26,38 +26,56 @@ impl Mask {
         [&self.hub, &self.arguments].into_iter().chain(&self.personal)
     }
 
-    /// Hides every string and number in a secret argument from now on.
+    /// Masks every string and number in a secret argument from now on.
     pub fn add_argument(&self, argument: &Value) {
         match argument {
-            Value::Array(items) => items.iter().for_each(|item| self.add_argument(item)),
-            Value::Object(fields) => fields.values().for_each(|field| self.add_argument(field)),
+            Value::Array(items) => {
+                for item in items {
+                    self.add_argument(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values() {
+                    self.add_argument(field);
+                }
+            }
             Value::String(_) | Value::Number(_) => self.arguments.add(&value::text(argument)),
             Value::Bool(_) | Value::Null => {}
         }
     }
 
-    /// The secrets in `text`: the hub's, and the others.
+    /// Returns the secrets that appear in `text`: first the hub's, and then the arguments and the person's.
     pub fn secrets_in(&self, text: &str) -> [Vec<String>; 2] {
-        [self.hub.within(text), self.sets().skip(1).flat_map(|secrets| secrets.within(text)).collect()]
+        let hub_secrets = self.hub.contained_in(text);
+        let mut other_secrets = self.arguments.contained_in(text);
+        if let Some(personal) = &self.personal {
+            other_secrets.extend(personal.contained_in(text));
+        }
+        [hub_secrets, other_secrets]
     }
 
-    /// Learns what `within` gave, perhaps in another process and before a secret was rotated.
-    pub fn add_secrets(&self, secrets: [Vec<String>; 2]) {
-        for (known, secrets) in [&self.hub, &self.arguments].into_iter().zip(secrets) {
-            secrets.iter().for_each(|secret| known.add(secret));
+    /// Adds the secrets that [`Self::secrets_in`] returned, perhaps in another process or before they were rotated.
+    pub fn add_secrets(&self, [hub_secrets, other_secrets]: [Vec<String>; 2]) {
+        for secret in &hub_secrets {
+            self.hub.add(secret);
+        }
+        for secret in &other_secrets {
+            self.arguments.add(secret);
         }
     }
 
-    /// Masks text that comes in pieces. It leaves in `pending` an end that could be the start of a secret.
+    /// Masks streamed text, and returns the part that is safe to send. Any suffix that could be the start of a secret
+    /// stays in `pending`.
     pub fn take_safe_prefix(&self, pending: &mut String) -> String {
         let mut masked = self.text(pending).into_owned();
-        let mut starts = masked.char_indices().map(|(start, _)| start);
-        let open = starts.find(|start| self.sets().any(|secrets| secrets.has_one_starting(&masked[*start..])));
-        *pending = masked.split_off(open.unwrap_or(masked.len()));
+        let could_start_secret = |suffix: &str| self.sets().any(|secrets| secrets.any_starts_with(suffix));
+        let mut offsets = masked.char_indices().map(|(offset, _)| offset);
+        let safe_length = offsets.find(|offset| could_start_secret(&masked[*offset..])).unwrap_or(masked.len());
+        *pending = masked.split_off(safe_length);
         masked
     }
 
-    /// Only what is secret from everyone.
+    /// Returns a mask for only the hub's secrets, which are hidden from everyone.
     pub fn hub_secrets_only(&self) -> Self {
         Self::new(self.hub.clone(), None)
     }
@@ -66,26 +84,32 @@ impl Mask {
         Self { arguments: Arc::default(), ..self.clone() }
     }
 
-    /// What stands where a secret was.
+    /// Returns the value that replaces a secret.
     pub fn placeholder() -> Value {
-        MASKED.into()
+        PLACEHOLDER.into()
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut found = Vec::new();
-        self.sets().for_each(|secrets| secrets.find(text, &mut found));
-        if found.is_empty() {
+        let mut spans = Vec::new();
+        for secrets in self.sets() {
+            secrets.find_spans(text, &mut spans);
+        }
+        if spans.is_empty() {
             return text.into();
         }
-        found.sort_unstable();
-        let (mut masked, mut done) = (String::new(), 0);
-        for (start, end) in found {
-            if start >= done {
-                masked.extend([&text[done..start], MASKED]);
+        spans.sort_unstable();
+        let mut masked = String::new();
+        let mut position = 0;
+        for (start, end) in spans {
+            // Overlapping secrets share one placeholder.
+            if start >= position {
+                masked.push_str(&text[position..start]);
+                masked.push_str(PLACEHOLDER);
             }
-            done = done.max(end);
+            position = position.max(end);
         }
-        (masked + &text[done..]).into()
+        masked.push_str(&text[position..]);
+        masked.into()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -93,19 +117,20 @@ impl Mask {
     }
 
     pub fn value(&self, value: Value) -> Value {
-        if self.is_empty() { value } else { self.walk(value) }
+        if self.is_empty() { value } else { self.mask_recursively(value) }
     }
 
     pub fn error(&self, error: Error) -> Error {
         error.map_text(|text| self.text(text).into_owned())
     }
 
-    fn walk(&self, value: Value) -> Value {
+    fn mask_recursively(&self, value: Value) -> Value {
         match value {
-            Value::Array(items) => items.into_iter().map(|item| self.walk(item)).collect(),
-            Value::Object(fields) => {
-                fields.into_iter().map(|(key, field)| (self.text(&key).into_owned(), self.walk(field))).collect()
-            }
+            Value::Array(items) => items.into_iter().map(|item| self.mask_recursively(item)).collect(),
+            Value::Object(fields) => fields
+                .into_iter()
+                .map(|(key, field)| (self.text(&key).into_owned(), self.mask_recursively(field)))
+                .collect(),
             Value::String(_) | Value::Number(_) => match self.text(&value::text(&value)) {
                 Cow::Owned(masked) => masked.into(),
                 Cow::Borrowed(_) => value.clone(),
@@ -123,7 +148,9 @@ mod tests {
 
     fn mask(secrets: &[&str]) -> Mask {
         let hub = Arc::new(Secrets::default());
-        secrets.iter().for_each(|secret| hub.add(secret));
+        for secret in secrets {
+            hub.add(secret);
+        }
         Mask::new(hub, None)
     }
 
@@ -140,7 +167,7 @@ mod tests {
         }
         for user in ["", "a", "ab", "abc:"] {
             let header = BASE64_STANDARD.encode(format!("{user}s3cr/et \"é\"_x and more"));
-            assert!(mask.text(&header).contains(MASKED), "{header}");
+            assert!(mask.text(&header).contains(PLACEHOLDER), "{header}");
         }
     }
 
@@ -155,7 +182,7 @@ mod tests {
         let mask = mask(&secrets.iter().map(String::as_str).collect::<Vec<_>>());
         for secret in &secrets {
             for form in [secret.clone(), secret.replace("/é", "%2F%C3%A9"), BASE64_STANDARD.encode(secret)] {
-                assert_eq!(mask.text(&form).trim_end_matches('='), MASKED);
+                assert_eq!(mask.text(&form).trim_end_matches('='), PLACEHOLDER);
             }
         }
     }
@@ -165,7 +192,7 @@ mod tests {
         let hub = Arc::new(Secrets::default());
         let [ana, ben] = ["ana", "ben"].map(|name| Mask::new(hub.clone(), Some(name)));
         hub.for_person("ana").add("LMP-2041");
-        assert_eq!([ana.text("LMP-2041"), ben.text("LMP-2041")], [MASKED, "LMP-2041"]);
+        assert_eq!([ana.text("LMP-2041"), ben.text("LMP-2041")], [PLACEHOLDER, "LMP-2041"]);
     }
 
     #[test]

@@ -1,9 +1,14 @@
-//! Keeping secrets out of what is shown, and encrypting what must be stored.
+//! Keeping secrets out of text that is displayed or recorded, and encrypting those that must be stored.
+//!
+//! - [`Secrets`] is a set of secret values. It finds them in text, also when they are encoded.
+//! - [`Mask`] combines the sets that apply to one request, and replaces their values with `[secret]`.
+//! - [`Key`] encrypts the secrets that the database stores.
 
-mod find;
+mod encodings;
 mod key;
 mod mask;
+mod set;
 
-pub use find::Secrets;
 pub use key::Key;
 pub use mask::Mask;
+pub use set::Secrets;
