@@ -1,41 +1,52 @@
-//! A schema as a type that lua-language-server knows.
+//! Converts schemas into LuaCATS, the type annotations of lua-language-server.
 
+use super::keywords::{properties, requires};
 use crate::value::Value;
 
-/// What that language cannot say is `any`.
+/// Before a field's name, these words would be read as its visibility.
+const VISIBILITY_KEYWORDS: [&str; 4] = ["public", "private", "protected", "package"];
+
+/// Returns the LuaCATS type for a schema, or `any` if LuaCATS cannot express it.
 pub fn type_of(schema: &Value) -> String {
-    let is_plain =
-        |choice: &Value| choice.as_str().map_or(choice.is_i64(), |text| !text.contains(['"', '\\', '\n', '\r']));
-    if let Some(choices) = schema["enum"].as_array().filter(|all| !all.is_empty() && all.iter().all(is_plain)) {
+    if let Some(choices) = schema["enum"].as_array()
+        && !choices.is_empty()
+        && choices.iter().all(is_literal_type)
+    {
         return choices.iter().map(Value::to_string).collect::<Vec<_>>().join("|");
     }
     match schema["type"].as_str() {
-        Some(kind @ ("string" | "integer" | "number" | "boolean")) => kind.into(),
+        Some(name @ ("string" | "integer" | "number" | "boolean")) => name.into(),
         Some("array") => format!("({})[]", type_of(&schema["items"])),
-        Some("object") => match fields(schema).map(|(name, kind, _)| format!("{name}: {kind}")).collect::<Vec<_>>() {
-            fields if fields.is_empty() => "table".into(),
-            fields => format!("{{ {} }}", fields.join(", ")),
-        },
+        Some("object") => table_type(schema),
         _ => "any".into(),
     }
 }
 
-/// An object's fields: each one's name, with a `?` if it is optional, its type, and its description.
+/// Whether the value can be written as a literal type: an integer, or a string that needs no escapes.
+fn is_literal_type(value: &Value) -> bool {
+    match value {
+        Value::String(text) => !text.contains(['"', '\\', '\n', '\r']),
+        other => other.is_i64(),
+    }
+}
+
+fn table_type(schema: &Value) -> String {
+    let fields: Vec<_> = fields(schema).map(|(name, field_type, _)| format!("{name}: {field_type}")).collect();
+    if fields.is_empty() { "table".into() } else { format!("{{ {} }}", fields.join(", ")) }
+}
+
+/// Returns the name, type and description of each field of an object. An optional field's name ends with `?`.
 pub fn fields(schema: &Value) -> impl Iterator<Item = (String, String, &str)> {
-    schema["properties"].as_object().into_iter().flatten().map(|(name, field)| {
-        let is_required = schema["required"].as_array().is_some_and(|all| all.iter().any(|one| one == name));
-        let name = format!("{}{}", key(name), if is_required { "" } else { "?" });
-        (name, type_of(field), field["description"].as_str().unwrap_or_default())
+    properties(schema).map(|(name, field)| {
+        let suffix = if requires(schema, name) { "" } else { "?" };
+        let description = field["description"].as_str().unwrap_or_default();
+        (key(name) + suffix, type_of(field), description)
     })
 }
 
+/// Writes a field's name, in the form `["name"]` if it cannot stand alone.
 pub fn key(name: &str) -> String {
-    let is_word =
+    let is_identifier =
         name.starts_with(|c: char| !c.is_ascii_digit()) && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    // Before a field's name, these would be read as its visibility.
-    if is_word && !["public", "private", "protected", "package"].contains(&name) {
-        name.into()
-    } else {
-        format!("[{}]", Value::from(name))
-    }
+    if is_identifier && !VISIBILITY_KEYWORDS.contains(&name) { name.into() } else { format!("[{}]", Value::from(name)) }
 }

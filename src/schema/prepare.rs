@@ -1,63 +1,69 @@
-//! Walks a value beside its schema.
+//! Adjusts a value to its schema before it is validated.
 
-use crate::value::{self, Value, json};
+use super::keywords::{names_type, properties, requires};
+use crate::value::{self, Map, Value, json};
 
-pub fn requires(schema: &Value, name: &str) -> bool {
-    schema["required"].as_array().is_some_and(|required| required.iter().any(|entry| entry == name))
-}
-
-/// Whether the schema names `wanted` as a type, alone or among others.
-pub fn names_type(schema: &Value, wanted: &str) -> bool {
-    let choices = || ["anyOf", "oneOf"].into_iter().filter_map(|keyword| schema[keyword].as_array()).flatten();
-    match &schema["type"] {
-        Value::String(only) => only == wanted,
-        Value::Array(several) => several.iter().any(|name| name == wanted),
-        _ => choices().any(|choice| names_type(choice, wanted)),
+/// Coerces types and fills in defaults, at any depth.
+pub fn prepare(schema: &Value, value: &mut Value) {
+    coerce_type(schema, value);
+    match value {
+        Value::Array(items) => {
+            for item in items {
+                prepare(&schema["items"], item);
+            }
+        }
+        Value::Object(fields) => prepare_fields(schema, fields),
+        _ => {}
     }
 }
 
-pub fn prepare(schema: &Value, value: &mut Value) {
-    let is = |wanted| names_type(schema, wanted);
+fn coerce_type(schema: &Value, value: &mut Value) {
+    let expects = |type_name| names_type(schema, type_name);
     match value {
         // Some clients send an object or a list as JSON text.
-        Value::String(text) if !is("string") && (is("object") || is("array")) => {
+        Value::String(text) if !expects("string") && (expects("object") || expects("array")) => {
             if let Ok(decoded @ (Value::Object(_) | Value::Array(_))) = serde_json::from_str(text) {
                 *value = decoded;
             }
         }
-        Value::Object(fields) if fields.is_empty() && is("array") && !is("object") => *value = json!([]),
-        Value::Number(number) if number.is_f64() && is("integer") => {
+        // Lua's empty table arrives as an object.
+        Value::Object(fields) if fields.is_empty() && expects("array") && !expects("object") => *value = json!([]),
+        Value::Number(number) if number.is_f64() && expects("integer") => {
             *value = number.as_f64().and_then(value::number).unwrap_or_default();
-        }
-        _ => {}
-    }
-    match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| prepare(&schema["items"], item)),
-        Value::Object(fields) => {
-            for (name, property) in schema["properties"].as_object().into_iter().flatten() {
-                if fields.get(name).is_some_and(Value::is_null)
-                    && !requires(schema, name)
-                    && !names_type(property, "null")
-                {
-                    fields.shift_remove(name);
-                }
-                match (fields.get_mut(name), &property["default"]) {
-                    (Some(field), _) => prepare(property, field),
-                    (None, Value::Null) => {}
-                    (None, default) => _ = fields.insert(name.clone(), default.clone()),
-                }
-            }
         }
         _ => {}
     }
 }
 
-pub fn keep_declared(schema: &Value, value: &mut Value) {
+fn prepare_fields(schema: &Value, fields: &mut Map) {
+    for (name, field_schema) in properties(schema) {
+        // A null in an optional field that cannot be null means that the field is omitted.
+        let is_null = fields.get(name).is_some_and(Value::is_null);
+        if is_null && !requires(schema, name) && !names_type(field_schema, "null") {
+            fields.shift_remove(name);
+        }
+        let default = &field_schema["default"];
+        if let Some(field) = fields.get_mut(name) {
+            prepare(field_schema, field);
+        } else if !default.is_null() {
+            fields.insert(name.clone(), default.clone());
+        }
+    }
+}
+
+/// Removes the undeclared fields of each object whose schema forbids them.
+pub fn remove_undeclared(schema: &Value, value: &mut Value) {
     match value {
-        Value::Array(items) => items.iter_mut().for_each(|item| keep_declared(&schema["items"], item)),
+        Value::Array(items) => {
+            for item in items {
+                remove_undeclared(&schema["items"], item);
+            }
+        }
         Value::Object(fields) if schema["additionalProperties"] == false => {
             fields.retain(|name, field| {
-                schema["properties"].get(name).inspect(|declared| keep_declared(declared, field)).is_some()
+                let Some(field_schema) = schema["properties"].get(name) else { return false };
+                remove_undeclared(field_schema, field);
+                true
             });
         }
         _ => {}
