@@ -7,14 +7,15 @@ use crate::domain::{Call, Effect, Fakes, Handler, HandlerEffect, Impact, Output}
 use crate::error::Result;
 use crate::value::{Value, json};
 
-pub struct Execution<'a> {
+pub(super) struct HandlerExecution<'a> {
     pub handler: &'a dyn Handler,
+    /// An override is never faked. The fake replaces the tool that it wraps.
     pub is_override: bool,
     pub call: Arc<Call>,
     pub args: Value,
 }
 
-impl Effect for Execution<'_> {
+impl Effect for HandlerExecution<'_> {
     type Output = Output;
 
     fn impact(&self) -> Impact {

@@ -1,4 +1,4 @@
-//! Counts of this process's calls. They name no tool and no caller, so they give away nothing hidden.
+//! Counts of this process's calls. They name no tool and no caller, so they reveal nothing that is hidden.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -6,22 +6,25 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 #[derive(Default)]
-pub struct Metrics(Mutex<Counts>);
+pub struct Metrics(Mutex<CallCounts>);
 
 #[derive(Clone, Default)]
-pub struct Counts {
+pub struct CallCounts {
+    /// How many calls ended with each outcome.
     pub outcomes: BTreeMap<&'static str, u64>,
-    /// How many calls took at most each of `Metrics::BOUNDS`.
+    /// A cumulative histogram: how many calls took at most each of `Metrics::BOUNDS`.
     pub within: [u64; Metrics::BOUNDS.len()],
+    /// The total duration of all calls.
     pub seconds: f64,
 }
 
 impl Metrics {
-    /// In seconds.
+    /// The upper bounds of the histogram's buckets, in seconds.
     pub const BOUNDS: [f64; 8] = [0.0005, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0];
 
-    pub(super) fn count(&self, outcome: &'static str, took: Duration) {
-        let (mut counts, seconds) = (self.0.lock(), took.as_secs_f64());
+    pub(super) fn record_call(&self, outcome: &'static str, duration: Duration) {
+        let mut counts = self.0.lock();
+        let seconds = duration.as_secs_f64();
         *counts.outcomes.entry(outcome).or_default() += 1;
         counts.seconds += seconds;
         for (count, bound) in counts.within.iter_mut().zip(Self::BOUNDS) {
@@ -29,7 +32,7 @@ impl Metrics {
         }
     }
 
-    pub fn counts(&self) -> Counts {
+    pub fn counts(&self) -> CallCounts {
         self.0.lock().clone()
     }
 }
