@@ -1,4 +1,4 @@
-//! When a schedule is due.
+//! When a schedule is due. A *slot* is a time that its cron expression matches.
 
 use jiff::Timestamp;
 
@@ -6,7 +6,7 @@ use crate::clock::Millis;
 use crate::domain::Schedule;
 
 impl Schedule {
-    /// The first slot after `time`. Where the clocks change, a time of day has one slot on that day:
+    /// Returns the first slot after `time`. On a day when the clocks change, a time of day still has one slot:
     /// the first if it comes twice, and the end of the gap if it is skipped.
     pub fn next_after(&self, time: Millis) -> Option<Millis> {
         let after = Timestamp::from_second(time.div_euclid(1000)).ok()?.to_zoned_datetime(self.zone.clone());
@@ -17,7 +17,7 @@ impl Schedule {
         self.zone.iana_name().unwrap_or("UTC")
     }
 
-    /// When this changes it is another schedule, which has missed no slot.
+    /// If this text changes, the schedule counts as a new one, which has missed no slot.
     pub fn identity(&self) -> String {
         format!("{} {}", self.text, self.zone_name())
     }
@@ -26,7 +26,7 @@ impl Schedule {
         std::iter::successors(self.next_after(time), |slot| self.next_after(*slot))
     }
 
-    /// A slot on the schedule's own clock.
+    /// Formats a slot in the schedule's time zone.
     pub fn show(&self, slot: Millis) -> String {
         let zoned = Timestamp::from_millisecond(slot).unwrap_or_default().to_zoned_datetime(self.zone.clone());
         zoned.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
