@@ -1,12 +1,13 @@
-//! One pass over a run: replay it, and write down how it stopped.
+//! Driving a run: replaying it once under its lease, and storing how it stopped.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use tokio_util::task::AbortOnDropHandle;
 
-use super::job::{Break, Journal};
-use super::{LOOK_EVERY, Runner};
+use super::replay::Replay;
+use super::runner::{POLL_INTERVAL, Runner};
+use super::stop_reason::StopReason;
 use crate::clock;
 use crate::domain::{Observer, Principal};
 use crate::error::{Error, ErrorKind, Result};
@@ -14,113 +15,129 @@ use crate::process::workers;
 use crate::store::{Lease, Run, Wait, WaitReason};
 use crate::value::{HumanDuration, Value};
 
-/// How long a server leaves a run alone after trouble that is not the run's own, such as a wrong key.
-const STALL: Duration = Duration::from_secs(90);
+/// How long a server waits before it resumes a run after an error that is not the flow's fault, such as a wrong key.
+const STALLED_RETRY_DELAY: Duration = Duration::from_secs(90);
 
 impl Runner {
+    /// Returns the run as it is stored afterwards: ended, waiting or interrupted. An error means that it is stalled.
     pub(super) async fn drive(&self, run: Run, lease: Lease, observer: Option<Observer>) -> Result<Run> {
-        let (runner, lease) = (self.clone(), Arc::new(lease));
-        let held = lease.clone();
-        let driven = workers::run(move || {
-            let journal = Arc::new(Journal::open(runner, run, held, observer)?);
-            let _watching = AbortOnDropHandle::new(tokio::spawn(watch(journal.clone())));
-            let result = journal.replay();
-            // The functions that undo steps keep the script's VM alive, and belong to this thread.
-            journal.undos.lock().clear();
+        let runner = self.clone();
+        let lease = Arc::new(lease);
+        let replay_lease = lease.clone();
+        let result = workers::run(move || {
+            let replay = Arc::new(Replay::open(runner, run, replay_lease, observer)?);
+            let _watchdog = AbortOnDropHandle::new(tokio::spawn(watchdog(replay.clone())));
+            let result = replay.run_and_store_outcome();
+            // The undo functions keep the script's VM alive, and must be dropped on this thread.
+            replay.undoable_steps.lock().clear();
             result
-        });
-        let result = driven.await;
+        })
+        .await;
         if let Err(error) = &result {
             let wait = Wait::new(WaitReason::Stalled, error.clone());
-            _ = self.store.release(&lease, Some(&wait), Some(clock::from_now(STALL)));
+            _ = self.store.release(&lease, Some(&wait), Some(clock::from_now(STALLED_RETRY_DELAY)));
         }
         result
     }
 }
 
-impl Journal {
-    fn replay(self: &Arc<Self>) -> Result<Run> {
-        let (store, lease) = (&self.runner.store, &self.lease);
-        let limit = self.flow.concurrency.filter(|_| !self.run.dry_run && self.run.error.is_none());
-        let mut stop = if store.admit(lease, &self.flow.name, limit)? {
-            match self.run_body() {
-                Ok(value) => match store.heartbeat(lease)? {
-                    None => return store.finish(lease, Ok(&store.seal_value(&value, &self.mask)?)),
-                    Some(reason) => Break::Fatal(reason),
-                },
-                Err(stop) => stop,
-            }
-        } else {
-            let turn =
-                format!("run {} waits for its turn: flow \"{}\" limits its `concurrency`", self.run.id, self.flow.name);
-            let explanation = Error::new(ErrorKind::Held, turn).hint("`hubrun runs` shows the runs ahead of it");
-            Break::Waiting(Wait::new(WaitReason::Concurrency, explanation))
-        };
-        if let Break::Raised(error) | Break::Fatal(error) = &stop {
-            let reason = store.mark_failing(lease, &self.mask.error(error.clone()))?;
-            // Undoing the steps around one that may or may not have happened could do more harm than good.
-            let undone = if reason.kind() == ErrorKind::Unknown { Ok(Vec::new()) } else { workers::wait(self.undo()) };
-            match undone {
-                Ok(failures) => return self.fail(reason.with_hints(failures)),
-                Err(other) => stop = other,
-            }
+impl Replay {
+    fn run_and_store_outcome(self: &Arc<Self>) -> Result<Run> {
+        let store = &self.runner.store;
+        // A dry run, and a run that only has to be undone, do not queue.
+        let concurrency = if self.run.dry_run || self.run.error.is_some() { None } else { self.flow.concurrency };
+        if !store.admit(&self.lease, &self.flow.name, concurrency)? {
+            return self.suspend(StopReason::Waiting(self.concurrency_wait()));
         }
-        match stop {
-            Break::Waiting(mut wait) => {
-                wait.explanation = self.mask.error(wait.explanation);
-                store.release(lease, Some(&wait), *self.wake.lock())
-            }
-            Break::Interrupted(_) => store.release(lease, None, None),
-            Break::Stalled(trouble) | Break::Raised(trouble) | Break::Fatal(trouble) => Err(trouble),
+        match self.run_body() {
+            // The run may have been cancelled since the watchdog last checked.
+            Ok(value) => match store.heartbeat(&self.lease)? {
+                None => store.finish(&self.lease, Ok(&store.seal_value(&value, &self.mask)?)),
+                Some(run_error) => self.undo_and_fail(run_error),
+            },
+            Err(StopReason::Raised(error) | StopReason::Fatal(error)) => self.undo_and_fail(error),
+            Err(reason) => self.suspend(reason),
         }
     }
 
-    fn run_body(self: &Arc<Self>) -> Result<Value, Break> {
+    fn run_body(self: &Arc<Self>) -> Result<Value, StopReason> {
         let result = self.flow.body.run(self.body.clone(), self.clone(), &self.args);
-        if let Some(stop) = self.stop.get() {
-            return Err(stop.clone());
+        if let Some(reason) = self.stop_reason.get() {
+            return Err(reason.clone());
         }
         if self.runner.shutdown.stopping.is_cancelled() {
-            return Err(Break::interrupted());
+            return Err(StopReason::interrupted());
         }
-        let value = result.map_err(Break::Raised)?;
-        self.body.context.hub.limits().check_result(&value).map_err(Break::Raised)?;
-        self.check_nothing_skipped().map(|()| value)
+        let value = result.map_err(StopReason::Raised)?;
+        self.limits().check_result(&value).map_err(StopReason::Raised)?;
+        self.check_fully_replayed()?;
+        Ok(value)
     }
 
-    fn fail(&self, reason: Error) -> Result<Run> {
-        let run = self.runner.store.finish(&self.lease, Err(&reason))?;
-        if reason.kind() != ErrorKind::Cancelled
+    fn undo_and_fail(&self, error: Error) -> Result<Run> {
+        // If the run already has an error, that earlier one stands.
+        let run_error = self.runner.store.mark_failing(&self.lease, &self.mask.error(error))?;
+        // Undoing the steps around one that may or may not have happened could do more harm than good.
+        let undone =
+            if run_error.kind() == ErrorKind::Unknown { Ok(Vec::new()) } else { workers::wait(self.undo_steps()) };
+        match undone {
+            Ok(undo_failures) => self.fail(run_error.with_hints(undo_failures)),
+            Err(reason) => self.suspend(reason),
+        }
+    }
+
+    fn fail(&self, error: Error) -> Result<Run> {
+        let run = self.runner.store.finish(&self.lease, Err(&error))?;
+        let should_notify = error.kind() != ErrorKind::Cancelled
             && !run.dry_run
             && run.parent.is_none()
-            && run.caller.principal != Principal::notifier()
-        {
-            let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, reason.message());
+            && run.caller.principal != Principal::notifier();
+        if should_notify {
+            let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, error.message());
             self.body.context.hub.notify("run_failed", text, &run.id);
         }
         Ok(run)
     }
-}
 
-/// Keeps the lease, and stops the body when the run is cancelled, taken over, or busy with no step.
-async fn watch(journal: Arc<Journal>) {
-    let patience = journal.body.context.hub.limits().timeout;
-    loop {
-        tokio::time::sleep(LOOK_EVERY).await;
-        let stop = match journal.runner.store.heartbeat(&journal.lease) {
-            Ok(Some(reason)) if journal.run.error.is_none() => Break::Fatal(reason),
-            Err(lost) if lost.kind() == ErrorKind::Cancelled => Break::Stalled(lost),
-            _ if journal.thinking_since.lock().is_some_and(|since| since.elapsed() > patience.0) => {
-                Break::Fatal(outside_steps(patience))
+    /// Releases the lease of a run that has not ended. For a stalled run it returns the error, and `drive` does that.
+    fn suspend(&self, reason: StopReason) -> Result<Run> {
+        let store = &self.runner.store;
+        match reason {
+            StopReason::Waiting(mut wait) => {
+                wait.explanation = self.mask.error(wait.explanation);
+                store.release(&self.lease, Some(&wait), *self.wake_at.lock())
             }
-            Ok(_) | Err(_) => continue,
-        };
-        journal.halt(stop);
-        journal.body.cancel.cancel();
+            StopReason::Interrupted(_) => store.release(&self.lease, None, None),
+            StopReason::Stalled(error) | StopReason::Raised(error) | StopReason::Fatal(error) => Err(error),
+        }
+    }
+
+    fn concurrency_wait(&self) -> Wait {
+        let message =
+            format!("run {} waits for its turn: flow \"{}\" limits its `concurrency`", self.run.id, self.flow.name);
+        let explanation = Error::new(ErrorKind::Held, message).hint("`hubrun runs` shows the runs ahead of it");
+        Wait::new(WaitReason::Concurrency, explanation)
     }
 }
 
-fn outside_steps(patience: HumanDuration) -> Error {
-    Error::new(ErrorKind::Timeout, format!("the flow ran for {patience} outside any step"))
+/// Renews the lease. Aborts the body if the run is cancelled, is taken over, or runs too long outside any step.
+async fn watchdog(replay: Arc<Replay>) {
+    let timeout = replay.limits().timeout;
+    let is_stuck_outside_steps = || replay.outside_steps_since.lock().is_some_and(|since| since.elapsed() > timeout.0);
+    loop {
+        tokio::time::sleep(POLL_INTERVAL).await;
+        let reason = match replay.runner.store.heartbeat(&replay.lease) {
+            Ok(Some(run_error)) if replay.run.error.is_none() => StopReason::Fatal(run_error),
+            Err(lease_lost) if lease_lost.kind() == ErrorKind::Cancelled => StopReason::Stalled(lease_lost),
+            _ if is_stuck_outside_steps() => StopReason::Fatal(outside_steps_error(timeout)),
+            Ok(_) | Err(_) => continue,
+        };
+        replay.abort_body(reason);
+        replay.body.cancel.cancel();
+    }
+}
+
+fn outside_steps_error(timeout: HumanDuration) -> Error {
+    Error::new(ErrorKind::Timeout, format!("the flow ran for {timeout} outside any step"))
         .hint("put long work in a `job.step`")
 }
