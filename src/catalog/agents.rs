@@ -7,91 +7,96 @@ use async_trait::async_trait;
 use super::Catalog;
 use crate::domain::{
     Agent, AgentTarget, Call, Caller, DefinitionKind, Guard, Handler, HandlerEffect, Origin, Output, Scope, Source,
-    Tool,
+    Team, Tool,
 };
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
 
-static PARAMS: LazyLock<Arc<Schema>> = LazyLock::new(|| {
+static AGENT_PARAMS: LazyLock<Arc<Schema>> = LazyLock::new(|| {
     let prompt = json!({ "type": "string", "description": "The task or question, with all that is needed to do it" });
-    Schema::new(
-        json!({ "type": "object", "properties": { "prompt": prompt }, "required": ["prompt"], "additionalProperties": false }),
-    )
+    Schema::new(json!({
+        "type": "object",
+        "properties": { "prompt": prompt },
+        "required": ["prompt"],
+        "additionalProperties": false,
+    }))
 });
 
 impl Catalog {
-    /// Of an agent and a team with one name, the agent is the one that is asked.
+    /// Replaces the tools of all agents and teams. If an agent and a team have the same name, the agent wins.
     pub(super) fn add_agent_tools(&mut self) {
-        let default = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
-        let source = Source::built_in("(built-in)");
-        let target = |name: &str, agent: Option<&String>, team: Option<&String>| AgentTarget {
-            name: name.to_owned(),
-            agent: agent.cloned(),
-            team: team.cloned(),
-        };
-        let restricted = default.map_or(&[][..], |agent| &agent.restricted);
-        let mut tools = vec![self.tool_for(
-            target(Agent::DEFAULT, self.settings.agent.as_ref(), None),
-            &source,
-            &self.settings.description,
-            restricted,
-        )];
-        for team in self.teams.values() {
-            let mut tool = self.tool_for(
-                target(&team.name, team.lead.as_ref(), Some(&team.name)),
-                &team.source,
-                &team.description,
-                &team.restricted,
-            );
-            tool.guard.restricted.extend(
-                team.lead.iter().filter_map(|lead| self.agents.get(lead)).flat_map(|lead| lead.restricted.clone()),
-            );
-            tool.disabled =
-                team.lead.is_none().then(|| Error::failed(format!("team \"{}\" has no `lead` to ask", team.name)));
-            tools.push(tool);
-        }
-        for agent in self.agents.values() {
-            tools.push(self.tool_for(
-                target(&agent.name, Some(&agent.name), None),
-                &agent.source,
-                &agent.description,
-                &agent.restricted,
-            ));
-        }
+        let mut tools = vec![self.default_agent_as_tool()];
+        tools.extend(self.teams.values().map(|team| self.team_as_tool(team)));
+        tools.extend(self.agents.values().map(|agent| self.agent_as_tool(agent)));
         self.tools.retain(|name, _| DefinitionKind::of(name) != DefinitionKind::Agent);
-        self.tools.extend(tools.into_iter().map(|tool| (tool.name.clone(), vec![Arc::new(tool)])));
+        for tool in tools {
+            self.tools.insert(tool.name.clone(), vec![Arc::new(tool)]);
+        }
     }
 
-    fn tool_for(
+    fn default_agent_as_tool(&self) -> Tool {
+        let agent = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
+        let restricted = agent.map_or(&[][..], |agent| &agent.restricted);
+        let target = AgentTarget { name: Agent::DEFAULT.to_owned(), agent: self.settings.agent.clone(), team: None };
+        self.target_as_tool(target, &Source::built_in("(built-in)"), &self.settings.description, restricted)
+    }
+
+    /// Asking a team asks its lead, so it needs the permissions of both.
+    fn team_as_tool(&self, team: &Team) -> Tool {
+        let target = AgentTarget { name: team.name.clone(), agent: team.lead.clone(), team: Some(team.name.clone()) };
+        let mut tool = self.target_as_tool(target, &team.source, &team.description, &team.restricted);
+        let Some(lead_name) = &team.lead else {
+            tool.disabled = Some(Error::failed(format!("team \"{}\" has no `lead` to ask", team.name)));
+            return tool;
+        };
+        if let Some(lead) = self.agents.get(lead_name) {
+            tool.guard.restricted.extend_from_slice(&lead.restricted);
+        }
+        tool
+    }
+
+    fn agent_as_tool(&self, agent: &Agent) -> Tool {
+        let target = AgentTarget { name: agent.name.clone(), agent: Some(agent.name.clone()), team: None };
+        self.target_as_tool(target, &agent.source, &agent.description, &agent.restricted)
+    }
+
+    fn target_as_tool(
         &self,
         target: AgentTarget,
         source: &Source,
         description: &Option<String>,
         restricted: &[String],
     ) -> Tool {
-        let about = description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
+        let details = description.as_ref().map(|text| format!(" {text}")).unwrap_or_default();
         Tool {
-            description: Some(format!("Hand work to \"{}\", and get its answer.{about}", target.name)),
-            params: Some(PARAMS.clone()),
+            description: Some(format!("Hand work to \"{}\", and get its answer.{details}", target.name)),
+            params: Some(AGENT_PARAMS.clone()),
             timeout: Some(self.settings.limits.ask.0),
             guard: Guard { restricted: restricted.to_vec(), approval: None },
-            handler: Some(Arc::new(Converse)),
+            handler: Some(Arc::new(RunAgent)),
             ..Tool::new(Agent::tool_name(&target.name), Scope::Global, source.clone(), Origin::Agent(target))
         }
     }
 
-    /// Whom a caller talks to unless it names someone: its own agent, its team's lead, or the default agent.
+    /// Returns whom a caller talks to if it names nobody: its agent, its team's lead, or the hub's default agent.
     pub fn default_chat_target<'a>(&'a self, caller: &'a Caller) -> &'a str {
-        let lead = || self.teams.get(caller.team.as_ref()?)?.lead.as_deref().or(caller.team.as_deref());
-        caller.agent.as_deref().or_else(lead).or(self.settings.agent.as_deref()).unwrap_or(Agent::DEFAULT)
+        if let Some(agent) = &caller.agent {
+            return agent;
+        }
+        if let Some(team_name) = &caller.team
+            && let Some(team) = self.teams.get(team_name)
+        {
+            return team.lead.as_deref().unwrap_or(team_name);
+        }
+        self.settings.agent.as_deref().unwrap_or(Agent::DEFAULT)
     }
 }
 
-struct Converse;
+struct RunAgent;
 
 #[async_trait]
-impl Handler for Converse {
+impl Handler for RunAgent {
     fn effect(&self, _: &Call) -> HandlerEffect {
         HandlerEffect::Indirect
     }

@@ -1,32 +1,47 @@
-//! Says of each definition of a name whether it wins for a caller, and why.
+//! Explains which definition of a name wins for a caller, and why the others do not.
 
-use super::{Catalog, Chain};
+use super::Catalog;
+use super::chain::Chain;
 use crate::domain::{Caller, Tool};
 use crate::value::{HumanDuration, Value, json};
 
 impl Catalog {
-    /// Strongest first, with those that are out of the caller's scopes.
+    /// Describes every definition of `name`, strongest first, including those outside the caller's scopes.
     pub fn explain(&self, name: &str, caller: &Caller) -> Vec<Value> {
         let chain = self.resolve(name, caller);
         self.definitions(name).iter().rev().map(|definition| describe(definition, caller, chain.as_ref())).collect()
     }
 }
 
-fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
-    let running = chain.map_or(&[][..], Chain::active_definitions);
-    let (status, why) = match (running.iter().position(|other| std::ptr::eq(*other, tool)), running.first()) {
-        _ if !tool.scope.includes(caller) => ("out of scope", format!("it is only for {}", tool.scope)),
-        (Some(position), _) => match running.get(position + 1) {
-            Some(wrapper) => ("wrapped", format!("it is the `base` of {}", wrapper.source.location)),
-            None => ("wins", "it is the narrowest in scope".to_owned()),
-        },
-        (None, Some(winner)) => ("hidden", format!("{} {}", winner.source.location, why_stronger(winner, tool))),
-        (None, None) => ("unused", "it has no tool to wrap".to_owned()),
+/// What becomes of one definition when a caller uses its name.
+struct Resolution {
+    status: &'static str,
+    reason: String,
+}
+
+fn resolution_of(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Resolution {
+    if !tool.scope.includes(caller) {
+        return Resolution { status: "out of scope", reason: format!("it is only for {}", tool.scope) };
+    }
+    let active = chain.map_or(&[][..], Chain::active_definitions);
+    if let Some(index) = active.iter().position(|other| std::ptr::eq(*other, tool)) {
+        let Some(wrapper) = active.get(index + 1) else {
+            return Resolution { status: "wins", reason: "it is the narrowest in scope".to_owned() };
+        };
+        return Resolution { status: "wrapped", reason: format!("it is the `base` of {}", wrapper.source.location) };
+    }
+    let Some(winner) = active.first() else {
+        return Resolution { status: "unused", reason: "it has no tool to wrap".to_owned() };
     };
-    let approval =
-        tool.guard.approval.as_ref().map(
-            |rule| json!({ "by": rule.by, "within": HumanDuration(rule.within).to_string(), "always": rule.when.is_none() }),
-        );
+    Resolution { status: "hidden", reason: format!("{} {}", winner.source.location, why_stronger(winner, tool)) }
+}
+
+fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
+    let Resolution { status, reason } = resolution_of(tool, caller, chain);
+    let approval = tool.guard.approval.as_ref().map(|rule| {
+        let within = HumanDuration(rule.within).to_string();
+        json!({ "by": rule.by, "within": within, "always": rule.when.is_none() })
+    });
     json!({
         "status": status,
         "wins": status == "wins",
@@ -36,7 +51,7 @@ fn describe(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Value {
         "source": tool.source.location.to_string(),
         "restricted": tool.guard.restricted,
         "approval": approval,
-        "why": why,
+        "why": reason,
     })
 }
 

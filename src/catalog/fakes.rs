@@ -1,4 +1,4 @@
-//! Connectors as a hub's own tests have them: no server runs, and each has the tools that the test fakes.
+//! Connectors under `hubrun test`. No server runs, and each connector has the tools that the test fakes.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -6,52 +6,60 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
+use crate::domain::{Allowlist, Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::{Value, json};
 
 impl Catalog {
-    pub fn with_faked_connector_tools(&self, names: &BTreeSet<String>) -> Self {
-        self.with_connector_tools(self.connectors.iter().map(|connector| offer(connector, names)))
+    pub fn with_faked_connector_tools(&self, faked_names: &BTreeSet<String>) -> Self {
+        self.with_connector_tools(self.connectors.iter().map(|connector| faked_tools(connector, faked_names)))
     }
 }
 
-fn offer(connector: &Arc<Connector>, names: &BTreeSet<String>) -> ConnectorTools {
+fn faked_tools(connector: &Arc<Connector>, faked_names: &BTreeSet<String>) -> ConnectorTools {
     let prefix = format!("{}{}__", Connector::PREFIX, connector.name);
-    let tool = |name: &String| {
-        let own_name = name.strip_prefix(&prefix)?;
-        let is_in = |list: &crate::domain::Allowlist| list.matches(own_name) || list.matches(name);
-        connector.only.as_ref().is_none_or(is_in).then(|| {
-            Arc::new(Tool {
-                name: name.clone(),
-                origin: Origin::Connector { server: connector.name.clone(), relayed: is_in(&connector.relay) },
-                params: Some(Schema::new(json!({ "type": "object" }))),
-                handler: Some(Arc::new(NoServer)),
-                disabled: None,
-                ..Tool::clone(&connector.placeholder)
-            })
-        })
+    let tools: Vec<_> = faked_names.iter().filter_map(|name| faked_tool(connector, &prefix, name)).collect();
+    let tools = if tools.is_empty() {
+        Err(not_faked_error().hint(format!("add desk.fake.tool(\"{prefix}NAME\", reply)")))
+    } else {
+        Ok(tools)
     };
-    let tools: Vec<_> = names.iter().filter_map(tool).collect();
-    let unfaked = || not_faked().hint(format!("add desk.fake.tool(\"{prefix}NAME\", reply)"));
-    ConnectorTools { connector: connector.clone(), tools: if tools.is_empty() { Err(unfaked()) } else { Ok(tools) } }
+    ConnectorTools { connector: connector.clone(), tools }
 }
 
-fn not_faked() -> Error {
+/// Returns `None` if the name belongs to another connector, or if this one's `only` excludes it.
+fn faked_tool(connector: &Connector, prefix: &str, name: &str) -> Option<Arc<Tool>> {
+    let unprefixed_name = name.strip_prefix(prefix)?;
+    let is_listed_in = |allowlist: &Allowlist| allowlist.matches(unprefixed_name) || allowlist.matches(name);
+    if !connector.only.as_ref().is_none_or(is_listed_in) {
+        return None;
+    }
+    Some(Arc::new(Tool {
+        name: name.to_owned(),
+        origin: Origin::Connector { server: connector.name.clone(), relayed: is_listed_in(&connector.relay) },
+        params: Some(Schema::new(json!({ "type": "object" }))),
+        handler: Some(Arc::new(FakedToolHandler)),
+        disabled: None,
+        ..Tool::clone(&connector.placeholder)
+    }))
+}
+
+fn not_faked_error() -> Error {
     Error::denied("it is not faked, and a test starts no server")
 }
 
-struct NoServer;
+/// The gate answers from the test's fakes, so this only declares the tool's effect.
+struct FakedToolHandler;
 
 #[async_trait]
-impl Handler for NoServer {
+impl Handler for FakedToolHandler {
     /// Only the server could say that a tool is read-only.
     fn effect(&self, call: &Call) -> HandlerEffect {
         HandlerEffect::external_call(call, false)
     }
 
     async fn run(&self, _: Arc<Call>, _: Value) -> Result<Output> {
-        Err(not_faked())
+        Err(not_faked_error())
     }
 }
