@@ -1,90 +1,100 @@
-//! Connectors in the catalog. A server's tools come and go, so they are laid over what the files declare.
+//! Connectors in the catalog. A server's tools come and go, so they are added to a copy of what the files declare.
 
 use std::sync::Arc;
 
-use super::{Catalog, strength};
+use super::Catalog;
+use super::precedence::compare_precedence;
 use crate::domain::{Audience, Caller, Connector, ConnectorTools, Origin, Tool};
 use crate::error::Error;
 
 impl Catalog {
-    /// A personal connector never shadows one of the hub's.
-    pub fn set_connectors(&mut self, all: Vec<Arc<Connector>>) {
+    /// Replaces the connectors. A personal one never shadows one of the hub's, and is left out if it has the same name.
+    pub fn set_connectors(&mut self, connectors: Vec<Arc<Connector>>) {
         let is_personal = |connector: &Connector| connector.placeholder.audience == Audience::Person;
-        let clashes = |one: &Arc<Connector>| {
-            is_personal(one) && all.iter().any(|other| other.name == one.name && !is_personal(other))
+        let has_conflict = |connector: &Arc<Connector>| {
+            is_personal(connector) && connectors.iter().any(|other| other.name == connector.name && !is_personal(other))
         };
-        (self.left_out, self.connectors) = all.iter().cloned().partition(clashes);
-        self.connectors.sort_by(|a, b| strength(&a.placeholder).cmp(&strength(&b.placeholder)));
-        let not_started = |connector: &Arc<Connector>| {
-            let why = match connector.per_user {
-                true => Error::denied("no account of yours is connected to it")
-                    .hint("connect one in the console, under Connectors"),
-                false => Error::failed("it has not started"),
-            };
-            Arc::new(Tool {
-                disabled: connector.placeholder.disabled.clone().or(Some(why)),
-                ..Tool::clone(&connector.placeholder)
-            })
-        };
-        self.placeholders = self.connectors.iter().map(not_started).collect();
+        (self.conflicting_connectors, self.connectors) = connectors.iter().cloned().partition(has_conflict);
+        self.connectors.sort_by(|a, b| compare_precedence(&a.placeholder, &b.placeholder));
+        self.placeholders = self.connectors.iter().map(|connector| unstarted_placeholder(connector)).collect();
     }
 
-    pub fn name_conflicts(&self) -> impl Iterator<Item = Error> {
-        self.left_out.iter().map(|connector| {
-            let message = format!(
-                "the personal connector \"{}\" is left out, since the hub has one of that name",
-                connector.name
-            );
+    /// Returns a warning for each personal connector that was left out.
+    pub(super) fn name_conflicts(&self) -> impl Iterator<Item = Error> {
+        self.conflicting_connectors.iter().map(|connector| {
+            let name = &connector.name;
+            let message = format!("the personal connector \"{name}\" is left out, since the hub has one of that name");
             Error::invalid(message).at(connector.placeholder.source.location.clone())
         })
     }
 
-    /// This catalog with what its connectors offer just now.
+    /// Returns a copy of this catalog with the tools that its connectors currently offer.
     pub fn with_connector_tools(&self, offers: impl IntoIterator<Item = ConnectorTools>) -> Self {
         let mut catalog = self.clone();
         for ConnectorTools { connector, tools } in offers {
-            let placeholder =
-                Arc::new(Tool { disabled: tools.as_ref().err().cloned(), ..Tool::clone(&connector.placeholder) });
-            let position = self.connectors.iter().position(|own| Arc::ptr_eq(own, &connector));
-            position.into_iter().for_each(|position| catalog.placeholders[position] = placeholder.clone());
-            tools.into_iter().flatten().for_each(|tool| catalog.tools.entry(tool.name.clone()).or_default().push(tool));
+            if let Some(index) = self.connectors.iter().position(|other| Arc::ptr_eq(other, &connector)) {
+                let disabled = tools.as_ref().err().cloned();
+                catalog.placeholders[index] = Arc::new(Tool { disabled, ..Tool::clone(&connector.placeholder) });
+            }
+            for tool in tools.unwrap_or_default() {
+                catalog.add_tool(tool);
+            }
         }
-        catalog.sorted()
+        catalog.sort_tools();
+        catalog
     }
 
-    /// The positions of the connectors that this caller has in scope for a tool's name, weakest first.
-    fn rivals(&self, name: &str, caller: &Caller) -> Vec<usize> {
-        let Origin::Connector { server, .. } = Origin::from_name(name) else { return Vec::new() };
-        (0..self.connectors.len())
-            .filter(|at| self.connectors[*at].name == server && self.connectors[*at].placeholder.scope.includes(caller))
-            .collect()
-    }
-
-    /// The connector that a tool of this name would come from.
+    /// Returns the connector that a tool of this name would come from.
     pub fn connector_for(&self, name: &str, caller: &Caller) -> Option<&Arc<Connector>> {
-        self.rivals(name, caller).last().map(|at| &self.connectors[*at])
+        self.candidate_connectors(name, caller).last().map(|&index| &self.connectors[index])
     }
 
-    /// The narrowest connector replaces the others whole, and their guards still count.
-    pub(super) fn choose_connector<'a>(&'a self, name: &str, caller: &Caller, found: &mut Vec<&'a Tool>) {
-        let rivals = self.rivals(name, caller);
-        let Some((winner, hidden)) = rivals.split_last().map(|(winner, hidden)| (&*self.placeholders[*winner], hidden))
-        else {
-            return;
-        };
-        found.retain(|tool| tool.is_override || (&tool.source, &tool.scope) == (&winner.source, &winner.scope));
-        if found.iter().all(|tool| tool.is_override) {
+    /// Whether `name` is, or could be, a tool of a declared connector. Its tools are known only once it runs.
+    pub fn may_be_connector_tool(&self, name: &str) -> bool {
+        let Origin::Connector { server, .. } = Origin::from_name(name) else { return false };
+        self.connectors.iter().any(|connector| connector.name == server)
+    }
+
+    /// Adjusts the definitions of a connector's tool. Of the connectors with one name, the strongest replaces the
+    /// others entirely, but their guards still apply.
+    pub(super) fn apply_connector_precedence<'a>(
+        &'a self,
+        name: &str,
+        caller: &Caller,
+        definitions: &mut Vec<&'a Tool>,
+    ) {
+        let candidates = self.candidate_connectors(name, caller);
+        let Some((&winner_index, hidden_indexes)) = candidates.split_last() else { return };
+        let winner = &*self.placeholders[winner_index];
+        definitions.retain(|tool| tool.is_override || (tool.source == winner.source && tool.scope == winner.scope));
+        if definitions.iter().all(|tool| tool.is_override) {
             if winner.disabled.is_none() {
+                // The server's tools are known, and this is not one of them.
                 return;
             }
-            found.push(winner);
+            definitions.push(winner);
         }
-        found.splice(..0, hidden.iter().map(|at| &*self.placeholders[*at]));
-        found.sort_by(|a, b| strength(a).cmp(&strength(b)));
+        definitions.splice(..0, hidden_indexes.iter().map(|&index| &*self.placeholders[index]));
+        definitions.sort_by(|a, b| compare_precedence(a, b));
     }
 
-    /// Whether `name` is, or could be, a declared connector's: its tools are known only once it runs.
-    pub fn may_be_connector_tool(&self, name: &str) -> bool {
-        matches!(Origin::from_name(name), Origin::Connector { server, .. } if self.connectors.iter().any(|connector| connector.name == server))
+    /// Returns the indexes of the connectors in the caller's scopes that could have this tool, weakest first.
+    fn candidate_connectors(&self, tool_name: &str, caller: &Caller) -> Vec<usize> {
+        let Origin::Connector { server, .. } = Origin::from_name(tool_name) else { return Vec::new() };
+        let is_candidate =
+            |connector: &Connector| connector.name == server && connector.placeholder.scope.includes(caller);
+        (0..self.connectors.len()).filter(|&index| is_candidate(&self.connectors[index])).collect()
     }
+}
+
+/// Returns the connector's placeholder, disabled with the reason why its tools are not known yet.
+fn unstarted_placeholder(connector: &Connector) -> Arc<Tool> {
+    let reason = if let Some(reason) = &connector.placeholder.disabled {
+        reason.clone()
+    } else if connector.per_user {
+        Error::denied("no account of yours is connected to it").hint("connect one in the console, under Connectors")
+    } else {
+        Error::failed("it has not started")
+    };
+    Arc::new(Tool { disabled: Some(reason), ..Tool::clone(&connector.placeholder) })
 }
