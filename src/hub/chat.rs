@@ -6,14 +6,15 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{Hub, Request};
+use super::Hub;
+use super::request::Request;
 use crate::domain::{Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, Observer, Origin, Usage};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
 #[derive(Default)]
 pub(crate) struct ChatRequest {
-    /// An agent or a team. With none it is whom the caller talks to by default.
+    /// The agent or team to ask. `None` means the caller's default.
     pub to: Option<String>,
     pub prompt: String,
     pub agent_options: AgentOptions,
@@ -30,6 +31,7 @@ pub(crate) struct ChatResponse {
     pub usage: Usage,
 }
 
+/// A tool call that a model made.
 #[derive(Clone, Serialize)]
 pub(crate) struct ModelCall {
     #[serde(skip)]
@@ -42,7 +44,7 @@ pub(crate) struct ModelCall {
 }
 
 impl ChatResponse {
-    fn note(&mut self, event: &Event) {
+    fn record(&mut self, event: &Event) {
         match *event {
             Event::Used(usage) => self.usage += usage,
             Event::ToolStarted { id, agent, name, args } => self.calls.push(ModelCall {
@@ -50,6 +52,7 @@ impl ChatResponse {
                 tool: name.to_owned(),
                 agent: agent.map(String::from),
                 args: args.clone(),
+                // This stands if the call never ends.
                 outcome: "cancelled",
                 approval: None,
             }),
@@ -65,48 +68,50 @@ impl ChatResponse {
 }
 
 impl Hub {
-    pub(crate) async fn chat(
-        &self,
-        caller: &Caller,
-        ChatRequest { to, prompt, agent_options, observer, elicitor, cancel }: ChatRequest,
-    ) -> Result<ChatResponse> {
-        let answer = Arc::new(Mutex::new(ChatResponse::default()));
-        let noted = answer.clone();
-        let observer: Observer = Arc::new(move |event| {
-            noted.lock().note(&event);
-            if let Some(outer) = &observer {
-                outer(event);
-            }
-        });
-        let tool = Agent::tool_name(to.as_deref().unwrap_or(self.snapshot().catalog().default_chat_target(caller)));
-        let request = Request::new(caller.clone(), &tool, json!({ "prompt": prompt }));
-        let output = self.request(Request {
+    pub(crate) async fn chat(&self, caller: &Caller, chat: ChatRequest) -> Result<ChatResponse> {
+        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel } = chat;
+        let response = Arc::new(Mutex::new(ChatResponse::default()));
+        let tool = match &to {
+            Some(name) => Agent::tool_name(name),
+            None => Agent::tool_name(self.snapshot().catalog().default_chat_target(caller)),
+        };
+        let request = Request {
             kind: DefinitionKind::Agent,
             agent_options,
             elicitor,
-            observer: Some(observer),
+            observer: Some(record_events(response.clone(), observer)),
             cancel: Some(&cancel),
-            ..request
-        });
-        let text = output.await?.text();
-        Ok(ChatResponse { text, ..answer.lock().clone() })
+            ..Request::new(caller.clone(), &tool, json!({ "prompt": prompt }))
+        };
+        let text = self.request(request).await?.text();
+        Ok(ChatResponse { text, ..response.lock().clone() })
     }
 
-    /// The names of the agents and teams that `caller` may talk to, its default first.
+    /// Returns the names of the agents and teams that `caller` may talk to, with its default first.
     pub(crate) fn chat_targets(&self, caller: &Caller) -> Vec<String> {
         let snapshot = self.snapshot();
-        let seats =
-            snapshot.list_kind(DefinitionKind::Agent, caller).into_iter().filter_map(|listed| match listed.origin {
-                Origin::Agent(target) => Some(target),
-                _ => None,
-            });
-        let mut names: Vec<_> = seats
-            .filter(|target| {
-                target.name != Agent::DEFAULT || target.agent.as_ref().is_none_or(|agent| *agent == target.name)
-            })
-            .map(|target| target.name)
-            .collect();
-        names.sort_by_key(|name| name != snapshot.catalog().default_chat_target(caller));
+        let mut names = Vec::new();
+        for tool in snapshot.list_kind(DefinitionKind::Agent, caller) {
+            let Origin::Agent(target) = tool.origin else { continue };
+            // If the default stands for a declared agent, only that agent's name is listed.
+            let is_alias =
+                target.name == Agent::DEFAULT && target.agent.as_ref().is_some_and(|agent| *agent != target.name);
+            if !is_alias {
+                names.push(target.name);
+            }
+        }
+        let default_target = snapshot.catalog().default_chat_target(caller);
+        names.sort_by_key(|name| name != default_target);
         names
     }
+}
+
+/// Returns an observer that records tool calls and usage in `response`, and passes every event on to `next`.
+fn record_events(response: Arc<Mutex<ChatResponse>>, next: Option<Observer>) -> Observer {
+    Arc::new(move |event| {
+        response.lock().record(&event);
+        if let Some(next) = &next {
+            next(event);
+        }
+    })
 }

@@ -1,4 +1,4 @@
-//! Starting the connectors that a call or a listing needs, and no others.
+//! A snapshot's connectors: their tools, their health, and starting only those that a call or a listing needs.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -6,7 +6,8 @@ use std::time::Duration;
 use futures::future::join_all;
 use tokio_util::sync::CancellationToken;
 
-use super::{Hub, Snapshot};
+use super::Hub;
+use super::snapshot::{CachedGate, Snapshot};
 use crate::access::Refusal;
 use crate::connector::Supervisor;
 use crate::domain::{Call, Caller, Connector, Dispatcher};
@@ -14,91 +15,107 @@ use crate::error::Error;
 use crate::gate::Gate;
 use crate::value::{Value, json};
 
+/// How long [`Hub::connect_to`] waits for a connector to start.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
 impl Snapshot {
-    /// The gate, with the tools that the connectors have just now.
+    /// Returns the gate with the tools that the connectors currently have.
     pub fn gate(&self) -> Arc<Gate> {
-        let (Some(connectors), known) = (&self.connectors, self.with_offers.load()) else { return self.bare.clone() };
+        let Some(connectors) = &self.connectors else { return self.base_gate.clone() };
+        let cached = self.cached_gate.load();
         let generation = connectors.generation();
-        if let Some((_, gate)) = known.as_deref().filter(|(then, _)| *then == generation) {
-            return gate.clone();
+        if let Some(cached) = cached.as_deref()
+            && cached.generation == generation
+        {
+            return cached.gate.clone();
         }
-        let catalog = self
-            .catalog()
-            .with_connector_tools(self.links.iter().map(|(connector, link)| link.connector_tools(connector)));
+        let offers = self.supervisors.iter().map(|(connector, supervisor)| supervisor.connector_tools(connector));
         let gate = Arc::new(Gate {
-            catalog: Arc::new(catalog),
-            store: self.bare.store.clone(),
-            metrics: self.bare.metrics.clone(),
+            catalog: Arc::new(self.catalog().with_connector_tools(offers)),
+            store: self.base_gate.store.clone(),
+            metrics: self.base_gate.metrics.clone(),
         });
-        self.with_offers.store(Some(Arc::new((generation, gate.clone()))));
+        self.cached_gate.store(Some(Arc::new(CachedGate { generation, gate: gate.clone() })));
         gate
     }
 
     pub fn supervisor_of(&self, connector: &Arc<Connector>) -> Option<&Arc<Supervisor>> {
-        self.links.iter().find(|(own, _)| Arc::ptr_eq(own, connector)).map(|(_, link)| link)
+        self.supervisors.iter().find(|(other, _)| Arc::ptr_eq(other, connector)).map(|(_, supervisor)| supervisor)
     }
 
-    /// The gate for a call. If it is to a connector that has not started, this waits for that, but only for a
-    /// caller who could use it.
+    /// Returns the gate for a call of `name`. If that is a tool of a connector that has not started, this first waits
+    /// for the connector, but only for a caller who could use it.
     pub async fn gate_for(
         &self,
         name: &str,
         caller: &Caller,
-        script: Option<&Call>,
+        parent: Option<&Call>,
         cancel: &CancellationToken,
     ) -> Arc<Gate> {
         let gate = self.gate();
         let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
-        let Some(link) = self.supervisor_of(connector).filter(|link| link.is_first_starting()) else {
+        let Some(supervisor) = self.supervisor_of(connector).filter(|supervisor| supervisor.is_first_starting()) else {
             return self.gate();
         };
-        let decision = gate.policy(caller).nested_in(script).authorize(name).map(drop);
+        let decision = gate.policy(caller).nested_in(parent).authorize(name).map(drop);
         if matches!(decision, Ok(()) | Err(Refusal::Unavailable(_))) {
-            let own = tokio::time::Instant::now()
-                + connector.placeholder.timeout.unwrap_or_default().max(self.limits().timeout.0);
-            let deadline = script.map_or(own, |script| own.min(script.deadline.into()));
-            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, link.wait_until_ready())).await;
+            let deadline = self.startup_deadline(connector, parent);
+            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, supervisor.wait_until_ready())).await;
         }
         self.gate()
     }
 
-    /// A connector's state, revision, tools and last error, not masked yet.
+    /// Returns until when a call waits for a connector to start.
+    fn startup_deadline(&self, connector: &Connector, parent: Option<&Call>) -> tokio::time::Instant {
+        let timeout = connector.placeholder.timeout.unwrap_or_default().max(self.limits().timeout.0);
+        let deadline = tokio::time::Instant::now() + timeout;
+        parent.map_or(deadline, |parent| deadline.min(parent.deadline.into()))
+    }
+
+    /// Returns a connector's state, protocol version, tools and last error. The caller must mask them.
     pub fn health(&self, connector: &Arc<Connector>) -> Value {
-        let (link, declared) = (self.supervisor_of(connector), &connector.placeholder);
-        let (status, tools) = (
-            link.map(|link| link.status()),
-            link.and_then(|link| link.connector_tools(connector).tools.ok()).unwrap_or_default(),
-        );
-        let idle = if connector.per_user && declared.disabled.is_none() { "personal" } else { "disabled" };
+        let supervisor = self.supervisor_of(connector);
+        let placeholder = &connector.placeholder;
+        let status = supervisor.map(|supervisor| supervisor.status());
+        let tools = supervisor.and_then(|supervisor| supervisor.connector_tools(connector).tools.ok());
+        let tool_names: Vec<_> = tools.iter().flatten().map(|tool| &tool.name).collect();
+        let state = match &status {
+            Some(status) => status.state(),
+            None if connector.per_user && placeholder.disabled.is_none() => "personal",
+            None => "disabled",
+        };
+        let error = status.as_ref().map_or(&placeholder.disabled, |status| &status.last_error);
         json!({
             "name": connector.name,
-            "scope": declared.scope.kind(),
-            "source": declared.source.location.file,
-            "state": status.as_ref().map_or(idle, |status| status.state()),
+            "scope": placeholder.scope.kind(),
+            "source": placeholder.source.location.file,
+            "state": state,
             "revision": status.as_ref().and_then(|status| status.revision()),
-            "tools": tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-            "error": status.as_ref().map_or(&declared.disabled, |status| &status.last_error).as_ref().map(Error::to_string),
+            "tools": tool_names,
+            "error": error.as_ref().map(Error::to_string),
         })
     }
 
     pub fn start_connectors(&self) {
-        self.links.iter().for_each(|(_, link)| _ = link.start());
+        for (_, supervisor) in &self.supervisors {
+            _ = supervisor.start();
+        }
     }
 
-    /// Comes before a listing: those in the caller's scopes get their first seconds to connect.
+    /// Waits briefly for the connectors in the caller's scopes to connect. Call this before listing tools.
     pub async fn await_connectors(&self, caller: &Caller) {
-        let in_scope = self.links.iter().filter(|(connector, _)| connector.placeholder.scope.includes(caller));
-        join_all(in_scope.map(|(_, link)| link.wait_briefly())).await;
+        let in_scope = self.supervisors.iter().filter(|(connector, _)| connector.placeholder.scope.includes(caller));
+        join_all(in_scope.map(|(_, supervisor)| supervisor.wait_briefly())).await;
     }
 }
 
 impl Hub {
-    /// Starts a connector, and gives its health once that is known.
+    /// Starts a connector, and returns its masked health once that is known.
     pub(crate) async fn connect_to(&self, connector: &Arc<Connector>) -> Value {
-        const PATIENCE: Duration = Duration::from_secs(10);
         let snapshot = self.snapshot();
-        if let Some(link) = snapshot.supervisor_of(connector) {
-            self.shutdown().draining.run_until_cancelled(tokio::time::timeout(PATIENCE, link.wait_until_ready())).await;
+        if let Some(supervisor) = snapshot.supervisor_of(connector) {
+            let ready = tokio::time::timeout(CONNECT_TIMEOUT, supervisor.wait_until_ready());
+            self.shutdown().draining.run_until_cancelled(ready).await;
         }
         self.mask().value(snapshot.health(connector))
     }

@@ -1,65 +1,74 @@
-//! The last reloads of this process, for the console.
+//! The latest reloads of this process, for the console.
 
 use std::collections::VecDeque;
+use std::path::Path;
 
 use serde::Serialize;
 
 use super::Hub;
 use crate::clock::{self, Millis};
 use crate::error::{Error, Location};
+use crate::script::Language;
 use crate::value;
 
-const KEPT: usize = 20;
+const MAX_RELOADS: usize = 20;
+const MAX_SOURCE_LINE_LENGTH: usize = 400;
 
-/// Newest first. The oldest with no files is the start.
-pub(super) type History = VecDeque<Reload>;
+/// The newest reload is first. The oldest entry with no changed files is the start of the process.
+pub(super) type ReloadHistory = VecDeque<ReloadRecord>;
 
 #[derive(Clone, Serialize)]
-pub(crate) struct Reload {
+pub(crate) struct ReloadRecord {
     #[serde(serialize_with = "clock::serialize")]
     time: Millis,
     version: String,
     changed: Vec<String>,
-    errors: Vec<Mistake>,
+    errors: Vec<ReloadError>,
 }
 
 #[derive(Clone, Serialize)]
-struct Mistake {
+struct ReloadError {
     message: String,
-    place: Option<String>,
+    #[serde(rename = "place")]
+    location: Option<String>,
     hints: Vec<String>,
-    /// The line that it is on, as it was then.
+    /// The line that has the error, as it was at the time.
     source: Option<String>,
 }
 
 impl Hub {
-    pub(crate) fn reloads(&self) -> Vec<Reload> {
+    pub(crate) fn reloads(&self) -> Vec<ReloadRecord> {
         self.0.history.lock().iter().cloned().collect()
     }
 
-    pub(super) fn note_reload(&self, changed: &[String], errors: &[Error]) {
+    pub(super) fn record_reload(&self, changed: &[String], errors: &[Error]) {
         let snapshot = self.snapshot();
-        // Only a script's line is quoted: one of `.env` or `.mcp.json` may hold a key that is not yet known as a secret.
-        let line_at = |place: &Location| {
-            crate::script::Language::of(&place.file)?;
-            let text =
-                value::normalize_text(&std::fs::read_to_string(snapshot.catalog().layout.root.join(&place.file)).ok()?);
-            Some(value::truncate(&self.mask().text(text.lines().nth(place.line?.checked_sub(1)?)?), 400).into_owned())
-        };
-        let mistake = |error: &Error| Mistake {
+        let root = &snapshot.catalog().layout.root;
+        let describe = |error: &Error| ReloadError {
             message: error.message().to_owned(),
-            place: error.location().map(Location::to_string),
+            location: error.location().map(Location::to_string),
             hints: error.hints().to_vec(),
-            source: error.location().and_then(line_at),
+            source: error.location().and_then(|location| self.source_line(root, location)),
         };
-        let version = format!("{:.12}", value::digest(snapshot.files.iter().map(|unit| unit.version.as_bytes())));
+        let version = format!("{:.12}", value::digest(snapshot.files.iter().map(|file| file.version.as_bytes())));
         let mut history = self.0.history.lock();
-        history.push_front(Reload {
+        history.push_front(ReloadRecord {
             time: clock::now(),
             version,
             changed: changed.to_vec(),
-            errors: errors.iter().map(mistake).collect(),
+            errors: errors.iter().map(describe).collect(),
         });
-        history.truncate(KEPT);
+        history.truncate(MAX_RELOADS);
+    }
+
+    /// Returns the masked line at `location`.
+    fn source_line(&self, root: &Path, location: &Location) -> Option<String> {
+        // Only a script is quoted. A line of `.env` or `.mcp.json` may have a key that is not yet known as a secret.
+        Language::of(&location.file)?;
+        let text = std::fs::read_to_string(root.join(&location.file)).ok()?;
+        let text = value::normalize_text(&text);
+        let line_index = location.line?.checked_sub(1)?;
+        let line = text.lines().nth(line_index)?;
+        Some(value::truncate(&self.mask().text(line), MAX_SOURCE_LINE_LENGTH).into_owned())
     }
 }

@@ -22,7 +22,7 @@ pub struct NativeTool {
 }
 
 impl NativeTool {
-    /// `run` gets arguments that have passed `schema`, a JSON Schema, and whoever calls.
+    /// `schema` is a JSON Schema. `run` gets the arguments, once they are valid under it, and the caller.
     pub fn new<F>(
         name: impl Into<String>,
         description: impl Into<String>,
@@ -67,10 +67,11 @@ impl Hub {
             ..Tool::new(name, Scope::BuiltIn, source, Origin::BuiltIn)
         });
         let loader = self.0.loader.lock();
-        let mut natives = self.0.natives.lock();
-        natives.tools.retain(|other| other.name != definition.name);
-        natives.tools.push(definition);
-        drop(natives);
+        let mut native_tools = self.0.native_tools.lock();
+        native_tools.tools.retain(|other| other.name != definition.name);
+        native_tools.tools.push(definition);
+        // `publish` locks the native tools itself.
+        drop(native_tools);
         self.0.publish(&loader.loaded);
         Ok(())
     }

@@ -1,0 +1,52 @@
+//! The problems of a hub that loads.
+
+use super::Hub;
+use crate::error::Error;
+
+#[derive(Default)]
+pub(crate) struct HubDiagnostics {
+    /// These fail `check`, and are warnings elsewhere.
+    pub faults: Vec<Error>,
+    pub warnings: Vec<Error>,
+    /// What is disabled, for example until a variable is set. That may be intended, so not every command reports it.
+    pub disabled: Vec<Error>,
+}
+
+impl HubDiagnostics {
+    pub fn all(self) -> Vec<Error> {
+        [self.faults, self.warnings, self.disabled].concat()
+    }
+}
+
+impl Hub {
+    /// Returns the problems of the live snapshot, masked.
+    pub(crate) fn diagnostics(&self) -> HubDiagnostics {
+        let snapshot = self.snapshot();
+        let catalog = snapshot.catalog();
+        let mask = self.mask();
+
+        let mut faults = Vec::new();
+        let mut warnings = Vec::new();
+        for file in &snapshot.files {
+            faults.extend_from_slice(&file.remarks.faults);
+            warnings.extend_from_slice(&file.remarks.warnings);
+        }
+        faults.extend(catalog.dangling_references());
+        warnings.extend(catalog.warnings());
+        let mut disabled = catalog.disabled();
+        disabled.extend(self.browser_error());
+
+        let mask_all = |errors: Vec<Error>| errors.into_iter().map(|error| mask.error(error)).collect();
+        HubDiagnostics { faults: mask_all(faults), warnings: mask_all(warnings), disabled: mask_all(disabled) }
+    }
+
+    /// Returns an error if the browser needs something that is not installed.
+    pub(crate) fn browser_error(&self) -> Option<Error> {
+        self.0.browser.lock().as_ref()?.missing()
+    }
+
+    /// Returns the undefined names inside functions, which would fail when they are reached. Call this on a worker.
+    pub(crate) fn unknown_names(&self) -> Vec<Error> {
+        self.0.loader.lock().unknown_names()
+    }
+}

@@ -1,0 +1,79 @@
+//! A server's scheduler: it resumes the runs that are due, and starts scheduled flows.
+
+use std::sync::Arc;
+
+use super::Hub;
+use super::request::Request;
+use crate::clock::{self, Millis};
+use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
+use crate::error::Result;
+use crate::store::AuditRow;
+use crate::value::json;
+
+impl Hub {
+    /// Registers this process as a server, and runs the scheduler until the hub closes.
+    pub(crate) fn spawn_scheduler(&self) -> Result<()> {
+        let registration = self.store().register_as_server()?;
+        self.spawn_periodic(move |hub| {
+            // This moves the registration into the closure, so that it lasts as long as the scheduler.
+            let _registration = &registration;
+            hub.runner().resume_due_runs()?;
+            let snapshot = hub.snapshot();
+            for flow in snapshot.catalog().flows.values() {
+                if let Some(schedule) = &flow.schedule {
+                    hub.start_if_due(flow, schedule)?;
+                }
+            }
+            Ok(())
+        });
+        Ok(())
+    }
+
+    /// Starts one run, however many slots were missed.
+    fn start_if_due(&self, flow: &Arc<Flow>, schedule: &Schedule) -> Result<()> {
+        let store = self.store();
+        let now = clock::now();
+        let state = store.schedule(&flow.name, &schedule.identity())?;
+        let Some(slot) = schedule.next_after(state.last_slot) else { return Ok(()) };
+        if slot > now || state.paused {
+            return Ok(());
+        }
+        // Of the servers that share this hub, only one gets the slot.
+        if !store.claim_schedule_slot(&flow.name, state.last_slot, now)? {
+            return Ok(());
+        }
+        if store.has_open_run(&flow.name)? {
+            return self.record_skipped_slot(flow, schedule, slot);
+        }
+        let hub = self.clone();
+        let flow = flow.clone();
+        self.0.shutdown.work.spawn(async move { hub.run_scheduled_flow(&flow).await });
+        Ok(())
+    }
+
+    fn record_skipped_slot(&self, flow: &Flow, schedule: &Schedule, slot: Millis) -> Result<()> {
+        let reason = format!("the slot at {} is skipped: the last run has not ended", schedule.show(slot));
+        tracing::warn!("flow \"{}\": {reason}", flow.name);
+        self.store().record_now(&AuditRow {
+            args: "{}".into(),
+            outcome: "cancelled".into(),
+            reason: Some(reason),
+            ..AuditRow::new(&flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name))
+        })
+    }
+
+    async fn run_scheduled_flow(&self, flow: &Flow) {
+        let name = &flow.name;
+        let tool = DefinitionKind::Flow.qualify(name);
+        match self.request(Request::new(flow.unattended_caller(), &tool, json!({}))).await {
+            Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),
+            // A run that has started sends the notification of its failure itself.
+            Err(error) if error.run().is_some() => tracing::warn!("the scheduled run of flow \"{name}\": {error}"),
+            Err(error) => {
+                let text = format!("the scheduled run of flow \"{name}\" could not start: {error}");
+                tracing::error!("{text}");
+                self.snapshot().notify("run_failed", text, name);
+            }
+        }
+    }
+}

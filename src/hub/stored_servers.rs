@@ -1,0 +1,46 @@
+//! MCP servers that were added in the console, as connectors.
+
+use super::Hub;
+use crate::domain::{
+    Allowlist, Audience, Connector, Origin, Protocol, RemoteAccess, Scope, Settings, Source, Tool, Transport,
+};
+use crate::error::{Error, Result};
+use crate::store::StoredServer;
+
+impl Hub {
+    /// The source of a connector that was added in the console.
+    pub(crate) const CONSOLE: &str = "(console)";
+}
+
+pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) -> Connector {
+    let transport = transport_of(server, settings);
+    let name = format!("{}{}", Connector::PREFIX, server.name);
+    let origin = Origin::Connector { server: server.name.clone(), relayed: false };
+    let placeholder = Tool {
+        audience: if server.owner.is_some() { Audience::Person } else { Audience::Anyone },
+        disabled: transport.as_ref().err().cloned(),
+        ..Tool::new(name, Scope::Global, Source::built_in(Hub::CONSOLE), origin)
+    };
+    Connector {
+        name: server.name.clone(),
+        placeholder: placeholder.into(),
+        transport: transport.ok(),
+        only: None,
+        relay: Allowlist::default(),
+        secrets: server.api_key.iter().flatten().cloned().collect(),
+        per_user: false,
+    }
+}
+
+/// An error is the reason why the connector is disabled.
+fn transport_of(server: &StoredServer, settings: &Settings) -> Result<Transport> {
+    if !server.enabled {
+        return Err(Error::denied("it is switched off in the console"));
+    }
+    let url = url::Url::parse(&server.url).map_err(|_| Error::failed("its URL is wrong"))?;
+    let auth_header = server.api_key.clone()?.map(|key| ("authorization".to_owned(), format!("Bearer {key}")));
+    let protocol = if server.transport == "sse" { Protocol::Sse } else { Protocol::StreamableHttp };
+    let public_only = server.owner.is_some() && !settings.allow_private.allows(&url);
+    let access = RemoteAccess { public_only, ..RemoteAccess::default() };
+    Ok(Transport::Remote { url, headers: auth_header.into_iter().collect(), protocol, access })
+}
