@@ -105,7 +105,7 @@ impl Catalog {
     }
 
     /// Returns the tools that a run is not pinned to. It always uses the live built-in, external and browser tools.
-    pub fn without_scripts(&self) -> Definitions {
+    pub fn unpinned_tools(&self) -> Definitions {
         let tools = self
             .all_tools()
             .filter(|tool| matches!(tool.origin, Origin::BuiltIn | Origin::External | Origin::Browser))

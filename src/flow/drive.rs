@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::replay::Replay;
-use super::runner::{POLL_INTERVAL, Runner};
+use super::runner::{FlowRunner, POLL_INTERVAL};
 use super::stop_reason::StopReason;
 use crate::clock;
 use crate::domain::{Observer, Principal};
@@ -18,7 +18,7 @@ use crate::value::{HumanDuration, Value};
 /// How long a server waits before it resumes a run after an error that is not the flow's fault, such as a wrong key.
 const STALLED_RETRY_DELAY: Duration = Duration::from_secs(90);
 
-impl Runner {
+impl FlowRunner {
     /// Returns the run as it is stored afterwards: ended, waiting or interrupted. An error means that it is stalled.
     pub(super) async fn drive(&self, run: Run, lease: Lease, observer: Option<Observer>) -> Result<Run> {
         let runner = self.clone();

@@ -14,8 +14,8 @@
 //!
 //! **Undo.** When a run fails or is cancelled, the `undo` functions of its finished steps run, last step first.
 //!
-//! - [`Runner`] starts and resumes runs (`runner.rs`). To *drive* a run is to replay it once and store how it stopped
-//!   (`drive.rs`).
+//! - [`FlowRunner`] starts and resumes runs (`runner.rs`). To *drive* a run is to replay it once and store how it
+//!   stopped (`drive.rs`).
 //! - `Replay` is the state of one replay (`replay.rs`). It implements the script's `job` (`job.rs`), with `step.rs`,
 //!   `parallel.rs`, `approval.rs`, `sleep.rs` and `undo.rs`.
 //! - `StopReason` is why a use of `job` returned no value.
@@ -37,5 +37,5 @@ mod stop_reason;
 mod undo;
 
 pub use pinned::{PinnedScripts, PinnedVersion};
-pub use runner::{Runner, unfinished_error, with_stored_run_hint};
+pub use runner::{FlowRunner, unfinished_error, with_stored_run_hint};
 pub use shutdown::Shutdown;

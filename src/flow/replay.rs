@@ -14,7 +14,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use super::runner::Runner;
+use super::runner::FlowRunner;
 use super::stop_reason::StopReason;
 use crate::clock::{self, Millis};
 use crate::domain::{ActiveRun, Call, Event, Flow, Limits, Observer, RequestContext, StepFunction};
@@ -24,7 +24,7 @@ use crate::store::{Lease, Run, Step, StepStatus, Store, StoredValue};
 use crate::value::{HumanDuration, Value};
 
 pub(super) struct Replay {
-    pub runner: Runner,
+    pub runner: FlowRunner,
     /// The run as it was when the replay began. If it has an `error`, it is replayed only to undo its steps.
     pub run: Run,
     pub lease: Arc<Lease>,
@@ -61,9 +61,9 @@ pub(super) enum Durability {
 
 impl Replay {
     /// Loads the run's scripts, arguments and journal.
-    pub fn open(runner: Runner, run: Run, lease: Arc<Lease>, observer: Option<Observer>) -> Result<Self> {
-        let version = runner.versions.open(&run)?;
-        let mask = runner.versions.mask(&run.caller);
+    pub fn open(runner: FlowRunner, run: Run, lease: Arc<Lease>, observer: Option<Observer>) -> Result<Self> {
+        let version = runner.pinned_scripts.open(&run)?;
+        let mask = runner.pinned_scripts.mask(&run.caller);
         let flow = version.flow;
         let mut args = runner.store.open_value(&run.args, &mask)?;
         flow.params.visit_secrets(&mut args, &mut |secret| mask.add_argument(secret));

@@ -21,13 +21,13 @@ pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_RUNS_RESUMED_AT_ONCE: u32 = 64;
 
 #[derive(Clone)]
-pub struct Runner {
+pub struct FlowRunner {
     pub store: Arc<Store>,
-    pub versions: Arc<dyn PinnedScripts>,
+    pub pinned_scripts: Arc<dyn PinnedScripts>,
     pub shutdown: Shutdown,
 }
 
-impl Runner {
+impl FlowRunner {
     /// Starts a run for a call that passed the gate. Returns its value, or an error that names the run.
     /// If a run with the call's stable key exists, that run is resumed or followed instead.
     pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts_hash: &str, args: Value) -> Result<Output> {

@@ -97,7 +97,7 @@ impl Replay {
     fn begin_attempt(&self, step: &mut Step, options: &StepOptions) -> Result<Arc<Call>, StopReason> {
         self.check_may_start_work()?;
         // The version is opened for each attempt, so that it sees the current grants, guards and secrets.
-        let version = self.runner.versions.open(&self.run)?;
+        let version = self.runner.pinned_scripts.open(&self.run)?;
         if let Some(refusal) = version.refusal {
             return Err(StopReason::Fatal(refusal));
         }

@@ -39,7 +39,7 @@ impl Replay {
         let label = format!("undo {}", step.label());
         // An undo runs even if the run was cancelled, or its caller may no longer run the flow. So it ignores
         // `version.refusal`, and only a shutdown cancels it.
-        let version = self.runner.versions.open(&self.run)?;
+        let version = self.runner.pinned_scripts.open(&self.run)?;
         let call = Arc::new(self.new_step_call(version, &step, ":undo", &self.runner.shutdown.stopping, timeout));
         call.context.emit(Event::StepStarted { name: &label, attempt: 1 });
 

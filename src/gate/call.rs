@@ -90,7 +90,7 @@ impl Gate {
             CallSource::Outside { in_flight, .. } if *in_flight >= limits.calls => {
                 Err(limit_error("calls", format!("the hub is busy with {} calls; try again", limits.calls)))
             }
-            CallSource::Nested(parent) | CallSource::Asking(parent, _) if parent.depth >= limits.nested => {
+            CallSource::Nested(parent) | CallSource::AskAgent(parent, _) if parent.depth >= limits.nested => {
                 Err(limit_error("nested", format!("calls are nested over {} deep", limits.nested)))
             }
             _ if value::size(args).is_none() => {
@@ -128,7 +128,7 @@ impl Gate {
         let timeout = entry_layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, stable_key) = match source {
             CallSource::Outside { cancel, key, .. } => (CancellationToken::clone(cancel), key.clone()),
-            CallSource::Nested(parent) | CallSource::Asking(parent, _) | CallSource::Base(parent) => {
+            CallSource::Nested(parent) | CallSource::AskAgent(parent, _) | CallSource::Base(parent) => {
                 (parent.cancel.child_token(), parent.child_key(name, args))
             }
         };

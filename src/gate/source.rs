@@ -22,7 +22,7 @@ pub enum CallSource<'a> {
     /// A script or a model calls a tool.
     Nested(&'a Arc<Call>),
     /// A script asks an agent with `ctx.ask`.
-    Asking(&'a Arc<Call>, AgentOptions),
+    AskAgent(&'a Arc<Call>, AgentOptions),
     /// An override calls its `base`.
     Base(&'a Arc<Call>),
 }
@@ -31,14 +31,14 @@ impl<'a> CallSource<'a> {
     pub(super) fn parent(&self) -> Option<&Arc<Call>> {
         match self {
             Self::Outside { .. } => None,
-            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => Some(parent),
+            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Base(parent) => Some(parent),
         }
     }
 
     pub(super) fn context(&self) -> &Arc<RequestContext> {
         match self {
             Self::Outside { context, .. } => context,
-            Self::Nested(parent) | Self::Asking(parent, _) | Self::Base(parent) => &parent.context,
+            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Base(parent) => &parent.context,
         }
     }
 
@@ -46,7 +46,7 @@ impl<'a> CallSource<'a> {
     pub(super) fn calling_override(&self) -> Option<&'a Arc<Call>> {
         match self {
             Self::Base(parent) => Some(parent),
-            Self::Outside { .. } | Self::Nested(_) | Self::Asking(..) => None,
+            Self::Outside { .. } | Self::Nested(_) | Self::AskAgent(..) => None,
         }
     }
 
@@ -54,13 +54,13 @@ impl<'a> CallSource<'a> {
     pub(super) fn kind(&self) -> DefinitionKind {
         match self {
             Self::Outside { kind, .. } => *kind,
-            Self::Nested(_) | Self::Asking(..) | Self::Base(_) => DefinitionKind::Tool,
+            Self::Nested(_) | Self::AskAgent(..) | Self::Base(_) => DefinitionKind::Tool,
         }
     }
 
     pub(super) fn agent_options(&self) -> AgentOptions {
         match self {
-            Self::Outside { agent_options, .. } | Self::Asking(_, agent_options) => agent_options.clone(),
+            Self::Outside { agent_options, .. } | Self::AskAgent(_, agent_options) => agent_options.clone(),
             Self::Nested(_) | Self::Base(_) => AgentOptions::default(),
         }
     }

@@ -57,7 +57,7 @@ impl HubState {
 
         let scripts = self.load_pinned_scripts(&manifest, &live)?;
         let live_catalog = live.catalog();
-        let unpinned = live_catalog.without_scripts();
+        let unpinned = live_catalog.unpinned_tools();
         let definitions = scripts.iter().map(|file| &file.definitions).chain([&unpinned]);
         let catalog = Catalog::new(definitions, live_catalog.environment.clone(), live_catalog.layout.clone())
             .with_live_guards(live.base_gate.catalog.clone());

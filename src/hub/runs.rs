@@ -6,12 +6,16 @@ use super::Hub;
 use super::request::Request;
 use crate::domain::{Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
-use crate::flow::{self, Runner};
+use crate::flow::{self, FlowRunner};
 use crate::store::Run;
 
 impl Hub {
-    pub(crate) fn runner(&self) -> Runner {
-        Runner { store: self.0.store.clone(), versions: Arc::new(self.clone()), shutdown: self.0.shutdown.clone() }
+    pub(crate) fn flow_runner(&self) -> FlowRunner {
+        FlowRunner {
+            store: self.0.store.clone(),
+            pinned_scripts: Arc::new(self.clone()),
+            shutdown: self.0.shutdown.clone(),
+        }
     }
 
     /// Starts a flow, and returns its run, even if that has failed or is waiting.
@@ -32,7 +36,7 @@ impl Hub {
     /// Drives a run as far as it goes, or follows the process that does.
     pub(crate) async fn resume_run(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
         let claimed = self.0.store.claim(id)?;
-        self.runner().drive_or_follow(claimed, observer).await.map_err(|error| self.mask().error(error))
+        self.flow_runner().drive_or_follow(claimed, observer).await.map_err(|error| self.mask().error(error))
     }
 
     /// Resumes the runs that waited for `ended`, such as its parent and the next in its flow's queue, and then those

@@ -17,7 +17,7 @@ impl Hub {
         self.spawn_periodic(move |hub| {
             // This moves the registration into the closure, so that it lasts as long as the scheduler.
             let _registration = &registration;
-            hub.runner().resume_due_runs()?;
+            hub.flow_runner().resume_due_runs()?;
             let snapshot = hub.snapshot();
             for flow in snapshot.catalog().flows.values() {
                 if let Some(schedule) = &flow.schedule {
