@@ -5,13 +5,14 @@ use std::time::Duration;
 use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
-use super::{AuditRow, Json, Statements, Store, audit, json, runs, words};
+use super::sql::{Json, Statements, json_column, string_enum};
+use super::{AuditRow, Store, audit, runs};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
-words! {
+string_enum! {
     ApprovalStatus {
         Pending = "pending",
         Approved = "approved",
@@ -136,11 +137,11 @@ impl Approval {
         Ok(Self {
             id: row.get("id")?,
             status: row.get("status")?,
-            caller: json(row, "caller")?,
+            caller: json_column(row, "caller")?,
             tool: row.get("tool")?,
             step: row.get("step")?,
             source: row.get("source")?,
-            args: json(row, "args")?,
+            args: json_column(row, "args")?,
             by: row.get("permission")?,
             run: row.get("run")?,
             created: row.get("created")?,
@@ -159,7 +160,7 @@ fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Resu
     let keyed = ask.is_secret.then(|| store.own_key(db)?.mac(&ask.fingerprint)).transpose()?;
     if let Some(keyed) = &keyed {
         // Format 1 stored every fingerprint as it is.
-        db.change(
+        db.execute_cached(
             "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0",
             [keyed, &ask.fingerprint],
         )?;
@@ -167,10 +168,10 @@ fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Resu
     let fingerprint = keyed.as_ref().unwrap_or(&ask.fingerprint);
     let standing = "SELECT * FROM approvals WHERE fingerprint = ? AND spent = 0 AND status != 'closed'
                     AND (expires > ? OR run IS NOT NULL)";
-    if let Some(found) = db.first(standing, (fingerprint, clock::now()), Approval::read)? {
+    if let Some(found) = db.query_first(standing, (fingerprint, clock::now()), Approval::read)? {
         return Ok(found);
     }
-    let created = db.first(
+    let created = db.query_first(
         "INSERT INTO approvals (id, fingerprint, status, caller, tool, step, source, args, permission, run, created, expires)
          VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
         params![
@@ -186,8 +187,9 @@ fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Resu
 
 fn verdict(store: &Store, db: &Connection, asks: &[ApprovalRequest], spend: bool) -> Result<ApprovalOutcome> {
     let standing = asks.iter().map(|ask| find_or_create(store, db, ask)).collect::<Result<Vec<_>>>()?;
-    let mark_spent =
-        |approval: &Approval| db.change("UPDATE approvals SET spent = ? WHERE id = ?", (spend, &approval.id)).map(drop);
+    let mark_spent = |approval: &Approval| {
+        db.execute_cached("UPDATE approvals SET spent = ? WHERE id = ?", (spend, &approval.id)).map(drop)
+    };
     if let Some((refused, reason)) = standing.iter().find_map(|approval| Some((approval, approval.refusal()?))) {
         mark_spent(refused)?;
         return Ok(ApprovalOutcome::Refused(reason));
@@ -215,7 +217,8 @@ impl Store {
 
     pub fn refund_approvals(&self, ids: &[String]) -> Result<()> {
         self.write(|db| {
-            ids.iter().try_for_each(|id| db.change("UPDATE approvals SET spent = 0 WHERE id = ?", [id]).map(drop))
+            ids.iter()
+                .try_for_each(|id| db.execute_cached("UPDATE approvals SET spent = 0 WHERE id = ?", [id]).map(drop))
         })
     }
 
@@ -223,13 +226,14 @@ impl Store {
         let unknown = || {
             Error::invalid(format!("there is no approval {id:.40}")).hint("`hubrun approvals` lists those that wait")
         };
-        self.read(|db| db.first("SELECT * FROM approvals WHERE id = ?", [id], Approval::read))?.ok_or_else(unknown)
+        self.read(|db| db.query_first("SELECT * FROM approvals WHERE id = ?", [id], Approval::read))?
+            .ok_or_else(unknown)
     }
 
     /// Oldest first.
     pub fn pending_approvals(&self) -> Result<Vec<Approval>> {
         let query = "SELECT * FROM approvals WHERE status = 'pending' AND expires > ? ORDER BY created, rowid";
-        self.read(|db| db.all(query, [clock::now()], Approval::read))
+        self.read(|db| db.query_all(query, [clock::now()], Approval::read))
     }
 
     /// The first decision stands. An approval can be used for as long as there was to decide it.
@@ -239,7 +243,7 @@ impl Store {
         let decided = self.write_synced(|db| {
             let decide = "UPDATE approvals SET status = ?1, decided_by = ?2, note = ?3, decided = ?4, expires = ?4 + expires - created
                           WHERE id = ?5 AND status = 'pending' AND expires > ?4 RETURNING *";
-            let decided = db.first(decide, params![status, by.name(), note, clock::now(), id], Approval::read)?;
+            let decided = db.query_first(decide, params![status, by.name(), note, clock::now(), id], Approval::read)?;
             if let Some(approval) = &decided {
                 let details = json!({ "approval": id, "tool": approval.tool, "caller": approval.caller.name(), "note": note });
                 audit::insert(db, &AuditRow::action(by, action, details))?;

@@ -6,7 +6,8 @@ use rusqlite::types::Value as Sql;
 use rusqlite::{Connection, Params, Row, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use super::{Statements, Store};
+use super::Store;
+use super::sql::Statements;
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -182,8 +183,14 @@ impl AuditFilter {
 pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
     let values = row.fields();
     // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is kept for when it is needed.
-    if db.change("INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)? == 0 {
-        db.change("INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?;
+    if db
+        .execute_cached("INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?
+        == 0
+    {
+        db.execute_cached(
+            "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            values,
+        )?;
     }
     Ok(())
 }
@@ -198,18 +205,22 @@ impl Store {
     pub fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
         let (query, values) = filter.newest_first(limit);
-        self.read(|db| db.all(&query, params_from_iter(values), AuditRow::read))
+        self.read(|db| db.query_all(&query, params_from_iter(values), AuditRow::read))
     }
 
     /// The rows that arrived after `cursor`, which is moved past them. `None` starts from now.
     pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
         self.read(|db| {
-            let last = db.scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
+            let last = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
             let first = cursor.replace(last).unwrap_or(last);
             let (conditions, values) = filter.conditions();
             let query = format!("SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?{conditions} ORDER BY seq");
-            db.all(&query, params_from_iter([first.into(), last.into()].into_iter().chain(values)), AuditRow::read)
+            db.query_all(
+                &query,
+                params_from_iter([first.into(), last.into()].into_iter().chain(values)),
+                AuditRow::read,
+            )
         })
     }
 
@@ -223,13 +234,13 @@ impl Store {
             "SELECT time / 60000, count(*), sum(outcome NOT IN ('ok', 'held')), avg(duration_ms) FROM ({rows})
                              WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
         );
-        self.read(|db| db.all(&query, params_from_iter(values), |row| row.try_into()))
+        self.read(|db| db.query_all(&query, params_from_iter(values), |row| row.try_into()))
     }
 
     /// Deletes the rows from before `time`, in batches so that other writers get their turn.
     pub fn prune_audit(&self, time: Millis) -> Result<()> {
         let batch = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE id < ? LIMIT 5000)";
-        while self.write(|db| db.change(batch, [clock::first_id_at(time)]))? > 0 {}
+        while self.write(|db| db.execute_cached(batch, [clock::first_id_at(time)]))? > 0 {}
         Ok(())
     }
 }
@@ -254,7 +265,7 @@ mod tests {
             let (query, values) = filter.newest_first(50);
             let explain = format!("EXPLAIN QUERY PLAN {query}");
             let plan: Vec<String> =
-                store.read(|db| db.all(&explain, params_from_iter(values), |row| row.get(3))).unwrap();
+                store.read(|db| db.query_all(&explain, params_from_iter(values), |row| row.get(3))).unwrap();
             assert!(plan.len() == 1 && plan[0].starts_with("SEARCH audit USING INDEX"), "{query}: {plan:?}");
         }
     }

@@ -10,7 +10,8 @@ use std::sync::{Arc, OnceLock};
 
 use rusqlite::Connection;
 
-use super::{AuditRow, Statements, Store, audit, liveness};
+use super::sql::Statements;
+use super::{AuditRow, Store, audit, liveness};
 use crate::clock;
 use crate::error::{Context, Result};
 
@@ -112,7 +113,7 @@ impl Store {
             let path = folder.join(&name);
             let finished = self.write(|db| {
                 for gone in offsets(db)?.keys().filter(|name| !folder.join(name).exists()) {
-                    db.change("DELETE FROM audit_files WHERE name = ?", [gone])?;
+                    db.execute_cached("DELETE FROM audit_files WHERE name = ?", [gone])?;
                 }
                 let Ok(file) = File::open(&path) else { return Ok(false) };
                 let finished = liveness::is_abandoned(&file);
@@ -127,12 +128,15 @@ impl Store {
 }
 
 fn offsets(db: &Connection) -> Result<HashMap<String, i64>> {
-    Ok(db.all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?.into_iter().collect())
+    Ok(db
+        .query_all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?
+        .into_iter()
+        .collect())
 }
 
 fn fold_file(db: &Connection, name: &str, mut file: File) -> Result<()> {
     let reading = || "cannot read the audit log";
-    let mut folded: i64 = db.scalar("SELECT folded FROM audit_files WHERE name = ?", [name])?.unwrap_or(0);
+    let mut folded: i64 = db.query_scalar("SELECT folded FROM audit_files WHERE name = ?", [name])?.unwrap_or(0);
     let end = file.metadata().context(reading)?.len() as i64;
     file.seek(SeekFrom::Start(folded as u64)).context(reading)?;
     let (mut lines, mut line) = (BufReader::with_capacity(64 << 10, file), Vec::new());
@@ -144,7 +148,7 @@ fn fold_file(db: &Connection, name: &str, mut file: File) -> Result<()> {
         folded += line.len() as i64;
         line.clear();
     }
-    db.change("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, folded)).map(drop)
+    db.execute_cached("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, folded)).map(drop)
 }
 
 #[cfg(test)]

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tempfile::NamedTempFile;
 
-use super::{AuditRow, FILE, Json, Statements, Store, audit, migrate, version};
+use super::sql::{Json, Statements};
+use super::{AuditRow, FILE, Store, audit, migrate, version};
 use crate::clock;
 use crate::domain::{Caller, Layout};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -54,7 +55,8 @@ impl Store {
 
     fn may_replace(&self, file: &Path) -> Result<()> {
         let is_live = file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE_FOLDER).join(FILE)));
-        let has_history = |db: &Connection| Ok(db.scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
+        let has_history =
+            |db: &Connection| Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
         let why_not = match open(file) {
             Ok(_) if is_live => "is a hub's own database, not a backup",
             Ok(earlier) if has_history(&earlier)? && !self.read(|db| has_history(db))? => {
@@ -83,7 +85,7 @@ impl Store {
             "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
              AND name NOT LIKE 'sqlite%' AND name NOT IN ({NOT_REPLACED})"
         );
-        for table in db.all(&tables, [], |row| row.get::<_, String>(0))? {
+        for table in db.query_all(&tables, [], |row| row.get::<_, String>(0))? {
             db.execute_batch(&format!(
                 "DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM backup.{table}"
             ))?;
@@ -125,13 +127,13 @@ fn stop_old_work(db: &Connection) -> Result<(usize, usize)> {
         .hint("`hubrun runs show` has the steps that the backup knew of; `hubrun runs resume` would do all the others");
     let void = "UPDATE main.approvals SET status = 'closed' WHERE status IN ('pending', 'approved') AND spent = 0
                 AND (status = 'pending' OR run IS NULL OR run IN (SELECT id FROM main.runs WHERE status != 'done'))";
-    let approvals = db.change(void, [])?;
+    let approvals = db.execute_cached(void, [])?;
     let stop = format!(
         "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
         super::wait::CLEAR
     );
-    let runs = db.change(&stop, (Json(why), clock::now()))?;
-    db.change("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
+    let runs = db.execute_cached(&stop, (Json(why), clock::now()))?;
+    db.execute_cached("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
     Ok((approvals, runs))
 }
 

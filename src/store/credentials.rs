@@ -2,7 +2,8 @@
 
 use std::fs::File;
 
-use super::{Statements, Store, StoredValue};
+use super::sql::Statements;
+use super::{Store, StoredValue};
 use crate::error::{Context, Result};
 use crate::secrets::Mask;
 use crate::value::{Value, digest};
@@ -11,12 +12,13 @@ impl Store {
     pub fn save_credentials(&self, key: &str, sign_in: &Value) -> Result<()> {
         let kept = self.seal_value_as(sign_in, Value::Null, &Mask::default())?;
         self.write_synced(|db| {
-            db.change("INSERT OR REPLACE INTO sign_ins VALUES (?, ?)", (digest([key]), &kept.sealed)).map(drop)
+            db.execute_cached("INSERT OR REPLACE INTO sign_ins VALUES (?, ?)", (digest([key]), &kept.sealed)).map(drop)
         })
     }
 
     pub fn credentials(&self, key: &str) -> Result<Option<Value>> {
-        let sealed = self.read(|db| db.scalar("SELECT sealed FROM sign_ins WHERE server = ?", [digest([key])]))?;
+        let sealed =
+            self.read(|db| db.query_scalar("SELECT sealed FROM sign_ins WHERE server = ?", [digest([key])]))?;
         sealed.map(|sealed| self.open_value(&StoredValue { masked: Value::Null, sealed }, &Mask::default())).transpose()
     }
 

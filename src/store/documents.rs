@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
-use super::Statements;
+use super::sql::{Json, Statements};
 use crate::error::Result;
 
 const MOST_WORDS: usize = 64;
@@ -52,7 +52,7 @@ impl Documents {
             let known = rows.get(path);
             if known.is_none_or(|(_, then)| then != stamp) {
                 let Document { head, body } = read(path);
-                db.change(
+                db.execute_cached(
                     "REPLACE INTO documents (rowid, path, head, body) VALUES (?, ?, ?, ?)",
                     (known.map(|(row, _)| row), path, head, body),
                 )?;
@@ -61,7 +61,7 @@ impl Documents {
         }
         let search = "SELECT path, snippet(documents, 2, '', '', '…', 40) FROM documents
                       WHERE documents MATCH ? AND path IN (SELECT value FROM json_each(?)) ORDER BY bm25(documents, 0, 4, 1) LIMIT ?";
-        let paths = super::Json(files.keys().collect::<Vec<_>>());
-        db.all(search, (any_word(query), paths, limit.min(1000) as u32), |row| Ok((row.get(0)?, row.get(1)?)))
+        let paths = Json(files.keys().collect::<Vec<_>>());
+        db.query_all(search, (any_word(query), paths, limit.min(1000) as u32), |row| Ok((row.get(0)?, row.get(1)?)))
     }
 }

@@ -6,7 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::atomic::Ordering;
 
-use super::{FILE, Statements, Store};
+use super::sql::Statements;
+use super::{FILE, Store};
 use crate::domain::Layout;
 use crate::error::{Context, Error, Result};
 
@@ -40,7 +41,7 @@ impl Store {
     pub fn check_health(&self) -> Result<()> {
         const PROBE: [u8; 16 << 10] = [1; _];
         self.detect_state_loss()?;
-        self.read(|db| db.scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", []))?;
+        self.read(|db| db.query_scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", []))?;
         let written = tempfile::tempfile_in(&self.folder).and_then(|mut file| file.write_all(&PROBE));
         written
             .map_err(|error| error.kind().to_string())

@@ -2,7 +2,8 @@
 
 use rusqlite::Connection;
 
-use super::{Statements, Store};
+use super::Store;
+use super::sql::Statements;
 use crate::error::Result;
 use crate::secrets::Key;
 
@@ -11,7 +12,7 @@ impl Store {
     pub(super) fn own_key(&self, db: &Connection) -> Result<&Key> {
         if !self.check_key(db)? {
             let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
-            db.change(claim, [self.key.seal(b"")?])?;
+            db.execute_cached(claim, [self.key.seal(b"")?])?;
             // Another process may have been first.
             self.check_key(db)?;
         }
@@ -20,7 +21,7 @@ impl Store {
 
     /// Fails if the hub has another key. Gives whether its key is on record.
     pub(super) fn check_key(&self, db: &Connection) -> Result<bool> {
-        match db.scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", [])? {
+        match db.query_scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", [])? {
             Some(Some(sealed)) => self.key.open(&sealed).map(|_| true),
             Some(None) => Ok(false),
             // Format 1 kept no record, so its values have to show.
@@ -28,7 +29,7 @@ impl Store {
                 let sealed = ["sign_ins", "servers", "kept_values", "runs", "steps"]
                     .map(|table| format!("SELECT sealed FROM {table} WHERE sealed IS NOT NULL"))
                     .join(" UNION ALL ");
-                let samples = db.all(&format!("{sealed} LIMIT 20"), [], |row| row.get::<_, Vec<u8>>(0))?;
+                let samples = db.query_all(&format!("{sealed} LIMIT 20"), [], |row| row.get::<_, Vec<u8>>(0))?;
                 let opened = samples.iter().map(|sealed| self.key.open(sealed).map(drop));
                 opened.reduce(Result::or).unwrap_or(Ok(())).map(|()| false)
             }

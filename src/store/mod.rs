@@ -15,6 +15,7 @@ mod people;
 mod runs;
 mod schedules;
 mod servers;
+mod sql;
 mod steps;
 mod values;
 mod wait;
@@ -28,10 +29,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
-use rusqlite::{Connection, ErrorCode, Params, Row, ToSql, TransactionBehavior};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::{AuditFilter, AuditRow};
@@ -229,88 +227,3 @@ fn migrate(db: &mut Connection) -> Result<()> {
     transaction.pragma_update(None, "user_version", MIGRATIONS.len() as u32)?;
     Ok(transaction.commit()?)
 }
-
-/// Cached statements, in one call each.
-trait Statements {
-    /// Gives the number of rows changed.
-    fn change(&self, sql: &str, values: impl Params) -> Result<usize>;
-    fn all<T>(&self, sql: &str, values: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>>;
-
-    fn first<T>(
-        &self,
-        sql: &str,
-        values: impl Params,
-        read: impl FnMut(&Row) -> rusqlite::Result<T>,
-    ) -> Result<Option<T>> {
-        Ok(self.all(sql, values, read)?.into_iter().next())
-    }
-
-    /// The first column of the first row.
-    fn scalar<T: FromSql>(&self, sql: &str, values: impl Params) -> Result<Option<T>> {
-        self.first(sql, values, |row| row.get(0))
-    }
-}
-
-impl Statements for Connection {
-    fn change(&self, sql: &str, values: impl Params) -> Result<usize> {
-        Ok(self.prepare_cached(sql)?.execute(values)?)
-    }
-
-    fn all<T>(&self, sql: &str, values: impl Params, read: impl FnMut(&Row) -> rusqlite::Result<T>) -> Result<Vec<T>> {
-        Ok(self.prepare_cached(sql)?.query_map(values, read)?.collect::<Result<_, _>>()?)
-    }
-}
-
-/// A column of JSON text.
-struct Json<T>(T);
-
-impl<T: Serialize> ToSql for Json<T> {
-    fn to_sql(&self, to: Assign) -> rusqlite::Result<()> {
-        serde_json::to_string(&self.0)?.to_sql(to)
-    }
-}
-
-impl<T: DeserializeOwned> FromSql for Json<T> {
-    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        serde_json::from_str(value.as_str_or_null()?.unwrap_or("null")).map(Self).map_err(FromSqlError::other)
-    }
-}
-
-fn json<T: DeserializeOwned>(row: &Row, column: &str) -> rusqlite::Result<T> {
-    row.get::<_, Json<T>>(column).map(|json| json.0)
-}
-
-/// Declares an enum that is one lower-case word in the database, in JSON and on the screen.
-macro_rules! words {
-    ($(#[$about:meta])* $name:ident { $($(#[$variant_about:meta])* $variant:ident = $word:literal),+ $(,)? }) => {
-        $(#[$about])*
-        #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize)]
-        pub enum $name {
-            $($(#[$variant_about])* #[serde(rename = $word)] $variant),+
-        }
-
-        impl $name {
-            pub fn as_str(self) -> &'static str {
-                match self {
-                    $(Self::$variant => $word),+
-                }
-            }
-        }
-
-        impl rusqlite::ToSql for $name {
-            fn to_sql(&self, to: rusqlite::types::Assign) -> rusqlite::Result<()> {
-                self.as_str().to_sql(to)
-            }
-        }
-
-        impl rusqlite::types::FromSql for $name {
-            fn column_result(value: rusqlite::types::ValueRef<'_>) -> rusqlite::types::FromSqlResult<Self> {
-                match value.as_str()? {
-                    $($word => Ok(Self::$variant),)+
-                    _ => Err(rusqlite::types::FromSqlError::InvalidType),
-                }
-            }
-        }
-    };
-}
-use words;

@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::{AuditRow, Statements, Store, audit};
+use super::sql::Statements;
+use super::{AuditRow, Store, audit};
 use crate::access::Grants;
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
@@ -69,7 +70,9 @@ pub(super) fn check_name(name: &str) -> Result<()> {
 
 impl Grants for Store {
     fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>> {
-        self.read(|db| db.all("SELECT permission FROM grants WHERE name = ?", [principal.name()], |row| row.get(0)))
+        self.read(|db| {
+            db.query_all("SELECT permission FROM grants WHERE name = ?", [principal.name()], |row| row.get(0))
+        })
     }
 }
 
@@ -78,7 +81,7 @@ impl Store {
     pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let mut grants = BTreeMap::<_, Vec<_>>::new();
         let query = "SELECT name, permission FROM grants ORDER BY permission";
-        for (name, permission) in self.read(|db| db.all(query, [], |row| Ok((row.get(0)?, row.get(1)?))))? {
+        for (name, permission) in self.read(|db| db.query_all(query, [], |row| Ok((row.get(0)?, row.get(1)?))))? {
             grants.entry(name).or_default().push(permission);
         }
         Ok(grants)
@@ -87,7 +90,7 @@ impl Store {
     /// Changes whenever a grant, a stored server or a connected account does, in any process.
     pub fn access_version(&self) -> Result<Vec<Option<String>>> {
         let newest = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value) FROM json_each('["grant", "revoke", "connector", "restore"]')"#;
-        self.read(|db| db.all(newest, [], |row| row.get(0)))
+        self.read(|db| db.query_all(newest, [], |row| row.get(0)))
     }
 
     /// Whether that changed anything.
@@ -103,7 +106,7 @@ impl Store {
 
     fn change_grant(&self, by: &Caller, action: &str, statement: &str, name: &str, permission: &str) -> Result<bool> {
         self.write_synced(|db| {
-            let changed = db.change(statement, [name, permission])? > 0;
+            let changed = db.execute_cached(statement, [name, permission])? > 0;
             if changed {
                 audit::insert(db, &AuditRow::action(by, action, json!({ "name": name, "permission": permission })))?;
             }
@@ -125,7 +128,7 @@ impl Store {
         }
         let (id, text) = (clock::random_hex(4), format!("hr_{}", clock::random_hex(32)));
         self.write_synced(|db| {
-            db.change(
+            db.execute_cached(
                 "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                 params![id, digest([&text]), new.name, new.agent, new.team, new.surface, clock::now(), new.expires],
             )?;
@@ -139,19 +142,19 @@ impl Store {
     /// The token with this text, unless it has expired or been revoked.
     pub fn token(&self, text: &str) -> Result<Option<Token>> {
         let query = "SELECT * FROM tokens WHERE hash = ? AND revoked IS NULL AND (expires IS NULL OR expires > ?)";
-        self.read(|db| db.first(query, (digest([text]), clock::now()), Token::read))
+        self.read(|db| db.query_first(query, (digest([text]), clock::now()), Token::read))
     }
 
     /// Those not revoked, oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        self.read(|db| db.all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", [], Token::read))
+        self.read(|db| db.query_all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", [], Token::read))
     }
 
     pub fn revoke_token(&self, by: &Caller, id: &str) -> Result<Token> {
         self.write_synced(|db| {
             let revoke = "UPDATE tokens SET revoked = ? WHERE id = ? AND revoked IS NULL RETURNING *";
             let unknown = || Error::invalid("there is no token with that id").hint("`hubrun token list` shows the ids");
-            let token = db.first(revoke, (clock::now(), id), Token::read)?.ok_or_else(unknown)?;
+            let token = db.query_first(revoke, (clock::now(), id), Token::read)?.ok_or_else(unknown)?;
             audit::insert(db, &AuditRow::action(by, "token-revoke", json!({ "id": id, "name": token.name })))?;
             Ok(token)
         })

@@ -5,13 +5,14 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use rusqlite::{Connection, Row, params};
 
-use super::{AuditRow, Json, Statements, Store, StoredValue, Wait, audit, json, wait, words};
+use super::sql::{Json, Statements, json_column, string_enum};
+use super::{AuditRow, Store, StoredValue, Wait, audit, wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
-words! {
+string_enum! {
     RunStatus { Running = "running", Waiting = "waiting", Done = "done", Failed = "failed", Cancelled = "cancelled" }
 }
 
@@ -84,7 +85,7 @@ impl Run {
         Ok(Self {
             id: row.get("id")?,
             flow: row.get("flow")?,
-            caller: json(row, "caller")?,
+            caller: json_column(row, "caller")?,
             args: StoredValue::read(row, "args", "sealed")?,
             scripts: row.get("scripts")?,
             call: row.get("call")?,
@@ -93,7 +94,7 @@ impl Run {
             dry_run: row.get("dry_run")?,
             status: row.get("status")?,
             value: StoredValue::read(row, "value", "value_sealed")?,
-            error: json(row, "error")?,
+            error: json_column(row, "error")?,
             wait: Wait::read(row)?,
             wake: row.get("wake")?,
             worked: Duration::from_millis(row.get::<_, i64>("worked_ms")?.unsigned_abs()),
@@ -126,18 +127,18 @@ impl Lease {
     pub(super) fn check(&self, db: &Connection) -> Result<Option<Error>> {
         let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
         let lost = || Error::new(ErrorKind::Cancelled, format!("another process has taken over run {}", self.run));
-        db.first(query, [&self.run, &self.holder], |row| json(row, "error"))?.ok_or_else(lost)
+        db.query_first(query, [&self.run, &self.holder], |row| json_column(row, "error"))?.ok_or_else(lost)
     }
 }
 
 pub(super) fn load(db: &Connection, id: &str) -> Result<Run> {
     let unknown = || Error::invalid(format!("there is no run {id:.40}")).hint("`hubrun runs` lists them");
-    db.first("SELECT * FROM runs WHERE id = ?", [id], Run::read)?.ok_or_else(unknown)
+    db.query_first("SELECT * FROM runs WHERE id = ?", [id], Run::read)?.ok_or_else(unknown)
 }
 
 /// Makes a run due now. If it is being driven, it is due again as soon as it waits.
 pub(super) fn wake(db: &Connection, id: &str) -> Result<()> {
-    db.change("UPDATE runs SET wake = ? WHERE id = ? AND ended IS NULL", (clock::now(), id)).map(drop)
+    db.execute_cached("UPDATE runs SET wake = ? WHERE id = ? AND ended IS NULL", (clock::now(), id)).map(drop)
 }
 
 fn end(db: &Connection, run: &Run, ending: Result<&StoredValue, &Error>) -> Result<()> {
@@ -147,11 +148,11 @@ fn end(db: &Connection, run: &Run, ending: Result<&StoredValue, &Error>) -> Resu
         Err(_) => RunStatus::Failed,
     };
     let value = ending.ok();
-    db.change(
+    db.execute_cached(
         &format!("UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, holder = NULL, {} WHERE id = ?", wait::CLEAR),
         params![status, value.map(|kept| Json(&kept.masked)), value.and_then(|kept| kept.sealed.as_ref()), ending.err().map(Json), clock::now(), run.id],
     )?;
-    db.change("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
+    db.execute_cached("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
     run.parent.iter().try_for_each(|parent| wake(db, parent))?;
     wake_next_in_line(db, &run.flow)
 }
@@ -160,7 +161,7 @@ fn end(db: &Connection, run: &Run, ending: Result<&StoredValue, &Error>) -> Resu
 fn pass_wait_up(db: &Connection, child: &Run) -> Result<()> {
     let (Some(wait), Some(parent)) = (&child.wait, &child.parent) else { return Ok(()) };
     let query = "SELECT true FROM runs WHERE id = ? AND status = 'waiting' AND wait_child = ?";
-    if db.scalar::<bool>(query, [parent, &child.id])?.is_none() {
+    if db.query_scalar::<bool>(query, [parent, &child.id])?.is_none() {
         return Ok(());
     }
     wait.for_parent_of(&child.id).write(db, parent)?;
@@ -169,22 +170,22 @@ fn pass_wait_up(db: &Connection, child: &Run) -> Result<()> {
 
 fn wake_next_in_line(db: &Connection, flow: &str) -> Result<()> {
     let next = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
-    db.scalar::<String>(next, [flow])?.map_or(Ok(()), |id| wake(db, &id))
+    db.query_scalar::<String>(next, [flow])?.map_or(Ok(()), |id| wake(db, &id))
 }
 
 impl Store {
     /// Stores scripts by the hash of their content.
     pub fn pin(&self, contents: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.write(|db| {
-            contents
-                .into_iter()
-                .try_for_each(|content| db.change("INSERT OR IGNORE INTO pinned VALUES (?, ?)", content).map(drop))
+            contents.into_iter().try_for_each(|content| {
+                db.execute_cached("INSERT OR IGNORE INTO pinned VALUES (?, ?)", content).map(drop)
+            })
         })
     }
 
     pub fn pinned(&self, hash: &str) -> Result<String> {
         let missing = || Error::failed("the scripts that this run started with are missing from the database");
-        self.read(|db| db.scalar("SELECT content FROM pinned WHERE hash = ?", [hash]))?.ok_or_else(missing)
+        self.read(|db| db.query_scalar("SELECT content FROM pinned WHERE hash = ?", [hash]))?.ok_or_else(missing)
     }
 
     /// Makes a run and holds it, or finds the run that has its key.
@@ -194,11 +195,11 @@ impl Store {
             let secret = new.key.filter(|_| new.args.sealed.is_some());
             let keyed = secret.map(|key| self.own_key(db)?.mac(key)).transpose()?;
             let key = keyed.as_deref().or(new.key);
-            if let Some(found) = db.first("SELECT * FROM runs WHERE key IN (?, ?)", [key, new.key], Run::read)? {
+            if let Some(found) = db.query_first("SELECT * FROM runs WHERE key IN (?, ?)", [key, new.key], Run::read)? {
                 return Ok((found, None));
             }
             let id = clock::random_hex(6);
-            db.change(
+            db.execute_cached(
                 "INSERT INTO runs (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
                 params![
@@ -218,7 +219,7 @@ impl Store {
     pub fn runs(&self, flow: Option<&str>, status: Option<&str>, caller: Option<&str>, limit: u32) -> Result<Vec<Run>> {
         let query = "SELECT * FROM runs WHERE (?1 IS NULL OR flow = ?1) AND (?2 IS NULL OR status = ?2)
                      AND (?3 IS NULL OR caller ->> 'name' = ?3) ORDER BY rowid DESC LIMIT ?4";
-        self.read(|db| db.all(query, (flow, status, caller, limit), Run::read))
+        self.read(|db| db.query_all(query, (flow, status, caller, limit), Run::read))
     }
 
     /// The runs under `id` that have not ended, deepest first.
@@ -226,19 +227,19 @@ impl Store {
         let query = "WITH RECURSIVE under (id, depth) AS (
                          SELECT ?, 0 UNION ALL SELECT runs.id, under.depth + 1 FROM runs JOIN under ON parent = under.id WHERE ended IS NULL)
                      SELECT id FROM under WHERE depth > 0 ORDER BY depth DESC";
-        self.read(|db| db.all(query, [id], |row| row.get(0)))
+        self.read(|db| db.query_all(query, [id], |row| row.get(0)))
     }
 
     pub fn has_open_run(&self, flow: &str) -> Result<bool> {
         let query = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND NOT dry_run LIMIT 1";
-        self.read(|db| Ok(db.scalar(query, [flow])?.unwrap_or(false)))
+        self.read(|db| Ok(db.query_scalar(query, [flow])?.unwrap_or(false)))
     }
 
     /// The runs that `run`'s end has made due.
     pub fn waiting_on(&self, run: &Run) -> Result<Vec<String>> {
         let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' AND (id = ?3 OR parent = ?5 OR (flow = ?4 AND NOT admitted))";
         self.read(|db| {
-            db.all(query, (run.ended.is_some(), clock::now(), &run.parent, &run.flow, &run.id), |row| row.get(0))
+            db.query_all(query, (run.ended.is_some(), clock::now(), &run.parent, &run.flow, &run.id), |row| row.get(0))
         })
     }
 
@@ -252,13 +253,13 @@ impl Store {
     pub fn due_runs(&self, limit: u32) -> Result<Vec<Run>> {
         let query = "SELECT * FROM runs WHERE status = 'running'
                      UNION ALL SELECT * FROM (SELECT * FROM runs WHERE wake <= ? AND +status = 'waiting' ORDER BY wake LIMIT ?)";
-        let runs = self.read(|db| db.all(query, (clock::now(), limit), Run::read))?;
+        let runs = self.read(|db| db.query_all(query, (clock::now(), limit), Run::read))?;
         Ok(runs.into_iter().filter(|run| !self.is_leased(run)).collect())
     }
 
     /// When the next wait is over.
     pub fn next_wake(&self) -> Result<Option<Millis>> {
-        self.read(|db| db.scalar("SELECT wake FROM runs WHERE wake IS NOT NULL ORDER BY wake LIMIT 1", []))
+        self.read(|db| db.query_scalar("SELECT wake FROM runs WHERE wake IS NOT NULL ORDER BY wake LIMIT 1", []))
     }
 
     /// Gives no lease if the run has ended or is held.
@@ -279,7 +280,7 @@ impl Store {
             holder: format!("{}/{}", self.own_name()?, clock::random_hex(4)),
             since: clock::now(),
         };
-        db.change(
+        db.execute_cached(
             &format!("UPDATE runs SET status = 'running', holder = ?, lease = ?, {} WHERE id = ?", wait::CLEAR),
             (&lease.holder, expires, id),
         )?;
@@ -292,7 +293,7 @@ impl Store {
             lease.check(db)?;
             let admit = "UPDATE runs AS own SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 > (
                              SELECT count(*) FROM runs WHERE flow = ?2 AND ended IS NULL AND NOT dry_run AND (admitted OR rowid < own.rowid)))";
-            let admitted = db.change(admit, (&lease.run, flow, most))? > 0;
+            let admitted = db.execute_cached(admit, (&lease.run, flow, most))? > 0;
             // Two runs that ended together both woke this one, so there may be room for another.
             if admitted && most.is_some_and(|most| most > 1) {
                 wake_next_in_line(db, flow)?;
@@ -308,7 +309,7 @@ impl Store {
         if clock::time_until(*expires) < Lease::TERM * 2 / 3 {
             let renewed = clock::from_now(Lease::TERM);
             let statement = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
-            self.write(|db| db.change(statement, (renewed, &lease.run, &lease.holder)))?;
+            self.write(|db| db.execute_cached(statement, (renewed, &lease.run, &lease.holder)))?;
             *expires = renewed;
         }
         self.read(|db| lease.check(db))
@@ -320,7 +321,7 @@ impl Store {
         self.write(|db| {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
-            db.change(
+            db.execute_cached(
                 "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
                      SELECT min(time) FROM (
                          SELECT wake AS time
@@ -345,7 +346,7 @@ impl Store {
             if reason.kind() != ErrorKind::Unknown {
                 self.cancel_children(db, &lease.run, &Error::new(ErrorKind::Cancelled, "its parent run failed"))?;
             }
-            db.change("UPDATE runs SET error = ? WHERE id = ?", (Json(&reason), &lease.run)).map(|_| reason)
+            db.execute_cached("UPDATE runs SET error = ? WHERE id = ?", (Json(&reason), &lease.run)).map(|_| reason)
         })
     }
 
@@ -371,7 +372,7 @@ impl Store {
     }
 
     fn cancel_children(&self, db: &Connection, id: &str, reason: &Error) -> Result<()> {
-        let children = db.all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [id], Run::read)?;
+        let children = db.query_all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [id], Run::read)?;
         children.iter().try_for_each(|child| self.cancel_in(db, child, reason))
     }
 
@@ -379,11 +380,11 @@ impl Store {
         self.cancel_children(db, &run.id, reason)?;
         let reason = run.error.as_ref().unwrap_or(reason);
         let to_undo = "SELECT true FROM steps WHERE run = ? AND undoable AND status = 'done' LIMIT 1";
-        if !self.is_leased(run) && db.scalar::<bool>(to_undo, [&run.id])?.is_none() {
+        if !self.is_leased(run) && db.query_scalar::<bool>(to_undo, [&run.id])?.is_none() {
             return end(db, run, Err(reason));
         }
-        db.change("UPDATE runs SET error = ? WHERE id = ?", (Json(reason), &run.id))?;
-        db.change("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
+        db.execute_cached("UPDATE runs SET error = ? WHERE id = ?", (Json(reason), &run.id))?;
+        db.execute_cached("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [&run.id])?;
         wake(db, &run.id)
     }
 }

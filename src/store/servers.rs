@@ -1,6 +1,7 @@
 //! Connectors that are kept in the database and not in files, and the accounts that people have connected.
 
-use super::{AuditRow, Statements, Store, audit};
+use super::sql::Statements;
+use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -39,7 +40,7 @@ impl Store {
         }
         let open = |sealed: Vec<u8>| self.key.open(&sealed).map(|key| String::from_utf8_lossy(&key).into_owned());
         self.read(|db| {
-            let servers = db.all(
+            let servers = db.query_all(
                 "SELECT nullif(owner, ''), name, url, transport, sealed, enabled FROM servers ORDER BY name",
                 [],
                 |row| {
@@ -56,7 +57,8 @@ impl Store {
             )?;
             Ok(Connections {
                 servers,
-                accounts: db.all("SELECT person, app, since FROM accounts ORDER BY 1, 2", [], |row| row.try_into())?,
+                accounts: db
+                    .query_all("SELECT person, app, since FROM accounts ORDER BY 1, 2", [], |row| row.try_into())?,
             })
         })
     }
@@ -65,7 +67,7 @@ impl Store {
         let StoredServer { owner, name, url, transport, api_key, enabled } = server;
         let sealed = api_key?.map(|key| self.read(|db| self.own_key(db)?.seal(key.as_bytes()))).transpose()?;
         let add = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
-        self.write_synced(|db| match db.change(add, (&owner, &name, url, transport, sealed, enabled))? {
+        self.write_synced(|db| match db.execute_cached(add, (&owner, &name, url, transport, sealed, enabled))? {
             0 => Err(Error::invalid(format!("there is a server named \"{name}\" already"))),
             _ => audit::insert(db, &AuditRow::action(by, "connector", json!({ "added": name, "owner": owner }))),
         })
@@ -76,10 +78,11 @@ impl Store {
         self.write_synced(|db| {
             let key = owner.unwrap_or_default();
             let changed = match enabled {
-                Some(enabled) => {
-                    db.change("UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?", (enabled, key, name))?
-                }
-                None => db.change("DELETE FROM servers WHERE owner = ? AND name = ?", [key, name])?,
+                Some(enabled) => db.execute_cached(
+                    "UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?",
+                    (enabled, key, name),
+                )?,
+                None => db.execute_cached("DELETE FROM servers WHERE owner = ? AND name = ?", [key, name])?,
             };
             let action = enabled.map_or("deleted", |enabled| if enabled { "enabled" } else { "disabled" });
             match changed {
@@ -92,7 +95,7 @@ impl Store {
     /// `sign_in` is what its tokens were kept under.
     pub fn record_account(&self, by: &Caller, app: &str, sign_in: &str) -> Result<()> {
         self.write_synced(|db| {
-            db.change(
+            db.execute_cached(
                 "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)",
                 (by.name(), app, digest([sign_in]), clock::now()),
             )?;
@@ -104,8 +107,8 @@ impl Store {
     pub fn forget_account(&self, by: &Caller, app: &str) -> Result<()> {
         self.write_synced(|db| {
             let forget = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
-            let Some(server) = db.scalar::<String>(forget, [by.name(), app])? else { return Ok(()) };
-            db.change("DELETE FROM sign_ins WHERE server = ?", [server])?;
+            let Some(server) = db.query_scalar::<String>(forget, [by.name(), app])? else { return Ok(()) };
+            db.execute_cached("DELETE FROM sign_ins WHERE server = ?", [server])?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "disconnected": app })))
         })
     }

@@ -2,14 +2,15 @@
 
 use rusqlite::{Connection, Row, params};
 
-use super::{AuditRow, Json, Lease, Run, RunStatus, Statements, Store, StoredValue, audit, json, runs, words};
+use super::sql::{Json, Statements, json_column, string_enum};
+use super::{AuditRow, Lease, Run, RunStatus, Store, StoredValue, audit, runs};
 use crate::access::Permissions;
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
-words! {
+string_enum! {
     StepStatus {
         /// Begun. Found at the start of a replay, it was cut short.
         Running = "running",
@@ -68,7 +69,7 @@ impl Step {
             tries: row.get("tries")?,
             undoable: row.get("undoable")?,
             value: StoredValue::read(row, "value", "sealed")?,
-            error: json(row, "error")?,
+            error: json_column(row, "error")?,
             started: row.get("started")?,
             duration_ms: row.get("duration_ms")?,
         })
@@ -85,7 +86,7 @@ pub enum Retry {
 impl Store {
     pub fn steps(&self, run: &str) -> Result<Vec<Step>> {
         let query = "SELECT * FROM steps WHERE run = ? ORDER BY position, CAST(branch AS INTEGER), branch";
-        self.read(|db| db.all(query, [run], Step::read))
+        self.read(|db| db.query_all(query, [run], Step::read))
     }
 
     /// A run with its steps, as it is shown.
@@ -110,7 +111,7 @@ impl Store {
         self.transact(synced, |db| {
             let ending = lease.check(db)?;
             if ending.is_none() || *status != StepStatus::Running {
-                db.change(
+                db.execute_cached(
                     "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     params![
                         lease.run,
@@ -146,7 +147,7 @@ impl Store {
 fn reopen(db: &Connection, id: &str, unknown: Option<Retry>) -> Result<()> {
     let run = runs::load(db, id)?;
     let named = |statuses: &str| {
-        db.scalar::<String>(&format!("SELECT name FROM steps WHERE run = ? AND status IN ({statuses})"), [id])
+        db.query_scalar::<String>(&format!("SELECT name FROM steps WHERE run = ? AND status IN ({statuses})"), [id])
     };
     match run.status {
         RunStatus::Done | RunStatus::Cancelled => {
@@ -164,7 +165,7 @@ fn reopen(db: &Connection, id: &str, unknown: Option<Retry>) -> Result<()> {
             return Err(run.error.unwrap_or_else(|| Error::failed("a step's outcome is unknown")));
         };
         let status = if choice == Retry::Skip { StepStatus::Done } else { StepStatus::Waiting };
-        db.change(
+        db.execute_cached(
             "UPDATE steps SET status = ?, error = NULL, undoable = false WHERE run = ? AND status = 'unknown'",
             (status, id),
         )?;
@@ -174,9 +175,11 @@ fn reopen(db: &Connection, id: &str, unknown: Option<Retry>) -> Result<()> {
         "SELECT id FROM runs WHERE parent = ?1 AND status = 'failed'
          AND (error ->> 'kind' = 'unknown' OR id IN (SELECT error ->> 'run' FROM steps WHERE {last_failed}))"
     );
-    db.all(&children, [id], |row| row.get::<_, String>(0))?.iter().try_for_each(|child| reopen(db, child, unknown))?;
-    db.change(&format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {last_failed}"), [id])?;
+    db.query_all(&children, [id], |row| row.get::<_, String>(0))?
+        .iter()
+        .try_for_each(|child| reopen(db, child, unknown))?;
+    db.execute_cached(&format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {last_failed}"), [id])?;
     let open =
         "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
-    db.change(open, [id]).map(drop)
+    db.execute_cached(open, [id]).map(drop)
 }

@@ -2,7 +2,8 @@
 
 use rusqlite::{Connection, Row};
 
-use super::{Json, Statements, Store, json};
+use super::Store;
+use super::sql::{Json, Statements, json_column};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Mask;
 use crate::value::{self, ByteSize, Value};
@@ -18,7 +19,7 @@ pub struct StoredValue {
 
 impl StoredValue {
     pub(super) fn read(row: &Row, shown: &str, sealed: &str) -> rusqlite::Result<Self> {
-        Ok(Self { masked: json(row, shown)?, sealed: row.get(sealed)? })
+        Ok(Self { masked: json_column(row, shown)?, sealed: row.get(sealed)? })
     }
 }
 
@@ -58,11 +59,11 @@ impl Store {
         let kept = self.seal_value(value, mask)?;
         self.write(|db| {
             // What this process cannot read, it does not replace either.
-            if db.scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])? == Some(true) {
+            if db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])? == Some(true) {
                 self.check_key(db)?;
             }
             match value {
-                Value::Null => db.change("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
+                Value::Null => db.execute_cached("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
                 _ => put(db, key, &kept),
             }
         })
@@ -88,12 +89,13 @@ impl Store {
     /// In order.
     pub fn value_keys(&self, prefix: &str) -> Result<Vec<String>> {
         let query = "SELECT key FROM kept_values WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
-        self.read(|db| db.all(query, [prefix], |row| row.get(0)))
+        self.read(|db| db.query_all(query, [prefix], |row| row.get(0)))
     }
 
     fn value_in(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
-        let kept = db
-            .first("SELECT * FROM kept_values WHERE key = ?", [key], |row| StoredValue::read(row, "value", "sealed"))?;
+        let kept = db.query_first("SELECT * FROM kept_values WHERE key = ?", [key], |row| {
+            StoredValue::read(row, "value", "sealed")
+        })?;
         self.open_value(&kept.unwrap_or_default(), mask)
     }
 }
@@ -110,5 +112,6 @@ fn check_key(key: &str, mask: &Mask) -> Result<()> {
 }
 
 fn put(db: &Connection, key: &str, kept: &StoredValue) -> Result<()> {
-    db.change("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.masked), &kept.sealed)).map(drop)
+    db.execute_cached("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.masked), &kept.sealed))
+        .map(drop)
 }

@@ -2,10 +2,10 @@
 
 use rusqlite::{Connection, Row};
 
-use super::{Json, Statements, json, words};
+use super::sql::{Json, Statements, json_column, string_enum};
 use crate::error::{Error, ErrorKind, Result};
 
-words! {
+string_enum! {
     WaitReason {
         /// A person must decide `Wait::approval`.
         Approval = "approval",
@@ -60,12 +60,12 @@ impl Wait {
             reason,
             approval: row.get("wait_approval")?,
             child: row.get("wait_child")?,
-            explanation: json(row, "wait_explanation")?,
+            explanation: json_column(row, "wait_explanation")?,
         }))
     }
 
     pub(super) fn write(&self, db: &Connection, run: &str) -> Result<()> {
-        db.change(
+        db.execute_cached(
             "UPDATE runs SET wait_reason = ?, wait_approval = ?, wait_child = ?, wait_explanation = ? WHERE id = ?",
             (self.reason, &self.approval, &self.child, Json(&self.explanation), run),
         )?;
@@ -103,7 +103,7 @@ mod tests {
 
             db.execute_batch(include_str!("migrations/2.sql")).unwrap();
 
-            let wait = db.first("SELECT * FROM runs", [], Wait::read).unwrap().flatten().unwrap();
+            let wait = db.query_first("SELECT * FROM runs", [], Wait::read).unwrap().flatten().unwrap();
             assert_eq!((wait.reason.as_str(), wait.approval.as_deref(), wait.child.as_deref()), expected);
             assert_eq!(wait.explanation.message(), "why");
         }

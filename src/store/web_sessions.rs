@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::{AuditRow, Statements, Store, audit, people};
+use super::sql::Statements;
+use super::{AuditRow, Store, audit, people};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Context, Error, Result};
@@ -31,8 +32,8 @@ impl Store {
         }
         let code = clock::random_hex(20);
         self.write(|db| {
-            db.change("DELETE FROM links WHERE expires < ?", [clock::now() - REMEMBERED])?;
-            db.change(
+            db.execute_cached("DELETE FROM links WHERE expires < ?", [clock::now() - REMEMBERED])?;
+            db.execute_cached(
                 "INSERT INTO links VALUES (?, ?, ?, ?, false)",
                 (digest([&code]), person, app, clock::from_now(lasts)),
             )?;
@@ -50,7 +51,7 @@ impl Store {
                 used: row.get("used")?,
             })
         };
-        self.read(|db| db.first("SELECT * FROM links WHERE hash = ?", [digest([code])], read))
+        self.read(|db| db.query_first("SELECT * FROM links WHERE hash = ?", [digest([code])], read))
     }
 
     /// A sign-in link that would work now.
@@ -67,7 +68,7 @@ impl Store {
     pub fn use_link(&self, code: &str, visitor: Option<&Caller>) -> Result<Link> {
         let spend = || {
             self.write_synced(|db| {
-                db.change("UPDATE links SET used = true WHERE hash = ? AND NOT used", [digest([code])])
+                db.execute_cached("UPDATE links SET used = true WHERE hash = ? AND NOT used", [digest([code])])
             })
         };
         let link = self.link(code)?.filter(|link| link.app.is_some() == visitor.is_some());
@@ -99,31 +100,39 @@ impl Store {
     pub fn create_web_session(&self, person: &str, lasts: Duration) -> Result<String> {
         let cookie = clock::random_hex(32);
         self.write(|db| {
-            db.change("DELETE FROM visits WHERE expires < ?", [clock::now()])?;
-            db.change("INSERT INTO visits VALUES (?, ?, ?)", (digest([&cookie]), person, clock::from_now(lasts)))
+            db.execute_cached("DELETE FROM visits WHERE expires < ?", [clock::now()])?;
+            db.execute_cached(
+                "INSERT INTO visits VALUES (?, ?, ?)",
+                (digest([&cookie]), person, clock::from_now(lasts)),
+            )
         })?;
         Ok(cookie)
     }
 
     pub fn web_session_user(&self, cookie: &str) -> Result<Option<String>> {
         self.read(|db| {
-            db.scalar("SELECT person FROM visits WHERE hash = ? AND expires > ?", (digest([cookie]), clock::now()))
+            db.query_scalar(
+                "SELECT person FROM visits WHERE hash = ? AND expires > ?",
+                (digest([cookie]), clock::now()),
+            )
         })
     }
 
     pub fn signed_in_users(&self) -> Result<Vec<String>> {
-        self.read(|db| db.all("SELECT DISTINCT person FROM visits WHERE expires > ?", [clock::now()], |row| row.get(0)))
+        self.read(|db| {
+            db.query_all("SELECT DISTINCT person FROM visits WHERE expires > ?", [clock::now()], |row| row.get(0))
+        })
     }
 
     pub fn end_web_session(&self, cookie: &str) -> Result<()> {
-        self.write_synced(|db| db.change("DELETE FROM visits WHERE hash = ?", [digest([cookie])]).map(drop))
+        self.write_synced(|db| db.execute_cached("DELETE FROM visits WHERE hash = ?", [digest([cookie])]).map(drop))
     }
 
     /// Their links that are not used yet end too.
     pub fn end_web_sessions_of(&self, by: &Caller, person: &str) -> Result<()> {
         self.write_synced(|db| {
-            db.change("DELETE FROM visits WHERE person = ?", [person])?;
-            db.change("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;
+            db.execute_cached("DELETE FROM visits WHERE person = ?", [person])?;
+            db.execute_cached("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;
             audit::insert(db, &AuditRow::action(by, "sign-out", json!({ "name": person })))
         })
     }
