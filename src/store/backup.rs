@@ -6,8 +6,10 @@ use std::path::{Path, PathBuf};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use tempfile::NamedTempFile;
 
+use super::database::DATABASE_FILE;
+use super::migrations::{format_version, migrate};
 use super::sql::{Json, Statements};
-use super::{AuditRow, FILE, Store, audit, migrate, version};
+use super::{AuditRow, Store, audit};
 use crate::clock;
 use crate::domain::{Caller, Layout};
 use crate::error::{Context, Error, ErrorKind, Result};
@@ -54,7 +56,8 @@ impl Store {
     }
 
     fn may_replace(&self, file: &Path) -> Result<()> {
-        let is_live = file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE_FOLDER).join(FILE)));
+        let is_live =
+            file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE_FOLDER).join(DATABASE_FILE)));
         let has_history =
             |db: &Connection| Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
         let why_not = match open(file) {
@@ -101,9 +104,10 @@ impl Store {
 
     /// Keeps today's database under another name. One that is damaged is moved there, so that a new one is made.
     fn set_aside(&self) -> Result<PathBuf> {
-        let (own, aside) = (self.folder.join(FILE), self.folder.join(format!("before-restore-{}.db", clock::now())));
+        let (own, aside) =
+            (self.folder.join(DATABASE_FILE), self.folder.join(format!("before-restore-{}.db", clock::now())));
         if Connection::open(&own).is_ok_and(|db| damage(&db).is_ok_and(|damage| damage.is_some())) {
-            self.spare.lock().clear();
+            self.idle_connections.lock().clear();
             let ending_in = |file: &Path, ending: &str| file.with_extension(format!("db{ending}"));
             ["-wal", "-shm"].iter().for_each(|end| _ = fs::rename(ending_in(&own, end), ending_in(&aside, end)));
             fs::rename(own, &aside).context(|| "cannot move the damaged database away")?;
@@ -149,7 +153,7 @@ fn open(backup: &Path) -> Result<Connection> {
         .map_err(|error| error.with_kind(ErrorKind::Invalid))?;
     let db = Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|_| not_one())?;
     let has_tables = db.table_exists(None::<&str>, "audit_files").map_err(|_| not_one())?;
-    match version(&db).map_err(|error| error.about(backup.display()))? {
+    match format_version(&db).map_err(|error| error.about(backup.display()))? {
         1.. if has_tables => Ok(db),
         _ => Err(not_one()),
     }

@@ -55,11 +55,11 @@ impl Store {
 
     /// The name under which this process holds runs.
     pub(super) fn own_name(&self) -> Result<&str> {
-        if let Some(presence) = self.presence.get() {
+        if let Some(presence) = self.lease_owner.get() {
             return Ok(&presence.name);
         }
         let presence = self.appear("holder")?;
-        Ok(&self.presence.get_or_init(|| presence).name)
+        Ok(&self.lease_owner.get_or_init(|| presence).name)
     }
 
     /// If the file cannot be looked at, the process counts as alive and its lease decides.

@@ -1,11 +1,22 @@
 //! Helpers over `rusqlite`: cached statements, JSON columns, and enums that are stored as text.
 
+use std::time::Duration;
+
 use rusqlite::types::{Assign, FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, Params, Row, ToSql};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::Result;
+use crate::error::{Error, Result};
+
+/// How long a statement waits for another connection's lock.
+pub(super) const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
+
+impl From<rusqlite::Error> for Error {
+    fn from(error: rusqlite::Error) -> Self {
+        Error::failed(format!("the hub's database cannot be used: {error}"))
+    }
+}
 
 /// Prepares, caches and runs a statement in one call.
 pub(super) trait Statements {
