@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::sql::Statements;
-use super::{AuditRow, Store, audit, people};
+use super::{AuditRow, Store, audit, names};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Context, Error, Result};
@@ -26,7 +26,7 @@ pub struct Link {
 impl Store {
     /// Gives its code.
     pub fn create_link(&self, by: &Caller, person: &str, app: Option<&str>, lasts: Duration) -> Result<String> {
-        people::check_name(person)?;
+        names::check_name(person)?;
         if let Principal::Workflow(_) = Principal::resembling(person) {
             return Err(Error::invalid(format!("`{person}` is no person, so it cannot sign in")));
         }

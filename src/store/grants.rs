@@ -1,0 +1,59 @@
+//! Grants: which permissions each principal has.
+
+use std::collections::BTreeMap;
+
+use super::names::check_name;
+use super::sql::Statements;
+use super::{AuditRow, Store, audit};
+use crate::access::Grants;
+use crate::domain::{Caller, Principal};
+use crate::error::Result;
+use crate::value::json;
+
+impl Grants for Store {
+    fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>> {
+        let query = "SELECT permission FROM grants WHERE name = ?";
+        self.read(|db| db.query_all(query, [principal.name()], |row| row.get(0)))
+    }
+}
+
+impl Store {
+    /// Returns each name's permissions.
+    pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
+        let query = "SELECT name, permission FROM grants ORDER BY permission";
+        let rows = self.read(|db| db.query_all(query, [], |row| Ok((row.get(0)?, row.get(1)?))))?;
+        let mut grants = BTreeMap::<_, Vec<_>>::new();
+        for (name, permission) in rows {
+            grants.entry(name).or_default().push(permission);
+        }
+        Ok(grants)
+    }
+
+    /// Returns a value that changes whenever any process changes a grant, a stored server or a connected account.
+    pub fn access_version(&self) -> Result<Vec<Option<String>>> {
+        let query = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value)
+                       FROM json_each('["grant", "revoke", "connector", "restore"]')"#;
+        self.read(|db| db.query_all(query, [], |row| row.get(0)))
+    }
+
+    /// Returns false if `name` already had the permission.
+    pub fn grant(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
+        check_name(name)?;
+        self.change_grant(by, "grant", "INSERT OR IGNORE INTO grants VALUES (?, ?)", name, permission)
+    }
+
+    /// Returns false if `name` did not have the permission.
+    pub fn revoke(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
+        self.change_grant(by, "revoke", "DELETE FROM grants WHERE name = ? AND permission = ?", name, permission)
+    }
+
+    fn change_grant(&self, by: &Caller, action: &str, statement: &str, name: &str, permission: &str) -> Result<bool> {
+        self.write_synced(|db| {
+            let changed = db.execute_cached(statement, [name, permission])? > 0;
+            if changed {
+                audit::insert(db, &AuditRow::action(by, action, json!({ "name": name, "permission": permission })))?;
+            }
+            Ok(changed)
+        })
+    }
+}
