@@ -19,6 +19,7 @@ mod documents;
 mod grants;
 mod health;
 mod key_check;
+mod links;
 mod liveness;
 mod locks;
 mod memories;
