@@ -157,7 +157,7 @@ impl Approval {
 /// The approval that stands for `ask`, made now if there is none. A run's is found even after it expired,
 /// so that the run hears of that and does not ask again.
 fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Result<Approval> {
-    let keyed = ask.is_secret.then(|| store.own_key(db)?.mac(&ask.fingerprint)).transpose()?;
+    let keyed = ask.is_secret.then(|| store.key_for_writing(db)?.mac(&ask.fingerprint)).transpose()?;
     if let Some(keyed) = &keyed {
         // Format 1 stored every fingerprint as it is.
         db.execute_cached(

@@ -134,7 +134,7 @@ fn stop_old_work(db: &Connection) -> Result<(usize, usize)> {
     let approvals = db.execute_cached(void, [])?;
     let stop = format!(
         "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
-        super::wait::CLEAR
+        super::wait::CLEAR_COLUMNS
     );
     let runs = db.execute_cached(&stop, (Json(why), clock::now()))?;
     db.execute_cached("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;

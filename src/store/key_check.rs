@@ -9,7 +9,7 @@ use crate::secrets::Key;
 
 impl Store {
     /// The key to write with. The first that is used becomes the hub's, and any other is refused.
-    pub(super) fn own_key(&self, db: &Connection) -> Result<&Key> {
+    pub(super) fn key_for_writing(&self, db: &Connection) -> Result<&Key> {
         if !self.check_key(db)? {
             let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
             db.execute_cached(claim, [self.key.seal(b"")?])?;

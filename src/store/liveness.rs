@@ -54,7 +54,7 @@ impl Store {
     }
 
     /// The name under which this process holds runs.
-    pub(super) fn own_name(&self) -> Result<&str> {
+    pub(super) fn lease_owner_name(&self) -> Result<&str> {
         if let Some(presence) = self.lease_owner.get() {
             return Ok(&presence.name);
         }

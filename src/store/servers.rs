@@ -65,7 +65,7 @@ impl Store {
 
     pub fn add_server(&self, by: &Caller, server: StoredServer) -> Result<()> {
         let StoredServer { owner, name, url, transport, api_key, enabled } = server;
-        let sealed = api_key?.map(|key| self.read(|db| self.own_key(db)?.seal(key.as_bytes()))).transpose()?;
+        let sealed = api_key?.map(|key| self.read(|db| self.key_for_writing(db)?.seal(key.as_bytes()))).transpose()?;
         let add = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
         self.write_synced(|db| match db.execute_cached(add, (&owner, &name, url, transport, sealed, enabled))? {
             0 => Err(Error::invalid(format!("there is a server named \"{name}\" already"))),

@@ -36,7 +36,8 @@ impl Store {
     }
 
     fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
-        self.own_key(db)?.seal(value::json!([value, mask.secrets_in(&value.to_string())]).to_string().as_bytes())
+        self.key_for_writing(db)?
+            .seal(value::json!([value, mask.secrets_in(&value.to_string())]).to_string().as_bytes())
     }
 
     pub fn open_value(&self, kept: &StoredValue, mask: &Mask) -> Result<Value> {

@@ -74,7 +74,7 @@ impl Wait {
 }
 
 /// The part of an `UPDATE runs SET` that ends a wait.
-pub(super) const CLEAR: &str =
+pub(super) const CLEAR_COLUMNS: &str =
     "wait_reason = NULL, wait_approval = NULL, wait_child = NULL, wait_explanation = NULL, wake = NULL";
 
 #[cfg(test)]

@@ -1,0 +1,96 @@
+//! Leases: one process at a time owns the right to drive a run.
+
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rusqlite::Connection;
+
+use super::sql::{Statements, json_column};
+use super::{Run, Store, runs, wait};
+use crate::clock::{self, Millis};
+use crate::error::{Error, ErrorKind, Result};
+
+/// The exclusive, expiring right to write one run's journal.
+pub struct Lease {
+    pub run: String,
+    /// `<process>/<claim>`. The random second part tells one process's claims apart.
+    owner: String,
+    pub(super) claimed_at: Millis,
+    expires: Mutex<Millis>,
+    /// The time since the claim that was spent in `job.sleep`, which does not count as work.
+    pub slept: Mutex<Duration>,
+}
+
+impl Lease {
+    /// How long an owner that is alive but unresponsive, such as a stopped process, keeps a run.
+    pub const TERM: Duration = Duration::from_secs(30);
+
+    pub(super) fn worked_ms(&self) -> Millis {
+        let elapsed = clock::now() - self.claimed_at;
+        let slept = self.slept.lock().as_millis() as Millis;
+        (elapsed - slept).max(0)
+    }
+
+    /// Fails if the lease is lost. Returns the reason if the run has been asked to end.
+    pub(super) fn check(&self, db: &Connection) -> Result<Option<Error>> {
+        let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
+        let lost = || Error::new(ErrorKind::Cancelled, format!("another process has taken over run {}", self.run));
+        db.query_first(query, [&self.run, &self.owner], |row| json_column(row, "error"))?.ok_or_else(lost)
+    }
+}
+
+impl Store {
+    /// Returns whether a live process is driving the run.
+    pub fn is_leased(&self, run: &Run) -> bool {
+        let (Some(owner), Some(expires)) = (&run.lease_owner, run.lease_expires) else { return false };
+        let process = owner.split('/').next().unwrap_or(owner);
+        expires > clock::now() && self.is_alive(process)
+    }
+
+    /// Returns the runs that have work to do and that no process is driving.
+    pub fn due_runs(&self, limit: u32) -> Result<Vec<Run>> {
+        // The unary plus stops SQLite from using an index on `status`.
+        let query = "SELECT * FROM runs WHERE status = 'running'
+                     UNION ALL SELECT * FROM (\
+                         SELECT * FROM runs WHERE wake <= ? AND +status = 'waiting' ORDER BY wake LIMIT ?)";
+        let runs = self.read(|db| db.query_all(query, (clock::now(), limit), Run::read))?;
+        Ok(runs.into_iter().filter(|run| !self.is_leased(run)).collect())
+    }
+
+    /// Returns the run as it was before the claim. There is no lease if the run has ended or is already leased.
+    pub fn claim(&self, id: &str) -> Result<(Run, Option<Lease>)> {
+        self.write(|db| self.claim_in(db, id))
+    }
+
+    pub(super) fn claim_in(&self, db: &Connection, id: &str) -> Result<(Run, Option<Lease>)> {
+        let run = runs::load(db, id)?;
+        if run.ended.is_some() || self.is_leased(&run) {
+            return Ok((run, None));
+        }
+        let expires = clock::from_now(Lease::TERM);
+        let lease = Lease {
+            expires: Mutex::new(expires),
+            slept: Mutex::default(),
+            run: run.id.clone(),
+            owner: format!("{}/{}", self.lease_owner_name()?, clock::random_hex(4)),
+            claimed_at: clock::now(),
+        };
+        let claim =
+            format!("UPDATE runs SET status = 'running', holder = ?, lease = ?, {} WHERE id = ?", wait::CLEAR_COLUMNS);
+        db.execute_cached(&claim, (&lease.owner, expires, id))?;
+        Ok((run, Some(lease)))
+    }
+
+    /// Renews the lease once a third of its term has passed, and fails if it is lost.
+    /// Returns the reason if the run has been asked to end.
+    pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
+        let mut expires = lease.expires.lock();
+        if clock::time_until(*expires) < Lease::TERM * 2 / 3 {
+            let new_expiry = clock::from_now(Lease::TERM);
+            let renew = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
+            self.write(|db| db.execute_cached(renew, (new_expiry, &lease.run, &lease.owner)))?;
+            *expires = new_expiry;
+        }
+        self.read(|db| lease.check(db))
+    }
+}

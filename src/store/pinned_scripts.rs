@@ -1,0 +1,22 @@
+//! Pinned scripts: copies of the scripts that a run started with, stored by the hash of their content.
+
+use super::Store;
+use super::sql::Statements;
+use crate::error::{Error, Result};
+
+impl Store {
+    /// Stores pairs of a hash and its content.
+    pub fn pin(&self, contents: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+        self.write(|db| {
+            for (hash, content) in contents {
+                db.execute_cached("INSERT OR IGNORE INTO pinned VALUES (?, ?)", (hash, content))?;
+            }
+            Ok(())
+        })
+    }
+
+    pub fn pinned(&self, hash: &str) -> Result<String> {
+        let content = self.read(|db| db.query_scalar("SELECT content FROM pinned WHERE hash = ?", [hash]))?;
+        content.ok_or_else(|| Error::failed("the scripts that this run started with are missing from the database"))
+    }
+}

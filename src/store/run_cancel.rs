@@ -1,0 +1,68 @@
+//! Ending a run early, because it was cancelled or is failing. Its child runs are cancelled with it.
+
+use rusqlite::Connection;
+
+use super::run_lifecycle::{close_pending_approvals, end_run};
+use super::sql::{Json, Statements};
+use super::{AuditRow, Lease, Run, Store, audit, runs};
+use crate::domain::Caller;
+use crate::error::{Error, ErrorKind, Result};
+use crate::value::json;
+
+impl Store {
+    /// Records why the run must end, before its steps are undone. Returns that reason, or an earlier one if the run
+    /// already has one.
+    pub fn mark_failing(&self, lease: &Lease, reason: &Error) -> Result<Error> {
+        self.write(|db| {
+            let reason = lease.check(db)?.unwrap_or_else(|| reason.clone());
+            if reason.kind() != ErrorKind::Unknown {
+                self.cancel_children(db, &lease.run, &Error::new(ErrorKind::Cancelled, "its parent run failed"))?;
+            }
+            set_error(db, &lease.run, &reason)?;
+            Ok(reason)
+        })
+    }
+
+    /// Ends a run and its children. A run that is leased, or has steps to undo, is asked to end itself.
+    pub fn cancel_run(&self, by: &Caller, id: &str) -> Result<Run> {
+        self.write_synced(|db| {
+            let run = runs::load(db, id)?;
+            if run.ended.is_some() {
+                return Err(run.already_ended_error());
+            }
+            let reason = Error::new(ErrorKind::Cancelled, format!("cancelled by {}", by.name()));
+            self.cancel_in(db, &run, &reason)?;
+            audit::insert(db, &AuditRow::action(by, "run-cancel", json!({ "run": id, "flow": run.flow })))?;
+            runs::load(db, id)
+        })
+    }
+
+    fn cancel_children(&self, db: &Connection, id: &str, reason: &Error) -> Result<()> {
+        let children = db.query_all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [id], Run::read)?;
+        for child in &children {
+            self.cancel_in(db, child, reason)?;
+        }
+        Ok(())
+    }
+
+    fn cancel_in(&self, db: &Connection, run: &Run, reason: &Error) -> Result<()> {
+        self.cancel_children(db, &run.id, reason)?;
+        let reason = run.error.as_ref().unwrap_or(reason);
+        if !self.is_leased(run) && !has_steps_to_undo(db, &run.id)? {
+            return end_run(db, run, Err(reason));
+        }
+        set_error(db, &run.id, reason)?;
+        close_pending_approvals(db, &run.id)?;
+        runs::wake(db, &run.id)
+    }
+}
+
+fn set_error(db: &Connection, run_id: &str, error: &Error) -> Result<()> {
+    db.execute_cached("UPDATE runs SET error = ? WHERE id = ?", (Json(error), run_id))?;
+    Ok(())
+}
+
+fn has_steps_to_undo(db: &Connection, run_id: &str) -> Result<bool> {
+    let query = "SELECT true FROM steps WHERE run = ? AND undoable AND status = 'done' LIMIT 1";
+    Ok(db.query_scalar::<bool>(query, [run_id])?.is_some())
+}

@@ -1,0 +1,160 @@
+//! A run's normal course: it is created, admitted under its flow's `concurrency`, released to wait, and finished.
+
+use rusqlite::{Connection, params};
+
+use super::sql::{Json, Statements};
+use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, wait};
+use crate::clock::{self, Millis};
+use crate::domain::Caller;
+use crate::error::{Error, ErrorKind, Result};
+
+pub struct NewRun<'a> {
+    /// An idempotency key: a second start with the same key finds the first run.
+    pub key: Option<&'a str>,
+    pub flow: &'a str,
+    pub caller: &'a Caller,
+    pub args: StoredValue,
+    pub scripts: &'a str,
+    pub call: &'a str,
+    pub parent: Option<&'a str>,
+    pub depth: usize,
+    pub dry_run: bool,
+}
+
+impl Store {
+    /// Creates a run and claims it. If a run already has the key, returns that run and no lease.
+    pub fn create_run(&self, new: &NewRun) -> Result<(Run, Option<Lease>)> {
+        self.write(|db| {
+            // A key may be a hash of the arguments, so it is stored as a MAC if they contain a secret.
+            let key_mac = match new.key {
+                Some(key) if new.args.sealed.is_some() => Some(self.key_for_writing(db)?.mac(key)?),
+                _ => None,
+            };
+            let key = key_mac.as_deref().or(new.key);
+            // Format 1 stored every key as it is, so both forms are looked up.
+            let find = "SELECT * FROM runs WHERE key IN (?, ?)";
+            if let Some(existing) = db.query_first(find, [key, new.key], Run::read)? {
+                return Ok((existing, None));
+            }
+            let id = clock::random_hex(6);
+            db.execute_cached(
+                "INSERT INTO runs \
+                 (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
+                params![
+                    id,
+                    key,
+                    new.flow,
+                    Json(new.caller),
+                    Json(&new.args.masked),
+                    new.args.sealed,
+                    new.scripts,
+                    new.call,
+                    new.parent,
+                    new.depth as u32,
+                    new.dry_run,
+                    clock::now()
+                ],
+            )?;
+            self.claim_in(db, &id)
+        })
+    }
+
+    /// Returns whether the run may begin. At most `concurrency` runs of a flow are in progress, and they are admitted
+    /// in the order of their creation.
+    pub fn admit(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
+        self.write(|db| {
+            lease.check(db)?;
+            let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 > (
+                             SELECT count(*) FROM runs WHERE flow = ?2 AND ended IS NULL AND NOT dry_run \
+                             AND (admitted OR rowid < candidate.rowid)))";
+            let is_admitted = db.execute_cached(admit, (&lease.run, flow, concurrency))? > 0;
+            // If two runs ended together, both woke this one, so another slot may be free.
+            if is_admitted && concurrency.is_some_and(|limit| limit > 1) {
+                wake_next_queued_run(db, flow)?;
+            }
+            Ok(is_admitted)
+        })
+    }
+
+    /// Gives up the lease of a run that has not ended. With a `wait` it is waiting, and without one it was interrupted.
+    /// It is due again at `wake`, or when one of its approvals expires.
+    pub fn release(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
+        self.write(|db| {
+            lease.check(db)?;
+            let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
+            db.execute_cached(
+                "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
+                     SELECT min(time) FROM (
+                         SELECT wake AS time
+                         UNION ALL SELECT ?4
+                         UNION ALL SELECT expires FROM approvals \
+                             WHERE run = ?1 AND status = 'pending' AND expires > ?5))
+                 WHERE id = ?1",
+                params![lease.run, status, lease.worked_ms(), wake, lease.claimed_at],
+            )?;
+            if let Some(wait) = wait {
+                wait.write(db, &lease.run)?;
+            }
+            let run = runs::load(db, &lease.run)?;
+            propagate_wait_to_parent(db, &run)?;
+            Ok(run)
+        })
+    }
+
+    pub fn finish(&self, lease: &Lease, outcome: Result<&StoredValue, &Error>) -> Result<Run> {
+        self.write(|db| {
+            lease.check(db)?;
+            let run = runs::load(db, &lease.run)?;
+            end_run(db, &run, outcome)?;
+            runs::load(db, &lease.run)
+        })
+    }
+}
+
+/// Stores a run's outcome, and wakes the runs that were waiting for it to end.
+pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, &Error>) -> Result<()> {
+    let status = match outcome {
+        Ok(_) => RunStatus::Done,
+        Err(error) if error.kind() == ErrorKind::Cancelled => RunStatus::Cancelled,
+        Err(_) => RunStatus::Failed,
+    };
+    let masked = outcome.ok().map(|value| Json(&value.masked));
+    let sealed = outcome.ok().and_then(|value| value.sealed.as_ref());
+    let error = outcome.err().map(Json);
+    let update = format!(
+        "UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, holder = NULL, {} WHERE id = ?",
+        wait::CLEAR_COLUMNS
+    );
+    db.execute_cached(&update, params![status, masked, sealed, error, clock::now(), run.id])?;
+    close_pending_approvals(db, &run.id)?;
+    if let Some(parent) = &run.parent {
+        runs::wake(db, parent)?;
+    }
+    wake_next_queued_run(db, &run.flow)
+}
+
+pub(super) fn close_pending_approvals(db: &Connection, run_id: &str) -> Result<()> {
+    db.execute_cached("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [run_id])?;
+    Ok(())
+}
+
+/// A parent that waits for a child reports whatever the child is now waiting for, and so do the runs above it.
+fn propagate_wait_to_parent(db: &Connection, child: &Run) -> Result<()> {
+    let (Some(wait), Some(parent)) = (&child.wait, &child.parent) else { return Ok(()) };
+    let waits_for_child = "SELECT true FROM runs WHERE id = ? AND status = 'waiting' AND wait_child = ?";
+    if db.query_scalar::<bool>(waits_for_child, [parent, &child.id])?.is_none() {
+        return Ok(());
+    }
+    wait.for_parent_of(&child.id).write(db, parent)?;
+    propagate_wait_to_parent(db, &runs::load(db, parent)?)
+}
+
+/// Wakes the flow's oldest run that has not been admitted yet.
+fn wake_next_queued_run(db: &Connection, flow: &str) -> Result<()> {
+    let query = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
+    if let Some(id) = db.query_scalar::<String>(query, [flow])? {
+        runs::wake(db, &id)?;
+    }
+    Ok(())
+}
