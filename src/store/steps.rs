@@ -1,24 +1,23 @@
-//! A run's journal.
+//! A run's journal: its steps and their results.
 
 use rusqlite::{Connection, Row, params};
 
 use super::sql::{Json, Statements, json_column, string_enum};
-use super::{AuditRow, Lease, Run, RunStatus, Store, StoredValue, audit, runs};
+use super::{Lease, Run, Store, StoredValue};
 use crate::access::Permissions;
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{Value, json};
 
 string_enum! {
     StepStatus {
-        /// Begun. Found at the start of a replay, it was cut short.
+        /// It has begun. If a replay finds it so, it was interrupted.
         Running = "running",
-        /// Held, asleep, or to be tried again: nothing of it is under way.
+        /// It is held, asleep or due for a retry, so none of its work is in progress.
         Waiting = "waiting",
         Done = "done",
         Failed = "failed",
-        /// A `once` step that was cut short.
+        /// It is a `once` step that was interrupted.
         Unknown = "unknown",
         Undone = "undone",
         UndoFailed = "undo failed",
@@ -27,7 +26,9 @@ string_enum! {
 
 #[derive(Clone, Debug)]
 pub struct Step {
+    /// Which use of `job` this is.
     pub position: u32,
+    /// The key or index within a `parallel` or `map`. It is empty for other steps.
     pub branch: String,
     pub kind: String,
     pub name: String,
@@ -41,7 +42,7 @@ pub struct Step {
 }
 
 impl Step {
-    /// Its name, and its key or index if it is one of several side by side.
+    /// Returns its name, with its key or index if it is a parallel branch.
     pub fn label(&self) -> String {
         if self.branch.is_empty() { self.name.clone() } else { format!("{}/{}", self.name, self.branch) }
     }
@@ -74,29 +75,45 @@ impl Step {
             duration_ms: row.get("duration_ms")?,
         })
     }
-}
 
-/// What to do about a `once` step whose outcome is unknown.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Retry {
-    Again,
-    Skip,
+    fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
+        let Self { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms } = self;
+        db.execute_cached(
+            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                run_id,
+                position,
+                branch,
+                kind,
+                name,
+                status,
+                tries,
+                undoable,
+                Json(&value.masked),
+                value.sealed,
+                error.as_ref().map(Json),
+                started,
+                duration_ms
+            ],
+        )?;
+        Ok(())
+    }
 }
 
 impl Store {
-    pub fn steps(&self, run: &str) -> Result<Vec<Step>> {
+    pub fn steps(&self, run_id: &str) -> Result<Vec<Step>> {
         let query = "SELECT * FROM steps WHERE run = ? ORDER BY position, CAST(branch AS INTEGER), branch";
-        self.read(|db| db.query_all(query, [run], Step::read))
+        self.read(|db| db.query_all(query, [run_id], Step::read))
     }
 
-    /// A run with its steps, as it is shown.
+    /// Returns a run with its steps, as users see it.
     pub fn run_report(&self, run: &Run) -> Result<Value> {
         let mut report = run.to_json();
         report["steps"] = self.steps(&run.id)?.iter().map(Step::to_json).collect();
         Ok(report)
     }
 
-    /// The same for a reader, who is told that a run does not exist if they may not see it.
+    /// Like `run_report`, but a run that `reader` may not see gets the same error as one that does not exist.
     pub fn run_report_for(&self, reader: &Permissions, id: &str) -> Result<Value> {
         match self.run(id) {
             Ok(run) if reader.may_see_run(&run.caller) => self.run_report(&run),
@@ -105,81 +122,14 @@ impl Store {
         }
     }
 
-    /// Gives the reason if the run has been told to end. A step is then not begun.
+    /// Returns the reason if the run has been asked to end. A `Running` step is then not written, and must not begin.
     pub fn write_step(&self, lease: &Lease, step: &Step, synced: bool) -> Result<Option<Error>> {
-        let Step { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms } = step;
         self.transact(synced, |db| {
-            let ending = lease.check(db)?;
-            if ending.is_none() || *status != StepStatus::Running {
-                db.execute_cached(
-                    "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    params![
-                        lease.run,
-                        position,
-                        branch,
-                        kind,
-                        name,
-                        status,
-                        tries,
-                        undoable,
-                        Json(&value.masked),
-                        value.sealed,
-                        error.as_ref().map(Json),
-                        started,
-                        duration_ms
-                    ],
-                )?;
+            let end_reason = lease.check(db)?;
+            if end_reason.is_none() || step.status != StepStatus::Running {
+                step.write(db, &lease.run)?;
             }
-            Ok(ending)
+            Ok(end_reason)
         })
     }
-
-    /// Makes a failed run ready to try its last step again. Any other unended run needs nothing.
-    pub fn reopen(&self, by: &Caller, id: &str, unknown: Option<Retry>) -> Result<()> {
-        self.write_synced(|db| {
-            reopen(db, id, unknown)?;
-            let choice = unknown.map(|choice| if choice == Retry::Skip { "skip" } else { "retry" });
-            audit::insert(db, &AuditRow::action(by, "run-resume", json!({ "run": id, "unknown": choice })))
-        })
-    }
-}
-
-fn reopen(db: &Connection, id: &str, unknown: Option<Retry>) -> Result<()> {
-    let run = runs::load(db, id)?;
-    let named = |statuses: &str| {
-        db.query_scalar::<String>(&format!("SELECT name FROM steps WHERE run = ? AND status IN ({statuses})"), [id])
-    };
-    match run.status {
-        RunStatus::Done | RunStatus::Cancelled => {
-            return Err(Error::failed(format!("run {id} has already ended: it is {}", run.status.as_str())));
-        }
-        RunStatus::Running | RunStatus::Waiting => return Ok(()),
-        RunStatus::Failed => {}
-    }
-    if let Some(step) = named("'undone', 'undo failed'")? {
-        return Err(Error::failed(format!("run {id} cannot go on, since \"{step}\" was undone when it failed"))
-            .hint(format!("start a new run with `hubrun flow {}`", run.flow)));
-    }
-    if named("'unknown'")?.is_some() {
-        let Some(choice) = unknown else {
-            return Err(run.error.unwrap_or_else(|| Error::failed("a step's outcome is unknown")));
-        };
-        let status = if choice == Retry::Skip { StepStatus::Done } else { StepStatus::Waiting };
-        db.execute_cached(
-            "UPDATE steps SET status = ?, error = NULL, undoable = false WHERE run = ? AND status = 'unknown'",
-            (status, id),
-        )?;
-    }
-    let last_failed = "run = ?1 AND status = 'failed' AND position = (SELECT max(position) FROM steps WHERE run = ?1)";
-    let children = format!(
-        "SELECT id FROM runs WHERE parent = ?1 AND status = 'failed'
-         AND (error ->> 'kind' = 'unknown' OR id IN (SELECT error ->> 'run' FROM steps WHERE {last_failed}))"
-    );
-    db.query_all(&children, [id], |row| row.get::<_, String>(0))?
-        .iter()
-        .try_for_each(|child| reopen(db, child, unknown))?;
-    db.execute_cached(&format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {last_failed}"), [id])?;
-    let open =
-        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
-    db.execute_cached(open, [id]).map(drop)
 }

@@ -9,9 +9,9 @@ string_enum! {
     WaitReason {
         /// A person must decide `Wait::approval`.
         Approval = "approval",
-        /// A `job.sleep` is not over.
+        /// A `job.sleep` has not ended.
         Sleep = "sleep",
-        /// The flow's `concurrency` is used up.
+        /// The flow is at its `concurrency` limit.
         Concurrency = "concurrency",
         /// The run `Wait::child` is waiting itself.
         Child = "child",
@@ -24,10 +24,10 @@ string_enum! {
 #[derive(Clone, Debug)]
 pub struct Wait {
     pub reason: WaitReason,
-    /// The pending approval: the run's own, or one that a run below it waits for.
+    /// The pending approval: this run's, or one that a descendant waits for.
     pub approval: Option<String>,
     pub child: Option<String>,
-    /// The message and hints that people are shown. Nothing is decided from it.
+    /// The message and hints for users. No logic depends on it.
     pub explanation: Error,
 }
 
@@ -36,7 +36,7 @@ impl Wait {
         Self { reason, approval: None, child: None, explanation }
     }
 
-    /// The wait of a step whose call was held, by an approval or by a child run.
+    /// Returns the wait of a step whose call was held, by an approval or by a child run.
     pub fn for_held_call(held: Error) -> Self {
         let approval = held.approval().map(String::from);
         let child = held.run().map(String::from);
@@ -44,12 +44,12 @@ impl Wait {
         Self { reason, approval, child, explanation: held }
     }
 
-    /// The wait of a parent whose child has this one.
+    /// Returns the wait of a parent whose child has this wait.
     pub(super) fn for_parent_of(&self, child: &str) -> Self {
         Self { reason: WaitReason::Child, child: Some(child.to_owned()), ..self.clone() }
     }
 
-    /// What a caller that waits for the run's value gets instead.
+    /// Returns the error that a caller gets in place of the run's value.
     pub fn to_error(&self) -> Error {
         self.explanation.clone().with_kind(ErrorKind::Held).with_approval(self.approval.clone())
     }
@@ -64,10 +64,10 @@ impl Wait {
         }))
     }
 
-    pub(super) fn write(&self, db: &Connection, run: &str) -> Result<()> {
+    pub(super) fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
         db.execute_cached(
             "UPDATE runs SET wait_reason = ?, wait_approval = ?, wait_child = ?, wait_explanation = ? WHERE id = ?",
-            (self.reason, &self.approval, &self.child, Json(&self.explanation), run),
+            (self.reason, &self.approval, &self.child, Json(&self.explanation), run_id),
         )?;
         Ok(())
     }
@@ -97,7 +97,8 @@ mod tests {
             error["hints"] = json!([]);
             let db = Connection::open_in_memory().unwrap();
             db.execute_batch(include_str!("migrations/1.sql")).unwrap();
-            let insert = "INSERT INTO runs (id, flow, caller, args, scripts, call, depth, dry_run, status, created, admitted, waits_for)
+            let insert = "INSERT INTO runs (id, flow, caller, args, scripts, call, depth, dry_run, status, created,
+                                            admitted, waits_for)
                           VALUES ('r1', 'f', '{}', '{}', '', '', 0, 0, 'waiting', 0, ?, ?)";
             db.execute(insert, (is_admitted, error.to_string())).unwrap();
 

@@ -1,0 +1,86 @@
+//! Reopening a failed run, so that it can be resumed.
+
+use rusqlite::Connection;
+
+use super::sql::Statements;
+use super::{AuditRow, RunStatus, StepStatus, Store, audit, runs};
+use crate::domain::Caller;
+use crate::error::{Error, Result};
+use crate::value::json;
+
+/// An SQL condition for the failed steps at the last position of run `?1`.
+const LAST_FAILED_STEPS: &str =
+    "run = ?1 AND status = 'failed' AND position = (SELECT max(position) FROM steps WHERE run = ?1)";
+
+/// What to do about a `once` step whose outcome is unknown.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Retry {
+    Again,
+    Skip,
+}
+
+impl Store {
+    /// Makes a failed run ready to try its last step again. A run that has not ended is left as it is.
+    pub fn reopen(&self, by: &Caller, id: &str, on_unknown: Option<Retry>) -> Result<()> {
+        self.write_synced(|db| {
+            reopen_run(db, id, on_unknown)?;
+            let choice = on_unknown.map(|choice| match choice {
+                Retry::Again => "retry",
+                Retry::Skip => "skip",
+            });
+            audit::insert(db, &AuditRow::action(by, "run-resume", json!({ "run": id, "unknown": choice })))
+        })
+    }
+}
+
+fn reopen_run(db: &Connection, id: &str, on_unknown: Option<Retry>) -> Result<()> {
+    let run = runs::load(db, id)?;
+    match run.status {
+        RunStatus::Done | RunStatus::Cancelled => return Err(run.already_ended_error()),
+        RunStatus::Running | RunStatus::Waiting => return Ok(()),
+        RunStatus::Failed => {}
+    }
+    if let Some(step) = find_step_name(db, id, "'undone', 'undo failed'")? {
+        return Err(Error::failed(format!("run {id} cannot go on, since \"{step}\" was undone when it failed"))
+            .hint(format!("start a new run with `hubrun flow {}`", run.flow)));
+    }
+    if find_step_name(db, id, "'unknown'")?.is_some() {
+        let Some(choice) = on_unknown else {
+            return Err(run.error.unwrap_or_else(|| Error::failed("a step's outcome is unknown")));
+        };
+        resolve_unknown_steps(db, id, choice)?;
+    }
+    for child in children_to_reopen(db, id)? {
+        reopen_run(db, &child, on_unknown)?;
+    }
+    let reset_steps = format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {LAST_FAILED_STEPS}");
+    db.execute_cached(&reset_steps, [id])?;
+    let reset_run =
+        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
+    db.execute_cached(reset_run, [id])?;
+    Ok(())
+}
+
+/// Returns the name of a step that has one of `statuses`, which is a list of SQL strings.
+fn find_step_name(db: &Connection, run_id: &str, statuses: &str) -> Result<Option<String>> {
+    db.query_scalar(&format!("SELECT name FROM steps WHERE run = ? AND status IN ({statuses})"), [run_id])
+}
+
+fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: Retry) -> Result<()> {
+    let status = match choice {
+        Retry::Again => StepStatus::Waiting,
+        Retry::Skip => StepStatus::Done,
+    };
+    let update = "UPDATE steps SET status = ?, error = NULL, undoable = false WHERE run = ? AND status = 'unknown'";
+    db.execute_cached(update, (status, run_id))?;
+    Ok(())
+}
+
+/// Returns the failed children whose outcome is unknown, or that made the run's last step fail.
+fn children_to_reopen(db: &Connection, run_id: &str) -> Result<Vec<String>> {
+    let query = format!(
+        "SELECT id FROM runs WHERE parent = ?1 AND status = 'failed'
+         AND (error ->> 'kind' = 'unknown' OR id IN (SELECT error ->> 'run' FROM steps WHERE {LAST_FAILED_STEPS}))"
+    );
+    db.query_all(&query, [run_id], |row| row.get(0))
+}
