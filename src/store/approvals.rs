@@ -1,4 +1,4 @@
-//! Approvals: asked for once, decided once, spent once.
+//! Approvals. Each is requested once, decided once and spent once.
 
 use std::time::Duration;
 
@@ -10,7 +10,9 @@ use super::{AuditRow, Store, audit, runs};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal};
 use crate::error::{Error, ErrorKind, Result};
-use crate::value::{Value, json};
+use crate::value::{self, Value, json};
+
+const MAX_NOTIFICATION_ARGS_LENGTH: usize = 1000;
 
 string_enum! {
     ApprovalStatus {
@@ -22,19 +24,20 @@ string_enum! {
     }
 }
 
-/// A request for approval.
 pub struct ApprovalRequest<'a> {
-    /// A hash of all that the approval is bound to.
+    /// A hash of everything that the approval is bound to.
     pub fingerprint: String,
-    /// It covers a secret, so it is stored only under the hub's key.
+    /// Whether the fingerprint covers a secret. If so, only its MAC under the hub's key is stored.
     pub is_secret: bool,
     pub caller: &'a Caller,
     pub tool: &'a str,
     pub step: Option<&'a str>,
     pub source: String,
-    /// Masked, and never cut.
+    /// They are masked, but never truncated.
     pub args: Value,
+    /// The permission that the approver needs. Without one, the caller approves in person.
     pub by: Option<&'a str>,
+    /// How long there is to decide.
     pub within: Duration,
     pub run: Option<&'a str>,
 }
@@ -59,35 +62,30 @@ pub struct Approval {
     #[serde(serialize_with = "clock::serialize_optional")]
     pub decided: Option<Millis>,
     pub note: Option<String>,
-    /// It was asked for just now, so nobody has been told yet.
+    /// Whether it was just created, so that nobody has been notified yet.
     #[serde(skip)]
     pub is_new: bool,
 }
 
 pub enum ApprovalOutcome {
     Granted(Vec<Approval>),
-    /// Those still to be decided.
+    /// The approvals that are still pending.
     Waiting(Vec<Approval>),
     Refused(Error),
 }
 
 impl Approval {
     pub fn to_json(&self) -> Value {
-        let mut shown = json!(self);
-        let Caller { principal, surface, agent, team, flow, .. } = &self.caller;
-        for (field, value) in [
-            ("caller", json!(principal)),
-            ("surface", json!(surface)),
-            ("agent", json!(agent)),
-            ("team", json!(team)),
-            ("flow", json!(flow)),
-        ] {
-            shown[field] = value;
-        }
-        shown
+        let mut object = json!(self);
+        object["caller"] = json!(self.caller.principal);
+        object["surface"] = json!(self.caller.surface);
+        object["agent"] = json!(self.caller.agent);
+        object["team"] = json!(self.caller.team);
+        object["flow"] = json!(self.caller.flow);
+        object
     }
 
-    /// What is asked for, in a few words.
+    /// Names the tool or step that needs the approval.
     pub fn subject(&self) -> String {
         match &self.step {
             Some(step) => format!("\"{step}\" of flow \"{}\"", self.caller.flow.as_deref().unwrap_or_default()),
@@ -95,42 +93,56 @@ impl Approval {
         }
     }
 
-    /// What the caller is told while this is pending.
+    /// Returns the error that the caller gets while the approval is pending.
     pub fn held_error(&self) -> Error {
-        let (id, name) = (&self.id, self.caller.name());
-        let (who, how) = match &self.by {
+        let id = &self.id;
+        let name = self.caller.name();
+        let (approver, as_flag) = match &self.by {
             Some(permission) => (format!("another holder of `{permission}`"), " --as NAME".to_owned()),
             None if self.caller.principal == Principal::Local => ("you, in person".to_owned(), String::new()),
             None => (format!("{name}, in person"), format!(" --as {name}")),
         };
-        let then =
+        let next_step =
             if self.run.is_some() { "the run then goes on" } else { "then repeat this call with the same arguments" };
-        Error::new(ErrorKind::Held, format!("{} waits for approval {id} by {who}", self.subject()))
+        Error::new(ErrorKind::Held, format!("{} waits for approval {id} by {approver}", self.subject()))
             .with_approval(id.clone())
-            .hint(format!("`hubrun approve {id}{how}` approves it; {then}"))
+            .hint(format!("`hubrun approve {id}{as_flag}` approves it; {next_step}"))
     }
 
-    /// What the hub's `notify` tool is told.
+    /// Returns the message for the hub's `notify` tool.
     pub fn notification_text(&self) -> String {
-        let args = crate::value::truncate(&self.args.to_string(), 1000).into_owned();
+        let args = value::truncate(&self.args.to_string(), MAX_NOTIFICATION_ARGS_LENGTH).into_owned();
         format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
     }
 
+    /// Returns the error for the caller if the approval was rejected or has expired.
     fn refusal(&self) -> Option<Error> {
         let subject = self.subject();
         let reason = match (self.status, &self.decided_by) {
-            (ApprovalStatus::Rejected, Some(decider)) => {
-                format!(
-                    "{subject} was rejected by {decider}{}",
-                    self.note.as_ref().map(|note| format!(": {note}")).unwrap_or_default()
-                )
-            }
+            (ApprovalStatus::Rejected, Some(decider)) => match &self.note {
+                Some(note) => format!("{subject} was rejected by {decider}: {note}"),
+                None => format!("{subject} was rejected by {decider}"),
+            },
             (ApprovalStatus::Pending, _) if !self.is_new && self.expires <= clock::now() => {
                 format!("the approval of {subject} expired")
             }
             _ => return None,
         };
         Some(Error::denied(reason))
+    }
+
+    /// Returns the error for someone who tries to decide the approval when it is no longer open.
+    fn undecidable_error(&self) -> Error {
+        let id = &self.id;
+        Error::denied(match (self.status, &self.decided_by) {
+            (status, Some(decider)) => {
+                format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
+            }
+            (ApprovalStatus::Closed, _) => {
+                format!("approval {id} is void: its run has ended, or a backup was restored")
+            }
+            _ => format!("approval {id} expired at {}", clock::format(self.expires)),
+        })
     }
 
     fn read(row: &Row) -> rusqlite::Result<Self> {
@@ -154,114 +166,133 @@ impl Approval {
     }
 }
 
-/// The approval that stands for `ask`, made now if there is none. A run's is found even after it expired,
-/// so that the run hears of that and does not ask again.
-fn find_or_create(store: &Store, db: &Connection, ask: &ApprovalRequest) -> Result<Approval> {
-    let keyed = ask.is_secret.then(|| store.key_for_writing(db)?.mac(&ask.fingerprint)).transpose()?;
-    if let Some(keyed) = &keyed {
-        // Format 1 stored every fingerprint as it is.
-        db.execute_cached(
-            "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0",
-            [keyed, &ask.fingerprint],
-        )?;
-    }
-    let fingerprint = keyed.as_ref().unwrap_or(&ask.fingerprint);
-    let standing = "SELECT * FROM approvals WHERE fingerprint = ? AND spent = 0 AND status != 'closed'
-                    AND (expires > ? OR run IS NOT NULL)";
-    if let Some(found) = db.query_first(standing, (fingerprint, clock::now()), Approval::read)? {
-        return Ok(found);
-    }
-    let created = db.query_first(
-        "INSERT INTO approvals (id, fingerprint, status, caller, tool, step, source, args, permission, run, created, expires)
-         VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
-        params![
-            clock::random_hex(6), fingerprint, Json(ask.caller), ask.tool, ask.step, ask.source, Json(&ask.args), ask.by,
-            ask.run, clock::now(), clock::from_now(ask.within)
-        ],
-        Approval::read,
-    )?;
-    created
-        .map(|approval| Approval { is_new: true, ..approval })
-        .ok_or_else(|| Error::failed("the approval was not stored"))
-}
-
-fn verdict(store: &Store, db: &Connection, asks: &[ApprovalRequest], spend: bool) -> Result<ApprovalOutcome> {
-    let standing = asks.iter().map(|ask| find_or_create(store, db, ask)).collect::<Result<Vec<_>>>()?;
-    let mark_spent = |approval: &Approval| {
-        db.execute_cached("UPDATE approvals SET spent = ? WHERE id = ?", (spend, &approval.id)).map(drop)
-    };
-    if let Some((refused, reason)) = standing.iter().find_map(|approval| Some((approval, approval.refusal()?))) {
-        mark_spent(refused)?;
-        return Ok(ApprovalOutcome::Refused(reason));
-    }
-    let (granted, waiting): (Vec<_>, Vec<_>) =
-        standing.into_iter().partition(|one| one.status == ApprovalStatus::Approved);
-    if !waiting.is_empty() {
-        return Ok(ApprovalOutcome::Waiting(waiting));
-    }
-    granted.iter().try_for_each(mark_spent)?;
-    Ok(ApprovalOutcome::Granted(granted))
-}
-
 impl Store {
-    /// Spends the approvals if every one is granted. Of two processes that race here, one gets them.
-    /// A rejection is spent by being told, so the next try asks anew.
-    pub fn spend_approvals(&self, asks: &[ApprovalRequest]) -> Result<ApprovalOutcome> {
-        self.write_synced(|db| verdict(self, db, asks, true))
+    /// Spends the approvals if all of them are granted. Of two processes that race here, only one gets them.
+    /// A rejection is spent when it is returned, so the next attempt creates a new request.
+    pub fn spend_approvals(&self, requests: &[ApprovalRequest]) -> Result<ApprovalOutcome> {
+        self.write_synced(|db| self.resolve_approvals(db, requests, true))
     }
 
-    /// The same answer however often it is asked, for a journal that may have to ask again.
-    pub fn ask_approval(&self, ask: ApprovalRequest) -> Result<ApprovalOutcome> {
-        self.write_synced(|db| verdict(self, db, &[ask], false))
+    /// Spends nothing, so a flow that has to ask again gets the same answer.
+    pub fn ask_approval(&self, request: ApprovalRequest) -> Result<ApprovalOutcome> {
+        self.write_synced(|db| self.resolve_approvals(db, &[request], false))
     }
 
+    fn resolve_approvals(&self, db: &Connection, requests: &[ApprovalRequest], spend: bool) -> Result<ApprovalOutcome> {
+        let mut approvals = Vec::new();
+        for request in requests {
+            approvals.push(self.find_or_create_approval(db, request)?);
+        }
+        for approval in &approvals {
+            if let Some(refusal) = approval.refusal() {
+                set_spent(db, &approval.id, spend)?;
+                return Ok(ApprovalOutcome::Refused(refusal));
+            }
+        }
+        let (granted, waiting): (Vec<_>, Vec<_>) =
+            approvals.into_iter().partition(|approval| approval.status == ApprovalStatus::Approved);
+        if !waiting.is_empty() {
+            return Ok(ApprovalOutcome::Waiting(waiting));
+        }
+        for approval in &granted {
+            set_spent(db, &approval.id, spend)?;
+        }
+        Ok(ApprovalOutcome::Granted(granted))
+    }
+
+    /// A run's approval is found even after it has expired, so that the run learns of that and does not ask again.
+    fn find_or_create_approval(&self, db: &Connection, request: &ApprovalRequest) -> Result<Approval> {
+        let mac;
+        let fingerprint = if request.is_secret {
+            mac = self.key_for_writing(db)?.mac(&request.fingerprint)?;
+            // Format 1 stored every fingerprint as it is.
+            let upgrade = "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0";
+            db.execute_cached(upgrade, [&mac, &request.fingerprint])?;
+            &mac
+        } else {
+            &request.fingerprint
+        };
+        let find = "SELECT * FROM approvals WHERE fingerprint = ? AND spent = 0 AND status != 'closed'
+                    AND (expires > ? OR run IS NOT NULL)";
+        match db.query_first(find, (fingerprint, clock::now()), Approval::read)? {
+            Some(existing) => Ok(existing),
+            None => insert_pending(db, request, fingerprint),
+        }
+    }
+
+    /// Makes spent approvals usable again.
     pub fn refund_approvals(&self, ids: &[String]) -> Result<()> {
         self.write(|db| {
-            ids.iter()
-                .try_for_each(|id| db.execute_cached("UPDATE approvals SET spent = 0 WHERE id = ?", [id]).map(drop))
+            for id in ids {
+                set_spent(db, id, false)?;
+            }
+            Ok(())
         })
     }
 
     pub fn approval(&self, id: &str) -> Result<Approval> {
-        let unknown = || {
+        let approval = self.read(|db| db.query_first("SELECT * FROM approvals WHERE id = ?", [id], Approval::read))?;
+        approval.ok_or_else(|| {
             Error::invalid(format!("there is no approval {id:.40}")).hint("`hubrun approvals` lists those that wait")
-        };
-        self.read(|db| db.query_first("SELECT * FROM approvals WHERE id = ?", [id], Approval::read))?
-            .ok_or_else(unknown)
+        })
     }
 
-    /// Oldest first.
+    /// Returns the approvals that can still be decided, oldest first.
     pub fn pending_approvals(&self) -> Result<Vec<Approval>> {
         let query = "SELECT * FROM approvals WHERE status = 'pending' AND expires > ? ORDER BY created, rowid";
         self.read(|db| db.query_all(query, [clock::now()], Approval::read))
     }
 
-    /// The first decision stands. An approval can be used for as long as there was to decide it.
+    /// The first decision is final. It restarts the expiry: the caller has as long to use it as there was to decide.
     pub fn decide(&self, id: &str, by: &Caller, approved: bool, note: Option<&str>) -> Result<Approval> {
-        let (status, action) =
-            if approved { (ApprovalStatus::Approved, "approve") } else { (ApprovalStatus::Rejected, "reject") };
+        let status = if approved { ApprovalStatus::Approved } else { ApprovalStatus::Rejected };
+        let action = if approved { "approve" } else { "reject" };
         let decided = self.write_synced(|db| {
-            let decide = "UPDATE approvals SET status = ?1, decided_by = ?2, note = ?3, decided = ?4, expires = ?4 + expires - created
+            let update = "UPDATE approvals \
+                          SET status = ?1, decided_by = ?2, note = ?3, decided = ?4, expires = ?4 + expires - created
                           WHERE id = ?5 AND status = 'pending' AND expires > ?4 RETURNING *";
-            let decided = db.query_first(decide, params![status, by.name(), note, clock::now(), id], Approval::read)?;
-            if let Some(approval) = &decided {
-                let details = json!({ "approval": id, "tool": approval.tool, "caller": approval.caller.name(), "note": note });
-                audit::insert(db, &AuditRow::action(by, action, details))?;
-                approval.run.iter().try_for_each(|run| runs::wake(db, run))?;
+            let decided = db.query_first(update, params![status, by.name(), note, clock::now(), id], Approval::read)?;
+            let Some(approval) = decided else { return Ok(None) };
+            let caller = approval.caller.name();
+            let details = json!({ "approval": id, "tool": approval.tool, "caller": caller, "note": note });
+            audit::insert(db, &AuditRow::action(by, action, details))?;
+            if let Some(run) = &approval.run {
+                runs::wake(db, run)?;
             }
-            Ok(decided)
+            Ok(Some(approval))
         })?;
-        decided.map_or_else(|| Err(too_late(&self.approval(id)?)), Ok)
+        match decided {
+            Some(approval) => Ok(approval),
+            None => Err(self.approval(id)?.undecidable_error()),
+        }
     }
 }
 
-fn too_late(approval: &Approval) -> Error {
-    let id = &approval.id;
-    Error::denied(match (approval.status, &approval.decided_by) {
-        (status, Some(decider)) => {
-            format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
-        }
-        (ApprovalStatus::Closed, _) => format!("approval {id} is void: its run has ended, or a backup was restored"),
-        _ => format!("approval {id} expired at {}", clock::format(approval.expires)),
-    })
+fn insert_pending(db: &Connection, request: &ApprovalRequest, fingerprint: &str) -> Result<Approval> {
+    let inserted = db.query_first(
+        "INSERT INTO approvals \
+         (id, fingerprint, status, caller, tool, step, source, args, permission, run, created, expires)
+         VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
+        params![
+            clock::random_hex(6),
+            fingerprint,
+            Json(request.caller),
+            request.tool,
+            request.step,
+            request.source,
+            Json(&request.args),
+            request.by,
+            request.run,
+            clock::now(),
+            clock::from_now(request.within)
+        ],
+        Approval::read,
+    )?;
+    let approval = inserted.ok_or_else(|| Error::failed("the approval was not stored"))?;
+    Ok(Approval { is_new: true, ..approval })
+}
+
+fn set_spent(db: &Connection, id: &str, spent: bool) -> Result<()> {
+    db.execute_cached("UPDATE approvals SET spent = ? WHERE id = ?", (spent, id))?;
+    Ok(())
 }
