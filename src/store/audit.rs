@@ -2,8 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rusqlite::types::Value as Sql;
-use rusqlite::{Connection, Params, Row, params_from_iter};
+use rusqlite::{Connection, Params, Row};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
@@ -13,7 +12,7 @@ use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
-/// A line of an audit file is its fields in this order, or in format 1 an object. Serde reads both.
+/// A line of an audit file is an array of these fields in this order. In format 1 it was an object. Serde reads both.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct AuditRow {
     pub id: String,
@@ -26,7 +25,7 @@ pub struct AuditRow {
     pub flow: Option<String>,
     pub tool: String,
     pub source: Option<String>,
-    /// Masked JSON, perhaps cut.
+    /// Masked JSON, which may be truncated.
     pub args: String,
     pub outcome: String,
     pub reason: Option<String>,
@@ -73,47 +72,49 @@ impl AuditRow {
         }
     }
 
-    /// Something done to the hub, such as a grant. The colon keeps its name apart from any tool's.
+    /// Creates the row for an action on the hub, such as a grant. The colon keeps its name apart from any tool's.
     pub fn action(by: &Caller, action: &str, details: Value) -> Self {
         Self { args: details.to_string(), ..Self::new(by, format!("hubrun:{action}")) }
     }
 
-    /// In the order of `COLUMNS`.
+    /// Returns the fields in the order of `COLUMNS`.
     pub(super) fn fields(&self) -> impl Serialize + Params + Copy {
         let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
             self;
         (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, self.duration_ms)
     }
 
-    pub fn refused(self, why: &Error) -> Self {
-        Self { outcome: why.kind().as_str().into(), reason: Some(why.message().into()), ..self }
+    pub fn refused(self, error: &Error) -> Self {
+        Self { outcome: error.kind().as_str().into(), reason: Some(error.message().into()), ..self }
     }
 
-    /// A guarded call that was recorded before it ran, and has not ended or never will.
+    /// Returns whether this is a guarded call that was recorded before it ran, and has not ended. It may never end.
     pub fn is_in_progress(&self) -> bool {
         self.outcome == "unknown" && self.reason.is_none()
     }
 
-    /// Each row with its depth. A nested call stands under its parent, in the order in which they began.
+    /// Returns each row with its depth. Nested calls follow their parent, in the order in which they began.
     pub fn nest(rows: &[Self]) -> Vec<(&Self, usize)> {
         let ids: HashSet<_> = rows.iter().map(|row| &row.id).collect();
-        let mut children = HashMap::<_, Vec<_>>::new();
+        let mut rows_by_parent = HashMap::<_, Vec<_>>::new();
         for row in rows {
-            children.entry(row.parent.as_ref().filter(|parent| ids.contains(parent))).or_default().push(row);
+            let listed_parent = row.parent.as_ref().filter(|parent| ids.contains(parent));
+            rows_by_parent.entry(listed_parent).or_default().push(row);
         }
-        let outermost = children.remove(&None).unwrap_or_default().into_iter().rev();
-        let (mut to_show, mut nested) =
-            (outermost.map(|row| (row, usize::from(row.parent.is_some()))).collect::<Vec<_>>(), Vec::new());
-        while let Some((row, depth)) = to_show.pop() {
+        let roots = rows_by_parent.remove(&None).unwrap_or_default();
+        // A nested call whose parent is not among the rows starts at depth 1.
+        let mut stack: Vec<_> = roots.into_iter().rev().map(|row| (row, usize::from(row.parent.is_some()))).collect();
+        let mut nested = Vec::new();
+        while let Some((row, depth)) = stack.pop() {
             nested.push((row, depth));
-            let mut inner = children.remove(&Some(&row.id)).unwrap_or_default();
-            inner.sort_by(|a, b| b.id.cmp(&a.id));
-            to_show.extend(inner.into_iter().map(|child| (child, depth + 1)));
+            let mut children = rows_by_parent.remove(&Some(&row.id)).unwrap_or_default();
+            children.sort_by(|a, b| b.id.cmp(&a.id));
+            stack.extend(children.into_iter().map(|child| (child, depth + 1)));
         }
         nested
     }
 
-    /// The row as users see it. Arguments that were cut are text, and others their JSON.
+    /// Returns the row as users see it. The arguments are JSON, or a string if they were truncated.
     pub fn to_json(&self) -> Value {
         let mut row = json!(self);
         row["time"] = clock::format(self.time).into();
@@ -121,7 +122,7 @@ impl AuditRow {
         row
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             parent: row.get("parent")?,
@@ -141,132 +142,32 @@ impl AuditRow {
     }
 }
 
-#[derive(Clone, Default)]
-pub struct AuditFilter {
-    pub caller: Option<String>,
-    pub tool: Option<String>,
-    pub outcome: Option<String>,
-    pub since: Option<Millis>,
-    /// Only rows older than this id, for reading page by page.
-    pub before: Option<String>,
-}
-
-impl AuditFilter {
-    fn conditions(&self) -> (String, Vec<Sql>) {
-        let since = self.since.map(clock::first_id_at);
-        let tests = [
-            ("caller =", &self.caller),
-            ("tool =", &self.tool),
-            ("outcome =", &self.outcome),
-            ("id >=", &since),
-            ("id <", &self.before),
-        ];
-        let given =
-            tests.into_iter().filter_map(|(test, value)| Some((format!(" AND {test} ?"), Sql::Text(value.clone()?))));
-        given.unzip()
-    }
-
-    fn newest_first(&self, limit: usize) -> (String, Vec<Sql>) {
-        let (conditions, values) = self.conditions();
-        // SQLite cannot know that nearly every row is `ok`, and would often pick that index.
-        let index = match (self.outcome.as_deref(), &self.caller, &self.tool) {
-            (Some(outcome), ..) if outcome != "ok" => "INDEXED BY audit_by_outcome",
-            (_, Some(_), _) => "INDEXED BY audit_by_caller",
-            (_, _, Some(_)) => "INDEXED BY audit_by_tool",
-            _ => "",
-        };
-        (format!("SELECT * FROM audit {index} WHERE true{conditions} ORDER BY id DESC LIMIT {limit}"), values)
-    }
-}
-
-/// A row with an id that is there already replaces it: a guarded call is recorded before it runs, and after.
+/// Replaces any row with the same id, since a guarded call is recorded both before and after it runs.
 pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
-    let values = row.fields();
-    // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is kept for when it is needed.
-    if db
-        .execute_cached("INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", values)?
-        == 0
-    {
-        db.execute_cached(
-            "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            values,
-        )?;
+    let insert = "INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let replace = "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let fields = row.fields();
+    // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is used only when needed.
+    if db.execute_cached(insert, fields)? == 0 {
+        db.execute_cached(replace, fields)?;
     }
     Ok(())
 }
 
 impl Store {
-    /// Puts the row in the database itself, which proves that it can be written.
+    /// Writes the row straight to the database, which proves that the database can be written.
     pub fn record_now(&self, row: &AuditRow) -> Result<()> {
         self.write(|db| insert(db, row))
     }
 
-    /// Newest first.
-    pub fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
-        self.import_audit_files()?;
-        let (query, values) = filter.newest_first(limit);
-        self.read(|db| db.query_all(&query, params_from_iter(values), AuditRow::read))
-    }
-
-    /// The rows that arrived after `cursor`, which is moved past them. `None` starts from now.
-    pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
-        self.import_audit_files()?;
-        self.read(|db| {
-            let last = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
-            let first = cursor.replace(last).unwrap_or(last);
-            let (conditions, values) = filter.conditions();
-            let query = format!("SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?{conditions} ORDER BY seq");
-            db.query_all(
-                &query,
-                params_from_iter([first.into(), last.into()].into_iter().chain(values)),
-                AuditRow::read,
-            )
-        })
-    }
-
-    /// For each minute since `since` that had any: the minute, its outermost calls, those that failed, and their mean time.
-    pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<(i64, u32, u32, f64)>> {
-        const NEWEST_ROWS: usize = 200_000;
-        self.import_audit_files()?;
-        let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
-        let (rows, values) = filter.newest_first(NEWEST_ROWS);
-        let query = format!(
-            "SELECT time / 60000, count(*), sum(outcome NOT IN ('ok', 'held')), avg(duration_ms) FROM ({rows})
-                             WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
-        );
-        self.read(|db| db.query_all(&query, params_from_iter(values), |row| row.try_into()))
-    }
-
-    /// Deletes the rows from before `time`, in batches so that other writers get their turn.
+    /// Deletes the rows from before `time`, in batches so that other writers are not blocked for long.
     pub fn prune_audit(&self, time: Millis) -> Result<()> {
-        let batch = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE id < ? LIMIT 5000)";
-        while self.write(|db| db.execute_cached(batch, [clock::first_id_at(time)]))? > 0 {}
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_filter_is_answered_from_an_index_without_sorting() {
-        let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path()).unwrap();
-        for chosen in 1..16 {
-            let text = |bit: u8| (chosen & bit != 0).then(|| "x".to_owned());
-            let filter = AuditFilter {
-                caller: text(1),
-                tool: text(2),
-                outcome: text(4),
-                since: text(8).map(|_| 5),
-                before: None,
-            };
-            let (query, values) = filter.newest_first(50);
-            let explain = format!("EXPLAIN QUERY PLAN {query}");
-            let plan: Vec<String> =
-                store.read(|db| db.query_all(&explain, params_from_iter(values), |row| row.get(3))).unwrap();
-            assert!(plan.len() == 1 && plan[0].starts_with("SEARCH audit USING INDEX"), "{query}: {plan:?}");
+        let delete_batch = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE id < ? LIMIT 5000)";
+        loop {
+            let deleted = self.write(|db| db.execute_cached(delete_batch, [clock::first_id_at(time)]))?;
+            if deleted == 0 {
+                return Ok(());
+            }
         }
     }
 }

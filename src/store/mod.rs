@@ -12,6 +12,7 @@
 mod approvals;
 mod audit;
 mod audit_files;
+mod audit_queries;
 mod backup;
 mod credentials;
 mod database;
@@ -51,8 +52,9 @@ use parking_lot::Mutex;
 use rusqlite::Connection;
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
-pub use audit::{AuditFilter, AuditRow};
+pub use audit::AuditRow;
 pub use audit_files::AuditBatch;
+pub use audit_queries::AuditFilter;
 pub use documents::{Document, Documents};
 pub use leases::Lease;
 pub use liveness::LivenessLock;
