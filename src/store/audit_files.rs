@@ -1,11 +1,11 @@
-//! The quick way into the audit log. A call appends one line to its process's own file, which costs a
-//! tenth of a commit and survives `kill -9` as well. Any process folds the lines into the database.
+//! Audit files: the fast way to write to the audit log. A call appends one line to its process's file, which costs a
+//! tenth of a commit and also survives `kill -9`. Any process then imports the lines into the database.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{BufRead, BufReader, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
 use std::os::unix::fs::MetadataExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use rusqlite::Connection;
@@ -15,21 +15,33 @@ use super::{AuditRow, Store, audit, liveness};
 use crate::clock;
 use crate::error::{Context, Result};
 
-const NEW_FILE_AFTER_BYTES: usize = 4 << 20;
-const QUEUE_BYTES: usize = 1000;
+/// A process starts a new file once its current one has reached this size.
+const MAX_FILE_BYTES: usize = 4 << 20;
+const INITIAL_QUEUE_BYTES: usize = 1000;
+const READ_BUFFER_BYTES: usize = 64 << 10;
 
-/// This process's end of the audit log.
+/// Appends to this process's audit file.
 #[derive(Default)]
 pub(super) struct AuditWriter {
-    file: Option<OwnFile>,
+    file: Option<AuditFile>,
     /// The lines of `batch`, which are not written yet.
     queued: Vec<u8>,
     batch: AuditBatch,
 }
 
-struct OwnFile {
+struct AuditFile {
     file: File,
-    written: usize,
+    bytes_written: usize,
+}
+
+impl AuditFile {
+    fn create(folder: &Path) -> io::Result<Self> {
+        Ok(Self { file: liveness::create_locked(folder, &clock::ordered_id())?, bytes_written: 0 })
+    }
+
+    fn is_deleted(&self) -> bool {
+        self.file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+    }
 }
 
 /// Rows that share one write, and its result.
@@ -37,15 +49,15 @@ struct OwnFile {
 pub struct AuditBatch(Arc<OnceLock<Result<()>>>);
 
 impl AuditWriter {
-    fn write_queued(&mut self, store: &Store) -> std::io::Result<()> {
-        let lines = std::mem::replace(&mut self.queued, Vec::with_capacity(QUEUE_BYTES));
-        // After a failed write the file is not put back, so that no line follows a torn one.
+    fn write_queued(&mut self, store: &Store) -> io::Result<()> {
+        let lines = std::mem::replace(&mut self.queued, Vec::with_capacity(INITIAL_QUEUE_BYTES));
+        // After a failed write the file is not put back, so that no line follows a partial one.
         let mut current = match self.file.take() {
-            Some(current) if current.written < NEW_FILE_AFTER_BYTES => current,
-            _ => OwnFile { file: liveness::create_locked(&store.audit_folder(), &clock::ordered_id())?, written: 0 },
+            Some(current) if current.bytes_written < MAX_FILE_BYTES => current,
+            _ => AuditFile::create(&store.audit_folder())?,
         };
         current.file.write_all(&lines)?;
-        current.written += lines.len();
+        current.bytes_written += lines.len();
         self.file = Some(current);
         Ok(())
     }
@@ -56,6 +68,7 @@ impl Store {
         self.folder.join("audit")
     }
 
+    /// Appends one row to the audit file.
     pub fn record(&self, row: &AuditRow) -> Result<()> {
         self.write_audit_batch(&self.queue_audit_row(row)?)
     }
@@ -69,7 +82,7 @@ impl Store {
         Ok(writer.batch.clone())
     }
 
-    /// Whoever comes first writes the whole batch, and the others get the same result.
+    /// The first caller writes the whole batch, and the others get the same result.
     pub fn write_audit_batch(&self, batch: &AuditBatch) -> Result<()> {
         let write = || {
             let mut writer = self.audit_writer.lock();
@@ -79,47 +92,55 @@ impl Store {
         batch.0.get_or_init(write).clone()
     }
 
-    pub(super) fn leave_deleted_audit_file(&self) {
-        self.audit_writer.lock().file.take_if(|own| own.file.metadata().is_ok_and(|about| about.nlink() == 0));
+    /// Closes this process's file if it was deleted, so that the next write starts a new one.
+    pub(super) fn close_audit_file_if_deleted(&self) {
+        let mut writer = self.audit_writer.lock();
+        if writer.file.as_ref().is_some_and(AuditFile::is_deleted) {
+            writer.file = None;
+        }
     }
 
-    /// For a backup, when the hub's own database cannot take the lines.
-    pub(super) fn fold_audit_into(&self, copy: &mut Connection) -> Result<()> {
-        let (folder, transaction) = (self.audit_folder(), copy.transaction()?);
-        for name in liveness::names_in(&folder).into_iter().collect::<BTreeSet<_>>() {
-            File::open(folder.join(&name)).map_or(Ok(()), |file| fold_file(&transaction, &name, file))?;
+    /// Closes this process's file and imports it.
+    pub(super) fn close_audit(&self) -> Result<()> {
+        let had_file = self.audit_writer.lock().file.take().is_some();
+        if had_file {
+            self.import_audit_files()?;
+        }
+        Ok(())
+    }
+
+    /// Imports the files into a backup, for when the hub's database cannot be bytes_written.
+    pub(super) fn import_audit_files_into(&self, backup: &mut Connection) -> Result<()> {
+        let folder = self.audit_folder();
+        let transaction = backup.transaction()?;
+        let mut names = liveness::file_names(&folder);
+        names.sort();
+        for name in names {
+            if let Ok(file) = File::open(folder.join(&name)) {
+                import_lines(&transaction, &name, file)?;
+            }
         }
         Ok(transaction.commit()?)
     }
 
-    /// Lets go of this process's file, and folds it in.
-    pub(super) fn close_audit(&self) -> Result<()> {
-        if self.audit_writer.lock().file.take().is_some() { self.import_audit_files() } else { Ok(()) }
-    }
-
-    /// Moves every whole line into the database, once. Readers of the log do this first.
+    /// Copies every complete line into the database exactly once, and deletes the files that no process still writes.
     pub fn import_audit_files(&self) -> Result<()> {
         let folder = self.audit_folder();
-        let folded = self.read(|db| offsets(db))?;
-        let needs_folding = |name: &String| {
-            File::open(folder.join(name)).is_ok_and(|file| {
-                file.metadata().is_ok_and(|about| Some(&(about.len() as i64)) != folded.get(name))
-                    || liveness::is_abandoned(&file)
-            })
-        };
-        let mut names: Vec<_> = liveness::names_in(&folder).into_iter().filter(needs_folding).collect();
+        let offsets = self.read(|db| imported_offsets(db))?;
+        let mut names = liveness::file_names(&folder);
+        names.retain(|name| needs_import(&folder.join(name), offsets.get(name).copied()));
         names.sort();
         for name in names {
             let path = folder.join(&name);
-            let finished = self.write(|db| {
-                for gone in offsets(db)?.keys().filter(|name| !folder.join(name).exists()) {
-                    db.execute_cached("DELETE FROM audit_files WHERE name = ?", [gone])?;
-                }
+            let is_finished = self.write(|db| {
+                forget_deleted_files(db, &folder)?;
                 let Ok(file) = File::open(&path) else { return Ok(false) };
-                let finished = liveness::is_abandoned(&file);
-                fold_file(db, &name, file).map(|()| finished)
+                // This is checked before reading, so that no line can be appended between the import and the deletion.
+                let is_finished = liveness::is_abandoned(&file);
+                import_lines(db, &name, file)?;
+                Ok(is_finished)
             })?;
-            if finished {
+            if is_finished {
                 _ = fs::remove_file(path);
             }
         }
@@ -127,28 +148,50 @@ impl Store {
     }
 }
 
-fn offsets(db: &Connection) -> Result<HashMap<String, i64>> {
-    Ok(db
-        .query_all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?
-        .into_iter()
-        .collect())
+/// Returns how many bytes of each file have been imported.
+fn imported_offsets(db: &Connection) -> Result<HashMap<String, i64>> {
+    let rows = db.query_all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    Ok(rows.into_iter().collect())
 }
 
-fn fold_file(db: &Connection, name: &str, mut file: File) -> Result<()> {
-    let reading = || "cannot read the audit log";
-    let mut folded: i64 = db.query_scalar("SELECT folded FROM audit_files WHERE name = ?", [name])?.unwrap_or(0);
-    let end = file.metadata().context(reading)?.len() as i64;
-    file.seek(SeekFrom::Start(folded as u64)).context(reading)?;
-    let (mut lines, mut line) = (BufReader::with_capacity(64 << 10, file), Vec::new());
-    while folded < end && lines.read_until(b'\n', &mut line).context(reading)? > 0 && line.ends_with(b"\n") {
+/// Returns whether the file has new lines, or is abandoned and so due to be deleted.
+fn needs_import(path: &Path, imported_offset: Option<i64>) -> bool {
+    let Ok(file) = File::open(path) else { return false };
+    let has_changed = file.metadata().is_ok_and(|metadata| Some(metadata.len() as i64) != imported_offset);
+    has_changed || liveness::is_abandoned(&file)
+}
+
+fn forget_deleted_files(db: &Connection, folder: &Path) -> Result<()> {
+    for name in imported_offsets(db)?.keys() {
+        if !folder.join(name).exists() {
+            db.execute_cached("DELETE FROM audit_files WHERE name = ?", [name])?;
+        }
+    }
+    Ok(())
+}
+
+/// Inserts the complete lines after the file's stored offset, and stores the new offset.
+fn import_lines(db: &Connection, name: &str, mut file: File) -> Result<()> {
+    let cannot_read = || "cannot read the audit log";
+    let mut offset: i64 = db.query_scalar("SELECT folded FROM audit_files WHERE name = ?", [name])?.unwrap_or(0);
+    let end = file.metadata().context(cannot_read)?.len() as i64;
+    file.seek(SeekFrom::Start(offset as u64)).context(cannot_read)?;
+    let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, file);
+    let mut line = Vec::new();
+    while offset < end {
+        line.clear();
+        reader.read_until(b'\n', &mut line).context(cannot_read)?;
+        if !line.ends_with(b"\n") {
+            break;
+        }
         match serde_json::from_slice(&line) {
             Ok(row) => audit::insert(db, &row)?,
             Err(error) => tracing::warn!("a damaged line of the audit file {name} was left out: {error}"),
         }
-        folded += line.len() as i64;
-        line.clear();
+        offset += line.len() as i64;
     }
-    db.execute_cached("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, folded)).map(drop)
+    db.execute_cached("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, offset))?;
+    Ok(())
 }
 
 #[cfg(test)]

@@ -49,7 +49,7 @@ impl Store {
         let draft = draft.context(cannot)?;
         self.read(|db| copy(db, draft.path()))?;
         if !is_folded {
-            self.fold_audit_into(&mut Connection::open(draft.path())?)?;
+            self.import_audit_files_into(&mut Connection::open(draft.path())?)?;
         }
         let file = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(to)?));
         Ok(file.and_then(|file| file.metadata()).context(cannot)?.len())

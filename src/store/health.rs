@@ -17,7 +17,7 @@ impl Store {
         {
             self.is_lost.store(true, Ordering::Relaxed);
         }
-        self.leave_deleted_audit_file();
+        self.close_audit_file_if_deleted();
         self.check_not_lost()
     }
 

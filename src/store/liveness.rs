@@ -1,4 +1,4 @@
-//! Files that stay locked for as long as their process lives, so that its death shows at once.
+//! Files that stay locked for as long as their process lives, so that other processes notice its death at once.
 
 use std::fs::{self, File};
 use std::io;
@@ -8,22 +8,24 @@ use super::Store;
 use crate::clock;
 use crate::error::{Context, Result};
 
-/// Makes a file that is locked from the moment that it can be seen under `name`.
+/// Creates a file that is already locked when it appears under `name`.
 pub(super) fn create_locked(folder: &Path, name: &str) -> io::Result<File> {
     fs::create_dir_all(folder)?;
-    let draft = tempfile::Builder::new().prefix(".").append(true).tempfile_in(folder)?;
-    draft.as_file().lock()?;
-    Ok(draft.persist(folder.join(name))?)
+    let temp_file = tempfile::Builder::new().prefix(".").append(true).tempfile_in(folder)?;
+    temp_file.as_file().lock()?;
+    Ok(temp_file.persist(folder.join(name))?)
 }
 
+/// Returns whether the process that locked the file has closed it or died.
 pub(super) fn is_abandoned(file: &File) -> bool {
     file.try_lock_shared().is_ok()
 }
 
-/// The names in `folder`, less the drafts of `create_locked`.
-pub(super) fn names_in(folder: &Path) -> Vec<String> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().into_string().ok()).filter(|name| !name.starts_with('.')).collect()
+/// Returns the names in `folder`, except for the temporary files of `create_locked`.
+pub(super) fn file_names(folder: &Path) -> Vec<String> {
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+    names.filter(|name| !name.starts_with('.')).collect()
 }
 
 /// Shows other processes that this one is alive, until it is dropped.
@@ -44,36 +46,42 @@ impl Store {
         self.folder.join("live")
     }
 
-    fn appear(&self, role: &str) -> Result<LivenessLock> {
-        let (folder, name) = (self.live_folder(), format!("{role}-{}", clock::random_hex(6)));
-        for dead in names_in(&folder).iter().filter(|name| !self.is_alive(name)) {
-            _ = fs::remove_file(folder.join(dead));
+    /// Also removes the files that dead processes left behind.
+    fn create_liveness_lock(&self, role: &str) -> Result<LivenessLock> {
+        let folder = self.live_folder();
+        let name = format!("{role}-{}", clock::random_hex(6));
+        for existing in file_names(&folder) {
+            if !self.is_alive(&existing) {
+                _ = fs::remove_file(folder.join(existing));
+            }
         }
         let lock = create_locked(&folder, &name).context(|| format!("cannot write in {}", folder.display()))?;
         Ok(LivenessLock { path: folder.join(&name), name, _lock: lock })
     }
 
-    /// The name under which this process holds runs.
+    /// Returns the name under which this process owns leases.
     pub(super) fn lease_owner_name(&self) -> Result<&str> {
-        if let Some(presence) = self.lease_owner.get() {
-            return Ok(&presence.name);
+        if let Some(lock) = self.lease_owner.get() {
+            return Ok(&lock.name);
         }
-        let presence = self.appear("holder")?;
-        Ok(&self.lease_owner.get_or_init(|| presence).name)
+        let lock = self.create_liveness_lock("holder")?;
+        Ok(&self.lease_owner.get_or_init(|| lock).name)
     }
 
-    /// If the file cannot be looked at, the process counts as alive and its lease decides.
+    /// If the file exists but cannot be opened, the process counts as alive, and its lease has to expire.
     pub(super) fn is_alive(&self, name: &str) -> bool {
-        File::open(self.live_folder().join(name))
-            .map_or_else(|error| error.kind() != io::ErrorKind::NotFound, |file| !is_abandoned(&file))
+        match File::open(self.live_folder().join(name)) {
+            Ok(file) => !is_abandoned(&file),
+            Err(error) => error.kind() != io::ErrorKind::NotFound,
+        }
     }
 
-    /// Says that this process carries waiting runs on.
+    /// Announces that this process resumes waiting runs, until the lock is dropped.
     pub fn register_as_server(&self) -> Result<LivenessLock> {
-        self.appear("server")
+        self.create_liveness_lock("server")
     }
 
     pub fn has_server(&self) -> bool {
-        names_in(&self.live_folder()).iter().any(|name| name.starts_with("server") && self.is_alive(name))
+        file_names(&self.live_folder()).iter().any(|name| name.starts_with("server") && self.is_alive(name))
     }
 }

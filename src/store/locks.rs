@@ -1,4 +1,6 @@
-//! Turns at a user's file, among all the hub's processes. A write replaces the file, so the lock is another file.
+//! Exclusive locks on a user's files, across all the hub's processes.
+//!
+//! A write replaces the file, so the lock is taken on a separate file in the state folder.
 
 use std::fs::{self, File, TryLockError};
 use std::io;
@@ -11,11 +13,11 @@ use crate::backoff::Backoff;
 use crate::error::{Context, Result};
 use crate::value;
 
-const LONGEST_PAUSE: Duration = Duration::from_millis(20);
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(20);
 
 pub struct FileLock {
     path: PathBuf,
-    _locked: File,
+    _lock: File,
 }
 
 impl Drop for FileLock {
@@ -25,12 +27,13 @@ impl Drop for FileLock {
 }
 
 impl Store {
-    pub async fn lock_file(&self, real: &Path) -> Result<FileLock> {
-        let path = self.folder.join(format!("lock-{}", value::digest([real.as_os_str().as_encoded_bytes()])));
-        let mut backoff = Backoff::new(Duration::from_millis(1), LONGEST_PAUSE);
+    pub async fn lock_file(&self, real_path: &Path) -> Result<FileLock> {
+        let path_hash = value::digest([real_path.as_os_str().as_encoded_bytes()]);
+        let path = self.folder.join(format!("lock-{path_hash}"));
+        let mut backoff = Backoff::new(Duration::from_millis(1), MAX_RETRY_DELAY);
         loop {
-            if let Some(file) = try_lock(&path).context(|| format!("cannot lock {}", real.display()))? {
-                return Ok(FileLock { path, _locked: file });
+            if let Some(file) = try_lock(&path).context(|| format!("cannot lock {}", real_path.display()))? {
+                return Ok(FileLock { path, _lock: file });
             }
             tokio::time::sleep(backoff.next_delay()).await;
         }
@@ -40,8 +43,9 @@ impl Store {
 fn try_lock(path: &Path) -> io::Result<Option<File>> {
     let file = File::options().create(true).append(true).open(path)?;
     match file.try_lock() {
-        // The last holder may have removed it since it was opened.
-        Ok(()) => Ok((file.metadata()?.nlink() > 0).then_some(file)),
+        // The previous owner may have removed it since it was opened.
+        Ok(()) if file.metadata()?.nlink() == 0 => Ok(None),
+        Ok(()) => Ok(Some(file)),
         Err(TryLockError::WouldBlock) => Ok(None),
         Err(TryLockError::Error(error)) => Err(error),
     }
