@@ -1,175 +1,186 @@
-//! Copying the database out and back in, while other processes use it.
+//! Backup and restore. Both work while other processes use the database.
 
 use std::fs;
+use std::io;
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, OpenFlags, TransactionBehavior};
 use tempfile::NamedTempFile;
 
 use super::database::DATABASE_FILE;
+use super::integrity::{check_not_corrupt, find_corruption};
 use super::migrations::{format_version, migrate};
 use super::sql::{Json, Statements};
-use super::{AuditRow, Store, audit};
+use super::{AuditRow, Store, audit, wait};
 use crate::clock;
 use crate::domain::{Caller, Layout};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::value::json;
 
-/// What is added to and not replaced: the audit log loses no row, and a revoked token stays so.
-const MERGED: &str = "
-    INSERT INTO audit (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms)
+/// A restore replaces every table but these.
+const PRESERVED_TABLES: &str = "'audit', 'audit_files', 'tokens'";
+/// The audit log loses no row, and a revoked token stays revoked.
+const MERGE_PRESERVED_TABLES: &str = "
+    INSERT INTO audit
+        (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms)
         SELECT id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms
         FROM backup.audit WHERE id NOT IN (SELECT id FROM main.audit) ORDER BY seq;
     DELETE FROM main.tokens WHERE revoked IS NULL;
     INSERT OR IGNORE INTO main.tokens SELECT * FROM backup.tokens;";
-const NOT_REPLACED: &str = "'audit', 'audit_files', 'tokens'";
-/// Links may have been used since, and visits ended. The word index holds no text, so it is made anew.
-const AFTERWARDS: &str = "
+/// Since the backup, links may have been used and web sessions ended. The full-text index of memories stores no text
+/// to copy, so it is rebuilt.
+const CLEAN_UP_AFTER_RESTORE: &str = "
     DELETE FROM main.links;
     DELETE FROM main.visits;
     INSERT INTO main.thought_words (thought_words) VALUES ('delete-all');
     INSERT INTO main.thought_words (rowid, text, tags) SELECT seq, text, tags FROM main.thoughts;";
 
-pub struct Restored {
+pub struct RestoreReport {
     pub approvals_voided: usize,
     pub runs_stopped: usize,
-    /// Where the database as it was before is kept.
+    /// Where the database from before the restore was saved.
     pub previous: PathBuf,
 }
 
 impl Store {
-    /// It replaces an earlier backup, and no other file. Gives the size.
-    pub fn back_up(&self, to: &Path) -> Result<u64> {
-        let cannot = || format!("cannot write {}", to.display());
-        let is_folded = self.import_audit_files().is_ok();
-        if to.metadata().is_ok_and(|about| about.len() > 0) {
-            self.may_replace(to)?;
+    /// Returns the backup's size in bytes. It may overwrite an earlier backup, but no other file.
+    pub fn back_up(&self, destination: &Path) -> Result<u64> {
+        let cannot_write = || format!("cannot write {}", destination.display());
+        let is_audit_imported = self.import_audit_files().is_ok();
+        if destination.metadata().is_ok_and(|metadata| metadata.len() > 0) {
+            self.check_may_overwrite(destination)?;
         }
-        let draft = std::path::absolute(to).and_then(|to| NamedTempFile::new_in(to.parent().unwrap_or(&to)));
-        let draft = draft.context(cannot)?;
-        self.read(|db| copy(db, draft.path()))?;
-        if !is_folded {
-            self.import_audit_files_into(&mut Connection::open(draft.path())?)?;
+        let temp_file = temp_file_beside(destination).context(cannot_write)?;
+        self.read(|db| copy_database(db, temp_file.path()))?;
+        if !is_audit_imported {
+            self.import_audit_files_into(&mut Connection::open(temp_file.path())?)?;
         }
-        let file = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(to)?));
-        Ok(file.and_then(|file| file.metadata()).context(cannot)?.len())
+        sync_and_persist(temp_file, destination).context(cannot_write)
     }
 
-    fn may_replace(&self, file: &Path) -> Result<()> {
-        let is_live =
-            file.canonicalize().is_ok_and(|real| real.ends_with(Path::new(Layout::STATE_FOLDER).join(DATABASE_FILE)));
-        let has_history =
-            |db: &Connection| Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some());
-        let why_not = match open(file) {
+    fn check_may_overwrite(&self, path: &Path) -> Result<()> {
+        let live_suffix = Path::new(Layout::STATE_FOLDER).join(DATABASE_FILE);
+        let is_live = path.canonicalize().is_ok_and(|real_path| real_path.ends_with(live_suffix));
+        let reason = match open_backup(path) {
             Ok(_) if is_live => "is a hub's own database, not a backup",
-            Ok(earlier) if has_history(&earlier)? && !self.read(|db| has_history(db))? => {
+            Ok(backup) if has_audit_rows(&backup)? && !self.read(|db| has_audit_rows(db))? => {
                 "holds state, while the hub has none"
             }
             Ok(_) => return Ok(()),
             Err(_) => "exists, and is not a backup",
         };
-        Err(Error::invalid(format!("{} {why_not}", file.display())).hint("name a new file"))
+        Err(Error::invalid(format!("{} {reason}", path.display())).hint("name a new file"))
     }
 
-    /// One transaction, so a server sees the old state or the restored one.
-    pub fn restore(&self, by: &Caller, from: &Path) -> Result<Restored> {
-        let (backup, cannot) = (open(from)?, || "cannot restore");
-        check_whole(&backup).map_err(|error| error.with_kind(ErrorKind::Invalid).about(from.display()))?;
-        let current = NamedTempFile::new_in(&self.folder).context(cannot)?;
-        copy(&backup, current.path())?;
-        migrate(&mut Connection::open(current.path())?)?;
+    /// Restores in one transaction, so a server sees either the old state or the restored one.
+    pub fn restore(&self, by: &Caller, source: &Path) -> Result<RestoreReport> {
+        let backup = open_backup(source)?;
+        check_not_corrupt(&backup).map_err(|error| error.with_kind(ErrorKind::Invalid).about(source.display()))?;
+        let migrated_backup = NamedTempFile::new_in(&self.folder).context(|| "cannot restore")?;
+        copy_database(&backup, migrated_backup.path())?;
+        migrate(&mut Connection::open(migrated_backup.path())?)?;
 
-        let previous = self.set_aside()?;
+        let previous = self.save_current_database()?;
         let mut db = self.connect()?;
         db.pragma_update(None, "synchronous", "FULL")?;
-        db.execute("ATTACH ? AS backup", [current.path().to_string_lossy()])?;
-        let db = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        let tables = format!(
-            "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
-             AND name NOT LIKE 'sqlite%' AND name NOT IN ({NOT_REPLACED})"
-        );
-        for table in db.query_all(&tables, [], |row| row.get::<_, String>(0))? {
-            db.execute_batch(&format!(
-                "DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM backup.{table}"
-            ))?;
-        }
-        db.execute_batch(MERGED)?;
-        db.execute_batch(AFTERWARDS)?;
-        let (approvals_voided, runs_stopped) = stop_old_work(&db)?;
-        let details = json!({ "file": from.file_name().map(|name| name.to_string_lossy()) });
-        audit::insert(&db, &AuditRow::action(by, "restore", details))?;
-        db.commit()?;
-        Ok(Restored { approvals_voided, runs_stopped, previous })
+        db.execute("ATTACH ? AS backup", [migrated_backup.path().to_string_lossy()])?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        replace_tables(&transaction)?;
+        transaction.execute_batch(MERGE_PRESERVED_TABLES)?;
+        transaction.execute_batch(CLEAN_UP_AFTER_RESTORE)?;
+
+        // What was unfinished in the backup may have progressed since, so none of it continues automatically.
+        let approvals_voided = void_unspent_approvals(&transaction)?;
+        let runs_stopped = fail_open_runs(&transaction)?;
+        transaction.execute_cached("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
+
+        let details = json!({ "file": source.file_name().map(|name| name.to_string_lossy()) });
+        audit::insert(&transaction, &AuditRow::action(by, "restore", details))?;
+        transaction.commit()?;
+        Ok(RestoreReport { approvals_voided, runs_stopped, previous })
     }
 
-    /// Keeps today's database under another name. One that is damaged is moved there, so that a new one is made.
-    fn set_aside(&self) -> Result<PathBuf> {
-        let (own, aside) =
-            (self.folder.join(DATABASE_FILE), self.folder.join(format!("before-restore-{}.db", clock::now())));
-        if Connection::open(&own).is_ok_and(|db| damage(&db).is_ok_and(|damage| damage.is_some())) {
+    /// Copies the database to a new file and returns its path. A corrupt database is moved instead, so that the next
+    /// connection creates a new one.
+    fn save_current_database(&self) -> Result<PathBuf> {
+        let current = self.database_path();
+        let saved = self.folder.join(format!("before-restore-{}.db", clock::now()));
+        let is_corrupt = Connection::open(&current).is_ok_and(|db| matches!(find_corruption(&db), Ok(Some(_))));
+        if is_corrupt {
             self.idle_connections.lock().clear();
-            let ending_in = |file: &Path, ending: &str| file.with_extension(format!("db{ending}"));
-            ["-wal", "-shm"].iter().for_each(|end| _ = fs::rename(ending_in(&own, end), ending_in(&aside, end)));
-            fs::rename(own, &aside).context(|| "cannot move the damaged database away")?;
+            for extension in ["db-wal", "db-shm"] {
+                _ = fs::rename(current.with_extension(extension), saved.with_extension(extension));
+            }
+            fs::rename(current, &saved).context(|| "cannot move the damaged database away")?;
         } else {
-            self.back_up(&aside)?;
+            self.back_up(&saved)?;
         }
-        Ok(aside)
-    }
-
-    /// Whether the database is whole, and the key is the one that its secrets were stored with.
-    pub fn check_integrity(&self) -> Result<()> {
-        self.read(|db| check_whole(db))
-            .map_err(|error| error.hint("`hubrun restore FILE` puts a backup in its place"))?;
-        self.read(|db| self.check_key(db)).map(drop)
+        Ok(saved)
     }
 }
 
-/// What was open in the backup may have gone further since, so none of it goes on by itself.
-fn stop_old_work(db: &Connection) -> Result<(usize, usize)> {
-    let why = Error::new(ErrorKind::Unknown, "the run was restored from a backup, and may have gone further since")
-        .hint("`hubrun runs show` has the steps that the backup knew of; `hubrun runs resume` would do all the others");
-    let void = "UPDATE main.approvals SET status = 'closed' WHERE status IN ('pending', 'approved') AND spent = 0
-                AND (status = 'pending' OR run IS NULL OR run IN (SELECT id FROM main.runs WHERE status != 'done'))";
-    let approvals = db.execute_cached(void, [])?;
-    let stop = format!(
-        "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
-        super::wait::CLEAR_COLUMNS
-    );
-    let runs = db.execute_cached(&stop, (Json(why), clock::now()))?;
-    db.execute_cached("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
-    Ok((approvals, runs))
+fn temp_file_beside(path: &Path) -> io::Result<NamedTempFile> {
+    let path = std::path::absolute(path)?;
+    NamedTempFile::new_in(path.parent().unwrap_or(&path))
 }
 
-/// `to` is an empty file.
-fn copy(db: &Connection, to: &Path) -> Result<()> {
-    Ok(db.execute("VACUUM INTO ?", [to.to_string_lossy()]).map(drop)?)
+/// Returns the file's size.
+fn sync_and_persist(temp_file: NamedTempFile, destination: &Path) -> io::Result<u64> {
+    temp_file.as_file().sync_all()?;
+    let file = temp_file.persist(destination)?;
+    Ok(file.metadata()?.len())
 }
 
-fn open(backup: &Path) -> Result<Connection> {
-    let not_one = || Error::invalid(format!("{} is not a backup of a hub", backup.display()));
-    fs::File::open(backup)
-        .context(|| format!("cannot read {}", backup.display()))
+/// `destination` must be an empty file.
+fn copy_database(db: &Connection, destination: &Path) -> Result<()> {
+    db.execute("VACUUM INTO ?", [destination.to_string_lossy()])?;
+    Ok(())
+}
+
+fn has_audit_rows(db: &Connection) -> Result<bool> {
+    Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some())
+}
+
+fn open_backup(path: &Path) -> Result<Connection> {
+    let not_a_backup = || Error::invalid(format!("{} is not a backup of a hub", path.display()));
+    fs::File::open(path)
+        .context(|| format!("cannot read {}", path.display()))
         .map_err(|error| error.with_kind(ErrorKind::Invalid))?;
-    let db = Connection::open_with_flags(backup, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|_| not_one())?;
-    let has_tables = db.table_exists(None::<&str>, "audit_files").map_err(|_| not_one())?;
-    match format_version(&db).map_err(|error| error.about(backup.display()))? {
-        1.. if has_tables => Ok(db),
-        _ => Err(not_one()),
+    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|_| not_a_backup())?;
+    let has_tables = db.table_exists(None::<&str>, "audit_files").map_err(|_| not_a_backup())?;
+    let version = format_version(&db).map_err(|error| error.about(path.display()))?;
+    if version == 0 || !has_tables {
+        return Err(not_a_backup());
     }
+    Ok(db)
 }
 
-fn damage(db: &Connection) -> rusqlite::Result<Option<String>> {
-    match db.query_row("PRAGMA quick_check(1)", [], |row| row.get::<_, String>(0)) {
-        Err(error)
-            if matches!(error.sqlite_error_code(), Some(ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase)) =>
-        {
-            Ok(Some(error.to_string()))
-        }
-        said => said.map(|said| Some(said).filter(|said| said != "ok")),
+/// Replaces each table's rows with those of the attached backup.
+fn replace_tables(db: &Connection) -> Result<()> {
+    let list_tables = format!(
+        "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
+         AND name NOT LIKE 'sqlite%' AND name NOT IN ({PRESERVED_TABLES})"
+    );
+    for table in db.query_all(&list_tables, [], |row| row.get::<_, String>(0))? {
+        db.execute_batch(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM backup.{table}"))?;
     }
+    Ok(())
 }
 
-fn check_whole(db: &Connection) -> Result<()> {
-    damage(db)?.map_or(Ok(()), |damage| Err(Error::failed(format!("the database is damaged: {damage}"))))
+/// Returns how many there were.
+fn void_unspent_approvals(db: &Connection) -> Result<usize> {
+    let update = "UPDATE main.approvals SET status = 'closed' WHERE status IN ('pending', 'approved') AND spent = 0
+                  AND (status = 'pending' OR run IS NULL OR run IN (SELECT id FROM main.runs WHERE status != 'done'))";
+    db.execute_cached(update, [])
+}
+
+/// Returns how many there were.
+fn fail_open_runs(db: &Connection) -> Result<usize> {
+    let error = Error::new(ErrorKind::Unknown, "the run was restored from a backup, and may have gone further since")
+        .hint("`hubrun runs show` has the steps that the backup knew of; `hubrun runs resume` would do all the others");
+    let update = format!(
+        "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
+        wait::CLEAR_COLUMNS
+    );
+    db.execute_cached(&update, (Json(error), clock::now()))
 }

@@ -1,4 +1,4 @@
-//! Health checks: whether the database was deleted, is corrupt, or cannot be written.
+//! Health checks: whether the database was deleted, or cannot be written.
 
 use std::io::{self, Write};
 use std::sync::atomic::Ordering;

@@ -19,6 +19,7 @@ mod database;
 mod documents;
 mod grants;
 mod health;
+mod integrity;
 mod key_check;
 mod leases;
 mod links;
