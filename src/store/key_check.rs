@@ -1,4 +1,4 @@
-//! Makes sure that all which is written is under one key.
+//! Makes sure that everything in the database is encrypted with the same key.
 
 use rusqlite::Connection;
 
@@ -7,10 +7,13 @@ use super::sql::Statements;
 use crate::error::Result;
 use crate::secrets::Key;
 
+const TABLES_WITH_SEALED_COLUMN: [&str; 5] = ["sign_ins", "servers", "kept_values", "runs", "steps"];
+
 impl Store {
-    /// The key to write with. The first that is used becomes the hub's, and any other is refused.
+    /// The first key that is used for writing becomes the hub's key, and any other is refused.
     pub(super) fn key_for_writing(&self, db: &Connection) -> Result<&Key> {
-        if !self.check_key(db)? {
+        let is_recorded = self.check_key(db)?;
+        if !is_recorded {
             let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
             db.execute_cached(claim, [self.key.seal(b"")?])?;
             // Another process may have been first.
@@ -19,20 +22,33 @@ impl Store {
         Ok(&self.key)
     }
 
-    /// Fails if the hub has another key. Gives whether its key is on record.
+    /// Fails if the hub has a different key from this process. Returns whether the hub's key is recorded.
     pub(super) fn check_key(&self, db: &Connection) -> Result<bool> {
         match db.query_scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", [])? {
-            Some(Some(sealed)) => self.key.open(&sealed).map(|_| true),
+            Some(Some(sealed)) => {
+                self.key.open(&sealed)?;
+                Ok(true)
+            }
             Some(None) => Ok(false),
-            // Format 1 kept no record, so its values have to show.
             None => {
-                let sealed = ["sign_ins", "servers", "kept_values", "runs", "steps"]
-                    .map(|table| format!("SELECT sealed FROM {table} WHERE sealed IS NOT NULL"))
-                    .join(" UNION ALL ");
-                let samples = db.query_all(&format!("{sealed} LIMIT 20"), [], |row| row.get::<_, Vec<u8>>(0))?;
-                let opened = samples.iter().map(|sealed| self.key.open(sealed).map(drop));
-                opened.reduce(Result::or).unwrap_or(Ok(())).map(|()| false)
+                self.check_key_against_samples(db)?;
+                Ok(false)
             }
         }
+    }
+
+    /// Format 1 did not record its key, so the key is tried on some encrypted values. It fails only if it opens none.
+    fn check_key_against_samples(&self, db: &Connection) -> Result<()> {
+        let selects =
+            TABLES_WITH_SEALED_COLUMN.map(|table| format!("SELECT sealed FROM {table} WHERE sealed IS NOT NULL"));
+        let query = format!("{} LIMIT 20", selects.join(" UNION ALL "));
+        let mut last_error = None;
+        for sample in db.query_all(&query, [], |row| row.get::<_, Vec<u8>>(0))? {
+            match self.key.open(&sample) {
+                Ok(_) => return Ok(()),
+                Err(error) => last_error = Some(error),
+            }
+        }
+        last_error.map_or(Ok(()), Err)
     }
 }

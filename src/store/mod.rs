@@ -37,6 +37,7 @@ mod schedules;
 mod servers;
 mod sql;
 mod steps;
+mod stored_value;
 mod tokens;
 mod values;
 mod wait;
@@ -65,8 +66,8 @@ pub use run_resume::Retry;
 pub use runs::{Run, RunStatus};
 pub use servers::{Connections, StoredServer};
 pub use steps::{Step, StepStatus};
+pub use stored_value::StoredValue;
 pub use tokens::{NewToken, Token};
-pub use values::StoredValue;
 pub use wait::{Wait, WaitReason};
 
 use crate::domain::Layout;

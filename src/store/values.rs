@@ -1,118 +1,96 @@
-//! Values that last: `ctx.store`, and the encryption of any stored value that holds a secret.
+//! The key-value store behind `ctx.store`.
 
-use rusqlite::{Connection, Row};
+use rusqlite::Connection;
+use serde_json::Number;
 
-use super::Store;
-use super::sql::{Json, Statements, json_column};
-use crate::error::{Context, Error, Result};
+use super::sql::{Json, Statements};
+use super::{Store, StoredValue};
+use crate::error::{Error, Result};
 use crate::secrets::Mask;
 use crate::value::{self, ByteSize, Value};
 
-const LONGEST_KEY: ByteSize = ByteSize(64 << 10);
-
-/// A value as it is stored. Views need no key, since they show only the masked form.
-#[derive(Clone, Debug, Default)]
-pub struct StoredValue {
-    pub masked: Value,
-    pub(super) sealed: Option<Vec<u8>>,
-}
-
-impl StoredValue {
-    pub(super) fn read(row: &Row, shown: &str, sealed: &str) -> rusqlite::Result<Self> {
-        Ok(Self { masked: json_column(row, shown)?, sealed: row.get(sealed)? })
-    }
-}
+const MAX_KEY_SIZE: ByteSize = ByteSize(64 << 10);
 
 impl Store {
-    pub fn seal_value(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
-        self.seal_value_as(value, mask.value(value.clone()), mask)
-    }
-
-    /// Keeps `value`, of which only `shown` may be seen. Its secrets are sealed with it, so that whoever
-    /// recalls it can mask them too.
-    pub fn seal_value_as(&self, value: &Value, shown: Value, mask: &Mask) -> Result<StoredValue> {
-        let seal = || self.read(|db| self.seal(db, value, mask));
-        Ok(StoredValue { sealed: (shown != *value).then(seal).transpose()?, masked: shown })
-    }
-
-    fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
-        self.key_for_writing(db)?
-            .seal(value::json!([value, mask.secrets_in(&value.to_string())]).to_string().as_bytes())
-    }
-
-    pub fn open_value(&self, kept: &StoredValue, mask: &Mask) -> Result<Value> {
-        let Some(sealed) = &kept.sealed else { return Ok(kept.masked.clone()) };
-        let (value, secrets) =
-            serde_json::from_slice(&self.key.open(sealed)?).context(|| "a stored value is damaged")?;
-        mask.add_secrets(secrets);
-        Ok(value)
-    }
-
+    /// Returns null if the key is not set.
     pub fn value(&self, key: &str, mask: &Mask) -> Result<Value> {
-        self.read(|db| self.value_in(db, key, mask))
+        self.read(|db| self.load_value(db, key, mask))
     }
 
-    /// Null deletes.
+    /// Setting null deletes the key.
     pub fn set_value(&self, key: &str, value: &Value, mask: &Mask) -> Result<()> {
         if !value.is_null() {
-            check_key(key, mask)?;
+            validate_key(key, mask)?;
         }
-        let kept = self.seal_value(value, mask)?;
+        let stored = self.seal_value(value, mask)?;
         self.write(|db| {
-            // What this process cannot read, it does not replace either.
-            if db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])? == Some(true) {
+            // A process with the wrong encryption key must not replace a value that it cannot read.
+            let is_sealed = db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])?;
+            if is_sealed == Some(true) {
                 self.check_key(db)?;
             }
-            match value {
-                Value::Null => db.execute_cached("DELETE FROM kept_values WHERE key = ?", [key]).map(drop),
-                _ => put(db, key, &kept),
-            }
+            if value.is_null() { delete_value(db, key) } else { save_value(db, key, &stored) }
         })
     }
 
-    /// Adds to a number, counting from 0, and gives the sum.
-    pub fn add_to_value(&self, key: &str, amount: &serde_json::Number, mask: &Mask) -> Result<Value> {
-        check_key(key, mask)?;
+    /// Adds to a number and returns the sum. A key that is not set counts as 0.
+    pub fn add_to_value(&self, key: &str, amount: &Number, mask: &Mask) -> Result<Value> {
+        validate_key(key, mask)?;
         self.write(|db| {
-            let stored = Some(self.value_in(db, key, mask)?).filter(|stored| !stored.is_null()).unwrap_or(0.into());
-            let sum = match (stored.as_i64(), amount.as_i64()) {
-                (Some(stored), Some(amount)) => stored.checked_add(amount).map(Value::from),
-                _ => stored.as_f64().zip(amount.as_f64()).and_then(|(stored, amount)| value::number(stored + amount)),
+            let current = match self.load_value(db, key, mask)? {
+                Value::Null => Value::from(0),
+                current => current,
             };
-            let sum = sum
-                .ok_or_else(|| Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")))?;
-            let shown = mask.value(sum.clone());
-            let sealed = (shown != sum).then(|| self.seal(db, &sum, mask)).transpose()?;
-            put(db, key, &StoredValue { masked: shown, sealed }).map(|()| sum)
+            let Some(sum) = checked_add(&current, amount) else {
+                return Err(Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")));
+            };
+            let masked = mask.value(sum.clone());
+            let sealed = if masked == sum { None } else { Some(self.seal(db, &sum, mask)?) };
+            save_value(db, key, &StoredValue { masked, sealed })?;
+            Ok(sum)
         })
     }
 
-    /// In order.
+    /// Returns the keys that start with `prefix`, sorted.
     pub fn value_keys(&self, prefix: &str) -> Result<Vec<String>> {
+        // 1114111 is the highest Unicode code point.
         let query = "SELECT key FROM kept_values WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
         self.read(|db| db.query_all(query, [prefix], |row| row.get(0)))
     }
 
-    fn value_in(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
-        let kept = db.query_first("SELECT * FROM kept_values WHERE key = ?", [key], |row| {
-            StoredValue::read(row, "value", "sealed")
-        })?;
-        self.open_value(&kept.unwrap_or_default(), mask)
+    fn load_value(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
+        let query = "SELECT * FROM kept_values WHERE key = ?";
+        let stored = db.query_first(query, [key], |row| StoredValue::read(row, "value", "sealed"))?;
+        self.open_value(&stored.unwrap_or_default(), mask)
     }
 }
 
-fn check_key(key: &str, mask: &Mask) -> Result<()> {
-    if key.len() > LONGEST_KEY.0 {
-        Err(Error::failed(format!("a key of the store is over {LONGEST_KEY}")).hint("use hash.sha256 of it"))
-    } else if mask.text(key) != key {
-        Err(Error::failed("a key of the store cannot hold a secret")
-            .hint("use hash.hmac_sha256 of it, with a key from `ctx.secrets`"))
-    } else {
-        Ok(())
+fn validate_key(key: &str, mask: &Mask) -> Result<()> {
+    if key.len() > MAX_KEY_SIZE.0 {
+        return Err(Error::failed(format!("a key of the store is over {MAX_KEY_SIZE}")).hint("use hash.sha256 of it"));
+    }
+    if mask.text(key) != key {
+        return Err(Error::failed("a key of the store cannot hold a secret")
+            .hint("use hash.hmac_sha256 of it, with a key from `ctx.secrets`"));
+    }
+    Ok(())
+}
+
+/// Returns `None` if `current` is not a number, or the sum overflows.
+fn checked_add(current: &Value, amount: &Number) -> Option<Value> {
+    match (current.as_i64(), amount.as_i64()) {
+        (Some(current), Some(amount)) => current.checked_add(amount).map(Value::from),
+        _ => value::number(current.as_f64()? + amount.as_f64()?),
     }
 }
 
-fn put(db: &Connection, key: &str, kept: &StoredValue) -> Result<()> {
-    db.execute_cached("INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)", (key, Json(&kept.masked), &kept.sealed))
-        .map(drop)
+fn save_value(db: &Connection, key: &str, stored: &StoredValue) -> Result<()> {
+    let upsert = "INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)";
+    db.execute_cached(upsert, (key, Json(&stored.masked), &stored.sealed))?;
+    Ok(())
+}
+
+fn delete_value(db: &Connection, key: &str) -> Result<()> {
+    db.execute_cached("DELETE FROM kept_values WHERE key = ?", [key])?;
+    Ok(())
 }
