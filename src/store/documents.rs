@@ -1,67 +1,86 @@
-//! A full-text index of files. It is kept in memory, and catches up with the files before each search.
+//! A full-text index of files. It lives in memory, and is brought up to date before each search.
 
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
 
+use super::full_text::any_word_query;
 use super::sql::{Json, Statements};
 use crate::error::Result;
 
-const MOST_WORDS: usize = 64;
+const MAX_RESULTS: usize = 1000;
 
+/// The index is created by the first search.
 #[derive(Default)]
-pub struct Documents(Mutex<Option<Index>>);
-
-struct Index {
-    db: Connection,
-    /// Each path's row, and the stamp of the version in it.
-    rows: HashMap<String, (i64, String)>,
-}
+pub struct Documents(Mutex<Option<FullTextIndex>>);
 
 pub struct Document {
+    /// A match here counts for more than one in the body.
     pub head: String,
     pub body: String,
 }
 
-/// An FTS5 query for any of the words in `text`, none of which can act as an operator.
-pub(super) fn any_word(text: &str) -> String {
-    let words = text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty()).take(MOST_WORDS);
-    words.map(|word| format!("\"{word}\"")).reduce(|all, word| all + " OR " + &*word).unwrap_or_else(|| "\"\"".into())
+struct FullTextIndex {
+    db: Connection,
+    files_by_path: HashMap<String, IndexedFile>,
+}
+
+struct IndexedFile {
+    row_id: i64,
+    version: String,
 }
 
 impl Documents {
-    /// Searches just `files`, which maps each path to a stamp that changes with it. Gives paths and passages.
+    /// Searches only `files`, which maps each path to a version that changes whenever the file does.
+    /// Returns each matching path with a snippet, best first.
     pub fn search(
         &self,
         files: HashMap<String, String>,
-        read: impl Fn(&str) -> Document,
+        read_document: impl Fn(&str) -> Document,
         query: &str,
         limit: usize,
     ) -> Result<Vec<(String, String)>> {
-        let mut kept = self.0.lock();
-        let Index { db, rows } = match &mut *kept {
+        let mut guard = self.0.lock();
+        let index = match &mut *guard {
             Some(index) => index,
-            empty => {
-                let db = Connection::open_in_memory()?;
-                db.execute_batch("CREATE VIRTUAL TABLE documents USING fts5(path UNINDEXED, head, body, tokenize = 'porter unicode61 remove_diacritics 2')")?;
-                empty.insert(Index { db, rows: HashMap::new() })
-            }
+            empty => empty.insert(FullTextIndex::new()?),
         };
-        for (path, stamp) in &files {
-            let known = rows.get(path);
-            if known.is_none_or(|(_, then)| then != stamp) {
-                let Document { head, body } = read(path);
-                db.execute_cached(
-                    "REPLACE INTO documents (rowid, path, head, body) VALUES (?, ?, ?, ?)",
-                    (known.map(|(row, _)| row), path, head, body),
-                )?;
-                rows.insert(path.clone(), (db.last_insert_rowid(), stamp.clone()));
-            }
-        }
+        index.update(&files, read_document)?;
         let search = "SELECT path, snippet(documents, 2, '', '', '…', 40) FROM documents
-                      WHERE documents MATCH ? AND path IN (SELECT value FROM json_each(?)) ORDER BY bm25(documents, 0, 4, 1) LIMIT ?";
-        let paths = Json(files.keys().collect::<Vec<_>>());
-        db.query_all(search, (any_word(query), paths, limit.min(1000) as u32), |row| Ok((row.get(0)?, row.get(1)?)))
+                      WHERE documents MATCH ? AND path IN (SELECT value FROM json_each(?)) \
+                      ORDER BY bm25(documents, 0, 4, 1) LIMIT ?";
+        let paths: Vec<_> = files.keys().collect();
+        let params = (any_word_query(query), Json(paths), limit.min(MAX_RESULTS) as u32);
+        index.db.query_all(search, params, |row| Ok((row.get(0)?, row.get(1)?)))
+    }
+}
+
+impl FullTextIndex {
+    fn new() -> Result<Self> {
+        let db = Connection::open_in_memory()?;
+        db.execute_batch(
+            "CREATE VIRTUAL TABLE documents \
+             USING fts5(path UNINDEXED, head, body, tokenize = 'porter unicode61 remove_diacritics 2')",
+        )?;
+        Ok(Self { db, files_by_path: HashMap::new() })
+    }
+
+    /// Indexes the files that are new or have changed.
+    fn update(&mut self, files: &HashMap<String, String>, read_document: impl Fn(&str) -> Document) -> Result<()> {
+        for (path, version) in files {
+            let indexed = self.files_by_path.get(path);
+            if indexed.is_some_and(|indexed| indexed.version == *version) {
+                continue;
+            }
+            let Document { head, body } = read_document(path);
+            self.db.execute_cached(
+                "REPLACE INTO documents (rowid, path, head, body) VALUES (?, ?, ?, ?)",
+                (indexed.map(|indexed| indexed.row_id), path, head, body),
+            )?;
+            let indexed = IndexedFile { row_id: self.db.last_insert_rowid(), version: version.clone() };
+            self.files_by_path.insert(path.clone(), indexed);
+        }
+        Ok(())
     }
 }

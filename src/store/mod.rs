@@ -17,6 +17,7 @@ mod backup;
 mod credentials;
 mod database;
 mod documents;
+mod full_text;
 mod grants;
 mod health;
 mod integrity;

@@ -1,4 +1,6 @@
-//! Connectors that are kept in the database and not in files, and the accounts that people have connected.
+//! Connectors that are stored in the database and not in files, and the accounts that people have connected.
+
+use rusqlite::Row;
 
 use super::sql::Statements;
 use super::{AuditRow, Store, audit};
@@ -10,13 +12,13 @@ use crate::value::{digest, json};
 #[derive(Clone, Default, PartialEq)]
 pub struct Connections {
     pub servers: Vec<StoredServer>,
-    /// Each one's person, app and time.
+    /// Each is `(person, app, when it was connected)`.
     pub accounts: Vec<(String, String, Millis)>,
 }
 
 #[derive(Clone, PartialEq)]
 pub struct StoredServer {
-    /// With none it is the hub's.
+    /// The person whose server it is. Without one, it belongs to the hub.
     pub owner: Option<String>,
     pub name: String,
     pub url: String,
@@ -27,87 +29,100 @@ pub struct StoredServer {
 }
 
 impl Connections {
+    /// Returns when `person` connected their account of `app`.
     pub fn since(&self, person: &str, app: &str) -> Option<Millis> {
-        self.accounts.iter().find(|(own, to, _)| (own.as_str(), to.as_str()) == (person, app)).map(|(.., since)| *since)
+        let (_, _, since) =
+            self.accounts.iter().find(|(owner, account_app, _)| owner == person && account_app == app)?;
+        Some(*since)
     }
 }
 
 impl Store {
-    /// It makes no database where there is none.
+    /// This does not create the database if there is none.
     pub fn connections(&self) -> Result<Connections> {
-        if !self.folder.join("hub.db").exists() {
+        if !self.database_path().exists() {
             return Ok(Connections::default());
         }
-        let open = |sealed: Vec<u8>| self.key.open(&sealed).map(|key| String::from_utf8_lossy(&key).into_owned());
+        let list_servers = "SELECT * FROM servers ORDER BY name";
+        let list_accounts = "SELECT person, app, since FROM accounts ORDER BY 1, 2";
         self.read(|db| {
-            let servers = db.query_all(
-                "SELECT nullif(owner, ''), name, url, transport, sealed, enabled FROM servers ORDER BY name",
-                [],
-                |row| {
-                    let api_key = row.get::<_, Option<_>>(4)?.map(open).transpose();
-                    Ok(StoredServer {
-                        owner: row.get(0)?,
-                        name: row.get(1)?,
-                        url: row.get(2)?,
-                        transport: row.get(3)?,
-                        api_key,
-                        enabled: row.get(5)?,
-                    })
-                },
-            )?;
-            Ok(Connections {
-                servers,
-                accounts: db
-                    .query_all("SELECT person, app, since FROM accounts ORDER BY 1, 2", [], |row| row.try_into())?,
-            })
+            let servers = db.query_all(list_servers, [], |row| self.read_server(row))?;
+            let accounts = db.query_all(list_accounts, [], |row| row.try_into())?;
+            Ok(Connections { servers, accounts })
         })
+    }
+
+    fn read_server(&self, row: &Row) -> rusqlite::Result<StoredServer> {
+        let api_key = self.decrypt_api_key(row.get("sealed")?);
+        let owner: String = row.get("owner")?;
+        Ok(StoredServer {
+            owner: if owner.is_empty() { None } else { Some(owner) },
+            name: row.get("name")?,
+            url: row.get("url")?,
+            transport: row.get("transport")?,
+            api_key,
+            enabled: row.get("enabled")?,
+        })
+    }
+
+    fn decrypt_api_key(&self, sealed: Option<Vec<u8>>) -> Result<Option<String>> {
+        let Some(sealed) = sealed else { return Ok(None) };
+        let api_key = self.key.open(&sealed)?;
+        Ok(Some(String::from_utf8_lossy(&api_key).into_owned()))
     }
 
     pub fn add_server(&self, by: &Caller, server: StoredServer) -> Result<()> {
         let StoredServer { owner, name, url, transport, api_key, enabled } = server;
-        let sealed = api_key?.map(|key| self.read(|db| self.key_for_writing(db)?.seal(key.as_bytes()))).transpose()?;
-        let add = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
-        self.write_synced(|db| match db.execute_cached(add, (&owner, &name, url, transport, sealed, enabled))? {
-            0 => Err(Error::invalid(format!("there is a server named \"{name}\" already"))),
-            _ => audit::insert(db, &AuditRow::action(by, "connector", json!({ "added": name, "owner": owner }))),
-        })
-    }
-
-    /// With no `enabled`, it is deleted.
-    pub fn change_server(&self, by: &Caller, owner: Option<&str>, name: &str, enabled: Option<bool>) -> Result<()> {
+        let sealed = match api_key? {
+            Some(api_key) => Some(self.read(|db| self.key_for_writing(db)?.seal(api_key.as_bytes()))?),
+            None => None,
+        };
         self.write_synced(|db| {
-            let key = owner.unwrap_or_default();
-            let changed = match enabled {
-                Some(enabled) => db.execute_cached(
-                    "UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?",
-                    (enabled, key, name),
-                )?,
-                None => db.execute_cached("DELETE FROM servers WHERE owner = ? AND name = ?", [key, name])?,
-            };
-            let action = enabled.map_or("deleted", |enabled| if enabled { "enabled" } else { "disabled" });
-            match changed {
-                0 => Err(Error::invalid(format!("there is no such server as \"{name:.60}\""))),
-                _ => audit::insert(db, &AuditRow::action(by, "connector", json!({ action: name, "owner": owner }))),
+            let insert = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
+            if db.execute_cached(insert, (&owner, &name, url, transport, sealed, enabled))? == 0 {
+                return Err(Error::invalid(format!("there is a server named \"{name}\" already")));
             }
+            audit::insert(db, &AuditRow::action(by, "connector", json!({ "added": name, "owner": owner })))
         })
     }
 
-    /// `sign_in` is what its tokens were kept under.
-    pub fn record_account(&self, by: &Caller, app: &str, sign_in: &str) -> Result<()> {
+    /// Enables or disables a server, or deletes it if `enabled` is `None`.
+    pub fn change_server(&self, by: &Caller, owner: Option<&str>, name: &str, enabled: Option<bool>) -> Result<()> {
+        let stored_owner = owner.unwrap_or_default();
+        let action = match enabled {
+            Some(true) => "enabled",
+            Some(false) => "disabled",
+            None => "deleted",
+        };
         self.write_synced(|db| {
-            db.execute_cached(
-                "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)",
-                (by.name(), app, digest([sign_in]), clock::now()),
-            )?;
+            let changed_rows = match enabled {
+                Some(enabled) => {
+                    let update = "UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?";
+                    db.execute_cached(update, (enabled, stored_owner, name))?
+                }
+                None => db.execute_cached("DELETE FROM servers WHERE owner = ? AND name = ?", [stored_owner, name])?,
+            };
+            if changed_rows == 0 {
+                return Err(Error::invalid(format!("there is no such server as \"{name:.60}\"")));
+            }
+            audit::insert(db, &AuditRow::action(by, "connector", json!({ action: name, "owner": owner })))
+        })
+    }
+
+    /// `credentials_key` is the key under which `save_credentials` stored the account's tokens.
+    pub fn record_account(&self, by: &Caller, app: &str, credentials_key: &str) -> Result<()> {
+        self.write_synced(|db| {
+            let upsert = "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)";
+            db.execute_cached(upsert, (by.name(), app, digest([credentials_key]), clock::now()))?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "connected": app })))
         })
     }
 
-    /// Its tokens go with it.
+    /// Deletes the account and its tokens.
     pub fn forget_account(&self, by: &Caller, app: &str) -> Result<()> {
         self.write_synced(|db| {
-            let forget = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
-            let Some(server) = db.query_scalar::<String>(forget, [by.name(), app])? else { return Ok(()) };
+            let delete = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
+            let Some(server) = db.query_scalar::<String>(delete, [by.name(), app])? else { return Ok(()) };
             db.execute_cached("DELETE FROM sign_ins WHERE server = ?", [server])?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "disconnected": app })))
         })
