@@ -1,4 +1,10 @@
-//! What hubrun asks of the operating system: threads for scripts, their memory, and child programs.
+//! Operating system resources: the threads that scripts run on, their memory, and child processes.
+//!
+//! - [`workers`] is the thread pool for scripts, and [`blocking`] runs blocking work from an async task.
+//! - [`memory`] is the allocator that counts each thread's memory.
+//! - [`child`] starts programs. Its `ProcessTree` kills a program's process group when it is dropped.
+//! - [`family`] finds a process's descendants, even outside its process group.
+//! - [`sandbox`] lists what an external tool may access, and [`confine`] makes the kernel enforce that list.
 
 pub mod child;
 pub mod confine;
@@ -9,7 +15,7 @@ pub mod workers;
 
 use tokio::runtime::{Handle, RuntimeFlavor};
 
-/// Does work that may wait on a disk or a lock without holding up the other tasks of an I/O thread.
+/// Runs work that may wait for a disk or a lock, without stalling the other tasks of an I/O thread.
 pub fn blocking<T>(work: impl FnOnce() -> T) -> T {
     match Handle::try_current().map(|runtime| runtime.runtime_flavor()) {
         Ok(RuntimeFlavor::MultiThread) if !workers::is_worker() => tokio::task::block_in_place(work),
