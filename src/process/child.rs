@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::path::PathBuf;
+use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
 
@@ -14,31 +15,35 @@ use tokio::process::{Child, Command};
 use crate::secrets::Mask;
 use crate::value::{self, Value, json};
 
-/// How long a pipe may stay open after the program ended, held by something that it left running.
-const LAST_OUTPUT: Duration = Duration::from_millis(200);
+/// How long a pipe is still read after the program exits. A process that it left running may keep the pipe open.
+const PIPE_DRAIN_TIMEOUT: Duration = Duration::from_millis(200);
+const READ_CHUNK_BYTES: usize = 16 << 10;
+const MAX_TAIL_BYTES: usize = 4000;
+/// A child inherits these environment variables, and those that start with `LC_`.
+const INHERITED_VARIABLES: [&str; 9] =
+    ["PATH", "HOME", "USER", "LOGNAME", "LANG", "LANGUAGE", "TZ", "TMPDIR", "SSH_AUTH_SOCK"];
 
-fn is_everyday(name: &str) -> bool {
-    name.starts_with("LC_")
-        || matches!(
-            name,
-            "PATH" | "HOME" | "USER" | "LOGNAME" | "LANG" | "LANGUAGE" | "TZ" | "TMPDIR" | "SSH_AUTH_SOCK"
-        )
+fn is_inherited(variable: &str) -> bool {
+    variable.starts_with("LC_") || INHERITED_VARIABLES.contains(&variable)
 }
 
-/// A command that inherits only the everyday variables, has all three pipes, and leads its own process group.
+/// Returns a command that has only the inherited variables, pipes all three streams, and leads a new process group.
 pub fn command(program: impl AsRef<OsStr>) -> Command {
+    let inherited = std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_inherited));
     let mut command = Command::new(program);
-    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_everyday)));
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+    command.env_clear().envs(inherited);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command.process_group(0);
     command
 }
 
-/// Where a program is on `PATH`.
+/// Returns where a program is on `PATH`.
 pub fn find(program: &str) -> Option<PathBuf> {
-    std::env::split_paths(&std::env::var_os("PATH")?).map(|folder| folder.join(program)).find(|path| path.is_file())
+    let search_path = std::env::var_os("PATH")?;
+    std::env::split_paths(&search_path).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-/// A running program and all that it starts. Dropping it ends them.
+/// A running program and the processes that it starts. Dropping it kills their process group.
 pub struct ProcessTree {
     pub child: Child,
     group: Option<Pid>,
@@ -56,28 +61,32 @@ impl ProcessTree {
         }
     }
 
-    /// Feeds the program, and gathers up to `limit` bytes from each of its pipes until it ends.
-    pub async fn finish(mut self, input: &[u8], limit: usize) -> io::Result<ProcessOutput> {
-        let (stdin, stdout, stderr) = (self.child.stdin.take(), self.child.stdout.take(), self.child.stderr.take());
-        let (mut out, mut err) = (Gathered::new(limit), Gathered::new(limit));
+    /// Writes `input` to the program, and captures up to `max_bytes` of each of its outputs until it exits.
+    pub async fn finish(mut self, input: &[u8], max_bytes: usize) -> io::Result<ProcessOutput> {
+        let stdin_pipe = self.child.stdin.take();
+        let stdout_pipe = self.child.stdout.take();
+        let stderr_pipe = self.child.stderr.take();
+        let mut stdout = BoundedBuffer::new(max_bytes);
+        let mut stderr = BoundedBuffer::new(max_bytes);
         let status = {
-            let feed = async {
-                // A program need not read its input, so a closed pipe is no fault.
-                if let Some(mut stdin) = stdin {
+            let write_input = async {
+                // A program need not read its input, so a closed pipe is not an error.
+                if let Some(mut stdin) = stdin_pipe {
                     _ = stdin.write_all(input).await;
                 }
             };
-            let mut pipes = std::pin::pin!(async { tokio::join!(feed, out.drain(stdout), err.drain(stderr)) });
+            let mut pipes =
+                pin!(async { tokio::join!(write_input, stdout.drain(stdout_pipe), stderr.drain(stderr_pipe)) });
             tokio::select! {
                 _ = &mut pipes => self.child.wait().await?,
                 status = self.child.wait() => {
-                    _ = tokio::time::timeout(LAST_OUTPUT, pipes).await;
+                    _ = tokio::time::timeout(PIPE_DRAIN_TIMEOUT, pipes).await;
                     status?
                 }
             }
         };
         let code = status.code().unwrap_or_else(|| 128 + status.signal().unwrap_or_default());
-        Ok(ProcessOutput { code, stdout: out.into_bytes(), stderr: err.into_bytes() })
+        Ok(ProcessOutput { code, stdout: stdout.into_bytes(), stderr: stderr.into_bytes() })
     }
 }
 
@@ -100,54 +109,58 @@ impl ProcessOutput {
         json!({ "code": self.code, "stdout": value::from_bytes(self.stdout), "stderr": value::from_bytes(self.stderr) })
     }
 
-    /// As `into_value`, with U+FFFD for what is not UTF-8.
+    /// Like `into_value`, but replaces invalid UTF-8 with U+FFFD.
     pub fn into_text_value(self) -> Value {
         let text = String::from_utf8_lossy;
         json!({ "code": self.code, "stdout": text(&self.stdout), "stderr": text(&self.stderr) })
     }
 
-    /// The end of what the program said, to follow a message about its failure.
+    /// Returns the end of stderr, or of stdout if stderr is blank, to append to a message about the program's failure.
     pub fn output_tail(&self, mask: &Mask) -> String {
-        const LONGEST: usize = 4000;
-        let said =
-            String::from_utf8_lossy(if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr });
-        let said = mask.text(said.trim());
-        match said.ceil_char_boundary(said.len().saturating_sub(LONGEST)) {
-            _ if said.is_empty() => String::new(),
-            0 => format!(": {said}"),
-            start => format!(": …{}", &said[start..]),
+        let output = if self.stderr.trim_ascii().is_empty() { &self.stdout } else { &self.stderr };
+        let text = String::from_utf8_lossy(output);
+        let masked = mask.text(text.trim());
+        if masked.is_empty() {
+            return String::new();
         }
+        let start = masked.ceil_char_boundary(masked.len().saturating_sub(MAX_TAIL_BYTES));
+        if start == 0 { format!(": {masked}") } else { format!(": …{}", &masked[start..]) }
     }
 }
 
-struct Gathered {
-    kept: Vec<u8>,
-    limit: usize,
-    dropped: usize,
+/// Stores the first bytes from a pipe, and only counts the rest.
+struct BoundedBuffer {
+    bytes: Vec<u8>,
+    max_bytes: usize,
+    discarded_bytes: usize,
 }
 
-impl Gathered {
-    fn new(limit: usize) -> Self {
-        Self { kept: Vec::new(), limit, dropped: 0 }
+impl BoundedBuffer {
+    fn new(max_bytes: usize) -> Self {
+        Self { bytes: Vec::new(), max_bytes, discarded_bytes: 0 }
     }
 
     async fn drain(&mut self, pipe: Option<impl AsyncRead + Unpin>) {
         let Some(mut pipe) = pipe else { return };
-        let mut buffer = vec![0; 16 << 10];
-        while let Ok(read @ 1..) = pipe.read(&mut buffer).await {
-            let room = read.min(self.limit - self.kept.len());
-            self.kept.extend_from_slice(&buffer[..room]);
-            self.dropped += read - room;
+        let mut chunk = vec![0; READ_CHUNK_BYTES];
+        while let Ok(length @ 1..) = pipe.read(&mut chunk).await {
+            let accepted = length.min(self.max_bytes - self.bytes.len());
+            self.bytes.extend_from_slice(&chunk[..accepted]);
+            self.discarded_bytes += length - accepted;
         }
     }
 
     fn into_bytes(mut self) -> Vec<u8> {
-        if self.dropped > 0 {
-            // Text that is cut in the middle of a character stays text.
-            let torn = str::from_utf8(&self.kept).err().filter(|error| error.error_len().is_none());
-            self.kept.truncate(torn.map_or(self.kept.len(), |error| error.valid_up_to()));
-            self.kept.extend(format!("\n[cut: {} more bytes]", self.dropped).bytes());
+        if self.discarded_bytes == 0 {
+            return self.bytes;
         }
-        self.kept
+        // A partial last character is removed, so that truncated text is still valid UTF-8.
+        if let Err(error) = str::from_utf8(&self.bytes)
+            && error.error_len().is_none()
+        {
+            self.bytes.truncate(error.valid_up_to());
+        }
+        self.bytes.extend(format!("\n[cut: {} more bytes]", self.discarded_bytes).bytes());
+        self.bytes
     }
 }

@@ -1,19 +1,19 @@
-//! Counts what each thread allocates. Rhai has no memory limit of its own, so this is how it gets one.
+//! Counts what each thread allocates. Rhai has no built-in memory limit, so its limit is based on this count.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
 /// What a thread has allocated and not freed.
 #[derive(Clone, Copy)]
-struct Balance {
+struct Usage {
     bytes: isize,
     allocations: isize,
 }
 
-const ZERO: Balance = Balance { bytes: 0, allocations: 0 };
+const NO_USAGE: Usage = Usage { bytes: 0, allocations: 0 };
 
 thread_local! {
-    static BALANCE: Cell<Balance> = const { Cell::new(ZERO) };
+    static USAGE: Cell<Usage> = const { Cell::new(NO_USAGE) };
 }
 
 /// The system allocator, with the count that gives Rhai scripts their memory limit.
@@ -36,9 +36,9 @@ impl Allocator {
     }
 }
 
-fn count(bytes: isize, allocations: isize) {
-    let before = BALANCE.get();
-    BALANCE.set(Balance {
+fn add_usage(bytes: isize, allocations: isize) {
+    let before = USAGE.get();
+    USAGE.set(Usage {
         bytes: before.bytes.wrapping_add(bytes),
         allocations: before.allocations.wrapping_add(allocations),
     });
@@ -48,45 +48,45 @@ fn count(bytes: isize, allocations: isize) {
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for Allocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize, 1);
+        add_usage(layout.size() as isize, 1);
         unsafe { System.alloc(layout) }
     }
 
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        count(layout.size() as isize, 1);
+        add_usage(layout.size() as isize, 1);
         unsafe { System.alloc_zeroed(layout) }
     }
 
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        count(-(layout.size() as isize), -1);
+        add_usage(-(layout.size() as isize), -1);
         unsafe { System.dealloc(pointer, layout) }
     }
 
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
-        count(size as isize - layout.size() as isize, 0);
+        add_usage(size as isize - layout.size() as isize, 0);
         unsafe { System.realloc(pointer, layout, size) }
     }
 }
 
-/// Starts this thread's count again.
+/// Sets this thread's count to zero.
 pub fn reset() {
-    BALANCE.set(ZERO);
+    USAGE.set(NO_USAGE);
 }
 
-/// Bytes that this thread has allocated and not freed since `reset`.
+/// Returns the bytes that this thread has allocated and not freed since `reset`.
 pub fn used() -> usize {
-    BALANCE.get().bytes.try_into().unwrap_or(0)
+    USAGE.get().bytes.try_into().unwrap_or(0)
 }
 
-/// How many allocations those bytes are in.
+/// Returns how many allocations those bytes are in.
 pub fn allocations() -> usize {
-    BALANCE.get().allocations.try_into().unwrap_or(0)
+    USAGE.get().allocations.try_into().unwrap_or(0)
 }
 
-/// Leaves `work` out of the count: what the host allocates here is often freed on another thread.
+/// Runs `work` without counting it, since what the host allocates here is often freed on another thread.
 pub fn uncounted<T>(work: impl FnOnce() -> T) -> T {
-    let before = BALANCE.get();
+    let before = USAGE.get();
     let result = work();
-    BALANCE.set(before);
+    USAGE.set(before);
     result
 }
