@@ -9,75 +9,84 @@ use candle_nn::VarBuilder;
 use candle_transformers::models::bert::{BertModel, Config, DTYPE};
 use tokenizers::{Tokenizer, TruncationParams};
 
-use super::fetch;
+use super::download;
 use crate::domain::Call;
 use crate::error::{Error, Result};
 use crate::process::workers;
 
-/// What all-MiniLM-L6-v2 was trained on. The rest of a longer text is found by its words only.
-const MOST_TOKENS: usize = 256;
-/// Without a network, not every search should wait for a download to fail.
-const TRY_AGAIN_AFTER: Duration = Duration::from_secs(300);
+/// The length that all-MiniLM-L6-v2 was trained on. The rest of a longer text is found only by keyword search.
+const MAX_TOKENS: usize = 256;
+/// A failure is cached for this long, so that without a network not every search waits for a download to fail.
+const RETRY_INTERVAL: Duration = Duration::from_secs(300);
 
+/// Caches the result of the latest attempt to load a model.
 #[derive(Default)]
-pub struct Loader(tokio::sync::Mutex<Option<Tried>>);
+pub struct ModelCache(tokio::sync::Mutex<Option<LoadAttempt>>);
 
-struct Tried {
+struct LoadAttempt {
     folder: String,
-    time: Instant,
-    model: Result<Arc<Bert>>,
+    finished: Instant,
+    result: Result<Arc<SentenceModel>>,
 }
 
-impl Loader {
-    /// With no `folder`, the default model is fetched once into the user's cache.
-    pub async fn load(&self, call: &Arc<Call>, folder: &str) -> Result<Arc<Bert>> {
-        let mut last = self.0.lock().await;
-        let holds =
-            |tried: &&Tried| tried.folder == folder && (tried.model.is_ok() || tried.time.elapsed() < TRY_AGAIN_AFTER);
-        if let Some(tried) = last.as_ref().filter(holds) {
-            return tried.model.clone();
+impl ModelCache {
+    /// An empty `folder` means the default model, which is downloaded once into the user's cache.
+    pub async fn load(&self, call: &Arc<Call>, folder: &str) -> Result<Arc<SentenceModel>> {
+        let mut last_attempt = self.0.lock().await;
+        if let Some(attempt) = &*last_attempt
+            && attempt.folder == folder
+            && (attempt.result.is_ok() || attempt.finished.elapsed() < RETRY_INTERVAL)
+        {
+            return attempt.result.clone();
         }
-        let model = async {
-            let path = if folder.is_empty() {
-                fetch::default_model(call).await?
-            } else {
-                call.context.hub.layout().root.join(folder)
-            };
-            let unusable = |error| Error::failed(format!("the embedding model does not load: {error}"));
-            workers::run(move || Bert::load(&path).map(Arc::new).map_err(unusable)).await
-        };
-        last.insert(Tried { folder: folder.to_owned(), model: model.await, time: Instant::now() }).model.clone()
+        let result = load_uncached(call, folder).await;
+        *last_attempt =
+            Some(LoadAttempt { folder: folder.to_owned(), finished: Instant::now(), result: result.clone() });
+        result
     }
 }
 
-pub struct Bert {
-    model: BertModel,
+async fn load_uncached(call: &Call, folder: &str) -> Result<Arc<SentenceModel>> {
+    let path = if folder.is_empty() {
+        download::default_model(call).await?
+    } else {
+        call.context.hub.layout().root.join(folder)
+    };
+    workers::run(move || match SentenceModel::load(&path) {
+        Ok(model) => Ok(Arc::new(model)),
+        Err(error) => Err(Error::failed(format!("the embedding model does not load: {error}"))),
+    })
+    .await
+}
+
+pub struct SentenceModel {
+    bert: BertModel,
     tokenizer: Tokenizer,
 }
 
-impl Bert {
+impl SentenceModel {
     fn load(folder: &Path) -> tokenizers::Result<Self> {
-        let read = |name| {
-            std::fs::read(folder.join(name)).map_err(|error| format!("{}: {error}", folder.join(name).display()))
-        };
-        let [config, tokenizer, weights] = fetch::FILES.map(read);
+        let [config, tokenizer, weights] = download::MODEL_FILES.map(|name| {
+            let path = folder.join(name);
+            std::fs::read(&path).map_err(|error| format!("{}: {error}", path.display()))
+        });
         let config: Config = serde_json::from_slice(&config?)?;
         let mut tokenizer = Tokenizer::from_bytes(tokenizer?)?;
-        tokenizer
-            .with_padding(None)
-            .with_truncation(Some(TruncationParams { max_length: MOST_TOKENS, ..Default::default() }))?;
-        Ok(Self {
-            model: BertModel::load(VarBuilder::from_buffered_safetensors(weights?, DTYPE, &Device::Cpu)?, &config)?,
-            tokenizer,
-        })
+        tokenizer.with_padding(None);
+        tokenizer.with_truncation(Some(TruncationParams { max_length: MAX_TOKENS, ..Default::default() }))?;
+        let weights = VarBuilder::from_buffered_safetensors(weights?, DTYPE, &Device::Cpu)?;
+        Ok(Self { bert: BertModel::load(weights, &config)?, tokenizer })
     }
 
-    /// The mean of its tokens' vectors.
     pub fn embed(&self, text: &str) -> Result<Vec<f32>> {
-        let embed = || -> tokenizers::Result<_> {
-            let tokens = Tensor::new(self.tokenizer.encode(text, true)?.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
-            Ok(self.model.forward(&tokens, &tokens.zeros_like()?, None)?.mean(1)?.squeeze(0)?.to_vec1()?)
-        };
-        embed().map_err(|error| Error::failed(format!("the embedding model failed: {error}")))
+        self.mean_token_vector(text).map_err(|error| Error::failed(format!("the embedding model failed: {error}")))
+    }
+
+    fn mean_token_vector(&self, text: &str) -> tokenizers::Result<Vec<f32>> {
+        let encoding = self.tokenizer.encode(text, true)?;
+        let token_ids = Tensor::new(encoding.get_ids(), &Device::Cpu)?.unsqueeze(0)?;
+        let token_type_ids = token_ids.zeros_like()?;
+        let token_vectors = self.bert.forward(&token_ids, &token_type_ids, None)?;
+        Ok(token_vectors.mean(1)?.squeeze(0)?.to_vec1()?)
     }
 }
