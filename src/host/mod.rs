@@ -18,6 +18,7 @@ mod http;
 mod job;
 mod memory;
 mod reference;
+mod signature;
 mod sql;
 mod store;
 mod table;

@@ -1,83 +1,44 @@
-//! How a typed Rust function becomes a row of the host table.
+//! The host table, and the methods that turn a typed Rust function into one of its entries.
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
+use super::signature::Signature;
 use super::{Ctx, JobUse};
 use crate::budget::Budget;
 use crate::domain::Effect;
-use crate::error::{Error, ErrorKind, Result};
-use crate::value::{self, Value};
+use crate::error::{ErrorKind, Result};
+use crate::value::Value;
 
 pub type Pure = Box<dyn Fn(&mut Budget, Vec<Value>) -> Result<Value> + Send + Sync>;
-type Later<With> = Box<dyn Fn(With, Vec<Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
+type AsyncFunction<Receiver> = Box<dyn Fn(Receiver, Vec<Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
 
+/// A host function's implementation, which takes and returns JSON values.
 pub enum Body {
-    /// Has no effect, so it needs no `ctx`.
+    /// A function that has no effect, so it needs no `ctx`.
     Pure(Pure),
     /// A function of `ctx`.
-    Context(Later<Ctx>),
-    Job(Later<JobUse>),
+    Context(AsyncFunction<Ctx>),
+    /// A function of a flow's `job`.
+    Job(AsyncFunction<JobUse>),
     /// A field, such as `ctx.caller`.
     Property(fn(&Ctx) -> Value),
     /// A table with any keys, such as `ctx.env`.
     Lookup(fn(&Ctx, &str) -> Result<Value>),
 }
 
+/// One entry of the host table.
 pub struct Function {
     pub signature: Signature,
     pub help: &'static str,
     pub body: Body,
 }
 
-/// `path(name: type, ...): type` or `path: type`, with LuaCATS types. A `?` after a name makes it optional.
-#[derive(Clone, Copy)]
-pub struct Signature(pub &'static str);
-
-impl Signature {
-    /// For example `ctx.http.get`.
-    pub fn path(self) -> &'static str {
-        self.0.split(['(', ':']).next().unwrap_or_default()
-    }
-
-    /// For example `ctx.http` and `get`.
-    pub fn owner_and_name(self) -> (&'static str, &'static str) {
-        self.path().rsplit_once('.').unwrap_or(("", self.path()))
-    }
-
-    /// Each parameter's name and type.
-    pub fn params(self) -> impl Iterator<Item = (&'static str, &'static str)> {
-        let inside = self.0.split_once('(').and_then(|(_, rest)| rest.split_once(')')).map_or("", |(inside, _)| inside);
-        inside.split(", ").filter_map(|param| param.split_once(": "))
-    }
-
-    pub fn returns(self) -> Option<&'static str> {
-        self.0.rsplit(')').next()?.split_once(": ").map(|(_, returns)| returns)
-    }
-
-    /// A wrong use is the script's mistake, not its caller's, so it fails the call and is not `invalid`.
-    fn arguments<A: DeserializeOwned>(self, mut given: Vec<Value>) -> Result<A> {
-        let count = self.params().count();
-        let decoded = if given.iter().skip(count).all(Value::is_null) {
-            given.resize(count, Value::Null);
-            value::decode(Value::Array(given))
-        } else {
-            Err(Error::failed(format!("it takes at most {count} arguments")))
-        };
-        decoded.map_err(|error| {
-            let name = |text: String, (index, (name, _)): (usize, (&str, _))| {
-                text.replace(&format!("`[{index}]"), &format!("`{}", name.trim_end_matches('?')))
-            };
-            let error = error.map_text(|text| self.params().enumerate().fold(text.to_owned(), name));
-            error.with_kind(ErrorKind::Failed).about(self.path()).hint(format!("it is called as {}", self.0))
-        })
-    }
-}
-
-/// A table of options or results, for the stubs and the reference: each field's `name: type`, and its help.
+/// Documents a table of options or results, for the stubs and the reference.
 pub struct Class {
     pub name: &'static str,
+    /// Each field's `name: type`, and its help.
     pub fields: &'static [(&'static str, &'static str)],
 }
 
@@ -92,12 +53,12 @@ impl Table {
         self.functions.iter().find(|function| function.signature.path() == path)
     }
 
-    /// A function that a language binds in a way of its own.
+    /// Returns a function that must exist, for a language that binds it specially.
     pub fn expect(&self, path: &str) -> &Function {
         self.find(path).unwrap_or_else(|| panic!("{path} is in the host table"))
     }
 
-    /// The names directly under `owner`, such as `http` and `log` under `ctx`.
+    /// Returns the names directly under `owner`, such as `http` and `log` under `ctx`.
     pub fn members(&self, owner: &str) -> impl Iterator<Item = &'static str> {
         let paths = self.functions.iter().map(|function| function.signature.path());
         paths.filter_map(move |path| path.strip_prefix(owner)?.strip_prefix('.')?.split('.').next())
@@ -111,38 +72,39 @@ impl Table {
         self.classes.push(Class { name, fields });
     }
 
-    /// For a function whose result is at most a few times the size of its arguments.
+    /// Adds a pure function whose result is at most a few times the size of its arguments.
     pub(super) fn pure<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
         &mut self,
         signature: &'static str,
         help: &'static str,
         function: fn(A) -> Result<R>,
     ) {
-        self.add(signature, help, pure(Signature(signature), move |_, args| function(args)));
+        self.add(signature, help, pure_body(Signature(signature), move |_, args| function(args)));
     }
 
-    /// For a pure function that could make far more than it is given.
+    /// Adds a pure function that could allocate far more than the size of its arguments. It must check the budget
+    /// before it allocates.
     pub(super) fn budgeted<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
         &mut self,
         signature: &'static str,
         help: &'static str,
         function: fn(&mut Budget, A) -> Result<R>,
     ) {
-        self.add(signature, help, pure(Signature(signature), function));
+        self.add(signature, help, pure_body(Signature(signature), function));
     }
 
-    /// For a function of `ctx` that changes nothing and reaches nothing outside the hub.
-    /// It is dropped where it waits when its call ends.
+    /// Adds a function of `ctx` that changes nothing and reaches nothing outside the hub.
+    /// Its future is dropped if the call is cancelled or times out.
     pub(super) fn read_only<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, until_stopped(Signature(signature), function));
+        self.add(signature, help, cancellable_body(Signature(signature), function));
     }
 
-    /// For a function of `ctx` that changes something or reaches outside the hub. `prepare` checks the arguments and
-    /// `uses`, and returns the effect without running it. The effect is dropped where it waits when its call ends.
+    /// Adds a function of `ctx` that changes something or reaches outside the hub. `prepare` checks the arguments and
+    /// `uses`, and returns the effect without running it. The effect is dropped if the call is cancelled or times out.
     pub(super) fn effect<A, E>(&mut self, signature: &'static str, help: &'static str, prepare: fn(Ctx, A) -> Result<E>)
     where
         A: DeserializeOwned + Send + 'static,
@@ -153,49 +115,52 @@ impl Table {
             let effect = prepare(ctx, arguments)?;
             call.perform(effect).await
         };
-        self.add(signature, help, until_stopped(Signature(signature), perform));
+        self.add(signature, help, cancellable_body(Signature(signature), perform));
     }
 
-    /// For a function of `ctx` that makes a nested call. The gate performs that call's effect, and ends it in good
-    /// order when the outer call ends.
+    /// Adds a function of `ctx` that makes a nested call. The gate performs that call's effect and stops it cleanly
+    /// when the outer call ends, so its future is not dropped here.
     pub(super) fn nested<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(Ctx, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, Body::Context(later(Signature(signature), function)));
+        self.add(signature, help, Body::Context(async_function(Signature(signature), function)));
     }
 
+    /// Adds a function of a flow's `job`.
     pub(super) fn job<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(JobUse, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, Body::Job(later(Signature(signature), function)));
+        self.add(signature, help, Body::Job(async_function(Signature(signature), function)));
     }
 }
 
-fn pure<A: DeserializeOwned, R: Into<Value>>(
+fn pure_body<A: DeserializeOwned, R: Into<Value>>(
     signature: Signature,
     function: impl Fn(&mut Budget, A) -> Result<R> + Send + Sync + 'static,
 ) -> Body {
-    Body::Pure(Box::new(move |budget, given| {
-        function(budget, signature.arguments(given)?).map(Into::into).map_err(|error| match error.kind() {
+    Body::Pure(Box::new(move |budget, arguments| {
+        let arguments = signature.decode_arguments(arguments)?;
+        function(budget, arguments).map(Into::into).map_err(|error| match error.kind() {
             ErrorKind::Timeout | ErrorKind::Cancelled => error,
             _ => error.with_kind(ErrorKind::Failed).about(signature.path()),
         })
     }))
 }
 
-fn until_stopped<A, F>(signature: Signature, function: impl Fn(Ctx, A) -> F + Copy + Send + Sync + 'static) -> Body
+/// Wraps `function` so that its future is dropped when the call stops.
+fn cancellable_body<A, F>(signature: Signature, function: impl Fn(Ctx, A) -> F + Copy + Send + Sync + 'static) -> Body
 where
     A: DeserializeOwned + Send + 'static,
     F: Future<Output = Result<Value>> + Send + 'static,
 {
-    Body::Context(Box::new(move |ctx, given| {
+    Body::Context(Box::new(move |ctx, arguments| {
         async move {
             let call = ctx.call.clone();
-            let arguments = signature.arguments(given)?;
+            let arguments = signature.decode_arguments(arguments)?;
             tokio::select! {
                 biased;
                 result = function(ctx, arguments) => result,
@@ -206,11 +171,13 @@ where
     }))
 }
 
-fn later<With, A, F>(signature: Signature, function: fn(With, A) -> F) -> Later<With>
+fn async_function<Receiver, A, F>(signature: Signature, function: fn(Receiver, A) -> F) -> AsyncFunction<Receiver>
 where
-    With: Send + 'static,
+    Receiver: Send + 'static,
     A: DeserializeOwned + Send + 'static,
     F: Future<Output = Result<Value>> + Send + 'static,
 {
-    Box::new(move |with, given| async move { function(with, signature.arguments(given)?).await }.boxed())
+    Box::new(move |receiver, arguments| {
+        async move { function(receiver, signature.decode_arguments(arguments)?).await }.boxed()
+    })
 }
