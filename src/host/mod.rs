@@ -17,10 +17,10 @@ mod html;
 mod http;
 mod job;
 mod memory;
-mod reference;
 mod signature;
 mod sql;
 mod store;
+mod stubs;
 mod table;
 mod text;
 mod time;
@@ -29,7 +29,7 @@ mod versions;
 use std::sync::{Arc, LazyLock};
 
 pub use external::External;
-pub use reference::{lua_stubs, rhai_definitions};
+pub use stubs::{lua_stubs, rhai_definitions};
 pub use table::{Body, Function, Pure, Table};
 
 use crate::access::Permissions;
