@@ -12,7 +12,8 @@ use crate::budget::{self, Budget};
 use crate::error::{Context, Result};
 use crate::value::{self, Bytes, List, Map, Value, json};
 
-const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+/// Every character but the unreserved ones of RFC 3986.
+const PERCENT_ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,6 +23,13 @@ struct JsonOptions {
 }
 
 pub fn register(table: &mut Table) {
+    register_json(table);
+    register_url(table);
+    register_base64(table);
+    register_hash(table);
+}
+
+fn register_json(table: &mut Table) {
     table.class("JsonOptions", &[("pretty?: boolean", "Indents the text.")]);
     table.budgeted(
         "json.encode(value: any, options?: JsonOptions): string",
@@ -30,8 +38,8 @@ pub fn register(table: &mut Table) {
             let is_pretty = options.is_some_and(|options| options.pretty);
             let write = if is_pretty { serde_json::to_writer_pretty } else { serde_json::to_writer };
             let mut text = budget.text();
-            let written = write(&mut text, &value);
-            text.finish(written.context(|| "cannot write JSON"))
+            let result = write(&mut text, &value);
+            text.finish(result.context(|| "cannot write JSON"))
         },
     );
     table.budgeted("json.decode(text: string): any", "The value of JSON text.", |budget, (text,): (String,)| {
@@ -44,11 +52,13 @@ pub fn register(table: &mut Table) {
         "A list that stays a list when it is empty.",
         |(items,): (Option<List<Value>>,)| Ok(items.unwrap_or_default().0),
     );
+}
 
+fn register_url(table: &mut Table) {
     table.pure(
         "url.encode(text: string): string",
         "Makes text safe as one part of a path or a query.",
-        |(text,): (Value,)| Ok(utf8_percent_encode(&value::text(&text), RESERVED).to_string()),
+        |(text,): (Value,)| Ok(utf8_percent_encode(&value::text(&text), PERCENT_ENCODED).to_string()),
     );
     table.pure("url.decode(text: string): string", "Undoes `url.encode`.", |(text,): (String,)| {
         Ok(value::from_bytes(percent_decode_str(&text).collect()))
@@ -56,14 +66,19 @@ pub fn register(table: &mut Table) {
     table.budgeted(
         "url.query(values: table): string",
         "A query string, with names in order. A list repeats its name.",
-        |budget, (values,): (Map,)| afford_pairs(budget, &values).map(|()| form(&values)),
+        |budget, (values,): (Map,)| {
+            check_query_budget(budget, &values)?;
+            Ok(query_string(&values))
+        },
     );
     table.budgeted(
         "url.parse(url: string, base?: string): table",
         "Gives `href`, `scheme`, `host`, `port`, `path`, `query` and `fragment`.",
         parse_url,
     );
+}
 
+fn register_base64(table: &mut Table) {
     table.pure("base64.encode(data: string): string", "Standard base64.", |(Bytes(data),)| {
         Ok(BASE64_STANDARD.encode(data))
     });
@@ -71,11 +86,14 @@ pub fn register(table: &mut Table) {
         "base64.decode(text: string): string",
         "Reads the standard or the URL-safe form, padded or not.",
         |(text,): (String,)| {
-            let plain = text.replace(|c: char| c == '=' || c.is_whitespace(), "").replace('-', "+").replace('_', "/");
-            BASE64_STANDARD_NO_PAD.decode(plain).map(value::from_bytes).context(|| "this is not base64")
+            let unpadded = text.replace(|c: char| c == '=' || c.is_whitespace(), "");
+            let standard = unpadded.replace('-', "+").replace('_', "/");
+            BASE64_STANDARD_NO_PAD.decode(standard).map(value::from_bytes).context(|| "this is not base64")
         },
     );
+}
 
+fn register_hash(table: &mut Table) {
     table.pure("hash.sha256(data: string): string", "SHA-256, in hex.", |(Bytes(data),)| {
         Ok(hex::encode(Sha256::digest(data)))
     });
@@ -89,31 +107,36 @@ pub fn register(table: &mut Table) {
     );
 }
 
-/// Names and their values as text. Nulls are left out.
-pub fn pairs(values: &Map) -> Vec<(&str, String)> {
-    let each = values.iter().flat_map(|(name, value)| {
-        value
-            .as_array()
-            .map_or(std::slice::from_ref(value), Vec::as_slice)
-            .iter()
-            .map(move |item| (name.as_str(), item))
-    });
-    each.filter(|(_, item)| !item.is_null()).map(|(name, item)| (name, value::text(item).into_owned())).collect()
+/// Returns names with their values as text. A list repeats its name for each item, and nulls are left out.
+pub fn query_pairs(values: &Map) -> Vec<(&str, String)> {
+    let mut pairs = Vec::new();
+    for (name, value) in values {
+        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
+        for item in items.iter().filter(|item| !item.is_null()) {
+            pairs.push((name.as_str(), value::text(item).into_owned()));
+        }
+    }
+    pairs
 }
 
-/// A list repeats its name for each item.
-pub fn afford_pairs(budget: &Budget, values: &Map) -> Result<()> {
-    budget.ensure_room(values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum(), 3)
+/// A query string can be far larger than its table, because a list repeats its name for each item.
+pub fn check_query_budget(budget: &Budget, values: &Map) -> Result<()> {
+    let name_bytes = values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum();
+    // Percent-encoding turns one byte into at most three.
+    budget.ensure_room(name_bytes, 3)
 }
 
-pub fn form(values: &Map) -> String {
-    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs(values)).finish()
+/// Encodes `values` as a query string, which is also the format of a form's body.
+pub fn query_string(values: &Map) -> String {
+    url::form_urlencoded::Serializer::new(String::new()).extend_pairs(query_pairs(values)).finish()
 }
 
 fn parse_url(budget: &mut Budget, (text, base): (String, Option<String>)) -> Result<Value> {
-    let url = base
-        .map_or_else(|| Url::parse(&text), |base| Url::parse(&base)?.join(&text))
-        .context(|| format!("{text:?} is not a URL"))?;
+    let parsed = match base {
+        Some(base) => Url::parse(&base).and_then(|base| base.join(&text)),
+        None => Url::parse(&text),
+    };
+    let url = parsed.context(|| format!("{text:?} is not a URL"))?;
     budget.ensure_room_for_tree(&text, "&", 2 * budget::VALUE)?;
     let query: Map = url.query_pairs().map(|(name, value)| (name.into_owned(), value.into())).collect();
     Ok(json!({

@@ -15,6 +15,7 @@ mod files;
 mod find;
 mod html;
 mod http;
+mod http_request;
 mod job;
 mod memory;
 mod signature;
