@@ -1,4 +1,4 @@
-//! `ctx.exec`.
+//! `ctx.exec`: runs a program that `uses.exec` lists, with no shell and no sandbox.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -12,8 +12,8 @@ use crate::process::child::{self, ProcessOutput, ProcessTree};
 use crate::value::{self, Bytes, HumanDuration, List, Map, Value};
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Options {
+#[serde(default, deny_unknown_fields, expecting = "struct Options")]
+struct ExecOptions {
     stdin: Bytes,
     cwd: Option<PathBuf>,
     env: Map,
@@ -45,16 +45,19 @@ pub fn register(table: &mut Table) {
     table.effect(
         "ctx.exec(command: string[], options?: ExecOptions): ExecResult",
         "Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.",
-        exec,
+        prepare_exec,
     );
 }
 
-fn exec(Ctx { call, .. }: Ctx, (List(words), options): (List<Value>, Option<Options>)) -> Result<Exec> {
-    if !words.iter().all(|word| word.is_string() || word.is_number()) {
+fn prepare_exec(
+    Ctx { call, .. }: Ctx,
+    (List(argv), options): (List<Value>, Option<ExecOptions>),
+) -> Result<ExecEffect> {
+    if !argv.iter().all(|word| word.is_string() || word.is_number()) {
         return Err(Error::failed("ctx.exec: each word of the command is a string or a number"));
     }
-    let words: Vec<_> = words.iter().map(|word| value::text(word).into_owned()).collect();
-    let program = words.first().ok_or_else(|| Error::failed("ctx.exec: the command is empty"))?;
+    let argv: Vec<_> = argv.iter().map(|word| value::text(word).into_owned()).collect();
+    let program = argv.first().ok_or_else(|| Error::failed("ctx.exec: the command is empty"))?;
     if !call.uses.exec.contains(program) {
         let mut refusal = Uses::refusal(&call.file, "exec", program, format_args!("the program `{program}`"));
         if program.contains(' ') {
@@ -62,17 +65,17 @@ fn exec(Ctx { call, .. }: Ctx, (List(words), options): (List<Value>, Option<Opti
         }
         return Err(refusal);
     }
-    Ok(Exec { call, words, options: options.unwrap_or_default() })
+    Ok(ExecEffect { call, argv, options: options.unwrap_or_default() })
 }
 
-struct Exec {
+struct ExecEffect {
     call: Arc<Call>,
     /// The program, then its arguments.
-    words: Vec<String>,
-    options: Options,
+    argv: Vec<String>,
+    options: ExecOptions,
 }
 
-impl Effect for Exec {
+impl Effect for ExecEffect {
     type Output = Value;
 
     fn impact(&self) -> Impact {
@@ -84,46 +87,47 @@ impl Effect for Exec {
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
-        let finished = fakes::exec(fakes, &self.words, &self.options.stdin.0).await?;
-        self.check_status(finished)
+        let output = fakes::exec(fakes, &self.argv, &self.options.stdin.0).await?;
+        self.check_status(output)
     }
 
     async fn run(self) -> Result<Value> {
         let timeout = self.options.timeout.unwrap_or(HumanDuration(HumanDuration::MAX));
-        let Ok(finished) = tokio::time::timeout(timeout.0, self.spawn_and_wait()).await else {
+        let Ok(result) = tokio::time::timeout(timeout.0, self.spawn_and_wait()).await else {
             return Err(Error::new(ErrorKind::Timeout, format!("`{}` timed out after {timeout}", self.command_line())));
         };
-        self.check_status(finished?)
+        self.check_status(result?)
     }
 }
 
-impl Exec {
-    /// Masked and shortened, for messages.
+impl ExecEffect {
+    /// Returns the command, masked and truncated, for use in messages.
     fn command_line(&self) -> String {
-        value::truncate(&self.call.context.mask.text(&self.words.join(" ")), 200).into_owned()
+        value::truncate(&self.call.context.mask.text(&self.argv.join(" ")), 200).into_owned()
     }
 
     async fn spawn_and_wait(&self) -> Result<ProcessOutput> {
         let hub = &self.call.context.hub;
         let root = &hub.layout().root;
-        let program = &self.words[0];
+        let program = &self.argv[0];
         let folder = root.join(self.options.cwd.clone().unwrap_or_default());
 
-        let mut command = child::command(if program.contains('/') { root.join(program) } else { program.into() });
-        command.args(&self.words[1..]).current_dir(&folder);
+        let executable = if program.contains('/') { root.join(program) } else { program.into() };
+        let mut command = child::command(executable);
+        command.args(&self.argv[1..]).current_dir(&folder);
         for (name, value) in self.options.env.iter().filter(|(_, value)| !value.is_null()) {
             command.env(name, &*value::text(value));
         }
         let child = command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?;
-        let finished = ProcessTree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
-        finished.context(|| format!("lost track of `{program}`"))
+        let result = ProcessTree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
+        result.context(|| format!("lost track of `{program}`"))
     }
 
-    fn check_status(&self, finished: ProcessOutput) -> Result<Value> {
-        if finished.code == 0 || self.options.check == Some(false) {
-            return Ok(finished.into_value());
+    fn check_status(&self, output: ProcessOutput) -> Result<Value> {
+        if output.code == 0 || self.options.check == Some(false) {
+            return Ok(output.into_value());
         }
-        let output = finished.output_tail(&self.call.context.mask);
-        Err(Error::failed(format!("`{}` failed with status {}{output}", self.command_line(), finished.code)))
+        let tail = output.output_tail(&self.call.context.mask);
+        Err(Error::failed(format!("`{}` failed with status {}{tail}", self.command_line(), output.code)))
     }
 }

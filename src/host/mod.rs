@@ -18,6 +18,8 @@ mod http;
 mod http_request;
 mod job;
 mod memory;
+mod sandbox;
+mod shell;
 mod signature;
 mod sql;
 mod store;
@@ -47,7 +49,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         browser::register,
         http::register,
         exec::register,
-        external::register,
+        shell::register,
         files::register,
         find::register,
         sql::register,
