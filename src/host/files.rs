@@ -1,8 +1,7 @@
-//! `ctx.files`, and the rule for every path that a script names.
+//! `ctx.files`: reading, writing, locking and listing files.
 
-use std::collections::BTreeSet;
 use std::ffi::OsStr;
-use std::fs::{self, File};
+use std::fs::{self, File, Metadata};
 use std::io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem, ResourceBusy};
 use std::io::{self, Read, Write};
 use std::os::unix::fs::MetadataExt;
@@ -10,22 +9,17 @@ use std::path::{Path, PathBuf};
 
 use rustix::fs::{Mode, OFlags};
 
+use super::paths::{self, FileAccess};
 use super::{Ctx, Table};
 use crate::clock;
-use crate::domain::{Effect, Impact, LocalEffect, Uses};
-use crate::error::{Context, Error, Result};
+use crate::domain::{Call, Effect, Impact, LocalEffect};
+use crate::error::{Context, Result};
 use crate::process::blocking;
 use crate::store::FileLock;
 use crate::value::{self, Bytes, Value};
 
-/// Begins the name of a file that is being written.
-const DRAFT: &str = ".hubrun-write-";
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Need {
-    Read,
-    Write,
-}
+/// The start of the name of a temporary file that a write has not yet renamed into place.
+const TEMP_FILE_PREFIX: &str = ".hubrun-write-";
 
 pub fn register(table: &mut Table) {
     table.read_only(
@@ -52,142 +46,123 @@ pub fn register(table: &mut Table) {
     );
 }
 
-/// Where `path` really leads, if the script may go there.
-pub fn permit(ctx: &Ctx, path: &Path, need: Need) -> Result<PathBuf> {
-    let (layout, uses) = (ctx.call.context.hub.layout(), &ctx.call.uses);
-    let real = layout.resolve(path).context(|| format!("cannot follow {}", path.display()))?;
-    if layout.is_secret(&real) {
-        return Err(Error::denied(format!("{} may hold secrets, so no script can touch it", path.display())));
-    }
-    if need == Need::Write && layout.is_protected(&real) {
-        return Err(Error::denied(format!(
-            "{} is among what the hub loads, so no script can write it",
-            path.display()
-        )));
-    }
-    if ctx.call.context.hub.is_test() && !real.starts_with(&layout.root) {
-        return Err(Error::denied(format!("{} is outside the test's copy of the hub", path.display())));
-    }
-    let settings = ctx.call.context.hub.settings();
-    let folders: Vec<_> =
-        if need == Need::Read { uses.readable(settings).collect() } else { uses.writable(settings).collect() };
-    if folders.iter().any(|folder| layout.resolve(folder).is_ok_and(|folder| real.starts_with(folder))) {
-        return Ok(real);
-    }
-    let folder = if real.is_dir() { Some(path) } else { path.parent().filter(|parent| !parent.as_os_str().is_empty()) };
-    let list = if need == Need::Read { "read" } else { "write" };
-    if uses.hub_files {
-        let folders = folders.iter().map(|folder| folder.to_string_lossy()).collect::<BTreeSet<_>>();
-        let error = Error::denied(format!(
-            "{} is outside the folders to {list}: {}",
-            path.display(),
-            Vec::from_iter(folders).join(", ")
-        ));
-        return Err(error.hint(format!("the hub's `files.{list}` sets them")));
-    }
-    Err(Uses::refusal(&ctx.call.file, list, &folder.unwrap_or(Path::new(".")).to_string_lossy(), path.display()))
-}
-
-/// Opens a plain file. `real` has no links in it, so one that is there now was put there since it was checked.
-fn open(real: &Path, flags: OFlags) -> io::Result<File> {
-    let (flags, mode) = (flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOFOLLOW, Mode::from_raw_mode(0o666));
+/// Opens a regular file without following symbolic links. A resolved path contains none, so any that is there now
+/// was put there after the path was authorized.
+fn open_regular_file(resolved: &Path, flags: OFlags) -> io::Result<File> {
+    let flags = flags | OFlags::CLOEXEC | OFlags::NONBLOCK | OFlags::NOFOLLOW;
+    let mode = Mode::from_raw_mode(0o666);
     #[cfg(target_os = "linux")]
     let opened = {
         let mode = if flags.contains(OFlags::CREATE) { mode } else { Mode::empty() };
-        rustix::fs::openat2(rustix::fs::CWD, real, flags, mode, rustix::fs::ResolveFlags::NO_SYMLINKS)
+        rustix::fs::openat2(rustix::fs::CWD, resolved, flags, mode, rustix::fs::ResolveFlags::NO_SYMLINKS)
     };
     #[cfg(not(target_os = "linux"))]
-    let opened = rustix::fs::open(real, flags, mode);
+    let opened = rustix::fs::open(resolved, flags, mode);
     let file = File::from(opened?);
-    if file.metadata()?.is_file() { Ok(file) } else { Err(io::Error::other("it is not a plain file")) }
+    if !file.metadata()?.is_file() {
+        return Err(io::Error::other("it is not a plain file"));
+    }
+    Ok(file)
 }
 
 async fn read(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
-    bytes_of(&ctx, &path).map(value::from_bytes)
+    read_bytes(&ctx, &path).map(value::from_bytes)
 }
 
-pub fn bytes_of(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
-    let (real, limits) = (permit(ctx, path, Need::Read)?, ctx.call.context.hub.limits());
+/// Authorizes `path` and reads it. A file over the hub's result limit is an error.
+pub fn read_bytes(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
+    let resolved = paths::authorize(ctx, path, FileAccess::Read)?;
+    let limits = ctx.call.context.hub.limits();
+    let cannot_read = || format!("cannot read {}", path.display());
+    let file = open_regular_file(&resolved, OFlags::RDONLY).context(cannot_read)?;
     let mut bytes = Vec::new();
-    let read =
-        open(&real, OFlags::RDONLY).and_then(|file| file.take(limits.result.0 as u64 + 1).read_to_end(&mut bytes));
-    if read.context(|| format!("cannot read {}", path.display()))? > limits.result.0 {
+    file.take(limits.result.0 as u64 + 1).read_to_end(&mut bytes).context(cannot_read)?;
+    if bytes.len() > limits.result.0 {
         return Err(limits.too_large(&path.to_string_lossy()));
     }
     Ok(bytes)
 }
 
 fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<impl Effect<Output = Value>> {
-    let real = permit(&ctx, &path, Need::Write)?;
+    let resolved = paths::authorize(&ctx, &path, FileAccess::Write)?;
     let impact = Impact::Change(format!("write {} bytes to {}", content.len(), path.display()));
     let work = async move {
-        let _lock = take_turn(&ctx, &real).await?;
-        blocking(|| replace(&real, &content)).context(|| format!("cannot write {}", path.display()))?;
+        let _lock = acquire_lock(&ctx, &resolved).await?;
+        blocking(|| replace_file(&resolved, &content)).context(|| format!("cannot write {}", path.display()))?;
         Ok(Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
 }
 
-/// Writes a draft beside the file, and renames it over the file.
-fn replace(real: &Path, content: &[u8]) -> io::Result<()> {
-    let folder = real.parent().unwrap_or(real);
+/// Replaces a file atomically where that is possible, by renaming a temporary file over it.
+fn replace_file(resolved: &Path, content: &[u8]) -> io::Result<()> {
+    let folder = resolved.parent().unwrap_or(resolved);
     fs::create_dir_all(folder)?;
     // A file that may not be written must not be replaced either.
-    let old = match open(real, OFlags::WRONLY) {
+    let existing = match open_regular_file(resolved, OFlags::WRONLY) {
+        Ok(file) => Some(file.metadata()?),
         Err(error) if error.kind() == io::ErrorKind::NotFound => None,
-        opened => Some(opened?.metadata()?),
+        Err(error) => return Err(error),
     };
-    let draft = folder.join(format!("{DRAFT}{}", clock::random_hex(8)));
-    let write = || {
-        let mut file = open(&draft, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
-        if let Some(old) = &old {
-            // Only root may give a file away.
-            _ = std::os::unix::fs::fchown(&file, Some(old.uid()), Some(old.gid()));
-            file.set_permissions(old.permissions())?;
-        }
-        file.write_all(content)?;
-        file.sync_data()?;
-        fs::rename(&draft, real)
-    };
-    match write().inspect_err(|_| _ = fs::remove_file(&draft)) {
-        // A file in a folder that cannot be written, or one that is mounted by itself, can only be overwritten.
-        Err(error) if old.is_some() && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy) => {
-            open(real, OFlags::WRONLY | OFlags::TRUNC)?.write_all(content)
-        }
-        result => result,
+
+    let temp_path = folder.join(format!("{TEMP_FILE_PREFIX}{}", clock::random_hex(8)));
+    let Err(error) = write_and_rename(&temp_path, resolved, content, existing.as_ref()) else { return Ok(()) };
+    _ = fs::remove_file(&temp_path);
+
+    // A file in a read-only folder, or one that is itself a mount point, can only be overwritten in place.
+    if existing.is_some() && matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem | ResourceBusy) {
+        return open_regular_file(resolved, OFlags::WRONLY | OFlags::TRUNC)?.write_all(content);
     }
+    Err(error)
 }
 
-pub fn is_draft(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(DRAFT.as_bytes())
+/// The new file takes its owner and permissions from `existing`.
+fn write_and_rename(temp_path: &Path, target: &Path, content: &[u8], existing: Option<&Metadata>) -> io::Result<()> {
+    let mut file = open_regular_file(temp_path, OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL)?;
+    if let Some(existing) = existing {
+        // Only root may change a file's owner, so this is allowed to fail.
+        _ = std::os::unix::fs::fchown(&file, Some(existing.uid()), Some(existing.gid()));
+        file.set_permissions(existing.permissions())?;
+    }
+    file.write_all(content)?;
+    file.sync_data()?;
+    fs::rename(temp_path, target)
+}
+
+pub fn is_temp_file(name: &OsStr) -> bool {
+    name.as_encoded_bytes().starts_with(TEMP_FILE_PREFIX.as_bytes())
 }
 
 async fn lock(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
-    let real = permit(&ctx, &path, Need::Write)?;
-    if let Some(lock) = take_turn(&ctx, &real).await? {
-        ctx.call.locks.lock().push((real, Box::new(lock)));
+    let resolved = paths::authorize(&ctx, &path, FileAccess::Write)?;
+    if let Some(lock) = acquire_lock(&ctx, &resolved).await? {
+        ctx.call.locks.lock().push((resolved, Box::new(lock)));
     }
     Ok(Value::Null)
 }
 
-/// Gives nothing if this call, or one that it is nested in, already holds the lock.
-async fn take_turn(ctx: &Ctx, real: &Path) -> Result<Option<FileLock>> {
-    if ctx.call.self_and_ancestors().any(|call| call.locks.lock().iter().any(|(locked, _)| locked == real)) {
+/// Returns `None` if this call, or one that it is nested in, already owns the lock.
+async fn acquire_lock(ctx: &Ctx, resolved: &Path) -> Result<Option<FileLock>> {
+    let owns_lock = |call: &Call| call.locks.lock().iter().any(|(locked, _)| locked == resolved);
+    if ctx.call.self_and_ancestors().any(owns_lock) {
         return Ok(None);
     }
-    ctx.services.store.lock_file(real).await.map(Some)
+    ctx.services.store.lock_file(resolved).await.map(Some)
 }
 
 async fn list(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
-    let entries =
-        fs::read_dir(permit(&ctx, &path, Need::Read)?).context(|| format!("cannot list {}", path.display()))?;
-    let is_hidden =
-        |entry: &fs::DirEntry| is_draft(&entry.file_name()) || ctx.call.context.hub.layout().is_secret(&entry.path());
-    let visible = entries.flatten().filter(|entry| !is_hidden(entry));
-    let name = |entry: fs::DirEntry| {
-        format!("{}{}", entry.file_name().to_string_lossy(), if entry.path().is_dir() { "/" } else { "" })
-    };
-    let mut names: Vec<_> = visible.map(name).collect();
+    let resolved = paths::authorize(&ctx, &path, FileAccess::Read)?;
+    let entries = fs::read_dir(resolved).context(|| format!("cannot list {}", path.display()))?;
+    let layout = ctx.call.context.hub.layout();
+    let mut names = Vec::new();
+    for entry in entries.flatten() {
+        let name = entry.file_name();
+        if is_temp_file(&name) || layout.is_secret(&entry.path()) {
+            continue;
+        }
+        let suffix = if entry.path().is_dir() { "/" } else { "" };
+        names.push(format!("{}{suffix}", name.to_string_lossy()));
+    }
     names.sort();
     Ok(names.into())
 }

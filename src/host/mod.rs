@@ -11,13 +11,14 @@ mod encoding;
 mod exec;
 mod external;
 mod fakes;
+mod file_search;
 mod files;
-mod find;
 mod html;
 mod http;
 mod http_request;
 mod job;
 mod memory;
+mod paths;
 mod sandbox;
 mod shell;
 mod signature;
@@ -51,7 +52,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         exec::register,
         shell::register,
         files::register,
-        find::register,
+        file_search::register,
         sql::register,
         store::register,
         memory::register,
