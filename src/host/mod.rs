@@ -3,10 +3,10 @@
 
 mod agents;
 mod browser;
+mod config_files;
 mod content;
 mod context;
 mod csv;
-mod documents;
 mod encoding;
 mod exec;
 mod external;
@@ -20,6 +20,7 @@ mod job;
 mod memory;
 mod paths;
 mod sandbox;
+mod semver;
 mod shell;
 mod signature;
 mod sql;
@@ -28,7 +29,6 @@ mod stubs;
 mod table;
 mod text;
 mod time;
-mod versions;
 
 use std::sync::{Arc, LazyLock};
 
@@ -59,8 +59,8 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         job::register,
         content::register,
         encoding::register,
-        documents::register,
-        versions::register,
+        config_files::register,
+        semver::register,
         text::register,
         html::register,
         time::register,

@@ -45,53 +45,69 @@ pub fn register(table: &mut Table) {
 fn edit_json(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
     budget.ensure_room_for_tree(&text, ",[{", 200)?;
     let body = text.trim_start_matches(BOM);
-    let offset = text.len() - body.len();
+    let bom_length = text.len() - body.len();
     let parsed = jsonc_parser::parse_to_ast(body, &Default::default(), &Default::default());
     let root = parsed.context(|| "this is not JSON")?.value;
 
     let mut replacements = Vec::new();
-    for (pointer, new) in &changes {
-        let mut found = root.as_ref();
-        for key in keys_of(pointer)? {
-            found = match found {
-                // Of two fields with one name, `json.decode` reads the last.
-                Some(ast::Value::Object(object)) => {
-                    object.properties.iter().rfind(|field| field.name.as_str() == key).map(|field| &field.value)
-                }
-                Some(ast::Value::Array(list)) => key.parse().ok().and_then(|index: usize| list.elements.get(index)),
-                _ => None,
-            };
+    for (pointer, new_value) in &changes {
+        let mut node = root.as_ref();
+        for key in pointer_keys(pointer)? {
+            node = node.and_then(|parent| json_child(parent, &key));
         }
-        let range = found.ok_or_else(|| no_value(pointer))?.range();
-        replacements.push((range.start + offset..range.end + offset, new.to_string()));
+        let range = node.ok_or_else(|| missing_value_error(pointer))?.range();
+        replacements.push((range.start + bom_length..range.end + bom_length, new_value.to_string()));
     }
-    splice(&text, replacements)
+    apply_replacements(&text, replacements)
+}
+
+fn json_child<'a>(parent: &'a ast::Value<'a>, key: &str) -> Option<&'a ast::Value<'a>> {
+    match parent {
+        // Of two fields with the same name, `json.decode` reads the last.
+        ast::Value::Object(object) => {
+            object.properties.iter().rfind(|field| field.name.as_str() == key).map(|field| &field.value)
+        }
+        ast::Value::Array(list) => list.elements.get(key.parse::<usize>().ok()?),
+        _ => None,
+    }
 }
 
 fn edit_toml(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
     let document = parse_toml(budget, &text)?;
     let mut replacements = Vec::new();
-    for (pointer, new) in &changes {
-        let mut found = Some(document.as_item());
-        for key in keys_of(pointer)? {
-            found = found.and_then(|item| match key.parse::<usize>() {
-                Ok(index) if !item.is_table_like() => item.get(index),
-                _ => item.get(&key),
-            });
+    for (pointer, new_value) in &changes {
+        let mut item = Some(document.as_item());
+        for key in pointer_keys(pointer)? {
+            item = item.and_then(|parent| toml_child(parent, &key));
         }
-        let range = found.and_then(Item::as_value).and_then(toml_edit::Value::span).ok_or_else(|| no_value(pointer))?;
-        let is_single_quoted = text[range.clone()].starts_with('\'');
-        let written = match new {
-            Value::String(new) if is_single_quoted && !new.contains(|c: char| c == '\'' || c.is_control()) => {
-                format!("'{new}'")
-            }
-            Value::String(new) => toml_edit::Value::from(new).to_string(),
-            Value::Number(_) | Value::Bool(_) => new.to_string(),
-            _ => return Err(Error::failed(format!("the value for {pointer} is not a string, a number or a boolean"))),
+        let Some(range) = item.and_then(Item::as_value).and_then(toml_edit::Value::span) else {
+            return Err(missing_value_error(pointer));
         };
-        replacements.push((range, written));
+        let was_single_quoted = text[range.clone()].starts_with('\'');
+        let Some(literal) = toml_literal(new_value, was_single_quoted) else {
+            return Err(Error::failed(format!("the value for {pointer} is not a string, a number or a boolean")));
+        };
+        replacements.push((range, literal));
     }
-    splice(&text, replacements)
+    apply_replacements(&text, replacements)
+}
+
+fn toml_child<'a>(parent: &'a Item, key: &str) -> Option<&'a Item> {
+    match key.parse::<usize>() {
+        Ok(index) if !parent.is_table_like() => parent.get(index),
+        _ => parent.get(key),
+    }
+}
+
+/// Returns a string, a number or a boolean as TOML, and `None` for any other value.
+fn toml_literal(value: &Value, prefer_single_quotes: bool) -> Option<String> {
+    let needs_escaping = |c: char| c == '\'' || c.is_control();
+    match value {
+        Value::String(text) if prefer_single_quotes && !text.contains(needs_escaping) => Some(format!("'{text}'")),
+        Value::String(text) => Some(toml_edit::Value::from(text).to_string()),
+        Value::Number(_) | Value::Bool(_) => Some(value.to_string()),
+        _ => None,
+    }
 }
 
 fn parse_toml<'a>(budget: &Budget, text: &'a str) -> Result<Document<&'a str>> {
@@ -113,13 +129,13 @@ fn from_toml(item: &Item) -> Value {
         Some(toml_edit::Value::Float(float)) => value::number(*float.value()).into(),
         Some(toml_edit::Value::Boolean(flag)) => (*flag.value()).into(),
         Some(toml_edit::Value::Datetime(time)) => time.value().to_string().into(),
-        // An array, of values or of tables.
+        // What remains is an array, of values or of tables.
         _ => (0..).map_while(|index| item.get(index)).map(from_toml).collect(),
     }
 }
 
-/// The keys in a JSON Pointer (RFC 6901).
-fn keys_of(pointer: &str) -> Result<impl Iterator<Item = String>> {
+/// Returns the keys in a JSON Pointer (RFC 6901).
+fn pointer_keys(pointer: &str) -> Result<impl Iterator<Item = String>> {
     let keys = pointer.strip_prefix('/').ok_or_else(|| {
         Error::failed(format!("{pointer:?} is not a JSON Pointer"))
             .hint("begin each key with a slash, as in \"/package/version\"")
@@ -127,21 +143,22 @@ fn keys_of(pointer: &str) -> Result<impl Iterator<Item = String>> {
     Ok(keys.split('/').map(|key| key.replace("~1", "/").replace("~0", "~")))
 }
 
-fn no_value(pointer: &str) -> Error {
+fn missing_value_error(pointer: &str) -> Error {
     Error::failed(format!("there is no value at {pointer}"))
         .hint("only a value that exists can be replaced; list items count from 0, and a slash in a key is `~1`")
 }
 
-fn splice(text: &str, mut replacements: Vec<(Range<usize>, String)>) -> Result<String> {
+fn apply_replacements(text: &str, mut replacements: Vec<(Range<usize>, String)>) -> Result<String> {
     replacements.sort_by_key(|(range, _)| range.start);
     let mut edited = String::with_capacity(text.len());
-    let mut done = 0;
-    for (range, new) in replacements {
-        let kept = text.get(done..range.start).ok_or_else(|| Error::failed("one change lies inside another"))?;
-        edited.push_str(kept);
-        edited.push_str(&new);
-        done = range.end;
+    let mut copied_up_to = 0;
+    for (range, replacement) in replacements {
+        let unchanged =
+            text.get(copied_up_to..range.start).ok_or_else(|| Error::failed("one change lies inside another"))?;
+        edited.push_str(unchanged);
+        edited.push_str(&replacement);
+        copied_up_to = range.end;
     }
-    edited.push_str(&text[done..]);
+    edited.push_str(&text[copied_up_to..]);
     Ok(edited)
 }
