@@ -1,7 +1,8 @@
-//! `csv`.
+//! `csv.decode` and `csv.encode`.
 
 use std::collections::{BTreeSet, HashSet};
 
+use csv::StringRecord;
 use serde::Deserialize;
 
 use super::Table;
@@ -10,8 +11,8 @@ use crate::error::{Context, Error, Result};
 use crate::value::{self, Bytes, List, Map, Value};
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Options {
+#[serde(default, deny_unknown_fields, expecting = "struct Options")]
+struct CsvOptions {
     separator: Option<char>,
     header: Option<bool>,
     columns: Option<List<String>>,
@@ -41,63 +42,97 @@ pub fn register(table: &mut Table) {
     );
 }
 
-fn separator(given: char) -> Result<u8> {
-    u8::try_from(given).ok().filter(u8::is_ascii).ok_or_else(|| Error::failed("the separator is one ASCII character"))
+fn separator_byte(separator: char) -> Result<u8> {
+    if !separator.is_ascii() {
+        return Err(Error::failed("the separator is one ASCII character"));
+    }
+    Ok(separator as u8)
 }
 
-fn decode(budget: &mut Budget, (Bytes(bytes), options): (Bytes, Option<Options>)) -> Result<Vec<Value>> {
+/// Returns the most frequent separator in the first line that is not blank. A comma wins a tie.
+fn detect_separator(text: &str) -> char {
+    let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    ['\t', ';', ','].into_iter().max_by_key(|separator| first_line.matches(*separator).count()).unwrap_or(',')
+}
+
+fn decode(budget: &mut Budget, (Bytes(bytes), options): (Bytes, Option<CsvOptions>)) -> Result<Vec<Value>> {
+    let options = options.unwrap_or_default();
     let text = String::from_utf8(bytes)
         .map_err(|_| Error::failed("the text is not UTF-8").hint("save the file as \"CSV UTF-8\""))?;
-    let (text, options) = (text.trim_start_matches('\u{feff}'), options.unwrap_or_default());
-    let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let commonest = ['\t', ';', ','].into_iter().max_by_key(|mark| first_line.matches(*mark).count());
-    let mut builder = csv::ReaderBuilder::new();
-    builder
-        .delimiter(separator(options.separator.or(commonest).unwrap_or(','))?)
+    let text = text.trim_start_matches('\u{feff}');
+    let separator = options.separator.unwrap_or_else(|| detect_separator(text));
+    let mut reader = csv::ReaderBuilder::new()
+        .delimiter(separator_byte(separator)?)
         .has_headers(false)
         .flexible(true)
-        .trim(csv::Trim::All);
+        .trim(csv::Trim::All)
+        .from_reader(text.as_bytes());
 
-    let (mut rows, mut header) = (Vec::new(), None::<csv::StringRecord>);
-    for record in builder.from_reader(text.as_bytes()).records() {
+    let mut header = None;
+    let mut rows = Vec::new();
+    for record in reader.records() {
         let record = record.context(|| "this is not CSV")?;
-        let line = record.position().map_or(0, csv::Position::line);
-        match &header {
-            _ if record.iter().all(str::is_empty) => {}
-            _ if options.header == Some(false) => rows.push(budget.collect(&record)?.into()),
-            None => {
-                let mut seen = HashSet::new();
-                if let Some(name) = record.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-                    return Err(Error::failed(format!("line {line} names the column \"{name}\" twice")));
-                }
-                header = Some(record);
-            }
-            Some(names) => {
-                let name = |index| names.get(index).filter(|name| !name.is_empty());
-                if let Some((index, _)) =
-                    record.iter().enumerate().find(|(index, cell)| !cell.is_empty() && name(*index).is_none())
-                {
-                    return Err(Error::failed(format!(
-                        "line {line} has a value in column {}, which the header does not name",
-                        index + 1
-                    ))
-                    .hint("the header must be the first line, and a cell that holds the separator needs quotes"));
-                }
-                let cells = (0..names.len()).filter_map(|index| Some((name(index)?, record.get(index).unwrap_or(""))));
-                rows.push(budget.charge_for(cells.collect())?);
-            }
+        if record.iter().all(str::is_empty) {
+            continue;
+        }
+        if options.header == Some(false) {
+            rows.push(budget.collect(&record)?.into());
+        } else if let Some(header) = &header {
+            rows.push(budget.charge_for(record_to_table(header, &record)?)?);
+        } else {
+            check_unique_columns(&record)?;
+            header = Some(record);
         }
     }
     Ok(rows)
 }
 
-fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<Options>)) -> Result<String> {
+fn line_number(record: &StringRecord) -> u64 {
+    record.position().map_or(0, csv::Position::line)
+}
+
+fn check_unique_columns(header: &StringRecord) -> Result<()> {
+    let mut seen = HashSet::new();
+    for name in header.iter().filter(|name| !name.is_empty()) {
+        if !seen.insert(name) {
+            let line = line_number(header);
+            return Err(Error::failed(format!("line {line} names the column \"{name}\" twice")));
+        }
+    }
+    Ok(())
+}
+
+/// Keys a record's cells by column name. A missing cell is empty, and a value in an unnamed column is an error.
+fn record_to_table(header: &StringRecord, record: &StringRecord) -> Result<Value> {
+    let column_name = |index| header.get(index).filter(|name| !name.is_empty());
+    for (index, cell) in record.iter().enumerate() {
+        if !cell.is_empty() && column_name(index).is_none() {
+            let line = line_number(record);
+            let message = format!("line {line} has a value in column {}, which the header does not name", index + 1);
+            return Err(Error::failed(message)
+                .hint("the header must be the first line, and a cell that holds the separator needs quotes"));
+        }
+    }
+    let cells = (0..header.len()).filter_map(|index| Some((column_name(index)?, record.get(index).unwrap_or(""))));
+    Ok(cells.collect())
+}
+
+/// Returns every key that any row has, sorted.
+fn all_column_names(rows: &[Value]) -> Vec<String> {
+    let names: BTreeSet<_> = rows.iter().filter_map(Value::as_object).flat_map(Map::keys).cloned().collect();
+    names.into_iter().collect()
+}
+
+fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<CsvOptions>)) -> Result<String> {
     let options = options.unwrap_or_default();
-    let all_names = || rows.iter().filter_map(Value::as_object).flat_map(Map::keys).cloned().collect::<BTreeSet<_>>();
-    let columns = options.columns.map_or_else(|| all_names().into_iter().collect(), |columns| columns.0);
-    let header = (options.header != Some(false) && !columns.is_empty()).then(|| Value::from(columns.clone()));
+    let columns = match options.columns {
+        Some(List(columns)) => columns,
+        None => all_column_names(&rows),
+    };
+    let has_header = options.header != Some(false) && !columns.is_empty();
+    let header = has_header.then(|| Value::from(columns.clone()));
     let mut writer = csv::WriterBuilder::new()
-        .delimiter(separator(options.separator.unwrap_or(','))?)
+        .delimiter(separator_byte(options.separator.unwrap_or(','))?)
         .flexible(true)
         .from_writer(Vec::new());
     for row in header.iter().chain(&rows) {
@@ -109,5 +144,6 @@ fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<Optio
         budget.charge(cells.iter().map(|cell| cell.len() + 1).sum())?;
         writer.write_record(cells).context(|| "cannot write a row")?;
     }
-    Ok(String::from_utf8_lossy(&writer.into_inner().context(|| "cannot write the rows")?).into_owned())
+    let bytes = writer.into_inner().context(|| "cannot write the rows")?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -1,4 +1,4 @@
-//! `time`. It has no clock: `ctx.now()` is the only one, so that a flow's replay cannot see the time.
+//! `time`. It cannot read the clock: `ctx.now()` is the only way, so that a flow's replay cannot see the time.
 
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -23,24 +23,28 @@ pub fn register(table: &mut Table) {
     table.pure(
         "time.seconds(duration: Duration): number",
         "A duration such as `\"2d\"` in seconds.",
-        |(span,): (HumanDuration,)| Ok(value::number(span.0.as_secs_f64())),
+        |(duration,): (HumanDuration,)| Ok(value::number(duration.0.as_secs_f64())),
     );
 }
 
-fn zone(name: Option<String>) -> Result<TimeZone> {
+fn zone_or_utc(name: Option<String>) -> Result<TimeZone> {
     name.map_or(Ok(TimeZone::UTC), |name| clock::zone(&name))
 }
 
-fn format(budget: &mut Budget, (seconds, format, name): (f64, Option<String>, Option<String>)) -> Result<String> {
+fn format(budget: &mut Budget, (seconds, format, zone): (f64, Option<String>, Option<String>)) -> Result<String> {
     // A field may be padded to 255 characters.
     budget.ensure_room_for_tree(format.as_deref().unwrap_or_default(), "%", 256)?;
-    let time = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
-    let default = if name.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
-    jiff::fmt::strtime::format(format.as_deref().unwrap_or(default), &time.to_zoned_datetime(zone(name)?))
-        .context(|| "the format is wrong")
+    let timestamp = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
+    let default_format = if zone.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
+    let format = format.as_deref().unwrap_or(default_format);
+    let time = timestamp.to_zoned_datetime(zone_or_utc(zone)?);
+    jiff::fmt::strtime::format(format, &time).context(|| "the format is wrong")
 }
 
-fn parse((text, name): (String, Option<String>)) -> Result<Option<Value>> {
-    let wrong = || Error::failed(format!("{text:?} is not a time such as \"2027-01-31\" or \"2027-01-31T09:30:00Z\""));
-    Ok(value::number(clock::parse(text.trim(), zone(name)?).ok_or_else(wrong)? as f64 / 1000.0))
+fn parse((text, zone): (String, Option<String>)) -> Result<Option<Value>> {
+    let Some(millis) = clock::parse(text.trim(), zone_or_utc(zone)?) else {
+        let message = format!("{text:?} is not a time such as \"2027-01-31\" or \"2027-01-31T09:30:00Z\"");
+        return Err(Error::failed(message));
+    };
+    Ok(value::number(millis as f64 / 1000.0))
 }
