@@ -1,16 +1,16 @@
-//! `ctx.ask`, and the list of what a script may call.
+//! `ctx.ask` and `ctx.list_tools`.
 
 use serde::Deserialize;
 
 use super::{Ctx, Table};
-use crate::domain::AgentOptions;
+use crate::domain::{AgentOptions, ListedTool};
 use crate::error::Result;
 use crate::schema::{Schema, types};
 use crate::value::{Value, json};
 
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Options {
+#[serde(default, deny_unknown_fields, expecting = "struct Options")]
+struct AskOptions {
     returns: Option<Value>,
 }
 
@@ -27,20 +27,25 @@ pub fn register(table: &mut Table) {
     table.read_only(
         "ctx.list_tools(): table[]",
         "What this script can call: each tool's `name`, `description` and `inputSchema`.",
-        |ctx, []: [(); 0]| async move {
-            let tools = ctx.call.context.hub.list_tools(&ctx.call).await?;
-            Ok(tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.params.json() })).collect())
-        },
+        list_tools,
     );
 }
 
-async fn ask(ctx: Ctx, (agent, prompt, options): (String, String, Option<Options>)) -> Result<Value> {
-    let returns = options.unwrap_or_default().returns.map(|note| types::schema(&note).map(Schema::new)).transpose()?;
-    Ok(ctx
-        .call
-        .context
-        .hub
-        .ask_agent(&ctx.call, &agent, prompt, AgentOptions { returns, ..AgentOptions::default() })
-        .await?
-        .value)
+async fn ask(ctx: Ctx, (agent, prompt, options): (String, String, Option<AskOptions>)) -> Result<Value> {
+    let returns = match options.unwrap_or_default().returns {
+        Some(answer_type) => Some(Schema::new(types::schema(&answer_type)?)),
+        None => None,
+    };
+    let agent_options = AgentOptions { returns, ..AgentOptions::default() };
+    let output = ctx.call.context.hub.ask_agent(&ctx.call, &agent, prompt, agent_options).await?;
+    Ok(output.value)
+}
+
+async fn list_tools(ctx: Ctx, []: [(); 0]) -> Result<Value> {
+    let tools = ctx.call.context.hub.list_tools(&ctx.call).await?;
+    Ok(tools.iter().map(describe_tool).collect())
+}
+
+fn describe_tool(tool: &ListedTool) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.params.json() })
 }

@@ -9,6 +9,14 @@ use crate::store::AuditRow;
 use crate::value::{self, HumanDuration, Map, Value, json};
 
 pub fn register(table: &mut Table) {
+    register_properties(table);
+    register_nested_calls(table);
+    register_authorization(table);
+    register_client_messages(table);
+    register_clock(table);
+}
+
+fn register_properties(table: &mut Table) {
     table.class(
         "Caller",
         &[
@@ -34,33 +42,29 @@ pub fn register(table: &mut Table) {
     table.add(
         "ctx.env: table<string, string>",
         "The variables in `uses.env`. One that is not set is null.",
-        Body::Lookup(|ctx, name| variable(ctx, "env", &ctx.call.uses.env, name)),
+        Body::Lookup(|ctx, name| read_variable(ctx, "env", &ctx.call.uses.env, name)),
     );
     table.add(
         "ctx.secrets: table<string, string>",
         "The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.",
-        Body::Lookup(|ctx, name| variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
+        Body::Lookup(|ctx, name| read_variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
     );
+}
+
+fn register_nested_calls(table: &mut Table) {
     table.nested(
         "ctx.invoke(name: string, args?: table): any",
         "Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.",
-        |ctx, (name, args): (String, Option<Map>)| async move {
-            let (call, args) = (&ctx.call, args.unwrap_or_default().into());
-            // A model's own code could write a secret out in a form that no mask knows.
-            let result = match ctx.is_from_model {
-                true => call.call_for_model(&name, args, &Value::Null).await,
-                false => call.context.hub.call(call, &name, args).await,
-            };
-            Ok(result?.value)
-        },
+        invoke,
     );
     table.nested(
         "base(args?: table): any",
         "An override's third parameter. Calls what it wraps. In Rhai: `base.call(args)`.",
-        |ctx, (args,): (Option<Map>,)| async move {
-            Ok(ctx.call.context.hub.call_base(&ctx.call, args.unwrap_or_default().into()).await?.value)
-        },
+        call_base,
     );
+}
+
+fn register_authorization(table: &mut Table) {
     table.read_only(
         "ctx.can(permission: string): boolean",
         "Whether the caller holds a permission, on a surface where it counts.",
@@ -78,31 +82,19 @@ pub fn register(table: &mut Table) {
             Err(Error::denied(reason.unwrap_or_else(|| "the tool refused this call".into())))
         },
     );
-    table.read_only(
-        "ctx.log(message: any, details?: any)",
-        "Writes a line to the log.",
-        |ctx, (message, details): (Value, Option<Value>)| async move {
-            let details = details.map(|details| format!(" {}", value::text(&details))).unwrap_or_default();
-            ctx.call.log(&format!("{}{details}", value::text(&message)));
-            Ok(Value::Null)
-        },
-    );
+}
+
+fn register_client_messages(table: &mut Table) {
+    table.read_only("ctx.log(message: any, details?: any)", "Writes a line to the log.", log);
     table.read_only(
         "ctx.progress(done: number, total?: number, text?: string)",
         "Tells the terminal or the MCP client how far the call is.",
-        |ctx, (done, total, text): (f64, Option<f64>, Option<String>)| async move {
-            let context = &ctx.call.context;
-            context.emit(Event::Progress {
-                done,
-                total,
-                text: text.as_deref().map(|text| context.mask.text(text)).as_deref(),
-            });
-            Ok(Value::Null)
-        },
+        report_progress,
     );
     table.read_only(
         "ctx.elicit(text: string, fields?: table, name?: string): table?",
-        "Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. Gives null if they decline.",
+        "Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. \
+         Gives null if they decline.",
         elicit,
     );
     table.effect(
@@ -110,6 +102,9 @@ pub fn register(table: &mut Table) {
         "Tells the MCP clients that subscribed to a resource, in every process.",
         resource_changed,
     );
+}
+
+fn register_clock(table: &mut Table) {
     table.read_only(
         "ctx.sleep(duration: Duration)",
         "Waits, within the call's deadline.",
@@ -123,12 +118,42 @@ pub fn register(table: &mut Table) {
     });
 }
 
-/// Other processes learn of it from the audit log.
+async fn invoke(ctx: Ctx, (name, args): (String, Option<Map>)) -> Result<Value> {
+    let call = &ctx.call;
+    let args = args.unwrap_or_default().into();
+    let output = if ctx.is_from_model {
+        // A model's code gets masked results, because it could re-encode a secret in a form that no mask recognizes.
+        call.call_for_model(&name, args, &Value::Null).await?
+    } else {
+        call.context.hub.call(call, &name, args).await?
+    };
+    Ok(output.value)
+}
+
+async fn call_base(ctx: Ctx, (args,): (Option<Map>,)) -> Result<Value> {
+    let output = ctx.call.context.hub.call_base(&ctx.call, args.unwrap_or_default().into()).await?;
+    Ok(output.value)
+}
+
+async fn log(ctx: Ctx, (message, details): (Value, Option<Value>)) -> Result<Value> {
+    let details = details.map(|details| format!(" {}", value::text(&details))).unwrap_or_default();
+    ctx.call.log(&format!("{}{details}", value::text(&message)));
+    Ok(Value::Null)
+}
+
+async fn report_progress(ctx: Ctx, (done, total, text): (f64, Option<f64>, Option<String>)) -> Result<Value> {
+    let context = &ctx.call.context;
+    let masked = text.as_deref().map(|text| context.mask.text(text));
+    context.emit(Event::Progress { done, total, text: masked.as_deref() });
+    Ok(Value::Null)
+}
+
+/// Records the change in the audit log, which is how other processes learn of it.
 fn resource_changed(ctx: Ctx, (uri,): (String,)) -> Result<impl Effect<Output = Value>> {
     let work = async move {
         let context = &ctx.call.context;
-        let mut row =
-            AuditRow::action(&context.caller, AuditRow::RESOURCE_CHANGED, json!({ "uri": context.mask.text(&uri) }));
+        let details = json!({ "uri": context.mask.text(&uri) });
+        let mut row = AuditRow::action(&context.caller, AuditRow::RESOURCE_CHANGED, details);
         row.parent = Some(ctx.call.id.clone());
         ctx.services.store.record(&row)?;
         Ok(Value::Null)
@@ -137,21 +162,24 @@ fn resource_changed(ctx: Ctx, (uri,): (String,)) -> Result<impl Effect<Output = 
 }
 
 async fn elicit(ctx: Ctx, (text, fields, name): (String, Option<Value>, Option<String>)) -> Result<Value> {
-    let fields = match fields.unwrap_or(json!({})) {
-        written if written["type"] == "object" => Schema::from_json_schema(written)?,
-        notes => Schema::new(types::schema(&notes)?),
+    let fields = fields.unwrap_or(json!({}));
+    let schema = if fields["type"] == "object" {
+        Schema::from_json_schema(fields)?
+    } else {
+        Schema::new(types::schema(&fields)?)
     };
-    if fields.has_secrets() {
+    if schema.has_secrets() {
         return Err(Error::failed("a secret cannot be asked for, since clients show and keep what is typed"));
     }
-    Ok(ctx.call.context.elicit(name.unwrap_or_else(|| "answer".into()), &text, fields).await?.into())
+    let name = name.unwrap_or_else(|| "answer".into());
+    Ok(ctx.call.context.elicit(name, &text, schema).await?.into())
 }
 
-fn variable(ctx: &Ctx, list: &str, listed: &[String], name: &str) -> Result<Value> {
-    if !listed.iter().any(|entry| entry == name) {
-        return Err(
-            Uses::refusal(&ctx.call.file, list, name, format_args!("the variable {name}")).suggest(name, listed)
-        );
+/// Reads an environment variable. It must be in `allowed`, which is the list that `uses_field` names.
+fn read_variable(ctx: &Ctx, uses_field: &str, allowed: &[String], name: &str) -> Result<Value> {
+    if !allowed.iter().any(|entry| entry == name) {
+        let refusal = Uses::refusal(&ctx.call.file, uses_field, name, format_args!("the variable {name}"));
+        return Err(refusal.suggest(name, allowed));
     }
     Ok(ctx.call.context.hub.environment().get(name, ctx.call.restricted).into())
 }

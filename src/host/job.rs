@@ -1,4 +1,4 @@
-//! `job`, as a flow's script sees it.
+//! `job`: decodes the arguments of a flow's steps, approvals, sleeps and child flows, and passes them to the run.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroUsize;
@@ -14,31 +14,41 @@ use crate::error::{Error, Result};
 use crate::value::{self, HumanDuration, List, Map, Value, marker};
 
 const DEFAULT_BACKOFF: Duration = Duration::from_secs(1);
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
-const DEFAULT_MAP_LIMIT: usize = 8;
-/// In Rhai each step under way takes a thread.
-const MOST_AT_ONCE: usize = 256;
+const DEFAULT_STEP_TIMEOUT: Duration = Duration::from_secs(3600);
+const DEFAULT_MAP_CONCURRENCY: usize = 8;
+/// In Rhai, each running step takes a thread.
+const MAX_CONCURRENT_STEPS: usize = 256;
 
-/// Which of a use's functions an argument is.
-struct Passed(usize);
+/// A function argument, as its index in [`JobUse::functions`].
+struct FunctionIndex(usize);
 
-impl<'de> Deserialize<'de> for Passed {
+impl<'de> Deserialize<'de> for FunctionIndex {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let index = value::marked(&Value::deserialize(deserializer)?, marker::FUNCTION).and_then(Value::as_u64);
-        index.map(|index| Self(index as usize)).ok_or_else(|| D::Error::custom("expected a function"))
+        let argument = Value::deserialize(deserializer)?;
+        match value::marked(&argument, marker::FUNCTION).and_then(Value::as_u64) {
+            Some(index) => Ok(Self(index as usize)),
+            None => Err(D::Error::custom("expected a function")),
+        }
     }
 }
 
+/// A step's options as the script wrote them, before defaults are applied.
 #[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-struct Options {
+#[serde(default, deny_unknown_fields, expecting = "struct Options")]
+struct RawStepOptions {
     retries: u32,
     backoff: Option<HumanDuration>,
     timeout: Option<HumanDuration>,
     once: bool,
-    undo: Option<Passed>,
+    undo: Option<FunctionIndex>,
     pivot: bool,
     limit: Option<NonZeroUsize>,
+}
+
+impl RawStepOptions {
+    fn concurrency(&self, default: usize) -> usize {
+        self.limit.map_or(default, usize::from).min(MAX_CONCURRENT_STEPS)
+    }
 }
 
 #[derive(Default, Deserialize)]
@@ -77,9 +87,7 @@ pub fn register(table: &mut Table) {
     table.job(
         "job.step(name: string, work: Step, options?: StepOptions): any",
         "Runs `work(ctx)` and journals its value. A finished step never runs again.",
-        |used, (name, work, options): (String, Passed, Option<Options>)| async move {
-            used.job.step(&name, used.function(work)?, used.options(options, 1)?.0).await
-        },
+        step,
     );
     table.job(
         "job.parallel(name: string, steps: Steps, options?: StepOptions): table",
@@ -94,67 +102,89 @@ pub fn register(table: &mut Table) {
     table.job(
         "job.approve(name: string, options?: ApproveOptions): Decision",
         "Waits for a person. Raises on rejection or expiry.",
-        |used, (name, options): (String, Option<ApproveOptions>)| async move {
-            let ApproveOptions { by, show, within } = options.unwrap_or_default();
-            let within = within.map_or(ApprovalRule::DEFAULT_WITHIN, |within| within.0);
-            used.job.approve(&name, by, show.unwrap_or_else(|| Map::new().into()), within).await
-        },
+        approve,
     );
-    table.job(
-        "job.sleep(name: string, duration: Duration)",
-        "A wait that survives a restart.",
-        |used, (name, duration): (String, HumanDuration)| async move {
-            used.job.sleep(&name, duration.0).await.map(|()| Value::Null)
-        },
-    );
+    table.job("job.sleep(name: string, duration: Duration)", "A wait that survives a restart.", sleep);
     table.job(
         "job.flow(name: string, args?: table): any",
         "Runs a flow in `uses.flows` as a child, and gives its value.",
-        |used, (name, args): (String, Option<Map>)| async move {
-            used.job.flow(&name, args.unwrap_or_default().into()).await
-        },
+        run_child_flow,
     );
 }
 
 impl JobUse {
-    fn function(&self, Passed(index): Passed) -> Result<Arc<dyn StepFunction>> {
+    fn function(&self, FunctionIndex(index): FunctionIndex) -> Result<Arc<dyn StepFunction>> {
         self.functions.get(index).cloned().ok_or_else(|| Error::failed("expected a function"))
     }
 
-    fn options(&self, options: Option<Options>, default_limit: usize) -> Result<(StepOptions, usize)> {
-        let Options { retries, backoff, timeout, once, undo, pivot, limit } = options.unwrap_or_default();
-        let options = StepOptions {
-            retries,
-            backoff: backoff.map_or(DEFAULT_BACKOFF, |backoff| backoff.0),
-            timeout: timeout.map_or(DEFAULT_TIMEOUT, |timeout| timeout.0),
-            once,
-            pivot,
-            undo: undo.map(|undo| self.function(undo)).transpose()?,
-        };
-        Ok((options, limit.map_or(default_limit, usize::from).min(MOST_AT_ONCE)))
+    fn step_options(&self, options: RawStepOptions) -> Result<StepOptions> {
+        Ok(StepOptions {
+            retries: options.retries,
+            backoff: options.backoff.map_or(DEFAULT_BACKOFF, |backoff| backoff.0),
+            timeout: options.timeout.map_or(DEFAULT_STEP_TIMEOUT, |timeout| timeout.0),
+            once: options.once,
+            pivot: options.pivot,
+            undo: options.undo.map(|undo| self.function(undo)).transpose()?,
+        })
     }
 }
 
-async fn parallel(
-    used: JobUse,
-    (name, steps, options): (String, BTreeMap<String, Passed>, Option<Options>),
+async fn step(
+    job_call: JobUse,
+    (name, work, options): (String, FunctionIndex, Option<RawStepOptions>),
 ) -> Result<Value> {
-    let (keys, (options, limit)) = (steps.keys().cloned().collect::<Vec<_>>(), used.options(options, MOST_AT_ONCE)?);
-    let wanted =
-        steps.into_iter().map(|(branch, work)| Ok(BranchSpec { branch, work: used.function(work)?, argument: None }));
-    let values = used.job.parallel(&name, wanted.collect::<Result<_>>()?, limit, options).await?;
+    let work = job_call.function(work)?;
+    let options = job_call.step_options(options.unwrap_or_default())?;
+    job_call.job.step(&name, work, options).await
+}
+
+async fn parallel(
+    job_call: JobUse,
+    (name, steps, options): (String, BTreeMap<String, FunctionIndex>, Option<RawStepOptions>),
+) -> Result<Value> {
+    let options = options.unwrap_or_default();
+    let concurrency = options.concurrency(MAX_CONCURRENT_STEPS);
+    let options = job_call.step_options(options)?;
+
+    let keys: Vec<_> = steps.keys().cloned().collect();
+    let mut branches = Vec::new();
+    for (branch, work) in steps {
+        branches.push(BranchSpec { branch, work: job_call.function(work)?, argument: None });
+    }
+    let values = job_call.job.parallel(&name, branches, concurrency, options).await?;
     Ok(keys.into_iter().zip(values).collect())
 }
 
 async fn map(
-    used: JobUse,
-    (name, List(items), work, options): (String, List<Value>, Passed, Option<Options>),
+    job_call: JobUse,
+    (name, List(items), work, options): (String, List<Value>, FunctionIndex, Option<RawStepOptions>),
 ) -> Result<Value> {
-    let (work, (options, limit)) = (used.function(work)?, used.options(options, DEFAULT_MAP_LIMIT)?);
-    let wanted = (1..).zip(items).map(|(number, item): (u32, _)| BranchSpec {
+    let work = job_call.function(work)?;
+    let options = options.unwrap_or_default();
+    let concurrency = options.concurrency(DEFAULT_MAP_CONCURRENCY);
+    let options = job_call.step_options(options)?;
+
+    let branches = (1_u32..).zip(items).map(|(number, item)| BranchSpec {
         branch: number.to_string(),
         work: work.clone(),
         argument: Some(item),
     });
-    Ok(used.job.parallel(&name, wanted.collect(), limit, options).await?.into())
+    let values = job_call.job.parallel(&name, branches.collect(), concurrency, options).await?;
+    Ok(values.into())
+}
+
+async fn approve(job_call: JobUse, (name, options): (String, Option<ApproveOptions>)) -> Result<Value> {
+    let ApproveOptions { by, show, within } = options.unwrap_or_default();
+    let details = show.unwrap_or_else(|| Map::new().into());
+    let timeout = within.map_or(ApprovalRule::DEFAULT_WITHIN, |within| within.0);
+    job_call.job.approve(&name, by, details, timeout).await
+}
+
+async fn sleep(job_call: JobUse, (name, duration): (String, HumanDuration)) -> Result<Value> {
+    job_call.job.sleep(&name, duration.0).await?;
+    Ok(Value::Null)
+}
+
+async fn run_child_flow(job_call: JobUse, (name, args): (String, Option<Map>)) -> Result<Value> {
+    job_call.job.flow(&name, args.unwrap_or_default().into()).await
 }
