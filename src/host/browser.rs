@@ -9,127 +9,150 @@ use super::{Ctx, Table};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{self, HumanDuration, Map, Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(10);
-const LOOK_EVERY: Duration = Duration::from_millis(150);
+const ELEMENT_TIMEOUT: Duration = Duration::from_secs(10);
+const POLL_INTERVAL: Duration = Duration::from_millis(150);
 
-/// A function's one required text, or the table of its tool's arguments.
+/// A browser tool's arguments: either a table of all of them, or only its main parameter as text.
 #[derive(Deserialize)]
 #[serde(untagged, expecting = "text, or a table of arguments")]
-enum Given {
+enum BrowserArguments {
     Text(String),
     Table(Map),
 }
 
-impl Given {
-    fn into_table(self, main: &str) -> Value {
-        let Self::Table(mut args) = self else { return self.text().map_or(Value::Null, |text| json!({ main: text })) };
-        if let Some(selector) = args.shift_remove("selector") {
-            args.insert("target".into(), selector);
+impl BrowserArguments {
+    fn into_table(self, main_param: &str) -> Value {
+        match self {
+            Self::Text(text) => json!({ main_param: text }),
+            Self::Table(mut args) => {
+                if let Some(selector) = args.shift_remove("selector") {
+                    args.insert("target".into(), selector);
+                }
+                args.into()
+            }
         }
-        args.into()
-    }
-
-    fn text(&self) -> Option<&str> {
-        if let Self::Text(text) = self { Some(text) } else { None }
     }
 }
 
+/// Adds `ctx.browser.NAME`, which calls the tool `browser_NAME`. With `text = PARAM`, it also accepts a plain string
+/// as that parameter. This is a macro because signatures and help are static strings.
+macro_rules! register_tool {
+    ($table:ident, $name:literal, text = $main_param:literal) => {
+        $table.nested(
+            concat!("ctx.browser.", $name, "(args?: table|string): any"),
+            concat!("Calls `browser_", $name, "`. Text alone is its `", $main_param, "`."),
+            |ctx, (args,): (Option<BrowserArguments>,)| async move {
+                let args = args.map_or(json!({}), |args| args.into_table($main_param));
+                call_tool(&ctx, concat!("browser_", $name), args).await
+            },
+        )
+    };
+    ($table:ident, $name:literal) => {
+        $table.nested(
+            concat!("ctx.browser.", $name, "(args?: table): any"),
+            concat!("Calls `browser_", $name, "`."),
+            |ctx, (args,): (Option<Map>,)| async move {
+                call_tool(&ctx, concat!("browser_", $name), args.unwrap_or_default().into()).await
+            },
+        )
+    };
+}
+
 pub fn register(table: &mut Table) {
-    macro_rules! tools {
-        ($($name:literal $main:literal),+) => {$(
-            table.nested(
-                concat!("ctx.browser.", $name, "(args?: table|string): any"),
-                concat!("Calls `browser_", $name, "`. Text alone is its `", $main, "`."),
-                |ctx, (given,): (Option<Given>,)| async move {
-                    call(&ctx, concat!("browser_", $name), given.map_or(json!({}), |given| given.into_table($main))).await
-                },
-            );
-        )+};
-        ($($name:literal),+) => {$(
-            table.nested(concat!("ctx.browser.", $name, "(args?: table): any"), concat!("Calls `browser_", $name, "`."), |ctx, (args,): (Option<Map>,)| async move {
-                call(&ctx, concat!("browser_", $name), args.unwrap_or_default().into()).await
-            });
-        )+};
-    }
-    tools!("navigate" "url", "snapshot" "target", "find" "text", "hover" "target", "press_key" "key", "evaluate" "function", "wait_for" "text", "tabs" "action");
-    tools!(
-        "navigate_back",
-        "drag",
-        "type",
-        "fill_form",
-        "select_option",
-        "handle_dialog",
-        "resize",
-        "console_messages",
-        "network_requests",
-        "take_screenshot",
-        "close"
-    );
+    register_tool!(table, "navigate", text = "url");
+    register_tool!(table, "snapshot", text = "target");
+    register_tool!(table, "find", text = "text");
+    register_tool!(table, "hover", text = "target");
+    register_tool!(table, "press_key", text = "key");
+    register_tool!(table, "evaluate", text = "function");
+    register_tool!(table, "wait_for", text = "text");
+    register_tool!(table, "tabs", text = "action");
+    register_tool!(table, "navigate_back");
+    register_tool!(table, "drag");
+    register_tool!(table, "type");
+    register_tool!(table, "fill_form");
+    register_tool!(table, "select_option");
+    register_tool!(table, "handle_dialog");
+    register_tool!(table, "resize");
+    register_tool!(table, "console_messages");
+    register_tool!(table, "network_requests");
+    register_tool!(table, "take_screenshot");
+    register_tool!(table, "close");
     table.nested(
         "ctx.browser.screenshot(args?: table): Content",
         "A picture of the page, with its console errors.",
-        |ctx, (args,): (Option<Map>,)| async move { call(&ctx, "screenshot", args.unwrap_or_default().into()).await },
+        screenshot,
     );
     table.nested(
         "ctx.browser.click(selector: string|table): any",
         "Waits for an element and clicks it. A table is `browser_click`'s arguments.",
-        |ctx, (given,): (Given,)| async move {
-            if let Some(selector) = given.text() {
-                wait(&ctx, selector, PATIENCE).await?;
-            }
-            call(&ctx, "browser_click", given.into_table("target")).await
-        },
+        click,
     );
-    table.nested(
-        "ctx.browser.fill(selector: string, value: any)",
-        "Waits for a field and puts text into it.",
-        |ctx, (selector, text): (String, Value)| async move {
-            wait(&ctx, &selector, PATIENCE).await?;
-            call(&ctx, "browser_type", json!({ "target": selector, "text": value::text(&text) }))
-                .await
-                .map(|_| Value::Null)
-        },
-    );
+    table.nested("ctx.browser.fill(selector: string, value: any)", "Waits for a field and puts text into it.", fill);
     table.nested(
         "ctx.browser.text(selector: string): string",
         "Waits for an element and gives its text. A table's cells have tabs between them.",
-        |ctx, (selector,): (String,)| async move { wait(&ctx, &selector, PATIENCE).await },
+        |ctx, (selector,): (String,)| async move { wait_for_element(&ctx, &selector, ELEMENT_TIMEOUT).await },
     );
     table.nested(
         "ctx.browser.wait(selector: string, timeout?: Duration)",
         "Waits until an element is there, for 10 s by default.",
-        |ctx, (selector, timeout): (String, Option<HumanDuration>)| async move {
-            wait(&ctx, &selector, timeout.map_or(PATIENCE, |timeout| timeout.0)).await.map(|_| Value::Null)
-        },
+        wait,
     );
 }
 
-async fn call(ctx: &Ctx, tool: &str, args: Value) -> Result<Value> {
+async fn screenshot(ctx: Ctx, (args,): (Option<Map>,)) -> Result<Value> {
+    call_tool(&ctx, "screenshot", args.unwrap_or_default().into()).await
+}
+
+async fn click(ctx: Ctx, (args,): (BrowserArguments,)) -> Result<Value> {
+    if let BrowserArguments::Text(selector) = &args {
+        wait_for_element(&ctx, selector, ELEMENT_TIMEOUT).await?;
+    }
+    call_tool(&ctx, "browser_click", args.into_table("target")).await
+}
+
+async fn fill(ctx: Ctx, (selector, text): (String, Value)) -> Result<Value> {
+    wait_for_element(&ctx, &selector, ELEMENT_TIMEOUT).await?;
+    call_tool(&ctx, "browser_type", json!({ "target": selector, "text": value::text(&text) })).await?;
+    Ok(Value::Null)
+}
+
+async fn wait(ctx: Ctx, (selector, timeout): (String, Option<HumanDuration>)) -> Result<Value> {
+    let timeout = timeout.map_or(ELEMENT_TIMEOUT, |timeout| timeout.0);
+    wait_for_element(&ctx, &selector, timeout).await?;
+    Ok(Value::Null)
+}
+
+async fn call_tool(ctx: &Ctx, tool: &str, args: Value) -> Result<Value> {
     if ctx.call.context.hub.settings().browser.is_none() {
         return Err(Error::failed("the browser is off").hint("set `browser = true` in hub.lua"));
     }
     Ok(ctx.call.context.hub.call(&ctx.call, tool, args).await?.value)
 }
 
-/// Gives the element's text. It asks again and again, since a page that is being left cannot be waited in.
-async fn wait(ctx: &Ctx, selector: &str, patience: Duration) -> Result<Value> {
+/// Returns the element's text. It polls, because a wait inside the page would not survive a navigation.
+async fn wait_for_element(ctx: &Ctx, selector: &str, timeout: Duration) -> Result<Value> {
     let function = format!(
-        "() => {{ const found = document.querySelector({}); return found && (found.matches('input,textarea,select') ? found.value : found.innerText ?? found.textContent) }}",
+        "() => {{ const found = document.querySelector({}); \
+         return found && (found.matches('input,textarea,select') \
+         ? found.value : found.innerText ?? found.textContent) }}",
         json!(selector)
     );
-    let until = Instant::now() + patience;
+    let deadline = Instant::now() + timeout;
     loop {
-        match call(ctx, "browser_evaluate", json!({ "function": function })).await {
+        match call_tool(ctx, "browser_evaluate", json!({ "function": function })).await {
             Ok(Value::Null) if ctx.call.context.dry_run => return Ok("".into()),
-            Err(error) if !error.message().contains("context was destroyed") => return Err(error),
-            Ok(Value::Null) | Err(_) if Instant::now() < until => tokio::time::sleep(LOOK_EVERY).await,
-            Ok(Value::Null) | Err(_) => {
-                return Err(Error::new(
-                    ErrorKind::Timeout,
-                    format!("nothing on the page matched `{selector}` in {}", HumanDuration(patience)),
-                ));
-            }
-            text => return text,
+            // The element is not there yet.
+            Ok(Value::Null) => {}
+            // The page is navigating.
+            Err(error) if error.message().contains("context was destroyed") => {}
+            result => return result,
         }
+        if Instant::now() >= deadline {
+            let message = format!("nothing on the page matched `{selector}` in {}", HumanDuration(timeout));
+            return Err(Error::new(ErrorKind::Timeout, message));
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
     }
 }
