@@ -1,4 +1,4 @@
-//! `ctx.store`.
+//! `ctx.store`: a persistent key-value store that the hub's scripts share.
 
 use serde_json::Number;
 
@@ -40,31 +40,32 @@ fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<impl Effect<Output = V
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
 }
 
-fn add(ctx: Ctx, (key, amount): (String, Option<Number>)) -> Result<Addition> {
-    Ok(Addition { ctx, key, amount: amount.unwrap_or(1.into()) })
+fn add(ctx: Ctx, (key, amount): (String, Option<Number>)) -> Result<IncrementEffect> {
+    Ok(IncrementEffect { ctx, key, amount: amount.unwrap_or(1.into()) })
 }
 
-struct Addition {
+/// This is not a `LocalEffect`, because its result in a dry run depends on the stored value.
+struct IncrementEffect {
     ctx: Ctx,
     key: String,
     amount: Number,
 }
 
-impl Effect for Addition {
+impl Effect for IncrementEffect {
     type Output = Value;
 
     fn impact(&self) -> Impact {
         Impact::Change(format!("add {} to \"{}\" in the store", self.amount, self.key))
     }
 
-    /// The sum that would have been stored.
+    /// Returns the sum that would have been stored.
     fn dry_run(self) -> Result<Value> {
         let stored = self.ctx.services.store.value(&self.key, &self.ctx.call.context.mask)?;
         let sum = stored.as_f64().unwrap_or_default() + self.amount.as_f64().unwrap_or_default();
         Ok(value::number(sum).unwrap_or_default())
     }
 
-    /// A test has a store of its own.
+    /// A test has a separate store, so this needs no fake.
     async fn fake(self, _: &Fakes) -> Result<Value> {
         self.run().await
     }
