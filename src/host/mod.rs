@@ -1,5 +1,31 @@
-//! The host table: every function that scripts can call, written once. Both languages bind it in a loop,
-//! and the editor stubs and the reference are made from it.
+//! Host functions: everything that hubrun provides to scripts, such as `ctx.http.get` or `json.decode`.
+//!
+//! Each function is written once, in typed Rust. Lua and Rhai both bind [`TABLE`] in a loop, and the editor stubs and
+//! `docs/reference.md` are generated from it.
+//!
+//! - [`Table`] lists every [`Function`], with its signature, its help and its [`Body`].
+//! - [`Ctx`] is the Rust side of a script's `ctx`, and [`JobUse`] is that of one call to a flow's `job`.
+//! - [`Services`] is the state that host functions share across reloads.
+//! - [`External`] runs an external tool. It is here because it shares its sandbox with `ctx.shell`.
+//!
+//! # Adding a function
+//!
+//! Add it to `register` in the file for its group, or list a new file's `register` in [`TABLE`]. The Rust function
+//! takes the script's arguments as one tuple. Choose the method of [`Table`] by what the function does:
+//!
+//! | Method | Use it for a function that | Example |
+//! |---|---|---|
+//! | [`Table::pure`] | needs only its arguments, and returns at most a few times their size | `text.trim` |
+//! | [`Table::budgeted`] | needs only its arguments, but could allocate far more than their size | `json.decode` |
+//! | [`Table::read_only`] | needs `ctx`, changes nothing and reaches nothing outside the hub | `ctx.store.get` |
+//! | [`Table::effect`] | changes something, or reaches outside the hub, even only to read | `ctx.http.get` |
+//! | [`Table::nested`] | calls a tool or an agent through the gate | `ctx.invoke` |
+//! | [`Table::job`] | belongs to a flow's `job`, and so uses the journal | `job.step` |
+//!
+//! If in doubt between `read_only` and `effect`, use `effect`. Dry runs, deferred approvals, the run's lease and a
+//! test's fakes apply only to effects.
+//!
+//! Then update the generated files with `HUBRUN_REGENERATE=1 cargo test generated`.
 
 mod agents;
 mod browser;
@@ -42,6 +68,7 @@ use crate::domain::{Call, Job, StepFunction};
 use crate::embeddings::Embeddings;
 use crate::store::{Documents, Store};
 
+/// Every host function. The generated files list them in this order.
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     for register in [
@@ -71,7 +98,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     table
 });
 
-/// What host functions need that outlives any version of the hub.
+/// State that host functions need and that outlives a reload.
 pub struct Services {
     store: Arc<Store>,
     documents: Documents,
@@ -84,12 +111,12 @@ impl Services {
     }
 }
 
-/// What a script's `ctx` stands for.
+/// The Rust side of a script's `ctx`.
 #[derive(Clone)]
 pub struct Ctx {
     pub call: Arc<Call>,
     pub services: Arc<Services>,
-    /// A model wrote the script, so it may do nothing but call tools.
+    /// True if a model wrote the script, which may then do nothing but call tools.
     pub is_from_model: bool,
 }
 
@@ -104,8 +131,9 @@ impl Ctx {
     }
 }
 
-/// What a flow's `job` stands for, with the functions among the arguments of one use of it.
+/// One call to a method of a flow's `job`.
 pub struct JobUse {
     pub job: Arc<dyn Job>,
+    /// The script functions that were passed. The JSON arguments refer to them by index.
     pub functions: Vec<Arc<dyn StepFunction>>,
 }
