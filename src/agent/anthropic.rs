@@ -2,114 +2,143 @@
 
 use reqwest::RequestBuilder;
 
-use super::Work;
-use super::toolbox::Reply;
-use super::wire::{Dialect, MOST_PARTS, Step, ToolCall, append};
-use crate::domain::{Environment, Model};
+use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
+use super::session::AgentSession;
+use super::toolbox::ToolResult;
+use crate::domain::{Environment, ListedTool, Model, Usage};
 use crate::error::{Error, Result};
 use crate::net;
 use crate::value::{self, Map, Value, json};
 
-/// The API wants a bound, and every current model takes this one.
+/// The API requires a limit, and every current model accepts this one.
 const MAX_TOKENS: u32 = 8192;
-/// Where a call's arguments gather while they stream.
-const STREAMED: &str = "partial_json";
+/// The field of a block in which a tool call's arguments accumulate while they are streamed.
+const PARTIAL_JSON: &str = "partial_json";
 
-pub(super) struct Messages {
-    base: String,
-    key: String,
+pub struct AnthropicApi {
+    base_url: String,
+    api_key: String,
     model: String,
 }
 
-impl Messages {
+impl AnthropicApi {
     pub fn new(environment: &Environment, model: Model) -> Result<Self> {
-        let key = environment
-            .setting("ANTHROPIC_API_KEY")
-            .ok_or_else(|| Error::invalid("ANTHROPIC_API_KEY is not set").hint("set it in .env"))?;
-        let base = environment.setting("ANTHROPIC_BASE_URL").unwrap_or_else(|| "https://api.anthropic.com".into());
+        let Some(api_key) = environment.setting("ANTHROPIC_API_KEY") else {
+            return Err(Error::invalid("ANTHROPIC_API_KEY is not set").hint("set it in .env"));
+        };
+        let base_url = environment.setting("ANTHROPIC_BASE_URL").unwrap_or_else(|| "https://api.anthropic.com".into());
         Ok(Self {
-            base: base.trim_end_matches('/').trim_end_matches("/v1").to_owned(),
-            key,
+            base_url: base_url.trim_end_matches('/').trim_end_matches("/v1").to_owned(),
+            api_key,
             model: model.name.unwrap_or_default(),
         })
     }
 
-    pub fn list_models(&self) -> Result<RequestBuilder> {
-        Ok(self.signed(net::client()?.get(format!("{}/v1/models", self.base))))
+    pub fn list_models_request(&self) -> Result<RequestBuilder> {
+        Ok(self.authenticate(net::client()?.get(format!("{}/v1/models", self.base_url))))
     }
 
-    fn signed(&self, request: RequestBuilder) -> RequestBuilder {
-        request.header("x-api-key", &self.key).header("anthropic-version", "2023-06-01")
+    fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {
+        request.header("x-api-key", &self.api_key).header("anthropic-version", "2023-06-01")
     }
 }
 
-impl Dialect for Messages {
-    fn request(&self, work: &Work, messages: &[Value]) -> Result<RequestBuilder> {
-        let mut body = json!({ "model": self.model, "max_tokens": MAX_TOKENS, "stream": true, "system": work.role.instructions, "messages": messages });
-        let tools = work.toolbox.tools.iter();
-        if tools.len() > 0 {
-            body["tools"] = tools.map(|tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json() })).collect();
+impl ChatApi for AnthropicApi {
+    fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
+        let mut body = json!({
+            "model": self.model,
+            "max_tokens": MAX_TOKENS,
+            "stream": true,
+            "system": session.config.instructions,
+            "messages": messages,
+        });
+        let tools = &session.toolbox.visible_tools;
+        if !tools.is_empty() {
+            body["tools"] = tools.iter().map(tool_definition).collect();
         }
-        let request = net::client()?.post(format!("{}/v1/messages", self.base));
-        Ok(self.signed(request).json(&body))
+        let request = net::client()?.post(format!("{}/v1/messages", self.base_url));
+        Ok(self.authenticate(request).json(&body))
     }
 
-    fn absorb(&self, work: &Work, event: &Value, step: &mut Step) {
-        let (message, delta) = (event.get("message").unwrap_or(event), &event["delta"]);
-        let count = |names: &[&str]| {
-            names.iter().filter_map(|name| message["usage"][name].as_u64()).reduce(u64::saturating_add)
-        };
-        let input = count(&["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]);
-        step.usage.input_tokens = input.unwrap_or_default().max(step.usage.input_tokens);
-        step.usage.output_tokens = count(&["output_tokens"]).unwrap_or(step.usage.output_tokens);
-        let stop_reason = delta["stop_reason"].as_str().or(message["stop_reason"].as_str());
-        step.stop_reason = stop_reason.map(String::from).or(step.stop_reason.take());
-
-        let begun = message["content"].as_array().into_iter().flatten().chain(event.get("content_block"));
-        let begun: Vec<_> = begun.filter(|block| block.is_object()).take(MOST_PARTS - step.parts.len()).collect();
-        for text in begun.iter().copied().chain([delta]).filter_map(|block| block["text"].as_str()) {
-            work.show(text);
-            step.text.push_str(text);
+    fn apply_event(&self, session: &AgentSession, event: &Value, reply: &mut ModelReply) {
+        // A stream's first event wraps the message. A response that is not streamed is the message itself.
+        let message = event.get("message").unwrap_or(event);
+        let delta = &event["delta"];
+        update_usage(&mut reply.usage, &message["usage"]);
+        if let Some(stop_reason) = delta["stop_reason"].as_str().or(message["stop_reason"].as_str()) {
+            reply.stop_reason = Some(stop_reason.to_owned());
         }
-        step.parts.extend(begun.into_iter().cloned());
-        if let Some(block) = event["index"].as_u64().and_then(|index| step.parts.get_mut(index as usize)) {
-            for field in
-                ["text", "thinking", "signature", STREAMED].into_iter().filter(|field| delta[field].is_string())
-            {
-                append(&mut block[field], &delta[field]);
+
+        let blocks = message["content"].as_array().into_iter().flatten().chain(event.get("content_block"));
+        let free_parts = MAX_REPLY_PARTS - reply.parts.len();
+        for block in blocks.filter(|block| block.is_object()).take(free_parts) {
+            append_text(session, block, reply);
+            reply.parts.push(block.clone());
+        }
+        append_text(session, delta, reply);
+
+        if let Some(block) = event["index"].as_u64().and_then(|index| reply.parts.get_mut(index as usize)) {
+            for field in ["text", "thinking", "signature", PARTIAL_JSON] {
+                if delta[field].is_string() {
+                    append_delta(&mut block[field], &delta[field]);
+                }
             }
         }
     }
 
-    fn calls(&self, step: &Step) -> Vec<ToolCall> {
-        let call = |block: &Value| ToolCall {
+    fn tool_calls(&self, reply: &ModelReply) -> Vec<ModelToolCall> {
+        let to_tool_call = |block: &Value| ModelToolCall {
             id: value::text(&block["id"]).into_owned(),
             name: value::text(&block["name"]).into_owned(),
-            args: value::text(block.get(STREAMED).unwrap_or(&block["input"])).into_owned(),
+            args: value::text(block.get(PARTIAL_JSON).unwrap_or(&block["input"])).into_owned(),
         };
-        step.parts.iter().filter(|block| block["type"] == "tool_use").map(call).collect()
+        reply.parts.iter().filter(|block| block["type"] == "tool_use").map(to_tool_call).collect()
     }
 
-    /// Blocks of thinking go back as they came, since the API checks their signatures.
-    fn follow_up(&self, mut step: Step, replies: Vec<(ToolCall, Reply)>) -> Vec<Value> {
-        step.parts.retain(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
-        for block in step.parts.iter_mut().filter_map(Value::as_object_mut) {
-            if let Some(streamed) = block.shift_remove(STREAMED) {
-                block.insert(
-                    "input".into(),
-                    serde_json::from_str::<Map>(&value::text(&streamed)).unwrap_or_default().into(),
-                );
+    /// Thinking blocks are sent back unchanged, because the API checks their signatures.
+    fn follow_up_messages(&self, reply: ModelReply, results: Vec<(ModelToolCall, ToolResult)>) -> Vec<Value> {
+        let mut blocks = reply.parts;
+        blocks.retain(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
+        for block in blocks.iter_mut().filter_map(Value::as_object_mut) {
+            if let Some(streamed_args) = block.shift_remove(PARTIAL_JSON) {
+                let input: Map = serde_json::from_str(&value::text(&streamed_args)).unwrap_or_default();
+                block.insert("input".into(), input.into());
             }
         }
-        let result = |(call, reply): (ToolCall, Reply)| {
-            let image = |(kind, data)| json!({ "type": "image", "source": { "type": "base64", "media_type": kind, "data": data } });
-            let content: Value = [json!({ "type": "text", "text": reply.text })]
-                .into_iter()
-                .chain(reply.images.into_iter().map(image))
-                .collect();
-            json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": reply.is_error })
-        };
-        let results: Value = replies.into_iter().map(result).collect();
-        vec![json!({ "role": "assistant", "content": step.parts }), json!({ "role": "user", "content": results })]
+        let results: Value = results.iter().map(|(call, result)| tool_result_block(call, result)).collect();
+        vec![json!({ "role": "assistant", "content": blocks }), json!({ "role": "user", "content": results })]
     }
+}
+
+fn tool_definition(tool: &ListedTool) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json() })
+}
+
+/// Events report running totals, and each may leave some of them out.
+fn update_usage(usage: &mut Usage, reported: &Value) {
+    let input_tokens = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]
+        .into_iter()
+        .filter_map(|field| reported[field].as_u64())
+        .fold(0, u64::saturating_add);
+    usage.input_tokens = usage.input_tokens.max(input_tokens);
+    if let Some(output_tokens) = reported["output_tokens"].as_u64() {
+        usage.output_tokens = output_tokens;
+    }
+}
+
+/// Streams the text of a block or a delta, if it has any, and adds it to the reply.
+fn append_text(session: &AgentSession, block: &Value, reply: &mut ModelReply) {
+    if let Some(text) = block["text"].as_str() {
+        session.stream_text(text);
+        reply.text.push_str(text);
+    }
+}
+
+fn tool_result_block(call: &ModelToolCall, result: &ToolResult) -> Value {
+    let mut content = vec![json!({ "type": "text", "text": result.text })];
+    for image in &result.images {
+        let source = json!({ "type": "base64", "media_type": image.mime_type, "data": image.base64 });
+        content.push(json!({ "type": "image", "source": source }));
+    }
+    json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.is_error })
 }

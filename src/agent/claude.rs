@@ -1,101 +1,127 @@
-//! `claude-local`: the installed Claude Code, with its own tools off and the agent's lent to it over MCP.
+//! `claude-local`: the installed Claude Code, with its built-in tools off and the agent's tools served to it over MCP.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
 
 use futures::FutureExt;
+use tempfile::TempDir;
+use tokio::process::Command;
 
-use super::Work;
-use super::program::{self, Running};
+use super::process::{self, AgentProcess};
+use super::session::AgentSession;
+use super::toolbox::{ToolResult, Toolbox};
 use crate::connector::loopback::LoopbackMcpServer;
 use crate::domain::{ChatMessage, Model, Usage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
-const SERVER: &str = "hub";
+const MCP_SERVER_NAME: &str = "hub";
+const MCP_CONFIG_FILE: &str = "mcp.json";
+const SYSTEM_PROMPT_FILE: &str = "system.md";
+const ENV_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_"];
 
-pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
-    let toolbox = work.toolbox.clone();
-    let loan = LoopbackMcpServer::open(&work.toolbox.tools, move |name, args| {
-        let toolbox = toolbox.clone();
-        async move {
-            let reply = toolbox.use_tool(&name, args).await;
-            let images =
-                reply.images.iter().map(|(kind, data)| json!({ "type": "image", "mimeType": kind, "data": data }));
-            let content: Value = [json!({ "type": "text", "text": reply.text })].into_iter().chain(images).collect();
-            json!({ "content": content, "isError": reply.is_error })
-        }
-        .boxed()
-    })
-    .await?;
-    // Files keep the token and the instructions out of the list of processes.
-    let server = json!({ "type": "http", "url": loan.url, "headers": { "Authorization": loan.authorization } });
-    let folder = tempfile::tempdir().and_then(|folder| {
-        std::fs::write(folder.path().join("mcp.json"), json!({ "mcpServers": { SERVER: server } }).to_string())?;
-        std::fs::write(folder.path().join("system.md"), &work.role.instructions).map(|()| folder)
-    });
-    let folder = folder.context(|| "cannot make a temporary folder")?;
-    let mut command = program::command(
-        work,
-        "claude",
-        &["ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_"],
-        folder.path(),
-    );
-    command.args(["-p", "--tools", "", "--setting-sources", "", "--mcp-config", "mcp.json", "--strict-mcp-config"]);
-    command.args([
-        "--allowedTools",
-        &format!("mcp__{SERVER}"),
-        "--permission-mode",
-        "dontAsk",
-        "--disable-slash-commands",
-    ]);
-    command.args([
-        "--output-format",
-        "stream-json",
-        "--verbose",
-        "--include-partial-messages",
-        "--no-session-persistence",
-    ]);
-    command.args(["--system-prompt-file", "system.md", "--max-turns", &work.role.max_turns.to_string()]);
-    command.args(model.name.iter().flat_map(|name| ["--model", name]));
-    // With attachments on, `@file` in a prompt would send that file to the model.
-    command.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1").env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
-    command.env("ENABLE_TOOL_SEARCH", "false");
-    let mut claude = Running::start("claude", &mut command)?;
-    claude.send(program::as_one_prompt(conversation)).await;
-    claude.input = None;
+pub async fn converse(session: &AgentSession<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
+    let server = serve_tools(&session.toolbox).await?;
+    let folder = write_config_files(session, &server).context(|| "cannot make a temporary folder")?;
+    let mut command = build_command(session, &model, folder.path());
+    let mut claude = AgentProcess::spawn("claude", &mut command)?;
+    claude.send_line(process::conversation_to_prompt(conversation)).await;
+    claude.close_stdin();
     loop {
-        let event = claude.next().await?;
-        match (event["type"].as_str(), event["subtype"].as_str()) {
-            (Some("system"), Some("init")) if event["mcp_servers"][0]["status"] != "connected" => {
+        let event = claude.next_message().await?;
+        match event["type"].as_str().unwrap_or_default() {
+            "system" if event["subtype"] == "init" && event["mcp_servers"][0]["status"] != "connected" => {
                 return Err(Error::failed("Claude Code could not connect to the agent's tools"));
             }
-            (Some("stream_event"), _) => work.show(event["event"]["delta"]["text"].as_str().unwrap_or_default()),
-            (Some("user"), _) => {
-                work.pause();
-            }
-            (Some("assistant"), _) => refuse_invented(work, &event["message"]["content"]).await,
-            (Some("result"), subtype) => {
-                let count = |name| event["usage"][name].as_u64().unwrap_or_default();
-                let input_tokens =
-                    count("input_tokens") + count("cache_creation_input_tokens") + count("cache_read_input_tokens");
-                work.count(Usage { input_tokens, output_tokens: count("output_tokens") });
-                let said = value::text(event.get("result").unwrap_or(&event["errors"])).into_owned();
-                return match subtype {
-                    Some("error_max_turns") => Err(work.out_of_turns()),
-                    _ if event["is_error"] == true => Err(Error::failed(format!("Claude Code failed: {said}"))),
-                    _ => Ok(said),
-                };
-            }
+            "stream_event" => session.stream_text(event["event"]["delta"]["text"].as_str().unwrap_or_default()),
+            // Tool results appear as user messages.
+            "user" => session.end_paragraph(),
+            "assistant" => audit_unknown_tool_calls(session, &event["message"]["content"]).await,
+            "result" => return handle_result(session, &event),
             _ => {}
         }
     }
 }
 
-/// Claude Code answers a call to a tool that it was not lent by itself. The gate still records the try.
-async fn refuse_invented(work: &Work<'_>, blocks: &Value) {
+async fn serve_tools(toolbox: &Arc<Toolbox>) -> Result<LoopbackMcpServer> {
+    let shared_toolbox = toolbox.clone();
+    LoopbackMcpServer::open(&toolbox.visible_tools, move |name, args| {
+        let toolbox = shared_toolbox.clone();
+        async move { to_mcp_result(&toolbox.call_tool(&name, args).await) }.boxed()
+    })
+    .await
+}
+
+fn to_mcp_result(result: &ToolResult) -> Value {
+    let mut content = vec![json!({ "type": "text", "text": result.text })];
+    for image in &result.images {
+        content.push(json!({ "type": "image", "mimeType": image.mime_type, "data": image.base64 }));
+    }
+    json!({ "content": content, "isError": result.is_error })
+}
+
+/// The token and the instructions go in files, because arguments would be visible in the list of processes.
+fn write_config_files(session: &AgentSession, server: &LoopbackMcpServer) -> io::Result<TempDir> {
+    let server = json!({ "type": "http", "url": server.url, "headers": { "Authorization": server.authorization } });
+    let mcp_config = json!({ "mcpServers": { MCP_SERVER_NAME: server } });
+    let folder = tempfile::tempdir()?;
+    std::fs::write(folder.path().join(MCP_CONFIG_FILE), mcp_config.to_string())?;
+    std::fs::write(folder.path().join(SYSTEM_PROMPT_FILE), &session.config.instructions)?;
+    Ok(folder)
+}
+
+fn build_command(session: &AgentSession, model: &Model, folder: &Path) -> Command {
+    let mut command = process::command(session, "claude", &ENV_PREFIXES, folder);
+    command
+        .arg("-p")
+        .args(["--tools", ""])
+        .args(["--setting-sources", ""])
+        .args(["--mcp-config", MCP_CONFIG_FILE])
+        .arg("--strict-mcp-config")
+        .args(["--allowedTools", &format!("mcp__{MCP_SERVER_NAME}")])
+        .args(["--permission-mode", "dontAsk"])
+        .arg("--disable-slash-commands")
+        .args(["--output-format", "stream-json"])
+        .arg("--verbose")
+        .arg("--include-partial-messages")
+        .arg("--no-session-persistence")
+        .args(["--system-prompt-file", SYSTEM_PROMPT_FILE])
+        .args(["--max-turns", &session.config.max_turns.to_string()]);
+    if let Some(name) = &model.name {
+        command.args(["--model", name]);
+    }
+    // With attachments on, `@file` in a prompt would send that file to the model.
+    command.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
+    command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
+    command.env("ENABLE_TOOL_SEARCH", "false");
+    command
+}
+
+/// Claude Code rejects a call to an unknown tool by itself. It is also sent to the gate, so that it is audited.
+async fn audit_unknown_tool_calls(session: &AgentSession<'_>, blocks: &Value) {
     for block in blocks.as_array().into_iter().flatten().filter(|block| block["type"] == "tool_use") {
-        let full = block["name"].as_str().unwrap_or_default();
-        let name = full.strip_prefix(&format!("mcp__{SERVER}__")).unwrap_or(full);
-        if work.toolbox.find(name).is_none() {
-            work.toolbox.use_tool(name, block["input"].clone()).await;
+        let full_name = block["name"].as_str().unwrap_or_default();
+        let name = full_name.strip_prefix(&format!("mcp__{MCP_SERVER_NAME}__")).unwrap_or(full_name);
+        if session.toolbox.find(name).is_none() {
+            session.toolbox.call_tool(name, block["input"].clone()).await;
         }
     }
+}
+
+/// Records the usage in the final event, and returns its answer or its error.
+fn handle_result(session: &AgentSession, event: &Value) -> Result<String> {
+    let tokens = |field| event["usage"][field].as_u64().unwrap_or_default();
+    let input_tokens =
+        tokens("input_tokens") + tokens("cache_creation_input_tokens") + tokens("cache_read_input_tokens");
+    session.add_usage(Usage { input_tokens, output_tokens: tokens("output_tokens") });
+
+    if event["subtype"] == "error_max_turns" {
+        return Err(session.max_turns_error());
+    }
+    let text = value::text(event.get("result").unwrap_or(&event["errors"])).into_owned();
+    if event["is_error"] == true {
+        return Err(Error::failed(format!("Claude Code failed: {text}")));
+    }
+    Ok(text)
 }

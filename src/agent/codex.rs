@@ -1,20 +1,22 @@
-//! `codex-local`: the installed Codex as an app server, with its own tools off and the agent's as dynamic tools.
+//! `codex-local`: the installed Codex as a JSON-RPC app server, with its built-in tools off and the agent's tools as
+//! dynamic tools.
 
 use std::path::Path;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::Work;
-use super::program::{self, Running};
-use crate::domain::{ChatMessage, Model, Usage};
+use super::process::{self, AgentProcess};
+use super::session::AgentSession;
+use super::toolbox::Toolbox;
+use crate::domain::{ChatMessage, ListedTool, Model, Usage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
 
-const VARIABLES: [&str; 2] = ["OPENAI_", "CODEX_"];
-/// No one switch turns its tools off. These and the model catalog do, between them.
-const SETTINGS: [&str; 14] = [
+const ENV_PREFIXES: [&str; 2] = ["OPENAI_", "CODEX_"];
+/// No single switch turns the built-in tools off. These settings and the model catalog do it together.
+const CONFIG_OVERRIDES: [&str; 14] = [
     "web_search=\"disabled\"",
     "tools.experimental_request_user_input.enabled=false",
     "skills.include_instructions=false",
@@ -30,129 +32,190 @@ const SETTINGS: [&str; 14] = [
     "features.unbounded_connection_retries=false",
     "features.view_image=false",
 ];
-/// Codex keeps names that begin with `mcp__` for its own servers.
-const LENT: (&str, &str) = ("mcp__", "hub__");
+/// Codex reserves tool names with this prefix for its own MCP servers, so [`SUBSTITUTE_PREFIX`] replaces it.
+const RESERVED_PREFIX: &str = "mcp__";
+const SUBSTITUTE_PREFIX: &str = "hub__";
+const MODEL_CATALOG_FILE: &str = "models.json";
+const MAX_MODEL_CATALOG_BYTES: usize = 64 << 20;
+/// JSON-RPC's error code for an unknown method.
+const METHOD_NOT_FOUND: i32 = -32601;
 
-/// Its own models, each without the tools that go with it.
-async fn write_catalog(work: &Work<'_>, folder: &Path) -> Result<()> {
-    let mut command = program::command(work, "codex", &VARIABLES, folder);
-    let started = command
-        .args(["debug", "models", "--bundled"])
-        .spawn()
-        .map_err(|error| program::not_started("codex", &error))?;
-    let listed = ProcessTree::new(started).finish(&[], 64 << 20).await.context(|| "lost track of `codex`")?;
-    let mut catalog: Map =
-        serde_json::from_slice(&listed.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
-    let bare = json!({
-        "tool_mode": "direct", "shell_type": "disabled", "apply_patch_tool_type": null, "supports_search_tool": false,
-        "experimental_supported_tools": [], "multi_agent_version": null,
-    });
-    for model in
-        catalog.get_mut("models").and_then(Value::as_array_mut).into_iter().flatten().filter_map(Value::as_object_mut)
-    {
-        model.extend(bare.as_object().cloned().unwrap_or_default());
-    }
-    std::fs::write(folder.join("models.json"), json!(catalog).to_string()).context(|| "cannot write a temporary file")
+pub async fn converse(session: &AgentSession<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
+    let folder = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
+    write_model_catalog(session, folder.path()).await?;
+    let mut codex = start_app_server(session, folder.path()).await?;
+    let thread_id = start_thread(&mut codex, session, model).await?;
+    let prompt = process::conversation_to_prompt(conversation);
+    let turn = json!({ "threadId": thread_id, "input": [{ "type": "text", "text": prompt }] });
+    send_request(&mut codex, "turn/start", turn).await?;
+    read_answer(&mut codex, session).await
 }
 
-async fn request(codex: &mut Running, method: &str, params: Value) -> Result<Value> {
-    codex.send(json!({ "id": method, "method": method, "params": params })).await;
-    loop {
-        let mut message = codex.next().await?;
-        match message.get("error") {
-            _ if message["id"] != method => {}
-            Some(error) => {
-                return Err(Error::failed(format!("Codex refused `{method}`: {}", value::thrown_text(error))));
-            }
-            None => return Ok(message["result"].take()),
+/// Writes a copy of Codex's model catalog in which no model has built-in tools.
+async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Result<()> {
+    let mut command = process::command(session, "codex", &ENV_PREFIXES, folder);
+    command.args(["debug", "models", "--bundled"]);
+    let child = command.spawn().map_err(|error| process::spawn_error("codex", &error))?;
+    let output =
+        ProcessTree::new(child).finish(&[], MAX_MODEL_CATALOG_BYTES).await.context(|| "lost track of `codex`")?;
+    let mut catalog: Map =
+        serde_json::from_slice(&output.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
+
+    let without_tools = json!({
+        "tool_mode": "direct",
+        "shell_type": "disabled",
+        "apply_patch_tool_type": null,
+        "supports_search_tool": false,
+        "experimental_supported_tools": [],
+        "multi_agent_version": null,
+    });
+    if let Some(Value::Array(models)) = catalog.get_mut("models") {
+        for model in models.iter_mut().filter_map(Value::as_object_mut) {
+            model.extend(without_tools.as_object().cloned().unwrap_or_default());
         }
     }
+    let path = folder.join(MODEL_CATALOG_FILE);
+    std::fs::write(path, json!(catalog).to_string()).context(|| "cannot write a temporary file")
 }
 
-async fn begin(work: &Work<'_>, model: Model, folder: &Path, prompt: String) -> Result<Running> {
-    write_catalog(work, folder).await?;
-    let mut command = program::command(work, "codex", &VARIABLES, folder);
-    let catalog = format!("model_catalog_json={}", json!(folder.join("models.json").to_string_lossy()));
-    command.arg("app-server").args(SETTINGS.into_iter().chain([&*catalog]).flat_map(|setting| ["-c", setting]));
-    let mut codex = Running::start("codex", &mut command)?;
+/// Starts Codex and completes its handshake.
+async fn start_app_server(session: &AgentSession<'_>, folder: &Path) -> Result<AgentProcess> {
+    let mut command = process::command(session, "codex", &ENV_PREFIXES, folder);
+    command.arg("app-server");
+    for setting in CONFIG_OVERRIDES {
+        command.args(["-c", setting]);
+    }
+    let catalog_path = json!(folder.join(MODEL_CATALOG_FILE).to_string_lossy());
+    command.args(["-c", &format!("model_catalog_json={catalog_path}")]);
+    let mut codex = AgentProcess::spawn("codex", &mut command)?;
+
     let client = json!({ "name": "hubrun", "version": env!("CARGO_PKG_VERSION") });
-    request(&mut codex, "initialize", json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } }))
-        .await?;
-    codex.send(json!({ "method": "initialized" })).await;
-    let own = request(&mut codex, "config/read", json!({})).await?;
-    let servers = own["config"]["mcp_servers"].as_object().into_iter().flatten();
-    let servers: Map = servers.map(|(name, _)| (name.clone(), json!({ "enabled": false }))).collect();
-    let tools = work.toolbox.tools.iter().map(|tool| {
-        let name = tool.name.strip_prefix(LENT.0).map_or_else(|| tool.name.clone(), |rest| format!("{}{rest}", LENT.1));
-        json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.params.json() })
-    });
-    let thread = json!({
-        "model": model.name, "baseInstructions": work.role.instructions, "dynamicTools": tools.collect::<Value>(),
-        "ephemeral": true, "approvalPolicy": "never", "sandbox": "read-only", "environments": [], "config": { "mcp_servers": servers },
-    });
-    let thread = request(&mut codex, "thread/start", thread).await?;
-    let turn = json!({ "threadId": thread["thread"]["id"], "input": [{ "type": "text", "text": prompt }] });
-    request(&mut codex, "turn/start", turn).await.map(|_| codex)
+    let params = json!({ "clientInfo": client, "capabilities": { "experimentalApi": true } });
+    send_request(&mut codex, "initialize", params).await?;
+    codex.send_line(json!({ "method": "initialized" })).await;
+    Ok(codex)
 }
 
-async fn use_tool(work: &Work<'_>, request: Value) -> Value {
-    let given = value::text(&request["params"]["tool"]);
-    let is_own = work.toolbox.tools.iter().any(|tool| tool.name == given);
-    let name = given
-        .strip_prefix(LENT.1)
-        .filter(|_| !is_own)
-        .map_or_else(|| given.to_string(), |rest| format!("{}{rest}", LENT.0));
-    let reply = work.toolbox.use_tool(&name, request["params"]["arguments"].clone()).await;
-    let images = reply
-        .images
-        .iter()
-        .map(|(kind, data)| json!({ "type": "inputImage", "imageUrl": format!("data:{kind};base64,{data}") }));
-    let items: Value = [json!({ "type": "inputText", "text": reply.text })].into_iter().chain(images).collect();
-    json!({ "id": request["id"], "result": { "success": !reply.is_error, "contentItems": items } })
+/// Starts a thread that has the agent's tools and none of the user's MCP servers, and returns its id.
+async fn start_thread(codex: &mut AgentProcess, session: &AgentSession<'_>, model: Model) -> Result<Value> {
+    let user_config = send_request(codex, "config/read", json!({})).await?;
+    let user_servers = user_config["config"]["mcp_servers"].as_object().into_iter().flatten();
+    let disabled_servers: Map = user_servers.map(|(name, _)| (name.clone(), json!({ "enabled": false }))).collect();
+    let tools: Value = session.toolbox.visible_tools.iter().map(tool_definition).collect();
+    let params = json!({
+        "model": model.name,
+        "baseInstructions": session.config.instructions,
+        "dynamicTools": tools,
+        "ephemeral": true,
+        "approvalPolicy": "never",
+        "sandbox": "read-only",
+        "environments": [],
+        "config": { "mcp_servers": disabled_servers },
+    });
+    let started = send_request(codex, "thread/start", params).await?;
+    Ok(started["thread"]["id"].clone())
 }
 
-pub(super) async fn converse(work: &Work<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
-    let folder = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
-    let mut codex = begin(work, model, folder.path(), program::as_one_prompt(conversation)).await?;
-    let (mut calls, mut turns, mut answer, mut streamed) = (FuturesUnordered::new(), 0, String::new(), false);
+/// Sends a request and returns its result, skipping other messages. The method's name serves as the request's id.
+async fn send_request(codex: &mut AgentProcess, method: &str, params: Value) -> Result<Value> {
+    codex.send_line(json!({ "id": method, "method": method, "params": params })).await;
+    loop {
+        let mut message = codex.next_message().await?;
+        if message["id"] != method {
+            continue;
+        }
+        if let Some(error) = message.get("error") {
+            return Err(Error::failed(format!("Codex refused `{method}`: {}", value::thrown_text(error))));
+        }
+        return Ok(message["result"].take());
+    }
+}
+
+/// Handles Codex's messages and tool calls until it has finished, and returns the text of its last message.
+async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Result<String> {
+    // Codex has no turn limit. It reports its usage once for each turn, so those reports are counted.
+    let max_turns = session.config.max_turns;
+    let mut finished_turns = 0;
+    let mut running_calls = FuturesUnordered::new();
+    let mut answer = String::new();
+    let mut was_streamed = false;
     loop {
         let message = tokio::select! {
-            message = codex.next() => message?,
-            Some(result) = calls.next() => {
-                codex.send(result).await;
+            message = codex.next_message() => message?,
+            Some(response) = running_calls.next() => {
+                codex.send_line(response).await;
                 continue;
             }
         };
         let params = &message["params"];
         match message["method"].as_str().unwrap_or_default() {
-            // It has no limit of its own. It reports its usage once for each turn.
-            "item/tool/call" if turns + 1 >= work.role.max_turns => return Err(work.out_of_turns()),
-            "thread/tokenUsage/updated" if turns >= work.role.max_turns => return Err(work.out_of_turns()),
             "item/tool/call" => {
-                work.pause();
-                calls.push(use_tool(work, message));
+                if finished_turns + 1 >= max_turns {
+                    return Err(session.max_turns_error());
+                }
+                session.end_paragraph();
+                running_calls.push(handle_tool_call(&session.toolbox, message));
             }
             "thread/tokenUsage/updated" => {
-                let count = |name| params["tokenUsage"]["last"][name].as_u64().unwrap_or_default();
-                work.count(Usage { input_tokens: count("inputTokens"), output_tokens: count("outputTokens") });
-                turns += 1;
+                if finished_turns >= max_turns {
+                    return Err(session.max_turns_error());
+                }
+                let tokens = |field| params["tokenUsage"]["last"][field].as_u64().unwrap_or_default();
+                session.add_usage(Usage { input_tokens: tokens("inputTokens"), output_tokens: tokens("outputTokens") });
+                finished_turns += 1;
             }
             "item/agentMessage/delta" => {
-                work.show(&value::text(&params["delta"]));
-                streamed = true;
+                session.stream_text(&value::text(&params["delta"]));
+                was_streamed = true;
             }
             "item/completed" if params["item"]["type"] == "agentMessage" => {
                 answer = value::text(&params["item"]["text"]).into_owned();
-                work.show(if std::mem::take(&mut streamed) { "" } else { &answer });
+                if !was_streamed {
+                    session.stream_text(&answer);
+                }
+                was_streamed = false;
             }
             "turn/completed" if params["turn"]["status"] == "completed" => return Ok(answer),
             "turn/completed" => {
                 return Err(Error::failed(format!("Codex failed: {}", value::thrown_text(&params["turn"]["error"]))));
             }
             _ if message.get("id").is_some() => {
-                codex.send(json!({ "id": message["id"], "error": { "code": -32601, "message": "the hub does not do that" } })).await;
+                let error = json!({ "code": METHOD_NOT_FOUND, "message": "the hub does not do that" });
+                codex.send_line(json!({ "id": message["id"], "error": error })).await;
             }
             _ => {}
         }
+    }
+}
+
+/// Calls the tool that Codex requested, and returns the JSON-RPC response.
+async fn handle_tool_call(toolbox: &Toolbox, request: Value) -> Value {
+    let name = to_hub_tool_name(toolbox, &value::text(&request["params"]["tool"]));
+    let result = toolbox.call_tool(&name, request["params"]["arguments"].clone()).await;
+    let mut items = vec![json!({ "type": "inputText", "text": result.text })];
+    for image in &result.images {
+        items.push(json!({ "type": "inputImage", "imageUrl": image.data_url() }));
+    }
+    json!({ "id": request["id"], "result": { "success": !result.is_error, "contentItems": items } })
+}
+
+fn tool_definition(tool: &ListedTool) -> Value {
+    let name = to_codex_tool_name(&tool.name);
+    json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.params.json() })
+}
+
+fn to_codex_tool_name(hub_name: &str) -> String {
+    match hub_name.strip_prefix(RESERVED_PREFIX) {
+        Some(rest) => format!("{SUBSTITUTE_PREFIX}{rest}"),
+        None => hub_name.to_owned(),
+    }
+}
+
+/// Undoes [`to_codex_tool_name`], unless a tool really has the name that Codex used.
+fn to_hub_tool_name(toolbox: &Toolbox, codex_name: &str) -> String {
+    let is_real_name = toolbox.visible_tools.iter().any(|tool| tool.name == codex_name);
+    match codex_name.strip_prefix(SUBSTITUTE_PREFIX) {
+        Some(rest) if !is_real_name => format!("{RESERVED_PREFIX}{rest}"),
+        _ => codex_name.to_owned(),
     }
 }

@@ -1,12 +1,13 @@
-//! A test's fake as the model. Its tool calls are real, and go through the gate.
+//! Under `hubrun test`, a fake replaces the model. Its tool calls are real, and go through the gate.
 
 use serde::Deserialize;
 
-use super::Work;
+use super::session::AgentSession;
 use crate::domain::{ChatMessage, Fakes};
 use crate::error::{ErrorKind, Result};
 use crate::value::{self, Map, Value, json};
 
+/// A fake's reply that calls a tool. A reply that is a string is the final answer.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ToolCall {
@@ -15,25 +16,28 @@ struct ToolCall {
     args: Map,
 }
 
-pub async fn converse(work: &Work<'_>, fakes: &Fakes, conversation: &[ChatMessage]) -> Result<String> {
-    let message =
-        |said: &ChatMessage| json!({ "role": if said.by_agent { "assistant" } else { "user" }, "text": said.text });
-    let mut messages: Vec<_> = conversation.iter().map(message).collect();
-    for _ in 0..work.role.max_turns {
+pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes, conversation: &[ChatMessage]) -> Result<String> {
+    let mut messages: Vec<_> = conversation.iter().map(to_fake_message).collect();
+    for _ in 0..session.config.max_turns {
         let request = json!({
-            "agent": work.call.context.caller.agent,
-            "instructions": work.role.instructions,
-            "tools": work.toolbox.tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+            "agent": session.call.context.caller.agent,
+            "instructions": session.config.instructions,
+            "tools": session.toolbox.visible_tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
             "messages": messages,
         });
-        let ToolCall { tool, args } = match fakes.must_reply("model", None, request).await? {
-            Value::String(answer) => return Ok(answer),
-            call => {
-                value::decode(call).map_err(|error| error.with_kind(ErrorKind::Failed).about("the fake's reply"))?
-            }
-        };
-        let reply = work.toolbox.use_tool(&tool, args.into()).await;
-        messages.push(json!({ "role": "tool", "tool": tool, "text": reply.text }));
+        let reply = fakes.must_reply("model", None, request).await?;
+        if let Value::String(answer) = reply {
+            return Ok(answer);
+        }
+        let ToolCall { tool, args } =
+            value::decode(reply).map_err(|error| error.with_kind(ErrorKind::Failed).about("the fake's reply"))?;
+        let result = session.toolbox.call_tool(&tool, args.into()).await;
+        messages.push(json!({ "role": "tool", "tool": tool, "text": result.text }));
     }
-    Err(work.out_of_turns())
+    Err(session.max_turns_error())
+}
+
+fn to_fake_message(message: &ChatMessage) -> Value {
+    let role = if message.by_agent { "assistant" } else { "user" };
+    json!({ "role": role, "text": message.text })
 }

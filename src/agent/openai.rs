@@ -1,149 +1,185 @@
-//! OpenAI's chat completions, which Ollama and most other servers speak too.
+//! OpenAI's chat completions and embeddings, which Ollama and most other servers also implement.
 
 use reqwest::RequestBuilder;
 
-use super::Work;
-use super::toolbox::Reply;
-use super::wire::{self, Dialect, MOST_PARTS, Step, ToolCall, append};
-use crate::domain::{Environment, Model, Provider, Usage};
+use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
+use super::http;
+use super::session::AgentSession;
+use super::toolbox::ToolResult;
+use crate::domain::{Environment, ListedTool, Model, Provider, Usage};
 use crate::error::{Error, Result};
-use crate::net;
-use crate::value::{self, Value, json};
+use crate::value::{self, Map, Value, json};
+use crate::{clock, net};
 
 /// A model on a server with OpenAI's routes.
 pub struct Endpoint {
-    base: String,
-    key: Option<String>,
+    base_url: String,
+    api_key: Option<String>,
     model: String,
 }
 
 impl Endpoint {
     pub fn new(environment: &Environment, model: Model) -> Result<Self> {
-        let variable = |name| environment.setting(name);
-        let (base, key) = match (model.provider, variable("OPENAI_BASE_URL"), variable("OPENAI_API_KEY")) {
-            (Provider::Ollama, ..) => (ollama(variable("OLLAMA_HOST").as_deref().unwrap_or("127.0.0.1")), None),
-            (Provider::OpenAi, Some(base), key) => (base, key),
-            (Provider::OpenAi, None, Some(key)) => ("https://api.openai.com/v1".to_owned(), Some(key)),
-            (Provider::OpenAi, None, None) => {
-                return Err(Error::invalid("OPENAI_API_KEY is not set")
-                    .hint("set it in .env, or set OPENAI_BASE_URL to a server that needs none"));
+        let (base_url, api_key) = match model.provider {
+            Provider::Ollama => (ollama_base_url(environment), None),
+            Provider::OpenAi => {
+                let api_key = environment.setting("OPENAI_API_KEY");
+                (openai_base_url(environment, api_key.is_some())?, api_key)
             }
             _ => return Err(Error::invalid("only openai/NAME and ollama/NAME can be used here")),
         };
-        Ok(Self { base: base.trim_end_matches('/').to_owned(), key, model: model.name.unwrap_or_default() })
+        Ok(Self { base_url: base_url.trim_end_matches('/').to_owned(), api_key, model: model.name.unwrap_or_default() })
     }
 
-    fn post(&self, route: &str, mut body: Value) -> Result<RequestBuilder> {
+    fn post_request(&self, route: &str, mut body: Value) -> Result<RequestBuilder> {
         body["model"] = self.model.clone().into();
-        let request = net::client()?.post(format!("{}/{route}", self.base)).json(&body);
-        Ok(self.key.iter().fold(request, RequestBuilder::bearer_auth))
+        let request = net::client()?.post(format!("{}/{route}", self.base_url)).json(&body);
+        Ok(self.authenticate(request))
     }
 
-    pub(super) fn list_models(&self) -> Result<RequestBuilder> {
-        Ok(self.key.iter().fold(net::client()?.get(format!("{}/models", self.base)), RequestBuilder::bearer_auth))
+    pub(super) fn list_models_request(&self) -> Result<RequestBuilder> {
+        Ok(self.authenticate(net::client()?.get(format!("{}/models", self.base_url))))
     }
 
-    /// A vector for each text.
+    fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {
+        match &self.api_key {
+            Some(api_key) => request.bearer_auth(api_key),
+            None => request,
+        }
+    }
+
+    /// Returns a vector for each text.
     pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let response = wire::send(|| self.post("embeddings", json!({ "input": texts }))).await?;
-        let reply: Value = response.json().await.unwrap_or_default();
-        let vector = |item: &Value| serde_json::from_value(item["embedding"].clone()).ok();
-        let vectors: Vec<_> = reply["data"].as_array().into_iter().flatten().filter_map(vector).collect();
-        if vectors.len() == texts.len() {
-            Ok(vectors)
-        } else {
-            Err(Error::failed("the endpoint's reply holds no embeddings"))
+        let response = http::send_with_retries(|| self.post_request("embeddings", json!({ "input": texts }))).await?;
+        let body: Value = response.json().await.unwrap_or_default();
+        let to_vector = |item: &Value| serde_json::from_value(item["embedding"].clone()).ok();
+        let vectors: Vec<_> = body["data"].as_array().into_iter().flatten().filter_map(to_vector).collect();
+        if vectors.len() != texts.len() {
+            return Err(Error::failed("the endpoint's reply holds no embeddings"));
         }
+        Ok(vectors)
     }
 }
 
-/// OLLAMA_HOST may leave out the scheme and the port.
-fn ollama(host: &str) -> String {
-    let host = host.trim_end_matches('/').trim_end_matches("/v1");
-    match host.rsplit_once(':') {
-        _ if host.contains("://") => format!("{host}/v1"),
-        Some((_, port)) if port.parse::<u16>().is_ok() => format!("http://{host}/v1"),
-        _ => format!("http://{host}:11434/v1"),
+/// OpenAI's own server needs an API key. Another server may not.
+fn openai_base_url(environment: &Environment, has_api_key: bool) -> Result<String> {
+    match environment.setting("OPENAI_BASE_URL") {
+        Some(base_url) => Ok(base_url),
+        None if has_api_key => Ok("https://api.openai.com/v1".to_owned()),
+        None => Err(Error::invalid("OPENAI_API_KEY is not set")
+            .hint("set it in .env, or set OPENAI_BASE_URL to a server that needs none")),
     }
 }
 
-pub(super) struct Chat(Endpoint);
-
-impl Chat {
-    pub fn new(work: &Work, model: Model) -> Result<Self> {
-        Endpoint::new(work.call.context.hub.environment(), model).map(Self)
+/// `OLLAMA_HOST` may leave out the scheme and the port.
+fn ollama_base_url(environment: &Environment) -> String {
+    let setting = environment.setting("OLLAMA_HOST");
+    let host = setting.as_deref().unwrap_or("127.0.0.1").trim_end_matches('/').trim_end_matches("/v1");
+    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
+    if host.contains("://") {
+        format!("{host}/v1")
+    } else if has_port {
+        format!("http://{host}/v1")
+    } else {
+        format!("http://{host}:11434/v1")
     }
 }
 
-impl Dialect for Chat {
-    fn request(&self, work: &Work, messages: &[Value]) -> Result<RequestBuilder> {
-        let system = json!({ "role": "system", "content": work.role.instructions });
-        let messages: Vec<_> = [&system].into_iter().chain(messages).collect();
+/// The chat completions API of an endpoint.
+pub struct OpenAiApi(pub Endpoint);
+
+impl ChatApi for OpenAiApi {
+    fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
+        let system_message = json!({ "role": "system", "content": session.config.instructions });
+        let messages: Vec<_> = std::iter::once(&system_message).chain(messages).collect();
         let mut body = json!({ "messages": messages, "stream": true, "stream_options": { "include_usage": true } });
-        let tools = work.toolbox.tools.iter().map(|tool| {
-            json!({ "type": "function", "function": { "name": tool.name, "description": tool.description, "parameters": tool.params.json() } })
-        });
-        if tools.len() > 0 {
-            body["tools"] = tools.collect();
+        let tools = &session.toolbox.visible_tools;
+        if !tools.is_empty() {
+            body["tools"] = tools.iter().map(tool_definition).collect();
         }
-        self.0.post("chat/completions", body)
+        self.0.post_request("chat/completions", body)
     }
 
-    fn absorb(&self, work: &Work, event: &Value, step: &mut Step) {
-        let (choice, usage) = (&event["choices"][0], &event["usage"]);
-        if let (Some(input_tokens), Some(output_tokens)) =
-            (usage["prompt_tokens"].as_u64(), usage["completion_tokens"].as_u64())
+    fn apply_event(&self, session: &AgentSession, event: &Value, reply: &mut ModelReply) {
+        if let Some(input_tokens) = event["usage"]["prompt_tokens"].as_u64()
+            && let Some(output_tokens) = event["usage"]["completion_tokens"].as_u64()
         {
-            step.usage = Usage { input_tokens, output_tokens };
+            reply.usage = Usage { input_tokens, output_tokens };
         }
-        step.stop_reason = choice["finish_reason"].as_str().map(String::from).or(step.stop_reason.take());
+        let choice = &event["choices"][0];
+        if let Some(stop_reason) = choice["finish_reason"].as_str() {
+            reply.stop_reason = Some(stop_reason.to_owned());
+        }
         let delta = choice.get("delta").unwrap_or(&choice["message"]);
         for text in [&delta["content"], &delta["refusal"]].into_iter().filter_map(Value::as_str) {
-            work.show(text);
-            step.text.push_str(text);
+            session.stream_text(text);
+            reply.text.push_str(text);
         }
-        for piece in delta["tool_calls"].as_array().into_iter().flatten() {
-            // Some servers give no index, or the same one for every call, and then the id tells them apart.
-            let id = piece["id"].as_str().filter(|id| !id.is_empty());
-            let is_same = |part: &Value| {
-                id.map_or(piece["index"].is_null() || part["index"] == piece["index"], |id| part["id"] == id)
-            };
-            let position = step.parts.iter().rposition(is_same).unwrap_or(step.parts.len());
-            if position == step.parts.len() && position < MOST_PARTS {
-                let id = id.map_or_else(|| format!("call_{}", crate::clock::random_hex(8)), String::from);
-                step.parts.push(json!({ "index": piece["index"], "id": id, "name": "", "arguments": "" }));
-            }
-            if let Some(part) = step.parts.get_mut(position) {
-                if part["name"] == "" {
-                    append(&mut part["name"], &piece["function"]["name"]);
-                }
-                append(&mut part["arguments"], &piece["function"]["arguments"]);
-            }
+        for call_delta in delta["tool_calls"].as_array().into_iter().flatten() {
+            merge_tool_call_delta(&mut reply.parts, call_delta);
         }
     }
 
-    fn calls(&self, step: &Step) -> Vec<ToolCall> {
-        let field = |part: &Value, name| value::text(&part[name]).into_owned();
-        step.parts
-            .iter()
-            .map(|part| ToolCall { id: field(part, "id"), name: field(part, "name"), args: field(part, "arguments") })
-            .collect()
-    }
-
-    fn follow_up(&self, step: Step, replies: Vec<(ToolCall, Reply)>) -> Vec<Value> {
-        let call = |(call, _): &(ToolCall, _)| {
-            // Some servers parse the history, and would refuse all of it for one broken call.
-            let arguments = if serde_json::from_str::<value::Map>(&call.args).is_ok() { &call.args } else { "{}" };
-            json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
+    fn tool_calls(&self, reply: &ModelReply) -> Vec<ModelToolCall> {
+        let to_tool_call = |part: &Value| ModelToolCall {
+            id: value::text(&part["id"]).into_owned(),
+            name: value::text(&part["name"]).into_owned(),
+            args: value::text(&part["arguments"]).into_owned(),
         };
-        let said = json!({ "role": "assistant", "content": step.text, "tool_calls": replies.iter().map(call).collect::<Value>() });
-        let results = replies
-            .iter()
-            .map(|(call, reply)| json!({ "role": "tool", "tool_call_id": call.id, "content": reply.text }));
-        // A tool's message cannot hold an image.
-        let image = |(kind, data): &(String, String)| json!({ "type": "image_url", "image_url": { "url": format!("data:{kind};base64,{data}") } });
-        let images: Vec<_> = replies.iter().flat_map(|(_, reply)| &reply.images).map(image).collect();
-        let shown = (!images.is_empty()).then(|| json!({ "role": "user", "content": images }));
-        [said].into_iter().chain(results).chain(shown).collect()
+        reply.parts.iter().map(to_tool_call).collect()
     }
+
+    fn follow_up_messages(&self, reply: ModelReply, results: Vec<(ModelToolCall, ToolResult)>) -> Vec<Value> {
+        let tool_calls: Value = results.iter().map(|(call, _)| tool_call_for_history(call)).collect();
+        let mut messages = vec![json!({ "role": "assistant", "content": reply.text, "tool_calls": tool_calls })];
+        let mut images = Vec::new();
+        for (call, result) in &results {
+            messages.push(json!({ "role": "tool", "tool_call_id": call.id, "content": result.text }));
+            for image in &result.images {
+                images.push(json!({ "type": "image_url", "image_url": { "url": image.data_url() } }));
+            }
+        }
+        // A tool message cannot contain an image, so images follow in a user message.
+        if !images.is_empty() {
+            messages.push(json!({ "role": "user", "content": images }));
+        }
+        messages
+    }
+}
+
+fn tool_definition(tool: &ListedTool) -> Value {
+    json!({
+        "type": "function",
+        "function": { "name": tool.name, "description": tool.description, "parameters": tool.params.json() },
+    })
+}
+
+/// Adds a streamed piece of a tool call to the call that it continues, or starts a new call.
+fn merge_tool_call_delta(calls: &mut Vec<Value>, delta: &Value) {
+    // Some servers send no index, or the same one for every call, and then the id tells the calls apart.
+    let id = delta["id"].as_str().filter(|id| !id.is_empty());
+    let is_same_call = |call: &Value| match id {
+        Some(id) => call["id"] == id,
+        None => delta["index"].is_null() || call["index"] == delta["index"],
+    };
+    let position = match calls.iter().rposition(is_same_call) {
+        Some(position) => position,
+        None if calls.len() >= MAX_REPLY_PARTS => return,
+        None => {
+            let id = id.map_or_else(|| format!("call_{}", clock::random_hex(8)), String::from);
+            calls.push(json!({ "index": delta["index"], "id": id, "name": "", "arguments": "" }));
+            calls.len() - 1
+        }
+    };
+    let call = &mut calls[position];
+    if call["name"] == "" {
+        append_delta(&mut call["name"], &delta["function"]["name"]);
+    }
+    append_delta(&mut call["arguments"], &delta["function"]["arguments"]);
+}
+
+fn tool_call_for_history(call: &ModelToolCall) -> Value {
+    // Some servers parse the history, and would reject all of it for one call with invalid arguments.
+    let arguments = if serde_json::from_str::<Map>(&call.args).is_ok() { &call.args } else { "{}" };
+    json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
 }

@@ -1,92 +1,124 @@
-//! The tools of one agent at work, as its model sees them. Every provider calls them through here.
+//! An agent's tools, as its model sees them. Every provider calls them through here.
 
 use std::sync::Arc;
+
+use tokio::sync::SetOnce;
 
 use crate::domain::{Call, ListedTool, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
 
-const CODE_MODE: [&str; 2] = ["find_tools", "run_lua"];
-/// An agent that has those two and more tools than this is shown only those two.
-const MOST_SHOWN_IN_CODE_MODE: usize = 40;
+/// In code mode, the model sees only these tools, and uses them to find and call the others.
+const CODE_MODE_TOOLS: [&str; 2] = ["find_tools", "run_lua"];
+/// An agent with more tools than this is put in code mode, if it has both of [`CODE_MODE_TOOLS`].
+const CODE_MODE_THRESHOLD: usize = 40;
 
 pub struct Toolbox {
     call: Arc<Call>,
-    /// What the model is shown.
-    pub tools: Vec<ListedTool>,
-    /// What it may call too, and has to find first.
-    unshown: Vec<ListedTool>,
-    halt: tokio::sync::SetOnce<Error>,
+    /// The tools that are listed for the model.
+    pub visible_tools: Vec<ListedTool>,
+    /// The tools that the model may also call, but has to find first.
+    hidden_tools: Vec<ListedTool>,
+    /// An error that stops the agent, because it is not for the model to handle.
+    interruption: SetOnce<Error>,
 }
 
-/// What goes back to the model.
-pub struct Reply {
+/// The result of a tool call, as it is sent to the model.
+pub struct ToolResult {
     pub text: String,
-    /// Each one's media type and base64.
-    pub images: Vec<(String, String)>,
+    pub images: Vec<ToolImage>,
     pub is_error: bool,
 }
 
+pub struct ToolImage {
+    pub mime_type: String,
+    pub base64: String,
+}
+
+impl ToolImage {
+    /// Returns `None` unless the MCP content block is an image.
+    fn from_block(block: &Value) -> Option<Self> {
+        if block["type"] != "image" {
+            return None;
+        }
+        Some(Self { mime_type: block["mimeType"].as_str()?.to_owned(), base64: block["data"].as_str()?.to_owned() })
+    }
+
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.mime_type, self.base64)
+    }
+}
+
 impl Toolbox {
-    pub async fn open(call: &Arc<Call>) -> Result<Arc<Self>> {
-        let all = call.context.hub.list_tools(call).await?;
-        let is_for_code = |tool: &ListedTool| CODE_MODE.contains(&tool.name.as_str());
-        let shows_all = all.len() <= MOST_SHOWN_IN_CODE_MODE
-            || all.iter().filter(|tool| is_for_code(tool)).count() < CODE_MODE.len();
-        let (tools, unshown) = all.into_iter().partition(|tool| shows_all || is_for_code(tool));
-        Ok(Arc::new(Self { tools, unshown, call: call.clone(), halt: Default::default() }))
+    pub async fn new(call: &Arc<Call>) -> Result<Arc<Self>> {
+        let tools = call.context.hub.list_tools(call).await?;
+        let is_code_mode_tool = |tool: &ListedTool| CODE_MODE_TOOLS.contains(&tool.name.as_str());
+        let supports_code_mode = tools.iter().filter(|tool| is_code_mode_tool(tool)).count() >= CODE_MODE_TOOLS.len();
+        let (visible_tools, hidden_tools) = if supports_code_mode && tools.len() > CODE_MODE_THRESHOLD {
+            tools.into_iter().partition(is_code_mode_tool)
+        } else {
+            (tools, Vec::new())
+        };
+        Ok(Arc::new(Self { call: call.clone(), visible_tools, hidden_tools, interruption: SetOnce::new() }))
     }
 
     pub fn find(&self, name: &str) -> Option<&ListedTool> {
-        self.tools.iter().chain(&self.unshown).find(|tool| tool.name == name)
+        self.visible_tools.iter().chain(&self.hidden_tools).find(|tool| tool.name == name)
     }
 
-    /// Waits for what ends the agent's work and is not the model's to handle.
-    pub async fn halted(&self) -> Error {
-        self.halt.wait().await.clone()
+    pub async fn wait_for_interruption(&self) -> Error {
+        self.interruption.wait().await.clone()
     }
 
-    pub fn halt(&self) -> Option<Error> {
-        self.halt.get().cloned()
+    pub fn interruption(&self) -> Option<Error> {
+        self.interruption.get().cloned()
     }
 
-    /// Arguments that are not JSON reach the gate as text, so that the try is refused and recorded.
-    pub async fn use_with_text(&self, name: &str, args: &str) -> Reply {
-        match serde_json::from_str(if args.trim().is_empty() { "{}" } else { args }) {
-            Ok(args) => self.use_tool(name, args).await,
+    /// Calls a tool with arguments as JSON text. Invalid JSON still reaches the gate, as a string, so that the attempt
+    /// is refused and audited.
+    pub async fn parse_and_call_tool(&self, name: &str, args_json: &str) -> ToolResult {
+        let args_json = if args_json.trim().is_empty() { "{}" } else { args_json };
+        match serde_json::from_str(args_json) {
+            Ok(args) => self.call_tool(name, args).await,
             Err(error) => {
-                let mut reply = self.use_tool(name, format!("(not JSON: {error})").into()).await;
-                reply.text += &*format!("\nThe arguments were not valid JSON: {error}. Call the tool again.");
-                reply
+                let mut result = self.call_tool(name, format!("(not JSON: {error})").into()).await;
+                result.text.push_str(&format!("\nThe arguments were not valid JSON: {error}. Call the tool again."));
+                result
             }
         }
     }
 
-    pub async fn use_tool(&self, name: &str, args: Value) -> Reply {
-        let (context, mut shown) = (&self.call.context, args.clone());
-        if let Some(tool) = self.find(name) {
-            tool.params.visit_secrets(&mut shown, &mut |secret| *secret = Mask::placeholder());
-        }
-        let result = self.call.call_for_model(name, args, &context.mask.value(shown)).await;
-        // In a run nobody is there to read of an approval, so the step waits for it.
-        if let (Err(hold), Some(_)) = (&result, &context.run)
-            && hold.kind() == ErrorKind::Held
+    pub async fn call_tool(&self, name: &str, args: Value) -> ToolResult {
+        let masked_args = self.mask_arguments(name, args.clone());
+        let result = self.call.call_for_model(name, args, &masked_args).await;
+        // In a run, nobody would read the model's message about a pending approval, so the step waits for it.
+        if let Err(error) = &result
+            && error.kind() == ErrorKind::Held
+            && self.call.context.run.is_some()
         {
-            _ = self.halt.set(hold.clone());
+            _ = self.interruption.set(error.clone());
         }
-        let text = result.as_ref().map_or_else(|error| format!("{}: {error}", error.kind().as_str()), Output::text);
-        let image = |block: &Value| {
-            Some((block["mimeType"].as_str()?.to_owned(), block["data"].as_str()?.to_owned()))
-                .filter(|_| block["type"] == "image")
+        self.to_tool_result(&result)
+    }
+
+    fn mask_arguments(&self, name: &str, mut args: Value) -> Value {
+        if let Some(tool) = self.find(name) {
+            tool.params.visit_secrets(&mut args, &mut |secret| *secret = Mask::placeholder());
+        }
+        self.call.context.mask.value(args)
+    }
+
+    fn to_tool_result(&self, result: &Result<Output>) -> ToolResult {
+        let text = match result {
+            Ok(output) => output.text(),
+            Err(error) => format!("{}: {error}", error.kind().as_str()),
         };
-        Reply {
-            text: value::truncate(
-                if text.is_empty() { "(no output)" } else { &text },
-                context.hub.limits().model_result.0,
-            )
-            .into_owned(),
-            images: result.iter().flat_map(|output| output.content.iter().flatten()).filter_map(image).collect(),
+        let text = if text.is_empty() { "(no output)" } else { &text };
+        let blocks = result.iter().flat_map(|output| output.content.iter().flatten());
+        ToolResult {
+            text: value::truncate(text, self.call.context.hub.limits().model_result.0).into_owned(),
+            images: blocks.filter_map(ToolImage::from_block).collect(),
             is_error: result.is_err(),
         }
     }

@@ -1,0 +1,102 @@
+//! Takes an agent from a prompt to its answer, and checks that answer against the type that the caller asked for.
+
+use std::sync::Arc;
+
+use super::config::AgentConfig;
+use super::model_request::ModelRequest;
+use super::session::AgentSession;
+use crate::domain::{Call, ChatMessage, Usage};
+use crate::error::{Error, ErrorKind, Result};
+use crate::schema::Schema;
+use crate::store::{AuditRow, Store};
+use crate::value::{Value, json};
+
+/// How many times a model is asked again after an answer of the wrong type.
+const MAX_CORRECTIONS: usize = 2;
+
+/// Returns the agent's answer to `prompt`. The tokens that it used go into the audit log, even if it fails.
+pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store: &Store) -> Result<Value> {
+    check_delegation_depth(call)?;
+    let session = AgentSession::new(call, config).await?;
+    let result = tokio::select! {
+        biased;
+        reason = call.stopped() => Err(reason),
+        reason = session.toolbox.wait_for_interruption() => Err(reason),
+        // A fast model can finish before the interruption is noticed.
+        result = ask_with_corrections(&session, prompt) => match session.toolbox.interruption() {
+            Some(reason) => Err(reason),
+            None => result,
+        },
+    };
+    session.end_paragraph();
+    record_usage(&session, store)?;
+    result
+}
+
+fn check_delegation_depth(call: &Call) -> Result<()> {
+    let max_delegations = call.context.hub.limits().delegation;
+    let agent_calls = call.self_and_ancestors().filter(|outer| outer.agent_options.is_some()).count();
+    // The first call to an agent is not a delegation.
+    if agent_calls > max_delegations + 1 {
+        return Err(Error::failed(format!("work was handed on over {max_delegations} times"))
+            .hint("the hub's `limits.delegation` sets this"));
+    }
+    Ok(())
+}
+
+fn record_usage(session: &AgentSession, store: &Store) -> Result<()> {
+    let Usage { input_tokens, output_tokens } = session.total_usage();
+    if input_tokens == 0 && output_tokens == 0 {
+        return Ok(());
+    }
+    let usage = json!({ "model": session.config.model, "input_tokens": input_tokens, "output_tokens": output_tokens });
+    let mut row = AuditRow::action(&session.call.context.caller, "usage", usage);
+    row.parent = Some(session.call.id.clone());
+    store.record(&row)
+}
+
+/// Asks the model, and asks again with the validation error if its answer does not match `returns`.
+async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Result<Value> {
+    let options = session.call.agent_options.clone().unwrap_or_default();
+    let mask = &session.call.context.mask;
+    let masked_message = |by_agent, text: &str| ChatMessage { by_agent, text: mask.text(text).into_owned() };
+
+    let history = options.history.iter().filter(|message| !message.text.trim().is_empty());
+    let mut conversation: Vec<_> = history.map(|message| masked_message(message.by_agent, &message.text)).collect();
+    conversation.push(masked_message(false, prompt));
+
+    let mut corrections = 0;
+    loop {
+        let text = session.call.perform(ModelRequest { session, conversation: &conversation }).await?;
+        let Some(returns) = &options.returns else { return Ok(text.into()) };
+        let error = match parse_typed_answer(returns, &text) {
+            Ok(value) => return Ok(value),
+            Err(error) => error,
+        };
+        if corrections == MAX_CORRECTIONS {
+            return Err(error.with_kind(ErrorKind::Failed).about("the agent's answer does not match `returns`"));
+        }
+        let correction = format!("That answer cannot be used: {}. Give the JSON alone.", error.message());
+        conversation.push(masked_message(true, &text));
+        conversation.push(masked_message(false, &correction));
+        corrections += 1;
+    }
+}
+
+/// Returns the first reading of `text` that matches `returns`. Models wrap JSON in a code block or a sentence, and
+/// write a string without its quotes.
+fn parse_typed_answer(returns: &Schema, text: &str) -> Result<Value> {
+    let text = text.trim();
+    let code_block = text.split("```").nth(1).map(|block| block.trim_start_matches("json"));
+    let delimited = |open, close| text.get(text.find(open)?..=text.rfind(close)?);
+    let json_texts = [Some(text), code_block, delimited('{', '}'), delimited('[', ']')].into_iter().flatten();
+    let candidates = json_texts.filter_map(|json| serde_json::from_str(json).ok()).chain([Value::from(text)]);
+
+    let mut first_error = None;
+    for mut value in candidates {
+        returns.prepare(&mut value);
+        let Err(error) = returns.check(&value) else { return Ok(value) };
+        first_error.get_or_insert(error);
+    }
+    Err(first_error.unwrap_or_else(|| Error::failed("it is not JSON")))
+}

@@ -1,0 +1,99 @@
+//! Runs an installed coding agent, such as Claude Code or Codex, as a child process that writes lines of JSON.
+
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
+use tokio::process::{ChildStdin, ChildStdout, Command};
+
+use super::session::AgentSession;
+use crate::domain::ChatMessage;
+use crate::error::{Context, Error, Result};
+use crate::process::child::{self, ProcessTree};
+use crate::value::{self, Value};
+
+/// The variables that any program needs to reach its provider from behind a proxy.
+const COMMON_ENV_PREFIXES: [&str; 6] =
+    ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "XDG_"];
+
+/// Builds a command that runs in `folder`. Beyond the variables that every child inherits, it gets only those whose
+/// names begin with one of `env_prefixes` or [`COMMON_ENV_PREFIXES`].
+pub fn command(session: &AgentSession, program: &str, env_prefixes: &[&str], folder: &Path) -> Command {
+    let environment = session.call.context.hub.environment();
+    let mut command = child::command(program);
+    let process_variables = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+    for name in environment.open.keys().cloned().chain(process_variables) {
+        let uppercase = name.to_uppercase();
+        let is_passed = env_prefixes.iter().chain(&COMMON_ENV_PREFIXES).any(|prefix| uppercase.starts_with(prefix));
+        if is_passed && let Some(value) = environment.get(&name, false) {
+            command.env(name, value);
+        }
+    }
+    command.current_dir(folder);
+    command
+}
+
+/// These programs take a single prompt, so earlier messages are quoted at its start.
+pub fn conversation_to_prompt(conversation: &[ChatMessage]) -> String {
+    let Some((last, earlier)) = conversation.split_last() else { return String::new() };
+    if earlier.is_empty() {
+        return last.text.clone();
+    }
+    let mut transcript = String::new();
+    for message in earlier {
+        let speaker = if message.by_agent { "You" } else { "User" };
+        transcript.push_str(&format!("{speaker}: {}\n\n", message.text));
+    }
+    format!("The conversation so far:\n\n{transcript}The user now says:\n\n{}", last.text)
+}
+
+pub fn spawn_error(program: &str, error: &std::io::Error) -> Error {
+    Error::invalid(format!("cannot start `{program}`: {error}"))
+        .hint("install it and sign in to it, or choose another model")
+}
+
+/// A running coding agent. Dropping it ends the program and all that it started.
+pub struct AgentProcess {
+    program: &'static str,
+    stdin: Option<ChildStdin>,
+    stdout: Lines<BufReader<ChildStdout>>,
+    stderr_file: NamedTempFile,
+    _tree: ProcessTree,
+}
+
+impl AgentProcess {
+    pub fn spawn(program: &'static str, command: &mut Command) -> Result<Self> {
+        let no_temp_file = || "cannot make a temporary file";
+        let stderr_file = NamedTempFile::new().context(no_temp_file)?;
+        command.stderr(stderr_file.reopen().context(no_temp_file)?);
+        let child = command.spawn().map_err(|error| spawn_error(program, &error))?;
+        let mut tree = ProcessTree::new(child);
+        let stdout = tree.child.stdout.take().ok_or_else(|| Error::failed("the program has no pipes"))?;
+        let stdin = tree.child.stdin.take();
+        Ok(Self { program, stdin, stdout: BufReader::new(stdout).lines(), stderr_file, _tree: tree })
+    }
+
+    /// Ignores a failed write. It means that the program has exited, and `next_message` then reports why.
+    pub async fn send_line(&mut self, line: impl std::fmt::Display) {
+        if let Some(stdin) = &mut self.stdin {
+            let line = format!("{line}\n");
+            _ = stdin.write_all(line.as_bytes()).await;
+        }
+    }
+
+    pub fn close_stdin(&mut self) {
+        self.stdin = None;
+    }
+
+    /// Returns the next line of output that is JSON. At the end of the output, it fails with the program's stderr.
+    pub async fn next_message(&mut self) -> Result<Value> {
+        while let Ok(Some(line)) = self.stdout.next_line().await {
+            if let Ok(message) = serde_json::from_str(&line) {
+                return Ok(message);
+            }
+        }
+        let stderr = std::fs::read_to_string(&self.stderr_file).unwrap_or_default();
+        let stderr = value::truncate(stderr.trim(), 2000);
+        Err(Error::failed(format!("`{}` ended with no answer: {stderr}", self.program)))
+    }
+}
