@@ -1,4 +1,4 @@
-local CARD = "<section>{% if title %}<h2>{{ title | e }}</h2>{% endif %}{{ body }}</section>"
+local CARD_TEMPLATE = "<section>{% if title %}<h2>{{ title | e }}</h2>{% endif %}{{ body }}</section>"
 
 tool "card" {
   description = "Show the person a card: a table, a list or a short summary.",
@@ -8,7 +8,7 @@ tool "card" {
   },
   annotations = { readOnlyHint = true },
   run = function(args)
-    local card = template.render(CARD, { title = args.title, body = html.clean(args.html) })
+    local card = template.render(CARD_TEMPLATE, { title = args.title, body = html.clean(args.html) })
     return content.list { html.to_markdown(card), content.resource("ui://hubrun/card", card, "text/html") }
   end,
 }

@@ -1,11 +1,19 @@
----@param listed table
+---A word in the name counts three times as much as one in the description.
+---@param tool_info table
 ---@param words string[]
 ---@return integer
-local function score(listed, words)
-  local name, description, total = text.lower(listed.name), text.lower(listed.description), 0
+local function score(tool_info, words)
+  local name = text.lower(tool_info.name)
+  local description = text.lower(tool_info.description)
+  local total = 0
   for _, word in ipairs(words) do
     local stem = #word > 3 and word:gsub("s$", "") or word
-    total = total + (text.contains(name, stem) and 3 or 0) + (text.contains(description, stem) and 1 or 0)
+    if text.contains(name, stem) then
+      total = total + 3
+    end
+    if text.contains(description, stem) then
+      total = total + 1
+    end
   end
   return total
 end
@@ -19,11 +27,13 @@ tool "find_tools" {
   uses = { inherit = true },
   annotations = { readOnlyHint = true },
   run = function(args, ctx)
-    local words, found, scores = text.split(regex.replace("[\\W_]", text.lower(args.query), " ")), {}, {}
-    for _, listed in ipairs(ctx.list_tools()) do
-      scores[listed] = #words == 0 and 1 or score(listed, words)
-      if scores[listed] > 0 and listed.name ~= "find_tools" and listed.name ~= "run_lua" then
-        found[#found + 1] = listed
+    local words = text.split(regex.replace("[\\W_]", text.lower(args.query), " "))
+    local found = {}
+    local scores = {}
+    for _, tool_info in ipairs(ctx.list_tools()) do
+      scores[tool_info] = #words == 0 and 1 or score(tool_info, words)
+      if scores[tool_info] > 0 and tool_info.name ~= "find_tools" and tool_info.name ~= "run_lua" then
+        found[#found + 1] = tool_info
       end
     end
     table.sort(found, function(a, b)

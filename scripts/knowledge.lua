@@ -1,10 +1,12 @@
-local KNOWLEDGE, SKILLS = "knowledge/**/*.md", "skills/*/SKILL.md"
-local READS = { readOnlyHint = true }
+local KNOWLEDGE_GLOB = "knowledge/**/*.md"
+local SKILLS_GLOB = "skills/*/SKILL.md"
+local MAX_NAMES_IN_ERROR = 50
+local READ_ONLY = { readOnlyHint = true }
 
 ---@class Page
 ---@field name string
 ---@field path string
----@field stem string What it is called if its front matter has no name.
+---@field stem string The name to use if its front matter has no name.
 ---@field description string?
 ---@field keywords any
 ---@field body string
@@ -19,21 +21,23 @@ end
 ---@param ctx Ctx
 ---@param glob string
 ---@return string[]
-local function paths(ctx, glob)
+local function page_paths(ctx, glob)
   local found = {}
   for _, path in ipairs(ctx.files.find(glob)) do
-    found[#found + 1] = is_page(path) and path or nil
+    if is_page(path) then
+      found[#found + 1] = path
+    end
   end
   return found
 end
 
----A file whose front matter is broken is still offered, whole.
+---A file whose front matter is broken is still a page, with the whole file as its body.
 ---@param ctx Ctx
 ---@param path string
 ---@return Page
-local function page_at(ctx, path)
-  local written = text.decode(ctx.files.read(path))
-  local ok, parsed = pcall(markdown.parse, written)
+local function read_page(ctx, path)
+  local source = text.decode(ctx.files.read(path))
+  local ok, parsed = pcall(markdown.parse, source)
   local fields = ok and parsed.fields or {}
   local stem = path:match "^skills/([^/]+)" or path:match "^knowledge/(.*)%.[^.]*$"
   return {
@@ -42,17 +46,17 @@ local function page_at(ctx, path)
     stem = stem,
     description = fields.description,
     keywords = fields.keywords,
-    body = ok and parsed.body or written,
+    body = ok and parsed.body or source,
   }
 end
 
 ---@param ctx Ctx
 ---@param glob string
 ---@return table[]
-local function list(ctx, glob)
+local function list_pages(ctx, glob)
   local listed = json.array()
-  for index, path in ipairs(paths(ctx, glob)) do
-    local page = page_at(ctx, path)
+  for index, path in ipairs(page_paths(ctx, glob)) do
+    local page = read_page(ctx, path)
     listed[index] = { name = page.name, path = path, description = page.description, keywords = page.keywords }
   end
   return listed
@@ -62,27 +66,31 @@ end
 ---@param glob string
 ---@param name string
 ---@return Page
-local function named(ctx, glob, name)
-  local wanted, names = text.lower(text.trim(name)), {}
-  for index, path in ipairs(paths(ctx, glob)) do
-    local page = page_at(ctx, path)
-    for _, known in ipairs { page.name, page.stem, page.stem .. ".md", path } do
-      if text.lower(known) == wanted then
+local function find_page(ctx, glob, name)
+  local wanted = text.lower(text.trim(name))
+  local names = {}
+  for index, path in ipairs(page_paths(ctx, glob)) do
+    local page = read_page(ctx, path)
+    for _, alias in ipairs { page.name, page.stem, page.stem .. ".md", path } do
+      if text.lower(alias) == wanted then
         return page
       end
     end
     names[index] = page.name
   end
-  local known = #names > 0 and "there are: " .. table.concat(names, ", ", 1, math.min(#names, 50)) or "there are none"
+  local known = "there are none"
+  if #names > 0 then
+    known = "there are: " .. table.concat(names, ", ", 1, math.min(#names, MAX_NAMES_IN_ERROR))
+  end
   error(("nothing is named %q; %s"):format(name, known), 0)
 end
 
 tool "list_knowledge" {
   description = "List the hub's knowledge pages, with their names and descriptions.",
   uses = { read = { "knowledge" } },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(_, ctx)
-    return list(ctx, KNOWLEDGE)
+    return list_pages(ctx, KNOWLEDGE_GLOB)
   end,
 }
 
@@ -90,11 +98,14 @@ tool "read_knowledge" {
   description = "Read one knowledge page.",
   params = { name = t.string "Its name or path, from list_knowledge or search_knowledge" },
   uses = { read = { "knowledge" } },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
-    -- A path needs no look at the other pages.
-    local is_path = args.name:find "^knowledge/[^*?%[{\\]*%.md$" and paths(ctx, args.name)[1] == args.name
-    return (is_path and page_at(ctx, args.name) or named(ctx, KNOWLEDGE, args.name)).body
+    -- Given a path, there is no need to read the other pages.
+    local is_path = args.name:find "^knowledge/[^*?%[{\\]*%.md$" and page_paths(ctx, args.name)[1] == args.name
+    if is_path then
+      return read_page(ctx, args.name).body
+    end
+    return find_page(ctx, KNOWLEDGE_GLOB, args.name).body
   end,
 }
 
@@ -102,13 +113,15 @@ tool "search_knowledge" {
   description = "Search the hub's knowledge pages by words, best first.",
   params = { query = t.string "Some words", limit = t.integer("How many pages"):min(1):max(50):optional(5) },
   uses = { read = { "knowledge" } },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
     local results = json.array()
-    for _, found in ipairs(ctx.files.search(args.query, KNOWLEDGE, args.limit)) do
-      local page = page_at(ctx, found.path)
+    for _, found in ipairs(ctx.files.search(args.query, KNOWLEDGE_GLOB, args.limit)) do
+      local page = read_page(ctx, found.path)
       local result = { name = page.name, path = page.path, description = page.description, snippet = found.snippet }
-      results[#results + 1] = is_page(page.path) and result or nil
+      if is_page(page.path) then
+        results[#results + 1] = result
+      end
     end
     return results
   end,
@@ -117,9 +130,9 @@ tool "search_knowledge" {
 tool "list_skills" {
   description = "List the hub's skills: instructions for kinds of task. Load one before doing such a task.",
   uses = { read = { "skills" } },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(_, ctx)
-    return list(ctx, SKILLS)
+    return list_pages(ctx, SKILLS_GLOB)
   end,
 }
 
@@ -127,12 +140,18 @@ tool "load_skill" {
   description = "Get a skill's instructions, and the paths of the files that come with it.",
   params = { name = t.string "Its name, from list_skills" },
   uses = { read = { "skills" } },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
-    local skill, files = named(ctx, SKILLS, args.name), {}
+    local skill = find_page(ctx, SKILLS_GLOB, args.name)
+    local files = {}
     for _, path in ipairs(ctx.files.find("skills/" .. skill.stem)) do
-      files[#files + 1] = path ~= skill.path and path or nil
+      if path ~= skill.path then
+        files[#files + 1] = path
+      end
     end
-    return skill.body .. (#files > 0 and "\n\nIts files, for read_file:\n" .. table.concat(files, "\n") or "")
+    if #files == 0 then
+      return skill.body
+    end
+    return skill.body .. "\n\nIts files, for read_file:\n" .. table.concat(files, "\n")
   end,
 }

@@ -1,4 +1,4 @@
-local READS = { readOnlyHint = true }
+local READ_ONLY = { readOnlyHint = true }
 
 tool "capture_thought" {
   description = "Remember something for the person you work for. Nobody else can find it.",
@@ -16,9 +16,9 @@ tool "search_thoughts" {
   description = "Search what was remembered for this person, by meaning and by words.",
   params = { query = t.string "What to look for", limit = t.integer("How many"):min(1):max(100):optional(10) },
   uses = { memory = true },
-  -- The first search may fetch the model.
+  -- The first search may download the embedding model.
   timeout = "10m",
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
     return ctx.memory.search(args.query, args.limit)
   end,
@@ -28,7 +28,7 @@ tool "browse_recent" {
   description = "What was last remembered for this person, newest first.",
   params = { limit = t.integer("How many"):min(1):max(100):optional(10) },
   uses = { memory = true },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
     return ctx.memory.recent(args.limit)
   end,
@@ -37,7 +37,7 @@ tool "browse_recent" {
 tool "get_stats" {
   description = "How much is remembered for this person, since when, and under which tags.",
   uses = { memory = true },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(_, ctx)
     return ctx.memory.stats()
   end,

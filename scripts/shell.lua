@@ -6,10 +6,10 @@ tool "bash" {
   timeout = "2m",
   annotations = { destructiveHint = true },
   run = function(args, ctx)
-    local ran = ctx.shell(args.command)
-    local output = (ran.stdout .. ran.stderr):gsub("\n$", "")
-    if ran.code ~= 0 then
-      error(("the command failed with status %d\n%s"):format(ran.code, output), 0)
+    local result = ctx.shell(args.command)
+    local output = (result.stdout .. result.stderr):gsub("\n$", "")
+    if result.code ~= 0 then
+      error(("the command failed with status %d\n%s"):format(result.code, output), 0)
     end
     return output
   end,

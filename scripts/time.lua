@@ -3,7 +3,8 @@ tool "current_time" {
   params = { timezone = t.string("Such as Europe/Berlin"):optional "UTC" },
   annotations = { readOnlyHint = true },
   run = function(args, ctx)
-    local now, zone = ctx.now(), args.timezone
+    local now = ctx.now()
+    local zone = args.timezone
     return { time = time.format(now, nil, zone), weekday = time.format(now, "%A", zone), timezone = zone }
   end,
 }

@@ -1,54 +1,64 @@
 local PAGE_CHARACTERS = 40000
-local BRAVE, DUCKDUCKGO = "https://api.search.brave.com/res/v1/web/search", "https://html.duckduckgo.com/html/"
-local READS = { readOnlyHint = true, openWorldHint = true }
+local BRAVE_ENDPOINT = "https://api.search.brave.com/res/v1/web/search"
+local DUCKDUCKGO_ENDPOINT = "https://html.duckduckgo.com/html/"
+local READ_ONLY = { readOnlyHint = true, openWorldHint = true }
 
----@class Result
+---@class WebSearchResult
 ---@field title string
 ---@field url string
 ---@field snippet string
 
 ---@param reply HttpReply
----@param what string
+---@param source string Its name in the error.
 ---@return HttpReply
-local function checked(reply, what)
-  return reply.ok and reply or error(what .. " answered with status " .. reply.status, 0)
+local function check_status(reply, source)
+  if not reply.ok then
+    error(source .. " answered with status " .. reply.status, 0)
+  end
+  return reply
 end
 
+---Removes tags, decodes entities, and undoes the Markdown escapes that the decoding adds.
 ---@param markup string?
 ---@return string
-local function plain(markup)
-  local words = html.to_markdown(regex.replace("<[^>]*>", markup or "", ""))
-  return regex.replace("\\\\([[:punct:]])", words, "${1}")
+local function to_plain_text(markup)
+  local escaped = html.to_markdown(regex.replace("<[^>]*>", markup or "", ""))
+  return regex.replace("\\\\([[:punct:]])", escaped, "${1}")
 end
 
 ---@param value string?
 ---@return string?
-local function set(value)
+local function non_empty(value)
   return value ~= "" and value or nil
 end
 
 ---@param items table[]?
----@param snippet string The name of the field that holds it.
----@return Result[]
-local function from_json(items, snippet)
+---@param snippet_field string
+---@return WebSearchResult[]
+local function from_json(items, snippet_field)
   local results = {}
   for index, item in ipairs(items or {}) do
-    results[index] = { title = plain(item.title), url = item.url, snippet = plain(item[snippet]) }
+    results[index] = { title = to_plain_text(item.title), url = item.url, snippet = to_plain_text(item[snippet_field]) }
   end
   return results
 end
 
 ---@param page string
----@return Result[]
+---@return WebSearchResult[]
 local function from_duckduckgo(page)
   local results = {}
   for _, link in ipairs(regex.find_all('(?s)<a ([^>]*class="result__(a|snippet)"[^>]*)>(.*?)</a>', page)) do
-    local href = text.replace(link[2]:match 'href="([^"]*)"' or "", "&amp;", "&")
-    if link[3] == "a" then
-      local target = url.parse(href, DUCKDUCKGO)
-      results[#results + 1] = { title = plain(link[4]), url = target.query.uddg or target.href, snippet = "" }
+    local attributes = link[2]
+    local is_title = link[3] == "a"
+    local inner_html = link[4]
+    local href = text.replace(attributes:match 'href="([^"]*)"' or "", "&amp;", "&")
+    if is_title then
+      local target = url.parse(href, DUCKDUCKGO_ENDPOINT)
+      -- A result links to a redirect, whose `uddg` parameter is the real address.
+      local address = target.query.uddg or target.href
+      results[#results + 1] = { title = to_plain_text(inner_html), url = address, snippet = "" }
     elseif #results > 0 then
-      results[#results].snippet = plain(link[4])
+      results[#results].snippet = to_plain_text(inner_html)
     end
   end
   return results
@@ -56,33 +66,39 @@ end
 
 ---@param ctx Ctx
 ---@param query string
----@return Result[]
+---@return WebSearchResult[]
 local function search(ctx, query)
-  local searxng, key = set(ctx.env.SEARXNG_URL), set(ctx.secrets.BRAVE_API_KEY)
-  if searxng then
-    local reply = ctx.http.get(searxng:gsub("/+$", "") .. "/search", { query = { q = query, format = "json" } })
-    return from_json((checked(reply, "SearXNG").json or {}).results, "content")
-  elseif key then
-    local options = { query = { q = query }, headers = { ["X-Subscription-Token"] = key }, retries = 2 }
-    local found = checked(ctx.http.get(set(ctx.env.BRAVE_URL) or BRAVE, options), "Brave").json or {}
+  local searxng_url = non_empty(ctx.env.SEARXNG_URL)
+  local brave_key = non_empty(ctx.secrets.BRAVE_API_KEY)
+  if searxng_url then
+    local reply = ctx.http.get(searxng_url:gsub("/+$", "") .. "/search", { query = { q = query, format = "json" } })
+    return from_json((check_status(reply, "SearXNG").json or {}).results, "content")
+  elseif brave_key then
+    local options = { query = { q = query }, headers = { ["X-Subscription-Token"] = brave_key }, retries = 2 }
+    local reply = ctx.http.get(non_empty(ctx.env.BRAVE_URL) or BRAVE_ENDPOINT, options)
+    local found = check_status(reply, "Brave").json or {}
     return from_json((found.web or {}).results, "description")
   end
-  local reply = ctx.http.get(set(ctx.env.DUCKDUCKGO_URL) or DUCKDUCKGO, { query = { q = query } })
+  local reply = ctx.http.get(non_empty(ctx.env.DUCKDUCKGO_URL) or DUCKDUCKGO_ENDPOINT, { query = { q = query } })
   if reply.status == 202 then
     error("DuckDuckGo limits this machine's searches; set SEARXNG_URL or BRAVE_API_KEY", 0)
   end
-  return from_duckduckgo(checked(reply, "DuckDuckGo").body)
+  return from_duckduckgo(check_status(reply, "DuckDuckGo").body)
 end
 
 tool "web_search" {
   description = "Search the web. Gives each result's title, URL and snippet.",
   params = { query = t.string("What to search for"):min(1), limit = t.integer("How many"):min(1):max(20):optional(8) },
   uses = {
-    http = { "${SEARXNG_URL:-}", "${BRAVE_URL:-" .. BRAVE .. "}", "${DUCKDUCKGO_URL:-" .. DUCKDUCKGO .. "}" },
+    http = {
+      "${SEARXNG_URL:-}",
+      "${BRAVE_URL:-" .. BRAVE_ENDPOINT .. "}",
+      "${DUCKDUCKGO_URL:-" .. DUCKDUCKGO_ENDPOINT .. "}",
+    },
     env = { "SEARXNG_URL", "BRAVE_URL", "DUCKDUCKGO_URL" },
     secrets = { "BRAVE_API_KEY" },
   },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
     return table.move(search(ctx, args.query), 1, args.limit, 1, json.array())
   end,
@@ -95,19 +111,27 @@ tool "web_fetch" {
     offset = t.integer("How many characters to pass over"):min(0):optional(0),
   },
   uses = { web = true },
-  annotations = READS,
+  annotations = READ_ONLY,
   run = function(args, ctx)
-    local reply = checked(ctx.http.get(args.url, { headers = { Accept = "text/html, text/*, */*;q=0.5" } }), args.url)
-    local kind, page = text.lower(reply.headers["content-type"] or "text/html"), reply.body
+    local reply = ctx.http.get(args.url, { headers = { Accept = "text/html, text/*, */*;q=0.5" } })
+    check_status(reply, args.url)
+    local content_type = text.lower(reply.headers["content-type"] or "text/html")
+    local page = reply.body
     if not utf8.len(page) then
-      if not text.starts_with(kind, "text/") then
-        error(args.url .. " is " .. kind .. ", not text", 0)
+      if not text.starts_with(content_type, "text/") then
+        error(args.url .. " is " .. content_type .. ", not text", 0)
       end
-      page = text.decode(page, kind:match 'charset="?([%w_-]+)' or page:match "charset=[\"']?([%w_-]+)")
+      local charset = content_type:match 'charset="?([%w_-]+)' or page:match "charset=[\"']?([%w_-]+)"
+      page = text.decode(page, charset)
     end
-    page = text.contains(kind, "html") and html.to_markdown(page) or page
+    if text.contains(content_type, "html") then
+      page = html.to_markdown(page)
+    end
     local rest = page:sub(utf8.offset(page, args.offset + 1) or #page + 1)
     local part = text.cut(rest, PAGE_CHARACTERS)
-    return part .. (#part < #rest and ("\n[cut; go on with offset=%d]"):format(args.offset + PAGE_CHARACTERS) or "")
+    if #part < #rest then
+      return part .. ("\n[cut; go on with offset=%d]"):format(args.offset + PAGE_CHARACTERS)
+    end
+    return part
   end,
 }
