@@ -1,67 +1,72 @@
--- Stand-ins for the parts of Lua's standard library that scripts lack. Only a module in lib/ sees them.
--- Portable libraries look at these as they load. Whatever would reach outside the sandbox raises when it is called.
+-- Shims for the parts of Lua's standard library that scripts lack. Only a module in lib/ sees them.
+-- Portable libraries inspect these as they load. A function that would reach outside the sandbox raises when called.
 
 ---@type fun(name: string)
-local refuse = ...
+local raise_unavailable = ...
 
 local portable = {}
 
+---Adds a function that raises for each of `members`, and returns `shim`.
 ---@param name string
----@param members string
----@param into table
+---@param members string The names, separated by spaces.
+---@param shim table
 ---@return table
-local function refusing(name, members, into)
+local function add_unavailable(name, members, shim)
   for member in members:gmatch "%S+" do
-    into[member] = function()
-      refuse(name)
+    shim[member] = function()
+      raise_unavailable(name)
     end
   end
-  return into
+  return shim
 end
 
 function portable.io()
   local function stream()
-    return refusing("io", "close flush lines read seek setvbuf write", {})
+    return add_unavailable("io", "close flush lines read seek setvbuf write", {})
   end
   local io = { stdin = stream(), stdout = stream(), stderr = stream(), type = function() end }
-  return refusing("io", "close flush input lines open output popen read tmpfile write", io)
+  return add_unavailable("io", "close flush input lines open output popen read tmpfile write", io)
 end
 
----@param world PortableWorld
-function portable.os(world)
-  local own = { difftime = os.difftime, clock = world.now, getenv = function() end }
-  function own.time(date)
-    return date and os.time(date) or math.floor(world.now())
+---@param context ShimContext
+function portable.os(context)
+  local shim = { difftime = os.difftime, clock = context.now, getenv = function() end }
+  function shim.time(date)
+    return date and os.time(date) or math.floor(context.now())
   end
-  function own.date(format, time)
-    return os.date(format, time or own.time())
+  function shim.date(format, time)
+    return os.date(format, time or shim.time())
   end
-  return refusing("os", "execute exit remove rename setlocale tmpname", own)
+  return add_unavailable("os", "execute exit remove rename setlocale tmpname", shim)
 end
 
 function portable.debug()
-  local own = { getinfo = function() end, getmetatable = function() end }
-  function own.traceback(message)
+  local shim = { getinfo = function() end, getmetatable = function() end }
+  function shim.traceback(message)
     return message or ""
   end
-  return refusing("debug", "getlocal getupvalue sethook setlocal setmetatable setupvalue upvalueid upvaluejoin", own)
+  return add_unavailable(
+    "debug",
+    "getlocal getupvalue sethook setlocal setmetatable setupvalue upvalueid upvaluejoin",
+    shim
+  )
 end
 
 function portable.coroutine()
-  return refusing("coroutine", "close create resume status wrap yield", { running = function() end })
+  return add_unavailable("coroutine", "close create resume status wrap yield", { running = function() end })
 end
 
----@param world PortableWorld
-function portable.package(world)
-  local own =
-    { config = "/\n;\n?\n!\n-\n", path = "", cpath = "", loaded = world.modules, preload = {}, searchers = {} }
-  return refusing("package", "loadlib searchpath", own)
+---@param context ShimContext
+function portable.package(context)
+  local shim =
+    { config = "/\n;\n?\n!\n-\n", path = "", cpath = "", loaded = context.modules, preload = {}, searchers = {} }
+  return add_unavailable("package", "loadlib searchpath", shim)
 end
 
----Text only, since bytecode could do anything. The code runs in the sandbox, under the same limits.
----@param world PortableWorld
-function portable.load(world)
-  local globals = world.globals
+---It loads only text, since bytecode could do anything. The code runs in the sandbox, under the same limits.
+---@param context ShimContext
+function portable.load(context)
+  local globals = context.globals
   return function(chunk, _, _, env)
     return load(chunk, "=(load)", "t", env or globals)
   end
@@ -69,11 +74,11 @@ end
 
 for _, name in ipairs { "dofile", "loadfile" } do
   portable[name] = function()
-    return refusing(name, name, {})[name]
+    return add_unavailable(name, name, {})[name]
   end
 end
 
----@class PortableWorld
+---@class ShimContext What a shim needs from the script that uses it.
 ---@field globals table
 ---@field modules table
 ---@field now fun(): number
