@@ -1,5 +1,5 @@
-//! What the script on this thread is doing. `ctx`, `job` and `base` hold nothing themselves: they mean
-//! whatever the current frame says, so one that is kept past its time gives no rights.
+//! What the script on this thread is doing. `ctx`, `job` and `base` have no state of their own and always act on the
+//! current frame, so a script gains no rights by storing one for later.
 
 use std::cell::RefCell;
 use std::sync::Arc;
@@ -8,44 +8,42 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 
-use super::{Reader, Script};
+use super::Script;
 use crate::budget::Budget;
 use crate::domain::{Call, Job, Limits, StepFunction};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Body, Ctx, Function, JobUse, Pure};
 use crate::value::{ByteSize, HumanDuration, Value};
 
-const LOAD_TIME: Duration = Duration::from_secs(2);
-const TEST_TIME: Duration = Duration::from_secs(60);
-const OPEN_TO_MODELS: [&str; 5] = ["ctx.invoke", "ctx.list_tools", "ctx.now", "ctx.progress", "ctx.sleep"];
+const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
+const TEST_TIMEOUT: Duration = Duration::from_secs(60);
+/// The only functions of `ctx` that code from `run_lua` may call.
+const ALLOWED_IN_MODEL_CODE: [&str; 5] = ["ctx.invoke", "ctx.list_tools", "ctx.now", "ctx.progress", "ctx.sleep"];
 
+/// Returns the text of a file that a script reads with `file`.
+pub type Reader = Arc<dyn Fn(&str) -> Result<String> + Send + Sync>;
+
+/// Which part of a script is running.
 pub enum Stage {
-    Loading {
-        deadline: Instant,
-        read: Reader,
-    },
+    /// A file's top level, while the file loads.
+    Loading { deadline: Instant, read: Reader },
     /// One of the hub's own tests.
-    Testing {
-        deadline: Instant,
-    },
+    Testing { deadline: Instant },
     /// A tool or a step.
-    Acting(Ctx),
+    Executing(Ctx),
     /// An approval's `when`.
-    Deciding(Arc<Call>),
-    /// A flow's body. It has no `ctx`; the one here is what its steps' are made from.
-    Replaying {
-        ctx: Ctx,
-        job: Arc<dyn Job>,
-    },
+    EvaluatingCondition(Arc<Call>),
+    /// A flow's body. The body cannot use `ctx`, which is only the template for the `ctx` of each step.
+    Replaying { ctx: Ctx, job: Arc<dyn Job> },
 }
 
 impl Stage {
     pub fn testing() -> Self {
-        Self::Testing { deadline: Instant::now() + TEST_TIME }
+        Self::Testing { deadline: Instant::now() + TEST_TIMEOUT }
     }
 
     pub fn loading(read: Reader) -> Self {
-        Self::Loading { deadline: Instant::now() + LOAD_TIME, read }
+        Self::Loading { deadline: Instant::now() + LOAD_TIMEOUT, read }
     }
 }
 
@@ -67,61 +65,65 @@ impl Frame {
         Arc::new(Self { script, stage })
     }
 
-    /// The frame of one of this flow's steps.
-    pub fn for_step(script: &Arc<Script>, body: &Ctx, call: Arc<Call>) -> Arc<Self> {
-        Self::new(script.clone(), Stage::Acting(Ctx { call, ..body.clone() }))
+    /// Returns the frame for a step of the flow whose body has `flow_ctx`.
+    pub fn for_step(script: &Arc<Script>, flow_ctx: &Ctx, call: Arc<Call>) -> Arc<Self> {
+        Self::new(script.clone(), Stage::Executing(Ctx { call, ..flow_ctx.clone() }))
     }
 
+    /// Makes this the current frame while `work` runs.
     pub fn enter<T>(self: &Arc<Self>, work: impl FnOnce() -> T) -> T {
-        struct Restore(Option<Arc<Frame>>);
-        impl Drop for Restore {
+        struct RestoreOnDrop(Option<Arc<Frame>>);
+        impl Drop for RestoreOnDrop {
             fn drop(&mut self) {
                 CURRENT.set(self.0.take());
             }
         }
-        let _outer = Restore(CURRENT.replace(Some(self.clone())));
+        let _previous = RestoreOnDrop(CURRENT.replace(Some(self.clone())));
         work()
     }
 
+    /// Runs `work` in this frame, and checks before and after it whether the script must stop.
     pub fn run<T>(self: &Arc<Self>, work: impl FnOnce(&Arc<Self>) -> Result<T>) -> Result<T> {
-        self.check()?;
-        self.conclude(self.enter(|| work(self)))
+        self.check_stop()?;
+        let result = self.enter(|| work(self));
+        self.finish(result)
     }
 
-    /// A call that had to end did end, whatever the script made of that.
-    pub fn conclude<T>(&self, result: Result<T>) -> Result<T> {
+    /// Returns the final result. A call that had to stop fails, even if the script caught the error.
+    pub fn finish<T>(&self, result: Result<T>) -> Result<T> {
         let result = result.map_err(|error| match self.call() {
             Some(call) => call.context.hub.limits().truncate_error(error, &call.context.mask),
             None => error,
         });
-        match (self.check(), result) {
-            (Err(stop), Err(error))
-                if stop.kind() != ErrorKind::Held
-                    && (error.kind() == stop.kind() || error.kind() == ErrorKind::Unknown) =>
-            {
-                Err(error)
-            }
-            (stop, result) => stop.and(result),
+        let Err(stop) = self.check_stop() else { return result };
+        if stop.kind() == ErrorKind::Held {
+            return Err(stop);
+        }
+        match result {
+            // The script's error says more: where it stopped, or that an outcome is unknown.
+            Err(error) if error.kind() == stop.kind() || error.kind() == ErrorKind::Unknown => Err(error),
+            _ => Err(stop),
         }
     }
 
     pub fn call(&self) -> Option<&Arc<Call>> {
         match &self.stage {
             Stage::Loading { .. } | Stage::Testing { .. } => None,
-            Stage::Acting(Ctx { call, .. })
-            | Stage::Deciding(call)
+            Stage::Executing(Ctx { call, .. })
+            | Stage::EvaluatingCondition(call)
             | Stage::Replaying { ctx: Ctx { call, .. }, .. } => Some(call),
         }
     }
 
-    pub fn check(&self) -> Result<()> {
+    /// Fails if the script must stop, because its time is up or its call has ended.
+    pub fn check_stop(&self) -> Result<()> {
         match &self.stage {
             Stage::Loading { deadline, .. } if Instant::now() > *deadline => {
-                Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", HumanDuration(LOAD_TIME)))
+                Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", HumanDuration(LOAD_TIMEOUT)))
                     .hint("loading only declares: move the work into `run`"))
             }
             Stage::Testing { deadline } if Instant::now() > *deadline => {
-                Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", HumanDuration(TEST_TIME))))
+                Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", HumanDuration(TEST_TIMEOUT))))
             }
             _ => self.call().map_or(Ok(()), |call| call.check()),
         }
@@ -136,31 +138,36 @@ impl Frame {
     }
 
     /// Calls a function that needs no `ctx`.
-    pub fn pure(&self, body: &Pure, args: Vec<Value>) -> Result<Value> {
-        self.check()?;
-        body(&mut Budget::with_stop_check(self.memory_limit(), &|| self.check()), args)
+    pub fn call_pure(&self, body: &Pure, args: Vec<Value>) -> Result<Value> {
+        self.check_stop()?;
+        body(&mut Budget::with_stop_check(self.memory_limit(), &|| self.check_stop()), args)
     }
 
     pub fn ctx(&self) -> Result<&Ctx> {
         match &self.stage {
-            Stage::Acting(ctx) => Ok(ctx),
+            Stage::Executing(ctx) => Ok(ctx),
             _ => Err(Error::failed("only a tool's `run` or a flow's step can have effects, a clock or randomness")
                 .hint("in a flow, put this in a `job.step`")),
         }
     }
 
-    /// A file's top level may run again for a call, so what it prints is logged only when it loads.
+    /// Logs what the script prints. A file's top level may run again for a call, so its output is logged only when the
+    /// file loads.
     pub fn print(&self, text: &str, at_top_level: bool) {
-        match self.call() {
-            None if at_top_level && matches!(self.stage, Stage::Testing { .. }) => {}
-            None => tracing::info!("{}: {text}", self.script.main.path),
-            Some(_) if matches!(&self.stage, Stage::Acting(ctx) if ctx.is_from_model) => {}
-            Some(call) if !at_top_level => call.log(text),
-            Some(_) => {}
+        match &self.stage {
+            Stage::Testing { .. } if at_top_level => {}
+            Stage::Loading { .. } | Stage::Testing { .. } => tracing::info!("{}: {text}", self.script.main.path),
+            Stage::Executing(ctx) if ctx.is_from_model => {}
+            _ => {
+                if !at_top_level && let Some(call) = self.call() {
+                    call.log(text);
+                }
+            }
         }
     }
 
-    pub fn file(&self, name: &str) -> Result<String> {
+    /// Implements `file`. The text is read while the script loads, and is remembered for later runs of the top level.
+    pub fn read_file(&self, name: &str) -> Result<String> {
         if let Some(text) = self.script.files.lock().get(name) {
             return Ok(text.clone());
         }
@@ -168,33 +175,33 @@ impl Frame {
             return Err(Error::failed("`file` reads only while a script loads")
                 .hint("call it at the top of the file, or use `ctx.files.read`"));
         };
-        read(name).inspect(|text| _ = self.script.files.lock().insert(name.to_owned(), text.clone()))
+        let text = read(name)?;
+        self.script.files.lock().insert(name.to_owned(), text.clone());
+        Ok(text)
     }
 
-    /// Calls a function of `ctx` or `job`.
-    pub fn host(
+    /// Calls a function of `ctx` or `job`. `steps` are the script's functions among the arguments.
+    pub fn call_host(
         &self,
         function: &Function,
         args: Vec<Value>,
-        functions: Vec<Arc<dyn StepFunction>>,
+        steps: Vec<Arc<dyn StepFunction>>,
     ) -> Result<BoxFuture<'static, Result<Value>>> {
-        self.check()?;
+        self.check_stop()?;
         match (&function.body, &self.stage) {
-            (Body::Job(body), Stage::Replaying { job, .. }) => Ok(body(JobUse { job: job.clone(), functions }, args)),
-            (Body::Context(_), Stage::Acting(ctx))
-                if ctx.is_from_model && !OPEN_TO_MODELS.contains(&function.signature.path()) =>
-            {
-                Err(Error::denied(format!(
-                    "this code can only call tools, so it has no `{}`",
-                    function.signature.path()
-                )))
+            (Body::Job(body), Stage::Replaying { job, .. }) => {
+                Ok(body(JobUse { job: job.clone(), functions: steps }, args))
             }
             (Body::Context(body), _) => {
-                let ctx = self.ctx()?.clone();
+                let ctx = self.ctx()?;
+                if ctx.is_from_model {
+                    check_allowed_in_model_code(function.signature.path())?;
+                }
                 let call = ctx.call.clone();
-                let uncatchable_hold =
+                // Aborting the call keeps the script from catching a held outcome and continuing.
+                let abort_if_held =
                     move |error: Error| if error.kind() == ErrorKind::Held { call.abort(error) } else { error };
-                Ok(body(ctx, args).map(|result| result.map_err(uncatchable_hold)).boxed())
+                Ok(body(ctx.clone(), args).map(|result| result.map_err(abort_if_held)).boxed())
             }
             _ => Err(Error::failed("a step cannot use `job`")
                 .hint("return a value from the step, and go on in the flow's `run`")),
@@ -202,7 +209,14 @@ impl Frame {
     }
 }
 
-/// The error for a member that `owner` does not have.
-pub fn no_member<S: AsRef<str>>(owner: &str, name: &str, known: impl IntoIterator<Item = S>) -> Error {
+fn check_allowed_in_model_code(path: &str) -> Result<()> {
+    if ALLOWED_IN_MODEL_CODE.contains(&path) {
+        return Ok(());
+    }
+    Err(Error::denied(format!("this code can only call tools, so it has no `{path}`")))
+}
+
+/// Returns the error for a member that `owner` does not have.
+pub fn unknown_member_error<S: AsRef<str>>(owner: &str, name: &str, known: impl IntoIterator<Item = S>) -> Error {
     Error::failed(format!("`{owner}` has no `{name}`")).suggest(name, known)
 }

@@ -1,74 +1,53 @@
-//! Lua and Rhai. A script is run once to learn what it declares. Each call then starts from the state that its top level leaves.
+//! Runs Lua and Rhai scripts. A script runs once to find out what it declares. Each later call starts from the state
+//! that its top level leaves.
+//!
+//! - [`Chunk`] is one compiled file, in either [`Language`].
+//! - [`Script`] is a main chunk with the modules and files that it reads.
+//! - [`Declaration`] is one use of `tool`, `flow` or the like, and [`Target`] addresses a function in it.
+//! - [`ScriptFunction`] is such a function as the rest of the hub calls it.
+//! - [`Frame`] says what the script on this thread is doing, and so what it may use.
 
+mod conversion;
+mod declaration;
 mod frame;
+mod handler;
+mod imports;
+mod language;
 mod lua;
-mod path;
 mod rhai;
-mod snippet;
+mod run_lua;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock};
 
-use async_trait::async_trait;
 use parking_lot::Mutex;
-use regex::Regex;
 
-use crate::domain::{Call, Condition, DECLARATIONS, FlowBody, Handler, HandlerEffect, Job, Output};
 use crate::error::{Error, Location, Result};
-use crate::host::{Ctx, Services};
-use crate::process::workers;
-use crate::value::Value;
+pub use declaration::{Declaration, Target};
+pub use frame::Reader;
 use frame::{Frame, Stage};
+pub use handler::ScriptFunction;
+pub use imports::find_module;
+pub use language::Language;
 pub use lua::testing::{Desk, Fake};
-pub use snippet::RunLua;
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Language {
-    Lua,
-    Rhai,
-}
-
-impl Language {
-    pub fn of(path: &str) -> Option<Self> {
-        match path.rsplit_once('.')?.1.to_ascii_lowercase().as_str() {
-            "lua" => Some(Self::Lua),
-            "rhai" => Some(Self::Rhai),
-            _ => None,
-        }
-    }
-
-    /// `a.b` and `a/b` are both `lib/a/b`.
-    fn module_path(self, name: &str) -> String {
-        format!("lib/{}.{}", name.replace('.', "/"), if self == Self::Lua { "lua" } else { "rhai" })
-    }
-}
-
-fn next_id() -> u64 {
-    static IDS: AtomicU64 = AtomicU64::new(0);
-    IDS.fetch_add(1, Ordering::Relaxed)
-}
-
-/// The module that `path` stands for: `lib/a.lua`, or else a package's `lib/a/init.lua`.
-pub fn find_module<'a, T>(modules: &'a BTreeMap<String, T>, path: &str) -> Option<(&'a String, &'a T)> {
-    modules.get_key_value(path).or_else(|| modules.get_key_value(&format!("{}/init.lua", path.strip_suffix(".lua")?)))
-}
+pub use run_lua::RunLua;
 
 /// One compiled file.
 pub struct Chunk {
     pub path: String,
     pub text: Arc<str>,
-    /// The paths of the modules that it asks for by a literal name, each with its line.
+    /// The paths of the modules that it imports by a literal name, each with its line.
     pub imports: Vec<(String, usize)>,
-    /// It also works out a module's name as it runs, so it may need any.
+    /// Whether it also computes a module's name at run time, and so may need any module.
     pub imports_any: bool,
     id: u64,
-    code: Code,
+    code: CompiledCode,
 }
 
-enum Code {
-    Lua(lua::Code),
-    Rhai(rhai::Code),
+enum CompiledCode {
+    Lua(lua::LuaCode),
+    Rhai(rhai::RhaiCode),
 }
 
 impl Chunk {
@@ -79,17 +58,38 @@ impl Chunk {
 
     pub fn compile_as(language: Language, path: &str, text: Arc<str>) -> Result<Arc<Self>> {
         let code = match language {
-            Language::Lua => Code::Lua(lua::compile(path, &text)?),
-            Language::Rhai => Code::Rhai(rhai::compile(path, &text)?),
+            Language::Lua => CompiledCode::Lua(lua::compile(path, &text)?),
+            Language::Rhai => CompiledCode::Rhai(rhai::compile(path, &text)?),
         };
-        let (imports, imports_any) = imports(language, &text);
-        Ok(Arc::new(Self { path: path.to_owned(), text, imports, imports_any, id: next_id(), code }))
+        let imports = imports::scan(language, &text);
+        Ok(Arc::new(Self {
+            path: path.to_owned(),
+            text,
+            imports: imports.literal,
+            imports_any: imports.has_dynamic,
+            id: next_id(),
+            code,
+        }))
     }
 
     pub fn language(&self) -> Language {
         match self.code {
-            Code::Lua(_) => Language::Lua,
-            Code::Rhai(_) => Language::Rhai,
+            CompiledCode::Lua(_) => Language::Lua,
+            CompiledCode::Rhai(_) => Language::Rhai,
+        }
+    }
+
+    fn lua_code(&self) -> Option<&lua::LuaCode> {
+        match &self.code {
+            CompiledCode::Lua(code) => Some(code),
+            CompiledCode::Rhai(_) => None,
+        }
+    }
+
+    fn rhai_code(&self) -> Option<&rhai::RhaiCode> {
+        match &self.code {
+            CompiledCode::Rhai(code) => Some(code),
+            CompiledCode::Lua(_) => None,
         }
     }
 
@@ -102,168 +102,76 @@ impl Chunk {
     }
 }
 
-/// Reads the text, not the syntax: a module that is found in a string is only kept for nothing.
-fn imports(language: Language, text: &str) -> (Vec<(String, usize)>, bool) {
-    static LITERAL: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#"^\s*\(?\s*["']([^"'\s]+)["']\s*(\.\.|\+)?"#).expect("valid"));
-    let (keyword, comment) = if language == Language::Lua { ("require", "--") } else { ("import", "//") };
-    let (mut named, mut any) = (Vec::new(), false);
-    for (start, _) in text.match_indices(keyword) {
-        let (before, after) = (&text[..start], &text[start + keyword.len()..]);
-        let in_word = |c: char| c.is_alphanumeric() || c == '_';
-        let in_comment = before.rsplit('\n').next().is_some_and(|line| line.trim_start().starts_with(comment));
-        match LITERAL.captures(after) {
-            _ if before.ends_with(in_word) || after.starts_with(in_word) || in_comment => {}
-            Some(found) if found.get(2).is_none() => {
-                named.push((language.module_path(&found[1]), before.matches('\n').count() + 1))
-            }
-            _ => any = true,
-        }
-    }
-    (named, any)
-}
-
-/// Gives the text of a file that a script reads with `file`.
-pub type Reader = Arc<dyn Fn(&str) -> Result<String> + Send + Sync>;
-
-/// A file, with the modules and files that it reads. Nothing on disk can change it.
+/// A file, with the modules and files that it reads. Later changes on disk do not affect it.
 pub struct Script {
     pub main: Arc<Chunk>,
     pub modules: BTreeMap<String, Arc<Chunk>>,
+    /// The text of each file that it read with `file` while it loaded.
     files: Mutex<BTreeMap<String, String>>,
     id: u64,
-    rhai: rhai::Cache,
-}
-
-/// One use of a declaring function, with markers in place of the functions among its fields.
-pub struct Declaration {
-    pub keyword: String,
-    pub name: Value,
-    pub fields: Result<Value>,
-    pub location: Location,
+    rhai_prototypes: rhai::PrototypeCache,
 }
 
 impl Script {
     pub fn new(main: Arc<Chunk>, modules: BTreeMap<String, Arc<Chunk>>) -> Self {
-        Self { main, modules, files: Mutex::default(), id: next_id(), rhai: Default::default() }
+        Self { main, modules, files: Mutex::default(), id: next_id(), rhai_prototypes: Default::default() }
     }
 
-    /// It blocks, so it is called on a worker.
+    /// Runs the top level and returns what it declares. It blocks, so call it on a worker.
     pub fn load(
         main: Arc<Chunk>,
         modules: BTreeMap<String, Arc<Chunk>>,
         read: Reader,
     ) -> Result<(Arc<Self>, Vec<Declaration>)> {
         let script = Arc::new(Self::new(main, modules));
-        let declared = Frame::new(script.clone(), Stage::loading(read)).run(|frame| match script.main.code {
-            Code::Lua(_) => lua::declarations(frame),
-            Code::Rhai(_) => rhai::declarations(frame),
+        let result = Frame::new(script.clone(), Stage::loading(read)).run(|frame| match script.main.language() {
+            Language::Lua => lua::declarations(frame),
+            Language::Rhai => rhai::declarations(frame),
         });
-        declared.map(|declared| (script.clone(), declared)).map_err(|error| error.at(script.main.location(None)))
+        let declarations = result.map_err(|error| error.at(script.main.location(None)))?;
+        Ok((script, declarations))
     }
 
-    /// The names in its functions that point at nothing, and would fail only when they are reached.
+    /// Returns an error for each undefined name or module, which would otherwise fail only when it is reached.
     pub fn unknown_names(&self) -> Vec<Error> {
-        let mut found = Vec::new();
+        let mut errors = Vec::new();
         for chunk in self.chunks() {
-            found.extend(match &chunk.code {
-                Code::Lua(_) => lua::unknown_globals(self, chunk),
-                Code::Rhai(code) => rhai::unknown_names(self, chunk, &code.ast),
+            errors.extend(match &chunk.code {
+                CompiledCode::Lua(_) => lua::unknown_globals(self, chunk),
+                CompiledCode::Rhai(code) => rhai::unknown_names(self, chunk, &code.ast),
             });
-            let is_standard = |path: &str| {
-                path.strip_prefix("lib/")
-                    .and_then(|name| name.strip_suffix(".lua"))
-                    .is_some_and(lua::is_standard_module)
-            };
-            let missing = chunk
-                .imports
-                .iter()
-                .filter(|(path, _)| find_module(&self.modules, path).is_none() && !is_standard(path));
-            found.extend(missing.map(|(path, line)| no_module(path).at(chunk.location(*line))));
+            for (path, line) in &chunk.imports {
+                if find_module(&self.modules, path).is_none() && !is_standard_lua_module(path) {
+                    errors.push(imports::missing_module_error(path).at(chunk.location(*line)));
+                }
+            }
         }
-        found
+        errors
     }
 
     fn chunks(&self) -> impl Iterator<Item = &Arc<Chunk>> {
-        [&self.main].into_iter().chain(self.modules.values())
+        std::iter::once(&self.main).chain(self.modules.values())
     }
 
     fn module(&self, name: &str) -> Result<&Arc<Chunk>> {
         let path = self.main.language().module_path(name);
-        find_module(&self.modules, &path).map(|(_, chunk)| chunk).ok_or_else(|| no_module(&path))
+        let (_, chunk) = find_module(&self.modules, &path).ok_or_else(|| imports::missing_module_error(&path))?;
+        Ok(chunk)
     }
 }
 
-fn no_module(path: &str) -> Error {
-    Error::failed(format!("there is no module {path}"))
-        .hint("a module is a file under the hub's lib/, in the same language")
+fn next_id() -> u64 {
+    static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+    NEXT_ID.fetch_add(1, Ordering::Relaxed)
 }
 
-/// Which function of which declaration.
-#[derive(Clone, Copy)]
-pub struct Target {
-    pub declaration: usize,
-    /// For example `["approval", "when"]`.
-    pub field: &'static [&'static str],
+fn is_standard_lua_module(path: &str) -> bool {
+    let name = path.strip_prefix("lib/").and_then(|file| file.strip_suffix(".lua"));
+    name.is_some_and(lua::is_standard_module)
 }
 
-/// A declared function, as the rest of the hub calls it.
-#[derive(Clone)]
-pub struct ScriptFunction {
-    pub script: Arc<Script>,
-    pub target: Target,
-    pub location: Location,
-    pub services: Arc<Services>,
-}
-
-impl ScriptFunction {
-    fn call(&self, stage: Stage, args: &Value) -> Result<Value> {
-        let result = Frame::new(self.script.clone(), stage).run(|frame| match self.script.main.code {
-            Code::Lua(_) => lua::call(frame, self.target, args),
-            Code::Rhai(_) => rhai::call(frame, self.target, args),
-        });
-        result.map_err(|error| if error.approval().is_some() { error } else { error.at(self.location.clone()) })
-    }
-}
-
-#[async_trait]
-impl Handler for ScriptFunction {
-    fn effect(&self, _: &Call) -> HandlerEffect {
-        HandlerEffect::Indirect
-    }
-
-    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
-        let entry = self.clone();
-        workers::run(move || {
-            entry
-                .call(Stage::Acting(Ctx { call, services: entry.services.clone(), is_from_model: false }), &args)
-                .map(Output::from)
-        })
-        .await
-    }
-}
-
-#[async_trait]
-impl Condition for ScriptFunction {
-    async fn evaluate(&self, call: Arc<Call>, args: Value) -> Result<bool> {
-        let entry = self.clone();
-        let answer = workers::run(move || entry.call(Stage::Deciding(call), &args)).await?;
-        // Null counts as a mistake, since a misspelt argument or a forgotten `return` gives it too.
-        answer.as_bool().ok_or_else(|| Error::failed("it must return true or false").at(self.location.clone()))
-    }
-}
-
-impl FlowBody for ScriptFunction {
-    fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value> {
-        self.call(
-            Stage::Replaying { ctx: Ctx { call, services: self.services.clone(), is_from_model: false }, job },
-            args,
-        )
-    }
-}
-
-/// The modules in the host table, such as `json`.
-fn module_names() -> BTreeSet<&'static str> {
+/// Returns the names of the modules in the host table, such as `json`.
+fn host_module_names() -> BTreeSet<&'static str> {
     let owners = crate::host::TABLE.functions.iter().map(|function| function.signature.owner_and_name().0);
     owners.filter(|owner| !owner.starts_with("ctx") && !matches!(*owner, "" | "job")).collect()
 }

@@ -5,13 +5,14 @@ use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, LuaString, MultiValue, Tab
 use super::convert::{self, Converter};
 use super::patterns::{self, Search};
 use super::{errors, step, vm};
+use crate::domain::DECLARATIONS;
 use crate::error::{Error, Location, Result};
 use crate::host::{self, Body, TABLE};
 use crate::process::workers;
 use crate::schema::types;
+use crate::script::Declaration;
+use crate::script::conversion::Purpose;
 use crate::script::frame::{self, Frame};
-use crate::script::path::Purpose;
-use crate::script::{DECLARATIONS, Declaration};
 use crate::value::{Value, marker};
 
 /// A Lua function that is given the current frame, and whose errors get the script's line.
@@ -50,7 +51,7 @@ pub fn host(lua: &Lua) -> Result<Table> {
     host.set("needs_ctx", function(lua, |_, frame, ()| frame.ctx().map(drop))?)?;
     host.set("declared", function(lua, declared)?)?;
     host.set("module", function(lua, module)?)?;
-    host.set("file", function(lua, |_, frame, name: String| frame.file(&name))?)?;
+    host.set("file", function(lua, |_, frame, name: String| frame.read_file(&name))?)?;
     host.set("print", function(lua, print)?)?;
     host.set("no_member", function(lua, no_member)?)?;
     host.set("no_global", function(lua, no_global)?)?;
@@ -63,7 +64,7 @@ pub fn host(lua: &Lua) -> Result<Table> {
 
 /// The hook also fires in the sandbox's own code, between calls.
 fn check(lua: &Lua, (): ()) -> mlua::Result<()> {
-    frame::current().map_or(Ok(()), |frame| frame.check()).map_err(|stop| errors::raise(lua, stop))
+    frame::current().map_or(Ok(()), |frame| frame.check_stop()).map_err(|stop| errors::raise(lua, stop))
 }
 
 fn module(lua: &Lua, frame: &Frame, name: String) -> Result<Option<Function>> {
@@ -130,8 +131,8 @@ fn call(lua: &Lua, frame: &Frame, entry: &host::Function, given: &MultiValue) ->
     let mut converter = Converter::new(lua, frame, purpose);
     let args = arguments(&mut converter, entry, given)?;
     let result = match &entry.body {
-        Body::Pure(body) => frame.pure(body, args)?,
-        _ => workers::wait(frame.host(entry, args, step::closures(lua, frame, converter.functions)?)?)?,
+        Body::Pure(body) => frame.call_pure(body, args)?,
+        _ => workers::wait(frame.call_host(entry, args, step::closures(lua, frame, converter.functions)?)?)?,
     };
     convert::to_lua(lua, &result)
 }
@@ -143,7 +144,7 @@ fn blocking(lua: &Lua, entry: &'static host::Function) -> mlua::Result<Function>
 fn yielding(lua: &Lua, entry: &'static host::Function) -> mlua::Result<Function> {
     lua.create_async_function(move |lua, given: MultiValue| async move {
         let start = |frame: &Frame| {
-            frame.host(
+            frame.call_host(
                 entry,
                 arguments(&mut Converter::new(&lua, frame, Purpose::Argument), entry, &given)?,
                 Vec::new(),
@@ -165,7 +166,7 @@ fn field(lua: &Lua, frame: &Frame, path: &str, name: &str) -> Result<mlua::Value
     let value = match TABLE.find(path).map(|entry| &entry.body) {
         Some(Body::Property(read)) => read(frame.ctx()?),
         Some(Body::Lookup(read)) => read(frame.ctx()?, name)?,
-        _ => return Err(frame::no_member("ctx", name, TABLE.members("ctx").chain(["tools"]))),
+        _ => return Err(frame::unknown_member_error("ctx", name, TABLE.members("ctx").chain(["tools"]))),
     };
     convert::to_lua(lua, &value)
 }
@@ -190,7 +191,7 @@ fn print(_: &Lua, frame: &Frame, (text, at_top_level): (LuaString, bool)) -> Res
 }
 
 fn no_member(_: &Lua, _: &Frame, (owner, name, known): (String, mlua::Value, Table)) -> Result<()> {
-    Err(frame::no_member(
+    Err(frame::unknown_member_error(
         &owner,
         &name.to_string()?,
         known.pairs::<String, mlua::Value>().flatten().map(|(name, _)| name),

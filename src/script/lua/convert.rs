@@ -6,8 +6,8 @@ use mlua::{Function, Lua, Nil, Table};
 
 use super::errors::Raised;
 use crate::error::Result;
+use crate::script::conversion::{ConversionBudget, ConversionError, Purpose};
 use crate::script::frame::Frame;
-use crate::script::path::{Budget, Purpose, Unfit};
 use crate::value::{self, Value, json, marker};
 
 /// In an object's own metatable: the names of its null fields, which read as nil.
@@ -60,14 +60,14 @@ pub fn to_lua(lua: &Lua, value: &Value) -> Result<mlua::Value> {
 pub struct Converter<'a> {
     lua: &'a Lua,
     purpose: Purpose,
-    budget: Budget,
+    budget: ConversionBudget,
     /// The tables that the walk is inside of.
     open: Vec<*const c_void>,
     /// The functions that were met. Each left a marker with its index here.
     pub functions: Vec<Function>,
 }
 
-impl From<mlua::Error> for Unfit {
+impl From<mlua::Error> for ConversionError {
     fn from(error: mlua::Error) -> Self {
         Self::new(format!("cannot be read ({error})"))
     }
@@ -75,7 +75,13 @@ impl From<mlua::Error> for Unfit {
 
 impl<'a> Converter<'a> {
     pub fn new(lua: &'a Lua, frame: &Frame, purpose: Purpose) -> Self {
-        Self { lua, purpose, budget: Budget::new(frame.memory_limit()), open: Vec::new(), functions: Vec::new() }
+        Self {
+            lua,
+            purpose,
+            budget: ConversionBudget::new(frame.memory_limit()),
+            open: Vec::new(),
+            functions: Vec::new(),
+        }
     }
 
     /// `name` is what an error calls the value.
@@ -83,19 +89,21 @@ impl<'a> Converter<'a> {
         self.value(value).map_err(|unfit| unfit.into_error(name))
     }
 
-    fn value(&mut self, value: &mlua::Value) -> Result<Value, Unfit> {
-        self.budget.spend(value.as_string().map_or(0, |text| text.as_bytes().len()), self.open.len())?;
+    fn value(&mut self, value: &mlua::Value) -> Result<Value, ConversionError> {
+        self.budget.charge(value.as_string().map_or(0, |text| text.as_bytes().len()), self.open.len())?;
         match value {
             Nil | mlua::Value::LightUserData(_) => Ok(Value::Null),
             mlua::Value::Boolean(flag) => Ok((*flag).into()),
             mlua::Value::Integer(integer) => Ok((*integer).into()),
-            mlua::Value::Number(float) => value::number(*float).ok_or_else(|| Unfit::new(format!("is {float}"))),
+            mlua::Value::Number(float) => {
+                value::number(*float).ok_or_else(|| ConversionError::new(format!("is {float}")))
+            }
             mlua::Value::String(text) => match value::from_bytes(text.as_bytes().to_vec()) {
-                Value::Object(_) if self.purpose == Purpose::Result => Err(Unfit::not_text()),
+                Value::Object(_) if self.purpose == Purpose::Result => Err(ConversionError::not_utf8()),
                 text => Ok(text),
             },
             mlua::Value::Table(table) if self.open.contains(&table.to_pointer()) => {
-                Err(Unfit::new("is cyclic: it contains itself"))
+                Err(ConversionError::new("is cyclic: it contains itself"))
             }
             mlua::Value::Table(table) => {
                 self.open.push(table.to_pointer());
@@ -108,11 +116,11 @@ impl<'a> Converter<'a> {
                 Ok(json!({ marker::FUNCTION: self.functions.len() - 1 }))
             }
             mlua::Value::UserData(data) if let Ok(raised) = data.borrow::<Raised>() => Ok(raised.0.message().into()),
-            other => Err(Unfit::new(format!("is a {}", other.type_name()))),
+            other => Err(ConversionError::new(format!("is a {}", other.type_name()))),
         }
     }
 
-    fn table(&mut self, table: &Table) -> Result<Value, Unfit> {
+    fn table(&mut self, table: &Table) -> Result<Value, ConversionError> {
         let (mut items, mut fields, mut unfit) = (Vec::new(), Vec::new(), None);
         let walked = table.for_each(|key: mlua::Value, value: mlua::Value| {
             let entry = match key {
@@ -121,26 +129,25 @@ impl<'a> Converter<'a> {
                 }
                 mlua::Value::String(name) => match name.to_str() {
                     Ok(name) => self.field(&name, &value).map(|field| fields.push((name.to_owned(), field))),
-                    Err(_) => Err(Unfit::new("has a key that is not UTF-8 text")),
+                    Err(_) => Err(ConversionError::new("has a key that is not UTF-8 text")),
                 },
-                other => Err(Unfit::new(format!("has a {} as a key", other.type_name()))),
+                other => Err(ConversionError::new(format!("has a {} as a key", other.type_name()))),
             };
             unfit = entry.err();
             if unfit.is_some() { Err(mlua::Error::runtime("")) } else { Ok(()) }
         });
-        unfit.map_or(walked.map_err(Unfit::from), Err)?;
+        unfit.map_or(walked.map_err(ConversionError::from), Err)?;
 
         if let (Some((name, _)), false) = (fields.first(), items.is_empty()) {
-            return Err(Unfit::new(format!("is both a list and a map (it has the key `{name}`)")));
+            return Err(ConversionError::new(format!("is both a list and a map (it has the key `{name}`)")));
         }
         let meta = if items.is_empty() { table.metatable() } else { None };
         let was_list = || self.lua.app_data_ref::<ListMeta>().is_some_and(|list| meta.as_ref() == Some(&list.0));
         if !items.is_empty() || (fields.is_empty() && was_list()) {
             items.sort_unstable_by_key(|(index, _)| *index);
             if !items.iter().map(|(index, _)| *index).eq(1..=items.len() as i64) {
-                return Err(
-                    Unfit::new("is a list with gaps").hint("use json.null for a missing item, or strings as keys")
-                );
+                return Err(ConversionError::new("is a list with gaps")
+                    .hint("use json.null for a missing item, or strings as keys"));
             }
             return Ok(items.into_iter().map(|(_, item)| item).collect());
         }
@@ -153,7 +160,7 @@ impl<'a> Converter<'a> {
         Ok(fields.into_iter().collect())
     }
 
-    fn field(&mut self, name: &str, value: &mlua::Value) -> Result<Value, Unfit> {
-        self.budget.spend(name.len(), 0).and_then(|()| self.value(value)).map_err(|unfit| unfit.in_field(name))
+    fn field(&mut self, name: &str, value: &mlua::Value) -> Result<Value, ConversionError> {
+        self.budget.charge(name.len(), 0).and_then(|()| self.value(value)).map_err(|unfit| unfit.in_field(name))
     }
 }

@@ -7,8 +7,8 @@ use regex::Regex;
 
 use super::convert::Converter;
 use crate::error::{Error, Location, Result};
+use crate::script::conversion::Purpose;
 use crate::script::frame;
-use crate::script::path::Purpose;
 use crate::value;
 
 /// A host error as a script holds it: it has `kind` and `message`, and reads as its message.

@@ -15,8 +15,8 @@ use std::sync::{Arc, OnceLock};
 
 use mlua::Nil;
 
+use super::conversion::Purpose;
 use super::frame::{Frame, Stage};
-use super::path::Purpose;
 use super::{Chunk, Declaration, Script, Target};
 use crate::error::{Error, Result};
 use crate::value::Value;
@@ -44,15 +44,15 @@ const FOREIGN_NAMES: [&str; 16] = [
     "warn",
 ];
 
-pub struct Code {
+pub struct LuaCode {
     bytecode: Vec<u8>,
     /// Found only when an unknown global is read, or by `check`.
     globals: OnceLock<bytecode::Globals>,
 }
 
-pub fn compile(path: &str, text: &str) -> Result<Code> {
+pub fn compile(path: &str, text: &str) -> Result<LuaCode> {
     let bytecode = Vm::borrow(|vm| vm.compile(path, without_shebang(text)))?;
-    Ok(Code { bytecode, globals: OnceLock::new() })
+    Ok(LuaCode { bytecode, globals: OnceLock::new() })
 }
 
 fn without_shebang(text: &str) -> &str {
@@ -74,9 +74,9 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
         vm.begin(frame)?;
         let table = mlua::Value::Table;
         let (second, third) = match frame.stage {
-            Stage::Acting(_) => (table(vm.sandbox.ctx.clone()), mlua::Value::Function(vm.sandbox.base.clone())),
+            Stage::Executing(_) => (table(vm.sandbox.ctx.clone()), mlua::Value::Function(vm.sandbox.base.clone())),
             Stage::Replaying { .. } => (table(vm.sandbox.job.clone()), Nil),
-            Stage::Loading { .. } | Stage::Testing { .. } | Stage::Deciding(_) => (Nil, Nil),
+            Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => (Nil, Nil),
         };
         let (chunk, args) = (vm::function_of(&vm.lua, &frame.script.main)?, convert::to_lua(&vm.lua, args)?);
         let (field, inner_field) = (target.field.first().copied(), target.field.get(1).copied());
@@ -92,7 +92,7 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
 }
 
 fn globals_of(chunk: &Chunk) -> Option<&bytecode::Globals> {
-    let super::Code::Lua(code) = &chunk.code else { return None };
+    let code = chunk.lua_code()?;
     Some(code.globals.get_or_init(|| bytecode::globals(&code.bytecode).unwrap_or_default()))
 }
 

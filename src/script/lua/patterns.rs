@@ -61,7 +61,7 @@ impl Matcher<'_> {
         self.steps += steps;
         if self.steps > STEPS_BETWEEN_CHECKS {
             self.steps = 0;
-            self.frame.check().map_err(Halt::Stopped)?;
+            self.frame.check_stop().map_err(Halt::Stopped)?;
         }
         Ok(())
     }

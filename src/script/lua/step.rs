@@ -13,8 +13,8 @@ use crate::domain::{Call, StepFunction};
 use crate::error::{Location, Result};
 use crate::host::Ctx;
 use crate::script::Script;
+use crate::script::conversion::Purpose;
 use crate::script::frame::{Frame, Stage};
-use crate::script::path::Purpose;
 use crate::value::Value;
 
 struct Step {
@@ -46,7 +46,7 @@ impl StepFunction for Step {
             frame.enter(|| vm.protected(&self.function, (&vm.sandbox.ctx, argument)))
         };
         let value = frame
-            .conclude(result)
+            .finish(result)
             .and_then(|value| Converter::new(&vm.lua, &frame, Purpose::Result).json(&value, "result"));
         value.map_err(|error| {
             let about = self.function.info();

@@ -11,8 +11,8 @@ use super::errors;
 use super::vm::{self, Vm};
 use crate::error::Result;
 use crate::script::Script;
+use crate::script::conversion::Purpose;
 use crate::script::frame::{Frame, Stage};
-use crate::script::path::Purpose;
 use crate::value::{self, Value};
 
 /// Puts an effect of some kind to the test's fakes. It gives nothing if none matches.

@@ -10,7 +10,7 @@ use mlua::{Function, IntoLuaMulti, Lua, LuaOptions, StdLib, Table};
 use super::{bindings, errors};
 use crate::error::{Error, Result};
 use crate::script::frame::{self, Frame};
-use crate::script::{Chunk, Code, Script};
+use crate::script::{Chunk, CompiledCode, Script};
 
 /// A file of `stdlib/`, and its bytecode once some VM has compiled it.
 pub struct Embedded(&'static str, OnceLock<Vec<u8>>);
@@ -84,7 +84,7 @@ impl Vm {
     pub fn borrow<T>(work: impl FnOnce(&Arc<Self>) -> Result<T>) -> Result<T> {
         let vm = SPARE.take().map_or_else(Self::new, Ok)?;
         let result = work(&vm);
-        let stopped = result.is_err() && frame::current().is_ok_and(|frame| frame.check().is_err());
+        let stopped = result.is_err() && frame::current().is_ok_and(|frame| frame.check_stop().is_err());
         if !stopped && vm.make_ready().unwrap_or(false) {
             SPARE.set(Some(vm));
         }
@@ -156,7 +156,7 @@ pub fn embedded(lua: &Lua, Embedded(text, bytecode): &Embedded) -> mlua::Result<
 }
 
 pub fn function_of(lua: &Lua, chunk: &Arc<Chunk>) -> Result<Function> {
-    let (Code::Lua(code), Some(mut loaded)) = (&chunk.code, lua.app_data_mut::<Loaded>()) else {
+    let (CompiledCode::Lua(code), Some(mut loaded)) = (&chunk.code, lua.app_data_mut::<Loaded>()) else {
         return Err(Error::failed(format!("{} is not Lua", chunk.path)));
     };
     if let Some((_, function)) = loaded.0.get(&chunk.id) {
@@ -181,7 +181,7 @@ pub fn shared_names() -> &'static [String] {
                 .ok()
         };
         let mut names: Vec<String> = Vm::new().ok().and_then(names).unwrap_or_default();
-        names.extend(crate::script::module_names().into_iter().map(String::from));
+        names.extend(crate::script::host_module_names().into_iter().map(String::from));
         names
     });
     &NAMES

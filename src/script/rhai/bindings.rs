@@ -8,12 +8,13 @@ use rhai::{Dynamic, Engine, FnPtr, FuncRegistration, ImmutableString, Module, Na
 use super::convert::{self, Converter};
 use super::errors::{self, RhaiResult};
 use super::function;
+use crate::domain::DECLARATIONS;
 use crate::error::{Error, Result};
 use crate::host::{self, Body, TABLE};
 use crate::process::{memory, workers};
 use crate::schema::types;
-use crate::script::path::Purpose;
-use crate::script::{DECLARATIONS, frame};
+use crate::script::conversion::Purpose;
+use crate::script::frame;
 use crate::value::marker;
 
 const BASE: &str = "hubrun_base";
@@ -85,7 +86,9 @@ pub fn register(engine: &mut Engine) {
         engine.register_static_module(name, module.into());
     }
     engine.register_global_module(global.into());
-    engine.register_fn("file", |name: &str| frame::current().and_then(|frame| frame.file(name)).map_err(errors::raise));
+    engine.register_fn("file", |name: &str| {
+        frame::current().and_then(|frame| frame.read_file(name)).map_err(errors::raise)
+    });
     engine.register_type_with_name::<Namespace>("ctx").register_indexer_get(
         |owner: &mut Namespace, name: &str| -> RhaiResult<Dynamic> { member(&owner.0, name).map_err(errors::raise) },
     );
@@ -109,14 +112,15 @@ fn member(owner: &str, name: &str) -> Result<Dynamic> {
         }
         _ if TABLE.members(&path).next().is_some() => Ok(Namespace::of(&path)),
         _ if path == "ctx.tools" => Err(Error::failed("Rhai has no `ctx.tools`").hint("use `ctx.invoke(name, args)`")),
-        _ => Err(frame::no_member(owner, name, TABLE.members(owner))),
+        _ => Err(frame::unknown_member_error(owner, name, TABLE.members(owner))),
     }
 }
 
 fn method(context: &NativeCallContext, name: &str, args: &[&mut Dynamic]) -> Result<Dynamic> {
     let owner = args[0].read_lock::<Namespace>().map(|owner| owner.0.clone()).unwrap_or_default();
-    let entry =
-        TABLE.find(&format!("{owner}.{name}")).ok_or_else(|| frame::no_member(&owner, name, TABLE.members(&owner)))?;
+    let entry = TABLE
+        .find(&format!("{owner}.{name}"))
+        .ok_or_else(|| frame::unknown_member_error(&owner, name, TABLE.members(&owner)))?;
     call(context, entry, &args[1..])
 }
 
@@ -131,8 +135,10 @@ fn call(context: &NativeCallContext, entry: &host::Function, given: &[&mut Dynam
             .map(|(value, (name, _))| converter.json(value, name.trim_end_matches('?')));
         let args = args.collect::<Result<_>>().map_err(|error| error.about(entry.signature.path()))?;
         match &entry.body {
-            Body::Pure(body) => frame.pure(body, args),
-            _ => workers::wait(frame.host(entry, args, function::closures(context, &frame, converter.functions))?),
+            Body::Pure(body) => frame.call_pure(body, args),
+            _ => {
+                workers::wait(frame.call_host(entry, args, function::closures(context, &frame, converter.functions))?)
+            }
         }
     })?;
     let converted = convert::to_rhai(&result);

@@ -4,8 +4,8 @@ use rhai::{Dynamic, FnPtr};
 
 use crate::error::{Error, Result};
 use crate::schema::{self, Schema};
+use crate::script::conversion::{ConversionBudget, ConversionError, Purpose};
 use crate::script::frame::Frame;
-use crate::script::path::{Budget, Purpose, Unfit};
 use crate::value::{self, Value, json, marker};
 
 pub fn to_rhai(value: &Value) -> Dynamic {
@@ -46,14 +46,14 @@ pub fn arguments(args: &Value, params: Option<&Schema>) -> Dynamic {
 
 pub struct Converter {
     purpose: Purpose,
-    budget: Budget,
+    budget: ConversionBudget,
     /// The functions that were met. Each left a marker with its index here.
     pub functions: Vec<FnPtr>,
 }
 
 impl Converter {
     pub fn new(frame: &Frame, purpose: Purpose) -> Self {
-        Self { purpose, budget: Budget::new(frame.memory_limit()), functions: Vec::new() }
+        Self { purpose, budget: ConversionBudget::new(frame.memory_limit()), functions: Vec::new() }
     }
 
     /// `name` is what an error calls the value.
@@ -61,8 +61,8 @@ impl Converter {
         self.value(value, 0).map_err(|unfit| unfit.into_error(name))
     }
 
-    fn value(&mut self, value: &Dynamic, depth: usize) -> Result<Value, Unfit> {
-        self.budget.spend(0, depth)?;
+    fn value(&mut self, value: &Dynamic, depth: usize) -> Result<Value, ConversionError> {
+        self.budget.charge(0, depth)?;
         if value.is_unit() {
             Ok(Value::Null)
         } else if let Ok(flag) = value.as_bool() {
@@ -70,11 +70,11 @@ impl Converter {
         } else if let Ok(integer) = value.as_int() {
             Ok(integer.into())
         } else if let Ok(float) = value.as_float() {
-            value::number(float).ok_or_else(|| Unfit::new(format!("is {float}")))
+            value::number(float).ok_or_else(|| ConversionError::new(format!("is {float}")))
         } else if let Ok(character) = value.as_char() {
             Ok(character.to_string().into())
         } else if let Ok(text) = value.as_immutable_string_ref() {
-            self.budget.spend(text.len(), 0).map(|()| text.as_str().into())
+            self.budget.charge(text.len(), 0).map(|()| text.as_str().into())
         } else if let Ok(items) = value.as_array_ref() {
             items
                 .iter()
@@ -85,9 +85,9 @@ impl Converter {
             let mut field = |name: &str, field| self.value(field, depth + 1).map_err(|unfit| unfit.in_field(name));
             fields.iter().map(|(name, value)| Ok((name.to_string(), field(name, value)?))).collect()
         } else if let Ok(bytes) = value.as_blob_ref() {
-            self.budget.spend(bytes.len(), 0)?;
+            self.budget.charge(bytes.len(), 0)?;
             match value::from_bytes(bytes.clone()) {
-                Value::Object(_) if self.purpose == Purpose::Result => Err(Unfit::not_text()),
+                Value::Object(_) if self.purpose == Purpose::Result => Err(ConversionError::not_utf8()),
                 text => Ok(text),
             }
         } else if let Some(error) = value.read_lock::<Error>() {
@@ -97,7 +97,7 @@ impl Converter {
             Ok(json!({ marker::FUNCTION: self.functions.len() - 1 }))
         } else {
             let name = super::ENGINE.map_type_name(value.type_name());
-            Err(Unfit::new(format!("is a {}", if name == "Fn" { "function" } else { name })))
+            Err(ConversionError::new(format!("is a {}", if name == "Fn" { "function" } else { name })))
         }
     }
 }

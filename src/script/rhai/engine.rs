@@ -29,7 +29,7 @@ pub fn build() -> Engine {
     engine.on_print(print).on_debug(|text, _, _| print(text));
     engine.on_progress(|operations| {
         let due = operations.is_multiple_of(OPERATIONS_BETWEEN_CHECKS);
-        let stop = has_room(0).and_then(|()| if due { frame::current()?.check() } else { Ok(()) });
+        let stop = has_room(0).and_then(|()| if due { frame::current()?.check_stop() } else { Ok(()) });
         stop.err().map(Dynamic::from)
     });
     #[allow(deprecated)] // Rhai marks this as volatile in this way.

@@ -4,8 +4,8 @@ use rhai::{Dynamic, Engine, EvalAltResult, ParseError, ParseErrorType, Position}
 
 use super::convert::Converter;
 use crate::error::{Error, Location};
+use crate::script::conversion::Purpose;
 use crate::script::frame;
-use crate::script::path::Purpose;
 use crate::value;
 
 pub type RhaiResult<T> = Result<T, Box<EvalAltResult>>;
@@ -21,7 +21,7 @@ pub fn register(engine: &mut Engine) {
 
 /// An error that `try` can catch, unless the call has ended.
 pub fn raise(error: Error) -> Box<EvalAltResult> {
-    if frame::current().is_ok_and(|frame| frame.check().is_ok()) {
+    if frame::current().is_ok_and(|frame| frame.check_stop().is_ok()) {
         EvalAltResult::ErrorRuntime(Dynamic::from(error), Position::NONE).into()
     } else {
         terminate(error)

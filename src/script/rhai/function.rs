@@ -16,8 +16,8 @@ use crate::error::{Error, Result};
 use crate::host::Ctx;
 use crate::process::{memory, workers};
 use crate::script::Script;
+use crate::script::conversion::Purpose;
 use crate::script::frame::{Frame, Stage};
-use crate::script::path::Purpose;
 use crate::value::{MAX_DEPTH, Value};
 
 #[derive(Clone)]

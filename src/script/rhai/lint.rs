@@ -10,7 +10,7 @@ use super::engine::{self, ENGINE};
 use crate::error::Error;
 use crate::host::TABLE;
 use crate::schema::types;
-use crate::script::{Chunk, Script, module_names};
+use crate::script::{Chunk, Script, host_module_names};
 
 /// Functions that are part of the language, and so in no package.
 const KEYWORDS: [&str; 10] =
@@ -31,7 +31,7 @@ fn known_functions(script: Option<&Script>) -> BTreeSet<String> {
 fn members(module: &str) -> Option<Vec<&'static str>> {
     match module {
         "t" => Some(types::CONSTRUCTORS.into()),
-        _ => module_names().contains(module).then(|| TABLE.members(module).collect()),
+        _ => host_module_names().contains(module).then(|| TABLE.members(module).collect()),
     }
 }
 
@@ -101,7 +101,7 @@ fn unknown_variable(chunk: &Chunk, functions: &BTreeSet<String>) -> Option<Error
             Error::failed(format!("unknown variable `{name}`")).suggest(name, words())
         }
         ParseErrorType::ModuleUndefined(name) if !chunk.text.contains(&format!("as {name}")) => {
-            Error::failed(format!("unknown module `{name}`")).suggest(name, module_names())
+            Error::failed(format!("unknown module `{name}`")).suggest(name, host_module_names())
         }
         _ => return None,
     };

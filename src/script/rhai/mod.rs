@@ -19,8 +19,8 @@ use rhai::{AST, Dynamic, FnPtr, NativeCallContext};
 
 pub use lint::unknown_names;
 
+use super::conversion::Purpose;
 use super::frame::{self, Frame, Stage};
-use super::path::Purpose;
 use super::{Chunk, Declaration, Target};
 use crate::error::{Error, Location, Result};
 use crate::process::memory;
@@ -33,7 +33,7 @@ use function::{Callable, Prototype};
 /// One field of each declaration, such as its `run`, by the field and the declaration's position. A function is
 /// here if a copy of it is as good as a new run of the top level.
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<&'static [&'static str], ByDeclaration>>);
+pub struct PrototypeCache(Mutex<HashMap<&'static [&'static str], ByDeclaration>>);
 type ByDeclaration = HashMap<usize, Arc<Prototype>>;
 
 /// What one evaluation of a file's top level has done so far.
@@ -54,13 +54,13 @@ fn at_top_level() -> bool {
     SESSION.with_borrow(Option::is_some)
 }
 
-pub struct Code {
+pub struct RhaiCode {
     pub ast: AST,
     /// The most parameters that a function of each name has.
     arities: HashMap<String, usize>,
 }
 
-pub fn compile(path: &str, text: &str) -> Result<Code> {
+pub fn compile(path: &str, text: &str) -> Result<RhaiCode> {
     let mut ast = ENGINE.compile(text).map_err(|error| errors::syntax(path, &error))?;
     ast.set_source(path);
     let mut arities = HashMap::new();
@@ -68,15 +68,15 @@ pub fn compile(path: &str, text: &str) -> Result<Code> {
         let most = arities.entry(function.name.to_owned()).or_insert(0);
         *most = function.params.len().max(*most);
     }
-    Ok(Code { ast, arities })
+    Ok(RhaiCode { ast, arities })
 }
 
 fn ast_of(chunk: &Chunk) -> Option<&AST> {
-    if let super::Code::Rhai(code) = &chunk.code { Some(&code.ast) } else { None }
+    if let Some(code) = chunk.rhai_code() { Some(&code.ast) } else { None }
 }
 
 fn arity_of(chunk: &Chunk, function: &str) -> Option<usize> {
-    if let super::Code::Rhai(code) = &chunk.code { code.arities.get(function).copied() } else { None }
+    if let Some(code) = chunk.rhai_code() { code.arities.get(function).copied() } else { None }
 }
 
 fn evaluate(frame: &Frame, field: Option<&'static [&'static str]>) -> Result<Session> {
@@ -93,7 +93,7 @@ pub fn declarations(frame: &Arc<Frame>) -> Result<Vec<Declaration>> {
 }
 
 fn function_for(frame: &Frame, Target { declaration, field }: Target) -> Result<Callable> {
-    let cache = &frame.script.rhai.0;
+    let cache = &frame.script.rhai_prototypes.0;
     let cached = cache.lock().get(field).map(|prototypes| prototypes.get(&declaration).cloned());
     if let Some(Some(prototype)) = cached {
         return Ok(prototype.instantiate());
@@ -117,9 +117,9 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
     let params = frame.call().and_then(|call| call.params.as_deref());
     let mut given = vec![convert::arguments(args, params)];
     match frame.stage {
-        Stage::Acting(_) => given.extend([Namespace::of("ctx"), bindings::base()]),
+        Stage::Executing(_) => given.extend([Namespace::of("ctx"), bindings::base()]),
         Stage::Replaying { .. } => given.push(Namespace::of("job")),
-        Stage::Loading { .. } | Stage::Testing { .. } | Stage::Deciding(_) => {}
+        Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => {}
     }
     work.call(frame, given)
 }

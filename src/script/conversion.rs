@@ -1,9 +1,12 @@
-//! Bounds on turning a script's value into JSON, and errors that name the part at fault.
+//! What both languages share in converting a script's value to JSON: the limits, and errors that name the bad part.
 
 use crate::error::{Error, Result};
-use crate::value::{ByteSize, MAX_DEPTH};
+use crate::value::{ByteSize, MAX_DEPTH, Value};
 
-/// What a value is turned into JSON for, which decides what it may hold.
+/// How many keys and indexes of its path an error shows.
+const MAX_PATH_SEGMENTS: usize = 12;
+
+/// Why a value is converted to JSON, which decides what it may contain.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Purpose {
     /// Plain JSON only.
@@ -14,14 +17,15 @@ pub enum Purpose {
     WithFunctions,
 }
 
-/// Why a part cannot be JSON. Its path grows as it passes outward.
-pub struct Unfit {
+/// Why a part of a value cannot be converted to JSON.
+pub struct ConversionError {
     reason: String,
     hint: Option<&'static str>,
+    /// The keys and indexes that lead to the part, innermost first. Each enclosing value adds one.
     path: Vec<String>,
 }
 
-impl Unfit {
+impl ConversionError {
     pub fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into(), hint: None, path: Vec::new() }
     }
@@ -30,7 +34,7 @@ impl Unfit {
         Self { hint: Some(hint), ..self }
     }
 
-    pub fn not_text() -> Self {
+    pub fn not_utf8() -> Self {
         Self::new("is not UTF-8 text").hint("use base64.encode for bytes, and text.cut to shorten text")
     }
 
@@ -44,31 +48,32 @@ impl Unfit {
         self
     }
 
+    /// `root` is the name of the whole value in the message.
     pub fn into_error(self, root: &str) -> Error {
-        const STEPS_SHOWN: usize = 12;
-        let path: String = self.path.iter().rev().take(STEPS_SHOWN).map(String::as_str).collect();
+        let path: String = self.path.iter().rev().take(MAX_PATH_SEGMENTS).map(String::as_str).collect();
         Error::failed(format!("JSON cannot hold `{root}{path}`: it {}", self.reason))
             .with_hints(self.hint.map(String::from))
     }
 }
 
-/// One table that is referred to many times is small in a script and huge as JSON, so the JSON is counted too.
-pub struct Budget {
+/// Limits the size of the JSON. A table that is referred to many times is small in the script but huge as JSON.
+pub struct ConversionBudget {
     limit: ByteSize,
     spent: usize,
 }
 
-impl Budget {
+impl ConversionBudget {
     pub fn new(limit: ByteSize) -> Self {
         Self { limit, spent: 0 }
     }
 
-    pub fn spend(&mut self, text_bytes: usize, depth: usize) -> Result<(), Unfit> {
-        self.spent += text_bytes + size_of::<crate::value::Value>();
+    /// Counts one value, with `text_bytes` of text, that is nested `depth` levels deep.
+    pub fn charge(&mut self, text_bytes: usize, depth: usize) -> Result<(), ConversionError> {
+        self.spent += text_bytes + size_of::<Value>();
         if depth >= MAX_DEPTH {
-            Err(Unfit::new(format!("nests over {MAX_DEPTH} deep, or is cyclic")))
+            Err(ConversionError::new(format!("nests over {MAX_DEPTH} deep, or is cyclic")))
         } else if self.spent > self.limit.0 {
-            Err(Unfit::new(format!("brings the value over {} of memory", self.limit)))
+            Err(ConversionError::new(format!("brings the value over {} of memory", self.limit)))
         } else {
             Ok(())
         }
