@@ -1,56 +1,59 @@
--- The functions of Lua's basic library that could get a script past its deadline, or into what scripts share.
+-- Replacements for the functions of Lua's basic library that could let a script outlive its deadline, or change what
+-- scripts share.
 
 ---@type Host, table<table, string>
-local host, frozen = ...
+local host, frozen_names = ...
 
 local basic = {}
 
-local function after_catching(ok, ...)
+-- A script that must stop cannot catch the error that stops it.
+local function finish_pcall(ok, ...)
   if ok then
     return true, ...
   end
-  host.check()
-  return false, host.caught((...))
+  host.check_stop()
+  return false, host.wrap_caught_error((...))
 end
 
-function basic.pcall(work, ...)
-  return after_catching(pcall(work, ...))
+function basic.pcall(fn, ...)
+  return finish_pcall(pcall(fn, ...))
 end
 
--- The handler runs after the stack has unwound: Lua's own would run it where no deadline can reach.
-function basic.xpcall(work, handler, ...)
-  local function handle(ok, ...)
+-- The handler runs after the stack has unwound. Lua's own `xpcall` would run it where no deadline applies.
+function basic.xpcall(fn, handler, ...)
+  local function finish_xpcall(ok, ...)
     if ok then
       return true, ...
     end
     return false, (select(2, basic.pcall(handler, ...)))
   end
-  return handle(basic.pcall(work, ...))
+  return finish_xpcall(basic.pcall(fn, ...))
 end
 
-function basic.getmetatable(subject)
-  local meta = getmetatable(subject)
+-- All lists from JSON share one metatable, so it is hidden.
+function basic.getmetatable(object)
+  local meta = getmetatable(object)
   if meta ~= host.list_meta then
     return meta
   end
   return nil
 end
 
-function basic.setmetatable(subject, meta)
+function basic.setmetatable(object, meta)
   if type(meta) == "table" and rawget(meta, "__gc") ~= nil then
     error("`__gc` is not available: it would run after the call, and past its deadline", 2)
   end
   if type(meta) == "table" and rawget(meta, "__len") ~= nil and rawget(meta, "__metatable") ~= nil then
     error("a metatable with `__len` cannot be hidden with `__metatable`", 2)
   end
-  return setmetatable(subject, meta)
+  return setmetatable(object, meta)
 end
 
-function basic.rawset(subject, key, value)
-  if frozen[subject] then
-    error("`" .. frozen[subject] .. "` is read-only", 2)
+function basic.rawset(object, key, value)
+  if frozen_names[object] then
+    error("`" .. frozen_names[object] .. "` is read-only", 2)
   end
-  return rawset(subject, key, value)
+  return rawset(object, key, value)
 end
 
 function basic.collectgarbage(option)

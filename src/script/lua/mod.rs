@@ -1,17 +1,26 @@
-//! Lua 5.4. Each worker keeps one VM. A call finds its file as the top level left it: that runs again, in fresh
-//! globals, whenever a call has changed something.
+//! Runs Lua 5.4. Each worker thread reuses one VM. A call finds its file as the top level left it: whenever a call
+//! has changed that state, the top level runs again in fresh globals.
+//!
+//! - [`Vm`] is a Lua state with `stdlib/sandbox.lua` loaded. `sandbox` builds one, and `pool` reuses it.
+//! - [`LuaCode`] is a file's bytecode, which any VM can load.
+//! - [`LuaConverter`] converts Lua values to JSON.
 
-mod bindings;
 mod bytecode;
+mod chunk_cache;
 mod convert;
 mod errors;
+mod globals;
+mod host_functions;
 mod patterns;
+mod pool;
+mod raised;
+mod sandbox;
+mod stdlib;
 mod step;
 pub mod testing;
 mod vm;
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use mlua::Nil;
 
@@ -20,126 +29,79 @@ use super::frame::{Frame, Stage};
 use super::{Chunk, Declaration, Script, Target};
 use crate::error::{Error, Result};
 use crate::value::Value;
+pub use bytecode::LuaCode;
+use convert::LuaConverter;
+pub use globals::is_standard_module;
 use vm::Vm;
 
-/// A module in `lib/` gets a stand-in for each of these, from `stdlib/portable.lua`.
-const STANDARD_NAMES: [&str; 8] = ["coroutine", "debug", "dofile", "io", "load", "loadfile", "os", "package"];
-/// Portable modules look for these, which other versions and hosts of Lua have. In a module they are nil.
-const FOREIGN_NAMES: [&str; 16] = [
-    "arg",
-    "bit",
-    "bit32",
-    "gcinfo",
-    "getfenv",
-    "jit",
-    "loadstring",
-    "love",
-    "module",
-    "newproxy",
-    "ngx",
-    "setfenv",
-    "typeof",
-    "unpack",
-    "vim",
-    "warn",
-];
-
-pub struct LuaCode {
-    bytecode: Vec<u8>,
-    /// Found only when an unknown global is read, or by `check`.
-    globals: OnceLock<bytecode::Globals>,
-}
-
 pub fn compile(path: &str, text: &str) -> Result<LuaCode> {
-    let bytecode = Vm::borrow(|vm| vm.compile(path, without_shebang(text)))?;
-    Ok(LuaCode { bytecode, globals: OnceLock::new() })
+    let bytecode = pool::with_vm(|vm| vm.compile(path, strip_shebang(text)))?;
+    Ok(LuaCode::new(bytecode))
 }
 
-fn without_shebang(text: &str) -> &str {
-    if text.starts_with("#!") { &text[text.find('\n').unwrap_or(text.len())..] } else { text }
+/// The line break stays, so that line numbers do not change.
+fn strip_shebang(text: &str) -> &str {
+    if !text.starts_with("#!") {
+        return text;
+    }
+    let line_end = text.find('\n').unwrap_or(text.len());
+    &text[line_end..]
 }
 
+/// Runs the script's top level and returns what it declares.
 pub fn declarations(frame: &Arc<Frame>) -> Result<Vec<Declaration>> {
-    Vm::borrow(|vm| {
-        vm.begin(frame)?;
+    pool::with_vm(|vm| {
+        vm.limit_memory(frame)?;
         vm.lua.set_app_data(Vec::<Declaration>::new());
-        let ran = vm.protected(&vm.sandbox.declare, vm::function_of(&vm.lua, &frame.script.main)?);
-        let declared = vm.lua.remove_app_data().unwrap_or_default();
-        ran.map(|_| declared)
+        let main = chunk_cache::load(&vm.lua, &frame.script.main)?;
+        let result = vm.protected_call(&vm.sandbox.run_top_level, main);
+        let declarations = vm.lua.remove_app_data().unwrap_or_default();
+        result?;
+        Ok(declarations)
     })
 }
 
+/// Calls the declared function at `target`.
 pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
-    let run = |vm: &Arc<Vm>| {
-        vm.begin(frame)?;
-        let table = mlua::Value::Table;
-        let (second, third) = match frame.stage {
-            Stage::Executing(_) => (table(vm.sandbox.ctx.clone()), mlua::Value::Function(vm.sandbox.base.clone())),
-            Stage::Replaying { .. } => (table(vm.sandbox.job.clone()), Nil),
-            Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => (Nil, Nil),
-        };
-        let (chunk, args) = (vm::function_of(&vm.lua, &frame.script.main)?, convert::to_lua(&vm.lua, args)?);
-        let (field, inner_field) = (target.field.first().copied(), target.field.get(1).copied());
-        let is_own_vm = matches!(frame.stage, Stage::Replaying { .. });
-        let cache = (!is_own_vm).then(|| vm.cache_of(&frame.script)).transpose()?;
-        let position = target.declaration + 1;
-        let result =
-            vm.protected(&vm.sandbox.call, (chunk, cache, position, field, inner_field, args, second, third))?;
-        convert::Converter::new(&vm.lua, frame, Purpose::Result).json(&result, "result")
+    if needs_dedicated_vm(frame) {
+        let vm = sandbox::new_vm()?;
+        return call_in(&vm, frame, target, args);
+    }
+    pool::with_vm(|vm| call_in(vm, frame, target, args))
+}
+
+/// A flow's steps and undos outlive the call of its body, so it cannot share a VM.
+fn needs_dedicated_vm(frame: &Frame) -> bool {
+    matches!(frame.stage, Stage::Replaying { .. })
+}
+
+fn call_in(vm: &Vm, frame: &Frame, target: Target, args: &Value) -> Result<Value> {
+    vm.limit_memory(frame)?;
+    let sandbox = &vm.sandbox;
+    let (ctx_or_job, base) = match frame.stage {
+        Stage::Executing(_) => (mlua::Value::Table(sandbox.ctx.clone()), mlua::Value::Function(sandbox.base.clone())),
+        Stage::Replaying { .. } => (mlua::Value::Table(sandbox.job.clone()), Nil),
+        Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => (Nil, Nil),
     };
-    // A flow's steps and undos outlive this call, so it has a VM to itself.
-    if let Stage::Replaying { .. } = frame.stage { run(&Vm::new()?) } else { Vm::borrow(run) }
+    let main = chunk_cache::load(&vm.lua, &frame.script.main)?;
+    let args = convert::to_lua(&vm.lua, args)?;
+    let cache = if needs_dedicated_vm(frame) { None } else { Some(vm.top_level_cache(&frame.script)?) };
+    let position = target.declaration + 1;
+    let field = target.field.first().copied();
+    let inner_field = target.field.get(1).copied();
+    let result =
+        vm.protected_call(&sandbox.call, (main, cache, position, field, inner_field, args, ctx_or_job, base))?;
+    LuaConverter::new(&vm.lua, frame, Purpose::Result).convert(&result, "result")
 }
 
-fn globals_of(chunk: &Chunk) -> Option<&bytecode::Globals> {
-    let code = chunk.lua_code()?;
-    Some(code.globals.get_or_init(|| bytecode::globals(&code.bytecode).unwrap_or_default()))
-}
-
-fn is_assigned(script: &Script, name: &str) -> bool {
-    script.chunks().filter_map(|chunk| globals_of(chunk)).any(|globals| globals.assigned.contains(name))
-}
-
-/// A global that the script sets somewhere may be read before that, as in `count = (count or 0) + 1`.
-fn unknown_global(script: &Script, name: &str, is_in_module: bool) -> Option<Error> {
-    // Such names as `_TEST` switch on a library's own options.
-    let is_switch = name.starts_with('_') && name == name.to_uppercase();
-    if is_in_module && (is_switch || STANDARD_NAMES.contains(&name) || FOREIGN_NAMES.contains(&name)) {
-        return None;
-    }
-    if is_assigned(script, name) {
-        return None;
-    }
-    let assigned: BTreeSet<_> =
-        script.chunks().filter_map(|chunk| globals_of(chunk)).flat_map(|globals| &globals.assigned).collect();
-    let provided = vm::shared_names();
-    if name == "_G" || provided.iter().any(|known| known == name) {
-        return None;
-    }
-    Some(match instead_of(name) {
-        Some(instead) => Error::failed(format!("a script has no global `{name}`")).hint(instead),
-        None => Error::failed(format!("unknown global `{name}`")).suggest(name, assigned.into_iter().chain(provided)),
-    })
-}
-
-fn instead_of(name: &str) -> Option<&'static str> {
-    Some(match name {
-        "io" | "dofile" | "loadfile" => "use `ctx.files`, or `print` for the log",
-        "os" => "use `ctx.now`, `ctx.env` or `ctx.exec`",
-        "load" | "package" | "debug" => "put shared code in lib/ and `require` it",
-        "coroutine" => "in a flow, `job.parallel` runs steps side by side",
-        "ctx" | "args" | "job" | "base" => "name it among the function's parameters, as in `run = function(args, ctx)`",
-        _ => return None,
-    })
-}
-
-/// `require "string"` and the like need no file.
-pub fn is_standard_module(name: &str) -> bool {
-    STANDARD_NAMES.contains(&name) || matches!(name, "math" | "string" | "table" | "utf8")
-}
-
+/// Returns an error for each read of an undefined global in `chunk`.
 pub fn unknown_globals(script: &Script, chunk: &Chunk) -> Vec<Error> {
-    let read = globals_of(chunk).into_iter().flat_map(|globals| &globals.read);
-    read.filter_map(|(name, line)| Some(unknown_global(script, name, chunk.is_module())?.at(chunk.location(*line))))
-        .collect()
+    let Some(code) = chunk.lua_code() else { return Vec::new() };
+    let mut errors = Vec::new();
+    for (name, line) in &code.globals().read {
+        if let Err(error) = globals::check_defined(script, name, chunk.is_module(), sandbox::provided_globals) {
+            errors.push(error.at(chunk.location(*line)));
+        }
+    }
+    errors
 }

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use mlua::{Function, Lua, Table};
 use similar::TextDiff;
 
-use super::bindings::function;
-use super::convert::{Converter, to_lua};
-use super::errors;
-use super::vm::{self, Vm};
+use super::convert::{LuaConverter, to_lua};
+use super::host_functions::create_function;
+use super::vm::Vm;
+use super::{chunk_cache, errors, sandbox, stdlib};
 use crate::error::Result;
 use crate::script::Script;
 use crate::script::conversion::Purpose;
 use crate::script::frame::{Frame, Stage};
 use crate::value::{self, Value};
 
-/// Puts an effect of some kind to the test's fakes. It gives nothing if none matches.
+/// Asks the test's fakes to answer an effect, given its kind and its request. It returns `None` if no fake matches.
 pub type Fake<'a> = &'a dyn Fn(&str, &Value) -> Result<Option<Value>>;
 
 /// The hub under test.
@@ -24,57 +24,79 @@ pub trait Desk: Send + Sync {
     fn act(&self, action: &str, args: Value, fake: Fake) -> Result<Value>;
 }
 
-/// These block, so they are called on a worker.
+/// These methods block, so call them on a worker.
 impl Script {
     pub fn test_names(self: &Arc<Self>) -> Result<Vec<String>> {
-        value::decode(self.testing("names", 0, None)?)
+        value::decode(self.call_test_library("list_tests", 0, None)?)
     }
 
     pub fn run_test(self: &Arc<Self>, index: usize, desk: Arc<dyn Desk>) -> Result<()> {
-        self.testing("run", index + 1, Some(desk)).map(drop)
+        self.call_test_library("run_test", index + 1, Some(desk))?;
+        Ok(())
     }
 
-    fn testing(self: &Arc<Self>, entry: &str, number: usize, desk: Option<Arc<dyn Desk>>) -> Result<Value> {
-        let ran = Frame::new(self.clone(), Stage::testing()).run(|frame| {
-            let vm = Vm::new()?;
-            let (lua, host) = (&vm.lua, vm.lua.create_table()?);
-            host.set("sandbox", &vm.sandbox.exports)?;
-            host.set("diff", function(lua, diff)?)?;
-            host.set("act", desk.map(|desk| act(lua, desk)).transpose()?)?;
-            let entries: Table = vm::embedded(lua, &vm::TESTING)?.call(host)?;
-            vm.begin(frame)?;
-            let result = vm.protected(&entries.get(entry)?, (vm::function_of(lua, &self.main)?, number))?;
-            json(lua, frame, &result, "result")
+    /// Calls a function that `stdlib/testing.lua` exports, in a new VM.
+    fn call_test_library(
+        self: &Arc<Self>,
+        function_name: &str,
+        test_number: usize,
+        desk: Option<Arc<dyn Desk>>,
+    ) -> Result<Value> {
+        let result = Frame::new(self.clone(), Stage::testing()).run(|frame| {
+            let vm = sandbox::new_vm()?;
+            let library = load_test_library(&vm, desk)?;
+            vm.limit_memory(frame)?;
+            let function = library.get(function_name)?;
+            let main = chunk_cache::load(&vm.lua, &self.main)?;
+            let result = vm.protected_call(&function, (main, test_number))?;
+            to_json(&vm.lua, frame, &result, "result")
         });
-        ran.map_err(|error| error.at(self.main.location(None)))
+        result.map_err(|error| error.at(self.main.location(None)))
     }
 }
 
-fn json(lua: &Lua, frame: &Frame, value: &mlua::Value, name: &str) -> Result<Value> {
-    Converter::new(lua, frame, Purpose::Argument).json(value, name)
+fn load_test_library(vm: &Vm, desk: Option<Arc<dyn Desk>>) -> Result<Table> {
+    let lua = &vm.lua;
+    let host = lua.create_table()?;
+    host.set("sandbox", &vm.sandbox.exports)?;
+    host.set("diff", create_function(lua, diff)?)?;
+    if let Some(desk) = desk {
+        host.set("run_action", bind_run_action(lua, desk)?)?;
+    }
+    Ok(stdlib::TESTING.load(lua)?.call(host)?)
 }
 
-/// `answer` gives a table with the fake's `reply`, or nil.
-fn act(lua: &Lua, desk: Arc<dyn Desk>) -> mlua::Result<Function> {
-    function(lua, move |lua, frame, (action, args, answer): (String, mlua::Value, Function)| {
-        let protected = Vm::of(lua)?.sandbox.protected.clone();
+fn to_json(lua: &Lua, frame: &Frame, value: &mlua::Value, name: &str) -> Result<Value> {
+    LuaConverter::new(lua, frame, Purpose::Argument).convert(value, name)
+}
+
+/// The Lua function `call_fake` returns a table with the fake's `reply`, or nil if no fake matches.
+fn bind_run_action(lua: &Lua, desk: Arc<dyn Desk>) -> mlua::Result<Function> {
+    create_function(lua, move |lua, frame, (action, args, call_fake): (String, mlua::Value, Function)| {
+        let protected_call = Vm::of(lua)?.sandbox.protected_call.clone();
         let fake = |kind: &str, request: &Value| {
-            let answered = errors::outcome(lua, protected.call((&answer, kind, to_lua(lua, request)?)))?;
-            answered.as_table().map(|answered| json(lua, frame, &answered.get("reply")?, "reply")).transpose()
+            let returned = protected_call.call((&call_fake, kind, to_lua(lua, request)?));
+            let answer = errors::from_protected_call(lua, returned)?;
+            let Some(answer) = answer.as_table() else { return Ok(None) };
+            to_json(lua, frame, &answer.get("reply")?, "reply").map(Some)
         };
-        to_lua(lua, &desk.act(&action, json(lua, frame, &args, "arguments")?, &fake)?)
+        let args = to_json(lua, frame, &args, "arguments")?;
+        let result = desk.act(&action, args, &fake)?;
+        to_lua(lua, &result)
     })
 }
 
+/// Returns a unified diff of two values, with an ellipsis between its hunks in place of their headers.
 fn diff(lua: &Lua, frame: &Frame, (expected, actual): (mlua::Value, mlua::Value)) -> Result<String> {
-    let lines = |value: &mlua::Value| match json(lua, frame, value, "value") {
+    let render = |value: &mlua::Value| match to_json(lua, frame, value, "value") {
         Ok(Value::String(text)) if text.contains('\n') => format!("{text}\n"),
         Ok(Value::Null) => "nil\n".into(),
         Ok(json) => format!("{json:#}\n"),
         Err(_) => format!("a {}\n", value.type_name()),
     };
-    let (expected, actual) = (lines(&expected), lines(&actual));
+    let expected = render(&expected);
+    let actual = render(&actual);
     let diff = TextDiff::from_lines(&expected, &actual).unified_diff().to_string();
-    let changes = diff.lines().skip(1).map(|line| if line.starts_with("@@") { "…" } else { line });
-    Ok(changes.collect::<Vec<_>>().join("\n"))
+    let lines = diff.lines().skip(1).map(|line| if line.starts_with("@@") { "…" } else { line });
+    Ok(lines.collect::<Vec<_>>().join("\n"))
 }
