@@ -1,5 +1,7 @@
-//! The memory limit, and replacements for the stock functions that can wait, read the clock, or take any amount of
-//! memory in one operation.
+//! The memory limit, and replacements for the standard functions that can wait, read the clock, or allocate any
+//! amount of memory in one operation.
+
+use std::time::Instant;
 
 use rhai::{Array, Blob, Dynamic, Engine, FnPtr, ImmutableString, Map, NativeCallContext};
 
@@ -8,14 +10,19 @@ use crate::error::{Error, Result};
 use crate::process::{memory, workers};
 use crate::script::frame;
 
-const STACK_BYTES_FOR_EACH_ALLOCATION: usize = 256;
-const PARSED_BYTES_FOR_EACH_VALUE: usize = 100;
+/// A script that uses no more than this is within any limit, so the limit is not looked up.
+const UNCHECKED_BYTES: usize = 256 << 10;
+const STACK_BYTES_PER_ALLOCATION: usize = 256;
+const BYTES_PER_PARSED_VALUE: usize = 100;
+/// The estimated size of a printed value, apart from its text and its items.
+const BYTES_PER_PRINTED_VALUE: usize = 8;
+const MAX_PRINT_DEPTH: usize = 1000;
 
-/// Rhai's own size limits make `push` quadratic, so the allocator's count is used instead.
-pub fn has_room(bytes: usize) -> Result<()> {
-    const ALWAYS_FINE: usize = 256 << 10;
-    let needed = memory::used().saturating_add(bytes);
-    if needed <= ALWAYS_FINE {
+/// Fails if the script cannot allocate `extra_bytes` more. It uses the allocator's count, because Rhai's own size
+/// limits make `push` quadratic.
+pub fn check_memory(extra_bytes: usize) -> Result<()> {
+    let needed = memory::used().saturating_add(extra_bytes);
+    if needed <= UNCHECKED_BYTES {
         return Ok(());
     }
     let frame = frame::current()?;
@@ -23,130 +30,202 @@ pub fn has_room(bytes: usize) -> Result<()> {
         return Err(frame.out_of_memory());
     }
     // Rhai recurses to copy or drop a value, which can nest as deep as the script has values.
-    if memory::allocations() > workers::stack_bytes() / STACK_BYTES_FOR_EACH_ALLOCATION {
+    if memory::allocations() > workers::stack_bytes() / STACK_BYTES_PER_ALLOCATION {
         return Err(Error::failed("the script has more values than its thread's stack allows")
             .hint("use fewer or smaller values; a limit on the address space (`ulimit -v`) makes the stack small"));
     }
     Ok(())
 }
 
-fn reserve(count: i64, bytes_each: usize) -> RhaiResult<usize> {
+/// Terminates the script unless it can allocate `count` items. Returns the count, or zero if it is negative.
+fn check_allocation(count: i64, bytes_each: usize) -> RhaiResult<usize> {
     let count = usize::try_from(count).unwrap_or(0);
-    has_room(count.saturating_mul(bytes_each)).map(|()| count).map_err(errors::terminate)
+    check_memory(count.saturating_mul(bytes_each)).map_err(errors::terminate)?;
+    Ok(count)
+}
+
+/// Terminates the script if it is already over its limit.
+fn check_current_usage() -> RhaiResult<()> {
+    check_memory(0).map_err(errors::terminate)
 }
 
 pub fn register(engine: &mut Engine) {
-    let no_sleep = || -> RhaiResult<()> {
+    register_time_functions(engine);
+    register_growing_functions(engine);
+    register_printing_functions(engine);
+    register_splitting_functions(engine);
+}
+
+fn register_time_functions(engine: &mut Engine) {
+    let refuse_sleep = || -> RhaiResult<()> {
         Err(errors::raise(Error::failed("`sleep` would ignore the deadline").hint("use `ctx.sleep`")))
     };
-    engine.register_fn("sleep", move |_: i64| no_sleep()).register_fn("sleep", move |_: f64| no_sleep());
-    engine.register_fn("timestamp", || {
-        frame::current().and_then(|frame| frame.ctx().map(|_| std::time::Instant::now())).map_err(errors::raise)
-    });
+    engine.register_fn("sleep", move |_: i64| refuse_sleep());
+    engine.register_fn("sleep", move |_: f64| refuse_sleep());
+    engine.register_fn("timestamp", || timestamp().map_err(errors::raise));
+}
 
-    engine.register_fn("blob", |length: i64| -> RhaiResult<Blob> { Ok(vec![0; reserve(length, 1)?]) });
-    engine.register_fn("blob", |length: i64, byte: i64| -> RhaiResult<Blob> {
-        Ok(vec![byte as u8; reserve(length, 1)?])
-    });
-    engine.register_fn("pad", |blob: &mut Blob, length: i64, byte: i64| {
-        reserve(length, 1).map(|length| blob.resize(length.max(blob.len()), byte as u8))
-    });
-    engine.register_fn("pad", |list: &mut Array, length: i64, item: Dynamic| -> RhaiResult<()> {
-        let length = reserve(length, size_of::<Dynamic>())?;
-        while list.len() < length {
-            reserve(0, 0).map(|_| list.push(item.clone()))?;
-        }
-        Ok(())
-    });
+/// Only code that has a `ctx` may read the clock.
+fn timestamp() -> Result<Instant> {
+    frame::current()?.ctx()?;
+    Ok(Instant::now())
+}
+
+fn register_growing_functions(engine: &mut Engine) {
+    engine.register_fn("blob", |length: i64| new_blob(length, 0));
+    engine.register_fn("blob", new_blob);
+    engine.register_fn("pad", pad_blob);
+    engine.register_fn("pad", pad_array);
     engine.register_fn("pad", |text: &mut ImmutableString, length: i64, filler: char| {
         pad_text(text, length, &filler.to_string())
     });
-    engine.register_fn("pad", |text: &mut ImmutableString, length: i64, filler: &str| pad_text(text, length, filler));
-    engine.register_fn("replace", |text: &mut ImmutableString, old: &str, new: &str| replace(text, old, new));
+    engine.register_fn("pad", pad_text);
+    engine.register_fn("replace", replace);
     engine.register_fn("replace", |text: &mut ImmutableString, old: char, new: &str| {
         replace(text, &old.to_string(), new)
     });
-
-    // A string is shared by its copies, so a small list can be a huge text.
-    for name in ["print", "debug", "to_string", "to_debug"] {
-        engine.register_fn(name, |context: NativeCallContext, list: &mut Array| {
-            let print = |item| print_part(&context, item);
-            let has_room = has_room_to_print(list.iter());
-            format!("[{}]", list.iter_mut().take_while(|_| has_room).map(print).collect::<Vec<_>>().join(", "))
-        });
-        engine.register_fn(name, |context: NativeCallContext, map: &mut Map| {
-            let print = |(key, field)| format!("{key:?}: {}", print_part(&context, field));
-            let has_room = has_room_to_print(map.values());
-            format!("#{{{}}}", map.iter_mut().take_while(|_| has_room).map(print).collect::<Vec<_>>().join(", "))
-        });
-    }
-    engine.register_fn("to_json", |map: &mut Map| -> RhaiResult<String> {
-        map.values().try_fold(0, |sum, field| printed_size(field, sum, 0))?;
-        Ok(rhai::format_map_as_json(map))
-    });
     engine.register_fn("parse_json", |context: NativeCallContext, json: &str| -> RhaiResult<Dynamic> {
-        reserve(json.matches([',', ':', '[', '{']).count() as i64, PARSED_BYTES_FOR_EACH_VALUE)?;
+        let max_values = json.matches([',', ':', '[', '{']).count();
+        check_allocation(max_values as i64, BYTES_PER_PARSED_VALUE)?;
         context.engine().parse_json(json, true).map(Dynamic::from)
     });
-    engine.register_fn("to_chars", |text: &str| parts(text.chars()));
-    engine.register_fn("to_array", |blob: &mut Blob| parts(blob.iter().map(|byte| i64::from(*byte))));
-    engine.register_fn("split", |text: &str| parts(text.split_whitespace()));
-    bound_splits(engine, |separator: ImmutableString| separator);
-    bound_splits(engine, |separator: char| separator.to_string().into());
 }
 
-fn bound_splits<S: Clone + Send + Sync + 'static>(engine: &mut Engine, as_text: fn(S) -> ImmutableString) {
-    let most = |count: i64| usize::try_from(count).unwrap_or(0).max(1);
-    engine.register_fn("split", move |text: &str, by: S| parts(text.split(&*as_text(by))));
-    engine.register_fn("split", move |text: &str, by: S, count: i64| parts(text.splitn(most(count), &*as_text(by))));
-    engine.register_fn("split_rev", move |text: &str, by: S| parts(text.rsplit(&*as_text(by))));
-    engine
-        .register_fn("split_rev", move |text: &str, by: S, count: i64| parts(text.rsplitn(most(count), &*as_text(by))));
+fn new_blob(length: i64, byte: i64) -> RhaiResult<Blob> {
+    Ok(vec![byte as u8; check_allocation(length, 1)?])
 }
 
-fn parts(found: impl Iterator<Item = impl Into<Dynamic>>) -> RhaiResult<Array> {
-    found.map(|part| reserve(0, 0).map(|_| part.into())).collect()
+fn pad_blob(blob: &mut Blob, length: i64, byte: i64) -> RhaiResult<()> {
+    let length = check_allocation(length, 1)?;
+    blob.resize(length.max(blob.len()), byte as u8);
+    Ok(())
 }
 
-/// With no room it ends the call. Rhai would answer an error here by printing the value itself.
-fn has_room_to_print<'a>(mut parts: impl Iterator<Item = &'a Dynamic>) -> bool {
-    let has_room = parts.try_fold(0, |sum, part| printed_size(part, sum, 0)).is_ok();
-    if let (false, Ok(frame)) = (has_room, frame::current()) {
-        frame.call().map(|call| call.abort(frame.out_of_memory()));
+fn pad_array(array: &mut Array, length: i64, item: Dynamic) -> RhaiResult<()> {
+    let length = check_allocation(length, size_of::<Dynamic>())?;
+    while array.len() < length {
+        // Each clone of the item may allocate too.
+        check_current_usage()?;
+        array.push(item.clone());
     }
-    has_room
-}
-
-fn print_part(context: &NativeCallContext, part: &mut Dynamic) -> String {
-    let printed = context.call_native_fn_raw("to_debug", true, &mut [&mut *part]);
-    printed.map_or_else(|_| format!("{part:?}"), |text| text.to_string())
-}
-
-/// Adds a value's size as text to `sum`, and fails once there is no room for that.
-fn printed_size(value: &Dynamic, sum: usize, depth: usize) -> RhaiResult<usize> {
-    const DEEPEST: usize = 1000;
-    if depth > DEEPEST {
-        return Err(errors::raise(Error::failed(format!("the value nests over {DEEPEST} deep, or is cyclic"))));
-    }
-    let sum = reserve((sum + 8 + value.as_immutable_string_ref().map_or(0, |text| text.len())) as i64, 1)?;
-    let add = |sum, inner: &Dynamic| printed_size(inner, sum, depth + 1);
-    if let Ok(items) = value.as_array_ref() {
-        items.iter().try_fold(sum, add)
-    } else if let Ok(fields) = value.as_map_ref() {
-        fields.values().try_fold(sum, add)
-    } else {
-        value.read_lock::<FnPtr>().map_or(Ok(sum), |function| function.curry().iter().try_fold(sum, add))
-    }
+    Ok(())
 }
 
 fn pad_text(text: &mut ImmutableString, length: i64, filler: &str) -> RhaiResult<()> {
-    let missing = reserve(length, 1)?.saturating_sub(text.chars().count());
+    let missing = check_allocation(length, 1)?.saturating_sub(text.chars().count());
     text.make_mut().extend(filler.chars().cycle().take(missing));
     Ok(())
 }
 
 fn replace(text: &mut ImmutableString, old: &str, new: &str) -> RhaiResult<()> {
-    reserve(text.matches(old).count() as i64, new.len())?;
+    check_allocation(text.matches(old).count() as i64, new.len())?;
     *text = text.replace(old, new).into();
     Ok(())
+}
+
+/// The copies of a string share its text, so a small array can be huge when it is printed.
+fn register_printing_functions(engine: &mut Engine) {
+    for name in ["print", "debug", "to_string", "to_debug"] {
+        engine.register_fn(name, format_array);
+        engine.register_fn(name, format_map);
+    }
+    engine.register_fn("to_json", |map: &mut Map| -> RhaiResult<String> {
+        add_printed_sizes(0, map.values(), 0)?;
+        Ok(rhai::format_map_as_json(map))
+    });
+}
+
+fn format_array(context: NativeCallContext, array: &mut Array) -> String {
+    if add_printed_sizes(0, array.iter(), 0).is_err() {
+        abort_out_of_memory();
+        return "[]".to_owned();
+    }
+    let items: Vec<_> = array.iter_mut().map(|item| format_item(&context, item)).collect();
+    format!("[{}]", items.join(", "))
+}
+
+fn format_map(context: NativeCallContext, map: &mut Map) -> String {
+    if add_printed_sizes(0, map.values(), 0).is_err() {
+        abort_out_of_memory();
+        return "#{}".to_owned();
+    }
+    let fields: Vec<_> =
+        map.iter_mut().map(|(key, field)| format!("{key:?}: {}", format_item(&context, field))).collect();
+    format!("#{{{}}}", fields.join(", "))
+}
+
+fn format_item(context: &NativeCallContext, item: &mut Dynamic) -> String {
+    match context.call_native_fn_raw("to_debug", true, &mut [&mut *item]) {
+        Ok(text) => text.to_string(),
+        Err(_) => format!("{item:?}"),
+    }
+}
+
+/// A formatting function cannot return an error, because Rhai would then print the value itself.
+fn abort_out_of_memory() {
+    if let Ok(frame) = frame::current()
+        && let Some(call) = frame.call()
+    {
+        call.abort(frame.out_of_memory());
+    }
+}
+
+/// Adds the sizes of `values` as text to `total`. It fails as soon as the total would pass the memory limit.
+fn add_printed_sizes<'a>(
+    mut total: usize,
+    values: impl Iterator<Item = &'a Dynamic>,
+    depth: usize,
+) -> RhaiResult<usize> {
+    for value in values {
+        total = add_printed_size(total, value, depth)?;
+    }
+    Ok(total)
+}
+
+fn add_printed_size(total: usize, value: &Dynamic, depth: usize) -> RhaiResult<usize> {
+    if depth > MAX_PRINT_DEPTH {
+        return Err(errors::raise(Error::failed(format!("the value nests over {MAX_PRINT_DEPTH} deep, or is cyclic"))));
+    }
+    let text_bytes = value.as_immutable_string_ref().map_or(0, |text| text.len());
+    let total = check_allocation((total + BYTES_PER_PRINTED_VALUE + text_bytes) as i64, 1)?;
+    if let Ok(items) = value.as_array_ref() {
+        add_printed_sizes(total, items.iter(), depth + 1)
+    } else if let Ok(fields) = value.as_map_ref() {
+        add_printed_sizes(total, fields.values(), depth + 1)
+    } else if let Some(function) = value.read_lock::<FnPtr>() {
+        add_printed_sizes(total, function.curry().iter(), depth + 1)
+    } else {
+        Ok(total)
+    }
+}
+
+fn register_splitting_functions(engine: &mut Engine) {
+    engine.register_fn("to_chars", |text: &str| collect_array(text.chars()));
+    engine.register_fn("to_array", |blob: &mut Blob| collect_array(blob.iter().map(|byte| i64::from(*byte))));
+    engine.register_fn("split", |text: &str| collect_array(text.split_whitespace()));
+    register_split_by(engine, |separator: ImmutableString| separator);
+    register_split_by(engine, |separator: char| separator.to_string().into());
+}
+
+/// Registers `split` and `split_rev` for separators of type `S`.
+fn register_split_by<S: Clone + Send + Sync + 'static>(engine: &mut Engine, to_text: fn(S) -> ImmutableString) {
+    let max_parts = |count: i64| usize::try_from(count).unwrap_or(0).max(1);
+    engine.register_fn("split", move |text: &str, separator: S| collect_array(text.split(&*to_text(separator))));
+    engine.register_fn("split", move |text: &str, separator: S, count: i64| {
+        collect_array(text.splitn(max_parts(count), &*to_text(separator)))
+    });
+    engine.register_fn("split_rev", move |text: &str, separator: S| collect_array(text.rsplit(&*to_text(separator))));
+    engine.register_fn("split_rev", move |text: &str, separator: S, count: i64| {
+        collect_array(text.rsplitn(max_parts(count), &*to_text(separator)))
+    });
+}
+
+/// Collects the items, and checks the memory limit before each one.
+fn collect_array(items: impl Iterator<Item = impl Into<Dynamic>>) -> RhaiResult<Array> {
+    let mut array = Array::new();
+    for item in items {
+        check_current_usage()?;
+        array.push(item.into());
+    }
+    Ok(array)
 }

@@ -1,6 +1,6 @@
-//! Rhai values to JSON and back.
+//! Converts Rhai values to JSON and back.
 
-use rhai::{Dynamic, FnPtr};
+use rhai::{Array, Dynamic, Engine, FnPtr, Map};
 
 use crate::error::{Error, Result};
 use crate::schema::{self, Schema};
@@ -12,9 +12,10 @@ pub fn to_rhai(value: &Value) -> Dynamic {
     match value {
         Value::Null => Dynamic::UNIT,
         Value::Bool(flag) => (*flag).into(),
-        Value::Number(number) => {
-            number.as_i64().map_or_else(|| number.as_f64().unwrap_or_default().into(), Dynamic::from)
-        }
+        Value::Number(number) => match number.as_i64() {
+            Some(integer) => integer.into(),
+            None => number.as_f64().unwrap_or_default().into(),
+        },
         Value::String(text) => text.as_str().into(),
         Value::Array(items) => Dynamic::from_array(items.iter().map(to_rhai).collect()),
         Value::Object(_) if let Some(bytes) = value::marked_bytes(value) => Dynamic::from_blob(bytes),
@@ -24,41 +25,47 @@ pub fn to_rhai(value: &Value) -> Dynamic {
     }
 }
 
-/// Rhai divides two integers as integers, so what is declared a `number` is a float even when it is whole.
-pub fn arguments(args: &Value, params: Option<&Schema>) -> Dynamic {
-    fn convert(value: &Value, schema: &Value) -> Dynamic {
-        match value {
-            Value::Number(number) if schema::names_type(schema, "number") && !schema::names_type(schema, "integer") => {
-                number.as_f64().unwrap_or_default().into()
-            }
-            Value::Array(items) => {
-                Dynamic::from_array(items.iter().map(|item| convert(item, &schema["items"])).collect())
-            }
-            Value::Object(fields) if value::marked_bytes(value).is_none() => {
-                let field = |(name, field): (&String, _)| (name.into(), convert(field, &schema["properties"][name]));
-                Dynamic::from_map(fields.iter().map(field).collect())
-            }
-            other => to_rhai(other),
-        }
-    }
-    convert(args, params.map_or(&Value::Null, Schema::json))
+/// Converts a call's arguments. Rhai divides two integers as integers, so an argument that is declared as a `number`
+/// becomes a float even when it is whole.
+pub fn args_to_rhai(args: &Value, params: Option<&Schema>) -> Dynamic {
+    to_rhai_with_schema(args, params.map_or(&Value::Null, Schema::json))
 }
 
-pub struct Converter {
+fn to_rhai_with_schema(value: &Value, schema: &Value) -> Dynamic {
+    match value {
+        Value::Number(number) if schema::names_type(schema, "number") && !schema::names_type(schema, "integer") => {
+            number.as_f64().unwrap_or_default().into()
+        }
+        Value::Array(items) => {
+            Dynamic::from_array(items.iter().map(|item| to_rhai_with_schema(item, &schema["items"])).collect())
+        }
+        Value::Object(fields) if value::marked_bytes(value).is_none() => {
+            let convert_field =
+                |(name, field): (&String, _)| (name.into(), to_rhai_with_schema(field, &schema["properties"][name]));
+            Dynamic::from_map(fields.iter().map(convert_field).collect())
+        }
+        other => to_rhai(other),
+    }
+}
+
+/// Converts Rhai values to JSON, within one memory budget.
+pub struct RhaiConverter<'a> {
+    /// It knows the names of types, for error messages.
+    engine: &'a Engine,
     purpose: Purpose,
     budget: ConversionBudget,
-    /// The functions that were met. Each left a marker with its index here.
+    /// The functions that were found. In the JSON, a marker with its index in this list replaces each one.
     pub functions: Vec<FnPtr>,
 }
 
-impl Converter {
-    pub fn new(frame: &Frame, purpose: Purpose) -> Self {
-        Self { purpose, budget: ConversionBudget::new(frame.memory_limit()), functions: Vec::new() }
+impl<'a> RhaiConverter<'a> {
+    pub fn new(engine: &'a Engine, frame: &Frame, purpose: Purpose) -> Self {
+        Self { engine, purpose, budget: ConversionBudget::new(frame.memory_limit()), functions: Vec::new() }
     }
 
-    /// `name` is what an error calls the value.
-    pub fn json(&mut self, value: &Dynamic, name: &str) -> Result<Value> {
-        self.value(value, 0).map_err(|unfit| unfit.into_error(name))
+    /// `name` is the name of the value in an error message.
+    pub fn convert(&mut self, value: &Dynamic, name: &str) -> Result<Value> {
+        self.value(value, 0).map_err(|error| error.into_error(name))
     }
 
     fn value(&mut self, value: &Dynamic, depth: usize) -> Result<Value, ConversionError> {
@@ -74,16 +81,12 @@ impl Converter {
         } else if let Ok(character) = value.as_char() {
             Ok(character.to_string().into())
         } else if let Ok(text) = value.as_immutable_string_ref() {
-            self.budget.charge(text.len(), 0).map(|()| text.as_str().into())
+            self.budget.charge(text.len(), 0)?;
+            Ok(text.as_str().into())
         } else if let Ok(items) = value.as_array_ref() {
-            items
-                .iter()
-                .enumerate()
-                .map(|(index, item)| self.value(item, depth + 1).map_err(|unfit| unfit.in_item(index)))
-                .collect()
+            self.array(&items, depth)
         } else if let Ok(fields) = value.as_map_ref() {
-            let mut field = |name: &str, field| self.value(field, depth + 1).map_err(|unfit| unfit.in_field(name));
-            fields.iter().map(|(name, value)| Ok((name.to_string(), field(name, value)?))).collect()
+            self.object(&fields, depth)
         } else if let Ok(bytes) = value.as_blob_ref() {
             self.budget.charge(bytes.len(), 0)?;
             match value::from_bytes(bytes.clone()) {
@@ -92,12 +95,31 @@ impl Converter {
             }
         } else if let Some(error) = value.read_lock::<Error>() {
             Ok(error.message().into())
-        } else if let Some(function) = value.read_lock::<FnPtr>().filter(|_| self.purpose == Purpose::WithFunctions) {
+        } else if let Some(function) = value.read_lock::<FnPtr>()
+            && self.purpose == Purpose::WithFunctions
+        {
             self.functions.push(function.clone());
             Ok(json!({ marker::FUNCTION: self.functions.len() - 1 }))
         } else {
-            let name = super::ENGINE.map_type_name(value.type_name());
-            Err(ConversionError::new(format!("is a {}", if name == "Fn" { "function" } else { name })))
+            let type_name = match self.engine.map_type_name(value.type_name()) {
+                "Fn" => "function",
+                other => other,
+            };
+            Err(ConversionError::new(format!("is a {type_name}")))
         }
+    }
+
+    fn array(&mut self, items: &Array, depth: usize) -> Result<Value, ConversionError> {
+        let convert_item = |(index, item)| self.value(item, depth + 1).map_err(|error| error.in_item(index));
+        items.iter().enumerate().map(convert_item).collect()
+    }
+
+    fn object(&mut self, fields: &Map, depth: usize) -> Result<Value, ConversionError> {
+        let mut object = value::Map::new();
+        for (name, field) in fields {
+            let field = self.value(field, depth + 1).map_err(|error| error.in_field(name))?;
+            object.insert(name.to_string(), field);
+        }
+        Ok(Value::Object(object))
     }
 }

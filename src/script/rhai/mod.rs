@@ -1,155 +1,94 @@
-//! Rhai. One engine serves every script. A call gets its function as the file's top level leaves it, with a copy of
-//! what that captured.
+//! Runs Rhai. One engine serves every script. A call gets its function as the file's top level leaves it, with its
+//! own copy of the values that the function captured.
+//!
+//! - [`RhaiCode`] is a compiled file.
+//! - [`Callable`] is a script's function, stored so that it can be called later.
+//! - [`Prototype`] is a cached function that each call copies, so that the top level need not run again.
+//! - [`Namespace`] is the value that a script sees as `ctx` or `job`.
 
 mod bindings;
 mod bounded;
+mod callable;
 mod captures;
+mod code;
 mod convert;
 mod engine;
 mod errors;
-mod function;
+mod known_functions;
 mod lint;
+mod namespace;
+mod prototype;
+mod step;
+mod top_level;
 
-use std::cell::RefCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use rhai::{AST, Dynamic, FnPtr, NativeCallContext};
-
-pub use lint::unknown_names;
-
-use super::conversion::Purpose;
-use super::frame::{self, Frame, Stage};
-use super::{Chunk, Declaration, Target};
-use crate::error::{Error, Location, Result};
+use super::frame::{Frame, Stage};
+use super::{Declaration, Script, Target};
+use crate::error::{Error, Result};
 use crate::process::memory;
 use crate::value::Value;
-use bindings::Namespace;
-use convert::Converter;
+use callable::Callable;
+use captures::CleanupGuard;
+pub use code::RhaiCode;
 use engine::ENGINE;
-use function::{Callable, Prototype};
-
-/// One field of each declaration, such as its `run`, by the field and the declaration's position. A function is
-/// here if a copy of it is as good as a new run of the top level.
-#[derive(Default)]
-pub struct PrototypeCache(Mutex<HashMap<&'static [&'static str], ByDeclaration>>);
-type ByDeclaration = HashMap<usize, Arc<Prototype>>;
-
-/// What one evaluation of a file's top level has done so far.
-#[derive(Default)]
-struct Session {
-    /// The field whose functions are wanted. There is none while the file loads.
-    field: Option<&'static [&'static str]>,
-    count: usize,
-    declared: Vec<Declaration>,
-    functions: HashMap<usize, Callable>,
-}
-
-thread_local! {
-    static SESSION: RefCell<Option<Session>> = const { RefCell::new(None) };
-}
-
-fn at_top_level() -> bool {
-    SESSION.with_borrow(Option::is_some)
-}
-
-pub struct RhaiCode {
-    pub ast: AST,
-    /// The most parameters that a function of each name has.
-    arities: HashMap<String, usize>,
-}
+pub use lint::unknown_names;
+use namespace::Namespace;
+use prototype::Prototype;
+pub use prototype::PrototypeCache;
 
 pub fn compile(path: &str, text: &str) -> Result<RhaiCode> {
-    let mut ast = ENGINE.compile(text).map_err(|error| errors::syntax(path, &error))?;
+    let mut ast = ENGINE.compile(text).map_err(|error| errors::from_syntax_error(path, &error))?;
     ast.set_source(path);
-    let mut arities = HashMap::new();
-    for function in ast.iter_functions() {
-        let most = arities.entry(function.name.to_owned()).or_insert(0);
-        *most = function.params.len().max(*most);
-    }
-    Ok(RhaiCode { ast, arities })
+    Ok(RhaiCode::new(ast))
 }
 
-fn ast_of(chunk: &Chunk) -> Option<&AST> {
-    if let Some(code) = chunk.rhai_code() { Some(&code.ast) } else { None }
-}
-
-fn arity_of(chunk: &Chunk, function: &str) -> Option<usize> {
-    if let Some(code) = chunk.rhai_code() { code.arities.get(function).copied() } else { None }
-}
-
-fn evaluate(frame: &Frame, field: Option<&'static [&'static str]>) -> Result<Session> {
-    SESSION.set(Some(Session { field, ..Session::default() }));
-    let ran = ast_of(&frame.script.main).map(|ast| ENGINE.run_ast(ast));
-    let session = SESSION.take().unwrap_or_default();
-    ran.transpose().map(|_| session).map_err(|error| errors::from_rhai(*error, &frame.script.main.path))
-}
-
+/// Runs the script's top level and returns what it declares.
 pub fn declarations(frame: &Arc<Frame>) -> Result<Vec<Declaration>> {
     memory::reset();
-    let _captures = captures::Scope::begin();
-    Ok(evaluate(frame, None)?.declared)
+    let _cleanup = CleanupGuard::new();
+    Ok(top_level::evaluate(&ENGINE, frame, None)?.declarations)
 }
 
-fn function_for(frame: &Frame, Target { declaration, field }: Target) -> Result<Callable> {
-    let cache = &frame.script.rhai_prototypes.0;
+/// Calls the declared function at `target`.
+pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
+    memory::reset();
+    let _cleanup = CleanupGuard::new();
+    let function = find_function(frame, target)?;
+    let params = frame.call().and_then(|call| call.params.as_deref());
+    let mut rhai_args = vec![convert::args_to_rhai(args, params)];
+    match frame.stage {
+        Stage::Executing(_) => rhai_args.extend([Namespace::value("ctx"), bindings::base_function()]),
+        Stage::Replaying { .. } => rhai_args.push(Namespace::value("job")),
+        Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => {}
+    }
+    function.call(&ENGINE, frame, rhai_args)
+}
+
+/// Copies the function from its prototype if it has one, and otherwise runs the top level again.
+fn find_function(frame: &Frame, Target { declaration, field }: Target) -> Result<Callable> {
+    let cache = &frame.script.rhai_prototypes;
     let cached = cache.lock().get(field).map(|prototypes| prototypes.get(&declaration).cloned());
-    if let Some(Some(prototype)) = cached {
+    let is_first_use_of_field = cached.is_none();
+    if let Some(prototype) = cached.flatten() {
         return Ok(prototype.instantiate());
     }
-    let mut functions = evaluate(frame, Some(field))?.functions;
-    if cached.is_none() {
-        // A captured variable could also be reached through a module or a global constant, which are not copied.
-        let has_other_ways = !frame.script.modules.is_empty() || frame.script.main.text.contains("global");
-        let can_be_copied = !captures::any(|variable| has_other_ways || !captures::holds_plain_data(variable));
-        let prototypes =
-            memory::uncounted(|| if can_be_copied { Prototype::of_all(&functions) } else { HashMap::new() });
+    let mut functions = top_level::evaluate(&ENGINE, frame, Some(field))?.functions;
+    if is_first_use_of_field {
+        let prototypes = if can_copy_captures(&frame.script) {
+            memory::uncounted(|| Prototype::from_functions(&functions))
+        } else {
+            HashMap::new()
+        };
         cache.lock().insert(field, prototypes);
     }
     functions.remove(&declaration).ok_or_else(|| Error::failed("the file declared something else when it ran again"))
 }
 
-pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
-    memory::reset();
-    let _captures = captures::Scope::begin();
-    let work = function_for(frame, target)?;
-    let params = frame.call().and_then(|call| call.params.as_deref());
-    let mut given = vec![convert::arguments(args, params)];
-    match frame.stage {
-        Stage::Executing(_) => given.extend([Namespace::of("ctx"), bindings::base()]),
-        Stage::Replaying { .. } => given.push(Namespace::of("job")),
-        Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => {}
-    }
-    work.call(frame, given)
-}
-
-/// What `tool(...)` and the other declaring functions do.
-fn declare(context: &NativeCallContext, keyword: &str, name: &Dynamic, fields: &Dynamic) -> Result<()> {
-    let frame = frame::current()?;
-    SESSION.with_borrow_mut(|session| {
-        let misplaced =
-            || Error::failed(format!("`{keyword}` declares, so it belongs at the top of a file and not in `run`"));
-        let session = session.as_mut().ok_or_else(misplaced)?;
-        match session.field {
-            None => {
-                let mut converter = Converter::new(&frame, Purpose::WithFunctions);
-                let location = Location::new(
-                    context.call_source().unwrap_or(&frame.script.main.path),
-                    context.call_position().line(),
-                );
-                let (name, fields) = (converter.json(name, "name")?, converter.json(fields, "fields"));
-                session.declared.push(Declaration { keyword: keyword.to_owned(), name, fields, location });
-            }
-            Some(path) => {
-                let field = |outer: Dynamic, name: &&str| outer.flatten().try_cast::<rhai::Map>()?.remove(*name);
-                let found = path.iter().try_fold(fields.clone(), field);
-                if let Some(function) = found.and_then(|found| found.flatten().try_cast::<FnPtr>()) {
-                    session.functions.insert(session.count, Callable::new(context, function));
-                }
-            }
-        }
-        session.count += 1;
-        Ok(())
-    })
+/// Returns whether a copy of the variables that the top level captured is equivalent to running it again.
+fn can_copy_captures(script: &Script) -> bool {
+    // A captured variable could also be reached through a module or a global constant, which are not copied.
+    let may_be_aliased = !script.modules.is_empty() || script.main.text.contains("global");
+    captures::all_tracked(|variable| !may_be_aliased && captures::contains_plain_data(variable))
 }
