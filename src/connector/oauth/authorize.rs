@@ -1,0 +1,148 @@
+//! The authorization code flow, by which someone signs in to a server.
+
+use axum::extract::{RawQuery, State};
+use rmcp::transport::auth::{
+    AuthorizationCallback, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
+    OAuthClientConfig, WWWAuthenticateParams,
+};
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio_util::task::AbortOnDropHandle;
+use url::Url;
+
+use super::manager::{client_config, new_manager};
+use super::storage::{self, SignIn};
+use crate::domain::RemoteAccess;
+use crate::error::{Context, Error, Result};
+use crate::net;
+use crate::store::Store;
+
+/// An authorization that waits for the provider's callback.
+pub struct Pending {
+    /// The provider's authorization page, where the person is sent.
+    pub page: Url,
+    /// The key under which the tokens will be stored.
+    pub key: String,
+    manager: AuthorizationManager,
+    credentials: InMemoryCredentialStore,
+    metadata: AuthorizationMetadata,
+    client: OAuthClientConfig,
+}
+
+impl Pending {
+    /// Discovers the server's provider, and registers with it unless the connector names a client.
+    pub async fn begin(store: &Store, url: &Url, access: &RemoteAccess, redirect_uri: &str) -> Result<Self> {
+        if access.public_only {
+            net::refuse_private(url).await?;
+        }
+        let key = storage::credentials_key(url, access);
+        let credentials = InMemoryCredentialStore::new();
+        let mut manager = new_manager(url, access, &credentials).await.context(|| "cannot set up OAuth")?;
+        let challenge = storage::load_challenge(store, &key);
+        let discovered = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+        let metadata = discovered.context(|| "the server does not say how to sign in")?.metadata;
+        manager.set_metadata(metadata.clone());
+
+        let mut scopes = if access.oauth.scopes.0.is_empty() {
+            manager.select_initial_scopes(&[]).await
+        } else {
+            access.oauth.scopes.0.clone()
+        };
+        scopes.extend(challenged_scopes(challenge.as_deref(), url));
+        scopes.extend(granted_scopes(store, &key));
+        scopes.sort();
+        scopes.dedup();
+        let scopes: Vec<_> = scopes.iter().map(String::as_str).collect();
+
+        let client = match &access.oauth.client_id {
+            Some(client_id) => client_config(client_id, access.oauth.client_secret.as_deref(), redirect_uri),
+            None => register_client(&mut manager, redirect_uri, &scopes).await?,
+        };
+        let page = authorization_page(&mut manager, client.clone(), &scopes).await?;
+        Ok(Self { page, key, manager, credentials, metadata, client })
+    }
+
+    /// Whether the callback with this `query` belongs to this authorization.
+    pub fn is_answered_by(&self, query: &str) -> bool {
+        state_parameter(query) == state_parameter(self.page.query().unwrap_or_default())
+    }
+
+    /// Exchanges the code in the callback's `query` for tokens, and stores them.
+    pub async fn finish(self, store: &Store, query: &str) -> Result<()> {
+        const NO_TOKEN: &str = "the provider gave no token";
+        let OAuthClientConfig { client_secret, redirect_uri, .. } = self.client;
+        let callback = AuthorizationCallback::from_redirect_url(&format!("{redirect_uri}?{query}"))
+            .context(|| "the provider did not allow it")?;
+        self.manager
+            .exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, callback.issuer.as_deref())
+            .await
+            .context(|| NO_TOKEN)?;
+        let Ok(Some(credentials)) = self.credentials.load().await else { return Err(Error::failed(NO_TOKEN)) };
+        SignIn { metadata: self.metadata, client_secret, redirect_uri, credentials }.save(store, &self.key)
+    }
+}
+
+/// Returns the scopes that the server's last challenge demanded.
+fn challenged_scopes(challenge: Option<&str>, url: &Url) -> Vec<String> {
+    let scope = challenge.and_then(|challenge| WWWAuthenticateParams::parse(challenge, url).scope);
+    scope.unwrap_or_default().split_whitespace().map(String::from).collect()
+}
+
+/// Returns the scopes of the previous sign-in, which a new one must not lose.
+fn granted_scopes(store: &Store, key: &str) -> Vec<String> {
+    match SignIn::load(store, key) {
+        Ok(Some(previous)) => previous.credentials.granted_scopes,
+        Ok(None) | Err(_) => Vec::new(),
+    }
+}
+
+async fn register_client(
+    manager: &mut AuthorizationManager,
+    redirect_uri: &str,
+    scopes: &[&str],
+) -> Result<OAuthClientConfig> {
+    const HINT: &str =
+        "register a client with it, and give the connector `oauth = { client_id = ..., client_secret = ... }`";
+    let registered = manager.register_client("hubrun", redirect_uri, scopes).await;
+    registered.context(|| "the provider did not register the hub").map_err(|error| error.hint(HINT))
+}
+
+async fn authorization_page(
+    manager: &mut AuthorizationManager,
+    client: OAuthClientConfig,
+    scopes: &[&str],
+) -> Result<Url> {
+    let unusable = || "the provider's settings cannot be used";
+    manager.configure_client(client).context(unusable)?;
+    let page = manager.get_authorization_url(scopes).await.context(unusable)?;
+    let page = Url::parse(&page).context(unusable)?;
+    if !matches!(page.scheme(), "http" | "https") {
+        return Err(Error::failed(unusable()));
+    }
+    Ok(page)
+}
+
+fn state_parameter(query: &str) -> Option<String> {
+    let (_, state) = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "state")?;
+    Some(state.into_owned())
+}
+
+/// Signs in from a terminal. `show_page` sends a person to the provider's page, and the callback arrives on loopback.
+pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page: impl FnOnce(&str)) -> Result<()> {
+    let cannot_listen = || "cannot listen for the provider's answer";
+    let listener = TcpListener::bind(("127.0.0.1", access.oauth.callback_port)).await.context(cannot_listen)?;
+    let redirect_uri = format!("http://{}/callback", listener.local_addr().context(cannot_listen)?);
+    let pending = Pending::begin(store, url, access, &redirect_uri).await?;
+    show_page(pending.page.as_str());
+
+    let (sender, mut queries) = mpsc::channel(1);
+    let routes = axum::Router::new().route("/callback", axum::routing::get(receive_callback)).with_state(sender);
+    let _callback_server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
+    let query = queries.recv().await.unwrap_or_default();
+    pending.finish(store, &query).await
+}
+
+async fn receive_callback(State(sender): State<mpsc::Sender<String>>, RawQuery(query): RawQuery) -> &'static str {
+    _ = sender.send(query.unwrap_or_default()).await;
+    "hubrun has the answer. Go back to the terminal.\n"
+}

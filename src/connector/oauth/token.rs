@@ -1,0 +1,91 @@
+//! Supplies a connection's access token, and handles a server's rejection of it.
+
+use std::sync::Arc;
+
+use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore};
+use url::Url;
+
+use super::manager::{client_config, new_manager};
+use super::storage::{self, SignIn};
+use crate::connector::errors::unauthorized;
+use crate::connector::server::UpstreamServer;
+use crate::domain::{Caller, RemoteAccess, Surface, Transport};
+use crate::error::{Context, Error, Result};
+
+/// Returns the access token, or `None` if nobody has signed in. The token is refreshed first if it is about to expire,
+/// or if it is `rejected_token`.
+pub(in crate::connector) async fn access_token(
+    server: &UpstreamServer,
+    url: &Url,
+    access: &RemoteAccess,
+    rejected_token: Option<String>,
+) -> Result<Option<String>> {
+    let store = &server.connectors.store;
+    let key = storage::credentials_key(url, access);
+    let needs_refresh = |sign_in: &SignIn| {
+        sign_in.is_about_to_expire() || (rejected_token.is_some() && sign_in.access_token() == rejected_token)
+    };
+    let Some(mut sign_in) = SignIn::load(store, &key)? else { return Ok(None) };
+    if needs_refresh(&sign_in) {
+        // A refresh token may be valid only once, so one process refreshes and the others read its result.
+        let locking = tokio::task::spawn_blocking({
+            let store = Arc::clone(store);
+            let key = key.clone();
+            move || store.lock_credentials(&key)
+        });
+        let _lock = locking.await.context(|| "cannot wait for another refresh")??;
+        sign_in = SignIn::load(store, &key)?.unwrap_or(sign_in);
+        if needs_refresh(&sign_in) {
+            refresh_or_forget_account(server, url, access, &mut sign_in).await?;
+            sign_in.save(store, &key)?;
+        }
+    }
+    let secrets = [sign_in.access_token(), sign_in.refresh_token(), sign_in.client_secret.clone()];
+    for secret in secrets.iter().flatten() {
+        server.add_secret(secret);
+    }
+    Ok(sign_in.access_token())
+}
+
+/// If the provider requires a person to sign in again, their account is disconnected.
+async fn refresh_or_forget_account(
+    server: &UpstreamServer,
+    url: &Url,
+    access: &RemoteAccess,
+    sign_in: &mut SignIn,
+) -> Result<()> {
+    let result = refresh(url, access, sign_in).await;
+    let must_sign_in_again =
+        matches!(result, Err(AuthError::TokenRefreshRejected(_) | AuthError::AuthorizationRequired));
+    if must_sign_in_again && let Some(account) = &access.account {
+        server.connectors.store.forget_account(&Caller::new(&account.person, Surface::Workflow), &account.app)?;
+    }
+    result.context(|| "its sign-in could not be renewed").map_err(|error| error.hint(sign_in_hint(server, access)))
+}
+
+async fn refresh(url: &Url, access: &RemoteAccess, sign_in: &mut SignIn) -> Result<(), AuthError> {
+    let credentials = InMemoryCredentialStore::new();
+    credentials.save(sign_in.credentials.clone()).await?;
+    let mut manager = new_manager(url, access, &credentials).await?;
+    manager.set_metadata(sign_in.metadata.clone());
+    let client = client_config(&sign_in.credentials.client_id, sign_in.client_secret.as_deref(), &sign_in.redirect_uri);
+    manager.configure_client(client)?;
+    manager.refresh_token().await?;
+    sign_in.credentials = credentials.load().await?.ok_or(AuthError::AuthorizationRequired)?;
+    Ok(())
+}
+
+/// Returns the error for a request that the server rejected with `challenge`. The challenge is stored, so that the
+/// next sign-in requests the scopes that it names.
+pub(in crate::connector) fn handle_challenge(server: &UpstreamServer, challenge: &str) -> Error {
+    let Transport::Remote { url, access, .. } = &server.transport else { return unauthorized() };
+    storage::save_challenge(&server.connectors.store, &storage::credentials_key(url, access), challenge);
+    unauthorized().hint(sign_in_hint(server, access))
+}
+
+pub(in crate::connector) fn sign_in_hint(server: &UpstreamServer, access: &RemoteAccess) -> String {
+    match access.account {
+        Some(_) => "connect your account in the console, under Connectors".into(),
+        None => format!("check its `headers`, or sign in with `hubrun connect {}`", server.name),
+    }
+}
