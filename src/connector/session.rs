@@ -1,287 +1,115 @@
-//! One connection to a server, at the protocol revision that the two agree on.
+//! The lifetime of one connection to a server, from its handshake until it closes.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use parking_lot::Mutex;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use rmcp::model::{
-    ClientConfig, ElicitRequestParams, ElicitResult, Implementation, ProgressNotificationParam, ProgressToken,
-    ProtocolVersion, SubscriptionFilter,
-};
-use rmcp::service::{
-    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, NotificationContext,
-    RunningService,
-};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use rmcp::{ClientHandler, ErrorData, Peer, RoleClient};
-use tokio::sync::Notify;
+use rmcp::service::ClientCacheConfig;
+use rmcp::{Peer, RoleClient};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::link::Server;
-use super::stdio::Program;
-use super::{LARGEST_MESSAGE, oauth, questions, sse};
-use crate::domain::{Event, Protocol, RequestContext, Transport};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::net;
-use crate::value::json;
+use super::handshake::{self, OpenConnection, RunningClient};
+use super::listener::ServerListener;
+use super::server::UpstreamServer;
+use super::stdio::ServerProcess;
+use crate::error::{Error, ErrorKind, Result};
 
-const GOODBYE_WITHIN: Duration = Duration::from_secs(1);
-const REQUESTS_AT_ONCE: usize = 256;
+/// How long a connection has to close cleanly.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
-/// What the server says unasked.
-#[derive(Clone, Default)]
-pub(super) struct Listener {
-    list_changed: Arc<Notify>,
-    /// Who is behind each request that is under way.
-    pub watching: Arc<Mutex<HashMap<ProgressToken, Arc<RequestContext>>>>,
-}
-
-impl ClientHandler for Listener {
-    fn get_info(&self) -> ClientConfig {
-        let mut info = ClientConfig::default();
-        info.client_info = Implementation::new("hubrun", env!("CARGO_PKG_VERSION"));
-        info.protocol_version = ProtocolVersion::V_2025_11_25;
-        info.capabilities.elicitation = serde_json::from_value(json!({ "form": {} })).ok();
-        info
-    }
-
-    async fn on_progress(&self, notice: ProgressNotificationParam, _: NotificationContext<RoleClient>) {
-        if let Some(context) = self.watching.lock().get(&notice.progress_token) {
-            let text = notice.message.as_deref().map(|text| context.mask.text(text));
-            context.emit(Event::Progress { done: notice.progress, total: notice.total, text: text.as_deref() });
-        }
-    }
-
-    /// In this era a question does not say which call it is part of. With several under way it could reach the wrong person.
-    async fn create_elicitation(
-        &self,
-        params: ElicitRequestParams,
-        _: rmcp::service::RequestContext<RoleClient>,
-    ) -> Result<ElicitResult, ErrorData> {
-        let context =
-            Some(self.watching.lock()).filter(|all| all.len() == 1).and_then(|all| all.values().next().cloned());
-        let answer = questions::answer(context.as_deref(), "answer", &json!(params)).await;
-        serde_json::from_value(answer).map_err(|_| ErrorData::internal_error("the answer cannot be sent", None))
-    }
-
-    async fn on_tool_list_changed(&self, _: NotificationContext<RoleClient>) {
-        self.list_changed.notify_one();
-    }
-}
-
-type Running = RunningService<RoleClient, Listener>;
-
-/// Dropping it closes the connection and ends the program behind it.
-pub(super) struct Session {
+/// Dropping it closes the connection, and stops the process of a stdio server.
+pub(super) struct ConnectorSession {
     pub peer: Peer<RoleClient>,
-    pub listener: Listener,
-    /// The OAuth token that it was opened with.
-    token: Option<String>,
-    ending: Arc<Ending>,
-    _closes: DropGuard,
+    pub listener: ServerListener,
+    /// The OAuth access token that the session was opened with.
+    access_token: Option<String>,
+    end: Arc<EndSignal>,
+    _close_on_drop: DropGuard,
 }
 
+/// Signals that a session has ended. The first reason wins.
 #[derive(Default)]
-struct Ending {
+struct EndSignal {
     reason: OnceLock<Error>,
-    came: CancellationToken,
+    ended: CancellationToken,
 }
 
-impl Ending {
+impl EndSignal {
     fn set(&self, reason: Error) {
         self.reason.get_or_init(|| reason);
-        self.came.cancel();
+        self.ended.cancel();
     }
 }
 
-impl Session {
-    /// `refused_token` is an OAuth token that the server no longer takes.
-    pub async fn open(server: &Server, refused_token: Option<String>) -> Result<Arc<Self>> {
-        let Transport::Remote { url, headers, protocol, access } = &server.transport else {
-            // Some old servers end at a first message that they do not know.
-            let (running, program) = match start(server, auto()).await? {
-                Ok(started) => started,
-                Err(_) => start(server, ClientLifecycleMode::Initialize).await??,
-            };
-            return Ok(Self::keep(server, running, Some(program), None).await);
-        };
-        let mut token = oauth::token(server, url, access, refused_token).await?;
-        let mut opened = reach(server, url, headers, *protocol, access.public_only, token.as_deref()).await;
-        if token.is_some() && is_unauthorized(&opened) {
-            token = oauth::token(server, url, access, token).await?;
-            opened = reach(server, url, headers, *protocol, access.public_only, token.as_deref()).await;
-        }
-        let is_unexplained = is_unauthorized(&opened) && opened.as_ref().is_err_and(|error| error.hints().is_empty());
-        let sign_in = is_unexplained.then(|| oauth::how_to_sign_in(server, access));
-        Ok(Self::keep(server, opened.map_err(|error| error.with_hints(sign_in))?, None, token).await)
-    }
-
-    async fn keep(server: &Server, running: Running, mut program: Option<Program>, token: Option<String>) -> Arc<Self> {
-        let (peer, listener, ending) = (running.peer().clone(), running.service().clone(), Arc::<Ending>::default());
+impl ConnectorSession {
+    /// `rejected_token` is an OAuth access token that the server no longer accepts.
+    pub async fn open(server: &UpstreamServer, rejected_token: Option<String>) -> Result<Arc<Self>> {
+        let OpenConnection { client, process, access_token } = handshake::connect(server, rejected_token).await?;
+        let peer = client.peer().clone();
+        let listener = client.service().clone();
         peer.set_response_cache_config(ClientCacheConfig::disabled()).await;
-        let (close, ended, listening) =
-            (server.all.closing.child_token(), ending.clone(), listen(peer.clone(), listener.clone()));
-        let _closes = close.clone().drop_guard();
-        server.all.tasks.spawn(async move {
-            let (hang_up, mut waiting) = (running.cancellation_token(), Box::pin(running.waiting()));
-            let exited = async {
-                match &mut program {
-                    Some(program) => program.exited().await,
-                    None => std::future::pending().await,
-                }
-            };
-            let is_closed = tokio::select! {
-                _ = &mut waiting => true,
-                () = exited => false,
-                () = close.cancelled() => false,
-                () = listening => false,
-            };
-            hang_up.cancel();
-            if !is_closed {
-                _ = tokio::time::timeout(GOODBYE_WITHIN, waiting).await;
-            }
-            ended.set(match program {
-                Some(program) => program.end().await,
-                None => Error::failed("the connection closed"),
-            });
-        });
-        Arc::new(Self { peer, listener, token, ending, _closes })
+
+        let end = Arc::new(EndSignal::default());
+        let close = server.connectors.closing.child_token();
+        let _close_on_drop = close.clone().drop_guard();
+        server.connectors.tasks.spawn(run_connection(client, process, close, end.clone()));
+        Ok(Arc::new(Self { peer, listener, access_token, end, _close_on_drop }))
     }
 
     pub fn is_usable(&self) -> bool {
-        !self.ending.came.is_cancelled() && !self.peer.is_transport_closed()
+        !self.end.ended.is_cancelled() && !self.peer.is_transport_closed()
     }
 
-    /// Asks for a new session. Calls under way keep this one.
-    pub fn give_up(&self, reason: Error) {
-        self.ending.set(reason);
+    /// Makes the supervisor open a new session. Calls in progress keep this one.
+    pub fn invalidate(&self, reason: Error) {
+        self.end.set(reason);
     }
 
+    /// Waits until the session has ended, and returns the reason.
     pub async fn ended(&self) -> Error {
-        self.ending.came.cancelled().await;
-        self.ending.reason.get().cloned().unwrap_or_else(|| Error::failed("the connection closed"))
+        self.end.ended.cancelled().await;
+        self.end.reason.get().cloned().unwrap_or_else(connection_closed)
     }
 
-    pub fn refused_token(&self) -> Option<String> {
-        self.token.clone().filter(|_| self.ending.reason.get().is_some_and(|reason| reason.kind() == ErrorKind::Denied))
-    }
-
-    pub async fn list_changed(&self) {
-        self.listener.list_changed.notified().await;
+    /// Returns the access token, if the session ended because the server rejected it.
+    pub fn rejected_token(&self) -> Option<String> {
+        let was_denied = self.end.reason.get().is_some_and(|reason| reason.kind() == ErrorKind::Denied);
+        if was_denied { self.access_token.clone() } else { None }
     }
 }
 
-/// From 2026-07-28 on, a server tells of changes only those who listen. This ends if that stream breaks.
-async fn listen(peer: Peer<RoleClient>, listener: Listener) {
-    let offered = peer.peer_info().is_some_and(|info| {
-        info.protocol_version.as_str() >= ProtocolVersion::V_2026_07_28.as_str()
-            && info.capabilities.tools.as_ref().is_some_and(|tools| tools.list_changed == Some(true))
-    });
-    if offered
-        && let Ok(mut subscription) = peer.listen(SubscriptionFilter::builder().tools_list_changed().build()).await
-    {
-        // The list may have changed between its first reading and now.
-        listener.list_changed.notify_one();
-        while let Ok(Some(_)) = subscription.next().await {
-            listener.list_changed.notify_one();
+/// Waits until either side ends the connection, then shuts it down and sets `end`.
+async fn run_connection(
+    client: RunningClient,
+    mut process: Option<ServerProcess>,
+    close: CancellationToken,
+    end: Arc<EndSignal>,
+) {
+    let subscription = client.service().clone().subscribe_to_tool_changes(client.peer().clone());
+    let disconnect = client.cancellation_token();
+    let mut disconnected = Box::pin(client.waiting());
+    let process_exited = async {
+        match &mut process {
+            Some(process) => process.exited().await,
+            None => std::future::pending().await,
         }
-        return;
-    }
-    std::future::pending().await
-}
-
-fn auto() -> ClientLifecycleMode {
-    ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-        legacy_version: Some(ProtocolVersion::V_2025_11_25),
-    }
-}
-
-pub(super) fn unauthorized() -> Error {
-    Error::denied("the server does not accept the hub's credentials")
-}
-
-fn is_unauthorized(opened: &Result<Running>) -> bool {
-    opened.as_ref().is_err_and(|error| error.kind() == ErrorKind::Denied)
-}
-
-async fn greet<E, A>(
-    server: &Server,
-    transport: impl IntoTransport<RoleClient, E, A>,
-    mode: ClientLifecycleMode,
-) -> Result<Running>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    Listener::default().serve_with_lifecycle(transport, mode).await.map_err(|error| match error {
-        ref error if let Some(challenge) = error.auth_challenge() => server.challenged(challenge),
-        error if error.is_authorization_required() => unauthorized(),
-        ClientInitializeError::TransportError { error, .. } => super::tools::transport_failure(&error).0,
-        other => Error::failed(format!("it did not begin as MCP says: {other}")),
-    })
-}
-
-/// The outer error is final, and the inner one is the greeting's.
-async fn start(server: &Server, mode: ClientLifecycleMode) -> Result<Result<(Running, Program)>> {
-    let (program, transport) = Program::start(server)?;
-    Ok(match greet(server, transport, mode).await {
-        Ok(running) => Ok((running, program)),
-        Err(error) => Err(Error::failed(format!("{}; {}", error.message(), program.end().await.message()))),
-    })
-}
-
-async fn reach(
-    server: &Server,
-    url: &url::Url,
-    headers: &BTreeMap<String, String>,
-    protocol: Protocol,
-    public_only: bool,
-    token: Option<&str>,
-) -> Result<Running> {
-    let (mut sent, bearer) = (HeaderMap::new(), token.map(|token| format!("Bearer {token}")));
-    for (name, value) in bearer
-        .iter()
-        .map(|bearer| ("authorization", bearer))
-        .chain(headers.iter().map(|(name, value)| (name.as_str(), value)))
-    {
-        let wrong = || format!("the header {name:?} cannot be sent");
-        sent.insert(HeaderName::try_from(name).context(wrong)?, HeaderValue::try_from(value).context(wrong)?);
-    }
-    // The headers are secrets, so they follow a redirect only within the server's origin.
-    let origin = url.origin();
-    let redirects = reqwest::redirect::Policy::custom(move |hop| {
-        if hop.url().origin() == origin && hop.previous().len() < 5 { hop.follow() } else { hop.stop() }
-    });
-    let client = net::builder().default_headers(sent).redirect(redirects);
-    if public_only {
-        net::refuse_private(url).await.map_err(|error| error.with_kind(ErrorKind::Failed))?;
-    }
-    let client =
-        if public_only { net::public_only(client) } else { client }.build().context(|| "cannot set up HTTP")?;
-
-    if protocol != Protocol::StreamableHttp {
-        match sse::Sse::open(client.clone(), url).await {
-            Ok(transport) => return greet(server, transport, ClientLifecycleMode::Initialize).await,
-            Err(error) if protocol == Protocol::Sse => return Err(error),
-            Err(_) => {}
-        }
-    }
-    let transport = || {
-        let config = StreamableHttpClientTransportConfig::with_uri(url.as_str())
-            .reinit_on_expired_session(true)
-            .max_concurrent_requests(REQUESTS_AT_ONCE);
-        StreamableHttpClientTransport::with_client(
-            client.clone(),
-            config.max_sse_event_size(LARGEST_MESSAGE).max_json_response_size(LARGEST_MESSAGE),
-        )
     };
-    match greet(server, transport(), auto()).await {
-        Err(error) if error.kind() != ErrorKind::Denied => {
-            greet(server, transport(), ClientLifecycleMode::Initialize).await
-        }
-        greeted => greeted,
+    let is_disconnected = tokio::select! {
+        _ = &mut disconnected => true,
+        () = process_exited => false,
+        () = close.cancelled() => false,
+        () = subscription => false,
+    };
+    disconnect.cancel();
+    if !is_disconnected {
+        _ = tokio::time::timeout(CLOSE_TIMEOUT, disconnected).await;
     }
+    let reason = match process {
+        Some(process) => process.stop().await,
+        None => connection_closed(),
+    };
+    end.set(reason);
+}
+
+fn connection_closed() -> Error {
+    Error::failed("the connection closed")
 }
