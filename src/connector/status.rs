@@ -1,0 +1,50 @@
+//! The state of a supervised server at one moment.
+
+use std::sync::Arc;
+
+use super::session::ConnectorSession;
+use super::tool_list::RemoteTool;
+use crate::error::{Error, ErrorKind};
+
+#[derive(Clone, Default)]
+pub struct ConnectorStatus {
+    pub(super) session: Option<Arc<ConnectorSession>>,
+    /// The tools stay listed while the server reconnects, and are dropped if that fails.
+    pub(super) tools: Option<Arc<Vec<RemoteTool>>>,
+    /// The last attempt to connect failed, so calls do not wait for the server.
+    pub(super) is_down: bool,
+    pub last_error: Option<Error>,
+}
+
+impl ConnectorStatus {
+    pub fn state(&self) -> &'static str {
+        if self.session.is_some() {
+            "up"
+        } else if self.is_down {
+            "down"
+        } else {
+            "starting"
+        }
+    }
+
+    /// Returns the protocol version of the current session.
+    pub fn revision(&self) -> Option<String> {
+        let server_info = self.session.as_ref()?.peer.peer_info()?;
+        Some(server_info.protocol_version.to_string())
+    }
+
+    /// Whether a call need not wait, because the server is either usable or down.
+    pub(super) fn is_settled(&self) -> bool {
+        self.is_down || self.session.as_ref().is_some_and(|session| session.is_usable())
+    }
+
+    /// Explains why the connector `name` has no tools.
+    pub(super) fn unavailable_error(&self, name: &str) -> Error {
+        match &self.last_error {
+            Some(error) if self.is_down => {
+                error.clone().with_kind(ErrorKind::Failed).about(format_args!("the connector \"{name}\" is down"))
+            }
+            _ => Error::failed(format!("the connector \"{name}\" has not started yet")),
+        }
+    }
+}
