@@ -1,32 +1,32 @@
-//! One session with a server that is no connector of the hub's, such as the browser's.
+//! A single session with a server that is not one of the hub's connectors, such as the browser's.
 
 use std::sync::Arc;
 
 use rmcp::ServiceError;
-use rmcp::model::CallToolRequestParams;
 
-use super::Connectors;
-use super::link::Server;
-use super::session::Session;
-use super::tools;
+use super::server::UpstreamServer;
+use super::session::ConnectorSession;
+use super::{Connectors, tool_call};
 use crate::domain::{Output, Transport};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::Value;
 
-/// Dropping it ends the session.
-pub struct Client(Arc<Session>);
+/// Dropping it closes the session.
+pub struct Client {
+    session: Arc<ConnectorSession>,
+}
 
 impl Client {
-    pub async fn open(all: &Arc<Connectors>, name: &str, transport: Transport) -> Result<Self> {
-        Session::open(&Server::new(all.clone(), name, transport), None).await.map(Self)
+    pub async fn open(connectors: &Arc<Connectors>, name: &str, transport: Transport) -> Result<Self> {
+        let server = UpstreamServer::new(connectors.clone(), name, transport);
+        let session = ConnectorSession::open(&server, None).await?;
+        Ok(Self { session })
     }
 
-    /// An error of the kind `Unknown` says that the session is lost.
+    /// An error of the kind `Unknown` means that the session is lost.
     pub async fn call(&self, tool: &str, args: Value) -> Result<Output> {
-        let params =
-            CallToolRequestParams::new(tool.to_owned()).with_arguments(args.as_object().cloned().unwrap_or_default());
-        match self.0.peer.call_tool(params).await {
-            Ok(result) => tools::output(result),
+        match self.session.peer.call_tool(tool_call::request_params(tool, &args)).await {
+            Ok(result) => tool_call::into_output(result),
             Err(ServiceError::McpError(error)) => Err(Error::failed(error.message)),
             Err(_) => Err(Error::new(ErrorKind::Unknown, "the connection closed")),
         }

@@ -1,4 +1,4 @@
-//! Lends some tools over MCP to a program on this machine, for as long as the loan lasts.
+//! A temporary MCP server on the loopback interface, which serves a set of tools to a program on this machine.
 
 use std::sync::Arc;
 
@@ -14,6 +14,7 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::streamable_http_server::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
+use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::clock;
@@ -21,19 +22,20 @@ use crate::domain::ListedTool;
 use crate::error::{Context, Result};
 use crate::value::{Value, digest};
 
+/// Dropping it stops the server, and cancels its calls.
 pub struct LoopbackMcpServer {
     pub url: String,
-    /// The header without which nothing is answered.
+    /// The `authorization` header that every request must have.
     pub authorization: String,
-    _ends: DropGuard,
+    _stop_on_drop: DropGuard,
 }
 
 #[derive(Clone)]
-struct Lender {
+struct LoopbackHandler {
     tools: Arc<[Tool]>,
-    /// Gives a `CallToolResult` as JSON.
+    /// Takes a tool's name and arguments, and returns a `CallToolResult` as JSON.
     call: Arc<dyn Fn(String, Value) -> BoxFuture<'static, Value> + Send + Sync>,
-    ended: CancellationToken,
+    stop: CancellationToken,
 }
 
 impl LoopbackMcpServer {
@@ -41,34 +43,45 @@ impl LoopbackMcpServer {
         tools: &[ListedTool],
         call: impl Fn(String, Value) -> BoxFuture<'static, Value> + Send + Sync + 'static,
     ) -> Result<Self> {
-        let tool = |listed: &ListedTool| {
-            Tool::new(
-                listed.name.clone(),
-                listed.description.clone(),
-                listed.params.json().as_object().cloned().unwrap_or_default(),
-            )
+        let stop = CancellationToken::new();
+        let authorization = format!("Bearer {}", clock::random_hex(32));
+        let handler = LoopbackHandler {
+            tools: tools.iter().map(to_mcp_tool).collect(),
+            call: Arc::new(call),
+            stop: stop.clone(),
         };
-        let (ended, authorization) = (CancellationToken::new(), format!("Bearer {}", clock::random_hex(32)));
-        let lender = Lender { tools: tools.iter().map(tool).collect(), call: Arc::new(call), ended: ended.clone() };
-        let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
-        let service =
-            StreamableHttpService::new(move || Ok(lender.clone()), Arc::new(LocalSessionManager::default()), config);
-        let expected = digest([&authorization]);
-        let handle = move |request: Request| async move {
-            match request.headers().get("authorization").is_some_and(|given| digest([given]) == expected) {
-                true => service.handle(request).await.into_response(),
-                false => StatusCode::FORBIDDEN.into_response(),
-            }
-        };
-        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.context(|| "cannot listen on loopback")?;
-        let url = format!("http://{}/mcp", listener.local_addr().context(|| "cannot listen on loopback")?);
-        let serving = axum::serve(listener, axum::Router::new().fallback(handle));
-        tokio::spawn(serving.with_graceful_shutdown(ended.clone().cancelled_owned()).into_future());
-        Ok(Self { url, authorization, _ends: ended.drop_guard() })
+        let router = router(handler, &authorization);
+
+        let cannot_listen = || "cannot listen on loopback";
+        let listener = TcpListener::bind("127.0.0.1:0").await.context(cannot_listen)?;
+        let url = format!("http://{}/mcp", listener.local_addr().context(cannot_listen)?);
+        let server = axum::serve(listener, router).with_graceful_shutdown(stop.clone().cancelled_owned());
+        tokio::spawn(server.into_future());
+        Ok(Self { url, authorization, _stop_on_drop: stop.drop_guard() })
     }
 }
 
-impl ServerHandler for Lender {
+fn to_mcp_tool(tool: &ListedTool) -> Tool {
+    let input_schema = tool.params.json().as_object().cloned().unwrap_or_default();
+    Tool::new(tool.name.clone(), tool.description.clone(), input_schema)
+}
+
+fn router(handler: LoopbackHandler, authorization: &str) -> axum::Router {
+    let config = StreamableHttpServerConfig::default().with_legacy_session_mode(false).with_json_response(true);
+    let sessions = Arc::new(LocalSessionManager::default());
+    let service = StreamableHttpService::new(move || Ok(handler.clone()), sessions, config);
+    let expected_digest = digest([authorization]);
+    axum::Router::new().fallback(move |request: Request| async move {
+        let header = request.headers().get("authorization");
+        let is_authorized = header.is_some_and(|header| digest([header]) == expected_digest);
+        if !is_authorized {
+            return StatusCode::FORBIDDEN.into_response();
+        }
+        service.handle(request).await.into_response()
+    })
+}
+
+impl ServerHandler for LoopbackHandler {
     fn get_info(&self) -> ServerConfig {
         ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
     }
@@ -86,12 +99,11 @@ impl ServerHandler for Lender {
         params: CallToolRequestParams,
         _: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
-        let called = (self.call)(params.name.into_owned(), params.arguments.unwrap_or_default().into());
-        let result = self
-            .ended
-            .run_until_cancelled(called)
-            .await
-            .and_then(|result| serde_json::from_value::<CallToolResult>(result).ok());
-        result.map(Into::into).ok_or_else(|| ErrorData::internal_error("the agent's work has ended", None))
+        let call = (self.call)(params.name.into_owned(), params.arguments.unwrap_or_default().into());
+        let result = self.stop.run_until_cancelled(call).await;
+        match result.map(serde_json::from_value::<CallToolResult>) {
+            Some(Ok(result)) => Ok(result.into()),
+            Some(Err(_)) | None => Err(ErrorData::internal_error("the agent's work has ended", None)),
+        }
     }
 }

@@ -1,15 +1,28 @@
-//! The hub as an MCP client. Each connector has a link, which outlives reloads for as long as the way to
-//! reach its server stays the same.
+//! The hub as an MCP client: it connects to servers, lists their tools and calls them.
+//!
+//! - [`Connectors`] holds what all connections share, and hands out one supervisor for each connector.
+//! - [`Supervisor`] keeps one server connected, and offers its tools as the hub's. It outlives reloads for as long as
+//!   the connector's name, scope and transport stay the same.
+//! - [`session::ConnectorSession`] is one connection, over stdio, Streamable HTTP or HTTP+SSE.
+//! - [`Client`] is a single unsupervised session, for a server that is not a connector.
+//! - [`oauth`] signs in to remote servers.
+//! - [`loopback`] works in the other direction: it serves tools to a program on this machine.
 
 mod client;
-mod link;
+mod elicitation;
+mod errors;
+mod handshake;
+mod listener;
 pub mod loopback;
 pub mod oauth;
-mod questions;
+mod server;
 mod session;
 mod sse;
+mod status;
 mod stdio;
-mod tools;
+mod supervisor;
+mod tool_call;
+mod tool_list;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -21,63 +34,79 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use client::Client;
-pub use link::Supervisor;
+pub use supervisor::Supervisor;
 
 use crate::domain::{Connector, Transport};
-use crate::secrets::{Mask, Secrets};
+use crate::secrets::Secrets;
 use crate::store::Store;
 
-/// The longest message that a server may send.
-const LARGEST_MESSAGE: usize = 64 << 20;
+/// The largest message that a server may send.
+const MAX_MESSAGE_BYTES: usize = 64 << 20;
 
 pub struct Connectors {
-    /// Where programs are started.
+    /// The folder in which stdio servers are started.
     pub root: Mutex<PathBuf>,
     store: Arc<Store>,
     secrets: Arc<Secrets>,
-    /// A link lives while some version of the hub has it, so calls under way finish before its server is ended.
-    links: Mutex<Vec<Weak<Supervisor>>>,
+    /// A supervisor lives while any snapshot of the hub uses it, so calls in progress finish before its server stops.
+    supervisors: Mutex<Vec<Weak<Supervisor>>>,
     generation: AtomicU64,
     changes: watch::Sender<()>,
     pub closing: CancellationToken,
-    /// What must end before the hub has closed.
+    /// The tasks that must finish before the hub has closed.
     pub tasks: TaskTracker,
 }
 
 impl Connectors {
     pub fn new(root: PathBuf, store: Arc<Store>, secrets: Arc<Secrets>, changes: watch::Sender<()>) -> Arc<Self> {
-        let (links, generation, closing, tasks) = Default::default();
-        Arc::new(Self { root: root.into(), store, secrets, links, generation, changes, closing, tasks })
-    }
-
-    /// The link for `connector`, unless it is disabled or waits for a person's account. Nothing is started yet.
-    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Supervisor>> {
-        let secrets = self.secrets_of(connector.transport.as_ref());
-        connector.secrets.iter().for_each(|secret| secrets.add(secret));
-        let (transport, mut links) = (connector.transport.as_ref().filter(|_| !connector.per_user)?, self.links.lock());
-        links.retain(|link| link.strong_count() > 0);
-        let known = links.iter().filter_map(Weak::upgrade).find(|link| link.serves(connector));
-        known.or_else(|| {
-            Some(Supervisor::new(self.clone(), connector, transport.clone()))
-                .inspect(|link| links.push(Arc::downgrade(link)))
+        Arc::new(Self {
+            root: Mutex::new(root),
+            store,
+            secrets,
+            supervisors: Mutex::default(),
+            generation: AtomicU64::new(0),
+            changes,
+            closing: CancellationToken::new(),
+            tasks: TaskTracker::new(),
         })
     }
 
-    /// Where a connection's secrets are kept: with the hub's, or with those of the person whose it is.
-    fn secrets_of(&self, transport: Option<&Transport>) -> Arc<Secrets> {
-        transport.and_then(Transport::person).map_or_else(|| self.secrets.clone(), |name| self.secrets.for_person(name))
+    /// Returns the supervisor for `connector`, unless it is disabled or needs a person's account. It starts nothing.
+    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Supervisor>> {
+        let secrets = self.secrets_for(connector.transport.as_ref());
+        for secret in &connector.secrets {
+            secrets.add(secret);
+        }
+        if connector.per_user {
+            return None;
+        }
+        let transport = connector.transport.as_ref()?;
+
+        let mut supervisors = self.supervisors.lock();
+        supervisors.retain(|supervisor| supervisor.strong_count() > 0);
+        let existing = supervisors.iter().filter_map(Weak::upgrade).find(|supervisor| supervisor.serves(connector));
+        if existing.is_some() {
+            return existing;
+        }
+        let supervisor = Supervisor::new(self.clone(), connector, transport.clone());
+        supervisors.push(Arc::downgrade(&supervisor));
+        Some(supervisor)
     }
 
-    fn mask(&self, transport: &Transport) -> Mask {
-        Mask::new(self.secrets.clone(), transport.person())
+    /// Returns the set that a connection's secrets belong in: its owner's if it is personal, and otherwise the hub's.
+    fn secrets_for(&self, transport: Option<&Transport>) -> Arc<Secrets> {
+        match transport.and_then(Transport::person) {
+            Some(person) => self.secrets.for_person(person),
+            None => self.secrets.clone(),
+        }
     }
 
-    /// Goes up whenever a server's state or tools change.
+    /// Increases whenever a server's state or tools change.
     pub fn generation(&self) -> u64 {
         self.generation.load(Ordering::Acquire)
     }
 
-    /// Ends every server, and all that it started.
+    /// Stops every server, and every process that it started.
     pub async fn close(&self) {
         self.closing.cancel();
         self.tasks.close();

@@ -1,5 +1,5 @@
-//! HTTP+SSE, the transport of 2024-11-05, which rmcp no longer has. The server's messages come on one
-//! stream, whose first event says where to post ours.
+//! HTTP+SSE, the transport of protocol version 2024-11-05, which rmcp does not provide. The server's messages arrive
+//! on one event stream, whose first event names the endpoint to post ours to.
 
 use std::time::Duration;
 
@@ -10,55 +10,63 @@ use rmcp::RoleClient;
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::Transport;
 use sse_stream::SseStream;
+use tokio::time::timeout;
 use url::Url;
 
-use super::session::unauthorized;
+use super::errors::unauthorized;
 use crate::error::{Context, Error, Result};
 
-/// A Streamable HTTP server may open a stream too, but names no endpoint on it.
-const ENDPOINT_WITHIN: Duration = Duration::from_secs(2);
+/// A Streamable HTTP server may open a stream too, but never names an endpoint on it.
+const ENDPOINT_TIMEOUT: Duration = Duration::from_secs(2);
 
-pub(super) struct Sse {
+type EventStream = BoxStream<'static, Result<sse_stream::Sse, sse_stream::Error>>;
+
+pub(super) struct SseTransport {
     client: Client,
     endpoint: Url,
-    events: BoxStream<'static, Result<sse_stream::Sse, sse_stream::Error>>,
+    events: EventStream,
 }
 
-impl Sse {
+impl SseTransport {
     pub async fn open(client: Client, url: &Url) -> Result<Self> {
-        let response = client
-            .get(url.clone())
-            .header(ACCEPT, "text/event-stream")
-            .send()
-            .await
-            .context(|| "it cannot be reached")?;
-        if response.status() == StatusCode::UNAUTHORIZED {
+        let request = client.get(url.clone()).header(ACCEPT, "text/event-stream");
+        let response = request.send().await.context(|| "it cannot be reached")?;
+        let status = response.status();
+        if status == StatusCode::UNAUTHORIZED {
             return Err(unauthorized());
         }
-        let (status, mut events) = (response.status(), SseStream::from_bytes_stream(response.bytes_stream()).boxed());
-        let named = async {
-            while let Some(Ok(event)) = events.next().await {
-                if event.event.as_deref() == Some("endpoint") {
-                    return url.join(event.data?.trim()).ok();
-                }
-            }
-            None
+        let mut events = SseStream::from_bytes_stream(response.bytes_stream()).boxed();
+        let Ok(Some(endpoint)) = timeout(ENDPOINT_TIMEOUT, read_endpoint(&mut events, url)).await else {
+            return Err(Error::failed(format!("it answered {status}, and named no HTTP+SSE endpoint"))
+                .hint("for Streamable HTTP, set `transport` to \"http\""));
         };
-        match tokio::time::timeout(ENDPOINT_WITHIN, named).await.ok().flatten() {
-            Some(endpoint) if endpoint.origin() == url.origin() => Ok(Self { client, endpoint, events }),
-            Some(_) => Err(Error::failed("it asks for messages at another origin, which would be given its headers")),
-            None => Err(Error::failed(format!("it answered {status}, and named no HTTP+SSE endpoint"))
-                .hint("for Streamable HTTP, set `transport` to \"http\"")),
+        if endpoint.origin() != url.origin() {
+            return Err(Error::failed("it asks for messages at another origin, which would be given its headers"));
         }
+        Ok(Self { client, endpoint, events })
     }
 }
 
-impl Transport<RoleClient> for Sse {
+async fn read_endpoint(events: &mut EventStream, base: &Url) -> Option<Url> {
+    while let Some(Ok(event)) = events.next().await {
+        if event.event.as_deref() == Some("endpoint") {
+            return base.join(event.data?.trim()).ok();
+        }
+    }
+    None
+}
+
+impl Transport<RoleClient> for SseTransport {
     type Error = reqwest::Error;
 
     fn send(&mut self, message: ClientJsonRpcMessage) -> impl Future<Output = reqwest::Result<()>> + Send + 'static {
-        let sending = self.client.post(self.endpoint.clone()).json(&message).send();
-        async { sending.await.and_then(Response::error_for_status).map(drop).map_err(reqwest::Error::without_url) }
+        let response = self.client.post(self.endpoint.clone()).json(&message).send();
+        async {
+            match response.await.and_then(Response::error_for_status) {
+                Ok(_) => Ok(()),
+                Err(error) => Err(error.without_url()),
+            }
+        }
     }
 
     async fn receive(&mut self) -> Option<ServerJsonRpcMessage> {

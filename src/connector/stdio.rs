@@ -1,4 +1,4 @@
-//! A server that is a program: its process tree, and the log of its stderr.
+//! A stdio server's process tree, and the log of its stderr.
 
 use std::fs::{self, File};
 use std::io::Write;
@@ -13,88 +13,99 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::LARGEST_MESSAGE;
-use super::link::Server;
+use super::MAX_MESSAGE_BYTES;
+use super::server::UpstreamServer;
 use crate::domain::{Layout, Transport};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, ProcessTree};
 use crate::secrets::Mask;
 use crate::value;
 
-/// The log moves to `<name>.log.1` at this size, and the one before it is dropped.
-const LOG_BYTES: u64 = 1 << 20;
-const LONGEST_LINE: u64 = 64 << 10;
-/// How long it has to end after its input closes, and again after SIGTERM.
-const ENDING: Duration = Duration::from_millis(300);
+/// Past this size the log is rotated to `<name>.log.1`, which replaces the previous one.
+const MAX_LOG_BYTES: u64 = 1 << 20;
+const MAX_LOG_LINE_BYTES: u64 = 64 << 10;
+/// How much of the last line of stderr an error quotes.
+const MAX_QUOTED_LINE_LENGTH: usize = 300;
+/// How long the process has to exit after its stdin closes, and again after SIGTERM.
+const EXIT_TIMEOUT: Duration = Duration::from_millis(300);
 
-pub(super) struct Program {
+pub(super) type StdioTransport = AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>;
+
+pub(super) struct ServerProcess {
     tree: ProcessTree,
-    /// Gives the last line of its stderr.
-    logging: JoinHandle<String>,
-    log: PathBuf,
+    /// The task returns the last line of stderr.
+    log_task: JoinHandle<String>,
+    /// The path is relative to the hub's folder.
+    log_path: PathBuf,
 }
 
-impl Program {
-    pub fn start(server: &Server) -> Result<(Self, AsyncRwTransport<RoleClient, ChildStdout, ChildStdin>)> {
-        let (Transport::Stdio { command, args, env, cwd }, root) = (&server.transport, server.all.root.lock().clone())
-        else {
+impl ServerProcess {
+    pub fn start(server: &UpstreamServer) -> Result<(Self, StdioTransport)> {
+        let root = server.connectors.root.lock().clone();
+        let Transport::Stdio { command, args, env, cwd } = &server.transport else {
             return Err(Error::failed("the connector is not a program"));
         };
         let folder = root.join(cwd);
-        let mut program = child::command(if command.contains('/') { folder.join(command) } else { command.into() });
-        let started = program.args(args).envs(env).current_dir(&folder).spawn();
-        let mut tree =
-            ProcessTree::new(started.context(|| format!("cannot start `{command}` in {}", folder.display()))?);
-        let pipes = tree.child.stdin.take().zip(tree.child.stdout.take()).zip(tree.child.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.ok_or_else(|| Error::failed("the program has no pipes"))?;
-        let log = Path::new(Layout::STATE_FOLDER).join("logs").join(format!("{}.log", server.name));
-        let logging = tokio::spawn(keep_log(stderr, root.join(&log), server.all.mask(&server.transport)));
-        Ok((
-            Self { tree, logging, log },
-            AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(LARGEST_MESSAGE),
-        ))
+        let program = if command.contains('/') { folder.join(command) } else { command.into() };
+        let spawned = child::command(program).args(args).envs(env).current_dir(&folder).spawn();
+        let child = spawned.context(|| format!("cannot start `{command}` in {}", folder.display()))?;
+        let mut tree = ProcessTree::new(child);
+
+        let no_pipes = || Error::failed("the program has no pipes");
+        let stdin = tree.child.stdin.take().ok_or_else(no_pipes)?;
+        let stdout = tree.child.stdout.take().ok_or_else(no_pipes)?;
+        let stderr = tree.child.stderr.take().ok_or_else(no_pipes)?;
+
+        let log_path = Path::new(Layout::STATE_FOLDER).join("logs").join(format!("{}.log", server.name));
+        let log_task = tokio::spawn(log_stderr(stderr, root.join(&log_path), server.mask()));
+        let transport = AsyncRwTransport::new_client(stdout, stdin).with_max_line_length(MAX_MESSAGE_BYTES);
+        Ok((Self { tree, log_task, log_path }, transport))
     }
 
     pub async fn exited(&mut self) {
         _ = self.tree.child.wait().await;
     }
 
-    /// Ends it and all that it started, and says how it went.
-    pub async fn end(mut self) -> Error {
-        let status = timeout(ENDING, self.tree.child.wait()).await.ok().and_then(Result::ok);
+    /// Stops the process and its descendants, and returns an error that describes how it ended.
+    pub async fn stop(mut self) -> Error {
+        let status = timeout(EXIT_TIMEOUT, self.tree.child.wait()).await;
         self.tree.signal(Signal::TERM);
-        _ = timeout(ENDING, self.tree.child.wait()).await;
+        _ = timeout(EXIT_TIMEOUT, self.tree.child.wait()).await;
         drop(self.tree);
-        let last_line = timeout(ENDING, self.logging).await.ok().and_then(Result::ok).unwrap_or_default();
-        let said = if last_line.is_empty() {
-            String::new()
-        } else {
-            format!(", saying \"{last_line}\" (more in {})", self.log.display())
-        };
-        Error::failed(format!(
-            "the program ended{}{said}",
-            status.map(|status| format!(" with {status}")).unwrap_or_default()
-        ))
+
+        let mut message = "the program ended".to_owned();
+        if let Ok(Ok(status)) = status {
+            message += &*format!(" with {status}");
+        }
+        if let Ok(Ok(last_line)) = timeout(EXIT_TIMEOUT, self.log_task).await
+            && !last_line.is_empty()
+        {
+            message += &*format!(", saying \"{last_line}\" (more in {})", self.log_path.display());
+        }
+        Error::failed(message)
     }
 }
 
-async fn keep_log(stderr: ChildStderr, path: PathBuf, mask: Mask) -> String {
-    let (mut lines, mut line, mut last) = (BufReader::new(stderr), Vec::new(), String::new());
-    while let Ok(1..) = (&mut lines).take(LONGEST_LINE).read_until(b'\n', &mut line).await {
+/// Copies `stderr` to the log until it closes, and returns its last line that is not blank.
+async fn log_stderr(stderr: ChildStderr, path: PathBuf, mask: Mask) -> String {
+    let mut reader = BufReader::new(stderr);
+    let mut line = Vec::new();
+    let mut last_line = String::new();
+    while let Ok(1..) = (&mut reader).take(MAX_LOG_LINE_BYTES).read_until(b'\n', &mut line).await {
         let text = mask.text(&String::from_utf8_lossy(&line)).into_owned();
         // A log that cannot be written must not stop the server.
-        _ = append(&path, &text);
+        _ = append_to_log(&path, &text);
         if !text.trim().is_empty() {
-            last = value::truncate(text.trim(), 300).into_owned();
+            last_line = value::truncate(text.trim(), MAX_QUOTED_LINE_LENGTH).into_owned();
         }
         line.clear();
     }
-    last
+    last_line
 }
 
-fn append(path: &Path, text: &str) -> std::io::Result<()> {
+fn append_to_log(path: &Path, text: &str) -> std::io::Result<()> {
     match fs::metadata(path) {
-        Ok(about) if about.len() > LOG_BYTES => fs::rename(path, path.with_extension("log.1"))?,
+        Ok(metadata) if metadata.len() > MAX_LOG_BYTES => fs::rename(path, path.with_extension("log.1"))?,
         Ok(_) => {}
         Err(_) => fs::create_dir_all(path.parent().unwrap_or(path))?,
     }
