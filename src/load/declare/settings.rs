@@ -1,0 +1,53 @@
+//! The `hub` declaration, which contains the hub's settings.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::builder::DefinitionsBuilder;
+use super::fields::Fields;
+use crate::domain::{BrowserSettings, Layout, Settings, Surface};
+use crate::error::{Error, Result};
+use crate::value::{self, HumanDuration, List, Value};
+
+impl DefinitionsBuilder<'_> {
+    pub(super) fn add_settings(&mut self, name: String, fields: &mut Fields) {
+        if !Layout::HUB_FILES.contains(&self.source_path.path.as_str()) {
+            fields.reject(Fields::WHOLE_TABLE, Error::invalid("it belongs in hub.lua or hub.rhai"));
+        }
+        fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
+        let defaults = Settings::default();
+        let model = self.read_model(fields);
+        self.definitions.settings = Some(Settings {
+            browser: fields.parse("browser", BrowserSettings::parse).flatten(),
+            connect: fields.parse("connect", parse_connect_link_lifetime).flatten(),
+            code_mode: fields.optional("code_mode").unwrap_or(defaults.code_mode),
+            model,
+            files: fields.optional("files").unwrap_or(defaults.files),
+            allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
+            name,
+            location: Some(fields.location.clone()),
+            description: fields.optional("description"),
+            agent: fields.optional("agent").filter(|agent: &String| !agent.is_empty()),
+            restricted_surfaces: fields
+                .optional::<List<Surface>>("restricted_surfaces")
+                .map_or(defaults.restricted_surfaces, |list| list.0),
+            limits: fields.optional("limits").unwrap_or(defaults.limits),
+            notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
+            sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
+        });
+    }
+}
+
+/// `connect` is a boolean, or a table whose `within` is the lifetime. Returns `None` if it is turned off.
+fn parse_connect_link_lifetime(declared: Value) -> Result<Option<Duration>> {
+    #[derive(Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Connect {
+        within: HumanDuration,
+    }
+    match declared {
+        Value::Bool(is_enabled) => Ok(is_enabled.then_some(Settings::CONNECT_LINK_LIFETIME)),
+        table => value::decode(table).map(|Connect { within }| Some(within.0)),
+    }
+}
