@@ -1,0 +1,35 @@
+//! Parses a configuration file, and dispatches on its format.
+
+use super::format::ConfigFormat;
+use super::{agent, external_tools, mcp_servers};
+use crate::error::{Error, Location, Result};
+use crate::load::declare::DefinitionsBuilder;
+use crate::script::Reader;
+use crate::value::Value;
+
+/// Adds the definitions in the builder's file. `read_file` reads the files next to it.
+pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, read_file: &Reader) -> Result<()> {
+    let path = &builder.source_path.path;
+    let text = &builder.input.text;
+    let document = match format {
+        ConfigFormat::AgentMarkdown => agent::parse_markdown(path, text)?,
+        _ => parse_json(path, text)?,
+    };
+    match format {
+        ConfigFormat::McpServers => mcp_servers::add_servers(builder, document),
+        ConfigFormat::Tool | ConfigFormat::ToolList => external_tools::add_tools(builder, format, document),
+        ConfigFormat::AgentJson | ConfigFormat::AgentMarkdown => agent::add_agent(builder, document, read_file),
+        ConfigFormat::Team => {
+            agent::add_team(builder, document);
+            Ok(())
+        }
+    }
+}
+
+/// Accepts comments and trailing commas.
+fn parse_json(path: &str, text: &str) -> Result<Value> {
+    let parsed = jsonc_parser::parse_to_serde_value(text, &jsonc_parser::ParseOptions::default());
+    parsed.map_err(|error| {
+        Error::invalid(format!("this is not JSON: {}", error.kind())).at(Location::new(path, error.line_display()))
+    })
+}
