@@ -1,11 +1,11 @@
 //! The built-in tools: ordinary Lua from `scripts/`, embedded in the binary.
 
-use std::collections::BTreeMap;
+use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::LoadedFile;
-use super::source_path::{BUILT_IN, SourcePath};
-use super::unit::SourceInput;
+use super::loaded_file::LoadedFile;
+use super::source_input::{Modules, SourceInput};
+use super::source_path::{BUILT_IN_PREFIX, SourcePath};
 use crate::domain::{Audience, Definitions, Environment, Origin, Scope, Settings, Source, Tool, Uses};
 use crate::error::{Error, Result};
 use crate::host::Services;
@@ -13,11 +13,12 @@ use crate::schema::Schema;
 use crate::script::{Chunk, RunLua};
 use crate::value::json;
 
-macro_rules! scripts {
+macro_rules! embed_scripts {
     ($($name:literal),+) => { &[$(($name, include_str!(concat!("../../scripts/", $name)))),+] };
 }
 
-const SCRIPTS: &[(&str, &str)] = scripts![
+/// The file name and text of each script.
+const SCRIPTS: &[(&str, &str)] = embed_scripts![
     "card.lua",
     "code.lua",
     "files.lua",
@@ -31,60 +32,73 @@ const SCRIPTS: &[(&str, &str)] = scripts![
 ];
 
 #[derive(Clone, Default)]
-pub struct BuiltIn(Vec<Arc<Tool>>);
+pub struct BuiltInTools {
+    tools: Vec<Arc<Tool>>,
+}
 
-impl BuiltIn {
-    /// It runs scripts, so it is called on a worker.
+impl BuiltInTools {
+    /// This runs scripts, so it must be called on a worker.
     pub(super) fn load(environment: &Environment, services: &Arc<Services>) -> Result<Self> {
         let mut tools = Vec::new();
         for (name, text) in SCRIPTS {
-            let (path, text) = (format!("{BUILT_IN}/{name}"), Arc::<str>::from(*text));
-            let main = Some(Chunk::compile(&path, text.clone())?);
-            let material = SourceInput {
-                main,
-                site: SourcePath { path },
-                folder: Default::default(),
-                text,
-                modules: BTreeMap::new(),
-            };
-            let no_files = Arc::new(|_: &str| Err(Error::failed("a built-in script has no files")));
-            let unit =
-                LoadedFile::build(material, no_files, environment, services).map_err(|mut errors| errors.remove(0))?;
-            tools.extend(unit.definitions.tools.iter().cloned());
+            let file = load_script(name, text, environment, services)?;
+            tools.extend(file.definitions.tools.iter().cloned());
         }
-        Ok(Self(tools.into_iter().chain([run_lua(services)]).collect()))
+        tools.push(run_lua_tool(services));
+        Ok(Self { tools })
     }
 
     pub(super) fn is_loaded(&self) -> bool {
-        !self.0.is_empty()
+        !self.tools.is_empty()
     }
 
-    /// Those that no native tool replaces.
+    /// Returns the built-in tools that no native tool replaces, each with its audience under `settings`.
     pub fn beside(&self, natives: &Definitions, settings: &Settings) -> Definitions {
-        let offer = |tool: &Arc<Tool>| {
-            let audience = match tool.name.as_str() {
-                name if natives.tools.iter().any(|native| native.name == name) => return None,
-                "mail" => Audience::Agents,
-                "find_tools" | "run_lua" if !settings.code_mode => Audience::AgentsByName,
-                _ => return Some(tool.clone()),
-            };
-            Some(Arc::new(Tool { audience, ..Tool::clone(tool) }))
-        };
-        Definitions { tools: self.0.iter().filter_map(offer).collect(), ..Definitions::default() }
+        let is_replaced = |tool: &Tool| natives.tools.iter().any(|native| native.name == tool.name);
+        let tools = self.tools.iter().filter(|tool| !is_replaced(tool)).map(|tool| with_audience(tool, settings));
+        Definitions { tools: tools.collect(), ..Definitions::default() }
     }
 }
 
-fn run_lua(services: &Arc<Services>) -> Arc<Tool> {
-    let description = "Run Lua 5.4 that calls several tools, and get only what it returns. Call a tool as `tools.NAME { argument = value }`, \
-        which gives its result as a Lua value or raises. Find tools with find_tools. There are `json`, `text`, `regex`, `csv` and `time`, and no files or network.";
-    let code = json!({ "type": "string", "description": "Lua that ends with `return`" });
+fn with_audience(tool: &Arc<Tool>, settings: &Settings) -> Arc<Tool> {
+    let audience = match tool.name.as_str() {
+        "mail" => Audience::Agents,
+        "find_tools" | "run_lua" if !settings.code_mode => Audience::AgentsByName,
+        _ => return tool.clone(),
+    };
+    Arc::new(Tool { audience, ..Tool::clone(tool) })
+}
+
+fn load_script(name: &str, text: &str, environment: &Environment, services: &Arc<Services>) -> Result<Arc<LoadedFile>> {
+    let path = format!("{BUILT_IN_PREFIX}/{name}");
+    let text = Arc::<str>::from(text);
+    let main = Chunk::compile(&path, text.clone())?;
+    let input = SourceInput {
+        source_path: SourcePath::new(path),
+        folder: PathBuf::new(),
+        text,
+        main: Some(main),
+        modules: Modules::new(),
+    };
+    let read_file = Arc::new(|_: &str| Err(Error::failed("a built-in script has no files")));
+    LoadedFile::build(input, read_file, environment, services).map_err(|mut errors| errors.remove(0))
+}
+
+fn run_lua_tool(services: &Arc<Services>) -> Arc<Tool> {
+    let description = "Run Lua 5.4 that calls several tools, and get only what it returns. \
+        Call a tool as `tools.NAME { argument = value }`, which gives its result as a Lua value or raises. \
+        Find tools with find_tools. There are `json`, `text`, `regex`, `csv` and `time`, and no files or network.";
+    let params = json!({
+        "type": "object",
+        "properties": { "code": { "type": "string", "description": "Lua that ends with `return`" } },
+        "required": ["code"],
+        "additionalProperties": false,
+    });
     Arc::new(Tool {
         description: Some(description.into()),
-        params: Some(Schema::new(
-            json!({ "type": "object", "properties": { "code": code }, "required": ["code"], "additionalProperties": false }),
-        )),
+        params: Some(Schema::new(params)),
         uses: Some(Arc::new(Uses { inherit: true, ..Uses::default() })),
         handler: Some(Arc::new(RunLua(services.clone()))),
-        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::built_in(BUILT_IN), Origin::BuiltIn)
+        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::built_in(BUILT_IN_PREFIX), Origin::BuiltIn)
     })
 }

@@ -1,13 +1,15 @@
-//! What a file's path says about the things that it declares.
+//! What a file's path implies for the definitions in it: their scope, and the permission that they require.
 
 use serde::{Deserialize, Serialize};
 
-use super::discover::{BORROWED, File};
 use crate::domain::Scope;
 
-/// What the paths of the embedded scripts begin with.
-pub const BUILT_IN: &str = "(built-in)";
+/// The first part of the path of an embedded script.
+pub const BUILT_IN_PREFIX: &str = "(built-in)";
+/// The first part of the path of a file in `$TOOL_DIR`.
+pub const TOOL_DIR_PREFIX: &str = "$TOOL_DIR";
 
+/// A file's path as messages show it: relative to the hub's folder, or beginning with one of the prefixes.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct SourcePath {
@@ -15,25 +17,19 @@ pub struct SourcePath {
 }
 
 impl SourcePath {
-    pub fn of(file: &File) -> Self {
-        Self { path: file.path.clone() }
+    pub fn new(path: impl Into<String>) -> Self {
+        Self { path: path.into() }
     }
 
-    pub fn is_borrowed(&self) -> bool {
-        self.path.starts_with(BORROWED)
-    }
-
-    /// `$TOOL_DIR` is laid out like `tools/`, and the folders that mean something work inside both.
-    fn folder_and_name(&self) -> Option<(String, String)> {
-        let inner = self.path.split_once('/').filter(|(top, _)| top.eq_ignore_ascii_case("tools") || *top == BORROWED);
-        folder_and_name(inner.map_or(&self.path, |(_, inner)| inner))
+    pub fn is_in_tool_dir(&self) -> bool {
+        self.path.starts_with(TOOL_DIR_PREFIX)
     }
 
     pub fn scope(&self) -> Scope {
-        if self.path.starts_with(BUILT_IN) {
+        if self.path.starts_with(BUILT_IN_PREFIX) {
             return Scope::BuiltIn;
         }
-        match self.folder_and_name() {
+        match self.top_folder_and_name() {
             Some((folder, name)) if folder == "agents" => Scope::Agent(name),
             Some((folder, name)) if folder == "teams" => Scope::Team(name),
             Some((folder, name)) if folder == "flows" => Scope::Flow(name),
@@ -41,22 +37,31 @@ impl SourcePath {
         }
     }
 
-    /// The permission of `restricted/<permission>.lua`, and of all under `restricted/<permission>/`.
+    /// Returns the permission of `restricted/<permission>.lua`, or of any file under `restricted/<permission>/`.
     pub fn permission(&self) -> Option<String> {
-        self.folder_and_name().filter(|(folder, _)| folder == "restricted").map(|(_, name)| name)
+        let (folder, name) = self.top_folder_and_name()?;
+        (folder == "restricted").then_some(name)
     }
 
-    /// The file's name in lower case.
-    pub fn file_name(&self) -> String {
+    pub fn lowercase_file_name(&self) -> String {
         self.path.rsplit('/').next().unwrap_or_default().to_lowercase()
     }
-}
 
-/// `Agents/buyer.lua` and `agents/buyer/agent.lua` both give `agents` and `buyer`.
-fn folder_and_name(path: &str) -> Option<(String, String)> {
-    let (folder, rest) = path.split_once('/')?;
-    let (name, _) = rest.split_once('/').or_else(|| rest.rsplit_once('.'))?;
-    Some((folder.to_lowercase(), name.to_owned()))
+    pub fn parent_folder_name(&self) -> Option<&str> {
+        self.path.rsplit('/').nth(1)
+    }
+
+    /// Returns `agents` and `buyer` for both `Agents/buyer.lua` and `agents/buyer/agent.lua`. A leading `tools/` or
+    /// `$TOOL_DIR/` is skipped, because the special folders also work inside those.
+    fn top_folder_and_name(&self) -> Option<(String, String)> {
+        let path = match self.path.split_once('/') {
+            Some((first, rest)) if first.eq_ignore_ascii_case("tools") || first == TOOL_DIR_PREFIX => rest,
+            _ => &self.path,
+        };
+        let (folder, rest) = path.split_once('/')?;
+        let (name, _) = rest.split_once('/').or_else(|| rest.rsplit_once('.'))?;
+        Some((folder.to_lowercase(), name.to_owned()))
+    }
 }
 
 #[cfg(test)]
@@ -64,20 +69,19 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_path_gives_the_scope() {
-        let (agent, team, flow) = (Scope::Agent("a".into()), Scope::Team("a".into()), Scope::Flow("a".into()));
+    fn the_path_determines_the_scope() {
         for (path, scope) in [
             ("hub.lua", Scope::Global),
             ("tools/a.lua", Scope::Global),
             ("tools/agents.lua", Scope::Global),
             ("tools/shop/agents/a/x.lua", Scope::Global),
-            ("agents/a.rhai", agent.clone()),
-            ("agents/a/tools/deep/x.lua", agent.clone()),
-            ("tools/Agents/a/x.lua", agent),
-            ("$TOOL_DIR/teams/a/x.lua", team),
-            ("flows/a/flow.lua", flow),
+            ("agents/a.rhai", Scope::Agent("a".into())),
+            ("agents/a/tools/deep/x.lua", Scope::Agent("a".into())),
+            ("tools/Agents/a/x.lua", Scope::Agent("a".into())),
+            ("$TOOL_DIR/teams/a/x.lua", Scope::Team("a".into())),
+            ("flows/a/flow.lua", Scope::Flow("a".into())),
         ] {
-            assert_eq!(SourcePath { path: path.into() }.scope(), scope, "{path}");
+            assert_eq!(SourcePath::new(path).scope(), scope, "{path}");
         }
     }
 }
