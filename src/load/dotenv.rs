@@ -1,118 +1,162 @@
-//! The syntax of `.env`, as python-dotenv and Node's dotenv both read it. The Rust crates follow the shell
-//! instead, so they drop the quotes of JSON, and refuse spaces and backslashes.
+//! Parses `.env` files as python-dotenv and Node's dotenv both do. The Rust crates follow the shell instead, so they
+//! drop the quotes in JSON, and reject spaces and backslashes.
 
 use crate::domain::Variables;
 use crate::error::{Error, Location, Result};
 
-/// A message gives the line's number and never its text, which may be a secret.
+const BLANKS: [char; 2] = [' ', '\t'];
+
+/// An error has the line's number but never its text, which may be a secret.
 pub fn parse(file: &str, text: &str) -> Result<Variables> {
-    let mut reader = Reader { rest: text, variables: Variables::new() };
+    let mut parser = DotenvParser { rest: text, variables: Variables::new() };
     loop {
-        reader.rest = reader.rest.trim_start();
-        let before = &text[..text.len() - reader.rest.len()];
-        match reader.rest.chars().next() {
-            None => return Ok(reader.variables),
-            Some('#') => _ = reader.line(),
-            Some(_) => {
-                reader.entry().map_err(|error| error.at(Location::new(file, before.matches('\n').count() + 1)))?
-            }
+        parser.rest = parser.rest.trim_start();
+        if parser.rest.is_empty() {
+            return Ok(parser.variables);
+        }
+        let consumed = &text[..text.len() - parser.rest.len()];
+        if parser.rest.starts_with('#') {
+            parser.take_line();
+        } else if let Err(error) = parser.parse_assignment() {
+            let line = consumed.matches('\n').count() + 1;
+            return Err(error.at(Location::new(file, line)));
         }
     }
 }
 
-struct Reader<'a> {
+struct DotenvParser<'a> {
+    /// The text that has not been parsed yet.
     rest: &'a str,
     variables: Variables,
 }
 
-impl<'a> Reader<'a> {
-    fn line(&mut self) -> &'a str {
-        let line;
-        (line, self.rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
+impl<'a> DotenvParser<'a> {
+    fn take_line(&mut self) -> &'a str {
+        let (line, rest) = self.rest.split_once('\n').unwrap_or((self.rest, ""));
+        self.rest = rest;
         line
     }
 
-    fn entry(&mut self) -> Result<()> {
-        let wrong = || Error::invalid("this line is not NAME=value");
-        let (head, rest) = self.rest.split_once('=').ok_or_else(wrong)?;
-        let name = head.strip_prefix("export ").unwrap_or(head).trim_matches([' ', '\t']);
+    fn parse_assignment(&mut self) -> Result<()> {
+        let invalid = || Error::invalid("this line is not NAME=value");
+        let (left, right) = self.rest.split_once('=').ok_or_else(invalid)?;
+        let name = left.strip_prefix("export ").unwrap_or(left).trim_matches(BLANKS);
         if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "_.-".contains(c)) {
-            return Err(wrong());
+            return Err(invalid());
         }
-        let start = rest.trim_start_matches([' ', '\t']);
-        let is_quoted = start.starts_with(['\'', '"']);
-        self.rest = if is_quoted { start } else { rest };
-        let value = if is_quoted { self.quoted()? } else { self.bare() };
+        let trimmed = right.trim_start_matches(BLANKS);
+        let value = if trimmed.starts_with(['\'', '"']) {
+            self.rest = trimmed;
+            self.parse_quoted_value()?
+        } else {
+            self.rest = right;
+            self.parse_unquoted_value()
+        };
         self.variables.insert(name.to_owned(), value);
         Ok(())
     }
 
-    /// A `#` begins a comment only after a space.
-    fn bare(&mut self) -> String {
-        let line = self.line();
-        let comment = line.match_indices('#').find(|(at, _)| line[..*at].ends_with([' ', '\t']));
-        self.expand(line[..comment.map_or(line.len(), |(at, _)| at)].trim(), |escaped| (escaped == '$').then_some('$'))
+    /// A `#` begins a comment only after a space or a tab.
+    fn parse_unquoted_value(&mut self) -> String {
+        let line = self.take_line();
+        let comment_start =
+            line.match_indices('#').map(|(index, _)| index).find(|index| line[..*index].ends_with(BLANKS));
+        let value = &line[..comment_start.unwrap_or(line.len())];
+        self.expand(value.trim(), unescape_unquoted)
     }
 
-    /// Parts that touch are joined, as in `'it'\''s'`.
-    fn quoted(&mut self) -> Result<String> {
+    /// Adjacent parts are joined, as in `'it'\''s'`.
+    fn parse_quoted_value(&mut self) -> Result<String> {
         let unclosed = || Error::invalid("this value's quote is never closed");
         let mut value = String::new();
-        while let Some(first) = self.rest.chars().next().filter(|c| !c.is_whitespace() && *c != '#') {
-            let inside = &self.rest[first.len_utf8()..];
-            let length = match first {
-                '\'' => inside.find('\'').inspect(|end| value.push_str(&inside[..*end])).ok_or_else(unclosed)? + 1,
-                '"' => {
-                    let mut is_escaped = false;
-                    let closes = |c| {
-                        let is_end = c == '"' && !is_escaped;
-                        is_escaped = c == '\\' && !is_escaped;
-                        is_end
-                    };
-                    let end = inside.find(closes).ok_or_else(unclosed)?;
-                    value.push_str(&self.expand(&inside[..end], unescape));
-                    end + 1
+        while let Some((first, after)) = split_first_char(self.rest) {
+            if first.is_whitespace() || first == '#' {
+                break;
+            }
+            self.rest = match first {
+                '\'' => {
+                    let (literal, rest) = after.split_once('\'').ok_or_else(unclosed)?;
+                    value.push_str(literal);
+                    rest
                 }
-                '\\' => inside.chars().next().inspect(|next| value.push(*next)).map_or(0, char::len_utf8),
+                '"' => {
+                    let end = find_closing_double_quote(after).ok_or_else(unclosed)?;
+                    value.push_str(&self.expand(&after[..end], unescape_double_quoted));
+                    &after[end + 1..]
+                }
+                '\\' => match split_first_char(after) {
+                    Some((escaped, rest)) => {
+                        value.push(escaped);
+                        rest
+                    }
+                    None => after,
+                },
                 other => {
                     value.push(other);
-                    0
+                    after
                 }
             };
-            self.rest = &inside[length..];
         }
-        match self.line().trim_start().chars().next() {
-            None | Some('#') => Ok(value),
-            Some(_) => Err(Error::invalid("there is text after this value's closing quote")
-                .hint("put the whole value in single quotes")),
+        let trailing = self.take_line().trim_start();
+        if !trailing.is_empty() && !trailing.starts_with('#') {
+            return Err(Error::invalid("there is text after this value's closing quote")
+                .hint("put the whole value in single quotes"));
         }
+        Ok(value)
     }
 
-    /// Only `${NAME}` and `${NAME:-default}` stand for a variable, so the password `pa$sword` stays whole.
+    /// Replaces escapes and variables. Only `${NAME}` and `${NAME:-default}` are variables, so the password `pa$sword`
+    /// stays intact.
     fn expand(&self, mut text: &str, unescape: fn(char) -> Option<char>) -> String {
         let mut expanded = String::new();
-        while let Some(first) = text.chars().next() {
-            let after = &text[first.len_utf8()..];
-            let escaped = after.chars().next().filter(|_| first == '\\').and_then(unescape);
-            let reference = text.strip_prefix("${").and_then(|open| open.split_once('}'));
-            text = if let Some(meant) = escaped {
-                expanded.push(meant);
-                &after[1..]
-            } else if let Some((reference, rest)) = reference {
-                let (name, default) = reference.split_once(":-").unwrap_or((reference, ""));
-                let value = std::env::var(name).ok().or_else(|| self.variables.get(name).cloned());
-                expanded.push_str(value.as_deref().filter(|value| !value.is_empty()).unwrap_or(default));
-                rest
+        while let Some((first, after)) = split_first_char(text) {
+            if first == '\\'
+                && let Some((escaped, rest)) = split_first_char(after)
+                && let Some(unescaped) = unescape(escaped)
+            {
+                expanded.push(unescaped);
+                text = rest;
+            } else if let Some((reference, rest)) = text.strip_prefix("${").and_then(|inner| inner.split_once('}')) {
+                expanded.push_str(&self.resolve(reference));
+                text = rest;
             } else {
                 expanded.push(first);
-                after
-            };
+                text = after;
+            }
         }
         expanded
     }
+
+    /// Looks up `NAME` or `NAME:-default`, first in the process's environment and then in the lines above.
+    fn resolve(&self, reference: &str) -> String {
+        let (name, default) = reference.split_once(":-").unwrap_or((reference, ""));
+        let value = std::env::var(name).ok().or_else(|| self.variables.get(name).cloned());
+        value.filter(|value| !value.is_empty()).unwrap_or_else(|| default.to_owned())
+    }
 }
 
-fn unescape(escaped: char) -> Option<char> {
+fn split_first_char(text: &str) -> Option<(char, &str)> {
+    let mut chars = text.chars();
+    let first = chars.next()?;
+    Some((first, chars.as_str()))
+}
+
+fn find_closing_double_quote(text: &str) -> Option<usize> {
+    let mut is_escaped = false;
+    for (index, c) in text.char_indices() {
+        if c == '"' && !is_escaped {
+            return Some(index);
+        }
+        is_escaped = c == '\\' && !is_escaped;
+    }
+    None
+}
+
+fn unescape_unquoted(escaped: char) -> Option<char> {
+    (escaped == '$').then_some('$')
+}
+
+fn unescape_double_quoted(escaped: char) -> Option<char> {
     match escaped {
         'n' => Some('\n'),
         'r' => Some('\r'),
@@ -127,8 +171,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn values_read_as_their_authors_meant() {
-        for (written, meant) in [
+    fn values_are_parsed_as_in_python_and_node() {
+        for (text, expected) in [
             ("V=${UNSET_HERE:-fallback}", "fallback"),
             ("A_HERE=set\nV=${A_HERE:-fallback}/${UNSET_HERE}", "set/"),
             (r#"V={"a":"b"}"#, r#"{"a":"b"}"#),
@@ -144,14 +188,14 @@ mod tests {
             ("V= # note\nW=1", ""),
             ("V=1\nV=é=2", "é=2"),
         ] {
-            assert_eq!(parse(".env", written).unwrap()["V"], meant, "{written}");
+            assert_eq!(parse(".env", text).unwrap()["V"], expected, "{text}");
         }
     }
 
     #[test]
-    fn a_mistake_has_its_line_and_none_of_its_text() {
-        for written in ["A=1\nhunter2\nB=2", "\nA='hunter2\nB=2", "# c\nA=\"a\" hunter2", "\n=hunter2"] {
-            let error = parse(".env", written).unwrap_err().to_string();
+    fn an_error_has_its_line_and_none_of_its_text() {
+        for text in ["A=1\nhunter2\nB=2", "\nA='hunter2\nB=2", "# c\nA=\"a\" hunter2", "\n=hunter2"] {
+            let error = parse(".env", text).unwrap_err().to_string();
             assert!(error.contains(".env:2") && !error.contains("hunter2"), "{error}");
         }
     }
