@@ -1,138 +1,160 @@
-//! Which files a hub loads.
+//! Finds a hub's folder, and the files in it that are loaded.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
-use super::foreign::Format;
-use super::source_path::SourcePath;
+use super::config::ConfigFormat;
+use super::scheduled_task;
+use super::source_path::{SourcePath, TOOL_DIR_PREFIX};
 use crate::domain::Layout;
 use crate::error::{Context, Error, Location, Result};
 use crate::script::Language;
 
-/// What the paths of `$TOOL_DIR`'s files begin with.
-pub const BORROWED: &str = "$TOOL_DIR";
-const DEEPEST_FOLDER: usize = 32;
+const MAX_FOLDER_DEPTH: usize = 32;
 
 #[derive(PartialEq)]
-pub struct File {
-    /// From the hub's folder, as messages show it.
+pub struct DiscoveredFile {
+    /// The path as messages show it, relative to the hub's folder.
     pub path: String,
-    pub on_disk: PathBuf,
+    pub disk_path: PathBuf,
 }
 
+/// The result of walking the hub's folder and `$TOOL_DIR`.
 #[derive(Default, PartialEq)]
-pub struct Found {
-    pub files: Vec<File>,
-    pub modules: Vec<File>,
+pub struct Discovery {
+    /// The files that declare definitions, sorted by path.
+    pub files: Vec<DiscoveredFile>,
+    /// The scripts in `lib/`.
+    pub modules: Vec<DiscoveredFile>,
+    /// The real path of each folder that was listed.
     pub folders: BTreeSet<PathBuf>,
-    pub links: Vec<PathBuf>,
-    /// Each has the path of what could not be looked into as its place.
+    pub symlinks: Vec<PathBuf>,
+    /// The location of each error is the file or folder that could not be read.
     pub errors: Vec<Error>,
 }
 
-fn is_hub(folder: &Path) -> bool {
-    Layout::HUB_FILES.iter().any(|marker| folder.join(marker).is_file())
-}
-
-/// The hub that is `given`, or else the nearest one upward from `start`.
+/// Returns the real path of the hub in the `given` folder, or else of the nearest one at or above `start`.
 pub fn find_hub(given: Option<&Path>, start: &Path) -> Result<PathBuf> {
-    let hub_at =
-        |folder: &Path| [folder.to_owned(), folder.join("hub")].into_iter().find(|candidate| is_hub(candidate));
     let found = match given {
-        Some(folder) => hub_at(folder)
-            .ok_or_else(|| Error::invalid(format!("{} is not a hub: it has no hub.lua or hub.rhai", folder.display()))),
-        None => start
-            .ancestors()
-            .find_map(hub_at)
-            .ok_or_else(|| Error::invalid("there is no hub.lua in this folder or any above it")),
+        Some(folder) => hub_in(folder),
+        None => start.ancestors().find_map(hub_in),
     };
-    let found =
-        found.map_err(|error| error.hint("name a hub's folder with --hub, or make one with `hubrun init DIR`"))?;
-    fs::canonicalize(&found).context(|| format!("cannot open {}", found.display()))
-}
-
-pub fn discover(root: &Path, tool_dir: Option<&Path>) -> Found {
-    let mut found = Found::default();
-    if !is_hub(root) {
-        found.errors.extend(
-            Layout::HUB_FILES
-                .iter()
-                .take(1)
-                .map(|marker| Error::invalid("the file is gone").at(Location::new(*marker, None))),
-        );
-    }
-    found.walk(root, "", &mut Vec::new());
-    if let Some(folder) = tool_dir {
-        found.walk(folder, BORROWED, &mut Vec::new());
-    }
-    found.files.sort_by(|a, b| a.path.cmp(&b.path));
-    found
-}
-
-fn is_skipped(name: &str) -> bool {
-    (name.starts_with(['.', '_', '#']) && name != ".mcp.json") || name.ends_with('~') || name == "node_modules"
-}
-
-impl Found {
-    /// `above` is the real paths of the folders that lead here, so that a link back up is not followed.
-    fn walk(&mut self, folder: &Path, path: &str, above: &mut Vec<PathBuf>) {
-        let listed =
-            fs::canonicalize(folder).and_then(|real| Ok((real, fs::read_dir(folder)?.collect::<Result<Vec<_>, _>>()?)));
-        let (real, entries) = match listed.context(|| format!("cannot list {}", folder.display())) {
-            Ok((real, _)) if above.contains(&real) || above.len() > DEEPEST_FOLDER => return,
-            Ok(listed) => listed,
-            Err(error) => return self.errors.push(error.at(Location::new(path, None))),
+    let Some(root) = found else {
+        let error = match given {
+            Some(folder) => Error::invalid(format!("{} is not a hub: it has no hub.lua or hub.rhai", folder.display())),
+            None => Error::invalid("there is no hub.lua in this folder or any above it"),
         };
-        self.folders.insert(real.clone());
-        above.push(real);
-        let is_program =
-            !path.is_empty() && entries.iter().any(|entry| entry.file_name().eq_ignore_ascii_case("tool.json"));
+        return Err(error.hint("name a hub's folder with --hub, or make one with `hubrun init DIR`"));
+    };
+    fs::canonicalize(&root).context(|| format!("cannot open {}", root.display()))
+}
+
+/// Returns `folder` or its subfolder `hub`, whichever is a hub.
+fn hub_in(folder: &Path) -> Option<PathBuf> {
+    [folder.to_owned(), folder.join("hub")].into_iter().find(|candidate| is_hub(candidate))
+}
+
+fn is_hub(folder: &Path) -> bool {
+    Layout::HUB_FILES.iter().any(|name| folder.join(name).is_file())
+}
+
+pub fn discover(root: &Path, tool_dir: Option<&Path>) -> Discovery {
+    let mut discovery = Discovery::default();
+    if !is_hub(root) {
+        discovery.errors.push(Error::invalid("the file is gone").at(Location::new(Layout::HUB_FILES[0], None)));
+    }
+    discovery.visit_folder(root, "", &mut Vec::new());
+    if let Some(folder) = tool_dir {
+        discovery.visit_folder(folder, TOOL_DIR_PREFIX, &mut Vec::new());
+    }
+    discovery.files.sort_by(|a, b| a.path.cmp(&b.path));
+    discovery
+}
+
+impl Discovery {
+    /// Whether `path` is in or at a location that could not be read. Such a file does not count as deleted.
+    pub fn is_unreadable(&self, path: &str) -> bool {
+        self.errors.iter().filter_map(Error::location).any(|location| Path::new(path).starts_with(&location.file))
+    }
+
+    /// `ancestors` has the real paths of the folders that lead here, so that a symlink back up is not followed.
+    fn visit_folder(&mut self, disk_path: &Path, path: &str, ancestors: &mut Vec<PathBuf>) {
+        let (real_path, entries) =
+            match list_folder(disk_path).context(|| format!("cannot list {}", disk_path.display())) {
+                Ok(listing) => listing,
+                Err(error) => {
+                    self.errors.push(error.at(Location::new(path, None)));
+                    return;
+                }
+            };
+        if ancestors.contains(&real_path) || ancestors.len() > MAX_FOLDER_DEPTH {
+            return;
+        }
+        self.folders.insert(real_path.clone());
+        ancestors.push(real_path);
+        let is_external_tool = entries.iter().any(|entry| entry.file_name().eq_ignore_ascii_case("tool.json"));
         for entry in entries {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let lower = name.to_lowercase();
-            let wanted = match path {
-                "" => {
-                    Layout::HUB_FILES.contains(&&*name)
-                        || Layout::SCRIPT_FOLDERS.contains(&&*lower)
-                        || name == "lib"
-                        || name == "schedule"
-                        || name == "AGENTS.md"
-                }
-                _ if is_program => lower == "tool.json",
-                _ if super::task::is_in_folder(path) => {
-                    !is_skipped(&name) && (lower.ends_with(".md") || entry.path().is_dir())
-                }
-                _ if is_library(path) => !name.starts_with('.') && name != "node_modules",
-                _ => !is_skipped(&name),
-            };
-            if wanted {
-                self.visit(&entry, if path.is_empty() { name } else { format!("{path}/{name}") }, above);
+            if should_visit(path, is_external_tool, &entry, &name) {
+                let entry_path = if path.is_empty() { name } else { format!("{path}/{name}") };
+                self.visit_entry(&entry, entry_path, ancestors);
             }
         }
-        above.pop();
+        ancestors.pop();
     }
 
-    fn visit(&mut self, entry: &fs::DirEntry, path: String, above: &mut Vec<PathBuf>) {
-        let (on_disk, mut kind) = (entry.path(), entry.file_type());
-        if kind.as_ref().is_ok_and(fs::FileType::is_symlink) {
-            self.links.push(on_disk.clone());
-            kind = fs::metadata(&on_disk).map(|target| target.file_type());
+    fn visit_entry(&mut self, entry: &fs::DirEntry, path: String, ancestors: &mut Vec<PathBuf>) {
+        let disk_path = entry.path();
+        let mut file_type = entry.file_type();
+        if file_type.as_ref().is_ok_and(fs::FileType::is_symlink) {
+            self.symlinks.push(disk_path.clone());
+            file_type = fs::metadata(&disk_path).map(|target| target.file_type());
         }
-        let is_script = Language::of(&path).is_some() || super::task::is_task(&path);
-        let is_foreign = !is_script && !is_library(&path) && Format::of(&SourcePath { path: path.clone() }).is_some();
-        match kind.context(|| "the link leads nowhere") {
-            Ok(kind) if kind.is_dir() => self.walk(&on_disk, &path, above),
-            Ok(_) if is_script && is_library(&path) => self.modules.push(File { path, on_disk }),
-            Ok(_) if is_script || is_foreign => self.files.push(File { path, on_disk }),
-            Err(error) if is_script || is_foreign || on_disk.extension().is_none() => {
-                self.errors.push(error.at(Location::new(path, None)))
+        let is_script = Language::of(&path).is_some() || scheduled_task::is_task_file(&path);
+        let is_config = !is_script && !is_in_library(&path) && ConfigFormat::of(&SourcePath::new(&path)).is_some();
+        match file_type.context(|| "the link leads nowhere") {
+            Ok(file_type) if file_type.is_dir() => self.visit_folder(&disk_path, &path, ancestors),
+            Ok(_) if is_script && is_in_library(&path) => self.modules.push(DiscoveredFile { path, disk_path }),
+            Ok(_) if is_script || is_config => self.files.push(DiscoveredFile { path, disk_path }),
+            // A broken symlink without an extension probably led to a folder.
+            Err(error) if is_script || is_config || disk_path.extension().is_none() => {
+                self.errors.push(error.at(Location::new(path, None)));
             }
             Ok(_) | Err(_) => {}
         }
     }
 }
 
-fn is_library(path: &str) -> bool {
+/// Returns a folder's real path and its entries.
+fn list_folder(folder: &Path) -> io::Result<(PathBuf, Vec<fs::DirEntry>)> {
+    let real_path = fs::canonicalize(folder)?;
+    let entries = fs::read_dir(folder)?.collect::<io::Result<_>>()?;
+    Ok((real_path, entries))
+}
+
+/// Whether to look at the entry `name` of `folder`. The other files in an external tool's folder are its program's.
+fn should_visit(folder: &str, is_external_tool: bool, entry: &fs::DirEntry, name: &str) -> bool {
+    let lowercase_name = name.to_lowercase();
+    if folder.is_empty() {
+        Layout::HUB_FILES.contains(&name)
+            || Layout::SCRIPT_FOLDERS.contains(&lowercase_name.as_str())
+            || matches!(name, "lib" | "schedule" | "AGENTS.md")
+    } else if is_external_tool {
+        lowercase_name == "tool.json"
+    } else if scheduled_task::is_in_schedule_folder(folder) {
+        !is_ignored(name) && (lowercase_name.ends_with(".md") || entry.path().is_dir())
+    } else if is_in_library(folder) {
+        !name.starts_with('.') && name != "node_modules"
+    } else {
+        !is_ignored(name)
+    }
+}
+
+fn is_ignored(name: &str) -> bool {
+    (name.starts_with(['.', '_', '#']) && name != ".mcp.json") || name.ends_with('~') || name == "node_modules"
+}
+
+fn is_in_library(path: &str) -> bool {
     path.split('/').next() == Some("lib")
 }

@@ -1,4 +1,4 @@
-//! Waits for the hub's files to change and come to rest.
+//! Watches the hub's files, and debounces their changes.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
@@ -12,77 +12,102 @@ use tokio::time::{Instant, timeout_at};
 use crate::domain::Layout;
 use crate::script::Language;
 
-/// The steps of one save, or of one `git checkout`, come closer together than this.
-const QUIET: Duration = Duration::from_millis(15);
-/// The longest wait for quiet, or for a writer to close its file.
-const LONGEST_SETTLING: Duration = Duration::from_millis(400);
+/// The events of one save, or of one `git checkout`, come closer together than this.
+const DEBOUNCE_DELAY: Duration = Duration::from_millis(15);
+/// The longest wait for events to stop, or for a writer to close its file.
+const MAX_DEBOUNCE_DELAY: Duration = Duration::from_millis(400);
 
-/// Folders are watched one by one, not as a tree, which would take in `.hubrun/` and `workspace/`.
+/// Folders are watched one by one. A recursive watch would include `.hubrun/` and `workspace/`.
 pub struct Watcher {
-    /// Without one, changes are found by looking from time to time.
-    system: Option<RecommendedWatcher>,
-    watched: BTreeSet<PathBuf>,
+    /// If the system provides none, the caller finds changes only by polling.
+    os_watcher: Option<RecommendedWatcher>,
+    watched_folders: BTreeSet<PathBuf>,
     events: mpsc::UnboundedReceiver<Event>,
-    _open: mpsc::UnboundedSender<Event>,
-    /// A folder was made, moved or removed, so a watch may be on one that is gone.
-    stale: bool,
+    /// This keeps the channel open without an `os_watcher`, so that `changed` still waits.
+    _sender: mpsc::UnboundedSender<Event>,
+    /// A folder was created, moved or removed, so a watch may be on one that no longer exists.
+    has_stale_watches: bool,
 }
 
 impl Watcher {
-    /// `is_input` says whether a file that is no script was read in loading.
+    /// `is_input` tells whether loading read a file that is not a script.
     pub fn new(is_input: impl Fn(&Path) -> bool + Send + 'static) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
-        let _open = sender.clone();
-        let system = notify::recommended_watcher(move |event: notify::Result<Event>| {
+        let _sender = sender.clone();
+        let os_watcher = notify::recommended_watcher(move |event: notify::Result<Event>| {
             let event = event.unwrap_or_default();
-            let is_loaded = |path: &PathBuf| Language::of(&path.to_string_lossy()).is_some() || is_input(path);
-            let matters = match event.kind {
-                EventKind::Access(AccessKind::Close(AccessMode::Write))
-                | EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)) => event.paths.iter().any(is_loaded),
-                EventKind::Access(_) => false,
-                _ => !event.paths.iter().any(|path| path.ends_with(Layout::STATE_FOLDER)),
-            };
-            if matters {
+            if is_relevant(&event, &is_input) {
                 _ = sender.send(event);
             }
         });
-        let system = system
-            .inspect_err(|error| tracing::warn!("cannot watch files, so a save may take a second to go live: {error}"))
-            .ok();
-        Self { system, watched: BTreeSet::new(), events, _open, stale: false }
-    }
-
-    /// Whether a watch was added. A change may have come just before it, so the caller then looks again.
-    pub fn cover(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
-        let Some(system) = &mut self.system else { return false };
-        for gone in self.watched.difference(folders) {
-            _ = system.unwatch(gone);
+        if let Err(error) = &os_watcher {
+            tracing::warn!("cannot watch files, so a save may take a second to go live: {error}");
         }
-        let stale = std::mem::take(&mut self.stale);
-        let wanted = folders.iter().filter(|folder| stale || !self.watched.contains(*folder));
-        let added = wanted.filter(|folder| system.watch(folder, RecursiveMode::NonRecursive).is_ok()).count();
-        self.watched.clone_from(folders);
-        added > 0
+        Self {
+            os_watcher: os_watcher.ok(),
+            watched_folders: BTreeSet::new(),
+            events,
+            _sender,
+            has_stale_watches: false,
+        }
     }
 
-    /// Whether anything changed within `patience`.
-    pub async fn changed(&mut self, patience: Duration) -> bool {
-        let (mut until, mut latest, mut being_written) = (Instant::now() + patience, None, HashSet::new());
-        while let Ok(Some(event)) = timeout_at(until, self.events.recv()).await {
-            match event.kind {
-                // Only Linux tells when a writer has closed its file.
-                EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => {
-                    being_written.extend(event.paths)
+    /// Watches exactly `folders`, and returns whether a watch was added. A change may have come just before a new
+    /// watch, so the caller should then load again.
+    pub fn cover(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
+        let Some(os_watcher) = &mut self.os_watcher else { return false };
+        for removed in self.watched_folders.difference(folders) {
+            _ = os_watcher.unwatch(removed);
+        }
+        let renew_all = std::mem::take(&mut self.has_stale_watches);
+        let mut has_added = false;
+        for folder in folders {
+            let needs_watch = renew_all || !self.watched_folders.contains(folder);
+            if needs_watch && os_watcher.watch(folder, RecursiveMode::NonRecursive).is_ok() {
+                has_added = true;
+            }
+        }
+        self.watched_folders.clone_from(folders);
+        has_added
+    }
+
+    /// Waits up to `timeout` for a change, and then for the events to stop. Returns whether anything changed.
+    pub async fn changed(&mut self, timeout: Duration) -> bool {
+        let mut deadline = Instant::now() + timeout;
+        let mut debounce_limit = None;
+        let mut open_files = HashSet::new();
+        while let Ok(Some(event)) = timeout_at(deadline, self.events.recv()).await {
+            self.track_event(event, &mut open_files);
+            let limit = *debounce_limit.get_or_insert_with(|| Instant::now() + MAX_DEBOUNCE_DELAY);
+            deadline = if open_files.is_empty() { limit.min(Instant::now() + DEBOUNCE_DELAY) } else { limit };
+        }
+        debounce_limit.is_some()
+    }
+
+    /// `open_files` are those that have been written to, and not closed yet.
+    fn track_event(&mut self, event: Event, open_files: &mut HashSet<PathBuf>) {
+        match event.kind {
+            // Only Linux reports when a writer has closed its file.
+            EventKind::Modify(ModifyKind::Data(_)) if cfg!(target_os = "linux") => open_files.extend(event.paths),
+            EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)) => {}
+            kind => {
+                if !kind.is_access() && event.paths.iter().any(|path| !path.is_file()) {
+                    self.has_stale_watches = true;
                 }
-                EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)) => {}
-                kind => {
-                    self.stale |= !kind.is_access() && event.paths.iter().any(|path| !path.is_file());
-                    event.paths.iter().for_each(|path| _ = being_written.remove(path));
+                for path in &event.paths {
+                    open_files.remove(path);
                 }
             }
-            let latest = *latest.get_or_insert_with(|| Instant::now() + LONGEST_SETTLING);
-            until = if being_written.is_empty() { latest.min(Instant::now() + QUIET) } else { latest };
         }
-        latest.is_some()
+    }
+}
+
+fn is_relevant(event: &Event, is_input: impl Fn(&Path) -> bool) -> bool {
+    let is_loaded = |path: &PathBuf| Language::of(&path.to_string_lossy()).is_some() || is_input(path);
+    match event.kind {
+        EventKind::Access(AccessKind::Close(AccessMode::Write))
+        | EventKind::Modify(ModifyKind::Data(_) | ModifyKind::Metadata(_)) => event.paths.iter().any(is_loaded),
+        EventKind::Access(_) => false,
+        _ => !event.paths.iter().any(|path| path.ends_with(Layout::STATE_FOLDER)),
     }
 }
