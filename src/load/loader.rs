@@ -1,0 +1,350 @@
+//! Runs a load of the whole hub, and reuses what has not changed since the last one.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::built_in::BuiltInTools;
+use super::discover::{DiscoveredFile, Discovery, discover, find_hub};
+use super::duplicates::revert_duplicates;
+use super::environment::load_environment;
+use super::file_cache::FileCache;
+use super::file_reader::{FileRead, FileReader};
+use super::file_set::{self, FileSet};
+use super::guard_removal::defer_guard_removals;
+use super::layout::resolve_layout;
+use super::library::ModuleLibrary;
+use super::loaded_file::LoadedFile;
+use super::source_input::{Modules, SourceInput, compile_main};
+use super::source_path::SourcePath;
+use crate::domain::{Environment, Layout, Variables};
+use crate::error::{Error, Location, Result};
+use crate::host::Services;
+use crate::script::{Chunk, Script};
+
+/// How long a file must be missing before it counts as deleted. Some editors rename a file away and then write it.
+pub const DELETE_GRACE_PERIOD: Duration = Duration::from_millis(300);
+
+/// One version of the hub's files.
+#[derive(Clone, Default)]
+pub struct Loaded {
+    pub units: FileSet,
+    pub environment: Environment,
+    pub layout: Layout,
+    pub built_in: BuiltInTools,
+}
+
+/// The report of one load.
+pub struct Outcome {
+    /// The files whose definitions were added, removed or changed. It is empty if the hub is unchanged.
+    pub changed: Vec<String>,
+    /// Why files failed to load. In the first load, any error stops the hub from starting.
+    pub errors: Vec<Error>,
+    /// The files whose edit is deferred, because it would remove an override or a guard.
+    pub held: Vec<String>,
+}
+
+/// The latest attempt to load one file, whether or not it succeeded, with the inputs that it depended on.
+struct LoadAttempt {
+    text: Arc<str>,
+    main: Option<Arc<Chunk>>,
+    modules: Modules,
+    reads: Vec<FileRead>,
+    result: Result<Arc<LoadedFile>, Vec<Error>>,
+}
+
+/// What all the files of one load share.
+struct LoadContext<'a> {
+    environment: &'a Environment,
+    variables_changed: bool,
+    layout: &'a Layout,
+    /// The paths of the modules that fail to load and have no good version.
+    broken_modules: &'a BTreeSet<String>,
+}
+
+pub struct Loader {
+    root: PathBuf,
+    /// The hub's folder as the user named it, with its symlinks unresolved.
+    pub named_as: Option<PathBuf>,
+    /// When loading began to wait for a missing file.
+    missing_since: Option<Instant>,
+    tool_dir: Option<PathBuf>,
+    services: Arc<Services>,
+    cache: Arc<Mutex<FileCache>>,
+    library: ModuleLibrary,
+    attempts: BTreeMap<String, LoadAttempt>,
+    /// The variables that a test has set.
+    pub forced: Arc<Variables>,
+    pub loaded: Loaded,
+    /// The folders to watch for changes.
+    pub folders: BTreeSet<PathBuf>,
+}
+
+impl Loader {
+    pub fn new(root: PathBuf, services: Arc<Services>) -> Self {
+        let tool_dir = std::env::var_os("TOOL_DIR")
+            .filter(|folder| !folder.is_empty())
+            .and_then(|folder| std::path::absolute(folder).ok());
+        Self {
+            root,
+            named_as: None,
+            missing_since: None,
+            tool_dir,
+            services,
+            cache: Arc::default(),
+            library: ModuleLibrary::default(),
+            attempts: BTreeMap::new(),
+            forced: Arc::default(),
+            loaded: Loaded::default(),
+            folders: BTreeSet::new(),
+        }
+    }
+
+    /// Updates `loaded` from one consistent state of the files. If they are in the middle of a change, it leaves
+    /// `loaded` as it is and returns `None`.
+    ///
+    /// `is_unsettled` means that files changed a moment ago, so a missing one may be about to come back. This runs
+    /// scripts, so it must be called on a worker.
+    pub fn load(&mut self, is_unsettled: bool) -> Option<Outcome> {
+        self.follow_root_symlink();
+        self.cache.lock().begin_load();
+        let discovery = self.discover();
+        let previous_library = self.library.clone();
+        let (loaded, outcome) = self.load_discovered(&discovery, is_unsettled);
+
+        let mut cache = self.cache.lock();
+        let is_waiting_for_file = is_unsettled
+            && cache.has_missing_file()
+            && self.missing_since.get_or_insert_with(Instant::now).elapsed() < DELETE_GRACE_PERIOD;
+        let has_effect =
+            !outcome.changed.is_empty() || !outcome.errors.is_empty() || loaded.layout != self.loaded.layout;
+        let is_consistent = || cache.is_unchanged() && self.discover() == discovery;
+        if is_waiting_for_file || (has_effect && !is_consistent()) {
+            self.library = previous_library;
+            if loaded.environment != self.loaded.environment {
+                self.attempts.clear();
+            }
+            return None;
+        }
+        self.loaded = loaded;
+        self.missing_since = None;
+        self.folders = discovery.folders;
+        self.folders.extend(cache.finish_load().into_iter().map(PathBuf::from));
+        Some(outcome)
+    }
+
+    /// Compiles a script that is not part of the hub, such as a test, with the hub's modules. It must be called on a
+    /// worker.
+    pub fn script(&self, path: &str) -> Result<Arc<Script>> {
+        let text = self.read_source(path, &self.root.join(path))?;
+        let main = Chunk::compile(path, text)?;
+        let modules = self.library.reachable_from(&main);
+        Ok(Arc::new(Script::new(main, modules)))
+    }
+
+    /// Returns a function that tells whether the latest load read a file.
+    pub fn has_read(&self) -> impl Fn(&Path) -> bool + Send + use<> {
+        let cache = self.cache.clone();
+        move |path| cache.lock().contains(path)
+    }
+
+    /// Finds the undefined names in every script that compiles, whether or not it loads.
+    pub fn unknown_names(&self) -> Vec<Error> {
+        let mut errors = Vec::new();
+        for attempt in self.attempts.values() {
+            if let Some(main) = &attempt.main {
+                errors.extend(Script::new(main.clone(), attempt.modules.clone()).unknown_names());
+            }
+        }
+        errors
+    }
+
+    /// A deploy may point the symlink by which the hub was named at another folder.
+    fn follow_root_symlink(&mut self) {
+        if let Some(symlink) = &self.named_as
+            && let Ok(root) = find_hub(Some(symlink), Path::new(""))
+            && root != self.root
+        {
+            self.root = root;
+            self.attempts.clear();
+        }
+    }
+
+    fn discover(&self) -> Discovery {
+        discover(&self.root, self.tool_dir.as_deref())
+    }
+
+    fn read_source(&self, path: &str, disk_path: &Path) -> Result<Arc<str>> {
+        self.cache.lock().read(disk_path).map_err(|error| error.at(Location::new(path, None)))
+    }
+
+    fn layout(&self, discovery: &Discovery) -> Layout {
+        let files_read = self.attempts.values().flat_map(|attempt| &attempt.reads).map(|read| &read.path);
+        resolve_layout(&self.root, &discovery.symlinks, self.tool_dir.iter().chain(files_read))
+    }
+
+    /// Builds the next version of the hub, without making it the current one.
+    fn load_discovered(&mut self, discovery: &Discovery, is_unsettled: bool) -> (Loaded, Outcome) {
+        let mut errors = discovery.errors.clone();
+        let environment = load_environment(
+            &self.root,
+            &mut self.cache.lock(),
+            &self.loaded.environment,
+            self.forced.clone(),
+            is_unsettled,
+            &mut errors,
+        );
+        let variables_changed = environment != self.loaded.environment;
+        let mut last_good = self.loaded.units.clone();
+        if variables_changed {
+            self.rebuild_all(&mut last_good, &environment);
+        }
+        let broken_modules = self.library.reload(&discovery.modules, &self.cache, &mut errors);
+
+        let context = LoadContext {
+            environment: &environment,
+            variables_changed,
+            layout: &self.layout(discovery),
+            broken_modules: &broken_modules,
+        };
+        let mut files = self.load_files(&discovery.files, &last_good, &context, &mut errors);
+        for (path, file) in &last_good {
+            if discovery.is_unreadable(path) {
+                files.insert(path.clone(), file.clone());
+            }
+        }
+
+        errors.extend(revert_duplicates(&last_good, &mut files));
+        let deferred = defer_guard_removals(&last_good, &mut files, !errors.is_empty(), is_unsettled);
+        if !deferred.is_empty() {
+            errors.extend(revert_duplicates(&last_good, &mut files));
+        }
+
+        let mut changed = file_set::changed_paths(&self.loaded.units, &files);
+        if variables_changed {
+            changed.push(".env".to_owned());
+        }
+        let built_in = self.load_built_in_tools(&context, &mut errors);
+        let loaded = Loaded { units: files, environment, layout: self.layout(discovery), built_in };
+        (loaded, Outcome { changed, errors, held: deferred })
+    }
+
+    /// Applies new variables to `files`. A file that fails to load with them stays as it is.
+    fn rebuild_all(&self, files: &mut FileSet, environment: &Environment) {
+        for file in files.values_mut() {
+            if let Ok(rebuilt) = file.rebuild(environment, &self.services) {
+                *file = rebuilt;
+            }
+        }
+    }
+
+    fn load_built_in_tools(&self, context: &LoadContext, errors: &mut Vec<Error>) -> BuiltInTools {
+        if context.variables_changed || !self.loaded.built_in.is_loaded() {
+            match BuiltInTools::load(context.environment, &self.services) {
+                Ok(tools) => return tools,
+                Err(error) => errors.push(error),
+            }
+        }
+        self.loaded.built_in.clone()
+    }
+
+    /// Loads each file, or falls back to its last good version. It replaces `self.attempts`.
+    fn load_files(
+        &mut self,
+        discovered: &[DiscoveredFile],
+        last_good: &FileSet,
+        context: &LoadContext,
+        errors: &mut Vec<Error>,
+    ) -> FileSet {
+        let mut attempts = BTreeMap::new();
+        let mut files = FileSet::new();
+        for file in discovered {
+            let last_good = last_good.get(&file.path);
+            let previous_attempt = self.attempts.remove(&file.path);
+            let result = match self.attempt_load(file, previous_attempt, context) {
+                Ok(attempt) => {
+                    let result = attempt.validate(last_good, context.broken_modules);
+                    attempts.insert(file.path.clone(), attempt);
+                    result
+                }
+                Err(error) => Err(vec![error]),
+            };
+            let version = match result {
+                Ok(loaded) => Some(loaded),
+                Err(file_errors) => {
+                    errors.extend(file_errors);
+                    last_good.cloned()
+                }
+            };
+            if let Some(version) = version {
+                files.insert(file.path.clone(), version);
+            }
+        }
+        self.attempts = attempts;
+        files
+    }
+
+    /// Returns `previous` if none of its inputs has changed. Fails if the file cannot be read or compiled.
+    fn attempt_load(
+        &self,
+        file: &DiscoveredFile,
+        previous: Option<LoadAttempt>,
+        context: &LoadContext,
+    ) -> Result<LoadAttempt> {
+        let text = self.read_source(&file.path, &file.disk_path)?;
+        let previous = previous.filter(|previous| previous.text == text);
+        let main = match &previous {
+            Some(LoadAttempt { main: Some(main), .. }) => Some(main.clone()),
+            _ => compile_main(&file.path, &text)?,
+        };
+        let modules = main.as_ref().map(|main| self.library.reachable_from(main)).unwrap_or_default();
+        if let Some(previous) = previous
+            && !context.variables_changed
+            && previous.has_same_dependencies(&modules, &self.cache)
+        {
+            return Ok(previous);
+        }
+
+        let reader =
+            Arc::new(FileReader::new(self.cache.clone(), context.layout.clone(), file, self.tool_dir.as_deref()));
+        let input = SourceInput {
+            source_path: SourcePath::new(&file.path),
+            folder: file.disk_path.parent().unwrap_or(&self.root).to_owned(),
+            text: text.clone(),
+            main: main.clone(),
+            modules: modules.clone(),
+        };
+        let result = LoadedFile::build(input, reader.to_function(), context.environment, &self.services);
+        Ok(LoadAttempt { text, main, modules, reads: reader.take_reads(), result })
+    }
+}
+
+impl LoadAttempt {
+    /// Whether the attempt used exactly these `modules`, and the files that it read are unchanged.
+    fn has_same_dependencies(&self, modules: &Modules, cache: &Mutex<FileCache>) -> bool {
+        self.modules.values().map(Arc::as_ptr).eq(modules.values().map(Arc::as_ptr))
+            && self.reads.iter().all(|read| cache.lock().read(&read.path) == read.result)
+    }
+
+    /// Returns the loaded file if it may go live. It may not if it imports a broken module, or has just been emptied.
+    fn validate(
+        &self,
+        last_good: Option<&Arc<LoadedFile>>,
+        broken_modules: &BTreeSet<String>,
+    ) -> Result<Arc<LoadedFile>, Vec<Error>> {
+        for chunk in self.main.iter().chain(self.modules.values()) {
+            if let Some((module, line)) = chunk.imports.iter().find(|(path, _)| broken_modules.contains(path)) {
+                let error = Error::invalid(format!("it needs {module}, which does not load"));
+                return Err(vec![error.at(Location::new(&chunk.path, *line))]);
+            }
+        }
+        let file = self.result.clone()?;
+        if let Some(last_good) = last_good {
+            file.check_not_emptied(last_good).map_err(|error| vec![error])?;
+        }
+        Ok(file)
+    }
+}
