@@ -8,15 +8,15 @@ use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
-use super::Server;
-use super::guard::Bearer;
+use super::ServerState;
+use super::auth::Bearer;
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::Request;
 use crate::store::{Run, RunStatus};
 use crate::value::{Map, Value};
 
-pub fn refusal(status: StatusCode, error: &Error) -> Response {
+pub fn error_response(status: StatusCode, error: &Error) -> Response {
     (status, Json(Output::report(Err(error)))).into_response()
 }
 
@@ -32,7 +32,7 @@ pub fn status_of(error: &Error) -> StatusCode {
     }
 }
 
-pub fn arguments(body: &[u8]) -> Result<Value> {
+pub fn parse_arguments(body: &[u8]) -> Result<Value> {
     let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
     let args = if body.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(body) };
     // serde's own words would quote the body, which may hold a secret.
@@ -45,9 +45,9 @@ pub fn arguments(body: &[u8]) -> Result<Value> {
     })
 }
 
-impl Server {
+impl ServerState {
     fn failure(&self, caller: &Caller, tool: &str, error: &Error) -> Response {
-        refusal(
+        error_response(
             if self.hub.snapshot_for(caller).hides(caller, tool, error) {
                 StatusCode::NOT_FOUND
             } else {
@@ -58,31 +58,31 @@ impl Server {
     }
 }
 
-pub async fn tools(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
+pub async fn tools(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     server.hub.snapshot_for(&caller).await_connectors(&caller).await;
     Json(server.hub.snapshot_for(&caller).list(&caller).iter().map(ListedTool::to_json).collect())
 }
 
 pub async fn call(
-    State(server): State<Arc<Server>>,
+    State(server): State<Arc<ServerState>>,
     Bearer(caller): Bearer,
     Path(name): Path<String>,
     body: Bytes,
 ) -> Response {
-    match async { server.hub.request(Request::new(caller.clone(), &name, arguments(&body)?)).await }.await {
+    match async { server.hub.request(Request::new(caller.clone(), &name, parse_arguments(&body)?)).await }.await {
         Ok(output) => Json(Output::report(Ok(output))).into_response(),
         Err(error) => server.failure(&caller, &name, &error),
     }
 }
 
 pub async fn flow(
-    State(server): State<Arc<Server>>,
+    State(server): State<Arc<ServerState>>,
     Bearer(caller): Bearer,
     Path(name): Path<String>,
     body: Bytes,
 ) -> Response {
     let tool = DefinitionKind::Flow.qualify(&name);
-    match async { server.hub.run_flow(Request::new(caller.clone(), &tool, arguments(&body)?)).await }.await {
+    match async { server.hub.run_flow(Request::new(caller.clone(), &tool, parse_arguments(&body)?)).await }.await {
         Ok(run) => (status_of_run(&run), Json(run.to_json())).into_response(),
         Err(error) => server.failure(&caller, &tool, &error),
     }
@@ -96,10 +96,10 @@ fn status_of_run(run: &Run) -> StatusCode {
     }
 }
 
-pub async fn run(State(server): State<Arc<Server>>, Bearer(caller): Bearer, Path(id): Path<String>) -> Response {
+pub async fn run(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer, Path(id): Path<String>) -> Response {
     match server.hub.store().run_report_for(&server.hub.snapshot().permissions(&caller), &id) {
         Ok(run) => Json(run).into_response(),
-        Err(error) if error.kind() == ErrorKind::Denied => refusal(StatusCode::NOT_FOUND, &error),
-        Err(error) => refusal(StatusCode::SERVICE_UNAVAILABLE, &error),
+        Err(error) if error.kind() == ErrorKind::Denied => error_response(StatusCode::NOT_FOUND, &error),
+        Err(error) => error_response(StatusCode::SERVICE_UNAVAILABLE, &error),
     }
 }

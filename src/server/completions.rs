@@ -12,9 +12,9 @@ use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use serde::Deserialize;
 
-use super::Server;
-use super::guard::Bearer;
-use super::stream::{self, Piece};
+use super::ServerState;
+use super::auth::Bearer;
+use super::chat_stream::{self, ChatStreamItem};
 use crate::clock;
 use crate::domain::{AgentOptions, ChatMessage, Event, Usage};
 use crate::error::{Error, ErrorKind, Result};
@@ -68,19 +68,22 @@ fn error_body(error: &Error) -> Value {
 }
 
 /// The header keeps OpenAI's clients from asking again, which would run the agent's tools again.
-fn refusal(status: StatusCode, error: &Error) -> Response {
+fn error_response(status: StatusCode, error: &Error) -> Response {
     (status, [("x-should-retry", "false")], Json(error_body(error))).into_response()
 }
 
 fn failure(error: &Error) -> Response {
-    refusal(if error.kind() == ErrorKind::Denied { StatusCode::NOT_FOUND } else { super::api::status_of(error) }, error)
+    error_response(
+        if error.kind() == ErrorKind::Denied { StatusCode::NOT_FOUND } else { super::api::status_of(error) },
+        error,
+    )
 }
 
 fn usage(Usage { input_tokens, output_tokens }: Usage) -> Value {
     json!({ "prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens) })
 }
 
-pub async fn models(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
+pub async fn models(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     let model = |name| json!({ "id": name, "object": "model", "created": 0, "owned_by": "hubrun" });
     Json(
         json!({ "object": "list", "data": server.hub.chat_targets(&caller).into_iter().map(model).collect::<Value>() }),
@@ -88,11 +91,11 @@ pub async fn models(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -
 }
 
 pub async fn complete(
-    State(server): State<Arc<Server>>,
+    State(server): State<Arc<ServerState>>,
     Bearer(caller): Bearer,
     body: Bytes,
 ) -> Result<Response, Response> {
-    let asked: Completion = super::api::arguments(&body)
+    let asked: Completion = super::api::parse_arguments(&body)
         .and_then(value::decode)
         .map_err(|error| failure(&server.hub.mask().error(error)))?;
     let talk = asked.talk().map_err(|error| failure(&error))?;
@@ -109,14 +112,14 @@ pub async fn complete(
         whole["usage"] = usage(answer.usage);
         return Ok(Json(whole).into_response());
     }
-    let mut pieces = stream::talk(&server.hub, caller, talk, |event| match event {
+    let mut pieces = chat_stream::start(&server.hub, caller, talk, |event| match event {
         Event::Text { text } => Some(json!({ "role": "assistant", "content": text })),
         Event::ToolStarted { .. } => Some(json!({ "role": "assistant", "content": "" })),
         _ => None,
     });
     // What fails before anything was said can still have a status.
     let first = match pieces.next().await {
-        Some(Piece::End(Err(error))) => return Err(failure(&error)),
+        Some(ChatStreamItem::End(Err(error))) => return Err(failure(&error)),
         first => first,
     };
     let with_usage = asked.stream_options["include_usage"] == true;
@@ -125,9 +128,9 @@ pub async fn complete(
             with("chat.completion.chunk", json!([{ "index": 0, "delta": delta, "finish_reason": end }]))
         };
         futures::stream::iter(match piece {
-            Piece::Event(delta) => vec![chunk(delta, None)],
-            Piece::End(Err(error)) => vec![error_body(&error)],
-            Piece::End(Ok(answer)) => {
+            ChatStreamItem::Event(delta) => vec![chunk(delta, None)],
+            ChatStreamItem::End(Err(error)) => vec![error_body(&error)],
+            ChatStreamItem::End(Ok(answer)) => {
                 let mut counted = with("chat.completion.chunk", json!([]));
                 counted["usage"] = usage(answer.usage);
                 [chunk(json!({}), Some("stop"))]

@@ -6,11 +6,11 @@ use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 
-use super::Server;
-use super::guard::Bearer;
+use super::ServerState;
+use super::auth::Bearer;
 use crate::gate::Metrics;
 
-pub async fn text(State(server): State<Arc<Server>>, _: Bearer) -> impl IntoResponse {
+pub async fn text(State(server): State<Arc<ServerState>>, _: Bearer) -> impl IntoResponse {
     let counts = server.hub.metrics().counts();
     let total: u64 = counts.outcomes.values().sum();
     let mut text = String::new();

@@ -1,15 +1,15 @@
 //! The hub over the wire: MCP on stdio, and MCP, the API and webhooks over HTTP.
 
 mod api;
+mod auth;
+mod chat_stream;
 mod completions;
 mod connections;
 mod console;
-mod guard;
-mod hooks;
 mod mcp;
 mod metrics;
 mod openapi;
-mod stream;
+mod webhooks;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -30,7 +30,7 @@ use crate::process::blocking;
 use crate::value::{Value, json};
 
 /// How long the last answers get to leave once the hub has closed.
-const LAST_WRITES: Duration = Duration::from_secs(1);
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Serves one client on stdin and stdout until it goes away or the hub is told to stop.
 pub async fn stdio(hub: &Hub, caller: Caller) -> Result<()> {
@@ -47,12 +47,12 @@ pub struct Access {
     pub url: Option<String>,
 }
 
-struct Server {
+struct ServerState {
     hub: Hub,
     access: Access,
-    mcp: mcp::http::Endpoint,
-    console: console::Console,
-    rates: guard::Rates,
+    mcp: mcp::http::McpEndpoint,
+    console: console::ConsoleState,
+    rates: auth::Rates,
 }
 
 pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
@@ -69,10 +69,10 @@ pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> 
 /// Serves until the hub is told to stop.
 pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()> {
     let (stop, largest) = (CancellationToken::new(), hub.snapshot().limits().request.0);
-    let server = Arc::new(Server {
+    let server = Arc::new(ServerState {
         hub: hub.clone(),
         access,
-        mcp: mcp::http::Endpoint::new(hub, largest, stop.clone()),
+        mcp: mcp::http::McpEndpoint::new(hub, largest, stop.clone()),
         console: Default::default(),
         rates: Default::default(),
     });
@@ -87,7 +87,7 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         .route("/v1/models", get(completions::models))
         .route("/v1/chat/completions", post(completions::complete))
         .route("/metrics", get(metrics::text))
-        .route("/hooks/{flow}", post(hooks::deliver))
+        .route("/hooks/{flow}", post(webhooks::deliver))
         .route("/healthz", get(health))
         .merge(console::routes())
         .layer(DefaultBodyLimit::max(largest))
@@ -95,7 +95,7 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
     until_closed(hub, connections::serve(listener, routes, &hub.shutdown().draining).map(Ok), &stop).await
 }
 
-async fn health(State(server): State<Arc<Server>>) -> (StatusCode, Json<Value>) {
+async fn health(State(server): State<Arc<ServerState>>) -> (StatusCode, Json<Value>) {
     match blocking(|| server.hub.store().check_health()) {
         Ok(()) => (StatusCode::OK, Json(json!({ "status": "ok" }))),
         Err(error) => {
@@ -109,9 +109,9 @@ async fn until_closed(hub: &Hub, serving: impl Future<Output = Result<()>>, stop
     let closing = async {
         hub.shutdown().draining.cancelled().await;
         hub.close().await;
-        tokio::time::sleep(LAST_WRITES / 20).await;
+        tokio::time::sleep(FLUSH_TIMEOUT / 20).await;
         stop.cancel();
-        tokio::time::sleep(LAST_WRITES).await;
+        tokio::time::sleep(FLUSH_TIMEOUT).await;
     };
     tokio::select! {
         result = serving => result,

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use axum::Json;
 use axum::extract::State;
 
-use super::Server;
-use super::guard::Bearer;
+use super::ServerState;
+use super::auth::Bearer;
 use crate::domain::{DefinitionKind, ListedTool};
 
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 
-pub async fn document(State(server): State<Arc<Server>>, Bearer(caller): Bearer) -> Json<Value> {
+pub async fn document(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     let snapshot = server.hub.snapshot_for(&caller);
     snapshot.await_connectors(&caller).await;
     let (settings, mut paths, mut schemas) = (&snapshot.catalog().settings, Map::new(), Map::new());

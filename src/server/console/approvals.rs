@@ -2,8 +2,8 @@
 
 use axum::extract::Path;
 
-use super::page::{Page, Problem};
-use super::visitor::{Posted, Visitor};
+use super::page::{ErrorPage, PageResult};
+use super::user::{ConsoleUser, PostedForm};
 use crate::access::Permissions;
 use crate::error::Error;
 use crate::store::Approval;
@@ -17,29 +17,29 @@ fn may_see(permissions: &Permissions, approval: &Approval) -> bool {
     permissions.may_see_approval(&approval.caller, approval.by.as_deref())
 }
 
-pub fn count(visitor: &Visitor) -> usize {
-    let permissions = visitor.permissions();
-    let pending = visitor.hub.store().pending_approvals().unwrap_or_default();
+pub fn count(user: &ConsoleUser) -> usize {
+    let permissions = user.permissions();
+    let pending = user.hub.store().pending_approvals().unwrap_or_default();
     pending.iter().filter(|approval| may_decide(&permissions, approval)).count()
 }
 
-pub async fn list(visitor: Visitor) -> Page {
-    let permissions = visitor.permissions();
-    let pending = visitor.hub.store().pending_approvals()?;
+pub async fn list(user: ConsoleUser) -> PageResult {
+    let permissions = user.permissions();
+    let pending = user.hub.store().pending_approvals()?;
     let shown = pending.iter().filter(|approval| may_see(&permissions, approval)).map(|approval| {
         let mut shown = approval.to_json();
         shown["is_mine"] = may_decide(&permissions, approval).into();
         shown
     });
-    visitor.page("approvals", json!({ "approvals": shown.collect::<Value>() }))
+    user.render("approvals", json!({ "approvals": shown.collect::<Value>() }))
 }
 
-pub async fn decide(Path(id): Path<String>, Posted(visitor, form): Posted) -> Page {
+pub async fn decide(Path(id): Path<String>, PostedForm(user, form): PostedForm) -> PageResult {
     let (store, unknown) =
-        (visitor.hub.store(), || Problem::not_found(Error::denied(format!("there is no approval {id:.40}"))));
-    let permissions = visitor.permissions();
+        (user.hub.store(), || ErrorPage::not_found(Error::denied(format!("there is no approval {id:.40}"))));
+    let permissions = user.permissions();
     let is_known = store.approval(&id).is_ok_and(|approval| may_see(&permissions, &approval));
-    let note = form.optional("note").map(|note| visitor.hub.mask().text(&note).into_owned());
+    let note = form.optional("note").map(|note| user.hub.mask().text(&note).into_owned());
     let approved = form.get("action") == "approve";
     let decided = crate::hub::decide(store, &id, &permissions, approved, note.as_deref());
     let approval = decided.map_err(|refusal| if is_known { refusal.into() } else { unknown() })?;
@@ -48,5 +48,5 @@ pub async fn decide(Path(id): Path<String>, Posted(visitor, form): Posted) -> Pa
         (true, Some(_)) => "Approved. The run goes on.".to_owned(),
         (true, None) => format!("Approved. It runs when {} repeats the call.", approval.caller.name()),
     };
-    visitor.then("/approvals", Ok(told.into()))
+    user.redirect_with_notice("/approvals", Ok(told.into()))
 }

@@ -2,24 +2,24 @@
 
 use axum::extract::Query;
 
-use super::page::Page;
-use super::visitor::{Fields, Visitor};
+use super::page::PageResult;
+use super::user::{ConsoleUser, FormFields};
 use crate::error::Error;
 use crate::store::{AuditFilter, AuditRow};
 use crate::value::{self, Value, json};
 
 const SHOWN: usize = 100;
 
-pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
+pub async fn list(user: ConsoleUser, Query(query): Query<FormFields>) -> PageResult {
     let filter = AuditFilter {
-        caller: visitor.permissions().visible_name().map(String::from).or(query.optional("caller")),
+        caller: user.permissions().visible_name().map(String::from).or(query.optional("caller")),
         tool: query.optional("tool"),
         outcome: query.optional("outcome"),
         since: query.optional("since").map(|since| value::parse_since(&since)).transpose().map_err(Error::invalid)?,
         before: query.optional("before"),
     };
-    let rows = visitor.hub.store().audit(&filter, SHOWN)?;
-    let is_admin = visitor.permissions().is_admin();
+    let rows = user.hub.store().audit(&filter, SHOWN)?;
+    let is_admin = user.permissions().is_admin();
     let shown = AuditRow::nest(&rows).into_iter().map(|(row, depth)| {
         let mut shown = row.to_json();
         (shown["depth"], shown["brief"]) = (depth.min(6).into(), value::escape_control_chars(&row.args).into());
@@ -30,7 +30,7 @@ pub async fn list(visitor: Visitor, Query(query): Query<Fields>) -> Page {
         shown
     });
     let older = rows.last().filter(|_| rows.len() == SHOWN).map(|row| &row.id);
-    visitor.page(
+    user.render(
         "audit",
         json!({ "rows": shown.collect::<Value>(), "query": query, "outcomes": AuditRow::OUTCOMES, "older": older }),
     )

@@ -7,23 +7,23 @@ use axum::http::header::CONTENT_TYPE;
 use axum::response::IntoResponse;
 use futures::StreamExt;
 
-use super::page::Page;
+use super::page::PageResult;
 use super::tools;
-use super::visitor::{Posted, Visitor};
+use super::user::{ConsoleUser, PostedForm};
 use crate::domain::{AgentOptions, Caller, Event};
 use crate::hub::ChatRequest;
-use crate::server::stream::{self, Piece};
+use crate::server::chat_stream::{self, ChatStreamItem};
 use crate::value::{digest, json};
 
-pub async fn show(visitor: Visitor) -> Page {
-    visitor.page(
+pub async fn show(user: ConsoleUser) -> PageResult {
+    user.render(
         "chat",
-        json!({ "agents": visitor.hub.chat_targets(&visitor.caller), "conversation": crate::clock::random_hex(8) }),
+        json!({ "agents": user.hub.chat_targets(&user.caller), "conversation": crate::clock::random_hex(8) }),
     )
 }
 
-pub async fn send(Posted(visitor, form): Posted) -> Page {
-    let caller = Caller { session: Some(digest([&visitor.cookie, form.get("conversation")])), ..visitor.caller };
+pub async fn send(PostedForm(user, form): PostedForm) -> PageResult {
+    let caller = Caller { session: Some(digest([&user.session_id, form.get("conversation")])), ..user.caller };
     let agent_options = AgentOptions {
         history: serde_json::from_str(form.get("history")).unwrap_or_default(),
         ..AgentOptions::default()
@@ -34,16 +34,16 @@ pub async fn send(Posted(visitor, form): Posted) -> Page {
         agent_options,
         ..ChatRequest::default()
     };
-    let pieces = stream::talk(&visitor.hub, caller, talk, |event| match event {
+    let pieces = chat_stream::start(&user.hub, caller, talk, |event| match event {
         Event::Text { text } => Some(json!({ "text": text })),
         Event::ToolStarted { id, name, args, .. } => Some(json!({ "call": id, "name": name, "args": args })),
-        Event::ToolEnded { id, result, .. } => Some(json!({ "call": id, "result": tools::shown(result) })),
+        Event::ToolEnded { id, result, .. } => Some(json!({ "call": id, "result": tools::result_view(result) })),
         _ => None,
     });
     let lines = pieces.map(|piece| match piece {
-        Piece::Event(shown) => shown,
-        Piece::End(Ok(answer)) => json!({ "answer": answer.text }),
-        Piece::End(Err(error)) => json!({ "error": error.to_string() }),
+        ChatStreamItem::Event(shown) => shown,
+        ChatStreamItem::End(Ok(answer)) => json!({ "answer": answer.text }),
+        ChatStreamItem::End(Err(error)) => json!({ "error": error.to_string() }),
     });
     Ok((
         [(CONTENT_TYPE, "application/x-ndjson")],

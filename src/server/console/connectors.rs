@@ -1,11 +1,11 @@
-//! `/connectors`: the hub's servers, and the visitor's own.
+//! `/connectors`: the hub's servers, and the user's own.
 
 use axum::http::header::REFRESH;
 use axum::response::IntoResponse;
 use url::Url;
 
-use super::page::Page;
-use super::visitor::{Fields, Posted, Visitor};
+use super::page::PageResult;
+use super::user::{ConsoleUser, FormFields, PostedForm};
 use crate::domain::{Audience, Connector, Dispatcher};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
@@ -16,21 +16,18 @@ use crate::value::{Value, json};
 const MOST_OF_ONES_OWN: usize = 20;
 
 /// Someone who is no admin sees those that they could use, and not why one of the hub's is down.
-pub fn visible(visitor: &Visitor) -> Vec<Value> {
-    let (snapshot, connections) = (visitor.hub.snapshot_for(&visitor.caller), &visitor.hub.snapshot().connections);
-    let permissions = visitor.permissions();
+pub fn visible(user: &ConsoleUser) -> Vec<Value> {
+    let (snapshot, connections) = (user.hub.snapshot_for(&user.caller), &user.hub.snapshot().connections);
+    let permissions = user.permissions();
     snapshot.start_connectors();
     let describe = |connector: &std::sync::Arc<Connector>| {
         let (declared, mut shown) = (&connector.placeholder, snapshot.health(connector));
         let (is_personal, is_stored) =
             (declared.audience == Audience::Person, declared.source.location.file == Hub::CONSOLE);
-        let may_connect = is_personal && visitor.hub.personal_connector(&visitor.caller, &connector.name).is_ok();
-        let is_connected = is_personal && connections.since(visitor.caller.name(), &connector.name).is_some();
-        let is_theirs = if is_personal {
-            may_connect || is_connected || is_stored
-        } else {
-            declared.scope.includes(&visitor.caller)
-        };
+        let may_connect = is_personal && user.hub.personal_connector(&user.caller, &connector.name).is_ok();
+        let is_connected = is_personal && connections.since(user.caller.name(), &connector.name).is_some();
+        let is_theirs =
+            if is_personal { may_connect || is_connected || is_stored } else { declared.scope.includes(&user.caller) };
         if !permissions.is_admin() && !is_personal {
             shown["error"].take();
         }
@@ -40,8 +37,8 @@ pub fn visible(visitor: &Visitor) -> Vec<Value> {
     snapshot.catalog().connectors.iter().filter_map(describe).collect()
 }
 
-pub async fn list(visitor: Visitor) -> Page {
-    let snapshot = visitor.hub.snapshot_for(&visitor.caller);
+pub async fn list(user: ConsoleUser) -> PageResult {
+    let snapshot = user.hub.snapshot_for(&user.caller);
     let is_live = |server: &StoredServer| {
         let is_it = |one: &Connector| {
             one.placeholder.source.location.file == Hub::CONSOLE
@@ -49,35 +46,34 @@ pub async fn list(visitor: Visitor) -> Page {
         };
         snapshot.catalog().connectors.iter().any(|one| one.name == server.name && is_it(one))
     };
-    let permissions = visitor.permissions();
+    let permissions = user.permissions();
     let may_manage = |server: &&StoredServer| permissions.may_manage_server(server.owner.as_deref());
-    let shared = visitor.hub.snapshot();
+    let shared = user.hub.snapshot();
     let left_out = shared.connections.servers.iter().filter(may_manage).filter(|server| !is_live(server)).map(|server| {
         let own = json!({ "is_personal": server.owner.is_some(), "is_stored": true });
         json!({ "name": server.name, "state": "left out", "error": "The hub has a connector of this name.", "tools": [], "own": own })
     });
-    visitor
-        .page("connectors", json!({ "connectors": visible(&visitor).into_iter().chain(left_out).collect::<Value>() }))
+    user.render("connectors", json!({ "connectors": visible(&user).into_iter().chain(left_out).collect::<Value>() }))
 }
 
-pub async fn act(Posted(visitor, form): Posted) -> Page {
-    let (hub, by, name) = (&visitor.hub, &visitor.caller, form.get("name"));
+pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
+    let (hub, by, name) = (&user.hub, &user.caller, form.get("name"));
     let owner = (form.get("for") != "hub").then_some(by.name());
     if owner.is_none() {
-        visitor.require_admin("connector")?;
+        user.require_admin("connector")?;
     }
     let switch = |enabled| hub.store().change_server(by, owner, name, enabled);
     let done = match form.get("action") {
         // A form may not lead to another site, so the page that it leads to goes on by itself.
         "connect" => {
             let link = hub.connect_link(by, &hub.personal_connector(by, name)?)?;
-            let page = visitor.page(
+            let page = user.render(
                 "message",
                 json!({ "title": "One moment", "text": "You are being taken to the service.", "onward": link }),
             )?;
             return Ok(([(REFRESH, format!("0; url={link}"))], page).into_response());
         }
-        "add" => add(&visitor, owner, &form).await.map(|()| "The server is added."),
+        "add" => add(&user, owner, &form).await.map(|()| "The server is added."),
         "enable" => switch(Some(true)).map(|()| "The server is on."),
         "disable" => switch(Some(false)).map(|()| "The server is off."),
         "delete" => switch(None)
@@ -86,11 +82,11 @@ pub async fn act(Posted(visitor, form): Posted) -> Page {
         "disconnect" => hub.store().forget_account(by, name).map(|()| "Your account is disconnected."),
         _ => Err(Error::invalid("there is no such action")),
     };
-    visitor.then("/connectors", hub.refresh_connections().and(done).map(Value::from))
+    user.redirect_with_notice("/connectors", hub.refresh_connections().and(done).map(Value::from))
 }
 
-async fn add(visitor: &Visitor, owner: Option<&str>, form: &Fields) -> Result<()> {
-    let (snapshot, name) = (visitor.hub.snapshot(), form.get("name"));
+async fn add(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<()> {
+    let (snapshot, name) = (user.hub.snapshot(), form.get("name"));
     if name != Connector::sanitize_name(name) {
         return Err(Error::invalid("a name is up to 40 of a-z, A-Z, 0-9, `-` and `_`"));
     }
@@ -125,5 +121,5 @@ async fn add(visitor: &Visitor, owner: Option<&str>, form: &Fields) -> Result<()
         api_key: Ok(api_key),
         enabled: true,
     };
-    visitor.hub.store().add_server(&visitor.caller, server)
+    user.hub.store().add_server(&user.caller, server)
 }

@@ -8,16 +8,16 @@ use axum::http::header::REFRESH;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
-use super::page::{self, Page};
-use super::visitor::{self, COMES_BACK_TO, Posted, VISIT};
+use super::page::{self, PageResult};
+use super::user::{self, PostedForm, RETURN_COOKIE, SESSION_COOKIE};
 use crate::error::Error;
-use crate::server::Server;
+use crate::server::ServerState;
 use crate::value::json;
 
 const VISIT_LASTS: Duration = Duration::from_secs(14 * 86_400);
 
 /// Chat and mail programs fetch a link to preview it, so this uses nothing up.
-pub async fn show(State(server): State<Arc<Server>>, Path(code): Path<String>, headers: HeaderMap) -> Page {
+pub async fn show(State(server): State<Arc<ServerState>>, Path(code): Path<String>, headers: HeaderMap) -> PageResult {
     if let Err(refusal) = server.check_origin(&headers) {
         return Ok(refusal);
     }
@@ -29,7 +29,11 @@ fn with_remedy(refusal: Error) -> Error {
     refusal.hint("`hubrun login NAME` makes another")
 }
 
-pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, headers: HeaderMap) -> Page {
+pub async fn sign_in(
+    State(server): State<Arc<ServerState>>,
+    Path(code): Path<String>,
+    headers: HeaderMap,
+) -> PageResult {
     if let Err(refusal) = server.check_origin(&headers) {
         return Ok(refusal);
     }
@@ -37,13 +41,13 @@ pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, 
     let link = store.use_link(&code, None).map_err(with_remedy)?;
     let visit = server.set_cookie(
         &headers,
-        VISIT,
+        SESSION_COOKIE,
         &store.create_web_session(&link.person, VISIT_LASTS)?,
         VISIT_LASTS.as_secs(),
     );
-    let back = visitor::cookie(&headers, COMES_BACK_TO)
-        .filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit()));
-    let cookies = AppendHeaders([visit, server.set_cookie(&headers, COMES_BACK_TO, "", 0)]);
+    let back =
+        user::cookie(&headers, RETURN_COOKIE).filter(|id| !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit()));
+    let cookies = AppendHeaders([visit, server.set_cookie(&headers, RETURN_COOKIE, "", 0)]);
     let Some(onward) = back.map(|id| format!("/connect/{id}")) else {
         return Ok((cookies, Redirect::to("/")).into_response());
     };
@@ -53,7 +57,7 @@ pub async fn enter(State(server): State<Arc<Server>>, Path(code): Path<String>, 
         .into_response())
 }
 
-pub async fn leave(headers: HeaderMap, Posted(visitor, _): Posted) -> Page {
-    visitor.hub.store().end_web_session(&visitor.cookie)?;
-    Ok(([visitor.server.set_cookie(&headers, VISIT, "", 0)], Redirect::to("/")).into_response())
+pub async fn sign_out(headers: HeaderMap, PostedForm(user, _): PostedForm) -> PageResult {
+    user.hub.store().end_web_session(&user.session_id)?;
+    Ok(([user.server.set_cookie(&headers, SESSION_COOKIE, "", 0)], Redirect::to("/")).into_response())
 }

@@ -11,7 +11,7 @@ mod page;
 mod people;
 mod runs;
 mod tools;
-mod visitor;
+mod user;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -23,7 +23,7 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use parking_lot::Mutex;
 
-use super::Server;
+use super::ServerState;
 use crate::value::Value;
 
 const HEADERS: [(&str, &str); 5] = [
@@ -39,32 +39,32 @@ const HEADERS: [(&str, &str); 5] = [
 ];
 
 #[derive(Default)]
-pub struct Console {
+pub struct ConsoleState {
     /// What each visit is told once, on its next page.
     notices: Mutex<HashMap<String, Value>>,
     /// Each person's sign-in with a provider that is under way.
-    connecting: Mutex<HashMap<String, connect::Connecting>>,
+    pending_connections: Mutex<HashMap<String, connect::PendingConnection>>,
 }
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router<Arc<ServerState>> {
     let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
     Router::new()
         .route("/", get(overview::show))
         .route("/tools", get(tools::list))
         .route("/tools/{name}", get(tools::show).post(tools::call))
         .route("/runs", get(runs::list))
-        .route("/runs/{id}", get(runs::show).post(runs::act))
+        .route("/runs/{id}", get(runs::show).post(runs::submit))
         .route("/approvals", get(approvals::list))
         .route("/approvals/{id}", post(approvals::decide))
         .route("/audit", get(audit::list))
-        .route("/people", get(people::list).post(people::act))
+        .route("/people", get(people::list).post(people::submit))
         .route("/chat", get(chat::show).post(chat::send))
-        .route("/connectors", get(connectors::list).post(connectors::act))
+        .route("/connectors", get(connectors::list).post(connectors::submit))
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{id}", get(connect::begin))
         .route("/connect/{id}/done", get(connect::done))
-        .route("/login/{code}", get(login::show).post(login::enter))
-        .route("/logout", post(login::leave))
+        .route("/login/{code}", get(login::show).post(login::sign_in))
+        .route("/logout", post(login::sign_out))
         .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
         .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))

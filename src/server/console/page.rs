@@ -11,7 +11,7 @@ use crate::error::{Error, ErrorKind};
 use crate::server::api::status_of;
 use crate::value::{Value, json};
 
-pub type Page = Result<Response, Problem>;
+pub type PageResult = Result<Response, ErrorPage>;
 
 macro_rules! pages {
     ($($name:literal),+) => { [$((concat!($name, ".html"), include_str!(concat!("pages/", $name, ".html")))),+] };
@@ -55,9 +55,9 @@ pub fn render(status: StatusCode, name: &str, values: &Value) -> Response {
     }
 }
 
-pub struct Problem(pub StatusCode, pub Error);
+pub struct ErrorPage(pub StatusCode, pub Error);
 
-impl Problem {
+impl ErrorPage {
     pub fn not_found(error: Error) -> Self {
         Self(
             if error.kind() == ErrorKind::Failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NOT_FOUND },
@@ -66,13 +66,13 @@ impl Problem {
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for ErrorPage {
     fn from(error: Error) -> Self {
         Self(status_of(&error), error)
     }
 }
 
-impl IntoResponse for Problem {
+impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         let title = match self.0 {
             StatusCode::UNAUTHORIZED => "Sign in",

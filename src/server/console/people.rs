@@ -1,48 +1,47 @@
 //! `/people`: grants, tokens and who is signed in.
 
-use super::page::Page;
-use super::visitor::{Fields, Posted, Visitor};
+use super::page::PageResult;
+use super::user::{ConsoleUser, FormFields, PostedForm};
 use crate::access::ADMIN;
 use crate::clock;
 use crate::error::{Error, Result};
 use crate::store::NewToken;
 use crate::value::{HumanDuration, Value, json};
 
-pub async fn list(visitor: Visitor) -> Page {
-    let (store, snapshot) = (visitor.hub.store(), visitor.hub.snapshot());
+pub async fn list(user: ConsoleUser) -> PageResult {
+    let (store, snapshot) = (user.hub.store(), user.hub.snapshot());
     let (mut people, mut tokens, signed_in) = (store.grants()?, store.tokens()?, store.signed_in_users()?);
     tokens
         .iter()
         .map(|token| &token.name)
         .chain(&signed_in)
         .for_each(|name| _ = people.entry(name.clone()).or_default());
-    if let Some(visible_name) = visitor.permissions().visible_name() {
+    if let Some(visible_name) = user.permissions().visible_name() {
         people.retain(|name, _| name == visible_name);
     }
     tokens.retain(|token| people.contains_key(&token.name));
     let person = |(name, permissions): (&String, _)| json!({ "name": name, "permissions": permissions, "is_signed_in": signed_in.contains(name) });
     let mut values = json!({ "people": people.iter().map(person).collect::<Value>(), "tokens": tokens });
-    if visitor.permissions().is_admin() {
+    if user.permissions().is_admin() {
         values["permissions"] = snapshot.catalog().permissions().into_iter().chain([ADMIN.into()]).collect();
         values["agents"] = snapshot.catalog().agents.keys().cloned().collect();
     }
-    visitor.page("people", values)
+    user.render("people", values)
 }
 
-pub async fn act(Posted(visitor, form): Posted) -> Page {
-    visitor.require_admin("people")?;
-    visitor.then("/people", change(&visitor, &form))
+pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
+    user.require_admin("people")?;
+    user.redirect_with_notice("/people", change(&user, &form))
 }
 
-fn change(visitor: &Visitor, form: &Fields) -> Result<Value> {
-    let (store, by, name, permission) =
-        (visitor.hub.store(), &visitor.caller, form.get("name"), form.get("permission"));
+fn change(user: &ConsoleUser, form: &FormFields) -> Result<Value> {
+    let (store, by, name, permission) = (user.hub.store(), &user.caller, form.get("name"), form.get("permission"));
     match form.get("action") {
         "grant" if permission.is_empty() || permission.contains(char::is_whitespace) => {
             Err(Error::invalid("a permission is one word"))
         }
         "grant" => {
-            let is_used = permission == ADMIN || visitor.hub.snapshot().catalog().permissions().contains(permission);
+            let is_used = permission == ADMIN || user.hub.snapshot().catalog().permissions().contains(permission);
             let doubt = if is_used { "" } else { " No guard in the hub names that permission." };
             store.grant(by, name, permission).map(|_| format!("{name} holds {permission}.{doubt}").into())
         }

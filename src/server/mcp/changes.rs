@@ -22,7 +22,7 @@ pub enum Change {
     Resource(String),
 }
 
-pub struct Changes {
+pub struct ChangeWatcher {
     hub: Hub,
     caller: Arc<Caller>,
     stirred: watch::Receiver<()>,
@@ -35,7 +35,7 @@ pub struct Changes {
     cursor: Option<i64>,
 }
 
-impl Changes {
+impl ChangeWatcher {
     pub fn new(hub: &Hub, caller: Arc<Caller>, subscribed: Arc<Mutex<BTreeSet<String>>>) -> Self {
         let (seen, versions, cursor) = Default::default();
         let mut changes = Self {

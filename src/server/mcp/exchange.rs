@@ -15,10 +15,10 @@ use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
 use tokio_util::sync::CancellationToken;
 
-use super::client::{self, Client, OpenQuestion, Outgoing, Preferences};
-use super::message::{self, CallRequest, Method, Response};
-use super::session::{self, Declared, Session};
-use super::{Answer, Mcp, implementation};
+use super::message::{self, CallMethod, CallRequest, RpcResponse};
+use super::outbox::{self, DeliveryOptions, Outbox, Outgoing, PendingQuestion};
+use super::session::{self, ClientFeatures, ServerSession};
+use super::{McpHandler, McpResult, server_info};
 use crate::clock;
 use crate::domain::Caller;
 use crate::hub::Request;
@@ -29,41 +29,41 @@ pub type Parked = Mutex<HashMap<String, ParkedCall>>;
 
 pub struct ParkedCall {
     call: RunningCall,
-    question: OpenQuestion,
+    question: PendingQuestion,
     /// What the repeated request must say again.
-    identity: (Arc<Caller>, Method, String, Map),
+    identity: (Arc<Caller>, CallMethod, String, Map),
 }
 
 struct RunningCall {
-    client: Arc<Client>,
+    client: Arc<Outbox>,
     cancel: CancellationToken,
-    result: BoxFuture<'static, Answer<Value>>,
+    result: BoxFuture<'static, McpResult<Value>>,
 }
 
 pub struct Exchange {
-    mcp: Mcp,
+    mcp: McpHandler,
     caller: Arc<Caller>,
     request: CallRequest,
-    session: Option<Arc<Session>>,
+    session: Option<Arc<ServerSession>>,
     /// There is none once the response is given.
     call: Option<RunningCall>,
     /// The question that a repeated request is to answer.
-    question: Option<OpenQuestion>,
+    question: Option<PendingQuestion>,
     /// The result, while messages that came before it still wait.
-    result: Option<Answer<Value>>,
+    result: Option<McpResult<Value>>,
 }
 
-pub enum Reply {
+pub enum ExchangeReply {
     /// A notification, or a request to the client.
     Message(Value),
-    Response(Response),
+    Response(RpcResponse),
 }
 
-impl Reply {
-    pub fn line(&self) -> Vec<u8> {
+impl ExchangeReply {
+    pub fn to_line(&self) -> Vec<u8> {
         match self {
-            Self::Message(message) => message::line(message),
-            Self::Response(response) => message::line(response),
+            Self::Message(message) => message::to_line(message),
+            Self::Response(response) => message::to_line(response),
         }
     }
 }
@@ -72,21 +72,22 @@ impl Exchange {
     /// From now on a cancel in the session finds the call. It runs while `next` is awaited.
     /// Without `can_stream`, the client is sent nothing but the response.
     pub fn begin(
-        mcp: &Mcp,
+        mcp: &McpHandler,
         caller: Arc<Caller>,
-        session: Option<Arc<Session>>,
+        session: Option<Arc<ServerSession>>,
         request: CallRequest,
         can_stream: bool,
-    ) -> Answer<Self> {
-        let in_session = session.as_ref().and_then(|session| session.declared());
+    ) -> McpResult<Self> {
+        let in_session = session.as_ref().and_then(|session| session.features());
         request.check_meta(in_session.is_some())?;
         let is_stateless = request.is_stateless();
         let in_session = in_session.filter(|_| !is_stateless).unwrap_or_default();
-        let takes_forms = request.meta.capabilities.as_ref().map_or(in_session.takes_forms, |own| own.takes_forms());
+        let supports_forms =
+            request.meta.capabilities.as_ref().map_or(in_session.supports_forms, |own| own.supports_forms());
         let wants_log = in_session.wants_log || session::includes_info(request.meta.log_level.as_deref());
-        let preferences = Preferences {
-            declared: Declared {
-                takes_forms: takes_forms && (is_stateless || (can_stream && session.is_some())),
+        let preferences = DeliveryOptions {
+            declared: ClientFeatures {
+                supports_forms: supports_forms && (is_stateless || (can_stream && session.is_some())),
                 wants_log: wants_log && can_stream,
             },
             progress_token: request.meta.progress_token.clone().filter(|_| can_stream),
@@ -102,7 +103,7 @@ impl Exchange {
                 let unknown = "no call waits under that requestState: it may have timed out";
                 let found = mcp.parked.lock().extract_if(is_it).next();
                 let (_, parked) = found.ok_or_else(|| ErrorData::invalid_params(unknown, None))?;
-                parked.call.client.change_preferences(preferences);
+                parked.call.client.set_options(preferences);
                 (parked.call, Some(parked.question))
             }
         };
@@ -113,17 +114,17 @@ impl Exchange {
     }
 
     /// The response comes last. A call that the client cancelled has none. No message is lost if this is dropped.
-    pub async fn next(&mut self) -> Option<Reply> {
+    pub async fn next(&mut self) -> Option<ExchangeReply> {
         loop {
             let outgoing = match self.question.take() {
                 Some(question) => Some(Outgoing::Question(question)),
                 None => self.next_outgoing().await,
             };
             let answer = match outgoing {
-                Some(Outgoing::Message(message)) => return Some(Reply::Message(message)),
+                Some(Outgoing::Message(message)) => return Some(ExchangeReply::Message(message)),
                 Some(Outgoing::Question(question)) if question.answer.is_closed() => continue,
                 Some(Outgoing::Question(question)) => {
-                    match self.request.input_responses.remove(&question.name).as_ref().and_then(client::read_answer) {
+                    match self.request.input_responses.remove(&question.name).as_ref().and_then(outbox::parse_answer) {
                         Some(given) => {
                             _ = question.answer.send(given);
                             continue;
@@ -133,7 +134,7 @@ impl Exchange {
                 }
                 None => self.conclude()?,
             };
-            return Some(Reply::Response(self.respond(answer)));
+            return Some(ExchangeReply::Response(self.respond(answer)));
         }
     }
 
@@ -154,12 +155,12 @@ impl Exchange {
         .await
     }
 
-    fn conclude(&mut self) -> Option<Answer<Value>> {
+    fn conclude(&mut self) -> Option<McpResult<Value>> {
         let call = self.call.take().filter(|call| !call.cancel.is_cancelled())?;
         let result = self.result.take()?;
         // A script that did without its answer has done its work, and that is no error.
         let has_failed = result.as_ref().map_or(true, |result| result["isError"] == true);
-        if has_failed && self.request.is_stateless() && call.client.was_refused_a_question() {
+        if has_failed && self.request.is_stateless() && call.client.lacked_elicitation() {
             let needed = serde_json::from_value(json!({ "elicitation": { "form": {} } })).unwrap_or_default();
             return Some(Err(ErrorData::missing_required_client_capability(needed)));
         }
@@ -167,7 +168,7 @@ impl Exchange {
     }
 
     /// The call goes on in a task of its own, so that its deadline still ends it.
-    fn park(&mut self, question: OpenQuestion) -> Option<Answer<Value>> {
+    fn park(&mut self, question: PendingQuestion) -> Option<McpResult<Value>> {
         let RunningCall { client, cancel, result } = self.call.take()?;
         let state = clock::random_hex(24);
         let requests = json!({ &question.name: question.request });
@@ -185,31 +186,31 @@ impl Exchange {
         Some(Ok(answer))
     }
 
-    fn respond(&self, mut answer: Answer<Value>) -> Response {
+    fn respond(&self, mut answer: McpResult<Value>) -> RpcResponse {
         match &mut answer {
             _ if !self.request.is_stateless() => {}
             Ok(result) => {
                 if result.get("resultType").is_none() {
                     result["resultType"] = "complete".into();
-                    if self.request.method == Method::ReadResource {
+                    if self.request.method == CallMethod::ReadResource {
                         result["ttlMs"] = 0.into();
                         result["cacheScope"] = "private".into();
                     }
                 }
-                result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": implementation() });
+                result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": server_info() });
             }
             Err(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => error.code = ErrorCode::INVALID_PARAMS,
             Err(_) => {}
         }
-        Response::new(self.request.id.clone(), answer)
+        RpcResponse::new(self.request.id.clone(), answer)
     }
 
     /// Whether the client has asked for anything that would come before the response.
     pub fn may_send_messages(&self) -> bool {
-        self.call.as_ref().is_some_and(|call| call.client.takes_messages())
+        self.call.as_ref().is_some_and(|call| call.client.accepts_messages())
     }
 
-    pub fn is_under_way(&self) -> bool {
+    pub fn is_running(&self) -> bool {
         self.call.is_some()
     }
 }
@@ -226,13 +227,13 @@ impl Drop for Exchange {
 }
 
 fn start(
-    mcp: &Mcp,
+    mcp: &McpHandler,
     caller: &Arc<Caller>,
     request: &CallRequest,
     arguments: Map,
-    preferences: Preferences,
+    preferences: DeliveryOptions,
 ) -> RunningCall {
-    let client = Client::new(preferences);
+    let client = Outbox::new(preferences);
     let cancel = CancellationToken::new();
     let result = {
         let (hub, caller, client, cancel) = (mcp.hub.clone(), caller.clone(), client.clone(), cancel.clone());

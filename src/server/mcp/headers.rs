@@ -6,11 +6,11 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use rmcp::ErrorData;
 use rmcp::model::ProtocolVersion;
 
-use super::Answer;
+use super::McpResult;
 use super::message::{self, CallRequest};
 
 pub const JSON: &str = "application/json";
-pub const EVENTS: &str = "text/event-stream";
+pub const EVENT_STREAM: &str = "text/event-stream";
 
 /// The forms of response that a client takes.
 #[derive(Clone, Copy)]
@@ -31,19 +31,19 @@ impl Accept {
             }
             let is = |names: &[&str]| names.iter().any(|name| name.eq_ignore_ascii_case(kind));
             accept.json |= is(&[JSON, "application/*", "*/*"]);
-            accept.events |= is(&[EVENTS, "text/*"]);
+            accept.events |= is(&[EVENT_STREAM, "text/*"]);
         }
         accept
     }
 }
 
-pub fn has_type(headers: &HeaderMap, wanted: &str) -> bool {
+pub fn has_content_type(headers: &HeaderMap, wanted: &str) -> bool {
     let given = headers.get(CONTENT_TYPE).and_then(|given| given.to_str().ok()?.split(';').next());
     given.is_some_and(|given| given.trim().eq_ignore_ascii_case(wanted))
 }
 
 /// A proxy may act on these headers, so they must say what the body says, and only once.
-pub fn check(headers: &HeaderMap, call: &CallRequest) -> Answer<()> {
+pub fn check_against_body(headers: &HeaderMap, call: &CallRequest) -> McpResult<()> {
     let mismatch = |problem: String| Err(ErrorData::header_mismatch(problem, None));
     let only = |name: &str| {
         let mut values = headers.get_all(name).iter();

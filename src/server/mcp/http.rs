@@ -19,15 +19,15 @@ use rmcp::transport::streamable_http_server::session::local::LocalSessionManager
 use rmcp::transport::streamable_http_server::{SessionManager, StreamableHttpServerConfig, StreamableHttpService};
 use tokio_util::sync::CancellationToken;
 
-use super::Mcp;
-use super::exchange::{Exchange, Reply};
-use super::headers::{self, Accept, EVENTS, JSON};
-use super::message::{self, CallRequest, Message};
-use super::session::{Routed, Session};
+use super::McpHandler;
+use super::exchange::{Exchange, ExchangeReply};
+use super::headers::{self, Accept, EVENT_STREAM, JSON};
+use super::message::{self, CallRequest, IncomingMessage};
+use super::session::{Routed, ServerSession};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
 use crate::hub::Hub;
-use crate::server::Server;
+use crate::server::ServerState;
 
 /// An editor's session lies idle overnight.
 const IDLE_SESSION: Millis = 24 * 3600 * 1000;
@@ -35,10 +35,10 @@ const SESSIONS_FOR_EACH_TOKEN: usize = 256;
 /// Clients and proxies give up on a response that stays silent, so a slow call sends a byte this often.
 const KEEP_ALIVE: Duration = Duration::from_secs(5);
 
-pub struct Endpoint {
-    service: StreamableHttpService<Mcp, LocalSessionManager>,
+pub struct McpEndpoint {
+    service: StreamableHttpService<McpHandler, LocalSessionManager>,
     manager: Arc<LocalSessionManager>,
-    mcp: Mcp,
+    mcp: McpHandler,
     largest_request: usize,
     /// Each token's sessions, oldest first. Anonymous clients have the empty id.
     by_token: Mutex<HashMap<String, Vec<OpenSession>>>,
@@ -47,10 +47,10 @@ pub struct Endpoint {
 struct OpenSession {
     id: String,
     used: Millis,
-    session: Arc<Session>,
+    session: Arc<ServerSession>,
 }
 
-impl Endpoint {
+impl McpEndpoint {
     pub fn new(hub: &Hub, largest_request: usize, stop: CancellationToken) -> Self {
         let mut manager = LocalSessionManager::default();
         // rmcp does not see calls, so it cannot tell when a session is idle.
@@ -65,14 +65,14 @@ impl Endpoint {
             .with_sse_retry(None)
             .with_max_request_body_bytes(largest_request)
             .with_cancellation_token(stop);
-        let mcp = Mcp::new(hub.clone(), None);
+        let mcp = McpHandler::new(hub.clone(), None);
         let for_each_session = mcp.clone();
         let service =
             StreamableHttpService::new(move || Ok(for_each_session.for_new_session()), manager.clone(), config);
         Self { service, manager, mcp, largest_request, by_token: Mutex::default() }
     }
 
-    fn find(&self, token: &str, id: &str) -> Option<Arc<Session>> {
+    fn find(&self, token: &str, id: &str) -> Option<Arc<ServerSession>> {
         let now = clock::now();
         let mut by_token = self.by_token.lock();
         let open = by_token.get_mut(token)?.iter_mut().find(|open| open.id == id && now - open.used < IDLE_SESSION)?;
@@ -81,7 +81,7 @@ impl Endpoint {
     }
 
     /// Past the limit the token's oldest session ends. Its client, if it is still there, begins another.
-    async fn add(&self, token: &str, id: &str, session: Arc<Session>) {
+    async fn add(&self, token: &str, id: &str, session: Arc<ServerSession>) {
         let now = clock::now();
         let oldest = {
             let mut by_token = self.by_token.lock();
@@ -106,7 +106,7 @@ impl Endpoint {
     async fn call(
         &self,
         caller: Arc<Caller>,
-        session: Option<Arc<Session>>,
+        session: Option<Arc<ServerSession>>,
         parts: &Parts,
         call: CallRequest,
     ) -> Response {
@@ -114,17 +114,18 @@ impl Endpoint {
         let id = call.id.clone();
         let is_stateless = call.is_stateless();
         let session = session.filter(|_| !is_stateless);
-        let checked = headers::check(&parts.headers, &call).and_then(|()| call.check_meta(session.is_some()));
+        let checked =
+            headers::check_against_body(&parts.headers, &call).and_then(|()| call.check_meta(session.is_some()));
         if let Err(error) = checked {
-            return (StatusCode::BAD_REQUEST, Json(message::Response::new(id, Err(error)))).into_response();
+            return (StatusCode::BAD_REQUEST, Json(message::RpcResponse::new(id, Err(error)))).into_response();
         }
         let outlives_connection = session.is_some();
         let mut replies = match Exchange::begin(&self.mcp, caller, session, call, accept.events) {
             Ok(exchange) => Replies { exchange: Some(exchange), outlives_connection },
-            Err(error) => return whole(message::Response::new(id, Err(error)), accept),
+            Err(error) => return whole(message::RpcResponse::new(id, Err(error)), accept),
         };
         let first = match replies.next().await {
-            Next::Reply(Reply::Response(response)) => return whole(response, accept),
+            Next::Reply(ExchangeReply::Response(response)) => return whole(response, accept),
             Next::End => return StatusCode::ACCEPTED.into_response(),
             first => first,
         };
@@ -135,7 +136,7 @@ impl Endpoint {
         let chunks = futures::stream::iter([first])
             .chain(rest)
             .scan((), move |(), next| std::future::ready(next.chunk(as_events).map(Ok::<_, Infallible>)));
-        let kind = if as_events { EVENTS } else { JSON };
+        let kind = if as_events { EVENT_STREAM } else { JSON };
         let headers =
             [(CONTENT_TYPE.as_str(), kind), (CACHE_CONTROL.as_str(), "no-cache"), ("x-accel-buffering", "no")];
         (headers, Body::from_stream(chunks)).into_response()
@@ -148,8 +149,9 @@ impl Endpoint {
         parts.extensions.insert(caller);
         let response =
             Box::pin(self.service.handle(Request::from_parts(parts, Body::from(body)))).await.into_response();
-        let to_json = !accept.events && !is_endless && headers::has_type(response.headers(), EVENTS);
-        let to_events = !accept.json && response.status().is_success() && headers::has_type(response.headers(), JSON);
+        let to_json = !accept.events && !is_endless && headers::has_content_type(response.headers(), EVENT_STREAM);
+        let to_events =
+            !accept.json && response.status().is_success() && headers::has_content_type(response.headers(), JSON);
         if !to_json && !to_events {
             return response;
         }
@@ -162,7 +164,7 @@ impl Endpoint {
             event(&to_bytes(body, usize::MAX).await.unwrap_or_default())
         };
         parts.headers.remove(CONTENT_LENGTH);
-        parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(if to_json { JSON } else { EVENTS }));
+        parts.headers.insert(CONTENT_TYPE, HeaderValue::from_static(if to_json { JSON } else { EVENT_STREAM }));
         Response::from_parts(parts, body.into())
     }
 }
@@ -175,7 +177,7 @@ struct Replies {
 
 #[allow(clippy::large_enum_variant)] // It is nearly always a reply, and is never stored.
 enum Next {
-    Reply(Reply),
+    Reply(ExchangeReply),
     Silence,
     End,
 }
@@ -192,7 +194,7 @@ impl Replies {
 
 impl Drop for Replies {
     fn drop(&mut self) {
-        if let Some(mut exchange) = self.exchange.take().filter(|own| self.outlives_connection && own.is_under_way()) {
+        if let Some(mut exchange) = self.exchange.take().filter(|own| self.outlives_connection && own.is_running()) {
             tokio::spawn(async move { while exchange.next().await.is_some() {} });
         }
     }
@@ -201,8 +203,8 @@ impl Drop for Replies {
 impl Next {
     fn chunk(self, as_events: bool) -> Option<Vec<u8>> {
         match self {
-            Self::Reply(reply) if as_events => Some(event(&reply.line())),
-            Self::Reply(reply) => Some(reply.line()),
+            Self::Reply(reply) if as_events => Some(event(&reply.to_line())),
+            Self::Reply(reply) => Some(reply.to_line()),
             // A comment in an event stream, and white space before JSON.
             Self::Silence => Some(if as_events { ":\n\n" } else { "\n" }.into()),
             Self::End => None,
@@ -214,14 +216,14 @@ fn event(json: &[u8]) -> Vec<u8> {
     [b"data: ", json.trim_ascii_end(), b"\n\n"].concat()
 }
 
-fn whole(response: message::Response, accept: Accept) -> Response {
-    let body = message::line(&response);
+fn whole(response: message::RpcResponse, accept: Accept) -> Response {
+    let body = message::to_line(&response);
     match response.error.map(|error| error.code) {
         Some(ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY) => {
             (StatusCode::BAD_REQUEST, [(CONTENT_TYPE, HeaderValue::from_static(JSON))], body).into_response()
         }
         _ if accept.json => ([(CONTENT_TYPE, HeaderValue::from_static(JSON))], body).into_response(),
-        _ => ([(CONTENT_TYPE, EVENTS)], event(&body)).into_response(),
+        _ => ([(CONTENT_TYPE, EVENT_STREAM)], event(&body)).into_response(),
     }
 }
 
@@ -230,7 +232,7 @@ fn session_id(headers: &HeaderMap) -> Option<&str> {
 }
 
 pub(in crate::server) async fn handle(
-    State(server): State<Arc<Server>>,
+    State(server): State<Arc<ServerState>>,
     request: Request,
 ) -> Result<Response, Response> {
     let endpoint = &server.mcp;
@@ -238,10 +240,10 @@ pub(in crate::server) async fn handle(
     server.check_origin(&parts.headers)?;
     let (token, caller) = if server.access.anonymous && !parts.headers.contains_key("authorization") {
         server
-            .count_request("")
+            .check_rate_limit("")
             .map(|()| (String::new(), Arc::new(Caller::on_surface(Principal::Anonymous, Surface::Mcp))))?
     } else {
-        server.bearer(&parts.headers).map(|token| (token.id.clone(), Arc::new(token.caller(Surface::Mcp))))?
+        server.authenticate(&parts.headers).map(|token| (token.id.clone(), Arc::new(token.caller(Surface::Mcp))))?
     };
     let unknown = || (StatusCode::NOT_FOUND, "there is no such session: begin a new one").into_response();
     let known = session_id(&parts.headers).map(|id| endpoint.find(&token, id).ok_or_else(unknown)).transpose()?;
@@ -257,18 +259,18 @@ pub(in crate::server) async fn handle(
         return Ok(response);
     }
     if let Accept { json: false, events: false } = Accept::of(&parts.headers) {
-        return Err((StatusCode::NOT_ACCEPTABLE, format!("Accept must allow {JSON} or {EVENTS}")).into_response());
+        return Err((StatusCode::NOT_ACCEPTABLE, format!("Accept must allow {JSON} or {EVENT_STREAM}")).into_response());
     }
-    if !headers::has_type(&parts.headers, JSON) {
+    if !headers::has_content_type(&parts.headers, JSON) {
         return Err((StatusCode::UNSUPPORTED_MEDIA_TYPE, format!("Content-Type must be {JSON}")).into_response());
     }
     let message =
-        Message::parse(&body).map_err(|response| (StatusCode::BAD_REQUEST, Json(response)).into_response())?;
-    let is_endless = matches!(&message, Message::Other { method, .. } if method == "subscriptions/listen");
-    let new = Session::default();
+        IncomingMessage::parse(&body).map_err(|response| (StatusCode::BAD_REQUEST, Json(response)).into_response())?;
+    let is_endless = matches!(&message, IncomingMessage::Other { method, .. } if method == "subscriptions/listen");
+    let new = ServerSession::default();
     match known.as_deref().unwrap_or(&new).route(message) {
         Routed::Call(call) => Ok(endpoint.call(caller, known, &parts, call).await),
-        Routed::Done => Ok(StatusCode::ACCEPTED.into_response()),
+        Routed::Handled => Ok(StatusCode::ACCEPTED.into_response()),
         Routed::ToRmcp => {
             let body = body.slice_ref(message::without_bom(&body));
             let response = endpoint.pass_to_rmcp(caller, parts, body, is_endless).await;

@@ -10,17 +10,17 @@ use rmcp::model::{ProtocolVersion, RequestId};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::Answer;
+use super::McpResult;
 use crate::value::{Map, Value};
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Method {
+pub enum CallMethod {
     CallTool,
     GetPrompt,
     ReadResource,
 }
 
-impl Method {
+impl CallMethod {
     const ALL: [Self; 3] = [Self::CallTool, Self::GetPrompt, Self::ReadResource];
 
     pub fn as_str(self) -> &'static str {
@@ -32,7 +32,7 @@ impl Method {
     }
 }
 
-pub enum Message<'a> {
+pub enum IncomingMessage<'a> {
     Call(CallRequest),
     /// Any other request, or a notification.
     Other {
@@ -49,30 +49,30 @@ pub enum Message<'a> {
 
 pub struct CallRequest {
     pub id: RequestId,
-    pub method: Method,
+    pub method: CallMethod,
     /// A tool's or a prompt's name, or a resource's URI.
     pub name: String,
     /// As they were written. They are an object, or null.
     pub arguments: Option<Box<RawValue>>,
-    pub meta: Meta,
+    pub meta: RequestMeta,
     pub input_responses: BTreeMap<String, Value>,
     pub request_state: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Meta {
+pub struct RequestMeta {
     #[serde(rename = "progressToken")]
     pub progress_token: Option<RequestId>,
     #[serde(rename = "io.modelcontextprotocol/protocolVersion")]
     pub version: Option<ProtocolVersion>,
     #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    pub capabilities: Option<Capabilities>,
+    pub capabilities: Option<ClientCapabilities>,
     #[serde(rename = "io.modelcontextprotocol/logLevel")]
     pub log_level: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-pub struct Capabilities {
+pub struct ClientCapabilities {
     elicitation: Option<ElicitationModes>,
 }
 
@@ -82,9 +82,9 @@ struct ElicitationModes {
     url: Option<serde::de::IgnoredAny>,
 }
 
-impl Capabilities {
+impl ClientCapabilities {
     /// A client that names no mode takes forms.
-    pub fn takes_forms(&self) -> bool {
+    pub fn supports_forms(&self) -> bool {
         self.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
     }
 }
@@ -114,13 +114,13 @@ struct CallParams {
     uri: Option<String>,
     arguments: Option<Box<RawValue>>,
     #[serde(rename = "_meta")]
-    meta: Option<Meta>,
+    meta: Option<RequestMeta>,
     input_responses: Option<BTreeMap<String, Value>>,
     request_state: Option<String>,
 }
 
 #[derive(Serialize)]
-pub struct Response {
+pub struct RpcResponse {
     jsonrpc: &'static str,
     id: Option<RequestId>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -129,8 +129,8 @@ pub struct Response {
     pub error: Option<ErrorData>,
 }
 
-impl Response {
-    pub fn new(id: impl Into<Option<RequestId>>, answer: Answer<Value>) -> Self {
+impl RpcResponse {
+    pub fn new(id: impl Into<Option<RequestId>>, answer: McpResult<Value>) -> Self {
         let (result, error) = match answer {
             Ok(result) => (Some(result), None),
             Err(error) => (None, Some(error)),
@@ -139,18 +139,18 @@ impl Response {
     }
 }
 
-impl<'a> Message<'a> {
+impl<'a> IncomingMessage<'a> {
     /// The error is the response to a malformed message. It never quotes the message, which may hold a secret.
-    pub fn parse(bytes: &'a [u8]) -> Result<Self, Box<Response>> {
+    pub fn parse(bytes: &'a [u8]) -> Result<Self, Box<RpcResponse>> {
         let invalid = |id: Option<RequestId>, problem: &'static str| {
-            Box::new(Response::new(id, Err(ErrorData::invalid_request(problem, None))))
+            Box::new(RpcResponse::new(id, Err(ErrorData::invalid_request(problem, None))))
         };
         let bytes = without_bom(bytes).trim_ascii_start();
         let envelope: Envelope = match serde_json::from_slice(bytes) {
             Ok(envelope) if bytes.starts_with(b"{") => envelope,
             _ if let Err(error) = serde_json::from_slice::<serde::de::IgnoredAny>(bytes) => {
                 let problem = format!("the message is not JSON: see column {}", error.column());
-                return Err(Box::new(Response::new(None, Err(ErrorData::parse_error(problem, None)))));
+                return Err(Box::new(RpcResponse::new(None, Err(ErrorData::parse_error(problem, None)))));
             }
             _ => return Err(invalid(None, "a message is one JSON-RPC object; batches are not supported")),
         };
@@ -174,7 +174,7 @@ impl<'a> Message<'a> {
             return Err(invalid(id, "`method` is a string"));
         };
         let params = envelope.params.map_or("{}", RawValue::get);
-        match (id, Method::ALL.into_iter().find(|call| call.as_str() == method)) {
+        match (id, CallMethod::ALL.into_iter().find(|call| call.as_str() == method)) {
             (Some(id), Some(method)) => CallRequest::parse(id, method, params).map(Self::Call),
             (id, _) if !params.starts_with('{') => Err(invalid(id, "`params` is an object")),
             (id, _) => Ok(Self::Other { method, params, is_request: id.is_some() }),
@@ -183,15 +183,16 @@ impl<'a> Message<'a> {
 }
 
 impl CallRequest {
-    fn parse(id: RequestId, method: Method, params: &str) -> Result<Self, Box<Response>> {
+    fn parse(id: RequestId, method: CallMethod, params: &str) -> Result<Self, Box<RpcResponse>> {
         let invalid =
-            |problem: String| Box::new(Response::new(id.clone(), Err(ErrorData::invalid_params(problem, None))));
+            |problem: String| Box::new(RpcResponse::new(id.clone(), Err(ErrorData::invalid_params(problem, None))));
         let parsed: CallParams = serde_json::from_str(params).map_err(|_| {
             let tracked = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(params));
             let path = tracked.map(|_: CallParams| ()).err().map(|error| error.path().to_string());
             invalid(format!("`params` is malformed at `{:.100}`", path.unwrap_or_default()))
         })?;
-        let (field, name) = if method == Method::ReadResource { ("uri", parsed.uri) } else { ("name", parsed.name) };
+        let (field, name) =
+            if method == CallMethod::ReadResource { ("uri", parsed.uri) } else { ("name", parsed.name) };
         let name = name.ok_or_else(|| invalid(format!("`params` has no `{field}`")))?;
         if parsed.arguments.as_ref().is_some_and(|arguments| !arguments.get().starts_with('{')) {
             return Err(invalid("`arguments` is an object".into()));
@@ -213,7 +214,7 @@ impl CallRequest {
     }
 
     /// Checks what a request must say of itself, which is all that a session would know if it has none.
-    pub fn check_meta(&self, has_session: bool) -> Answer<()> {
+    pub fn check_meta(&self, has_session: bool) -> McpResult<()> {
         if let Some(version) = &self.meta.version
             && !ProtocolVersion::KNOWN_VERSIONS.contains(version)
         {
@@ -240,13 +241,13 @@ pub fn is_stateless(version: &str) -> bool {
     version >= ProtocolVersion::V_2026_07_28.as_str()
 }
 
-pub fn parse_arguments(arguments: Option<&RawValue>) -> Answer<Map> {
+pub fn parse_arguments(arguments: Option<&RawValue>) -> McpResult<Map> {
     serde_json::from_str(arguments.map_or("{}", RawValue::get))
         .map_err(|_| ErrorData::invalid_params("`arguments` nest too deep, or hold a number that is too large", None))
 }
 
 /// A message as one line.
-pub fn line(message: &impl Serialize) -> Vec<u8> {
+pub fn to_line(message: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::with_capacity(256);
     _ = serde_json::to_writer(&mut line, message);
     line.push(b'\n');

@@ -7,13 +7,13 @@
 
 mod calls;
 mod changes;
-mod client;
+mod convert;
 mod exchange;
 mod headers;
 pub mod http;
 mod message;
+mod outbox;
 mod session;
-mod shapes;
 mod stdio;
 
 use std::collections::BTreeSet;
@@ -36,16 +36,16 @@ pub use stdio::serve as stdio;
 use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::hub::Hub;
 use crate::value::{self, Value, json};
-use changes::{Change, Changes};
+use changes::{Change, ChangeWatcher};
 
 const NOTICE_A_CLOSED_SESSION_WITHIN: Duration = Duration::from_secs(30);
 const MOST_SUBSCRIPTIONS: usize = 1000;
 
-type Answer<T> = Result<T, ErrorData>;
+type McpResult<T> = Result<T, ErrorData>;
 type Context = RequestContext<RoleServer>;
 
 #[derive(Clone)]
-pub struct Mcp {
+pub struct McpHandler {
     hub: Hub,
     /// Over HTTP there is none, and each request says who makes it.
     caller: Option<Arc<Caller>>,
@@ -54,11 +54,11 @@ pub struct Mcp {
     subscribed: Arc<Mutex<BTreeSet<String>>>,
 }
 
-fn typed_as<T: DeserializeOwned>(shape: Value) -> Answer<T> {
+fn decode_result<T: DeserializeOwned>(shape: Value) -> McpResult<T> {
     value::decode(shape).map_err(|error| ErrorData::internal_error(format!("the result is not valid: {error}"), None))
 }
 
-impl Mcp {
+impl McpHandler {
     pub fn new(hub: Hub, caller: Option<Caller>) -> Self {
         Self { hub, caller: caller.map(Arc::new), parked: Arc::default(), subscribed: Arc::default() }
     }
@@ -67,7 +67,7 @@ impl Mcp {
         Self { subscribed: Arc::default(), ..self.clone() }
     }
 
-    fn caller(&self, request: &Extensions) -> Answer<Arc<Caller>> {
+    fn caller(&self, request: &Extensions) -> McpResult<Arc<Caller>> {
         let bearer = || request.get::<Parts>()?.extensions.get::<Arc<Caller>>();
         self.caller
             .as_ref()
@@ -76,16 +76,16 @@ impl Mcp {
             .ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
-    fn listed(&self, kind: DefinitionKind, context: &Context) -> Answer<Vec<ListedTool>> {
+    fn listed(&self, kind: DefinitionKind, context: &Context) -> McpResult<Vec<ListedTool>> {
         Ok(self.hub.snapshot().list_kind(kind, &*self.caller(&context.extensions)?))
     }
 }
 
-fn implementation() -> Implementation {
+fn server_info() -> Implementation {
     Implementation::new("hubrun", env!("CARGO_PKG_VERSION"))
 }
 
-impl ServerHandler for Mcp {
+impl ServerHandler for McpHandler {
     fn get_info(&self) -> ServerConfig {
         let snapshot = self.hub.snapshot();
         let (settings, agents, changing) =
@@ -94,27 +94,31 @@ impl ServerHandler for Mcp {
         let offered =
             json!({ "tools": changing, "prompts": changing, "resources": resources, "completions": {}, "logging": {} });
         let mut info = ServerConfig::new(serde_json::from_value(offered).unwrap_or_default());
-        info.server_info = implementation().with_title(&settings.name);
+        info.server_info = server_info().with_title(&settings.name);
         let agent = self.caller.as_ref().and_then(|caller| agents.get(caller.agent.as_ref()?));
         info.instructions = agent.and_then(|agent| agent.instructions.clone()).or_else(|| settings.description.clone());
         info
     }
 
-    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListToolsResult> {
+    async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: Context) -> McpResult<ListToolsResult> {
         let caller = self.caller(&context.extensions)?;
         self.hub.snapshot_for(&caller).await_connectors(&caller).await;
         Ok(ListToolsResult::with_all_items(
-            self.hub.snapshot_for(&caller).list(&caller).into_iter().map(shapes::tool).collect(),
+            self.hub.snapshot_for(&caller).list(&caller).into_iter().map(convert::tool).collect(),
         ))
     }
 
-    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListPromptsResult> {
-        typed_as(self.listed(DefinitionKind::Prompt, &context)?.iter().map(shapes::prompt).collect())
+    async fn list_prompts(&self, _: Option<PaginatedRequestParams>, context: Context) -> McpResult<ListPromptsResult> {
+        decode_result(self.listed(DefinitionKind::Prompt, &context)?.iter().map(convert::prompt).collect())
             .map(ListPromptsResult::with_all_items)
     }
 
-    async fn list_resources(&self, _: Option<PaginatedRequestParams>, context: Context) -> Answer<ListResourcesResult> {
-        typed_as(shapes::resources(&self.listed(DefinitionKind::Resource, &context)?, false))
+    async fn list_resources(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> McpResult<ListResourcesResult> {
+        decode_result(convert::resources(&self.listed(DefinitionKind::Resource, &context)?, false))
             .map(ListResourcesResult::with_all_items)
     }
 
@@ -122,12 +126,12 @@ impl ServerHandler for Mcp {
         &self,
         _: Option<PaginatedRequestParams>,
         context: Context,
-    ) -> Answer<ListResourceTemplatesResult> {
-        typed_as(shapes::resources(&self.listed(DefinitionKind::Resource, &context)?, true))
+    ) -> McpResult<ListResourceTemplatesResult> {
+        decode_result(convert::resources(&self.listed(DefinitionKind::Resource, &context)?, true))
             .map(ListResourceTemplatesResult::with_all_items)
     }
 
-    async fn complete(&self, params: CompleteRequestParams, context: Context) -> Answer<CompleteResult> {
+    async fn complete(&self, params: CompleteRequestParams, context: Context) -> McpResult<CompleteResult> {
         let (wanted, argument) = (json!(params.r#ref), params.argument);
         let is_it = |listed: &ListedTool| match &listed.origin {
             Origin::Resource(address) => wanted["uri"] == address.uri,
@@ -138,30 +142,30 @@ impl ServerHandler for Mcp {
             .into_iter()
             .chain(self.listed(DefinitionKind::Resource, &context)?)
             .find(is_it);
-        typed_as(shapes::completion(found.as_ref(), &argument.name, &argument.value))
+        decode_result(convert::completion(found.as_ref(), &argument.name, &argument.value))
     }
 
     /// The session has taken note of it.
-    async fn set_level(&self, _: SetLevelRequestParams, _: Context) -> Answer<()> {
+    async fn set_level(&self, _: SetLevelRequestParams, _: Context) -> McpResult<()> {
         Ok(())
     }
 
-    async fn subscribe(&self, params: SubscribeRequestParams, context: Context) -> Answer<()> {
-        calls::resource_at(&self.hub, &*self.caller(&context.extensions)?, &params.uri)?;
+    async fn subscribe(&self, params: SubscribeRequestParams, context: Context) -> McpResult<()> {
+        calls::find_resource(&self.hub, &*self.caller(&context.extensions)?, &params.uri)?;
         let mut subscribed = self.subscribed.lock();
         let too_many =
             || ErrorData::invalid_request(format!("a session has at most {MOST_SUBSCRIPTIONS} subscriptions"), None);
         (subscribed.len() < MOST_SUBSCRIPTIONS).then(|| _ = subscribed.insert(params.uri)).ok_or_else(too_many)
     }
 
-    async fn unsubscribe(&self, params: UnsubscribeRequestParams, _: Context) -> Answer<()> {
+    async fn unsubscribe(&self, params: UnsubscribeRequestParams, _: Context) -> McpResult<()> {
         self.subscribed.lock().remove(&params.uri);
         Ok(())
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let Ok(caller) = self.caller(&context.extensions) else { return };
-        let (mut changes, peer) = (Changes::new(&self.hub, caller, self.subscribed.clone()), context.peer);
+        let (mut changes, peer) = (ChangeWatcher::new(&self.hub, caller, self.subscribed.clone()), context.peer);
         tokio::spawn(async move {
             while !peer.is_transport_closed() {
                 for change in
@@ -184,11 +188,14 @@ impl ServerHandler for Mcp {
         Some(requested.clone())
     }
 
-    async fn listen(&self, context: SubscriptionContext) -> Answer<()> {
+    async fn listen(&self, context: SubscriptionContext) -> McpResult<()> {
         let uris =
             context.accepted().resource_subscriptions.iter().flatten().take(MOST_SUBSCRIPTIONS).cloned().collect();
-        let mut changes =
-            Changes::new(&self.hub, self.caller(&context.request_context().extensions)?, Arc::new(Mutex::new(uris)));
+        let mut changes = ChangeWatcher::new(
+            &self.hub,
+            self.caller(&context.request_context().extensions)?,
+            Arc::new(Mutex::new(uris)),
+        );
         loop {
             let changed = tokio::select! {
                 changed = changes.next() => changed,

@@ -8,15 +8,15 @@ use serde::Deserialize;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::message::{CallRequest, Capabilities, Message};
+use super::message::{CallRequest, ClientCapabilities, IncomingMessage};
 use crate::value::Value;
 
 #[derive(Default)]
-pub struct Session(Mutex<State>);
+pub struct ServerSession(Mutex<State>);
 
 #[derive(Default)]
 struct State {
-    declared: Option<Declared>,
+    declared: Option<ClientFeatures>,
     calls: HashMap<RequestId, CancellationToken>,
     /// The requests to the client that wait for its response.
     requests: HashMap<RequestId, oneshot::Sender<Option<Value>>>,
@@ -24,8 +24,8 @@ struct State {
 
 /// What a client can be sent during a call.
 #[derive(Clone, Copy, Default)]
-pub struct Declared {
-    pub takes_forms: bool,
+pub struct ClientFeatures {
+    pub supports_forms: bool,
     pub wants_log: bool,
 }
 
@@ -34,13 +34,13 @@ pub enum Routed {
     Call(CallRequest),
     /// rmcp answers every request that is no call.
     ToRmcp,
-    Done,
+    Handled,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct Noted {
-    capabilities: Capabilities,
+    capabilities: ClientCapabilities,
     level: Option<String>,
     request_id: Option<RequestId>,
 }
@@ -50,24 +50,26 @@ pub fn includes_info(level: Option<&str>) -> bool {
     matches!(level, Some("debug" | "info"))
 }
 
-impl Session {
+impl ServerSession {
     /// Takes note of a message at once, so that the next one finds it done.
-    pub fn route(&self, message: Message) -> Routed {
+    pub fn route(&self, message: IncomingMessage) -> Routed {
         match message {
-            Message::Call(call) => Routed::Call(call),
-            Message::Response { id, result } => {
+            IncomingMessage::Call(call) => Routed::Call(call),
+            IncomingMessage::Response { id, result } => {
                 if let Some(waiting) = self.0.lock().requests.remove(&id) {
                     _ = waiting.send(result);
                 }
-                Routed::Done
+                Routed::Handled
             }
-            Message::Other { method, params, .. } => {
+            IncomingMessage::Other { method, params, .. } => {
                 let noted: Noted = serde_json::from_str(params).unwrap_or_default();
                 let mut state = self.0.lock();
                 match &*method {
                     "initialize" => {
-                        state.declared =
-                            Some(Declared { takes_forms: noted.capabilities.takes_forms(), wants_log: false })
+                        state.declared = Some(ClientFeatures {
+                            supports_forms: noted.capabilities.supports_forms(),
+                            wants_log: false,
+                        })
                     }
                     "logging/setLevel" if let Some(declared) = &mut state.declared => {
                         declared.wants_log = includes_info(noted.level.as_deref())
@@ -76,7 +78,7 @@ impl Session {
                         if let Some(call) = noted.request_id.and_then(|id| state.calls.get(&id)) =>
                     {
                         call.cancel();
-                        return Routed::Done;
+                        return Routed::Handled;
                     }
                     _ => {}
                 }
@@ -86,7 +88,7 @@ impl Session {
     }
 
     /// There is nothing before `initialize`.
-    pub fn declared(&self) -> Option<Declared> {
+    pub fn features(&self) -> Option<ClientFeatures> {
         self.0.lock().declared
     }
 
@@ -110,7 +112,7 @@ impl Session {
     }
 
     /// The client can answer nothing more.
-    pub fn end_requests(&self) {
+    pub fn abandon_requests(&self) {
         self.0.lock().requests.clear();
     }
 

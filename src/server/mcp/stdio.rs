@@ -9,10 +9,10 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWrite, AsyncWrite
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
-use super::Mcp;
+use super::McpHandler;
 use super::exchange::Exchange;
-use super::message::{self, Message, Response};
-use super::session::{Routed, Session};
+use super::message::{self, IncomingMessage, RpcResponse};
+use super::session::{Routed, ServerSession};
 use crate::domain::{Caller, Dispatcher};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
@@ -27,8 +27,8 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
     let ((input, output), largest) = (rmcp::transport::io::stdio_pipes(), hub.snapshot().limits().request.0);
     let ((to_rmcp, rmcp_input), (rmcp_output, from_rmcp)) =
         (tokio::io::duplex(PIPE_BYTES), tokio::io::duplex(PIPE_BYTES));
-    let (mcp, (lines, to_write)) = (Mcp::new(hub.clone(), Some(caller)), mpsc::channel(BACKLOG));
-    let session = Arc::<Session>::default();
+    let (mcp, (lines, to_write)) = (McpHandler::new(hub.clone(), Some(caller)), mpsc::channel(BACKLOG));
+    let session = Arc::<ServerSession>::default();
     let reading = tokio::spawn(read(input, largest, mcp.clone(), session.clone(), to_rmcp, lines.clone()));
     tokio::spawn(async move {
         let (mut from_rmcp, mut line) = (BufReader::new(from_rmcp), Vec::new());
@@ -46,18 +46,18 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
         Err(error) => Err(error).context(|| "the MCP client did not begin as the protocol says"),
     };
     reading.abort();
-    session.end_requests();
+    session.abandon_requests();
     // Calls that came before the end of the input are still answered.
     hub.close().await;
-    _ = tokio::time::timeout(super::super::LAST_WRITES, writing).await;
+    _ = tokio::time::timeout(super::super::FLUSH_TIMEOUT, writing).await;
     served
 }
 
 async fn read(
     input: impl AsyncRead + Unpin,
     largest: usize,
-    mcp: Mcp,
-    session: Arc<Session>,
+    mcp: McpHandler,
+    session: Arc<ServerSession>,
     mut rmcp: DuplexStream,
     lines: mpsc::Sender<Vec<u8>>,
 ) -> Option<()> {
@@ -70,13 +70,13 @@ async fn read(
             Line::TooLong => {
                 let problem =
                     format!("the message is over {}; the hub's `limits.request` sets this", ByteSize(largest));
-                Err(Box::new(Response::new(None, Err(ErrorData::invalid_request(problem, None)))))
+                Err(Box::new(RpcResponse::new(None, Err(ErrorData::invalid_request(problem, None)))))
             }
             Line::Whole if line.trim_ascii().is_empty() => continue,
-            Line::Whole => Message::parse(&line),
+            Line::Whole => IncomingMessage::parse(&line),
         };
         // rmcp ends the connection if the first message that it sees is a notification.
-        let is_early = !has_rmcp_begun && matches!(parsed, Ok(Message::Other { is_request: false, .. }));
+        let is_early = !has_rmcp_begun && matches!(parsed, Ok(IncomingMessage::Other { is_request: false, .. }));
         let refusal = match parsed.map(|message| session.route(message)) {
             Ok(Routed::Call(request)) => {
                 let id = request.id.clone();
@@ -86,7 +86,7 @@ async fn read(
                         tokio::spawn(send_replies(exchange, lines.clone()));
                         continue;
                     }
-                    Err(error) => Response::new(id, Err(error)),
+                    Err(error) => RpcResponse::new(id, Err(error)),
                 }
             }
             Ok(Routed::ToRmcp) if !is_early => {
@@ -95,10 +95,10 @@ async fn read(
                 rmcp.write_all(b"\n").await.ok()?;
                 continue;
             }
-            Ok(Routed::ToRmcp | Routed::Done) => continue,
+            Ok(Routed::ToRmcp | Routed::Handled) => continue,
             Err(response) => *response,
         };
-        lines.send(message::line(&refusal)).await.ok()?;
+        lines.send(message::to_line(&refusal)).await.ok()?;
     }
 }
 
@@ -122,7 +122,7 @@ async fn read_line(input: &mut BufReader<impl AsyncRead + Unpin>, largest: usize
 
 async fn send_replies(mut exchange: Exchange, lines: mpsc::Sender<Vec<u8>>) {
     while let Some(reply) = exchange.next().await {
-        if lines.send(reply.line()).await.is_err() {
+        if lines.send(reply.to_line()).await.is_err() {
             return;
         }
     }

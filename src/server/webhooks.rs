@@ -11,8 +11,8 @@ use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 use tokio::sync::mpsc;
 
-use super::Server;
-use super::api::{arguments, refusal, status_of};
+use super::ServerState;
+use super::api::{error_response, parse_arguments, status_of};
 use crate::domain::{DefinitionKind, Event, Flow, Observer};
 use crate::error::{Error, Result};
 use crate::hub::Request;
@@ -27,7 +27,7 @@ fn is_signed(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
 }
 
 pub async fn deliver(
-    State(server): State<Arc<Server>>,
+    State(server): State<Arc<ServerState>>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
@@ -36,7 +36,7 @@ pub async fn deliver(
     let Some((flow, variable)) =
         snapshot.catalog().flows.get(&name).and_then(|flow| Some((flow, flow.webhook.as_ref()?)))
     else {
-        return refusal(StatusCode::NOT_FOUND, &Error::denied("there is no such webhook"));
+        return error_response(StatusCode::NOT_FOUND, &Error::denied("there is no such webhook"));
     };
     let secret =
         snapshot.catalog().environment.get(variable, !flow.restricted.is_empty()).filter(|secret| !secret.is_empty());
@@ -47,7 +47,10 @@ pub async fn deliver(
             format!("{variable} is not set")
         };
         tracing::warn!("a delivery to flow \"{name}\" is refused: {why}");
-        return refusal(StatusCode::UNAUTHORIZED, &Error::denied("the X-Hub-Signature-256 header is missing or wrong"));
+        return error_response(
+            StatusCode::UNAUTHORIZED,
+            &Error::denied("the X-Hub-Signature-256 header is missing or wrong"),
+        );
     }
     // GitHub sends this when the hook is made, and nothing has happened.
     if headers.get("x-github-event").is_some_and(|event| event == "ping") {
@@ -56,13 +59,13 @@ pub async fn deliver(
     let delivery = headers.get("x-github-delivery").map_or(&body[..], |id| id.as_bytes());
     match start(&server, flow, digest([name.as_bytes(), delivery]), &body).await {
         Ok((id, is_new)) => (StatusCode::ACCEPTED, Json(json!({ "id": id, "duplicate": !is_new }))).into_response(),
-        Err(error) => refusal(status_of(&error), &error),
+        Err(error) => error_response(status_of(&error), &error),
     }
 }
 
 /// Answers as soon as the run is stored, since senders give up after a few seconds.
-async fn start(server: &Server, flow: &Flow, key: String, body: &[u8]) -> Result<(String, bool)> {
-    let mut args = arguments(body)?;
+async fn start(server: &ServerState, flow: &Flow, key: String, body: &[u8]) -> Result<(String, bool)> {
+    let mut args = parse_arguments(body)?;
     flow.params.remove_undeclared(&mut args);
     let (sender, mut started) = mpsc::channel(1);
     let (hub, caller, tool, told) =

@@ -10,26 +10,26 @@ use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 
-use super::page::{self, Page, Problem};
+use super::page::{self, ErrorPage, PageResult};
 use crate::access::Permissions;
 use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, Snapshot};
-use crate::server::Server;
+use crate::server::ServerState;
 use crate::store::AuditRow;
 use crate::value::{Value, digest, json};
 
-pub const VISIT: &str = "hubrun";
+pub const SESSION_COOKIE: &str = "hubrun";
 /// Holds the link to connect an account that someone opened while they were signed out.
-pub const COMES_BACK_TO: &str = "hubrun_back";
+pub const RETURN_COOKIE: &str = "hubrun_back";
 
-pub struct Visitor {
-    pub server: Arc<Server>,
+pub struct ConsoleUser {
+    pub server: Arc<ServerState>,
     pub hub: Hub,
     pub caller: Caller,
     /// The version of the hub whose settings decide their permissions.
     snapshot: Arc<Snapshot>,
-    pub cookie: String,
+    pub session_id: String,
     /// The origin at which they reach the console.
     pub origin: String,
     /// The page is being fetched again by itself.
@@ -49,7 +49,7 @@ pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     pairs.filter_map(|pair| pair.trim().split_once('=')).find(|(own, _)| *own == name).map(|(_, value)| value)
 }
 
-impl Server {
+impl ServerState {
     /// It is Lax, so that it comes along on the way back from a provider. Forms have a token of their own.
     pub(super) fn set_cookie(
         &self,
@@ -70,20 +70,21 @@ impl Server {
     }
 }
 
-impl FromRequestParts<Arc<Server>> for Visitor {
+impl FromRequestParts<Arc<ServerState>> for ConsoleUser {
     type Rejection = Response;
 
-    async fn from_request_parts(request: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
+    async fn from_request_parts(request: &mut Parts, server: &Arc<ServerState>) -> Result<Self, Response> {
         let (headers, hub) = (&request.headers, server.hub.clone());
         server.check_origin(headers)?;
-        let cookie = cookie(headers, VISIT).unwrap_or_default().to_owned();
-        let Some(name) = hub.store().web_session_user(&cookie).map_err(|error| Problem::from(error).into_response())?
+        let cookie = cookie(headers, SESSION_COOKIE).unwrap_or_default().to_owned();
+        let Some(name) =
+            hub.store().web_session_user(&cookie).map_err(|error| ErrorPage::from(error).into_response())?
         else {
             let link =
                 request.uri.path().strip_prefix("/connect/").filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
-            let back = axum::response::AppendHeaders(link.map(|id| server.set_cookie(headers, COMES_BACK_TO, id, 900)));
+            let back = axum::response::AppendHeaders(link.map(|id| server.set_cookie(headers, RETURN_COOKIE, id, 900)));
             return Err(
-                (back, Problem(StatusCode::UNAUTHORIZED, Error::denied("you are not signed in"))).into_response()
+                (back, ErrorPage(StatusCode::UNAUTHORIZED, Error::denied("you are not signed in"))).into_response()
             );
         };
         let (caller, host) = (
@@ -97,14 +98,14 @@ impl FromRequestParts<Arc<Server>> for Visitor {
             server: server.clone(),
             hub,
             caller,
-            cookie,
+            session_id: cookie,
         })
     }
 }
 
-impl Visitor {
+impl ConsoleUser {
     fn form_token(&self) -> String {
-        digest(["form", &self.cookie])
+        digest(["form", &self.session_id])
     }
 
     pub fn permissions(&self) -> Permissions<'_> {
@@ -118,8 +119,8 @@ impl Visitor {
         Err(refusal)
     }
 
-    pub fn page(&self, name: &str, values: Value) -> Page {
-        let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.cookie));
+    pub fn render(&self, name: &str, values: Value) -> PageResult {
+        let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.session_id));
         let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
             "name": self.caller.name(),
@@ -133,23 +134,27 @@ impl Visitor {
     }
 
     /// Ends a form: it leads on to `path`, where they are told how it went.
-    pub fn then(&self, path: &str, notice: Result<Value>) -> Page {
+    pub fn redirect_with_notice(&self, path: &str, notice: Result<Value>) -> PageResult {
         let failed = |error: Error| json!({ "failed": true, "text": error.message(), "hints": error.hints() });
         let notice =
             notice.map(|said| if said.is_string() { json!({ "text": said }) } else { said }).unwrap_or_else(failed);
-        self.server.console.notices.lock().insert(self.cookie.clone(), self.hub.mask_for(&self.caller).value(notice));
+        self.server
+            .console
+            .notices
+            .lock()
+            .insert(self.session_id.clone(), self.hub.mask_for(&self.caller).value(notice));
         Ok(Redirect::to(path).into_response())
     }
 }
 
-/// The fields of a form that this visitor's own page sent.
-pub struct Posted(pub Visitor, pub Fields);
+/// The fields of a form that this user's own page sent.
+pub struct PostedForm(pub ConsoleUser, pub FormFields);
 
 #[derive(serde::Deserialize, serde::Serialize)]
 #[serde(transparent)]
-pub struct Fields(HashMap<String, String>);
+pub struct FormFields(HashMap<String, String>);
 
-impl Fields {
+impl FormFields {
     pub fn raw(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -163,21 +168,19 @@ impl Fields {
     }
 }
 
-impl FromRequest<Arc<Server>> for Posted {
+impl FromRequest<Arc<ServerState>> for PostedForm {
     type Rejection = Response;
 
-    async fn from_request(request: Request, server: &Arc<Server>) -> Result<Self, Response> {
+    async fn from_request(request: Request, server: &Arc<ServerState>) -> Result<Self, Response> {
         let (mut parts, body) = request.into_parts();
-        let visitor = Visitor::from_request_parts(&mut parts, server).await?;
-        match Form::<Fields>::from_request(Request::from_parts(parts, body), server).await {
-            Ok(Form(fields)) if digest([fields.get("csrf")]) == digest([visitor.form_token()]) => {
-                Ok(Self(visitor, fields))
-            }
+        let user = ConsoleUser::from_request_parts(&mut parts, server).await?;
+        match Form::<FormFields>::from_request(Request::from_parts(parts, body), server).await {
+            Ok(Form(fields)) if digest([fields.get("csrf")]) == digest([user.form_token()]) => Ok(Self(user, fields)),
             Err(too_large) if too_large.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large.into_response()),
-            _ => {
-                Err(Problem::from(Error::denied("this form did not come from the console").hint("load the page again"))
-                    .into_response())
-            }
+            _ => Err(ErrorPage::from(
+                Error::denied("this form did not come from the console").hint("load the page again"),
+            )
+            .into_response()),
         }
     }
 }

@@ -13,8 +13,8 @@ use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
 
-use super::Server;
-use super::api::refusal;
+use super::ServerState;
+use super::api::error_response;
 use crate::clock;
 use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::Error;
@@ -24,7 +24,7 @@ use crate::store::Token;
 #[derive(Default)]
 pub struct Rates(Mutex<(i64, HashMap<String, u32>)>);
 
-impl Server {
+impl ServerState {
     /// A web page can send requests to this machine, and with its own DNS can read the answers. It then
     /// shows in Host or in Origin.
     pub(super) fn check_origin(&self, headers: &HeaderMap) -> Result<(), Response> {
@@ -38,7 +38,7 @@ impl Server {
         let Some(host) = host.filter(|host| is_own(host.host())) else {
             let error =
                 Error::denied("this server does not answer to that Host").hint("start it with `--allow-host NAME`");
-            return Err(refusal(StatusCode::FORBIDDEN, &error));
+            return Err(error_response(StatusCode::FORBIDDEN, &error));
         };
         let is_same_site = |origin: &HeaderValue| {
             let authority =
@@ -46,12 +46,15 @@ impl Server {
             authority.is_some_and(|origin| origin == host || listed(origin.host()))
         };
         if !headers.get_all(ORIGIN).iter().all(is_same_site) {
-            return Err(refusal(StatusCode::FORBIDDEN, &Error::denied("requests from other sites' pages are refused")));
+            return Err(error_response(
+                StatusCode::FORBIDDEN,
+                &Error::denied("requests from other sites' pages are refused"),
+            ));
         }
         Ok(())
     }
 
-    pub(super) fn count_request(&self, token: &str) -> Result<(), Response> {
+    pub(super) fn check_rate_limit(&self, token: &str) -> Result<(), Response> {
         let (second, most, mut counts) = (clock::now() / 1000, self.hub.snapshot().limits().rate, self.rates.0.lock());
         if std::mem::replace(&mut counts.0, second) != second {
             counts.1.clear();
@@ -61,15 +64,15 @@ impl Server {
         }
         let error = Error::failed(format!("a token may make {most} requests a second"))
             .hint("the hub's `limits.rate` sets this");
-        Err(([(RETRY_AFTER, "1")], refusal(StatusCode::TOO_MANY_REQUESTS, &error)).into_response())
+        Err(([(RETRY_AFTER, "1")], error_response(StatusCode::TOO_MANY_REQUESTS, &error)).into_response())
     }
 
     /// The token is looked up for every request, so revoking it takes effect at once.
-    pub(super) fn bearer(&self, headers: &HeaderMap) -> Result<Token, Response> {
+    pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Token, Response> {
         let given = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
         let text = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, text)| text.trim());
         match text.map(|text| self.hub.store().token(text)).transpose().map(Option::flatten) {
-            Ok(Some(token)) => self.count_request(&token.id).map(|()| token),
+            Ok(Some(token)) => self.check_rate_limit(&token.id).map(|()| token),
             Ok(None) => {
                 let problem = if text.is_some() {
                     "the token is wrong, revoked or expired"
@@ -78,13 +81,16 @@ impl Server {
                 };
                 let error = Error::denied(problem)
                     .hint("`hubrun token create NAME` makes one; send it as `Authorization: Bearer TOKEN`");
-                let mut response = refusal(StatusCode::UNAUTHORIZED, &error);
+                let mut response = error_response(StatusCode::UNAUTHORIZED, &error);
                 response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
                 Err(response)
             }
             Err(error) => {
                 tracing::error!("a request is refused: {error}");
-                Err(refusal(StatusCode::SERVICE_UNAVAILABLE, &Error::denied("tokens cannot be checked just now")))
+                Err(error_response(
+                    StatusCode::SERVICE_UNAVAILABLE,
+                    &Error::denied("tokens cannot be checked just now"),
+                ))
             }
         }
     }
@@ -93,11 +99,11 @@ impl Server {
 /// Whoever bears the request's token, on the API.
 pub struct Bearer(pub Caller);
 
-impl FromRequestParts<Arc<Server>> for Bearer {
+impl FromRequestParts<Arc<ServerState>> for Bearer {
     type Rejection = Response;
 
-    async fn from_request_parts(request: &mut Parts, server: &Arc<Server>) -> Result<Self, Response> {
+    async fn from_request_parts(request: &mut Parts, server: &Arc<ServerState>) -> Result<Self, Response> {
         server.check_origin(&request.headers)?;
-        server.bearer(&request.headers).map(|token| Self(Caller { session: None, ..token.caller(Surface::Api) }))
+        server.authenticate(&request.headers).map(|token| Self(Caller { session: None, ..token.caller(Surface::Api) }))
     }
 }

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use rmcp::model::RequestId;
 use tokio::sync::oneshot;
 
-use super::session::{Declared, Session};
+use super::session::{ClientFeatures, ServerSession};
 use crate::clock;
 use crate::domain::{Elicitor, Event, Question};
 use crate::error::{Error, Result};
@@ -20,33 +20,33 @@ use crate::value::{self, Map, Value, json};
 const BACKLOG: usize = 256;
 
 /// How the request that now waits for the call wants to be served.
-pub struct Preferences {
-    pub declared: Declared,
+pub struct DeliveryOptions {
+    pub declared: ClientFeatures,
     pub progress_token: Option<RequestId>,
     /// A client of a 2025 revision is asked by a request in this session.
-    pub session: Option<Arc<Session>>,
+    pub session: Option<Arc<ServerSession>>,
 }
 
 pub enum Outgoing {
     Message(Value),
     /// For a client that gets a question as the call's result.
-    Question(OpenQuestion),
+    Question(PendingQuestion),
 }
 
-pub struct OpenQuestion {
+pub struct PendingQuestion {
     pub name: String,
     pub request: Value,
     pub answer: oneshot::Sender<Option<Map>>,
 }
 
-pub struct Client(Mutex<State>);
+pub struct Outbox(Mutex<State>);
 
 struct State {
-    preferences: Preferences,
+    preferences: DeliveryOptions,
     outbox: VecDeque<Outgoing>,
     reader: Option<Waker>,
     progress: Option<f64>,
-    was_refused_a_question: bool,
+    lacked_elicitation: bool,
 }
 
 impl State {
@@ -80,25 +80,25 @@ impl State {
     }
 }
 
-impl Client {
-    pub fn new(preferences: Preferences) -> Arc<Self> {
+impl Outbox {
+    pub fn new(preferences: DeliveryOptions) -> Arc<Self> {
         let outbox = VecDeque::new();
         Arc::new(Self(Mutex::new(State {
             preferences,
             outbox,
             reader: None,
             progress: None,
-            was_refused_a_question: false,
+            lacked_elicitation: false,
         })))
     }
 
     /// Another request goes on with the call.
-    pub fn takes_messages(&self) -> bool {
-        let Preferences { declared, progress_token, session } = &self.0.lock().preferences;
-        progress_token.is_some() || declared.wants_log || (declared.takes_forms && session.is_some())
+    pub fn accepts_messages(&self) -> bool {
+        let DeliveryOptions { declared, progress_token, session } = &self.0.lock().preferences;
+        progress_token.is_some() || declared.wants_log || (declared.supports_forms && session.is_some())
     }
 
-    pub fn change_preferences(&self, preferences: Preferences) {
+    pub fn set_options(&self, preferences: DeliveryOptions) {
         let mut state = self.0.lock();
         state.preferences = preferences;
         state.progress = None;
@@ -127,13 +127,13 @@ impl Client {
         outgoing
     }
 
-    pub fn was_refused_a_question(&self) -> bool {
-        self.0.lock().was_refused_a_question
+    pub fn lacked_elicitation(&self) -> bool {
+        self.0.lock().lacked_elicitation
     }
 
-    async fn ask_in_session(&self, session: &Session, mut request: Value) -> Result<Option<Map>> {
+    async fn ask_in_session(&self, session: &ServerSession, mut request: Value) -> Result<Option<Map>> {
         /// Takes the question back if the call stops waiting for it.
-        struct Pending<'a>(&'a Client, &'a Session, RequestId);
+        struct Pending<'a>(&'a Outbox, &'a ServerSession, RequestId);
         impl Drop for Pending<'_> {
             fn drop(&mut self) {
                 let Self(client, session, id) = self;
@@ -152,17 +152,17 @@ impl Client {
         let _pending = Pending(self, session, id);
         self.0.lock().send(Outgoing::Message(request));
         let response = response.await.ok().flatten().ok_or_else(|| Error::failed("the client gave no answer"))?;
-        Ok(read_answer(&response).flatten())
+        Ok(parse_answer(&response).flatten())
     }
 }
 
 #[async_trait]
-impl Elicitor for Client {
+impl Elicitor for Outbox {
     async fn elicit(&self, question: Question) -> Result<Option<Map>> {
         let session = {
             let mut state = self.0.lock();
-            if !state.preferences.declared.takes_forms {
-                state.was_refused_a_question = true;
+            if !state.preferences.declared.supports_forms {
+                state.lacked_elicitation = true;
                 return Err(Question::nobody_to_ask());
             }
             state.preferences.session.clone()
@@ -175,13 +175,13 @@ impl Elicitor for Client {
             return self.ask_in_session(&session, request).await;
         }
         let (answer, answered) = oneshot::channel();
-        self.0.lock().send(Outgoing::Question(OpenQuestion { name: question.name, request, answer }));
+        self.0.lock().send(Outgoing::Question(PendingQuestion { name: question.name, request, answer }));
         answered.await.map_err(|_| Error::failed("the client went away"))
     }
 }
 
 /// Gives nothing for what is no answer at all.
-pub fn read_answer(response: &Value) -> Option<Option<Map>> {
+pub fn parse_answer(response: &Value) -> Option<Option<Map>> {
     match response["action"].as_str()? {
         "accept" => Some(Some(response["content"].as_object().cloned().unwrap_or_default())),
         "decline" | "cancel" => Some(None),
