@@ -65,7 +65,9 @@ pub(super) struct Json<T>(pub T);
 
 impl<T: Serialize> ToSql for Json<T> {
     fn to_sql(&self, target: Assign) -> rusqlite::Result<()> {
-        serde_json::to_string(&self.0)?.to_sql(target)
+        let text =
+            serde_json::to_string(&self.0).map_err(|error| rusqlite::Error::ToSqlConversionFailure(error.into()))?;
+        text.to_sql(target)
     }
 }
 
