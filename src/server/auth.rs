@@ -1,7 +1,6 @@
-//! What a request must show before anything else is done with it: its Host, its Origin and its token.
+//! The checks that come before anything else is done with a request: its Host, its Origin, its token and its rate.
 #![allow(clippy::result_large_err)] // The error is the response.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 
@@ -11,92 +10,95 @@ use axum::http::request::Parts;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use parking_lot::Mutex;
 
 use super::ServerState;
-use super::api::error_response;
+use super::errors::error_response;
 use crate::clock;
 use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::Error;
 use crate::store::Token;
 
-/// This second, and each token's requests in it.
-#[derive(Default)]
-pub struct Rates(Mutex<(i64, HashMap<String, u32>)>);
-
 impl ServerState {
-    /// A web page can send requests to this machine, and with its own DNS can read the answers. It then
-    /// shows in Host or in Origin.
+    /// Refuses requests from other sites. A web page can send requests to this machine, and with DNS rebinding it can
+    /// read the responses. Its name then appears in Host or in Origin.
     pub(super) fn check_origin(&self, headers: &HeaderMap) -> Result<(), Response> {
-        let listed = |name: &str| self.access.hosts.iter().any(|host| host.eq_ignore_ascii_case(name));
         let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
-        let is_own = |name: &str| {
-            name.eq_ignore_ascii_case("localhost")
-                || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
-                || listed(name)
-        };
-        let Some(host) = host.filter(|host| is_own(host.host())) else {
+        let Some(host) = host.filter(|host| self.is_allowed_host(host.host())) else {
             let error =
                 Error::denied("this server does not answer to that Host").hint("start it with `--allow-host NAME`");
             return Err(error_response(StatusCode::FORBIDDEN, &error));
         };
         let is_same_site = |origin: &HeaderValue| {
-            let authority =
-                origin.to_str().ok().and_then(|origin| origin.split_once("://")?.1.parse::<Authority>().ok());
-            authority.is_some_and(|origin| origin == host || listed(origin.host()))
+            origin_authority(origin).is_some_and(|origin| origin == host || self.is_listed_host(origin.host()))
         };
         if !headers.get_all(ORIGIN).iter().all(is_same_site) {
-            return Err(error_response(
-                StatusCode::FORBIDDEN,
-                &Error::denied("requests from other sites' pages are refused"),
-            ));
+            let error = Error::denied("requests from other sites' pages are refused");
+            return Err(error_response(StatusCode::FORBIDDEN, &error));
         }
         Ok(())
     }
 
-    pub(super) fn check_rate_limit(&self, token: &str) -> Result<(), Response> {
-        let (second, most, mut counts) = (clock::now() / 1000, self.hub.snapshot().limits().rate, self.rates.0.lock());
-        if std::mem::replace(&mut counts.0, second) != second {
-            counts.1.clear();
-        }
-        if *counts.1.entry(token.to_owned()).and_modify(|count| *count = count.saturating_add(1)).or_insert(1) <= most {
+    fn is_allowed_host(&self, name: &str) -> bool {
+        name.eq_ignore_ascii_case("localhost")
+            || name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+            || self.is_listed_host(name)
+    }
+
+    fn is_listed_host(&self, name: &str) -> bool {
+        self.access.hosts.iter().any(|host| host.eq_ignore_ascii_case(name))
+    }
+
+    /// Counts the request against the token's limit.
+    pub(super) fn check_rate_limit(&self, token_id: &str) -> Result<(), Response> {
+        let second = clock::now() / 1000;
+        let max_requests = self.hub.snapshot().limits().rate;
+        if self.rate_limiter.count_request(token_id, second) <= max_requests {
             return Ok(());
         }
-        let error = Error::failed(format!("a token may make {most} requests a second"))
+        let error = Error::failed(format!("a token may make {max_requests} requests a second"))
             .hint("the hub's `limits.rate` sets this");
         Err(([(RETRY_AFTER, "1")], error_response(StatusCode::TOO_MANY_REQUESTS, &error)).into_response())
     }
 
-    /// The token is looked up for every request, so revoking it takes effect at once.
+    /// Checks the bearer token and its rate limit. It is looked up for every request, so revoking it works at once.
     pub(super) fn authenticate(&self, headers: &HeaderMap) -> Result<Token, Response> {
-        let given = headers.get(AUTHORIZATION).and_then(|header| header.to_str().ok()?.split_once(' '));
-        let text = given.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map(|(_, text)| text.trim());
-        match text.map(|text| self.hub.store().token(text)).transpose().map(Option::flatten) {
-            Ok(Some(token)) => self.check_rate_limit(&token.id).map(|()| token),
-            Ok(None) => {
-                let problem = if text.is_some() {
-                    "the token is wrong, revoked or expired"
-                } else {
-                    "the request has no bearer token"
-                };
-                let error = Error::denied(problem)
-                    .hint("`hubrun token create NAME` makes one; send it as `Authorization: Bearer TOKEN`");
-                let mut response = error_response(StatusCode::UNAUTHORIZED, &error);
-                response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
-                Err(response)
+        let Some(secret) = bearer_token(headers) else {
+            return Err(unauthorized("the request has no bearer token"));
+        };
+        match self.hub.store().token(secret) {
+            Ok(Some(token)) => {
+                self.check_rate_limit(&token.id)?;
+                Ok(token)
             }
+            Ok(None) => Err(unauthorized("the token is wrong, revoked or expired")),
             Err(error) => {
                 tracing::error!("a request is refused: {error}");
-                Err(error_response(
-                    StatusCode::SERVICE_UNAVAILABLE,
-                    &Error::denied("tokens cannot be checked just now"),
-                ))
+                let refusal = Error::denied("tokens cannot be checked just now");
+                Err(error_response(StatusCode::SERVICE_UNAVAILABLE, &refusal))
             }
         }
     }
 }
 
-/// Whoever bears the request's token, on the API.
+fn origin_authority(origin: &HeaderValue) -> Option<Authority> {
+    let (_scheme, authority) = origin.to_str().ok()?.split_once("://")?;
+    authority.parse().ok()
+}
+
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| token.trim())
+}
+
+fn unauthorized(message: &str) -> Response {
+    let error =
+        Error::denied(message).hint("`hubrun token create NAME` makes one; send it as `Authorization: Bearer TOKEN`");
+    let mut response = error_response(StatusCode::UNAUTHORIZED, &error);
+    response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    response
+}
+
+/// Extracts the caller of an API request from its bearer token.
 pub struct Bearer(pub Caller);
 
 impl FromRequestParts<Arc<ServerState>> for Bearer {
@@ -104,6 +106,7 @@ impl FromRequestParts<Arc<ServerState>> for Bearer {
 
     async fn from_request_parts(request: &mut Parts, server: &Arc<ServerState>) -> Result<Self, Response> {
         server.check_origin(&request.headers)?;
-        server.authenticate(&request.headers).map(|token| Self(Caller { session: None, ..token.caller(Surface::Api) }))
+        let token = server.authenticate(&request.headers)?;
+        Ok(Self(Caller { session: None, ..token.caller(Surface::Api) }))
     }
 }

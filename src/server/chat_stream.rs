@@ -1,4 +1,4 @@
-//! An agent's work as a stream. When its reader goes away, the work is cancelled.
+//! A chat with an agent as a stream of events. Dropping the stream cancels the agent's work.
 
 use std::sync::Arc;
 
@@ -16,26 +16,33 @@ pub enum ChatStreamItem {
     End(Result<ChatResponse>),
 }
 
-/// `show` says what the reader gets for an event, if anything.
+/// Starts the chat in a task. `encode_event` returns what the stream yields for an event, or `None` to skip it.
 pub fn start(
     hub: &Hub,
     caller: Caller,
-    mut talk: ChatRequest,
-    show: fn(Event) -> Option<Value>,
+    mut request: ChatRequest,
+    encode_event: fn(Event) -> Option<Value>,
 ) -> BoxStream<'static, ChatStreamItem> {
-    let ((sender, mut pieces), hub, cancels) =
-        (mpsc::unbounded_channel(), hub.clone(), talk.cancel.clone().drop_guard());
+    let (sender, mut receiver) = mpsc::unbounded_channel();
+    let hub = hub.clone();
+    let cancel_on_drop = request.cancel.clone().drop_guard();
     // A run that the agent started may outlive it, and must not keep the stream open.
-    let events = sender.downgrade();
-    talk.observer = Some(Arc::new(move |event| {
-        if let Some((shown, events)) = show(event).zip(events.upgrade()) {
-            _ = events.send(ChatStreamItem::Event(shown));
+    let weak_sender = sender.downgrade();
+    request.observer = Some(Arc::new(move |event| {
+        if let Some(encoded) = encode_event(event)
+            && let Some(sender) = weak_sender.upgrade()
+        {
+            _ = sender.send(ChatStreamItem::Event(encoded));
         }
     }));
-    tokio::spawn(async move { sender.send(ChatStreamItem::End(hub.chat(&caller, talk).await)).is_ok() });
-    let next = move |waker: &mut std::task::Context| {
-        let _kept_with_the_stream = &cancels;
-        pieces.poll_recv(waker)
+    tokio::spawn(async move {
+        let result = hub.chat(&caller, request).await;
+        _ = sender.send(ChatStreamItem::End(result));
+    });
+    let poll_next = move |context: &mut std::task::Context| {
+        // Naming the guard moves it into the closure, so it is dropped with the stream.
+        let _guard = &cancel_on_drop;
+        receiver.poll_recv(context)
     };
-    futures::stream::poll_fn(next).boxed()
+    futures::stream::poll_fn(poll_next).boxed()
 }

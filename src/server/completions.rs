@@ -1,4 +1,4 @@
-//! `/v1`: agents as models, for front ends that speak OpenAI's chat completions. The tools are the agent's own.
+//! `/v1`: agents as models, for front ends that use OpenAI's chat completions API. The agent brings its tools.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -13,16 +13,18 @@ use futures::StreamExt;
 use serde::Deserialize;
 
 use super::ServerState;
+use super::api::parse_arguments;
 use super::auth::Bearer;
 use super::chat_stream::{self, ChatStreamItem};
+use super::errors::status_of;
 use crate::clock;
 use crate::domain::{AgentOptions, ChatMessage, Event, Usage};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::ChatRequest;
+use crate::hub::{ChatRequest, ChatResponse};
 use crate::value::{self, Value, json};
 
 #[derive(Deserialize)]
-struct Completion {
+struct CompletionRequest {
     model: String,
     messages: Vec<Message>,
     stream: Option<bool>,
@@ -30,30 +32,41 @@ struct Completion {
     stream_options: Value,
 }
 
+/// One of a request's `messages`. Clients see this type's name in the error for a malformed one.
 #[derive(Deserialize)]
 struct Message {
     role: String,
+    /// A string, or a list of parts.
     #[serde(default)]
     content: Value,
 }
 
 impl Message {
     fn text(&self) -> String {
-        let parts = self.content.as_array().into_iter().flatten().map(|part| &part["text"]);
-        parts.chain([&self.content]).filter_map(Value::as_str).collect::<Vec<_>>().join("\n")
+        match &self.content {
+            Value::String(text) => text.clone(),
+            Value::Array(parts) => parts.iter().filter_map(|part| part["text"].as_str()).collect::<Vec<_>>().join("\n"),
+            _ => String::new(),
+        }
     }
 }
 
-impl Completion {
-    fn talk(&self) -> Result<ChatRequest> {
-        let of = |roles: [&'static str; 2]| {
-            self.messages.iter().filter(move |message| roles.contains(&message.role.as_str()))
+impl CompletionRequest {
+    fn messages_from(&self, roles: [&'static str; 2]) -> impl Iterator<Item = &Message> {
+        self.messages.iter().filter(move |message| roles.contains(&message.role.as_str()))
+    }
+
+    fn to_chat_request(&self) -> Result<ChatRequest> {
+        let mut history: Vec<_> = self
+            .messages_from(["user", "assistant"])
+            .map(|message| ChatMessage { by_agent: message.role == "assistant", text: message.text() })
+            .collect();
+        let prompt = match history.pop() {
+            Some(last) if !last.by_agent && !last.text.trim().is_empty() => last.text,
+            _ => return Err(Error::invalid("`messages` must end with text from the user")),
         };
-        let said = |message: &Message| ChatMessage { by_agent: message.role == "assistant", text: message.text() };
-        let mut history: Vec<_> = of(["user", "assistant"]).map(said).collect();
-        let last = history.pop().filter(|last| !last.by_agent && !last.text.trim().is_empty());
-        let prompt = last.ok_or_else(|| Error::invalid("`messages` must end with text from the user"))?.text;
-        let notes = of(["system", "developer"]).map(Message::text).reduce(|all, note| format!("{all}\n\n{note}"));
+        let system_texts = self.messages_from(["system", "developer"]).map(Message::text);
+        let notes = system_texts.reduce(|joined, text| format!("{joined}\n\n{text}"));
         Ok(ChatRequest {
             to: Some(self.model.clone()),
             prompt,
@@ -63,31 +76,64 @@ impl Completion {
     }
 }
 
-fn error_body(error: &Error) -> Value {
-    json!({ "error": { "message": error.to_string(), "type": "invalid_request_error", "param": null, "code": error.kind().as_str() } })
+/// Builds the JSON objects of one completion, which all share an id, a time and a model.
+struct CompletionEncoder {
+    shared_fields: Value,
+    /// Whether a stream reports its token usage in a last chunk.
+    include_usage: bool,
 }
 
-/// The header keeps OpenAI's clients from asking again, which would run the agent's tools again.
-fn error_response(status: StatusCode, error: &Error) -> Response {
-    (status, [("x-should-retry", "false")], Json(error_body(error))).into_response()
+impl CompletionEncoder {
+    fn new(request: &CompletionRequest) -> Self {
+        let id = format!("chatcmpl-{}", clock::ordered_id());
+        Self {
+            shared_fields: json!({ "id": id, "created": clock::now() / 1000, "model": request.model }),
+            include_usage: request.stream_options["include_usage"] == true,
+        }
+    }
+
+    fn object(&self, kind: &str, choices: Value) -> Value {
+        let mut object = self.shared_fields.clone();
+        object["object"] = kind.into();
+        object["choices"] = choices;
+        object
+    }
+
+    fn completion(&self, response: &ChatResponse) -> Value {
+        let message = json!({ "role": "assistant", "content": response.text });
+        let choices = json!([{ "index": 0, "message": message, "finish_reason": "stop" }]);
+        let mut completion = self.object("chat.completion", choices);
+        completion["usage"] = usage_json(response.usage);
+        completion
+    }
+
+    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
+        self.object("chat.completion.chunk", json!([{ "index": 0, "delta": delta, "finish_reason": finish_reason }]))
+    }
+
+    /// Returns the data of each server-sent event that `item` becomes.
+    fn stream_events(&self, item: ChatStreamItem) -> Vec<Value> {
+        match item {
+            ChatStreamItem::Event(delta) => vec![self.chunk(delta, None)],
+            ChatStreamItem::End(Err(error)) => vec![openai_error_body(&error)],
+            ChatStreamItem::End(Ok(response)) => {
+                let mut events = vec![self.chunk(json!({}), Some("stop"))];
+                if self.include_usage {
+                    let mut usage_chunk = self.object("chat.completion.chunk", json!([]));
+                    usage_chunk["usage"] = usage_json(response.usage);
+                    events.push(usage_chunk);
+                }
+                events.push("[DONE]".into());
+                events
+            }
+        }
+    }
 }
 
-fn failure(error: &Error) -> Response {
-    error_response(
-        if error.kind() == ErrorKind::Denied { StatusCode::NOT_FOUND } else { super::api::status_of(error) },
-        error,
-    )
-}
-
-fn usage(Usage { input_tokens, output_tokens }: Usage) -> Value {
-    json!({ "prompt_tokens": input_tokens, "completion_tokens": output_tokens, "total_tokens": input_tokens.saturating_add(output_tokens) })
-}
-
-pub async fn models(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
+pub async fn list_models(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     let model = |name| json!({ "id": name, "object": "model", "created": 0, "owned_by": "hubrun" });
-    Json(
-        json!({ "object": "list", "data": server.hub.chat_targets(&caller).into_iter().map(model).collect::<Value>() }),
-    )
+    let models: Value = server.hub.chat_targets(&caller).into_iter().map(model).collect();
+    Json(json!({ "object": "list", "data": models }))
 }
 
 pub async fn complete(
@@ -95,52 +141,58 @@ pub async fn complete(
     Bearer(caller): Bearer,
     body: Bytes,
 ) -> Result<Response, Response> {
-    let asked: Completion = super::api::parse_arguments(&body)
+    let request: CompletionRequest = parse_arguments(&body)
         .and_then(value::decode)
-        .map_err(|error| failure(&server.hub.mask().error(error)))?;
-    let talk = asked.talk().map_err(|error| failure(&error))?;
-    let head = json!({ "id": format!("chatcmpl-{}", clock::ordered_id()), "created": clock::now() / 1000, "model": asked.model });
-    let with = move |object: &str, choices: Value| {
-        let mut whole = head.clone();
-        (whole["object"], whole["choices"]) = (object.into(), choices);
-        whole
-    };
-    if asked.stream != Some(true) {
-        let answer = server.hub.chat(&caller, talk).await.map_err(|error| failure(&error))?;
-        let message = json!({ "role": "assistant", "content": answer.text });
-        let mut whole = with("chat.completion", json!([{ "index": 0, "message": message, "finish_reason": "stop" }]));
-        whole["usage"] = usage(answer.usage);
-        return Ok(Json(whole).into_response());
+        .map_err(|error| openai_error_response(&server.hub.mask().error(error)))?;
+    let chat = request.to_chat_request().map_err(|error| openai_error_response(&error))?;
+    let encoder = CompletionEncoder::new(&request);
+    if request.stream != Some(true) {
+        let response = server.hub.chat(&caller, chat).await.map_err(|error| openai_error_response(&error))?;
+        return Ok(Json(encoder.completion(&response)).into_response());
     }
-    let mut pieces = chat_stream::start(&server.hub, caller, talk, |event| match event {
+
+    let mut items = chat_stream::start(&server.hub, caller, chat, delta_for);
+    // A failure before the first event can still set the HTTP status.
+    let first = match items.next().await {
+        Some(ChatStreamItem::End(Err(error))) => return Err(openai_error_response(&error)),
+        first => first,
+    };
+    let events = futures::stream::iter(first)
+        .chain(items)
+        .flat_map(move |item| futures::stream::iter(encoder.stream_events(item)))
+        .map(|data| Ok::<_, Infallible>(sse::Event::default().data(value::text(&data))));
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+}
+
+fn delta_for(event: Event) -> Option<Value> {
+    match event {
         Event::Text { text } => Some(json!({ "role": "assistant", "content": text })),
         Event::ToolStarted { .. } => Some(json!({ "role": "assistant", "content": "" })),
         _ => None,
-    });
-    // What fails before anything was said can still have a status.
-    let first = match pieces.next().await {
-        Some(ChatStreamItem::End(Err(error))) => return Err(failure(&error)),
-        first => first,
-    };
-    let with_usage = asked.stream_options["include_usage"] == true;
-    let lines = futures::stream::iter(first).chain(pieces).flat_map(move |piece| {
-        let chunk = |delta: Value, end: Option<&str>| {
-            with("chat.completion.chunk", json!([{ "index": 0, "delta": delta, "finish_reason": end }]))
-        };
-        futures::stream::iter(match piece {
-            ChatStreamItem::Event(delta) => vec![chunk(delta, None)],
-            ChatStreamItem::End(Err(error)) => vec![error_body(&error)],
-            ChatStreamItem::End(Ok(answer)) => {
-                let mut counted = with("chat.completion.chunk", json!([]));
-                counted["usage"] = usage(answer.usage);
-                [chunk(json!({}), Some("stop"))]
-                    .into_iter()
-                    .chain(with_usage.then_some(counted))
-                    .chain(["[DONE]".into()])
-                    .collect()
-            }
-        })
-    });
-    let events = lines.map(|line| Ok::<_, Infallible>(sse::Event::default().data(value::text(&line))));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    }
+}
+
+fn usage_json(Usage { input_tokens, output_tokens }: Usage) -> Value {
+    json!({
+        "prompt_tokens": input_tokens,
+        "completion_tokens": output_tokens,
+        "total_tokens": input_tokens.saturating_add(output_tokens),
+    })
+}
+
+fn openai_error_body(error: &Error) -> Value {
+    json!({
+        "error": {
+            "message": error.to_string(),
+            "type": "invalid_request_error",
+            "param": null,
+            "code": error.kind().as_str(),
+        },
+    })
+}
+
+fn openai_error_response(error: &Error) -> Response {
+    let status = if error.kind() == ErrorKind::Denied { StatusCode::NOT_FOUND } else { status_of(error) };
+    // The header stops OpenAI's clients from retrying, which would run the agent's tools again.
+    (status, [("x-should-retry", "false")], Json(openai_error_body(error))).into_response()
 }

@@ -1,4 +1,4 @@
-//! Accepts connections, and closes those that say nothing.
+//! Accepts connections, and closes idle ones.
 
 use std::time::Duration;
 
@@ -12,41 +12,45 @@ use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
 use tower_http::timeout::RequestBodyTimeoutLayer;
 
-/// How long a client may take over a request's headers, between requests, or between pieces of a body.
-const IDLE: Duration = Duration::from_secs(30);
-const AFTER_FAILED_ACCEPT: Duration = Duration::from_millis(100);
-const WANTED_FILES: u64 = 65_536;
+/// How long a client may take to send a request's headers, or pause between requests or between chunks of a body.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
+const ACCEPT_RETRY_DELAY: Duration = Duration::from_millis(100);
+const OPEN_FILE_LIMIT: u64 = 65_536;
 
-/// Once `draining` is cancelled, it ends when the requests under way have been answered.
+/// Once `draining` is cancelled, this returns when the requests in flight have been answered.
 pub async fn serve(listener: TcpListener, routes: Router, draining: &CancellationToken) {
-    let service = TowerToHyperService::new(routes.layer(RequestBodyTimeoutLayer::new(IDLE)));
-    let (mut http, open, mut is_failing) = (http1::Builder::new(), GracefulShutdown::new(), false);
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE);
+    let service = TowerToHyperService::new(routes.layer(RequestBodyTimeoutLayer::new(IDLE_TIMEOUT)));
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    let connections = GracefulShutdown::new();
+    // Only the first failure of a series is logged.
+    let mut is_failing = false;
     while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
-        let was_failing = std::mem::replace(&mut is_failing, accepted.is_err());
         match accepted {
             Ok((stream, _)) => {
+                is_failing = false;
                 // Without this, each event of a stream waits 40 ms for the client's acknowledgement.
                 _ = stream.set_nodelay(true);
-                tokio::spawn(open.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+                tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
             }
             Err(error) => {
-                if !was_failing {
+                if !is_failing {
                     tracing::warn!("cannot accept a connection: {error}");
                 }
-                tokio::time::sleep(AFTER_FAILED_ACCEPT).await;
+                is_failing = true;
+                tokio::time::sleep(ACCEPT_RETRY_DELAY).await;
             }
         }
     }
     drop(listener);
-    open.shutdown().await;
+    connections.shutdown().await;
 }
 
-/// The usual soft limit, 1,024, is below `limits.calls`.
+/// Raises the soft limit on open files, since the usual one, 1,024, is below `limits.calls`.
 pub fn raise_file_limit() {
     let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
-    let wanted = maximum.map_or(WANTED_FILES, |most| most.min(WANTED_FILES));
-    if current.is_some_and(|current| current < wanted) {
-        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    let target = maximum.map_or(OPEN_FILE_LIMIT, |hard_limit| hard_limit.min(OPEN_FILE_LIMIT));
+    if current.is_some_and(|current| current < target) {
+        _ = setrlimit(Resource::Nofile, Rlimit { current: Some(target), maximum });
     }
 }

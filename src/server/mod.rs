@@ -1,4 +1,8 @@
-//! The hub over the wire: MCP on stdio, and MCP, the API and webhooks over HTTP.
+//! The hub's network interfaces: MCP on stdio, and MCP, the JSON API, `/v1`, webhooks and the console over HTTP.
+//!
+//! - [`stdio`] and [`http`] serve until the hub shuts down.
+//! - [`Access`] says who may reach the HTTP server, and by which names.
+//! - [`ServerState`] is what all HTTP handlers share.
 
 mod api;
 mod auth;
@@ -6,9 +10,11 @@ mod chat_stream;
 mod completions;
 mod connections;
 mod console;
+mod errors;
 mod mcp;
 mod metrics;
 mod openapi;
+mod rate_limit;
 mod webhooks;
 
 use std::net::SocketAddr;
@@ -29,21 +35,18 @@ use crate::hub::Hub;
 use crate::process::blocking;
 use crate::value::{Value, json};
 
-/// How long the last answers get to leave once the hub has closed.
+/// How long the last responses may take to be written once the hub has closed.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+/// The pause between closing the hub and ending the streams, in which finished calls send their responses.
+const STREAM_CLOSE_DELAY: Duration = Duration::from_millis(50);
 
-/// Serves one client on stdin and stdout until it goes away or the hub is told to stop.
-pub async fn stdio(hub: &Hub, caller: Caller) -> Result<()> {
-    let stop = CancellationToken::new();
-    until_closed(hub, mcp::stdio(hub, caller, stop.clone()), &stop).await
-}
-
+/// Who may reach the HTTP server, and by which names.
 pub struct Access {
     /// Lets a client with no token use `/mcp`.
     pub anonymous: bool,
-    /// The names by which the server may be reached, beside `localhost` and addresses.
+    /// The host names by which the server may be reached, besides `localhost` and IP addresses.
     pub hosts: Vec<String>,
-    /// The origin at which people reach it, if that is not the one that requests name.
+    /// The server's public origin, if it differs from the one that requests name.
     pub url: Option<String>,
 }
 
@@ -52,47 +55,61 @@ struct ServerState {
     access: Access,
     mcp: mcp::http::McpEndpoint,
     console: console::ConsoleState,
-    rates: auth::Rates,
+    rate_limiter: rate_limit::RateLimiter,
 }
 
+/// Serves one client on stdin and stdout until it disconnects or the hub shuts down.
+pub async fn stdio(hub: &Hub, caller: Caller) -> Result<()> {
+    let stop = CancellationToken::new();
+    serve_until_shutdown(hub, mcp::serve_stdio(hub, caller, stop.clone()), &stop).await
+}
+
+/// Binds the port, and returns the listener with the address that it got.
 pub async fn listen(host: &str, port: u16) -> Result<(TcpListener, SocketAddr)> {
     connections::raise_file_limit();
-    let listening = TcpListener::bind((host.trim_matches(['[', ']']), port))
+    bind(host, port)
         .await
-        .and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let (address, listener) = listening
         .context(|| format!("cannot listen on {host}:{port}"))
-        .map_err(|error| error.hint("choose another with --port or --host"))?;
+        .map_err(|error| error.hint("choose another with --port or --host"))
+}
+
+async fn bind(host: &str, port: u16) -> std::io::Result<(TcpListener, SocketAddr)> {
+    let listener = TcpListener::bind((host.trim_matches(['[', ']']), port)).await?;
+    let address = listener.local_addr()?;
     Ok((listener, address))
 }
 
-/// Serves until the hub is told to stop.
+/// Serves HTTP until the hub shuts down.
 pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()> {
-    let (stop, largest) = (CancellationToken::new(), hub.snapshot().limits().request.0);
+    let stop = CancellationToken::new();
+    let max_request_bytes = hub.snapshot().limits().request.0;
     let server = Arc::new(ServerState {
         hub: hub.clone(),
         access,
-        mcp: mcp::http::McpEndpoint::new(hub, largest, stop.clone()),
+        mcp: mcp::http::McpEndpoint::new(hub, max_request_bytes, stop.clone()),
         console: Default::default(),
-        rates: Default::default(),
+        rate_limiter: Default::default(),
     });
-    let routes = Router::new()
+    let router = routes().layer(DefaultBodyLimit::max(max_request_bytes)).with_state(server);
+    let serving = connections::serve(listener, router, &hub.shutdown().draining).map(Ok);
+    serve_until_shutdown(hub, serving, &stop).await
+}
+
+fn routes() -> Router<Arc<ServerState>> {
+    Router::new()
         .route("/mcp", any(mcp::http::handle))
         .route("/mcp/", any(mcp::http::handle))
-        .route("/api/tools", get(api::tools))
-        .route("/api/tools/{name}", post(api::call))
-        .route("/api/flows/{name}", post(api::flow))
-        .route("/api/runs/{id}", get(api::run))
+        .route("/api/tools", get(api::list_tools))
+        .route("/api/tools/{name}", post(api::call_tool))
+        .route("/api/flows/{name}", post(api::run_flow))
+        .route("/api/runs/{id}", get(api::show_run))
         .route("/api/openapi.json", get(openapi::document))
-        .route("/v1/models", get(completions::models))
+        .route("/v1/models", get(completions::list_models))
         .route("/v1/chat/completions", post(completions::complete))
-        .route("/metrics", get(metrics::text))
-        .route("/hooks/{flow}", post(webhooks::deliver))
+        .route("/metrics", get(metrics::export))
+        .route("/hooks/{flow}", post(webhooks::receive))
         .route("/healthz", get(health))
         .merge(console::routes())
-        .layer(DefaultBodyLimit::max(largest))
-        .with_state(server);
-    until_closed(hub, connections::serve(listener, routes, &hub.shutdown().draining).map(Ok), &stop).await
 }
 
 async fn health(State(server): State<Arc<ServerState>>) -> (StatusCode, Json<Value>) {
@@ -104,17 +121,21 @@ async fn health(State(server): State<Arc<ServerState>>) -> (StatusCode, Json<Val
     }
 }
 
-/// Once the hub is told to stop, calls under way finish and are answered before `stop` ends the streams.
-async fn until_closed(hub: &Hub, serving: impl Future<Output = Result<()>>, stop: &CancellationToken) -> Result<()> {
-    let closing = async {
+/// On shutdown, running calls finish and are answered before `stop` ends the streams.
+async fn serve_until_shutdown(
+    hub: &Hub,
+    serving: impl Future<Output = Result<()>>,
+    stop: &CancellationToken,
+) -> Result<()> {
+    let shutdown = async {
         hub.shutdown().draining.cancelled().await;
         hub.close().await;
-        tokio::time::sleep(FLUSH_TIMEOUT / 20).await;
+        tokio::time::sleep(STREAM_CLOSE_DELAY).await;
         stop.cancel();
         tokio::time::sleep(FLUSH_TIMEOUT).await;
     };
     tokio::select! {
         result = serving => result,
-        () = closing => Ok(()),
+        () = shutdown => Ok(()),
     }
 }

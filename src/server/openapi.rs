@@ -1,4 +1,4 @@
-//! `/api/openapi.json`: what this caller may use, and nothing else.
+//! `/api/openapi.json`: describes what this caller may use, and nothing else.
 
 use std::sync::Arc;
 
@@ -8,71 +8,115 @@ use axum::extract::State;
 use super::ServerState;
 use super::auth::Bearer;
 use crate::domain::{DefinitionKind, ListedTool};
-
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 
 pub async fn document(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     let snapshot = server.hub.snapshot_for(&caller);
     snapshot.await_connectors(&caller).await;
-    let (settings, mut paths, mut schemas) = (&snapshot.catalog().settings, Map::new(), Map::new());
-    for listed in snapshot.list(&caller) {
-        let flow = DefinitionKind::Flow.unqualify(&listed.name);
-        let path = flow.map_or_else(|| format!("/api/tools/{}", listed.name), |flow| format!("/api/flows/{flow}"));
-        paths.insert(path, json!({ "post": operation(&listed, if flow.is_some() { "Run" } else { "Answer" }) }));
-        schemas.insert(format!("{}.arguments", listed.name), relocated(&listed));
-    }
-    let listing = json!({ "200": answer("What this caller can call.", json!({ "type": "array", "items": { "type": "object" } })) });
-    paths.insert("/api/tools".into(), json!({ "get": { "operationId": "hubrun.tools", "responses": listing } }));
-    let run = json!({
-        "operationId": "hubrun.run",
-        "parameters": [{ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } }],
-        "responses": { "200": answer("The run, with its steps.", reference("Run")), "default": answer("Why not.", reference("Answer")) },
-    });
-    paths.insert("/api/runs/{id}".into(), json!({ "get": run }));
-
-    let text = json!({ "type": ["string", "null"] });
-    let answer = json!({ "outcome": { "enum": AuditRow::OUTCOMES }, "value": {}, "error": text, "approval": text });
-    let statuses = ["running", "waiting", "done", "failed", "cancelled"];
-    let run = json!({ "id": { "type": "string" }, "status": { "enum": statuses }, "value": {}, "error": text, "approval": text });
-    schemas.insert("Answer".into(), json!({ "type": "object", "properties": answer, "required": ["outcome"] }));
-    schemas.insert("Run".into(), json!({ "type": "object", "properties": run, "required": ["id", "status"] }));
+    let tools = snapshot.list(&caller);
+    let settings = &snapshot.catalog().settings;
     Json(json!({
         "openapi": "3.1.0",
-        "info": { "title": settings.name, "description": settings.description.as_deref().unwrap_or_default(), "version": env!("CARGO_PKG_VERSION") },
+        "info": {
+            "title": settings.name,
+            "description": settings.description.as_deref().unwrap_or_default(),
+            "version": env!("CARGO_PKG_VERSION"),
+        },
         "security": [{ "token": [] }],
-        "paths": paths,
-        "components": { "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } }, "schemas": schemas },
+        "paths": paths(&tools),
+        "components": {
+            "securitySchemes": { "token": { "type": "http", "scheme": "bearer" } },
+            "schemas": schemas(&tools),
+        },
     }))
 }
 
-fn operation(listed: &ListedTool, shape: &str) -> Value {
+fn paths(tools: &[ListedTool]) -> Map {
+    let mut paths = Map::new();
+    for tool in tools {
+        let (path, response_schema) = match DefinitionKind::Flow.unqualify(&tool.name) {
+            Some(flow) => (format!("/api/flows/{flow}"), "Run"),
+            None => (format!("/api/tools/{}", tool.name), "Answer"),
+        };
+        paths.insert(path, json!({ "post": call_operation(tool, response_schema) }));
+    }
+    paths.insert("/api/tools".into(), json!({ "get": list_tools_operation() }));
+    paths.insert("/api/runs/{id}".into(), json!({ "get": show_run_operation() }));
+    paths
+}
+
+fn call_operation(tool: &ListedTool, response_schema: &str) -> Value {
+    let arguments = schema_ref(&arguments_schema_name(tool));
     json!({
-        "operationId": listed.name,
-        "description": listed.description,
-        "requestBody": { "content": { "application/json": { "schema": reference(&format!("{}.arguments", listed.name)) } } },
+        "operationId": tool.name,
+        "description": tool.description,
+        "requestBody": { "content": { "application/json": { "schema": arguments } } },
         "responses": {
-            "200": answer("It is done.", reference(shape)),
-            "202": answer("It waits, for the approval that it names or for a time.", reference(shape)),
-            "422": answer("It failed.", reference(shape)),
-            "default": answer("It was refused, its arguments are wrong, or it did not end.", reference("Answer")),
+            "200": response("It is done.", schema_ref(response_schema)),
+            "202": response("It waits, for the approval that it names or for a time.", schema_ref(response_schema)),
+            "422": response("It failed.", schema_ref(response_schema)),
+            "default": response("It was refused, its arguments are wrong, or it did not end.", schema_ref("Answer")),
         },
     })
 }
 
-/// A schema's references to its own parts must now lead to where it stands in the document.
-fn relocated(listed: &ListedTool) -> Value {
-    let (mut schema, home) = (listed.params.json().clone(), format!("#/components/schemas/{}.arguments/", listed.name));
-    _ = value::rewrite_strings(&mut schema, &mut |text| {
-        Ok(text.strip_prefix("#/").map_or_else(|| text.to_owned(), |rest| format!("{home}{rest}")))
+fn list_tools_operation() -> Value {
+    let schema = json!({ "type": "array", "items": { "type": "object" } });
+    json!({ "operationId": "hubrun.tools", "responses": { "200": response("What this caller can call.", schema) } })
+}
+
+fn show_run_operation() -> Value {
+    json!({
+        "operationId": "hubrun.run",
+        "parameters": [{ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } }],
+        "responses": {
+            "200": response("The run, with its steps.", schema_ref("Run")),
+            "default": response("Why not.", schema_ref("Answer")),
+        },
+    })
+}
+
+fn schemas(tools: &[ListedTool]) -> Map {
+    let mut schemas: Map = tools.iter().map(|tool| (arguments_schema_name(tool), arguments_schema(tool))).collect();
+    let nullable_string = json!({ "type": ["string", "null"] });
+    let answer = json!({
+        "outcome": { "enum": AuditRow::OUTCOMES },
+        "value": {},
+        "error": nullable_string,
+        "approval": nullable_string,
+    });
+    let run = json!({
+        "id": { "type": "string" },
+        "status": { "enum": ["running", "waiting", "done", "failed", "cancelled"] },
+        "value": {},
+        "error": nullable_string,
+        "approval": nullable_string,
+    });
+    schemas.insert("Answer".into(), json!({ "type": "object", "properties": answer, "required": ["outcome"] }));
+    schemas.insert("Run".into(), json!({ "type": "object", "properties": run, "required": ["id", "status"] }));
+    schemas
+}
+
+fn arguments_schema_name(tool: &ListedTool) -> String {
+    format!("{}.arguments", tool.name)
+}
+
+/// Returns the tool's parameter schema, with its internal references rewritten for its place in the document.
+fn arguments_schema(tool: &ListedTool) -> Value {
+    let mut schema = tool.params.json().clone();
+    let base = format!("#/components/schemas/{}/", arguments_schema_name(tool));
+    _ = value::rewrite_strings(&mut schema, &mut |text| match text.strip_prefix("#/") {
+        Some(pointer) => Ok(format!("{base}{pointer}")),
+        None => Ok(text.to_owned()),
     });
     schema
 }
 
-fn reference(name: &str) -> Value {
+fn schema_ref(name: &str) -> Value {
     json!({ "$ref": format!("#/components/schemas/{name}") })
 }
 
-fn answer(description: &str, schema: Value) -> Value {
+fn response(description: &str, schema: Value) -> Value {
     json!({ "description": description, "content": { "application/json": { "schema": schema } } })
 }

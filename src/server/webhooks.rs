@@ -1,4 +1,4 @@
-//! `/hooks/<flow>`: deliveries signed as GitHub signs them. The signature is the only check that they need.
+//! `/hooks/<flow>`: webhook deliveries, signed as GitHub signs them. The signature is their only authentication.
 
 use std::sync::Arc;
 
@@ -12,75 +12,87 @@ use sha2::Sha256;
 use tokio::sync::mpsc;
 
 use super::ServerState;
-use super::api::{error_response, parse_arguments, status_of};
+use super::api::parse_arguments;
+use super::errors::{error_response, status_of};
 use crate::domain::{DefinitionKind, Event, Flow, Observer};
 use crate::error::{Error, Result};
-use crate::hub::Request;
+use crate::hub::{Hub, Request};
 use crate::value::{digest, json};
 
-fn is_signed(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
-    let signature = headers
-        .get("x-hub-signature-256")
-        .and_then(|header| hex::decode(header.as_bytes().strip_prefix(b"sha256=")?).ok());
-    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).ok();
-    mac.zip(signature).is_some_and(|(mac, signature)| mac.chain_update(body).verify_slice(&signature).is_ok())
+struct StartedRun {
+    id: String,
+    /// False if an earlier copy of the delivery started the run.
+    is_new: bool,
 }
 
-pub async fn deliver(
+pub async fn receive(
     State(server): State<Arc<ServerState>>,
     Path(name): Path<String>,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
     let snapshot = server.hub.snapshot();
-    let Some((flow, variable)) =
-        snapshot.catalog().flows.get(&name).and_then(|flow| Some((flow, flow.webhook.as_ref()?)))
-    else {
-        return error_response(StatusCode::NOT_FOUND, &Error::denied("there is no such webhook"));
+    let not_found = || error_response(StatusCode::NOT_FOUND, &Error::denied("there is no such webhook"));
+    let Some(flow) = snapshot.catalog().flows.get(&name) else { return not_found() };
+    let Some(secret_variable) = &flow.webhook else { return not_found() };
+    let is_restricted = !flow.restricted.is_empty();
+    let secret = snapshot.catalog().environment.get(secret_variable, is_restricted);
+    let Some(secret) = secret.filter(|secret| !secret.is_empty()) else {
+        return refuse(&name, &format!("{secret_variable} is not set"));
     };
-    let secret =
-        snapshot.catalog().environment.get(variable, !flow.restricted.is_empty()).filter(|secret| !secret.is_empty());
-    if !secret.as_ref().is_some_and(|secret| is_signed(secret, &headers, &body)) {
-        let why = if secret.is_some() {
-            "its signature is missing or wrong".to_owned()
-        } else {
-            format!("{variable} is not set")
-        };
-        tracing::warn!("a delivery to flow \"{name}\" is refused: {why}");
-        return error_response(
-            StatusCode::UNAUTHORIZED,
-            &Error::denied("the X-Hub-Signature-256 header is missing or wrong"),
-        );
+    if !has_valid_signature(&secret, &headers, &body) {
+        return refuse(&name, "its signature is missing or wrong");
     }
-    // GitHub sends this when the hook is made, and nothing has happened.
+    // GitHub sends a ping when the webhook is created. It reports no event.
     if headers.get("x-github-event").is_some_and(|event| event == "ping") {
         return Json(json!({ "status": "ok" })).into_response();
     }
-    let delivery = headers.get("x-github-delivery").map_or(&body[..], |id| id.as_bytes());
-    match start(&server, flow, digest([name.as_bytes(), delivery]), &body).await {
-        Ok((id, is_new)) => (StatusCode::ACCEPTED, Json(json!({ "id": id, "duplicate": !is_new }))).into_response(),
+    let delivery_id = headers.get("x-github-delivery").map_or(&body[..], |id| id.as_bytes());
+    let idempotency_key = digest([name.as_bytes(), delivery_id]);
+    match start_run(&server.hub, flow, idempotency_key, &body).await {
+        Ok(run) => (StatusCode::ACCEPTED, Json(json!({ "id": run.id, "duplicate": !run.is_new }))).into_response(),
         Err(error) => error_response(status_of(&error), &error),
     }
 }
 
-/// Answers as soon as the run is stored, since senders give up after a few seconds.
-async fn start(server: &ServerState, flow: &Flow, key: String, body: &[u8]) -> Result<(String, bool)> {
+/// Only the log gets the reason. The sender gets the same response whatever it is.
+fn refuse(flow_name: &str, reason: &str) -> Response {
+    tracing::warn!("a delivery to flow \"{flow_name}\" is refused: {reason}");
+    error_response(StatusCode::UNAUTHORIZED, &Error::denied("the X-Hub-Signature-256 header is missing or wrong"))
+}
+
+fn has_valid_signature(secret: &str, headers: &HeaderMap, body: &[u8]) -> bool {
+    let Some(signature) = parse_signature(headers) else { return false };
+    let Ok(mac) = Hmac::<Sha256>::new_from_slice(secret.as_bytes()) else { return false };
+    mac.chain_update(body).verify_slice(&signature).is_ok()
+}
+
+fn parse_signature(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let header = headers.get("x-hub-signature-256")?;
+    hex::decode(header.as_bytes().strip_prefix(b"sha256=")?).ok()
+}
+
+/// Returns as soon as the run is stored, since senders give up after a few seconds.
+async fn start_run(hub: &Hub, flow: &Flow, idempotency_key: String, body: &[u8]) -> Result<StartedRun> {
     let mut args = parse_arguments(body)?;
     flow.params.remove_undeclared(&mut args);
-    let (sender, mut started) = mpsc::channel(1);
-    let (hub, caller, tool, told) =
-        (server.hub.clone(), flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name), sender.clone());
+    let hub = hub.clone();
+    let caller = flow.unattended_caller();
+    let tool = DefinitionKind::Flow.qualify(&flow.name);
+
+    let (sender, mut receiver) = mpsc::channel(1);
+    let observer_sender = sender.clone();
     let observer: Observer = Arc::new(move |event| {
         if let Event::RunStarted { id, is_new } = event {
-            _ = told.try_send(Ok((id.to_owned(), is_new)));
+            _ = observer_sender.try_send(Ok(StartedRun { id: id.to_owned(), is_new }));
         }
     });
     tokio::spawn(async move {
-        if let Err(error) =
-            hub.request(Request { observer: Some(observer), key: Some(key), ..Request::new(caller, &tool, args) }).await
-        {
+        let request =
+            Request { observer: Some(observer), key: Some(idempotency_key), ..Request::new(caller, &tool, args) };
+        if let Err(error) = hub.request(request).await {
             _ = sender.try_send(Err(error));
         }
     });
-    started.recv().await.unwrap_or_else(|| Err(Error::failed("the run did not start")))
+    receiver.recv().await.unwrap_or_else(|| Err(Error::failed("the run did not start")))
 }

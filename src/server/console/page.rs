@@ -8,7 +8,7 @@ use minijinja::Environment;
 use minijinja::value::Serde;
 
 use crate::error::{Error, ErrorKind};
-use crate::server::api::status_of;
+use crate::server::errors::status_of;
 use crate::value::{Value, json};
 
 pub type PageResult = Result<Response, ErrorPage>;

@@ -1,12 +1,12 @@
-//! What each kind of call asks of the hub, and its result in MCP's shape.
+//! Runs each kind of call on the hub, and returns its result in MCP's form.
 
 use rmcp::ErrorData;
 use rmcp::model::{CallToolResult, GetPromptResult, ReadResourceResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::message::CallMethod;
-use super::{McpResult, convert, decode_result};
+use super::convert;
+use super::message::{CallMethod, McpResult};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, Request};
@@ -14,8 +14,11 @@ use crate::schema::typed;
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 
-/// `request.tool` is the name or the URI that the client gave.
+const MAX_AUDITED_URI_LENGTH: usize = 500;
+
+/// `request.tool` is the name or the URI that the client sent.
 pub async fn run(hub: &Hub, method: CallMethod, request: Request<'_>) -> McpResult<Value> {
+    // The rare branches are boxed to keep every call's future small.
     match method {
         CallMethod::CallTool => call_tool(hub, request).await,
         CallMethod::GetPrompt => Box::pin(get_prompt(hub, request)).await,
@@ -23,76 +26,86 @@ pub async fn run(hub: &Hub, method: CallMethod, request: Request<'_>) -> McpResu
     }
 }
 
-/// A tool that does not exist for the caller is an error of the protocol.
+/// A tool that does not exist for the caller is a protocol error. Any other failure is a result with `isError`.
 async fn call_tool(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
     let caller = request.caller.clone();
     let name = request.tool;
-    let result = if DefinitionKind::of(name) == DefinitionKind::Flow {
-        Box::pin(hub.run_flow(request)).await.map(|run| Ok(convert::run_result(&run)))
+    let error = if DefinitionKind::of(name) == DefinitionKind::Flow {
+        match Box::pin(hub.run_flow(request)).await {
+            Ok(run) => return Ok(convert::run_result(&run)),
+            Err(error) => error,
+        }
     } else {
-        hub.request(request).await.map(|output| match output.content {
-            Some(_) => checked::<CallToolResult>(convert::tool_result(output)),
-            None => Ok(convert::tool_result(output)),
-        })
+        match hub.request(request).await {
+            Ok(output) if output.content.is_some() => return validate::<CallToolResult>(convert::tool_result(output)),
+            Ok(output) => return Ok(convert::tool_result(output)),
+            Err(error) => error,
+        }
     };
-    result.unwrap_or_else(|error| match hub.snapshot_for(&caller).hides(&caller, name, &error) {
-        true => Err(ErrorData::invalid_params(error.to_string(), None)),
-        false => Ok(convert::tool_error(&error)),
-    })
+    if hub.snapshot_for(&caller).hides(&caller, name, &error) {
+        return Err(ErrorData::invalid_params(error.to_string(), None));
+    }
+    Ok(convert::tool_error(&error))
 }
 
 async fn get_prompt(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
     let name = DefinitionKind::Prompt.qualify(request.tool);
-    let all = hub.snapshot().list_kind(DefinitionKind::Prompt, &request.caller);
-    let given = request.args.as_object().cloned().unwrap_or_default();
-    let args = by_schema(all.iter().find(|listed| listed.name == name), given);
-    let output = hub.request(Request { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
-    checked::<GetPromptResult>(convert::prompt_result(output.map_err(protocol_error)?))
+    let prompts = hub.snapshot().list_kind(DefinitionKind::Prompt, &request.caller);
+    let text_args = request.args.as_object().cloned().unwrap_or_default();
+    let args = coerce_arguments(prompts.iter().find(|prompt| prompt.name == name), text_args);
+    let result = hub.request(Request { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
+    let output = result.map_err(protocol_error)?;
+    validate::<GetPromptResult>(convert::prompt_result(output))
 }
 
 async fn read_resource(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
     let uri = request.tool;
-    let (listed, given) = find_resource(hub, &request.caller, uri).inspect_err(|_| {
-        let details = json!({ "uri": value::truncate(&hub.mask().text(uri), 500) });
-        let row = AuditRow::action(&request.caller, "resource-read", details);
-        _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
-    })?;
-    let args = by_schema(Some(&listed), given);
-    let output = hub.request(Request { tool: &listed.name, kind: DefinitionKind::Resource, args, ..request }).await;
-    checked::<ReadResourceResult>(convert::resource_result(&listed, uri, output.map_err(protocol_error)?.value.into()))
+    let (resource, text_args) =
+        find_resource(hub, &request.caller, uri).inspect_err(|_| audit_unknown_resource(hub, &request.caller, uri))?;
+    let args = coerce_arguments(Some(&resource), text_args);
+    let result = hub.request(Request { tool: &resource.name, kind: DefinitionKind::Resource, args, ..request }).await;
+    let output = result.map_err(protocol_error)?;
+    validate::<ReadResourceResult>(convert::resource_result(&resource, uri, output.value.into()))
 }
 
-/// A resource with no variables comes before a template that matches too.
+/// A read of an unknown URI never reaches the gate, so it is audited here.
+fn audit_unknown_resource(hub: &Hub, caller: &Caller, uri: &str) {
+    let details = json!({ "uri": value::truncate(&hub.mask().text(uri), MAX_AUDITED_URI_LENGTH) });
+    let row = AuditRow::action(caller, "resource-read", details);
+    _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
+}
+
+/// Returns the resource at `uri` and the values of its variables. The match with the fewest variables wins.
 pub fn find_resource(hub: &Hub, caller: &Caller, uri: &str) -> McpResult<(ListedTool, Map)> {
-    let all = hub.snapshot().list_kind(DefinitionKind::Resource, caller);
-    let matching = all.into_iter().filter_map(|listed| match &listed.origin {
-        Origin::Resource(address) => address.arguments(uri).map(|args| (listed, args)),
+    let resources = hub.snapshot().list_kind(DefinitionKind::Resource, caller);
+    let matching = resources.into_iter().filter_map(|resource| match &resource.origin {
+        Origin::Resource(template) => template.arguments(uri).map(|args| (resource, args)),
         _ => None,
     });
-    let unknown =
+    let not_found =
         || ErrorData::resource_not_found(format!("there is no resource {uri:.200}"), Some(json!({ "uri": uri })));
-    matching.min_by_key(|(_, args)| args.len()).ok_or_else(unknown)
+    matching.min_by_key(|(_, args)| args.len()).ok_or_else(not_found)
 }
 
-/// Content that a script put together is sent only if it is valid, since a client may drop the connection otherwise.
-fn checked<T: DeserializeOwned + Serialize>(result: Value) -> McpResult<Value> {
-    let mut result = json!(decode_result::<T>(result)?);
+/// Checks content that a script built, since a client may drop the connection if it gets an invalid result.
+fn validate<T: DeserializeOwned + Serialize>(result: Value) -> McpResult<Value> {
+    let mut result = json!(convert::decode_result::<T>(result)?);
     if let Some(fields) = result.as_object_mut() {
         fields.shift_remove("resultType");
     }
     Ok(result)
 }
 
-/// The arguments of prompts and resources are all text.
-fn by_schema(listed: Option<&ListedTool>, args: Map) -> Value {
-    let retyped = |(name, given): (String, Value)| match (listed, given.as_str()) {
-        (Some(listed), Some(text)) => (name.clone(), typed(&listed.params.json()["properties"][&name], text)),
-        _ => (name, given),
+/// The arguments of prompts and resources arrive as text. This converts them to the types that the schema declares.
+fn coerce_arguments(definition: Option<&ListedTool>, args: Map) -> Value {
+    let Some(definition) = definition else { return args.into() };
+    // A client's form also sends the optional fields that were left blank.
+    let is_provided = |(name, value): &(String, Value)| value != "" || definition.params.requires(name);
+    let coerce = |(name, value): (String, Value)| {
+        let coerced = value.as_str().map(|text| typed(&definition.params.json()["properties"][&name], text));
+        (name, coerced.unwrap_or(value))
     };
-    // A client's form sends a field that was left blank.
-    let is_given =
-        |(name, given): &(String, Value)| given != "" || listed.is_none_or(|listed| listed.params.requires(name));
-    args.into_iter().filter(is_given).map(retyped).collect()
+    args.into_iter().filter(is_provided).map(coerce).collect()
 }
 
 fn protocol_error(error: Error) -> ErrorData {

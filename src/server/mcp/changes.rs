@@ -1,4 +1,5 @@
-//! Tells of changes to what one caller has, and of no others: those would hint at what it cannot see.
+//! Watches for changes to the definitions that one caller can see. Other changes are never reported, since they would
+//! hint at what is hidden from it.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -14,91 +15,133 @@ use crate::process::blocking;
 use crate::store::{AuditFilter, AuditRow};
 use crate::value::Value;
 
-const LISTS: [DefinitionKind; 3] = [DefinitionKind::Tool, DefinitionKind::Prompt, DefinitionKind::Resource];
-const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LIST_KINDS: [DefinitionKind; 3] = [DefinitionKind::Tool, DefinitionKind::Prompt, DefinitionKind::Resource];
+const AUDIT_POLL_INTERVAL: Duration = Duration::from_millis(250);
+const MAX_ROWS_IN_FIRST_POLL: usize = 1000;
+
+pub type SubscribedUris = Arc<Mutex<BTreeSet<String>>>;
 
 pub enum Change {
+    /// The caller's list of this kind of definition has changed.
     List(DefinitionKind),
+    /// The subscribed resource at this URI has changed.
     Resource(String),
 }
 
 pub struct ChangeWatcher {
     hub: Hub,
     caller: Arc<Caller>,
-    stirred: watch::Receiver<()>,
-    seen: [Vec<ListedTool>; 3],
-    /// The version of each resource's definition.
-    versions: Vec<(String, Arc<str>)>,
-    subscribed: Arc<Mutex<BTreeSet<String>>>,
-    /// How far the audit log, where scripts tell of changed resources, has been read.
-    since: clock::Millis,
-    cursor: Option<i64>,
+    hub_changes: watch::Receiver<()>,
+    /// The caller's last list of each of `LIST_KINDS`.
+    lists: [Vec<ListedTool>; 3],
+    resource_versions: Vec<ResourceVersion>,
+    subscribed: SubscribedUris,
+    /// Scripts announce changed resources in the audit log. These two fields say how far it has been read.
+    audit_since: clock::Millis,
+    audit_cursor: Option<i64>,
+}
+
+/// The version of the source that defines a resource.
+#[derive(PartialEq)]
+struct ResourceVersion {
+    name: String,
+    version: Arc<str>,
 }
 
 impl ChangeWatcher {
-    pub fn new(hub: &Hub, caller: Arc<Caller>, subscribed: Arc<Mutex<BTreeSet<String>>>) -> Self {
-        let (seen, versions, cursor) = Default::default();
-        let mut changes = Self {
+    pub fn new(hub: &Hub, caller: Arc<Caller>, subscribed: SubscribedUris) -> Self {
+        let mut watcher = Self {
             hub: hub.clone(),
             caller,
-            stirred: hub.changes(),
-            seen,
-            versions,
+            hub_changes: hub.changes(),
+            lists: Default::default(),
+            resource_versions: Vec::new(),
             subscribed,
-            since: clock::now(),
-            cursor,
+            audit_since: clock::now(),
+            audit_cursor: None,
         };
-        changes.compare();
-        changes
+        watcher.refresh_lists();
+        watcher
     }
 
-    /// It can be dropped while it waits, and loses nothing.
+    /// Waits for at least one change. This is cancel safe: dropping the future loses nothing.
     pub async fn next(&mut self) -> Vec<Change> {
         loop {
-            let found = match tokio::time::timeout(LOOK_EVERY, self.stirred.changed()).await {
-                Ok(_) => blocking(|| self.compare()),
-                Err(_) => self.announced(),
+            let changes = match tokio::time::timeout(AUDIT_POLL_INTERVAL, self.hub_changes.changed()).await {
+                Ok(_) => blocking(|| self.refresh_lists()),
+                Err(_) => self.poll_audit_log(),
             };
-            if !found.is_empty() {
-                return found;
+            if !changes.is_empty() {
+                return changes;
             }
         }
     }
 
-    /// A resource whose script was edited has changed too.
-    fn compare(&mut self) -> Vec<Change> {
-        let snapshot = self.hub.snapshot_for(&self.caller);
-        let before = std::mem::replace(&mut self.seen, LISTS.map(|kind| snapshot.list_kind(kind, &self.caller)));
-        let version = |listed: &ListedTool| {
-            Some((
-                listed.name.clone(),
-                snapshot.catalog().resolve(&listed.name, &self.caller)?.top().tool().source.version.clone(),
-            ))
-        };
-        let old = std::mem::replace(&mut self.versions, self.seen[2].iter().filter_map(version).collect());
-        let is_edited =
-            |listed: &ListedTool| self.versions.iter().any(|now| now.0 == listed.name && !old.contains(now));
-        let lists = LISTS.into_iter().zip(before.iter().zip(&self.seen)).filter(|(_, (before, now))| before != now);
-        lists.map(|(kind, _)| Change::List(kind)).chain(self.subscribed_to(|_, listed| is_edited(listed))).collect()
+    fn resources(&self) -> &[ListedTool] {
+        let [_tools, _prompts, resources] = &self.lists;
+        resources
     }
 
-    fn announced(&mut self) -> Vec<Change> {
+    /// Reads the lists again and returns what differs. A resource whose script was edited counts as changed.
+    fn refresh_lists(&mut self) -> Vec<Change> {
+        let snapshot = self.hub.snapshot_for(&self.caller);
+        let new_lists = LIST_KINDS.map(|kind| snapshot.list_kind(kind, &self.caller));
+        let old_lists = std::mem::replace(&mut self.lists, new_lists);
+
+        let version_of = |resource: &ListedTool| {
+            let chain = snapshot.catalog().resolve(&resource.name, &self.caller)?;
+            Some(ResourceVersion { name: resource.name.clone(), version: chain.top().tool().source.version.clone() })
+        };
+        let new_versions = self.resources().iter().filter_map(version_of).collect();
+        let old_versions = std::mem::replace(&mut self.resource_versions, new_versions);
+        let was_edited = |resource: &ListedTool| {
+            self.resource_versions.iter().any(|new| new.name == resource.name && !old_versions.contains(new))
+        };
+
+        let mut changes = Vec::new();
+        for (index, kind) in LIST_KINDS.into_iter().enumerate() {
+            if old_lists[index] != self.lists[index] {
+                changes.push(Change::List(kind));
+            }
+        }
+        changes.extend(self.changed_subscriptions(|_, resource| was_edited(resource)));
+        changes
+    }
+
+    /// Returns the changes that scripts have announced since the last poll.
+    fn poll_audit_log(&mut self) -> Vec<Change> {
         if self.subscribed.lock().is_empty() {
-            (self.since, self.cursor) = (clock::now(), None);
+            self.audit_since = clock::now();
+            self.audit_cursor = None;
             return Vec::new();
         }
-        let (store, tool) = (self.hub.store(), Some(format!("hubrun:{}", AuditRow::RESOURCE_CHANGED)));
-        let (filter, is_first) =
-            (AuditFilter { tool, since: Some(self.since), ..AuditFilter::default() }, self.cursor.is_none());
-        let arrived = store.new_audit_rows(&filter, &mut self.cursor);
-        let rows = if is_first { store.audit(&filter, 1000) } else { arrived }.unwrap_or_default();
-        let uris: Vec<Value> = rows.iter().map(|row| row.to_json()["args"]["uri"].clone()).collect();
-        self.subscribed_to(|uri, _| uris.iter().any(|changed| changed == uri))
+        let store = self.hub.store();
+        let filter = AuditFilter {
+            tool: Some(format!("hubrun:{}", AuditRow::RESOURCE_CHANGED)),
+            since: Some(self.audit_since),
+            ..AuditFilter::default()
+        };
+        // The first poll only places the cursor, so its rows are found by time.
+        let is_first_poll = self.audit_cursor.is_none();
+        let new_rows = store.new_audit_rows(&filter, &mut self.audit_cursor);
+        let rows = if is_first_poll { store.audit(&filter, MAX_ROWS_IN_FIRST_POLL) } else { new_rows };
+        let rows = rows.unwrap_or_default();
+        let changed_uris: Vec<Value> = rows.iter().map(|row| row.to_json()["args"]["uri"].clone()).collect();
+        self.changed_subscriptions(|uri, _| changed_uris.iter().any(|changed| changed == uri))
     }
 
-    fn subscribed_to(&self, has_changed: impl Fn(&str, &ListedTool) -> bool) -> Vec<Change> {
-        let is_at = |listed: &ListedTool, uri: &str| matches!(&listed.origin, Origin::Resource(address) if address.arguments(uri).is_some());
-        let changed = |uri: &&String| self.seen[2].iter().any(|listed| has_changed(uri, listed) && is_at(listed, uri));
-        self.subscribed.lock().iter().filter(changed).cloned().map(Change::Resource).collect()
+    /// Returns a change for each subscribed URI that belongs to a visible resource and satisfies `has_changed`.
+    fn changed_subscriptions(&self, has_changed: impl Fn(&str, &ListedTool) -> bool) -> Vec<Change> {
+        let mut changes = Vec::new();
+        for uri in self.subscribed.lock().iter() {
+            if self.resources().iter().any(|resource| has_changed(uri, resource) && matches_uri(resource, uri)) {
+                changes.push(Change::Resource(uri.clone()));
+            }
+        }
+        changes
     }
+}
+
+fn matches_uri(resource: &ListedTool, uri: &str) -> bool {
+    matches!(&resource.origin, Origin::Resource(template) if template.arguments(uri).is_some())
 }

@@ -1,33 +1,58 @@
-//! The hub's definitions and results, in the shapes that MCP gives them.
+//! Converts the hub's definitions and results to their MCP form.
 
 use std::sync::Arc;
 
-use rmcp::model::Tool;
+use rmcp::ErrorData;
+use rmcp::model::{Implementation, Tool};
+use serde::de::DeserializeOwned;
 
-use crate::domain::{DefinitionKind, ListedTool, Origin, Output};
+use super::message::McpResult;
+use crate::domain::{DefinitionKind, ListedTool, Origin, Output, ResourceTemplate};
 use crate::error::Error;
 use crate::store::{Run, RunStatus};
-use crate::value::{self, Value, json};
+use crate::value::{self, Map, Value, json};
 
-const MOST_COMPLETIONS: usize = 100;
+const MAX_COMPLETIONS: usize = 100;
 
-fn text(text: impl Into<Value>) -> Value {
+pub fn server_info() -> Implementation {
+    Implementation::new("hubrun", env!("CARGO_PKG_VERSION"))
+}
+
+/// Decodes a result as one of rmcp's types. A failure is the server's fault, so it is an internal error.
+pub fn decode_result<T: DeserializeOwned>(result: Value) -> McpResult<T> {
+    value::decode(result).map_err(|error| ErrorData::internal_error(format!("the result is not valid: {error}"), None))
+}
+
+fn text_block(text: impl Into<Value>) -> Value {
+    // `json!` would copy the text, and this moves it.
     let mut block = json!({ "type": "text" });
     block["text"] = text.into();
     block
 }
 
+/// Returns the output's content blocks, or one text block if it has none.
+fn content_blocks(output: &Output) -> Vec<Value> {
+    output.content.clone().unwrap_or_else(|| vec![text_block(output.text())])
+}
+
 pub fn tool(listed: ListedTool) -> Tool {
-    let object = |schema: &Value| schema.as_object().filter(|_| schema["type"] == "object").cloned().map(Arc::new);
-    let mut tool = Tool::new(listed.name, listed.description, object(listed.params.json()).unwrap_or_default());
-    tool.output_schema = listed.returns.and_then(|returns| object(returns.json()));
+    let input_schema = object_schema(listed.params.json()).unwrap_or_default();
+    let mut tool = Tool::new(listed.name, listed.description, input_schema);
+    tool.output_schema = listed.returns.and_then(|returns| object_schema(returns.json()));
     tool.annotations = listed.annotations.and_then(|hints| serde_json::from_value(hints.into()).ok());
     tool
 }
 
+fn object_schema(schema: &Value) -> Option<Arc<Map>> {
+    if schema["type"] != "object" {
+        return None;
+    }
+    schema.as_object().cloned().map(Arc::new)
+}
+
 pub fn tool_result(mut output: Output) -> Value {
     let mut result = json!({ "isError": false });
-    result["content"] = output.content.take().unwrap_or_else(|| vec![text(output.text())]).into();
+    result["content"] = output.content.take().unwrap_or_else(|| vec![text_block(output.text())]).into();
     if let Some(structured) = output.into_structured() {
         result["structuredContent"] = structured;
     }
@@ -35,81 +60,99 @@ pub fn tool_result(mut output: Output) -> Value {
 }
 
 pub fn tool_error(error: &Error) -> Value {
-    json!({ "isError": true, "content": [text(error.to_string())] })
+    json!({ "isError": true, "content": [text_block(error.to_string())] })
 }
 
-/// A run that waits is no error: a model that took it for one might start the flow again.
+/// A waiting run is not an error, because a model that saw an error might start the flow again.
 pub fn run_result(run: &Run) -> Value {
-    let advice = format!(
-        "The run is not over. Do not start it again: call run_status with the id \"{}\" to see how it ends.",
-        run.id
-    );
-    let advice = matches!(run.status, RunStatus::Running | RunStatus::Waiting).then(|| text(advice));
-    let content: Value = [text(run.to_json().to_string())].into_iter().chain(advice).collect();
-    json!({ "isError": matches!(run.status, RunStatus::Failed | RunStatus::Cancelled), "content": content, "structuredContent": run.to_json() })
+    let mut content = vec![text_block(run.to_json().to_string())];
+    if matches!(run.status, RunStatus::Running | RunStatus::Waiting) {
+        content.push(text_block(format!(
+            "The run is not over. Do not start it again: call run_status with the id \"{}\" to see how it ends.",
+            run.id
+        )));
+    }
+    let is_error = matches!(run.status, RunStatus::Failed | RunStatus::Cancelled);
+    json!({ "isError": is_error, "content": content, "structuredContent": run.to_json() })
 }
 
 pub fn prompt(listed: &ListedTool) -> Value {
-    let argument = |(name, schema): (&String, &Value)| json!({ "name": name, "description": schema["description"], "required": listed.params.requires(name) });
+    let argument = |(name, schema): (&String, &Value)| {
+        let required = listed.params.requires(name);
+        json!({ "name": name, "description": schema["description"], "required": required })
+    };
     let arguments: Value = listed.params.properties().map(argument).collect();
-    json!({ "name": DefinitionKind::Prompt.unqualify(&listed.name), "description": listed.description, "arguments": arguments })
+    let name = DefinitionKind::Prompt.unqualify(&listed.name);
+    json!({ "name": name, "description": listed.description, "arguments": arguments })
 }
 
-/// A list of `{role, content}` is a conversation. Anything else is said by the user.
+/// A list of `{role, content}` is a conversation. Any other value is a message from the user.
 pub fn prompt_result(output: Output) -> Value {
-    let said = |role: &Value, content: Value| {
-        let content = Output::from(content);
-        let blocks = content.content.clone().unwrap_or_else(|| vec![text(content.text())]);
-        blocks.into_iter().map(|block| json!({ "role": role, "content": block })).collect::<Vec<_>>()
-    };
-    let messages = match output.value.as_array().filter(|all| all.iter().all(|one| one["role"].is_string())) {
-        Some(all) => {
-            all.iter().flat_map(|one| said(&one["role"], one.get("content").unwrap_or(&one["text"]).clone())).collect()
+    let messages = match output.value {
+        Value::Array(turns) if turns.iter().all(|turn| turn["role"].is_string()) => {
+            let mut messages = Vec::new();
+            for turn in &turns {
+                let content = turn.get("content").unwrap_or(&turn["text"]);
+                messages.extend(prompt_messages(&turn["role"], content.clone()));
+            }
+            messages
         }
-        None => said(&"user".into(), output.value),
+        content => prompt_messages(&"user".into(), content),
     };
     json!({ "messages": messages })
 }
 
-pub fn resources(all: &[ListedTool], templates: bool) -> Value {
-    let shape = |listed: &ListedTool| match &listed.origin {
-        Origin::Resource(address) if address.variables.is_empty() != templates => {
-            let (name, key) =
-                (DefinitionKind::Resource.unqualify(&listed.name), if templates { "uriTemplate" } else { "uri" });
-            Some(
-                json!({ "name": name, key: address.uri, "description": listed.description, "mimeType": address.mime_type }),
-            )
-        }
+/// An MCP prompt message has one content block, so each block becomes a message.
+fn prompt_messages(role: &Value, content: Value) -> Vec<Value> {
+    let blocks = content_blocks(&Output::from(content));
+    blocks.into_iter().map(|block| json!({ "role": role, "content": block })).collect()
+}
+
+/// Lists the resources whose URI has no variables.
+pub fn resources(definitions: &[ListedTool]) -> Value {
+    list_resources(definitions, "uri", |template| template.variables.is_empty())
+}
+
+/// Lists the resources whose URI has variables.
+pub fn resource_templates(definitions: &[ListedTool]) -> Value {
+    list_resources(definitions, "uriTemplate", |template| !template.variables.is_empty())
+}
+
+fn list_resources(definitions: &[ListedTool], uri_key: &str, include: fn(&ResourceTemplate) -> bool) -> Value {
+    let entry = |listed: &ListedTool| match &listed.origin {
+        Origin::Resource(template) if include(template) => Some(json!({
+            "name": DefinitionKind::Resource.unqualify(&listed.name),
+            uri_key: template.uri,
+            "description": listed.description,
+            "mimeType": template.mime_type,
+        })),
         _ => None,
     };
-    all.iter().filter_map(shape).collect()
+    definitions.iter().filter_map(entry).collect()
 }
 
 pub fn resource_result(listed: &ListedTool, uri: &str, output: Output) -> Value {
-    let declared = if let Origin::Resource(address) = &listed.origin { address.mime_type.as_deref() } else { None };
-    let of_text = declared.unwrap_or(if output.value.is_string() || output.content.is_some() {
-        "text/plain"
-    } else {
-        "application/json"
-    });
-    let contents = |block: Value| match block["type"].as_str() {
+    let declared_type = match &listed.origin {
+        Origin::Resource(template) => template.mime_type.as_deref(),
+        _ => None,
+    };
+    let is_plain_text = output.value.is_string() || output.content.is_some();
+    let text_type = declared_type.unwrap_or(if is_plain_text { "text/plain" } else { "application/json" });
+    let to_contents = |block: Value| match block["type"].as_str() {
         Some("resource") => block["resource"].clone(),
-        Some("text") => json!({ "uri": uri, "mimeType": of_text, "text": block["text"] }),
+        Some("text") => json!({ "uri": uri, "mimeType": text_type, "text": block["text"] }),
         _ => json!({ "uri": uri, "mimeType": block["mimeType"], "blob": block["data"] }),
     };
-    let blocks = output.content.clone().unwrap_or_else(|| vec![text(output.text())]);
-    json!({ "contents": blocks.into_iter().map(contents).collect::<Value>() })
+    let contents: Value = content_blocks(&output).into_iter().map(to_contents).collect();
+    json!({ "contents": contents })
 }
 
-/// The values of an `enum` that begin with what has been typed.
-pub fn completion(listed: Option<&ListedTool>, argument: &str, typed: &str) -> Value {
+/// Completes an argument with the values of its `enum` that begin with `prefix`, in any case.
+pub fn completion(listed: Option<&ListedTool>, argument: &str, prefix: &str) -> Value {
     let choices = listed.and_then(|listed| listed.params.json()["properties"][argument]["enum"].as_array());
-    let values: Vec<_> = choices
-        .into_iter()
-        .flatten()
-        .map(value::text)
-        .filter(|one| one.to_lowercase().starts_with(&typed.to_lowercase()))
-        .collect();
-    let shown = &values[..values.len().min(MOST_COMPLETIONS)];
-    json!({ "completion": { "values": shown, "total": values.len(), "hasMore": shown.len() < values.len() } })
+    let prefix = prefix.to_lowercase();
+    let choices = choices.into_iter().flatten().map(value::text);
+    let matching: Vec<_> = choices.filter(|choice| choice.to_lowercase().starts_with(&prefix)).collect();
+    let values = &matching[..matching.len().min(MAX_COMPLETIONS)];
+    json!({ "completion": { "values": values, "total": matching.len(), "hasMore": values.len() < matching.len() } })
 }

@@ -1,55 +1,35 @@
 //! One request for a call, and the messages that go back for it. Every call takes this path, on both transports.
-//!
-//! A client of 2026-07-28 gets a question as its result, and repeats the request with the answer. Meanwhile the call
-//! is parked, not ended, so nothing that it did before the question is done twice.
 
-use std::collections::HashMap;
 use std::future::poll_fn;
 use std::sync::Arc;
 use std::task::Poll;
 
 use futures::FutureExt;
-use futures::future::BoxFuture;
-use parking_lot::Mutex;
 use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
 use tokio_util::sync::CancellationToken;
 
-use super::message::{self, CallMethod, CallRequest, RpcResponse};
+use super::handler::McpHandler;
+use super::message::{self, CallMethod, CallRequest, McpResult, RpcResponse};
 use super::outbox::{self, DeliveryOptions, Outbox, Outgoing, PendingQuestion};
+use super::parked::{CallIdentity, ParkedCall, RunningCall};
 use super::session::{self, ClientFeatures, ServerSession};
-use super::{McpHandler, McpResult, server_info};
+use super::{calls, convert};
 use crate::clock;
 use crate::domain::Caller;
-use crate::hub::Request;
+use crate::hub::{Hub, Request};
 use crate::value::{Map, Value, json};
 
-/// By their `requestState`, which is random.
-pub type Parked = Mutex<HashMap<String, ParkedCall>>;
-
-pub struct ParkedCall {
-    call: RunningCall,
-    question: PendingQuestion,
-    /// What the repeated request must say again.
-    identity: (Arc<Caller>, CallMethod, String, Map),
-}
-
-struct RunningCall {
-    client: Arc<Outbox>,
-    cancel: CancellationToken,
-    result: BoxFuture<'static, McpResult<Value>>,
-}
-
 pub struct Exchange {
-    mcp: McpHandler,
+    handler: McpHandler,
     caller: Arc<Caller>,
     request: CallRequest,
     session: Option<Arc<ServerSession>>,
-    /// There is none once the response is given.
+    /// This is `None` once the call has ended or has been parked.
     call: Option<RunningCall>,
-    /// The question that a repeated request is to answer.
+    /// The question that this request should answer, if it resumes a parked call.
     question: Option<PendingQuestion>,
-    /// The result, while messages that came before it still wait.
+    /// The call's result, which waits here until the messages before it have been sent.
     result: Option<McpResult<Value>>,
 }
 
@@ -69,76 +49,60 @@ impl ExchangeReply {
 }
 
 impl Exchange {
-    /// From now on a cancel in the session finds the call. It runs while `next` is awaited.
-    /// Without `can_stream`, the client is sent nothing but the response.
+    /// Starts a call, or resumes a parked one, and registers it in the session so that the client can cancel it.
+    ///
+    /// The call runs while `next` is awaited. Unless `can_stream` is true, the client is sent only the response.
     pub fn begin(
-        mcp: &McpHandler,
+        handler: &McpHandler,
         caller: Arc<Caller>,
         session: Option<Arc<ServerSession>>,
         request: CallRequest,
         can_stream: bool,
     ) -> McpResult<Self> {
-        let in_session = session.as_ref().and_then(|session| session.features());
-        request.check_meta(in_session.is_some())?;
-        let is_stateless = request.is_stateless();
-        let in_session = in_session.filter(|_| !is_stateless).unwrap_or_default();
-        let supports_forms =
-            request.meta.capabilities.as_ref().map_or(in_session.supports_forms, |own| own.supports_forms());
-        let wants_log = in_session.wants_log || session::includes_info(request.meta.log_level.as_deref());
-        let preferences = DeliveryOptions {
-            declared: ClientFeatures {
-                supports_forms: supports_forms && (is_stateless || (can_stream && session.is_some())),
-                wants_log: wants_log && can_stream,
-            },
-            progress_token: request.meta.progress_token.clone().filter(|_| can_stream),
-            session: session.clone().filter(|_| !is_stateless),
-        };
-
+        let session_features = session.as_ref().and_then(|session| session.features());
+        request.check_meta(session_features.is_some())?;
+        let options = delivery_options(&request, session.as_ref(), session_features, can_stream);
         let arguments = message::parse_arguments(request.arguments.as_deref())?;
         let (call, question) = match &request.request_state {
-            None => (start(mcp, &caller, &request, arguments, preferences), None),
-            Some(state) => {
-                let identity = (caller.clone(), request.method, request.name.clone(), arguments);
-                let is_it = |own: &String, parked: &mut ParkedCall| own == state && parked.identity == identity;
-                let unknown = "no call waits under that requestState: it may have timed out";
-                let found = mcp.parked.lock().extract_if(is_it).next();
-                let (_, parked) = found.ok_or_else(|| ErrorData::invalid_params(unknown, None))?;
-                parked.call.client.set_options(preferences);
+            None => (start_call(&handler.hub, &caller, &request, arguments, options), None),
+            Some(request_state) => {
+                let parked = handler.parked.take(request_state, &call_identity(&caller, &request, arguments))?;
+                parked.call.outbox.set_options(options);
                 (parked.call, Some(parked.question))
             }
         };
         if let Some(session) = &session {
             session.begin_call(request.id.clone(), call.cancel.clone());
         }
-        Ok(Self { mcp: mcp.clone(), caller, request, session, call: Some(call), question, result: None })
+        Ok(Self { handler: handler.clone(), caller, request, session, call: Some(call), question, result: None })
     }
 
-    /// The response comes last. A call that the client cancelled has none. No message is lost if this is dropped.
+    /// Returns the next reply. The response comes last, and a call that the client cancelled has none.
+    ///
+    /// This is cancel safe: dropping the future loses no message.
     pub async fn next(&mut self) -> Option<ExchangeReply> {
         loop {
             let outgoing = match self.question.take() {
                 Some(question) => Some(Outgoing::Question(question)),
                 None => self.next_outgoing().await,
             };
-            let answer = match outgoing {
+            let result = match outgoing {
                 Some(Outgoing::Message(message)) => return Some(ExchangeReply::Message(message)),
-                Some(Outgoing::Question(question)) if question.answer.is_closed() => continue,
-                Some(Outgoing::Question(question)) => {
-                    match self.request.input_responses.remove(&question.name).as_ref().and_then(outbox::parse_answer) {
-                        Some(given) => {
-                            _ = question.answer.send(given);
-                            continue;
-                        }
-                        None => self.park(question)?,
+                Some(Outgoing::Question(question)) if question.answer_sender.is_closed() => continue,
+                Some(Outgoing::Question(question)) => match self.take_answer(&question.name) {
+                    Some(answer) => {
+                        _ = question.answer_sender.send(answer);
+                        continue;
                     }
-                }
-                None => self.conclude()?,
+                    None => self.park(question)?,
+                },
+                None => self.finish()?,
             };
-            return Some(ExchangeReply::Response(self.respond(answer)));
+            return Some(ExchangeReply::Response(self.response_for(result)));
         }
     }
 
-    /// Gives nothing once the call has ended and has nothing more to send.
+    /// Drives the call. Returns `None` once it has ended and its outbox is empty.
     async fn next_outgoing(&mut self) -> Option<Outgoing> {
         let call = self.call.as_mut()?;
         poll_fn(|context| {
@@ -147,7 +111,7 @@ impl Exchange {
             {
                 self.result = Some(result);
             }
-            match call.client.take_outgoing(context) {
+            match call.outbox.take_outgoing(context) {
                 None if self.result.is_none() => Poll::Pending,
                 outgoing => Poll::Ready(outgoing),
             }
@@ -155,59 +119,53 @@ impl Exchange {
         .await
     }
 
-    fn conclude(&mut self) -> Option<McpResult<Value>> {
-        let call = self.call.take().filter(|call| !call.cancel.is_cancelled())?;
+    /// Returns the answer that the request carries for a question, as [`outbox::parse_answer`] reads it.
+    fn take_answer(&mut self, question_name: &str) -> Option<Option<Map>> {
+        let response = self.request.input_responses.remove(question_name)?;
+        outbox::parse_answer(&response)
+    }
+
+    /// Returns the result of the ended call, or `None` if it was cancelled.
+    fn finish(&mut self) -> Option<McpResult<Value>> {
+        let call = self.call.take()?;
+        if call.cancel.is_cancelled() {
+            return None;
+        }
         let result = self.result.take()?;
-        // A script that did without its answer has done its work, and that is no error.
+        // A missing capability is an error only if the script failed. It may have managed without an answer.
         let has_failed = result.as_ref().map_or(true, |result| result["isError"] == true);
-        if has_failed && self.request.is_stateless() && call.client.lacked_elicitation() {
-            let needed = serde_json::from_value(json!({ "elicitation": { "form": {} } })).unwrap_or_default();
-            return Some(Err(ErrorData::missing_required_client_capability(needed)));
+        if has_failed && self.request.is_stateless() && call.outbox.lacked_elicitation() {
+            let required = serde_json::from_value(json!({ "elicitation": { "form": {} } })).unwrap_or_default();
+            return Some(Err(ErrorData::missing_required_client_capability(required)));
         }
         Some(result)
     }
 
-    /// The call goes on in a task of its own, so that its deadline still ends it.
+    /// Parks the call, and returns the result that asks the client for the answer.
     fn park(&mut self, question: PendingQuestion) -> Option<McpResult<Value>> {
-        let RunningCall { client, cancel, result } = self.call.take()?;
-        let state = clock::random_hex(24);
-        let requests = json!({ &question.name: question.request });
-        let answer = json!({ "resultType": "input_required", "inputRequests": requests, "requestState": state });
+        let call = self.call.take()?;
+        let request_state = clock::random_hex(24);
+        let result = json!({
+            "resultType": "input_required",
+            "inputRequests": { &question.name: question.request },
+            "requestState": request_state,
+        });
         let arguments = message::parse_arguments(self.request.arguments.as_deref()).unwrap_or_default();
-        let identity = (self.caller.clone(), self.request.method, self.request.name.clone(), arguments);
-
-        let mut parked = self.mcp.parked.lock();
-        let (all, own) = (self.mcp.parked.clone(), state.clone());
-        let task = tokio::spawn(result.inspect(move |_| drop(all.lock().remove(&own))));
-        let result =
-            task.map(|ended| ended.unwrap_or_else(|_| Err(ErrorData::internal_error("the call was lost", None))));
-        let call = RunningCall { client, cancel, result: result.boxed() };
-        parked.insert(state, ParkedCall { call, question, identity });
-        Some(Ok(answer))
+        let identity = call_identity(&self.caller, &self.request, arguments);
+        self.handler.parked.park(request_state, ParkedCall { call, question, identity });
+        Some(Ok(result))
     }
 
-    fn respond(&self, mut answer: McpResult<Value>) -> RpcResponse {
-        match &mut answer {
-            _ if !self.request.is_stateless() => {}
-            Ok(result) => {
-                if result.get("resultType").is_none() {
-                    result["resultType"] = "complete".into();
-                    if self.request.method == CallMethod::ReadResource {
-                        result["ttlMs"] = 0.into();
-                        result["cacheScope"] = "private".into();
-                    }
-                }
-                result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": server_info() });
-            }
-            Err(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => error.code = ErrorCode::INVALID_PARAMS,
-            Err(_) => {}
+    fn response_for(&self, mut result: McpResult<Value>) -> RpcResponse {
+        if self.request.is_stateless() {
+            adapt_for_stateless_client(&mut result, self.request.method);
         }
-        RpcResponse::new(self.request.id.clone(), answer)
+        RpcResponse::new(self.request.id.clone(), result)
     }
 
     /// Whether the client has asked for anything that would come before the response.
     pub fn may_send_messages(&self) -> bool {
-        self.call.as_ref().is_some_and(|call| call.client.accepts_messages())
+        self.call.as_ref().is_some_and(|call| call.outbox.accepts_messages())
     }
 
     pub fn is_running(&self) -> bool {
@@ -226,28 +184,79 @@ impl Drop for Exchange {
     }
 }
 
-fn start(
-    mcp: &McpHandler,
+/// Works out what the client can be sent during this request. A stateless request ignores what its session declared.
+fn delivery_options(
+    request: &CallRequest,
+    session: Option<&Arc<ServerSession>>,
+    session_features: Option<ClientFeatures>,
+    can_stream: bool,
+) -> DeliveryOptions {
+    let is_stateless = request.is_stateless();
+    let inherited = if is_stateless { ClientFeatures::default() } else { session_features.unwrap_or_default() };
+    let supports_forms = match &request.meta.capabilities {
+        Some(capabilities) => capabilities.supports_forms(),
+        None => inherited.supports_forms,
+    };
+    let can_deliver_questions = is_stateless || (can_stream && session.is_some());
+    let wants_log = inherited.wants_log || session::includes_info(request.meta.log_level.as_deref());
+    DeliveryOptions {
+        features: ClientFeatures {
+            supports_forms: supports_forms && can_deliver_questions,
+            wants_log: wants_log && can_stream,
+        },
+        progress_token: if can_stream { request.meta.progress_token.clone() } else { None },
+        session: if is_stateless { None } else { session.cloned() },
+    }
+}
+
+fn call_identity(caller: &Arc<Caller>, request: &CallRequest, arguments: Map) -> CallIdentity {
+    CallIdentity { caller: caller.clone(), method: request.method, name: request.name.clone(), arguments }
+}
+
+fn start_call(
+    hub: &Hub,
     caller: &Arc<Caller>,
     request: &CallRequest,
     arguments: Map,
-    preferences: DeliveryOptions,
+    options: DeliveryOptions,
 ) -> RunningCall {
-    let client = Outbox::new(preferences);
+    let outbox = Outbox::new(options);
     let cancel = CancellationToken::new();
     let result = {
-        let (hub, caller, client, cancel) = (mcp.hub.clone(), caller.clone(), client.clone(), cancel.clone());
-        let (method, name) = (request.method, request.name.clone());
+        let hub = hub.clone();
+        let caller = caller.clone();
+        let outbox = outbox.clone();
+        let cancel = cancel.clone();
+        let method = request.method;
+        let name = request.name.clone();
         async move {
-            let observed = client.clone();
+            let observer_outbox = outbox.clone();
             let request = Request {
-                observer: Some(Arc::new(move |event| observed.observe(event))),
-                elicitor: Some(client),
+                observer: Some(Arc::new(move |event| observer_outbox.observe(event))),
+                elicitor: Some(outbox),
                 cancel: Some(&cancel),
                 ..Request::new(caller, &name, arguments.into())
             };
-            super::calls::run(&hub, method, request).await
+            calls::run(&hub, method, request).await
         }
     };
-    RunningCall { client, cancel, result: result.boxed() }
+    RunningCall { outbox, cancel, result: result.boxed() }
+}
+
+/// Adds the result fields, and uses the error codes, of the stateless protocol versions.
+fn adapt_for_stateless_client(result: &mut McpResult<Value>, method: CallMethod) {
+    match result {
+        Ok(result) => {
+            if result.get("resultType").is_none() {
+                result["resultType"] = "complete".into();
+                if method == CallMethod::ReadResource {
+                    result["ttlMs"] = 0.into();
+                    result["cacheScope"] = "private".into();
+                }
+            }
+            result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": convert::server_info() });
+        }
+        Err(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => error.code = ErrorCode::INVALID_PARAMS,
+        Err(_) => {}
+    }
 }

@@ -1,4 +1,4 @@
-//! JSON-RPC messages as they arrive, and the responses to calls.
+//! Parses incoming JSON-RPC messages, and serializes outgoing ones.
 //!
 //! A *call* is a request that runs a script: `tools/call`, `prompts/get` or `resources/read`.
 
@@ -7,11 +7,13 @@ use std::collections::BTreeMap;
 
 use rmcp::ErrorData;
 use rmcp::model::{ProtocolVersion, RequestId};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use super::McpResult;
 use crate::value::{Map, Value};
+
+pub type McpResult<T> = Result<T, ErrorData>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum CallMethod {
@@ -40,7 +42,7 @@ pub enum IncomingMessage<'a> {
         params: &'a str,
         is_request: bool,
     },
-    /// The client's answer to a request of ours. It is `None` for an error.
+    /// The client's response to a request from the server. `result` is `None` for an error.
     Response {
         id: RequestId,
         result: Option<Value>,
@@ -52,10 +54,12 @@ pub struct CallRequest {
     pub method: CallMethod,
     /// A tool's or a prompt's name, or a resource's URI.
     pub name: String,
-    /// As they were written. They are an object, or null.
+    /// The unparsed JSON object, or `None` if it is absent or null.
     pub arguments: Option<Box<RawValue>>,
     pub meta: RequestMeta,
+    /// The answers to questions, by name, in a request that resumes a parked call.
     pub input_responses: BTreeMap<String, Value>,
+    /// Names the parked call to resume.
     pub request_state: Option<String>,
 }
 
@@ -78,12 +82,12 @@ pub struct ClientCapabilities {
 
 #[derive(Deserialize)]
 struct ElicitationModes {
-    form: Option<serde::de::IgnoredAny>,
-    url: Option<serde::de::IgnoredAny>,
+    form: Option<IgnoredAny>,
+    url: Option<IgnoredAny>,
 }
 
 impl ClientCapabilities {
-    /// A client that names no mode takes forms.
+    /// A client that declares elicitation and names no mode supports forms.
     pub fn supports_forms(&self) -> bool {
         self.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
     }
@@ -93,17 +97,18 @@ impl ClientCapabilities {
 struct Envelope<'a> {
     #[serde(borrow)]
     jsonrpc: Option<Cow<'a, str>>,
-    #[serde(borrow, default, deserialize_with = "even_if_null")]
+    #[serde(borrow, default, deserialize_with = "deserialize_present")]
     id: Option<&'a RawValue>,
     #[serde(borrow)]
     method: Option<&'a RawValue>,
     #[serde(borrow)]
     params: Option<&'a RawValue>,
     result: Option<Value>,
-    error: Option<serde::de::IgnoredAny>,
+    error: Option<IgnoredAny>,
 }
 
-fn even_if_null<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
+/// Reads `null` as `Some`, so that a null field can be distinguished from a missing one.
+fn deserialize_present<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Option<&'de RawValue>, D::Error> {
     Deserialize::deserialize(deserializer).map(Some)
 }
 
@@ -130,8 +135,8 @@ pub struct RpcResponse {
 }
 
 impl RpcResponse {
-    pub fn new(id: impl Into<Option<RequestId>>, answer: McpResult<Value>) -> Self {
-        let (result, error) = match answer {
+    pub fn new(id: impl Into<Option<RequestId>>, outcome: McpResult<Value>) -> Self {
+        let (result, error) = match outcome {
             Ok(result) => (Some(result), None),
             Err(error) => (None, Some(error)),
         };
@@ -140,62 +145,93 @@ impl RpcResponse {
 }
 
 impl<'a> IncomingMessage<'a> {
-    /// The error is the response to a malformed message. It never quotes the message, which may hold a secret.
+    /// The error is the response to a malformed message. It never quotes the message, which may contain a secret.
     pub fn parse(bytes: &'a [u8]) -> Result<Self, Box<RpcResponse>> {
-        let invalid = |id: Option<RequestId>, problem: &'static str| {
-            Box::new(RpcResponse::new(id, Err(ErrorData::invalid_request(problem, None))))
-        };
-        let bytes = without_bom(bytes).trim_ascii_start();
-        let envelope: Envelope = match serde_json::from_slice(bytes) {
-            Ok(envelope) if bytes.starts_with(b"{") => envelope,
-            _ if let Err(error) = serde_json::from_slice::<serde::de::IgnoredAny>(bytes) => {
-                let problem = format!("the message is not JSON: see column {}", error.column());
-                return Err(Box::new(RpcResponse::new(None, Err(ErrorData::parse_error(problem, None)))));
-            }
-            _ => return Err(invalid(None, "a message is one JSON-RPC object; batches are not supported")),
-        };
+        let envelope = Envelope::parse(bytes)?;
         let id = envelope.id.and_then(|id| serde_json::from_str::<RequestId>(id.get()).ok());
-        let Some(method) = envelope.method else {
-            return match (id, envelope.result.is_some() || envelope.error.is_some()) {
-                (Some(id), true) => Ok(Self::Response { id, result: envelope.result }),
-                // An error is never answered, or two peers could go on for ever.
-                (None, true) => Ok(Self::Response { id: RequestId::Number(-1), result: None }),
-                (id, false) => Err(invalid(id, "the message has no `method`")),
-            };
-        };
+        let Some(method) = envelope.method else { return Self::parse_response(id, envelope) };
         if envelope.id.is_some() && id.is_none() {
-            return Err(invalid(None, "a request's `id` is a string or an integer"));
+            return Err(invalid_request(None, "a request's `id` is a string or an integer"));
         }
         if envelope.jsonrpc.as_deref() != Some("2.0") {
-            return Err(invalid(id, "the message needs `\"jsonrpc\": \"2.0\"`"));
+            return Err(invalid_request(id, "the message needs `\"jsonrpc\": \"2.0\"`"));
         }
-        let borrowed = serde_json::from_str(method.get()).map(Cow::Borrowed);
-        let Ok(method) = borrowed.or_else(|_| serde_json::from_str::<String>(method.get()).map(Cow::Owned)) else {
-            return Err(invalid(id, "`method` is a string"));
+        let Some(method) = parse_string(method) else {
+            return Err(invalid_request(id, "`method` is a string"));
         };
         let params = envelope.params.map_or("{}", RawValue::get);
-        match (id, CallMethod::ALL.into_iter().find(|call| call.as_str() == method)) {
+        let call_method = CallMethod::ALL.into_iter().find(|call| call.as_str() == method);
+        match (id, call_method) {
             (Some(id), Some(method)) => CallRequest::parse(id, method, params).map(Self::Call),
-            (id, _) if !params.starts_with('{') => Err(invalid(id, "`params` is an object")),
+            (id, _) if !params.starts_with('{') => Err(invalid_request(id, "`params` is an object")),
             (id, _) => Ok(Self::Other { method, params, is_request: id.is_some() }),
         }
+    }
+
+    /// Parses a message that has no `method`.
+    fn parse_response(id: Option<RequestId>, envelope: Envelope) -> Result<Self, Box<RpcResponse>> {
+        if envelope.result.is_none() && envelope.error.is_none() {
+            return Err(invalid_request(id, "the message has no `method`"));
+        }
+        match id {
+            Some(id) => Ok(Self::Response { id, result: envelope.result }),
+            // This id matches no request. An error is never answered, or two peers could trade errors for ever.
+            None => Ok(Self::Response { id: RequestId::Number(-1), result: None }),
+        }
+    }
+}
+
+impl<'a> Envelope<'a> {
+    fn parse(bytes: &'a [u8]) -> Result<Self, Box<RpcResponse>> {
+        let bytes = without_bom(bytes).trim_ascii_start();
+        // serde would also read a struct from an array.
+        if let Ok(envelope) = serde_json::from_slice(bytes)
+            && bytes.starts_with(b"{")
+        {
+            return Ok(envelope);
+        }
+        if let Err(error) = serde_json::from_slice::<IgnoredAny>(bytes) {
+            let message = format!("the message is not JSON: see column {}", error.column());
+            return Err(Box::new(RpcResponse::new(None, Err(ErrorData::parse_error(message, None)))));
+        }
+        Err(invalid_request(None, "a message is one JSON-RPC object; batches are not supported"))
+    }
+}
+
+fn invalid_request(id: Option<RequestId>, message: &'static str) -> Box<RpcResponse> {
+    Box::new(RpcResponse::new(id, Err(ErrorData::invalid_request(message, None))))
+}
+
+/// Allocates only if the string contains an escape.
+fn parse_string(json: &RawValue) -> Option<Cow<'_, str>> {
+    match serde_json::from_str(json.get()) {
+        Ok(borrowed) => Some(Cow::Borrowed(borrowed)),
+        Err(_) => serde_json::from_str::<String>(json.get()).ok().map(Cow::Owned),
+    }
+}
+
+/// Parses malformed `params` again to find the field at fault. Tracking the path would slow down the first parse.
+fn malformed_path(params: &str) -> String {
+    match serde_path_to_error::deserialize::<_, CallParams>(&mut serde_json::Deserializer::from_str(params)) {
+        Ok(_) => String::new(),
+        Err(error) => error.path().to_string(),
     }
 }
 
 impl CallRequest {
     fn parse(id: RequestId, method: CallMethod, params: &str) -> Result<Self, Box<RpcResponse>> {
-        let invalid =
-            |problem: String| Box::new(RpcResponse::new(id.clone(), Err(ErrorData::invalid_params(problem, None))));
-        let parsed: CallParams = serde_json::from_str(params).map_err(|_| {
-            let tracked = serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(params));
-            let path = tracked.map(|_: CallParams| ()).err().map(|error| error.path().to_string());
-            invalid(format!("`params` is malformed at `{:.100}`", path.unwrap_or_default()))
-        })?;
-        let (field, name) =
-            if method == CallMethod::ReadResource { ("uri", parsed.uri) } else { ("name", parsed.name) };
-        let name = name.ok_or_else(|| invalid(format!("`params` has no `{field}`")))?;
+        let invalid_params =
+            |message: String| Box::new(RpcResponse::new(id.clone(), Err(ErrorData::invalid_params(message, None))));
+        let Ok(parsed) = serde_json::from_str::<CallParams>(params) else {
+            return Err(invalid_params(format!("`params` is malformed at `{:.100}`", malformed_path(params))));
+        };
+        let (field, name) = match method {
+            CallMethod::ReadResource => ("uri", parsed.uri),
+            CallMethod::CallTool | CallMethod::GetPrompt => ("name", parsed.name),
+        };
+        let name = name.ok_or_else(|| invalid_params(format!("`params` has no `{field}`")))?;
         if parsed.arguments.as_ref().is_some_and(|arguments| !arguments.get().starts_with('{')) {
-            return Err(invalid("`arguments` is an object".into()));
+            return Err(invalid_params("`arguments` is an object".into()));
         }
         Ok(Self {
             id,
@@ -208,27 +244,29 @@ impl CallRequest {
         })
     }
 
-    /// It is of a revision that has no handshake, and carries what a session would know.
+    /// Whether the request's protocol version has no handshake, so that `_meta` carries what a session would know.
     pub fn is_stateless(&self) -> bool {
         self.meta.version.as_ref().is_some_and(|version| is_stateless(version.as_str()))
     }
 
-    /// Checks what a request must say of itself, which is all that a session would know if it has none.
+    /// Checks `_meta`. A request that is stateless or has no session must state its version and capabilities there.
     pub fn check_meta(&self, has_session: bool) -> McpResult<()> {
         if let Some(version) = &self.meta.version
             && !ProtocolVersion::KNOWN_VERSIONS.contains(version)
         {
             return Err(ErrorData::unsupported_protocol_version(version.clone(), ProtocolVersion::KNOWN_VERSIONS));
         }
+        if has_session && !self.is_stateless() {
+            return Ok(());
+        }
         let missing = match (&self.meta.version, &self.meta.capabilities) {
-            _ if has_session && !self.is_stateless() => return Ok(()),
             (None, _) => "protocolVersion",
             (_, None) => "clientCapabilities",
             _ => return Ok(()),
         };
-        let problem =
+        let message =
             format!("with no `initialize` first, a request needs `io.modelcontextprotocol/{missing}` in `_meta`");
-        Err(ErrorData::invalid_params(problem, None))
+        Err(ErrorData::invalid_params(message, None))
     }
 }
 
@@ -236,7 +274,7 @@ pub fn without_bom(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes)
 }
 
-/// Revisions are dates, so they sort as text.
+/// Protocol versions are dates, so they sort as text.
 pub fn is_stateless(version: &str) -> bool {
     version >= ProtocolVersion::V_2026_07_28.as_str()
 }
@@ -246,7 +284,7 @@ pub fn parse_arguments(arguments: Option<&RawValue>) -> McpResult<Map> {
         .map_err(|_| ErrorData::invalid_params("`arguments` nest too deep, or hold a number that is too large", None))
 }
 
-/// A message as one line.
+/// Serializes a message as one line of JSON, with its newline.
 pub fn to_line(message: &impl Serialize) -> Vec<u8> {
     let mut line = Vec::with_capacity(256);
     _ = serde_json::to_writer(&mut line, message);

@@ -1,5 +1,6 @@
-//! The client, as a running call sees it: where progress, log lines and questions go.
-//! It is one allocation, and does no work until a script uses it.
+//! The queue through which a running call sends progress, log lines and questions to its client.
+//!
+//! An [`Outbox`] is one allocation, and does no work until a script uses it.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -16,44 +17,46 @@ use crate::domain::{Elicitor, Event, Question};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
 
-/// Progress and log lines that a client has not taken yet are dropped past this many.
-const BACKLOG: usize = 256;
+/// Progress and log lines are dropped while this many messages are queued.
+const MAX_QUEUED_MESSAGES: usize = 256;
+const MAX_PROGRESS_MESSAGE_LENGTH: usize = 8 << 10;
 
-/// How the request that now waits for the call wants to be served.
+/// What can be sent, and how, for the request that currently waits for the call.
 pub struct DeliveryOptions {
-    pub declared: ClientFeatures,
+    pub features: ClientFeatures,
     pub progress_token: Option<RequestId>,
-    /// A client of a 2025 revision is asked by a request in this session.
+    /// A client of a 2025 protocol version gets questions as requests in this session.
     pub session: Option<Arc<ServerSession>>,
 }
 
 pub enum Outgoing {
     Message(Value),
-    /// For a client that gets a question as the call's result.
+    /// A question for a stateless client, which gets it as the call's result.
     Question(PendingQuestion),
 }
 
 pub struct PendingQuestion {
     pub name: String,
     pub request: Value,
-    pub answer: oneshot::Sender<Option<Map>>,
+    /// Takes the form's fields, or `None` if the user declined.
+    pub answer_sender: oneshot::Sender<Option<Map>>,
 }
 
-pub struct Outbox(Mutex<State>);
+pub struct Outbox(Mutex<OutboxState>);
 
-struct State {
-    preferences: DeliveryOptions,
-    outbox: VecDeque<Outgoing>,
-    reader: Option<Waker>,
-    progress: Option<f64>,
+struct OutboxState {
+    options: DeliveryOptions,
+    queue: VecDeque<Outgoing>,
+    waker: Option<Waker>,
+    last_progress: Option<f64>,
     lacked_elicitation: bool,
 }
 
-impl State {
+impl OutboxState {
     fn send(&mut self, outgoing: Outgoing) {
-        self.outbox.push_back(outgoing);
-        if let Some(reader) = self.reader.take() {
-            reader.wake();
+        self.queue.push_back(outgoing);
+        if let Some(waker) = self.waker.take() {
+            waker.wake();
         }
     }
 
@@ -61,98 +64,109 @@ impl State {
         self.send(Outgoing::Message(json!({ "jsonrpc": "2.0", "method": method, "params": params })));
     }
 
-    /// With no figure, it is one more step. The protocol wants each notice to be further on than the last.
-    fn progress(&mut self, done: Option<f64>, total: Option<f64>, message: Option<&str>) {
-        let done = done.unwrap_or(self.progress.map_or(0.0, |done| done.floor() + 1.0));
-        if let Some(token) = &self.preferences.progress_token
-            && self.progress.is_none_or(|before| done > before)
-        {
-            let mut params = json!({ "progressToken": token, "progress": done });
-            if let Some(total) = total {
-                params["total"] = total.into();
-            }
-            if let Some(message) = message {
-                params["message"] = value::truncate(message, 8 << 10).into();
-            }
-            self.progress = Some(done);
-            self.notify("notifications/progress", params);
+    /// Without `done`, progress advances to the next whole number.
+    fn report_progress(&mut self, done: Option<f64>, total: Option<f64>, message: Option<&str>) {
+        let Some(token) = &self.options.progress_token else { return };
+        let done = done.unwrap_or(self.last_progress.map_or(0.0, |last| last.floor() + 1.0));
+        // The protocol requires progress to increase with each notification.
+        let has_increased = self.last_progress.is_none_or(|last| done > last);
+        if !has_increased {
+            return;
         }
+        let mut params = json!({ "progressToken": token, "progress": done });
+        if let Some(total) = total {
+            params["total"] = total.into();
+        }
+        if let Some(message) = message {
+            params["message"] = value::truncate(message, MAX_PROGRESS_MESSAGE_LENGTH).into();
+        }
+        self.last_progress = Some(done);
+        self.notify("notifications/progress", params);
     }
 }
 
 impl Outbox {
-    pub fn new(preferences: DeliveryOptions) -> Arc<Self> {
-        let outbox = VecDeque::new();
-        Arc::new(Self(Mutex::new(State {
-            preferences,
-            outbox,
-            reader: None,
-            progress: None,
+    pub fn new(options: DeliveryOptions) -> Arc<Self> {
+        Arc::new(Self(Mutex::new(OutboxState {
+            options,
+            queue: VecDeque::new(),
+            waker: None,
+            last_progress: None,
             lacked_elicitation: false,
         })))
     }
 
-    /// Another request goes on with the call.
+    /// Whether any message may be sent to the client before the response.
     pub fn accepts_messages(&self) -> bool {
-        let DeliveryOptions { declared, progress_token, session } = &self.0.lock().preferences;
-        progress_token.is_some() || declared.wants_log || (declared.supports_forms && session.is_some())
+        let DeliveryOptions { features, progress_token, session } = &self.0.lock().options;
+        progress_token.is_some() || features.wants_log || (features.supports_forms && session.is_some())
     }
 
-    pub fn set_options(&self, preferences: DeliveryOptions) {
+    /// Switches to the options of another request, which resumes the call.
+    pub fn set_options(&self, options: DeliveryOptions) {
         let mut state = self.0.lock();
-        state.preferences = preferences;
-        state.progress = None;
+        state.options = options;
+        state.last_progress = None;
     }
 
     pub fn observe(&self, event: Event) {
         let mut state = self.0.lock();
+        if state.queue.len() >= MAX_QUEUED_MESSAGES {
+            return;
+        }
         match event {
-            _ if state.outbox.len() >= BACKLOG => {}
-            Event::Progress { done, total, text } => state.progress(Some(done), total, text),
-            Event::StepStarted { name, .. } => state.progress(None, None, Some(name)),
-            Event::Log { text } if state.preferences.declared.wants_log => {
+            Event::Progress { done, total, text } => state.report_progress(Some(done), total, text),
+            Event::StepStarted { name, .. } => state.report_progress(None, None, Some(name)),
+            Event::Log { text } if state.options.features.wants_log => {
                 state.notify("notifications/message", json!({ "level": "info", "data": text }))
             }
             _ => {}
         }
     }
 
-    /// If there is nothing, the task is woken when there is.
+    /// Returns the oldest queued item. If there is none, the task is woken when one arrives.
     pub fn take_outgoing(&self, context: &Context) -> Option<Outgoing> {
         let mut state = self.0.lock();
-        let outgoing = state.outbox.pop_front();
-        if outgoing.is_none() && state.reader.as_ref().is_none_or(|reader| !reader.will_wake(context.waker())) {
-            state.reader = Some(context.waker().clone());
+        let outgoing = state.queue.pop_front();
+        if outgoing.is_none() && state.waker.as_ref().is_none_or(|waker| !waker.will_wake(context.waker())) {
+            state.waker = Some(context.waker().clone());
         }
         outgoing
     }
 
+    /// Whether the script tried to ask a question that the client could not be sent.
     pub fn lacked_elicitation(&self) -> bool {
         self.0.lock().lacked_elicitation
     }
 
-    async fn ask_in_session(&self, session: &ServerSession, mut request: Value) -> Result<Option<Map>> {
-        /// Takes the question back if the call stops waiting for it.
-        struct Pending<'a>(&'a Outbox, &'a ServerSession, RequestId);
-        impl Drop for Pending<'_> {
-            fn drop(&mut self) {
-                let Self(client, session, id) = self;
-                if session.end_request(id) {
-                    client
-                        .0
-                        .lock()
-                        .notify("notifications/cancelled", json!({ "requestId": id, "reason": "the call has ended" }));
-                }
-            }
-        }
+    async fn elicit_in_session(&self, session: &ServerSession, mut request: Value) -> Result<Option<Map>> {
         let id = RequestId::String(clock::random_hex(8).into());
-        let response = session.begin_request(id.clone());
+        let receiver = session.begin_request(id.clone());
         request["jsonrpc"] = "2.0".into();
         request["id"] = json!(id);
-        let _pending = Pending(self, session, id);
+        let _guard = CancelRequestOnDrop { outbox: self, session, id };
         self.0.lock().send(Outgoing::Message(request));
-        let response = response.await.ok().flatten().ok_or_else(|| Error::failed("the client gave no answer"))?;
+        let Ok(Some(response)) = receiver.await else {
+            return Err(Error::failed("the client gave no answer"));
+        };
         Ok(parse_answer(&response).flatten())
+    }
+}
+
+/// Cancels a request to the client if the call stops waiting before the response arrives.
+struct CancelRequestOnDrop<'a> {
+    outbox: &'a Outbox,
+    session: &'a ServerSession,
+    id: RequestId,
+}
+
+impl Drop for CancelRequestOnDrop<'_> {
+    fn drop(&mut self) {
+        let was_unanswered = self.session.end_request(&self.id);
+        if was_unanswered {
+            let params = json!({ "requestId": self.id, "reason": "the call has ended" });
+            self.outbox.0.lock().notify("notifications/cancelled", params);
+        }
     }
 }
 
@@ -161,26 +175,30 @@ impl Elicitor for Outbox {
     async fn elicit(&self, question: Question) -> Result<Option<Map>> {
         let session = {
             let mut state = self.0.lock();
-            if !state.preferences.declared.supports_forms {
+            if !state.options.features.supports_forms {
                 state.lacked_elicitation = true;
                 return Err(Question::nobody_to_ask());
             }
-            state.preferences.session.clone()
+            state.options.session.clone()
         };
-        let mut schema = question.fields.json().as_object().cloned().unwrap_or_default();
-        schema.shift_remove("additionalProperties");
-        let params = json!({ "mode": "form", "message": question.text, "requestedSchema": schema });
-        let request = json!({ "method": "elicitation/create", "params": params });
+        let request = elicitation_request(&question);
         if let Some(session) = session {
-            return self.ask_in_session(&session, request).await;
+            return self.elicit_in_session(&session, request).await;
         }
-        let (answer, answered) = oneshot::channel();
-        self.0.lock().send(Outgoing::Question(PendingQuestion { name: question.name, request, answer }));
-        answered.await.map_err(|_| Error::failed("the client went away"))
+        let (answer_sender, answer_receiver) = oneshot::channel();
+        self.0.lock().send(Outgoing::Question(PendingQuestion { name: question.name, request, answer_sender }));
+        answer_receiver.await.map_err(|_| Error::failed("the client went away"))
     }
 }
 
-/// Gives nothing for what is no answer at all.
+fn elicitation_request(question: &Question) -> Value {
+    let mut schema = question.fields.json().as_object().cloned().unwrap_or_default();
+    schema.shift_remove("additionalProperties");
+    let params = json!({ "mode": "form", "message": question.text, "requestedSchema": schema });
+    json!({ "method": "elicitation/create", "params": params })
+}
+
+/// Reads an elicitation result. Returns `None` if it is malformed, and `Some(None)` if the user declined or cancelled.
 pub fn parse_answer(response: &Value) -> Option<Option<Map>> {
     match response["action"].as_str()? {
         "accept" => Some(Some(response["content"].as_object().cloned().unwrap_or_default())),

@@ -1,4 +1,6 @@
-//! What one client has declared and has under way: a stdio connection, or an HTTP session of a 2025 revision.
+//! One client's declared features, running calls and unanswered requests.
+//!
+//! A stdio connection has one [`ServerSession`], and so does an HTTP session of a 2025 protocol version.
 
 use std::collections::HashMap;
 
@@ -12,11 +14,12 @@ use super::message::{CallRequest, ClientCapabilities, IncomingMessage};
 use crate::value::Value;
 
 #[derive(Default)]
-pub struct ServerSession(Mutex<State>);
+pub struct ServerSession(Mutex<SessionState>);
 
 #[derive(Default)]
-struct State {
-    declared: Option<ClientFeatures>,
+struct SessionState {
+    features: Option<ClientFeatures>,
+    /// The running calls, so that the client can cancel them.
     calls: HashMap<RequestId, CancellationToken>,
     /// The requests to the client that wait for its response.
     requests: HashMap<RequestId, oneshot::Sender<Option<Value>>>,
@@ -32,64 +35,64 @@ pub struct ClientFeatures {
 /// What is left to do with a message.
 pub enum Routed {
     Call(CallRequest),
-    /// rmcp answers every request that is no call.
+    /// rmcp answers every request that is not a call.
     ToRmcp,
     Handled,
 }
 
+/// The parameters that the session reads from `initialize`, `logging/setLevel` and `notifications/cancelled`.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Noted {
+struct SessionParams {
     capabilities: ClientCapabilities,
     level: Option<String>,
     request_id: Option<RequestId>,
 }
 
-/// A script's log lines have the level `info`.
+/// Whether a client at this log level gets a script's log lines, which have the level `info`.
 pub fn includes_info(level: Option<&str>) -> bool {
     matches!(level, Some("debug" | "info"))
 }
 
 impl ServerSession {
-    /// Takes note of a message at once, so that the next one finds it done.
+    /// Applies a message to the session at once, so that the next message sees its effect.
     pub fn route(&self, message: IncomingMessage) -> Routed {
         match message {
             IncomingMessage::Call(call) => Routed::Call(call),
             IncomingMessage::Response { id, result } => {
-                if let Some(waiting) = self.0.lock().requests.remove(&id) {
-                    _ = waiting.send(result);
+                if let Some(sender) = self.0.lock().requests.remove(&id) {
+                    _ = sender.send(result);
                 }
                 Routed::Handled
             }
-            IncomingMessage::Other { method, params, .. } => {
-                let noted: Noted = serde_json::from_str(params).unwrap_or_default();
-                let mut state = self.0.lock();
-                match &*method {
-                    "initialize" => {
-                        state.declared = Some(ClientFeatures {
-                            supports_forms: noted.capabilities.supports_forms(),
-                            wants_log: false,
-                        })
-                    }
-                    "logging/setLevel" if let Some(declared) = &mut state.declared => {
-                        declared.wants_log = includes_info(noted.level.as_deref())
-                    }
-                    "notifications/cancelled"
-                        if let Some(call) = noted.request_id.and_then(|id| state.calls.get(&id)) =>
-                    {
-                        call.cancel();
-                        return Routed::Handled;
-                    }
-                    _ => {}
-                }
-                Routed::ToRmcp
-            }
+            IncomingMessage::Other { method, params, .. } => self.record(&method, params),
         }
     }
 
-    /// There is nothing before `initialize`.
+    /// Records what a handshake, a log level or a cancellation means for calls, which rmcp does not see.
+    fn record(&self, method: &str, params: &str) -> Routed {
+        let params: SessionParams = serde_json::from_str(params).unwrap_or_default();
+        let mut state = self.0.lock();
+        match method {
+            "initialize" => {
+                let supports_forms = params.capabilities.supports_forms();
+                state.features = Some(ClientFeatures { supports_forms, wants_log: false });
+            }
+            "logging/setLevel" if let Some(features) = &mut state.features => {
+                features.wants_log = includes_info(params.level.as_deref());
+            }
+            "notifications/cancelled" if let Some(call) = params.request_id.and_then(|id| state.calls.get(&id)) => {
+                call.cancel();
+                return Routed::Handled;
+            }
+            _ => {}
+        }
+        Routed::ToRmcp
+    }
+
+    /// Returns `None` before `initialize`.
     pub fn features(&self) -> Option<ClientFeatures> {
-        self.0.lock().declared
+        self.0.lock().features
     }
 
     pub fn begin_call(&self, id: RequestId, cancel: CancellationToken) {
@@ -100,23 +103,26 @@ impl ServerSession {
         self.0.lock().calls.remove(id);
     }
 
+    /// Registers a request to the client. The receiver gets its result, or `None` if the client sends an error.
     pub fn begin_request(&self, id: RequestId) -> oneshot::Receiver<Option<Value>> {
-        let (sender, response) = oneshot::channel();
+        let (sender, receiver) = oneshot::channel();
         self.0.lock().requests.insert(id, sender);
-        response
+        receiver
     }
 
-    /// Whether it was still unanswered.
+    /// Forgets a request to the client, and returns whether it was still unanswered.
     pub fn end_request(&self, id: &RequestId) -> bool {
         self.0.lock().requests.remove(id).is_some()
     }
 
-    /// The client can answer nothing more.
+    /// Fails every unanswered request, for when the client can send nothing more.
     pub fn abandon_requests(&self) {
         self.0.lock().requests.clear();
     }
 
     pub fn cancel_calls(&self) {
-        self.0.lock().calls.values().for_each(CancellationToken::cancel);
+        for call in self.0.lock().calls.values() {
+            call.cancel();
+        }
     }
 }
