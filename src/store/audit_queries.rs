@@ -1,7 +1,7 @@
 //! Reading the audit log. Each query first imports the audit files, so that it sees the newest rows.
 
-use rusqlite::params_from_iter;
 use rusqlite::types::Value as SqlValue;
+use rusqlite::{Row, params_from_iter};
 
 use super::sql::Statements;
 use super::{AuditRow, Store};
@@ -10,6 +10,14 @@ use crate::error::Result;
 
 /// `calls_by_minute` reads only this many of the newest rows.
 const MAX_ROWS_FOR_STATISTICS: usize = 200_000;
+
+pub struct MinuteStats {
+    /// Minutes since 1970.
+    pub minute: i64,
+    pub calls: u32,
+    pub errors: u32,
+    pub mean_ms: f64,
+}
 
 #[derive(Clone, Default)]
 pub struct AuditFilter {
@@ -86,9 +94,8 @@ impl Store {
         })
     }
 
-    /// Returns `(minute, calls, failed calls, mean duration in ms)` for each minute since `since` that had a call.
-    /// Nested calls do not count.
-    pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<(i64, u32, u32, f64)>> {
+    /// Returns an item for each minute since `since` that had a call. Nested calls do not count.
+    pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<MinuteStats>> {
         self.import_audit_files()?;
         let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
         let (subquery, params) = filter.newest_first(MAX_ROWS_FOR_STATISTICS);
@@ -96,7 +103,10 @@ impl Store {
             "SELECT time / 60000, count(*), sum(outcome NOT IN ('ok', 'held')), avg(duration_ms) FROM ({subquery})
              WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
         );
-        self.read(|db| db.query_all(&query, params_from_iter(params), |row| row.try_into()))
+        let read_row = |row: &Row| {
+            Ok(MinuteStats { minute: row.get(0)?, calls: row.get(1)?, errors: row.get(2)?, mean_ms: row.get(3)? })
+        };
+        self.read(|db| db.query_all(&query, params_from_iter(params), read_row))
     }
 }
 

@@ -16,10 +16,8 @@ use crate::server::chat_stream::{self, ChatStreamItem};
 use crate::value::{digest, json};
 
 pub async fn show(user: ConsoleUser) -> PageResult {
-    user.render(
-        "chat",
-        json!({ "agents": user.hub.chat_targets(&user.caller), "conversation": crate::clock::random_hex(8) }),
-    )
+    let agents = user.hub.chat_targets(&user.caller);
+    user.render("chat", json!({ "agents": agents, "conversation": crate::clock::random_hex(8) }))
 }
 
 pub async fn send(PostedForm(user, form): PostedForm) -> PageResult {
@@ -28,26 +26,23 @@ pub async fn send(PostedForm(user, form): PostedForm) -> PageResult {
         history: serde_json::from_str(form.get("history")).unwrap_or_default(),
         ..AgentOptions::default()
     };
-    let talk = ChatRequest {
+    let request = ChatRequest {
         to: form.optional("to"),
         prompt: form.get("prompt").to_owned(),
         agent_options,
         ..ChatRequest::default()
     };
-    let pieces = chat_stream::start(&user.hub, caller, talk, |event| match event {
+    let items = chat_stream::start(&user.hub, caller, request, |event| match event {
         Event::Text { text } => Some(json!({ "text": text })),
         Event::ToolStarted { id, name, args, .. } => Some(json!({ "call": id, "name": name, "args": args })),
         Event::ToolEnded { id, result, .. } => Some(json!({ "call": id, "result": tools::result_view(result) })),
         _ => None,
     });
-    let lines = pieces.map(|piece| match piece {
-        ChatStreamItem::Event(shown) => shown,
+    let lines = items.map(|item| match item {
+        ChatStreamItem::Event(line) => line,
         ChatStreamItem::End(Ok(answer)) => json!({ "answer": answer.text }),
         ChatStreamItem::End(Err(error)) => json!({ "error": error.to_string() }),
     });
-    Ok((
-        [(CONTENT_TYPE, "application/x-ndjson")],
-        Body::from_stream(lines.map(|line| Ok::<_, Infallible>(format!("{line}\n")))),
-    )
-        .into_response())
+    let body = Body::from_stream(lines.map(|line| Ok::<_, Infallible>(format!("{line}\n"))));
+    Ok(([(CONTENT_TYPE, "application/x-ndjson")], body).into_response())
 }

@@ -13,111 +13,155 @@ use crate::net;
 use crate::store::StoredServer;
 use crate::value::{Value, json};
 
-const MOST_OF_ONES_OWN: usize = 20;
+const MAX_PERSONAL_SERVERS: usize = 20;
+/// A key is masked wherever it appears, so a short word as a key would hide that word from everyone.
+const MIN_API_KEY_LENGTH: usize = 8;
 
-/// Someone who is no admin sees those that they could use, and not why one of the hub's is down.
+fn is_personal(connector: &Connector) -> bool {
+    connector.placeholder.audience == Audience::Person
+}
+
+/// Whether it was added in the console, and not declared in a file.
+fn is_stored(connector: &Connector) -> bool {
+    connector.placeholder.source.location.file == Hub::CONSOLE
+}
+
+/// The connectors that the user may see. Only an admin sees why one of the hub's own is down.
 pub fn visible(user: &ConsoleUser) -> Vec<Value> {
-    let (snapshot, connections) = (user.hub.snapshot_for(&user.caller), &user.hub.snapshot().connections);
+    let snapshot = user.hub.snapshot_for(&user.caller);
+    let connections = &user.hub.snapshot().connections;
     let permissions = user.permissions();
     snapshot.start_connectors();
-    let describe = |connector: &std::sync::Arc<Connector>| {
-        let (declared, mut shown) = (&connector.placeholder, snapshot.health(connector));
-        let (is_personal, is_stored) =
-            (declared.audience == Audience::Person, declared.source.location.file == Hub::CONSOLE);
+    let mut views = Vec::new();
+    for connector in &snapshot.catalog().connectors {
+        let is_personal = is_personal(connector);
+        let is_stored = is_stored(connector);
         let may_connect = is_personal && user.hub.personal_connector(&user.caller, &connector.name).is_ok();
         let is_connected = is_personal && connections.since(user.caller.name(), &connector.name).is_some();
-        let is_theirs =
-            if is_personal { may_connect || is_connected || is_stored } else { declared.scope.includes(&user.caller) };
-        if !permissions.is_admin() && !is_personal {
-            shown["error"].take();
+        let is_usable = if is_personal {
+            may_connect || is_connected || is_stored
+        } else {
+            connector.placeholder.scope.includes(&user.caller)
+        };
+        if !permissions.may_see_connector(connector, is_usable) {
+            continue;
         }
-        shown["own"] = json!({ "is_personal": is_personal, "is_stored": is_stored, "may_connect": may_connect, "is_connected": is_connected });
-        permissions.may_see_connector(connector, is_theirs).then_some(shown)
-    };
-    snapshot.catalog().connectors.iter().filter_map(describe).collect()
+        let mut view = snapshot.health(connector);
+        if !permissions.is_admin() && !is_personal {
+            view["error"] = Value::Null;
+        }
+        view["own"] = json!({
+            "is_personal": is_personal,
+            "is_stored": is_stored,
+            "may_connect": may_connect,
+            "is_connected": is_connected,
+        });
+        views.push(view);
+    }
+    views
+}
+
+/// The stored servers that are not in use, because one of the hub's files declares a connector of the same name.
+fn shadowed(user: &ConsoleUser) -> Vec<Value> {
+    let snapshot = user.hub.snapshot_for(&user.caller);
+    let permissions = user.permissions();
+    let mut views = Vec::new();
+    for server in &user.hub.snapshot().connections.servers {
+        let is_in_use = snapshot.catalog().connectors.iter().any(|connector| {
+            connector.name == server.name && is_stored(connector) && is_personal(connector) == server.owner.is_some()
+        });
+        if !is_in_use && permissions.may_manage_server(server.owner.as_deref()) {
+            views.push(json!({
+                "name": server.name,
+                "state": "left out",
+                "error": "The hub has a connector of this name.",
+                "tools": [],
+                "own": { "is_personal": server.owner.is_some(), "is_stored": true },
+            }));
+        }
+    }
+    views
 }
 
 pub async fn list(user: ConsoleUser) -> PageResult {
-    let snapshot = user.hub.snapshot_for(&user.caller);
-    let is_live = |server: &StoredServer| {
-        let is_it = |one: &Connector| {
-            one.placeholder.source.location.file == Hub::CONSOLE
-                && (one.placeholder.audience == Audience::Person) == server.owner.is_some()
-        };
-        snapshot.catalog().connectors.iter().any(|one| one.name == server.name && is_it(one))
-    };
-    let permissions = user.permissions();
-    let may_manage = |server: &&StoredServer| permissions.may_manage_server(server.owner.as_deref());
-    let shared = user.hub.snapshot();
-    let left_out = shared.connections.servers.iter().filter(may_manage).filter(|server| !is_live(server)).map(|server| {
-        let own = json!({ "is_personal": server.owner.is_some(), "is_stored": true });
-        json!({ "name": server.name, "state": "left out", "error": "The hub has a connector of this name.", "tools": [], "own": own })
-    });
-    user.render("connectors", json!({ "connectors": visible(&user).into_iter().chain(left_out).collect::<Value>() }))
+    let connectors = [visible(&user), shadowed(&user)].concat();
+    user.render("connectors", json!({ "connectors": connectors }))
 }
 
 pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
-    let (hub, by, name) = (&user.hub, &user.caller, form.get("name"));
-    let owner = (form.get("for") != "hub").then_some(by.name());
+    let owner = if form.get("for") == "hub" { None } else { Some(user.caller.name()) };
     if owner.is_none() {
         user.require_admin("connector")?;
     }
-    let switch = |enabled| hub.store().change_server(by, owner, name, enabled);
-    let done = match form.get("action") {
-        // A form may not lead to another site, so the page that it leads to goes on by itself.
-        "connect" => {
-            let link = hub.connect_link(by, &hub.personal_connector(by, name)?)?;
-            let page = user.render(
-                "message",
-                json!({ "title": "One moment", "text": "You are being taken to the service.", "onward": link }),
-            )?;
-            return Ok(([(REFRESH, format!("0; url={link}"))], page).into_response());
-        }
-        "add" => add(&user, owner, &form).await.map(|()| "The server is added."),
-        "enable" => switch(Some(true)).map(|()| "The server is on."),
-        "disable" => switch(Some(false)).map(|()| "The server is off."),
-        "delete" => switch(None)
-            .and_then(|()| owner.map_or(Ok(()), |_| hub.store().forget_account(by, name)))
-            .map(|()| "The server is deleted."),
-        "disconnect" => hub.store().forget_account(by, name).map(|()| "Your account is disconnected."),
-        _ => Err(Error::invalid("there is no such action")),
-    };
-    user.redirect_with_notice("/connectors", hub.refresh_connections().and(done).map(Value::from))
+    if form.get("action") == "connect" {
+        return start_connecting(&user, form.get("name"));
+    }
+    let outcome = apply_change(&user, owner, &form).await;
+    let refreshed = user.hub.refresh_connections();
+    user.redirect_with_notice("/connectors", refreshed.and(outcome).map(Value::from))
 }
 
-async fn add(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<()> {
-    let (snapshot, name) = (user.hub.snapshot(), form.get("name"));
+/// A form's redirects may not leave the console, so this shows a page that refreshes to the link.
+fn start_connecting(user: &ConsoleUser, name: &str) -> PageResult {
+    let connector = user.hub.personal_connector(&user.caller, name)?;
+    let link = user.hub.connect_link(&user.caller, &connector)?;
+    let values = json!({ "title": "One moment", "text": "You are being taken to the service.", "onward": link });
+    let page = user.render("message", values)?;
+    Ok(([(REFRESH, format!("0; url={link}"))], page).into_response())
+}
+
+/// Returns the notice to show.
+async fn apply_change(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<&'static str> {
+    let store = user.hub.store();
+    let caller = &user.caller;
+    let name = form.get("name");
+    match form.get("action") {
+        "add" => add_server(user, owner, form).await.map(|()| "The server is added."),
+        "enable" => store.change_server(caller, owner, name, Some(true)).map(|()| "The server is on."),
+        "disable" => store.change_server(caller, owner, name, Some(false)).map(|()| "The server is off."),
+        "delete" => {
+            store.change_server(caller, owner, name, None)?;
+            if owner.is_some() {
+                store.forget_account(caller, name)?;
+            }
+            Ok("The server is deleted.")
+        }
+        "disconnect" => store.forget_account(caller, name).map(|()| "Your account is disconnected."),
+        _ => Err(Error::invalid("there is no such action")),
+    }
+}
+
+async fn add_server(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<()> {
+    let snapshot = user.hub.snapshot();
+    let name = form.get("name");
     if name != Connector::sanitize_name(name) {
         return Err(Error::invalid("a name is up to 40 of a-z, A-Z, 0-9, `-` and `_`"));
     }
     if snapshot.catalog().connectors.iter().any(|other| other.name == name) {
         return Err(Error::invalid(format!("the name \"{name}\" is taken")));
     }
-    if owner.is_some()
-        && snapshot.connections.servers.iter().filter(|server| server.owner.as_deref() == owner).count()
-            >= MOST_OF_ONES_OWN
-    {
-        return Err(Error::invalid(format!("you have {MOST_OF_ONES_OWN} servers of your own, which is the most")));
+    let owned = snapshot.connections.servers.iter().filter(|server| server.owner.as_deref() == owner).count();
+    if owner.is_some() && owned >= MAX_PERSONAL_SERVERS {
+        return Err(Error::invalid(format!("you have {MAX_PERSONAL_SERVERS} servers of your own, which is the most")));
     }
-    let url = Url::parse(form.get("url"))
-        .ok()
-        .filter(|url| matches!(url.scheme(), "http" | "https") && url.password().is_none());
-    let url =
-        url.ok_or_else(|| Error::invalid("the URL begins with http:// or https://, and has no password in it"))?;
+    let url = match Url::parse(form.get("url")) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") && url.password().is_none() => url,
+        _ => return Err(Error::invalid("the URL begins with http:// or https://, and has no password in it")),
+    };
     if owner.is_some() && !snapshot.settings().allow_private.allows(&url) {
         net::refuse_private(&url).await?;
     }
-    let (transport, api_key) =
-        (if form.get("transport") == "sse" { "sse" } else { "http" }.to_owned(), form.optional("api_key"));
-    // A key is masked wherever it shows, so a common word as a key would blank that word for everyone.
-    if api_key.as_ref().is_some_and(|key| key.len() < 8 || !key.bytes().all(|byte| byte.is_ascii_graphic())) {
+    let api_key = form.optional("api_key");
+    if let Some(key) = &api_key
+        && (key.len() < MIN_API_KEY_LENGTH || !key.bytes().all(|byte| byte.is_ascii_graphic()))
+    {
         return Err(Error::invalid("an API key is at least 8 characters, with no space"));
     }
     let server = StoredServer {
         owner: owner.map(String::from),
         name: name.to_owned(),
         url: url.into(),
-        transport,
+        transport: if form.get("transport") == "sse" { "sse" } else { "http" }.to_owned(),
         api_key: Ok(api_key),
         enabled: true,
     };

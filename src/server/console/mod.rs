@@ -1,10 +1,16 @@
-//! The console: pages rendered on the server, a file for each. People see only what the gate gives them.
+//! The console: web pages that are rendered on the server. People see only what their permissions allow.
+//!
+//! - Each page has a file of handlers here, and a template in `pages/`.
+//! - [`user::ConsoleUser`] is the signed-in person. A handler that takes one is reached only after sign-in.
+//! - [`user::PostedForm`] is a form whose CSRF token has been checked.
+//! - [`page::ErrorPage`] shows an error to the person.
 
 mod approvals;
 mod audit;
 mod chat;
 mod connect;
 mod connectors;
+mod cookies;
 mod login;
 mod overview;
 mod page;
@@ -26,7 +32,7 @@ use parking_lot::Mutex;
 use super::ServerState;
 use crate::value::Value;
 
-const HEADERS: [(&str, &str); 5] = [
+const SECURITY_HEADERS: [(&str, &str); 5] = [
     (
         "content-security-policy",
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
@@ -40,14 +46,14 @@ const HEADERS: [(&str, &str); 5] = [
 
 #[derive(Default)]
 pub struct ConsoleState {
-    /// What each visit is told once, on its next page.
+    /// By web session: the message to show once, on its next page.
     notices: Mutex<HashMap<String, Value>>,
-    /// Each person's sign-in with a provider that is under way.
+    /// By person: the OAuth sign-in that they have started.
     pending_connections: Mutex<HashMap<String, connect::PendingConnection>>,
 }
 
 pub fn routes() -> Router<Arc<ServerState>> {
-    let asset = |kind: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, kind)], text));
+    let asset = |mime_type: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, mime_type)], text));
     Router::new()
         .route("/", get(overview::show))
         .route("/tools", get(tools::list))
@@ -68,10 +74,12 @@ pub fn routes() -> Router<Arc<ServerState>> {
         .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
         .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .layer(axum::middleware::map_response(async |mut response: Response| {
-            for (name, value) in HEADERS {
-                response.headers_mut().insert(name, HeaderValue::from_static(value));
-            }
-            response
-        }))
+        .layer(axum::middleware::map_response(add_security_headers))
+}
+
+async fn add_security_headers(mut response: Response) -> Response {
+    for (name, value) in SECURITY_HEADERS {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
 }

@@ -6,35 +6,42 @@ use crate::clock;
 use crate::error::Result;
 use crate::value::{Value, json};
 
-const MINUTES: i64 = 60;
+const PLOT_MINUTES: i64 = 60;
+const MS_PER_MINUTE: i64 = 60_000;
 
 pub async fn show(user: ConsoleUser) -> PageResult {
-    let (hub, snapshot) = (&user.hub, user.hub.snapshot_for(&user.caller));
-    let reloads = json!(hub.reloads());
-    user.render("overview", json!({
+    let snapshot = user.hub.snapshot_for(&user.caller);
+    let reloads = json!(user.hub.reloads());
+    let mut values = json!({
         "description": snapshot.catalog().settings.description,
         "live": { "version": reloads[0]["version"], "time": reloads[0]["time"] },
         "tools": snapshot.list(&user.caller).len(),
-        // A mistake quotes its file, which may be a restricted one.
-        "reloads": user.permissions().is_admin().then_some(reloads),
-        "warnings": user.permissions().is_admin().then(|| hub.diagnostics().faults.iter().map(ToString::to_string).collect::<Vec<_>>()),
         "connectors": super::connectors::visible(&user),
         "plot": crate::process::blocking(|| plot(&user))?,
-    }))
+    });
+    // A load error quotes its file, which may be a restricted one.
+    if user.permissions().is_admin() {
+        values["reloads"] = reloads;
+        values["warnings"] = user.hub.diagnostics().faults.iter().map(ToString::to_string).collect();
+    }
+    user.render("overview", values)
 }
 
 fn plot(user: &ConsoleUser) -> Result<Value> {
-    let first = clock::now() / 60_000 + 1 - MINUTES;
-    let minutes = user.hub.store().calls_by_minute(user.permissions().visible_name(), first * 60_000)?;
-    let (calls, errors) = minutes.iter().fold((0, 0), |(calls, errors), minute| (calls + minute.1, errors + minute.2));
-    let time: f64 = minutes.iter().map(|(_, calls, _, mean)| f64::from(*calls) * mean).sum();
-    let column = |(minute, calls, errors, mean): &(i64, u32, u32, f64)| json!({ "x": minute - first, "calls": calls, "errors": errors, "ms": mean });
+    let first_minute = clock::now() / MS_PER_MINUTE + 1 - PLOT_MINUTES;
+    let minutes = user.hub.store().calls_by_minute(user.permissions().visible_name(), first_minute * MS_PER_MINUTE)?;
+    let calls: u32 = minutes.iter().map(|stats| stats.calls).sum();
+    let errors: u32 = minutes.iter().map(|stats| stats.errors).sum();
+    let total_ms: f64 = minutes.iter().map(|stats| f64::from(stats.calls) * stats.mean_ms).sum();
+    let columns = minutes.iter().map(|stats| {
+        json!({ "x": stats.minute - first_minute, "calls": stats.calls, "errors": stats.errors, "ms": stats.mean_ms })
+    });
     Ok(json!({
-        "minutes": minutes.iter().map(column).collect::<Value>(),
+        "minutes": columns.collect::<Value>(),
         "calls": calls,
         "errors": errors,
-        "mean_ms": time / f64::from(calls.max(1)),
-        "most_calls": minutes.iter().map(|minute| minute.1).max().unwrap_or(1),
-        "most_ms": minutes.iter().map(|minute| minute.3).fold(1.0, f64::max),
+        "mean_ms": total_ms / f64::from(calls.max(1)),
+        "most_calls": minutes.iter().map(|stats| stats.calls).max().unwrap_or(1),
+        "most_ms": minutes.iter().map(|stats| stats.mean_ms).fold(1.0, f64::max),
     }))
 }

@@ -1,4 +1,4 @@
-//! Templates. Whatever is put into one is escaped.
+//! Rendering templates and error pages. Templates escape every value for HTML.
 
 use std::sync::LazyLock;
 
@@ -9,7 +9,7 @@ use minijinja::value::Serde;
 
 use crate::error::{Error, ErrorKind};
 use crate::server::errors::status_of;
-use crate::value::{Value, json};
+use crate::value::{Value, escape_control_chars, json};
 
 pub type PageResult = Result<Response, ErrorPage>;
 
@@ -19,7 +19,7 @@ macro_rules! pages {
 
 static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
     let mut templates = Environment::new();
-    let all = pages![
+    let pages = pages![
         "layout",
         "parts",
         "message",
@@ -35,14 +35,20 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "chat",
         "connectors"
     ];
-    all.into_iter().for_each(|(name, text)| templates.add_template(name, text).expect("the template is valid"));
-    templates.add_filter("shown", |value: minijinja::Value| shown(&json!(value)));
+    for (name, text) in pages {
+        templates.add_template(name, text).expect("the template is valid");
+    }
+    templates.add_filter("shown", |value: minijinja::Value| display_value(&json!(value)));
     templates
 });
 
-/// Text as it is, and any other value as JSON. Characters that would reorder what stands beside them are spelt out.
-fn shown(value: &Value) -> String {
-    crate::value::escape_control_chars(&value.as_str().map_or_else(|| format!("{value:#}"), String::from)).into_owned()
+/// Shows text as it is, and any other value as JSON. Control characters are escaped, since some reorder nearby text.
+fn display_value(value: &Value) -> String {
+    let text = match value {
+        Value::String(text) => text.clone(),
+        other => format!("{other:#}"),
+    };
+    escape_control_chars(&text).into_owned()
 }
 
 pub fn render(status: StatusCode, name: &str, values: &Value) -> Response {
@@ -55,36 +61,42 @@ pub fn render(status: StatusCode, name: &str, values: &Value) -> Response {
     }
 }
 
-pub struct ErrorPage(pub StatusCode, pub Error);
+pub struct ErrorPage {
+    pub status: StatusCode,
+    pub error: Error,
+}
 
 impl ErrorPage {
+    /// Answers a failed lookup with 404, unless it was the database that failed.
     pub fn not_found(error: Error) -> Self {
-        Self(
-            if error.kind() == ErrorKind::Failed { StatusCode::SERVICE_UNAVAILABLE } else { StatusCode::NOT_FOUND },
-            error,
-        )
+        let status = match error.kind() {
+            ErrorKind::Failed => StatusCode::SERVICE_UNAVAILABLE,
+            _ => StatusCode::NOT_FOUND,
+        };
+        Self { status, error }
     }
 }
 
 impl From<Error> for ErrorPage {
     fn from(error: Error) -> Self {
-        Self(status_of(&error), error)
+        Self { status: status_of(&error), error }
     }
 }
 
 impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
-        let title = match self.0 {
+        let title = match self.status {
             StatusCode::UNAUTHORIZED => "Sign in",
             StatusCode::FORBIDDEN => "Refused",
             StatusCode::NOT_FOUND => "Not found",
             _ => "That did not work",
         };
-        let is_signed_out = self.0 == StatusCode::UNAUTHORIZED;
-        render(
-            self.0,
-            "message",
-            &json!({ "title": title, "text": self.1.message(), "hints": self.1.hints(), "is_signed_out": is_signed_out }),
-        )
+        let values = json!({
+            "title": title,
+            "text": self.error.message(),
+            "hints": self.error.hints(),
+            "is_signed_out": self.status == StatusCode::UNAUTHORIZED,
+        });
+        render(self.status, "message", &values)
     }
 }

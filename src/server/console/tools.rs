@@ -4,142 +4,162 @@ use axum::extract::{Path, Query};
 
 use super::page::{ErrorPage, PageResult};
 use super::user::{ConsoleUser, FormFields, PostedForm};
-use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
+use crate::domain::{Caller, DefinitionKind, ListedTool, Output, Scope};
 use crate::error::{Error, Result};
 use crate::hub::Request;
 use crate::schema::{describe, typed};
-use crate::value::{Map, Value, json};
+use crate::value::{self, Map, Value, json};
 
-/// An admin may look through an agent's eyes. That gives no permission that they lack.
-fn caller(user: &ConsoleUser, fields: &FormFields) -> Caller {
-    Caller { agent: fields.optional("agent").filter(|_| user.permissions().is_admin()), ..user.caller.clone() }
+const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
+
+/// An admin may act as an agent. That gives them no permission that they lack.
+fn caller_for(user: &ConsoleUser, fields: &FormFields) -> Caller {
+    let agent = fields.optional("agent").filter(|_| user.permissions().is_admin());
+    Caller { agent, ..user.caller.clone() }
 }
 
-async fn listed(user: &ConsoleUser, caller: &Caller) -> Vec<ListedTool> {
+async fn callable_tools(user: &ConsoleUser, caller: &Caller) -> Vec<ListedTool> {
     let snapshot = user.hub.snapshot_for(caller);
     snapshot.await_connectors(caller).await;
     snapshot.list(caller)
 }
 
-pub async fn list(user: ConsoleUser, Query(query): Query<FormFields>) -> PageResult {
-    let (caller, words) = (caller(&user, &query), query.get("q").to_lowercase());
-    let mut tools = listed(&user, &caller).await;
-    tools.retain(|tool| {
-        words.split_whitespace().all(|word| format!("{} {}", tool.name, tool.description).to_lowercase().contains(word))
-    });
-    tools.sort_by_key(|tool| tool.scope == crate::domain::Scope::BuiltIn);
-    let agents =
-        user.permissions().is_admin().then(|| user.hub.snapshot().catalog().agents.keys().cloned().collect::<Vec<_>>());
-    user.render("tools", json!({ "tools": tools.iter().map(ListedTool::to_json).collect::<Value>(), "q": query.get("q"), "agent": caller.agent, "agents": agents }))
+async fn find_tool(user: &ConsoleUser, caller: &Caller, name: &str) -> Option<ListedTool> {
+    callable_tools(user, caller).await.into_iter().find(|tool| tool.name == name)
 }
 
-async fn find(user: &ConsoleUser, caller: &Caller, name: &str) -> Option<ListedTool> {
-    listed(user, caller).await.into_iter().find(|tool| tool.name == name)
+pub async fn list(user: ConsoleUser, Query(query): Query<FormFields>) -> PageResult {
+    let caller = caller_for(&user, &query);
+    let search = query.get("q").to_lowercase();
+    let mut tools = callable_tools(&user, &caller).await;
+    tools.retain(|tool| {
+        let text = format!("{} {}", tool.name, tool.description).to_lowercase();
+        search.split_whitespace().all(|word| text.contains(word))
+    });
+    tools.sort_by_key(|tool| tool.scope == Scope::BuiltIn);
+    let mut values = json!({
+        "tools": tools.iter().map(ListedTool::to_json).collect::<Value>(),
+        "q": query.get("q"),
+        "agent": caller.agent,
+    });
+    if user.permissions().is_admin() {
+        values["agents"] = user.hub.snapshot().catalog().agents.keys().cloned().collect();
+    }
+    user.render("tools", values)
 }
 
 pub async fn show(user: ConsoleUser, Path(name): Path<String>, Query(query): Query<FormFields>) -> PageResult {
-    let caller = caller(&user, &query);
-    let tool = find(&user, &caller, &name)
-        .await
-        .ok_or_else(|| ErrorPage::not_found(Error::denied(format!("there is no tool \"{name:.100}\""))))?;
-    page(&user, &caller, &tool, None, None)
+    let caller = caller_for(&user, &query);
+    let Some(tool) = find_tool(&user, &caller, &name).await else {
+        return Err(ErrorPage::not_found(Error::denied(format!("there is no tool \"{name:.100}\""))));
+    };
+    render_tool(&user, &caller, &tool, None, None)
 }
 
 pub async fn call(Path(name): Path<String>, PostedForm(user, form): PostedForm) -> PageResult {
-    let caller = caller(&user, &form);
-    // One that is not listed goes to the gate all the same, to be refused and recorded.
-    let tool = find(&user, &caller, &name).await;
-    let given = |(field, schema): (&String, &Value)| {
-        let text = form.raw(&format!("arg.{field}")).replace("\r\n", "\n");
-        (!text.is_empty()).then(|| (field.clone(), typed(schema, &text)))
-    };
-    let args: Map = tool.iter().flat_map(|tool| tool.params.properties()).filter_map(given).collect();
+    let caller = caller_for(&user, &form);
+    // A tool that is not listed still goes to the gate, which refuses the call and records it.
+    let tool = find_tool(&user, &caller, &name).await;
+    let args = tool.as_ref().map(|tool| arguments_from(&form, tool)).unwrap_or_default();
     let request = Request::new(caller.clone(), &name, args.into());
-    let result = match DefinitionKind::of(&name) == DefinitionKind::Flow {
-        false => user.hub.request(request).await,
-        true => match user.hub.run_flow(request).await {
+    let result = if DefinitionKind::of(&name) == DefinitionKind::Flow {
+        match user.hub.run_flow(request).await {
             Ok(run) => {
                 return user.redirect_with_notice(&format!("/runs/{}", run.id), Ok("The run has started.".into()));
             }
             Err(error) => Err(error),
-        },
+        }
+    } else {
+        user.hub.request(request).await
     };
     match (tool, result) {
         (None, Err(refusal)) => Err(ErrorPage::not_found(refusal)),
         (None, Ok(_)) => user.redirect_with_notice("/tools", Ok("It is done.".into())),
-        (Some(tool), result) => page(&user, &caller, &tool, Some(&form), Some(result)),
+        (Some(tool), result) => render_tool(&user, &caller, &tool, Some(&form), Some(result)),
     }
 }
 
-fn page(
+/// A field that was left empty is not passed.
+fn arguments_from(form: &FormFields, tool: &ListedTool) -> Map {
+    let mut args = Map::new();
+    for (name, schema) in tool.params.properties() {
+        let text = form.raw(&format!("arg.{name}")).replace("\r\n", "\n");
+        if !text.is_empty() {
+            args.insert(name.clone(), typed(schema, &text));
+        }
+    }
+    args
+}
+
+fn render_tool(
     user: &ConsoleUser,
     caller: &Caller,
     tool: &ListedTool,
     form: Option<&FormFields>,
     result: Option<Result<Output>>,
 ) -> PageResult {
-    let field = |(name, schema): (&String, &Value)| {
-        let is_secret = schema.to_string().contains("\"writeOnly\"");
-        let flags = (schema["type"] == "boolean").then(|| json!([true, false]));
-        let choices = schema
-            .get("enum")
-            .or(flags.as_ref())
-            .and_then(Value::as_array)
-            .map(|all| all.iter().map(|one| crate::value::text(one).into_owned()).collect::<Vec<_>>());
-        json!({
-            "name": name,
-            "about": schema["description"],
-            "takes": describe(schema),
-            "required": tool.params.requires(name),
-            "default": schema.get("default").map(crate::value::text),
-            "choices": choices,
-            "is_secret": is_secret,
-            "is_number": schema["type"] == "integer" || schema["type"] == "number",
-            "value": form.filter(|_| !is_secret).map_or("", |form| form.raw(&format!("arg.{name}"))),
-        })
-    };
     let mut chain = user.hub.snapshot_for(caller).gate().catalog.explain(&tool.name, caller);
     if !user.permissions().is_admin() {
         chain.retain(|definition| definition["status"] != "out of scope");
     }
-    user.render(
-        "tool",
-        json!({
-            "tool": tool.to_json(),
-            "agent": caller.agent,
-            "chain": chain,
-            "fields": tool.params.properties().map(field).collect::<Value>(),
-            "result": result.map(|result| result_view(result.as_ref())),
-        }),
-    )
+    let fields: Value = tool.params.properties().map(|(name, schema)| field_view(tool, name, schema, form)).collect();
+    let values = json!({
+        "tool": tool.to_json(),
+        "agent": caller.agent,
+        "chain": chain,
+        "fields": fields,
+        "result": result.map(|result| result_view(result.as_ref())),
+    });
+    user.render("tool", values)
 }
 
-/// A result as the pages show it.
-pub fn result_view(result: Result<&Output, &Error>) -> Value {
-    let output = match result {
-        Ok(output) => output,
-        Err(error) => {
-            return json!({ "outcome": error.kind().as_str(), "value": error.to_string(), "cards": [], "images": [] });
-        }
+/// One parameter as an input of the form. It keeps what was posted, unless that is secret.
+fn field_view(tool: &ListedTool, name: &str, schema: &Value, form: Option<&FormFields>) -> Value {
+    let is_secret = schema.to_string().contains("\"writeOnly\"");
+    let choices: Option<Vec<String>> = match schema["enum"].as_array() {
+        Some(choices) => Some(choices.iter().map(|choice| value::text(choice).into_owned()).collect()),
+        None if schema["type"] == "boolean" => Some(vec!["true".into(), "false".into()]),
+        None => None,
     };
-    let is_picture = |block: &&Value| {
-        block["type"] == "image"
-            && ["png", "jpeg", "gif", "webp"].iter().any(|kind| block["mimeType"] == format!("image/{kind}"))
-    };
-    let address = |block: &Value| {
-        format!("data:{};base64,{}", crate::value::text(&block["mimeType"]), crate::value::text(&block["data"]))
-    };
-    // Any tool can call its result a card, so it is cleaned here too.
-    let card = |html| {
-        format!(
-            "<!doctype html><link rel=stylesheet href=/assets/console.css><body class=card>{}",
-            ammonia::clean(html)
-        )
+    let posted = match form {
+        Some(form) if !is_secret => form.raw(&format!("arg.{name}")),
+        _ => "",
     };
     json!({
-        "outcome": "ok",
-        "value": if output.content.is_some() { output.text().into() } else { output.value.clone() },
-        "cards": output.cards().map(card).collect::<Value>(),
-        "images": output.content.iter().flatten().filter(is_picture).map(address).collect::<Value>(),
+        "name": name,
+        "about": schema["description"],
+        "takes": describe(schema),
+        "required": tool.params.requires(name),
+        "default": schema.get("default").map(value::text),
+        "choices": choices,
+        "is_secret": is_secret,
+        "is_number": schema["type"] == "integer" || schema["type"] == "number",
+        "value": posted,
     })
+}
+
+/// A call's result as the pages show it.
+pub fn result_view(result: Result<&Output, &Error>) -> Value {
+    match result {
+        Ok(output) => json!({
+            "outcome": "ok",
+            "value": if output.content.is_some() { output.text().into() } else { output.value.clone() },
+            "cards": output.cards().map(card_document).collect::<Value>(),
+            "images": output.content.iter().flatten().filter_map(image_data_url).collect::<Value>(),
+        }),
+        Err(error) => {
+            json!({ "outcome": error.kind().as_str(), "value": error.to_string(), "cards": [], "images": [] })
+        }
+    }
+}
+
+/// Any tool can mark its result as a card, so the HTML is sanitized here too.
+fn card_document(html: &str) -> String {
+    format!("<!doctype html><link rel=stylesheet href=/assets/console.css><body class=card>{}", ammonia::clean(html))
+}
+
+fn image_data_url(block: &Value) -> Option<String> {
+    let mime_type = block["mimeType"].as_str()?;
+    let is_image = block["type"] == "image" && IMAGE_TYPES.contains(&mime_type);
+    is_image.then(|| format!("data:{mime_type};base64,{}", value::text(&block["data"])))
 }

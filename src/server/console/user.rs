@@ -1,27 +1,27 @@
-//! Who looks at a page, and whether a form really came from them.
+//! The signed-in person, and the forms that they post.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::Form;
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::header::{COOKIE, HOST, SET_COOKIE};
+use axum::http::StatusCode;
+use axum::http::header::HOST;
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
-use axum::response::{IntoResponse, Redirect, Response};
+use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 
+use super::cookies::{self, RETURN_COOKIE, SESSION_COOKIE};
 use super::page::{self, ErrorPage, PageResult};
 use crate::access::Permissions;
 use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, Snapshot};
 use crate::server::ServerState;
-use crate::store::AuditRow;
+use crate::store::{Approval, AuditRow};
 use crate::value::{Value, digest, json};
 
-pub const SESSION_COOKIE: &str = "hubrun";
-/// Holds the link to connect an account that someone opened while they were signed out.
-pub const RETURN_COOKIE: &str = "hubrun_back";
+const RETURN_COOKIE_LIFETIME: Duration = Duration::from_secs(900);
 
 pub struct ConsoleUser {
     pub server: Arc<ServerState>,
@@ -32,79 +32,44 @@ pub struct ConsoleUser {
     pub session_id: String,
     /// The origin at which they reach the console.
     pub origin: String,
-    /// The page is being fetched again by itself.
+    /// Whether this request is an open page's automatic refresh.
     is_polling: bool,
-}
-
-/// Cookies do not go by port, so two hubs on one machine have to name theirs apart.
-fn cookie_name(headers: &HeaderMap, name: &str) -> String {
-    format!("{name}_{:.6}", digest(headers.get(HOST)))
-}
-
-pub fn cookie<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let (pairs, name) = (
-        headers.get_all(COOKIE).iter().flat_map(|line| line.to_str().unwrap_or_default().split(';')),
-        cookie_name(headers, name),
-    );
-    pairs.filter_map(|pair| pair.trim().split_once('=')).find(|(own, _)| *own == name).map(|(_, value)| value)
-}
-
-impl ServerState {
-    /// It is Lax, so that it comes along on the way back from a provider. Forms have a token of their own.
-    pub(super) fn set_cookie(
-        &self,
-        request: &HeaderMap,
-        name: &str,
-        value: &str,
-        seconds: u64,
-    ) -> (axum::http::HeaderName, String) {
-        let secure =
-            if self.access.url.as_ref().is_some_and(|url| url.starts_with("https:")) { "; Secure" } else { "" };
-        (
-            SET_COOKIE,
-            format!(
-                "{}={value}; Path=/; Max-Age={seconds}; HttpOnly; SameSite=Lax{secure}",
-                cookie_name(request, name)
-            ),
-        )
-    }
 }
 
 impl FromRequestParts<Arc<ServerState>> for ConsoleUser {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, server: &Arc<ServerState>) -> Result<Self, Response> {
-        let (headers, hub) = (&request.headers, server.hub.clone());
+        let headers = &request.headers;
         server.check_origin(headers)?;
-        let cookie = cookie(headers, SESSION_COOKIE).unwrap_or_default().to_owned();
-        let Some(name) =
-            hub.store().web_session_user(&cookie).map_err(|error| ErrorPage::from(error).into_response())?
-        else {
-            let link =
-                request.uri.path().strip_prefix("/connect/").filter(|id| id.chars().all(|c| c.is_ascii_hexdigit()));
-            let back = axum::response::AppendHeaders(link.map(|id| server.set_cookie(headers, RETURN_COOKIE, id, 900)));
-            return Err(
-                (back, ErrorPage(StatusCode::UNAUTHORIZED, Error::denied("you are not signed in"))).into_response()
-            );
+        let session_id = cookies::get(headers, SESSION_COOKIE).unwrap_or_default().to_owned();
+        let name = match server.hub.store().web_session_user(&session_id) {
+            Ok(Some(name)) => name,
+            Ok(None) => return Err(signed_out_page(server, request)),
+            Err(error) => return Err(ErrorPage::from(error).into_response()),
         };
-        let (caller, host) = (
-            Caller::new(name, Surface::Web),
-            headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default(),
-        );
+        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         Ok(Self {
-            snapshot: hub.snapshot(),
+            server: server.clone(),
+            hub: server.hub.clone(),
+            caller: Caller::new(name, Surface::Web),
+            snapshot: server.hub.snapshot(),
+            session_id,
             origin: server.access.url.clone().unwrap_or_else(|| format!("http://{host}")),
             is_polling: headers.contains_key("x-hubrun-poll"),
-            server: server.clone(),
-            hub,
-            caller,
-            session_id: cookie,
         })
     }
 }
 
+fn signed_out_page(server: &ServerState, request: &Parts) -> Response {
+    let link_id = request.uri.path().strip_prefix("/connect/").filter(|id| cookies::is_link_id(id));
+    let cookie = link_id.map(|id| cookies::set(server, &request.headers, RETURN_COOKIE, id, RETURN_COOKIE_LIFETIME));
+    let page = ErrorPage { status: StatusCode::UNAUTHORIZED, error: Error::denied("you are not signed in") };
+    (AppendHeaders(cookie), page).into_response()
+}
+
 impl ConsoleUser {
-    fn form_token(&self) -> String {
+    fn csrf_token(&self) -> String {
         digest(["form", &self.session_id])
     }
 
@@ -119,35 +84,45 @@ impl ConsoleUser {
         Err(refusal)
     }
 
+    /// Renders the template `name` with secrets masked. It adds `me`, which the layout uses.
     pub fn render(&self, name: &str, values: Value) -> PageResult {
-        let notice = (!self.is_polling).then(|| self.server.console.notices.lock().remove(&self.session_id));
+        let notice = if self.is_polling { None } else { self.server.console.notices.lock().remove(&self.session_id) };
         let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
             "name": self.caller.name(),
             "is_admin": self.permissions().is_admin(),
-            "token": self.form_token(),
+            "token": self.csrf_token(),
             "hub": self.hub.snapshot().settings().name,
             "notice": notice,
-            "to_decide": super::approvals::count(self),
+            "to_decide": self.count_approvals_to_decide(),
         });
         Ok(page::render(StatusCode::OK, name, &values))
     }
 
-    /// Ends a form: it leads on to `path`, where they are told how it went.
-    pub fn redirect_with_notice(&self, path: &str, notice: Result<Value>) -> PageResult {
-        let failed = |error: Error| json!({ "failed": true, "text": error.message(), "hints": error.hints() });
-        let notice =
-            notice.map(|said| if said.is_string() { json!({ "text": said }) } else { said }).unwrap_or_else(failed);
-        self.server
-            .console
-            .notices
-            .lock()
-            .insert(self.session_id.clone(), self.hub.mask_for(&self.caller).value(notice));
+    fn count_approvals_to_decide(&self) -> usize {
+        let permissions = self.permissions();
+        let pending = self.hub.store().pending_approvals().unwrap_or_default();
+        pending.iter().filter(|approval| may_decide(&permissions, approval)).count()
+    }
+
+    /// Answers a form with a redirect to `path`, where the outcome is shown once.
+    pub fn redirect_with_notice(&self, path: &str, outcome: Result<Value>) -> PageResult {
+        let notice = match outcome {
+            Ok(Value::String(text)) => json!({ "text": text }),
+            Ok(notice) => notice,
+            Err(error) => json!({ "failed": true, "text": error.message(), "hints": error.hints() }),
+        };
+        let notice = self.hub.mask_for(&self.caller).value(notice);
+        self.server.console.notices.lock().insert(self.session_id.clone(), notice);
         Ok(Redirect::to(path).into_response())
     }
 }
 
-/// The fields of a form that this user's own page sent.
+pub fn may_decide(permissions: &Permissions, approval: &Approval) -> bool {
+    permissions.may_decide(&approval.caller, approval.by.as_deref()).is_ok()
+}
+
+/// A form that one of this user's own pages posted, as its CSRF token shows.
 pub struct PostedForm(pub ConsoleUser, pub FormFields);
 
 #[derive(serde::Deserialize, serde::Serialize)]
@@ -155,6 +130,7 @@ pub struct PostedForm(pub ConsoleUser, pub FormFields);
 pub struct FormFields(HashMap<String, String>);
 
 impl FormFields {
+    /// The field's text, untrimmed. A missing field is empty.
     pub fn raw(&self, name: &str) -> &str {
         self.0.get(name).map_or("", String::as_str)
     }
@@ -174,13 +150,15 @@ impl FromRequest<Arc<ServerState>> for PostedForm {
     async fn from_request(request: Request, server: &Arc<ServerState>) -> Result<Self, Response> {
         let (mut parts, body) = request.into_parts();
         let user = ConsoleUser::from_request_parts(&mut parts, server).await?;
+        // Comparing digests keeps the comparison's timing from revealing the token.
+        let has_csrf_token = |fields: &FormFields| digest([fields.get("csrf")]) == digest([user.csrf_token()]);
         match Form::<FormFields>::from_request(Request::from_parts(parts, body), server).await {
-            Ok(Form(fields)) if digest([fields.get("csrf")]) == digest([user.form_token()]) => Ok(Self(user, fields)),
-            Err(too_large) if too_large.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(too_large.into_response()),
-            _ => Err(ErrorPage::from(
-                Error::denied("this form did not come from the console").hint("load the page again"),
-            )
-            .into_response()),
+            Ok(Form(fields)) if has_csrf_token(&fields) => Ok(Self(user, fields)),
+            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(rejection.into_response()),
+            _ => {
+                let error = Error::denied("this form did not come from the console").hint("load the page again");
+                Err(ErrorPage::from(error).into_response())
+            }
         }
     }
 }
