@@ -1,7 +1,7 @@
 //! `hubrun approvals`, `approve` and `reject`.
 
 use super::invocation::Who;
-use super::{Exit, Invocation, flow, live, runs, terminal};
+use super::{Exit, Invocation, flow, progress, runs, terminal};
 use crate::access::Permissions;
 use crate::error::Result;
 use crate::hub::decide;
@@ -32,7 +32,7 @@ pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
     let permissions = Permissions::without_settings(&reader, &store);
     pending.retain(|approval| permissions.may_see_approval(&approval.caller, approval.by.as_deref()));
     if pending.is_empty() && !cli.json {
-        terminal::note("Nothing waits for approval.");
+        terminal::print_stderr("Nothing waits for approval.");
     } else {
         cli.report(&pending.iter().map(Approval::to_json).collect(), || {
             pending.iter().map(describe).collect::<Vec<_>>().join("\n")
@@ -63,10 +63,10 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
     let approval = decide(hub.store(), &id, &hub.snapshot().permissions(&decider), true, note.as_deref())?;
     cli.report(&approval.to_json(), || format!("approved {}", describe(&approval)));
     match &approval.run {
-        None => terminal::note(&format!("It runs when {} repeats the call.", approval.caller.name())),
-        Some(run) if hub.store().has_server() => terminal::note(&format!("The server carries run {run} on.")),
+        None => terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name())),
+        Some(run) if hub.store().has_server() => terminal::print_stderr(&format!("The server carries run {run} on.")),
         Some(run) => {
-            let run = hub.resume_run(run, Some(live::observer())).await?;
+            let run = hub.resume_run(run, Some(progress::observer())).await?;
             flow::show_pending(hub.store(), run.approval());
             let exit = flow::tell(&run, !cli.json);
             hub.resume_dependents(&run).await?;
@@ -85,7 +85,7 @@ pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) 
     cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
     if let Some(run) = approval.run.filter(|_| !store.has_server()) {
         let run = runs::settle(cli, &store, &run).await?;
-        terminal::note(&format!("Run {} is {}.", run.id, run.status.as_str()));
+        terminal::print_stderr(&format!("Run {} is {}.", run.id, run.status.as_str()));
     }
     Ok(Exit::Done)
 }

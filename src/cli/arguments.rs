@@ -43,11 +43,11 @@ impl Arguments {
         }
         let has_stray = args.keys().any(|given| params.properties().all(|(name, _)| name != given));
         for (name, schema) in
-            params.properties().filter(|(name, _)| params.requires(name) && !has_stray && terminal::can_ask())
+            params.properties().filter(|(name, _)| params.requires(name) && !has_stray && terminal::is_interactive())
         {
             if !args.contains_key(name) {
                 let about = schema["description"].as_str().map_or_else(|| schema::describe(schema), String::from);
-                let Some(text) = terminal::ask(
+                let Some(text) = terminal::prompt(
                     &terminal::escape_control_chars(&format!("{name} ({about}):")),
                     &hub.shutdown().draining,
                 )

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::invocation::Who;
-use super::terminal::{self, Level};
-use super::{Exit, Invocation, live};
+use super::terminal::{self, Severity};
+use super::{Exit, Invocation, progress};
 use crate::domain::{AgentOptions, Caller, ChatMessage, Event};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::hub::{ChatRequest, ChatResponse, Hub};
@@ -49,12 +49,12 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
         (cli.hub().await?, who.at_shell().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
     hub.watch();
     let name = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
-    terminal::note(&format!(
+    terminal::print_stderr(&format!(
         "You are talking to \"{}\". /new forgets what was said, and /exit or Ctrl-D ends.",
         terminal::escape_control_chars(&name)
     ));
     let mut exit = Exit::Done;
-    while let Some(line) = terminal::ask(">", &hub.shutdown().draining).await {
+    while let Some(line) = terminal::prompt(">", &hub.shutdown().draining).await {
         match line.trim() {
             "" => {}
             "/exit" | "/quit" => break,
@@ -66,8 +66,8 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
                 ]),
                 Err(error) if error.kind() == ErrorKind::Cancelled => break,
                 Err(error) => {
-                    terminal::problem(Level::Error, &error);
-                    exit = if terminal::can_ask() { exit } else { Exit::from(&error) };
+                    terminal::print_diagnostic(Severity::Error, &error);
+                    exit = if terminal::is_interactive() { exit } else { Exit::from(&error) };
                 }
             },
         }
@@ -83,7 +83,7 @@ async fn answer(
     prompt: String,
     agent_options: AgentOptions,
 ) -> Result<ChatResponse> {
-    let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), live::observer());
+    let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), progress::observer());
     let in_line = Arc::new(AtomicBool::new(false));
     let end_line = {
         let in_line = in_line.clone();
@@ -108,7 +108,7 @@ async fn answer(
                 prompt,
                 agent_options,
                 observer: Some(observer),
-                elicitor: super::prompt::elicitor(hub),
+                elicitor: super::elicitor::for_terminal(hub),
                 ..ChatRequest::default()
             },
         )

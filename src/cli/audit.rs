@@ -57,7 +57,7 @@ pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, f
     } else {
         let rows = store.audit(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
         if rows.is_empty() && !cli.json {
-            terminal::note("There are no such rows.");
+            terminal::print_stderr("There are no such rows.");
         } else {
             cli.report(&rows.iter().map(AuditRow::to_json).collect(), || tree(&rows));
         }

@@ -16,7 +16,7 @@ pub struct Args {
 pub fn backup(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let bytes = cli.store()?.back_up(&file)?;
     cli.report(&json!({ "file": file.to_string_lossy(), "bytes": bytes }), || format!("wrote {}", file.display()));
-    terminal::note("It holds the hub's state. The hub's files, its .env and its key are not in it.");
+    terminal::print_stderr("It holds the hub's state. The hub's files, its .env and its key are not in it.");
     Ok(Exit::Done)
 }
 
@@ -25,7 +25,7 @@ pub fn restore(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let (approvals, runs, previous) = (restored.approvals_voided, restored.runs_stopped, restored.previous.display());
     let report = json!({ "approvals_voided": approvals, "runs_stopped": runs, "previous": previous.to_string() });
     cli.report(&report, || format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display()));
-    terminal::note(&format!(
+    terminal::print_stderr(&format!(
         "Grants are as they were then: see `hubrun people`. The state before this is in {previous}."
     ));
     Ok(Exit::Done)

@@ -2,7 +2,7 @@
 
 use super::arguments::Arguments;
 use super::invocation::Who;
-use super::{Exit, Invocation, flow, live, prompt, terminal};
+use super::{Exit, Invocation, elicitor, flow, progress, terminal};
 use crate::domain::{DefinitionKind, Output};
 use crate::error::Result;
 use crate::hub::Request;
@@ -21,10 +21,10 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
     let (hub, caller) = (cli.hub().await?, who.at_shell());
     let args = arguments.read(&hub, &caller, &tool).await?;
     let request = Request {
-        observer: Some(live::observer()),
+        observer: Some(progress::observer()),
         dry_run: arguments.dry_run,
         kind: DefinitionKind::of(&tool).listed_as(),
-        elicitor: prompt::elicitor(&hub),
+        elicitor: elicitor::for_terminal(&hub),
         ..Request::new(caller, &tool, args)
     };
     let output = hub.request(request).await.inspect_err(|error| flow::show_pending(hub.store(), error.approval()))?;

@@ -1,6 +1,6 @@
 //! `hubrun check`.
 
-use super::terminal::{self, Level};
+use super::terminal::{self, Severity};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
 use crate::process::workers;
@@ -23,8 +23,8 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let warnings = [review.warnings, review.disabled, snapshot.catalog().long_names()].concat();
 
     if !cli.json {
-        errors.iter().for_each(|error| terminal::problem(Level::Error, &format_args!("{error}\n")));
-        warnings.iter().for_each(|warning| terminal::problem(Level::Warning, &format_args!("{warning}\n")));
+        errors.iter().for_each(|error| terminal::print_diagnostic(Severity::Error, &format_args!("{error}\n")));
+        warnings.iter().for_each(|warning| terminal::print_diagnostic(Severity::Warning, &format_args!("{warning}\n")));
     }
     let report = json!({
         "ok": errors.is_empty(),

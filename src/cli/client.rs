@@ -73,7 +73,7 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
         Client::Codex => format!("[mcp_servers.{name}]\ncommand = {command}\nargs = {}", json!(args)),
         _ => format!("{config:#}"),
     });
-    terminal::note(&format!(
+    terminal::print_stderr(&format!(
         "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
         client.file(),
         terminal::escape_control_chars(caller.name())

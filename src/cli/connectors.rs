@@ -49,7 +49,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
         }
     };
     let show = |page: &str| {
-        terminal::note(&format!(
+        terminal::print_stderr(&format!(
             "Open this page in a browser on this machine, and sign in:\n\n{}\n",
             terminal::escape_control_chars(page)
         ))

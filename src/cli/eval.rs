@@ -36,7 +36,7 @@ pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args)
     }
     let (mut rows, mut passed) = (Vec::new(), 0);
     for case in &cases {
-        terminal::note(&terminal::escape_control_chars(&format!("· {}", case.name)));
+        terminal::print_stderr(&terminal::escape_control_chars(&format!("· {}", case.name)));
         case.dangling(hub.snapshot().catalog()).iter().for_each(|name| tracing::warn!("{name}"));
         let verdict = case.run(&hub, &who.at_shell(), model.clone()).await?;
         passed += usize::from(verdict.passed);

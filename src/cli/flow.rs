@@ -2,8 +2,8 @@
 
 use super::arguments::Arguments;
 use super::invocation::Who;
-use super::terminal::{self, Level};
-use super::{Exit, Invocation, live, release_hub, tools};
+use super::terminal::{self, Severity};
+use super::{Exit, Invocation, progress, release_hub, tools};
 use crate::domain::{Caller, DefinitionKind, Output};
 use crate::error::Result;
 use crate::flow::unfinished_error;
@@ -27,7 +27,7 @@ pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Resul
     let tool = DefinitionKind::Flow.qualify(&name);
     let args = arguments.read(&hub, &caller, &tool).await?;
     let request = Request {
-        observer: Some(live::observer()),
+        observer: Some(progress::observer()),
         dry_run: arguments.dry_run,
         ..Request::new(caller.clone(), &tool, args)
     };
@@ -51,7 +51,7 @@ fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
 /// Asks at the terminal for each approval that is `caller`'s to give, and reports how the run stands.
 pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: Run) -> Result<Exit> {
     let mut shown = None;
-    while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::can_ask()) {
+    while let Some(id) = run.approval().filter(|_| run.status == RunStatus::Waiting && terminal::is_interactive()) {
         let approval = hub.store().approval(id)?;
         // A second person's approval is theirs to give, with `hubrun approve`.
         if approval.by.is_some() || hub.snapshot().permissions(caller).may_decide(&approval.caller, None).is_err() {
@@ -59,13 +59,13 @@ pub async fn see_through(cli: &Invocation, hub: &Hub, caller: &Caller, mut run: 
         }
         show_approval(&approval, "needs your approval");
         shown = Some(approval.id);
-        let Some(answer) = terminal::ask("Approve? [y/N]", &hub.shutdown().draining).await else { break };
+        let Some(answer) = terminal::prompt("Approve? [y/N]", &hub.shutdown().draining).await else { break };
         if let Err(too_late) =
             hub.store().decide(id, caller, matches!(answer.trim().to_lowercase().as_str(), "y" | "yes"), None)
         {
-            terminal::problem(Level::Warning, &too_late);
+            terminal::print_diagnostic(Severity::Warning, &too_late);
         }
-        run = hub.resume_run(&run.id, Some(live::observer())).await?;
+        run = hub.resume_run(&run.id, Some(progress::observer())).await?;
     }
     if cli.json {
         terminal::print_json(&hub.store().run_report(&run)?);
@@ -86,7 +86,7 @@ pub fn show_pending(store: &Store, approval: Option<&str>) {
 
 fn show_approval(approval: &Approval, needs: &str) {
     let subject = approval.subject();
-    terminal::note(&format!(
+    terminal::print_stderr(&format!(
         "\n{} {needs}:\n{}",
         terminal::escape_control_chars(&subject),
         terminal::fields(&approval.args)
@@ -103,11 +103,11 @@ pub fn tell(run: &Run, with_value: bool) -> Exit {
             Exit::Done
         }
         RunStatus::Waiting => {
-            terminal::problem(Level::Waiting, &unfinished_error(run));
+            terminal::print_diagnostic(Severity::Waiting, &unfinished_error(run));
             Exit::Waiting
         }
         RunStatus::Running | RunStatus::Failed | RunStatus::Cancelled => {
-            terminal::problem(Level::Error, &unfinished_error(run));
+            terminal::print_diagnostic(Severity::Error, &unfinished_error(run));
             Exit::Failed
         }
     }

@@ -49,7 +49,7 @@ pub async fn run(cli: &Invocation, Args { folder, template }: Args) -> Result<Ex
     let report = json!({ "name": name, "folder": root.to_string_lossy(), "files": files });
     cli.report(&report, || format!("made the hub \"{name}\" in {}", root.display()));
     let commands: String = template.first_commands().iter().map(|command| format!("\n  hubrun {command}")).collect();
-    terminal::note(&format!("\nIn that folder, try:\n{commands}"));
+    terminal::print_stderr(&format!("\nIn that folder, try:\n{commands}"));
     Ok(Exit::Done)
 }
 

@@ -123,7 +123,7 @@ impl Invocation {
     /// Prints a list of objects: as JSON, or as a table of the named fields.
     pub fn table(&self, rows: Vec<Value>, columns: &[&str], if_empty: &str) {
         match rows.is_empty() {
-            true if !self.json => terminal::note(if_empty),
+            true if !self.json => terminal::print_stderr(if_empty),
             _ => self.report(&rows.clone().into(), || terminal::table(&rows, columns)),
         }
     }

@@ -29,12 +29,12 @@ static DROPPED: AtomicUsize = AtomicUsize::new(0);
 fn write_queued(queue: Receiver<Queued>) {
     for queued in queue {
         match queued {
-            Queued::Line(line) => terminal::note(&line),
+            Queued::Line(line) => terminal::print_stderr(&line),
             Queued::Flush(done) => _ = done.send(()),
         }
         if let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
             let text = format!("{dropped} lines of the log were dropped, since it was not read in time");
-            terminal::note(&terminal::labelled(terminal::Level::Warning, &text));
+            terminal::print_stderr(&terminal::with_label(terminal::Severity::Warning, &text));
         }
     }
 }
@@ -56,19 +56,19 @@ impl<S: Subscriber> Layer<S> for Lines {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = format!("{value:?}"));
         let line = match *event.metadata().level() {
-            Level::ERROR => terminal::labelled(terminal::Level::Error, &message),
-            Level::WARN => terminal::labelled(terminal::Level::Warning, &message),
+            Level::ERROR => terminal::with_label(terminal::Severity::Error, &message),
+            Level::WARN => terminal::with_label(terminal::Severity::Warning, &message),
             // Indented, a script's further lines cannot pass for the hub's.
             _ => terminal::escape_control_chars(&message).replace('\n', "\n  "),
         };
         let line = if self.with_time {
-            format!("{} {line}", terminal::paint(Style::Dim, &clock::format(clock::now())))
+            format!("{} {line}", terminal::colorize(Style::Dim, &clock::format(clock::now())))
         } else {
             line
         };
         match QUEUE.get() {
             Some(queue) => _ = queue.try_send(Queued::Line(line)).map_err(|_| DROPPED.fetch_add(1, Ordering::Relaxed)),
-            None => terminal::note(&line),
+            None => terminal::print_stderr(&line),
         }
     }
 }

@@ -10,16 +10,16 @@ mod check;
 mod client;
 mod connectors;
 mod doctor;
+mod elicitor;
 mod eval;
 mod explain;
 mod flow;
 mod init;
 mod invocation;
-mod live;
 mod log;
 mod login;
 mod people;
-mod prompt;
+mod progress;
 mod release_hub;
 mod runs;
 mod schedules;
@@ -259,8 +259,8 @@ pub fn main() -> ExitCode {
         if cli.json {
             terminal::print_json(&Output::report(Err(&error)));
         }
-        terminal::problem(
-            if error.kind() == ErrorKind::Held { terminal::Level::Waiting } else { terminal::Level::Error },
+        terminal::print_diagnostic(
+            if error.kind() == ErrorKind::Held { terminal::Severity::Waiting } else { terminal::Severity::Error },
             &error,
         );
         Exit::from(&error)

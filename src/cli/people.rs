@@ -1,7 +1,7 @@
 //! `hubrun grant`, `revoke` and `people`.
 
 use super::invocation::Who;
-use super::terminal::{self, Level};
+use super::terminal::{self, Severity};
 use super::{Exit, Invocation};
 use crate::access::ADMIN;
 use crate::error::{Error, Result};
@@ -27,8 +27,8 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
     if !known.contains(permission.as_str()) && !snapshot.files.iter().any(|unit| unit.mentions(&permission)) {
         let unused = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
             .suggest(&permission, &known);
-        terminal::problem(
-            Level::Warning,
+        terminal::print_diagnostic(
+            Severity::Warning,
             &unused.hint(format!("the hub uses `{}`", Vec::from_iter(known).join("`, `"))),
         );
     }
@@ -43,8 +43,8 @@ pub fn revoke(cli: &Invocation, Args { name, permission, who }: Args) -> Result<
     if !changed {
         let grants = store.grants()?;
         let nothing = Error::invalid(format!("{name} did not hold `{permission}`, so nothing was taken away"));
-        terminal::problem(
-            Level::Warning,
+        terminal::print_diagnostic(
+            Severity::Warning,
             &nothing.suggest(&name, grants.keys()).suggest(&permission, grants.get(&name).into_iter().flatten()),
         );
     }

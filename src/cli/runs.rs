@@ -1,8 +1,8 @@
 //! `hubrun runs`.
 
 use super::invocation::Who;
-use super::terminal::{self, Level};
-use super::{Exit, Invocation, flow, live};
+use super::terminal::{self, Severity};
+use super::{Exit, Invocation, flow, progress};
 use crate::error::{Error, Result};
 use crate::store::{Retry, Run, Store};
 use crate::value::{Value, json};
@@ -69,14 +69,17 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
                     .hint(format!("`hubrun runs show {id}` shows how far it is")));
             }
             store.reopen(&caller, &id, if retry { Some(Retry::Again) } else { skip.then_some(Retry::Skip) })?;
-            return flow::see_through(cli, &hub, &caller, hub.resume_run(&id, Some(live::observer())).await?).await;
+            return flow::see_through(cli, &hub, &caller, hub.resume_run(&id, Some(progress::observer())).await?).await;
         }
         Some(Command::Cancel { id }) => {
             store.cancel_run(&caller, &id)?;
             let run = settle(cli, &store, &id).await?;
             let ending = if run.ended.is_some() { run.status.as_str() } else { "being cancelled" };
             cli.report(&store.run_report(&run)?, || format!("run {id} is {ending}"));
-            run.error.iter().flat_map(Error::hints).for_each(|failure| terminal::problem(Level::Warning, failure));
+            run.error
+                .iter()
+                .flat_map(Error::hints)
+                .for_each(|failure| terminal::print_diagnostic(Severity::Warning, failure));
         }
     }
     Ok(Exit::Done)
@@ -87,16 +90,16 @@ pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
     match cli.hub().await {
         Ok(hub) => {
             for child in store.open_children(id)? {
-                hub.resume_run(&child, Some(live::observer())).await?;
+                hub.resume_run(&child, Some(progress::observer())).await?;
             }
-            let run = hub.resume_run(id, Some(live::observer())).await;
+            let run = hub.resume_run(id, Some(progress::observer())).await;
             let run = run.map_err(|why| why.about(format_args!("run {id} is told to end, but cannot yet")))?;
             hub.resume_dependents(&run).await.map(|()| run)
         }
         Err(_) => store.run(id).inspect(|run| {
             if run.ended.is_none() {
-                terminal::problem(
-                    Level::Warning,
+                terminal::print_diagnostic(
+                    Severity::Warning,
                     &format_args!(
                         "the hub does not load; once it does, `hubrun runs resume {id}` or a server ends the run"
                     ),

@@ -1,7 +1,7 @@
 //! `hubrun schedules`.
 
 use super::invocation::Who;
-use super::{Exit, Invocation, flow, live};
+use super::{Exit, Invocation, flow, progress};
 use crate::clock;
 use crate::domain::{DefinitionKind, Flow, Schedule};
 use crate::error::{Error, Result};
@@ -64,7 +64,7 @@ pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> 
             let (flow, _) = find(named)?;
             let tool = DefinitionKind::Flow.qualify(&flow.name);
             let request = Request {
-                observer: Some(live::observer()),
+                observer: Some(progress::observer()),
                 ..Request::new(flow.unattended_caller(), &tool, json!({}))
             };
             return flow::see_through(cli, &hub, &who.at_shell(), hub.run_flow(request).await?).await;

@@ -69,7 +69,7 @@ pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, 
     if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
         let link = login::link(hub.store(), Principal::Local.name(), login::LINK_LASTS)?;
         log::flush();
-        terminal::note(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
+        terminal::print_stderr(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
     }
     allow_host.push(host);
     server::http(&hub, listener, Access { anonymous, hosts: allow_host, url }).await?;

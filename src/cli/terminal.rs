@@ -9,7 +9,7 @@ pub use crate::value::escape_control_chars;
 use crate::value::{self, Value};
 
 #[derive(Clone, Copy)]
-pub enum Level {
+pub enum Severity {
     Error,
     Warning,
     Waiting,
@@ -25,7 +25,7 @@ pub enum Style {
 }
 
 /// For stderr only: results on stdout are never coloured.
-pub fn paint(style: Style, text: &str) -> String {
+pub fn colorize(style: Style, text: &str) -> String {
     static COLOUR: LazyLock<bool> =
         LazyLock::new(|| stderr().is_terminal() && std::env::var_os("NO_COLOR").is_none_or(|set| set.is_empty()));
     if *COLOUR { format!("\x1b[{}m{text}\x1b[0m", style as u8) } else { text.to_owned() }
@@ -47,21 +47,21 @@ pub fn print_json(json: &Value) {
 }
 
 /// A line on stderr, as it is.
-pub fn note(text: &str) {
+pub fn print_stderr(text: &str) {
     _ = writeln!(stderr().lock(), "{text}");
 }
 
-pub fn labelled(level: Level, text: &str) -> String {
+pub fn with_label(level: Severity, text: &str) -> String {
     let (style, label) = match level {
-        Level::Error => (Style::Red, "error:"),
-        Level::Warning => (Style::Yellow, "warning:"),
-        Level::Waiting => (Style::Yellow, "waiting:"),
+        Severity::Error => (Style::Red, "error:"),
+        Severity::Warning => (Style::Yellow, "warning:"),
+        Severity::Waiting => (Style::Yellow, "waiting:"),
     };
-    format!("{} {}", paint(style, label), escape_control_chars(text))
+    format!("{} {}", colorize(style, label), escape_control_chars(text))
 }
 
-pub fn problem(level: Level, problem: &dyn std::fmt::Display) {
-    note(&labelled(level, &problem.to_string()));
+pub fn print_diagnostic(level: Severity, problem: &dyn std::fmt::Display) {
+    print_stderr(&with_label(level, &problem.to_string()));
 }
 
 /// One line of at most `width` characters.
@@ -107,16 +107,16 @@ pub fn fields(shown: &Value) -> String {
         .map_or_else(|| field("value", shown), |fields| fields.iter().map(|(name, value)| field(name, value)).collect())
 }
 
-pub fn can_ask() -> bool {
+pub fn is_interactive() -> bool {
     stdin().is_terminal() && stderr().is_terminal()
 }
 
 /// Gives `None` at the end of input, or on Ctrl-C.
-pub async fn ask(question: &str, stop: &CancellationToken) -> Option<String> {
-    _ = write!(stderr().lock(), "{} ", paint(Style::Bold, question));
+pub async fn prompt(question: &str, stop: &CancellationToken) -> Option<String> {
+    _ = write!(stderr().lock(), "{} ", colorize(Style::Bold, question));
     let line = stop.run_until_cancelled(tokio::task::spawn_blocking(|| stdin().lines().next()?.ok())).await;
     line.and_then(|line| line.ok()?).or_else(|| {
-        note("");
+        print_stderr("");
         None
     })
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use super::terminal::{self, Level, Style};
+use super::terminal::{self, Severity, Style};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
@@ -29,9 +29,9 @@ pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit>
     loop {
         watcher.cover(&runner::folders(&root).collect());
         if let Err(error) = run_once(cli, &root, &filter).await {
-            terminal::problem(Level::Error, &error);
+            terminal::print_diagnostic(Severity::Error, &error);
         }
-        terminal::note(&terminal::paint(Style::Dim, "Waiting for a save.\n"));
+        terminal::print_stderr(&terminal::colorize(Style::Dim, "Waiting for a save.\n"));
         while !watcher.changed(Duration::from_secs(3600)).await {}
     }
 }

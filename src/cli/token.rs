@@ -1,6 +1,6 @@
 //! `hubrun token`.
 
-use super::terminal::{self, Level};
+use super::terminal::{self, Severity};
 use super::{Exit, Invocation};
 use crate::clock;
 use crate::domain::Caller;
@@ -69,8 +69,8 @@ async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, 
         let snapshot = cli.load().await?.0.snapshot();
         if snapshot.catalog().restrictions_of(&scope).is_none() {
             let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
-            terminal::problem(
-                Level::Warning,
+            terminal::print_diagnostic(
+                Severity::Warning,
                 &unknown.suggest(scope.owner().unwrap_or_default(), snapshot.catalog().scope_names(&scope)),
             );
         }

@@ -18,8 +18,8 @@ struct AtTerminal {
     turn: tokio::sync::Mutex<()>,
 }
 
-pub fn elicitor(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
-    terminal::can_ask()
+pub fn for_terminal(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
+    terminal::is_interactive()
         .then(|| Arc::new(AtTerminal { stop: hub.shutdown().draining.clone(), turn: Default::default() }) as _)
 }
 
@@ -27,9 +27,9 @@ pub fn elicitor(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
 impl Elicitor for AtTerminal {
     async fn elicit(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         let (_turn, mut answer) = (self.turn.lock().await, Map::new());
-        terminal::note(&terminal::escape_control_chars(&text));
+        terminal::print_stderr(&terminal::escape_control_chars(&text));
         if fields.properties().next().is_none() {
-            let said = terminal::ask("[y/N]", &self.stop).await;
+            let said = terminal::prompt("[y/N]", &self.stop).await;
             return Ok(said.filter(|said| matches!(said.trim().to_lowercase().as_str(), "y" | "yes")).map(|_| answer));
         }
         for (name, schema) in fields.properties() {
@@ -37,7 +37,7 @@ impl Elicitor for AtTerminal {
             let default =
                 schema.get("default").map(|default| format!(" [{}]", value::text(default))).unwrap_or_default();
             let Some(said) =
-                terminal::ask(&terminal::escape_control_chars(&format!("{name} ({about}){default}:")), &self.stop)
+                terminal::prompt(&terminal::escape_control_chars(&format!("{name} ({about}){default}:")), &self.stop)
                     .await
             else {
                 return Ok(None);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::terminal::{Style, cell, escape_control_chars, fields, note, paint};
+use super::terminal::{Style, cell, colorize, escape_control_chars, fields, print_stderr};
 use crate::domain::{Event, Observer};
 use crate::error::ErrorKind;
 
@@ -19,24 +19,24 @@ pub fn observer() -> Observer {
             matches!(event, Event::Progress { done, total: Some(total), .. } if done < total) && stderr().is_terminal();
         let Some(line) = line(event) else { return };
         let wipe = if has_bar.swap(is_bar, Ordering::Relaxed) { "\r\x1b[K" } else { "" };
-        if is_bar { _ = write!(stderr(), "{wipe}{line}") } else { note(&format!("{wipe}{line}")) }
+        if is_bar { _ = write!(stderr(), "{wipe}{line}") } else { print_stderr(&format!("{wipe}{line}")) }
     })
 }
 
 fn line(event: Event) -> Option<String> {
-    let marked = |style, mark, text: &str| format!("{} {}", paint(style, mark), escape_control_chars(text));
+    let marked = |style, mark, text: &str| format!("{} {}", colorize(style, mark), escape_control_chars(text));
     Some(match event {
-        Event::RunStarted { id, .. } => paint(Style::Dim, &format!("run {id}")),
+        Event::RunStarted { id, .. } => colorize(Style::Dim, &format!("run {id}")),
         Event::StepStarted { name, attempt: 1 } => marked(Style::Dim, "·", name),
         Event::StepStarted { name, attempt } => marked(Style::Dim, "·", &format!("{name} (try {attempt})")),
         Event::StepEnded { name, took, error: None } => {
-            format!("{} {}", marked(Style::Green, "✓", name), paint(Style::Dim, &agent_options(took)))
+            format!("{} {}", marked(Style::Green, "✓", name), colorize(Style::Dim, &agent_options(took)))
         }
         Event::StepEnded { name, error: Some(hold), .. } if hold.kind() == ErrorKind::Held => {
             marked(Style::Yellow, "…", &format!("{name} waits"))
         }
         Event::StepEnded { name, took, error: Some(_) } => {
-            format!("{} {}", marked(Style::Red, "✗", name), paint(Style::Dim, &agent_options(took)))
+            format!("{} {}", marked(Style::Red, "✗", name), colorize(Style::Dim, &agent_options(took)))
         }
         Event::Skipped { change } => marked(Style::Yellow, "  dry run, would", change),
         Event::ApprovalSkipped { name, show } => {
