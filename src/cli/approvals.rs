@@ -1,6 +1,6 @@
 //! `hubrun approvals`, `approve` and `reject`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, flow, progress, runs, terminal};
 use crate::access::Permissions;
 use crate::error::Result;
@@ -10,7 +10,7 @@ use crate::store::Approval;
 #[derive(clap::Args)]
 pub struct ListArgs {
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 #[derive(clap::Args)]
@@ -21,20 +21,20 @@ pub struct DecideArgs {
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 /// With `--as`, only those that this name asked for, can decide, or may see as `admin`.
 pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
-    let store = cli.store()?;
+    let store = cli.open_store()?;
     let mut pending = store.pending_approvals()?;
-    let reader = who.at_shell();
+    let reader = who.cli_caller();
     let permissions = Permissions::without_settings(&reader, &store);
     pending.retain(|approval| permissions.may_see_approval(&approval.caller, approval.by.as_deref()));
     if pending.is_empty() && !cli.json {
         terminal::print_stderr("Nothing waits for approval.");
     } else {
-        cli.report(&pending.iter().map(Approval::to_json).collect(), || {
+        cli.print_result(&pending.iter().map(Approval::to_json).collect(), || {
             pending.iter().map(describe).collect::<Vec<_>>().join("\n")
         });
     }
@@ -58,10 +58,10 @@ fn describe(approval: &Approval) -> String {
 }
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
-    let (hub, decider) = (cli.hub().await?, who.at_shell());
+    let (hub, decider) = (cli.open_hub().await?, who.cli_caller());
     let note = note.map(|note| hub.mask().text(&note).into_owned());
     let approval = decide(hub.store(), &id, &hub.snapshot().permissions(&decider), true, note.as_deref())?;
-    cli.report(&approval.to_json(), || format!("approved {}", describe(&approval)));
+    cli.print_result(&approval.to_json(), || format!("approved {}", describe(&approval)));
     match &approval.run {
         None => terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name())),
         Some(run) if hub.store().has_server() => terminal::print_stderr(&format!("The server carries run {run} on.")),
@@ -77,12 +77,12 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
 }
 
 pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
-    let (store, decider) = (cli.store()?, who.at_shell());
+    let (store, decider) = (cli.open_store()?, who.cli_caller());
     // As much of the hub as loads is enough to know its secrets.
-    let mask = cli.load().await?.0.mask();
+    let mask = cli.open_hub_with_errors().await?.0.mask();
     let note = note.map(|note| mask.text(&note).into_owned());
     let approval = decide(&store, &id, &Permissions::without_settings(&decider, &store), false, note.as_deref())?;
-    cli.report(&approval.to_json(), || format!("rejected {}", describe(&approval)));
+    cli.print_result(&approval.to_json(), || format!("rejected {}", describe(&approval)));
     if let Some(run) = approval.run.filter(|_| !store.has_server()) {
         let run = runs::settle(cli, &store, &run).await?;
         terminal::print_stderr(&format!("Run {} is {}.", run.id, run.status.as_str()));

@@ -4,7 +4,7 @@ use std::io::{Read, Write, stdin, stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
 use super::{Exit, Invocation, progress};
 use crate::domain::{AgentOptions, Caller, ChatMessage, Event};
@@ -27,7 +27,7 @@ pub struct ChatArgs {
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } }: Args) -> Result<Exit> {
@@ -39,14 +39,14 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
     if prompt.trim().is_empty() {
         return Err(Error::invalid("the prompt is empty"));
     }
-    answer(cli, &cli.hub().await?, &who.at_shell(), prompt, AgentOptions { model, ..AgentOptions::default() })
+    answer(cli, &cli.open_hub().await?, &who.cli_caller(), prompt, AgentOptions { model, ..AgentOptions::default() })
         .await
         .map(|_| Exit::Done)
 }
 
 pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
     let (hub, caller, mut agent_options) =
-        (cli.hub().await?, who.at_shell().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
+        (cli.open_hub().await?, who.cli_caller().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
     hub.watch();
     let name = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
     terminal::print_stderr(&format!(
@@ -116,7 +116,7 @@ async fn answer(
     end_line();
     answer.inspect(|answer| {
         if !streams {
-            cli.report(&json!(answer), || answer.text.clone());
+            cli.print_result(&json!(answer), || answer.text.clone());
         }
     })
 }

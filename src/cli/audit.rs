@@ -45,7 +45,7 @@ enum Format {
 }
 
 pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, follow, format }: Args) -> Result<Exit> {
-    let (store, filter) = (cli.store()?, AuditFilter { caller, tool, outcome, since, before: None });
+    let (store, filter) = (cli.open_store()?, AuditFilter { caller, tool, outcome, since, before: None });
     if format == Some(Format::Csv) {
         terminal::print(&AuditRow::COLUMNS.join(","));
     }
@@ -59,7 +59,7 @@ pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, f
         if rows.is_empty() && !cli.json {
             terminal::print_stderr("There are no such rows.");
         } else {
-            cli.report(&rows.iter().map(AuditRow::to_json).collect(), || tree(&rows));
+            cli.print_result(&rows.iter().map(AuditRow::to_json).collect(), || tree(&rows));
         }
     }
     Ok(Exit::Done)

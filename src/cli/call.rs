@@ -1,7 +1,7 @@
 //! `hubrun call`.
 
 use super::arguments::Arguments;
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, elicitor, flow, progress, terminal};
 use crate::domain::{DefinitionKind, Output};
 use crate::error::Result;
@@ -14,11 +14,11 @@ pub struct Args {
     #[command(flatten)]
     arguments: Arguments,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.at_shell());
+    let (hub, caller) = (cli.open_hub().await?, who.cli_caller());
     let args = arguments.read(&hub, &caller, &tool).await?;
     let request = Request {
         observer: Some(progress::observer()),

@@ -7,11 +7,11 @@ use crate::process::workers;
 use crate::value::{Value, json};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
-    let (hub, mut errors) = cli.load().await?;
+    let (hub, mut errors) = cli.open_hub_with_errors().await?;
     let (mut review, snapshot) = (hub.diagnostics(), hub.snapshot());
     let loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
-    for case in crate::eval::cases(&cli.root()?) {
+    for case in crate::eval::cases(&cli.hub_root()?) {
         case.map(|case| review.faults.extend(case.dangling(snapshot.catalog())))
             .unwrap_or_else(|error| errors.push(error));
     }
@@ -31,7 +31,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
         "errors": errors.iter().map(to_json).collect::<Value>(),
         "warnings": warnings.iter().map(to_json).collect::<Value>(),
     });
-    cli.report(&report, || {
+    cli.print_result(&report, || {
         let count = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
         let verdict = if errors.is_empty() {
             format!("ok: {}", count(snapshot.files.len(), "file"))

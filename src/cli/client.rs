@@ -2,7 +2,7 @@
 
 use clap::ValueEnum;
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, terminal};
 use crate::domain::{Connector, Principal};
 use crate::error::{Context, Error, Result};
@@ -14,7 +14,7 @@ pub struct Args {
     #[arg(ignore_case = true)]
     client: Client,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -40,9 +40,9 @@ impl Client {
 
 /// Paths are absolute, since a client starts the hub with a folder and a `PATH` of its own.
 pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exit> {
-    let (hub, program) = (cli.hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
+    let (hub, program) = (cli.open_hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
     who.name = who.name.or(client.to_possible_value().map(|value| value.get_name().into()));
-    let (snapshot, caller) = (hub.snapshot(), who.at_shell());
+    let (snapshot, caller) = (hub.snapshot(), who.cli_caller());
     if caller.name().trim().is_empty() {
         return Err(Error::invalid("--as takes a name"));
     }
@@ -52,8 +52,13 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
     if let Err(why) = snapshot.gate().policy(&caller).check_scopes() {
         tracing::warn!("this client can call nothing yet: {why}");
     }
-    let mut args =
-        vec!["--hub".into(), cli.root()?.display().to_string(), "mcp".into(), "--as".into(), caller.name().to_owned()];
+    let mut args = vec![
+        "--hub".into(),
+        cli.hub_root()?.display().to_string(),
+        "mcp".into(),
+        "--as".into(),
+        caller.name().to_owned(),
+    ];
     args.extend(
         caller.scopes().flat_map(|scope| [format!("--{}", scope.kind()), scope.owner().unwrap_or_default().into()]),
     );
@@ -68,7 +73,7 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
         Client::Vscode => json!({ "servers": { &name: { "type": "stdio", "command": command, "args": args } } }),
         Client::Codex => json!({ "mcp_servers": { &name: { "command": command, "args": args } } }),
     };
-    cli.report(&config, || match client {
+    cli.print_result(&config, || match client {
         // A JSON string, or a list of them, is also TOML.
         Client::Codex => format!("[mcp_servers.{name}]\ncommand = {command}\nargs = {}", json!(args)),
         _ => format!("{config:#}"),

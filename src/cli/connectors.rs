@@ -20,14 +20,14 @@ pub struct ConnectArgs {
 }
 
 pub async fn list(cli: &Invocation) -> Result<Exit> {
-    let hub = cli.hub().await?;
+    let hub = cli.open_hub().await?;
     let rows = join_all(hub.snapshot().catalog().connectors.iter().map(|connector| hub.connect_to(connector))).await;
-    cli.table(rows, &["name", "scope", "state", "revision", "tools", "error"], "The hub has no connectors.");
+    cli.print_table(rows, &["name", "scope", "state", "revision", "tools", "error"], "The hub has no connectors.");
     Ok(Exit::Done)
 }
 
 pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> Result<Exit> {
-    let hub = cli.hub().await?;
+    let hub = cli.open_hub().await?;
     let snapshot = hub.snapshot();
     let all = &snapshot.catalog().connectors;
     let unknown = || {
@@ -59,6 +59,8 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
     signed_in.unwrap_or_else(|| Err(Error::failed("nobody signed in"))).map_err(|error| hub.mask().error(error))?;
     hub.store().record_now(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
     let report = hub.connect_to(connector).await;
-    cli.report(&report, || format!("signed in to \"{server}\", which is {}", crate::value::text(&report["state"])));
+    cli.print_result(&report, || {
+        format!("signed in to \"{server}\", which is {}", crate::value::text(&report["state"]))
+    });
     Ok(Exit::Done)
 }

@@ -1,6 +1,6 @@
 //! `hubrun eval`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, terminal};
 use crate::error::{Error, Result};
 use crate::eval;
@@ -18,11 +18,12 @@ pub struct Args {
     #[arg(long)]
     model: Option<String>,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args) -> Result<Exit> {
-    let (hub, mut cases) = (cli.hub().await?, eval::cases(&cli.root()?).into_iter().collect::<Result<Vec<_>>>()?);
+    let (hub, mut cases) =
+        (cli.open_hub().await?, eval::cases(&cli.hub_root()?).into_iter().collect::<Result<Vec<_>>>()?);
     if let Some(unknown) = names.iter().find(|name| cases.iter().all(|case| case.name != **name)) {
         let known = cases.iter().map(|case| &case.name);
         return Err(Error::invalid(format!("there is no eval \"{unknown}\"")).suggest(unknown, known));
@@ -38,11 +39,11 @@ pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args)
     for case in &cases {
         terminal::print_stderr(&terminal::escape_control_chars(&format!("· {}", case.name)));
         case.dangling(hub.snapshot().catalog()).iter().for_each(|name| tracing::warn!("{name}"));
-        let verdict = case.run(&hub, &who.at_shell(), model.clone()).await?;
+        let verdict = case.run(&hub, &who.cli_caller(), model.clone()).await?;
         passed += usize::from(verdict.passed);
         rows.push(json!(verdict));
     }
-    cli.report(&json!(rows), || {
+    cli.print_result(&json!(rows), || {
         let line = |row: &crate::value::Value| {
             let tools: Vec<_> = row["calls"].as_array().into_iter().flatten().map(|call| &call["tool"]).collect();
             let result = if row["passed"] == true { "pass" } else { "FAIL" };

@@ -1,6 +1,6 @@
 //! `hubrun explain`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, terminal};
 use crate::catalog::Chain;
 use crate::domain::{Caller, DefinitionKind};
@@ -15,11 +15,11 @@ pub struct Args {
     #[arg(long, default_value = "cli")]
     surface: String,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.on(surface.into()));
+    let (hub, caller) = (cli.open_hub().await?, who.caller_on(surface.into()));
     let snapshot = hub.snapshot_for(&caller);
     if let Some(link) =
         snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.supervisor_of(connector))
@@ -40,7 +40,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
         Err(refusal) => hub.mask().error(refusal.clone()).to_string(),
     };
     let definitions = gate.catalog.explain(&tool, &caller);
-    cli.report(&json!({ "allowed": decision.is_ok(), "reason": reason, "definitions": definitions }), || {
+    cli.print_result(&json!({ "allowed": decision.is_ok(), "reason": reason, "definitions": definitions }), || {
         let table = if all.is_empty() {
             String::new()
         } else {

@@ -1,7 +1,7 @@
 //! `hubrun flow`.
 
 use super::arguments::Arguments;
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
 use super::{Exit, Invocation, progress, release_hub, tools};
 use crate::domain::{Caller, DefinitionKind, Output};
@@ -18,11 +18,11 @@ pub struct Args {
     #[command(flatten)]
     arguments: Arguments,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.at_shell());
+    let (hub, caller) = (cli.open_hub().await?, who.cli_caller());
     let Some(name) = name else { return list(cli, &hub, &caller) };
     let tool = DefinitionKind::Flow.qualify(&name);
     let args = arguments.read(&hub, &caller, &tool).await?;
@@ -44,7 +44,7 @@ fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
         flow.name = DefinitionKind::Flow.unqualify(&flow.name)?.to_owned();
         Some(flow.to_json())
     });
-    cli.table(flows.collect(), &["name", "source", "description"], "This caller can run no flow.");
+    cli.print_table(flows.collect(), &["name", "source", "description"], "This caller can run no flow.");
     Ok(Exit::Done)
 }
 

@@ -47,7 +47,7 @@ pub async fn run(cli: &Invocation, Args { folder, template }: Args) -> Result<Ex
     let files: Vec<_> = files.iter().map(|(path, _)| path.to_string()).chain(types::write(&root).await?).collect();
 
     let report = json!({ "name": name, "folder": root.to_string_lossy(), "files": files });
-    cli.report(&report, || format!("made the hub \"{name}\" in {}", root.display()));
+    cli.print_result(&report, || format!("made the hub \"{name}\" in {}", root.display()));
     let commands: String = template.first_commands().iter().map(|command| format!("\n  hubrun {command}")).collect();
     terminal::print_stderr(&format!("\nIn that folder, try:\n{commands}"));
     Ok(Exit::Done)

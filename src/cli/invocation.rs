@@ -7,47 +7,11 @@ use tokio::signal::unix::{SignalKind, signal};
 
 use super::release_hub::Fallback;
 use super::terminal;
-use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::load;
 use crate::store::Store;
 use crate::value::Value;
-
-/// Whoever has the shell owns the hub, and may act as anyone.
-#[derive(clap::Args, Default)]
-#[command(next_help_heading = "Who calls")]
-pub struct Who {
-    /// The caller's name [default: local]
-    #[arg(long = "as", value_name = "NAME", global = true)]
-    pub name: Option<String>,
-    /// Call as this agent, with its tools and overrides
-    #[arg(long, value_name = "NAME", global = true)]
-    agent: Option<String>,
-    /// Call in this team
-    #[arg(long, value_name = "NAME", global = true)]
-    team: Option<String>,
-    /// Call in this flow
-    #[arg(long, value_name = "NAME", global = true)]
-    pub flow: Option<String>,
-}
-
-impl Who {
-    pub fn on(&self, surface: Surface) -> Caller {
-        let caller = Caller::on_surface(self.name.clone().map_or(Principal::Local, Principal::from), surface);
-        Caller {
-            agent: self.agent.clone(),
-            team: self.team.clone(),
-            flow: self.flow.clone(),
-            cwd: std::env::current_dir().ok(),
-            ..caller
-        }
-    }
-
-    pub fn at_shell(&self) -> Caller {
-        self.on(Surface::Cli)
-    }
-}
 
 pub struct Invocation {
     pub folder: Option<PathBuf>,
@@ -63,7 +27,7 @@ impl Invocation {
         Self { folder, json, fallback, is_server, opened: Mutex::default() }
     }
 
-    pub fn root(&self) -> Result<PathBuf> {
+    pub fn hub_root(&self) -> Result<PathBuf> {
         match load::find_hub(self.folder.as_deref(), &std::env::current_dir().unwrap_or_default()) {
             Err(no_hub) if self.folder.is_none() => self.fallback.root(no_hub),
             found => found,
@@ -71,12 +35,12 @@ impl Invocation {
     }
 
     /// For commands that must work even when the hub does not load.
-    pub fn store(&self) -> Result<Store> {
-        Store::open(&self.root()?)
+    pub fn open_store(&self) -> Result<Store> {
+        Store::open(&self.hub_root()?)
     }
 
-    pub async fn hub(&self) -> Result<Hub> {
-        let hub = Hub::open(self.folder.clone().map_or_else(|| self.root(), Ok)?).await?;
+    pub async fn open_hub(&self) -> Result<Hub> {
+        let hub = Hub::open(self.folder.clone().map_or_else(|| self.hub_root(), Ok)?).await?;
         self.opened.lock().push(hub.clone());
         let review = hub.diagnostics();
         let warnings = review.warnings.iter().chain(review.disabled.iter().filter(|_| self.is_server));
@@ -86,8 +50,8 @@ impl Invocation {
     }
 
     /// The hub as far as it loads, and the mistakes in the rest.
-    pub async fn load(&self) -> Result<(Hub, Vec<Error>)> {
-        let (hub, mistakes) = Hub::load(&self.root()?).await?;
+    pub async fn open_hub_with_errors(&self) -> Result<(Hub, Vec<Error>)> {
+        let (hub, mistakes) = Hub::load(&self.hub_root()?).await?;
         self.opened.lock().push(hub.clone());
         Ok((hub, mistakes))
     }
@@ -116,15 +80,15 @@ impl Invocation {
     }
 
     /// Prints `json` under `--json`, and else what `text` gives.
-    pub fn report(&self, json: &Value, text: impl FnOnce() -> String) {
+    pub fn print_result(&self, json: &Value, text: impl FnOnce() -> String) {
         if self.json { terminal::print_json(json) } else { terminal::print(&text()) }
     }
 
     /// Prints a list of objects: as JSON, or as a table of the named fields.
-    pub fn table(&self, rows: Vec<Value>, columns: &[&str], if_empty: &str) {
+    pub fn print_table(&self, rows: Vec<Value>, columns: &[&str], if_empty: &str) {
         match rows.is_empty() {
             true if !self.json => terminal::print_stderr(if_empty),
-            _ => self.report(&rows.clone().into(), || terminal::table(&rows, columns)),
+            _ => self.print_result(&rows.clone().into(), || terminal::table(&rows, columns)),
         }
     }
 }

@@ -25,13 +25,13 @@ pub fn link(store: &Store, name: &str, lasts: HumanDuration) -> Result<String> {
 }
 
 pub fn run(cli: &Invocation, Args { name, expires, revoke }: Args) -> Result<Exit> {
-    let store = cli.store()?;
+    let store = cli.open_store()?;
     if revoke {
         store.end_web_sessions_of(&Caller::local(), &name)?;
-        cli.report(&json!({ "name": name }), || format!("{name} is signed out of the console"));
+        cli.print_result(&json!({ "name": name }), || format!("{name} is signed out of the console"));
     } else {
         let url = link(&store, &name, expires)?;
-        cli.report(
+        cli.print_result(
             &json!({ "name": name, "url": url, "expires": crate::clock::format(crate::clock::from_now(expires.0)) }),
             || url,
         );

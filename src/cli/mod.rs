@@ -6,6 +6,7 @@ mod ask;
 mod audit;
 mod backup;
 mod call;
+mod caller_args;
 mod check;
 mod client;
 mod connectors;

@@ -1,6 +1,6 @@
 //! `hubrun runs`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
 use super::{Exit, Invocation, flow, progress};
 use crate::error::{Error, Result};
@@ -18,7 +18,7 @@ pub struct Args {
     #[arg(long, default_value_t = 50)]
     limit: u32,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -50,12 +50,12 @@ enum Command {
 }
 
 pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -> Result<Exit> {
-    let (store, caller) = (cli.store()?, who.at_shell());
+    let (store, caller) = (cli.open_store()?, who.cli_caller());
     match command {
         None => {
             let runs = store.runs(who.flow.as_deref(), status.as_deref(), who.name.as_deref(), limit)?;
             let rows = runs.iter().map(|run| if cli.json { store.run_report(run) } else { Ok(summary(&store, run)) });
-            cli.table(
+            cli.print_table(
                 rows.collect::<Result<_>>()?,
                 &["id", "flow", "status", "caller", "started", "note"],
                 "There are no runs.",
@@ -63,7 +63,7 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
         }
         Some(Command::Show { id }) => show(cli, &store, &store.run(&id)?)?,
         Some(Command::Resume { id, retry, skip }) => {
-            let hub = cli.hub().await?;
+            let hub = cli.open_hub().await?;
             if store.is_leased(&store.run(&id)?) {
                 return Err(Error::failed(format!("run {id} is running in another process"))
                     .hint(format!("`hubrun runs show {id}` shows how far it is")));
@@ -75,7 +75,7 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
             store.cancel_run(&caller, &id)?;
             let run = settle(cli, &store, &id).await?;
             let ending = if run.ended.is_some() { run.status.as_str() } else { "being cancelled" };
-            cli.report(&store.run_report(&run)?, || format!("run {id} is {ending}"));
+            cli.print_result(&store.run_report(&run)?, || format!("run {id} is {ending}"));
             run.error
                 .iter()
                 .flat_map(Error::hints)
@@ -87,7 +87,7 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
 
 /// Lets a run that was cancelled or rejected act on that, if the hub loads. If not, it stays due.
 pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
-    match cli.hub().await {
+    match cli.open_hub().await {
         Ok(hub) => {
             for child in store.open_children(id)? {
                 hub.resume_run(&child, Some(progress::observer())).await?;
@@ -118,7 +118,7 @@ fn summary(store: &Store, run: &Run) -> Value {
 
 fn show(cli: &Invocation, store: &Store, run: &Run) -> Result<()> {
     let report = store.run_report(run)?;
-    cli.report(&report, || {
+    cli.print_result(&report, || {
         let mut about = report.as_object().cloned().unwrap_or_default();
         let mut steps = about.shift_remove("steps").and_then(|steps| steps.as_array().cloned()).unwrap_or_default();
         about.retain(|_, value| !value.is_null() && *value != false);

@@ -1,6 +1,6 @@
 //! `hubrun schedules`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, flow, progress};
 use crate::clock;
 use crate::domain::{DefinitionKind, Flow, Schedule};
@@ -16,7 +16,7 @@ pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 #[derive(clap::Subcommand)]
@@ -43,7 +43,7 @@ struct Named {
 }
 
 pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> {
-    let hub = cli.hub().await?;
+    let hub = cli.open_hub().await?;
     let snapshot = hub.snapshot();
     let all: Vec<_> =
         snapshot.catalog().flows.values().filter_map(|flow| Some((&**flow, flow.schedule.as_ref()?))).collect();
@@ -57,7 +57,11 @@ pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> 
     let (named, paused) = match command.unwrap_or(Command::List) {
         Command::List => {
             let rows = all.iter().map(|(flow, schedule)| describe(&hub, flow, schedule)).collect::<Result<_>>()?;
-            cli.table(rows, &["name", "schedule", "timezone", "run_as", "paused", "next"], "No flow has a schedule.");
+            cli.print_table(
+                rows,
+                &["name", "schedule", "timezone", "run_as", "paused", "next"],
+                "No flow has a schedule.",
+            );
             return Ok(Exit::Done);
         }
         Command::Run(named) => {
@@ -67,7 +71,7 @@ pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> 
                 observer: Some(progress::observer()),
                 ..Request::new(flow.unattended_caller(), &tool, json!({}))
             };
-            return flow::see_through(cli, &hub, &who.at_shell(), hub.run_flow(request).await?).await;
+            return flow::see_through(cli, &hub, &who.cli_caller(), hub.run_flow(request).await?).await;
         }
         Command::Pause(named) => (named, true),
         Command::Resume(named) => (named, false),
@@ -76,11 +80,11 @@ pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> 
     store.schedule(&flow.name, &schedule.identity())?;
     store.pause_schedule(&flow.name, paused)?;
     store.record_now(&AuditRow::action(
-        &who.at_shell(),
+        &who.cli_caller(),
         if paused { "schedule-pause" } else { "schedule-resume" },
         json!({ "flow": flow.name }),
     ))?;
-    cli.report(&describe(&hub, flow, schedule)?, || {
+    cli.print_result(&describe(&hub, flow, schedule)?, || {
         format!("the schedule of \"{}\" is {}", flow.name, if paused { "paused" } else { "resumed" })
     });
     Ok(Exit::Done)

@@ -1,6 +1,6 @@
 //! `hubrun mcp` and `hubrun serve`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, log, login, terminal};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
@@ -9,7 +9,7 @@ use crate::server::{self, Access};
 #[derive(clap::Args)]
 pub struct StdioArgs {
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 #[derive(clap::Args)]
@@ -32,7 +32,7 @@ pub struct HttpArgs {
 }
 
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, who.on(Surface::Mcp).in_new_session());
+    let (hub, caller) = (cli.open_hub().await?, who.caller_on(Surface::Mcp).in_new_session());
     let as_at_shell = Caller { surface: Surface::Cli, ..caller.clone() };
     if let Err(why) = hub.snapshot().gate().policy(&as_at_shell).check_scopes() {
         tracing::warn!("this client can call nothing: {why}");
@@ -44,7 +44,7 @@ pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exi
 }
 
 pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, anonymous }: HttpArgs) -> Result<Exit> {
-    let hub = cli.hub().await?;
+    let hub = cli.open_hub().await?;
     let is_loopback = host == "localhost"
         || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
     if anonymous && !is_loopback {

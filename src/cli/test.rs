@@ -21,7 +21,7 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit> {
-    let (root, filter) = (cli.root()?, filter.unwrap_or_default().trim_start_matches("./").to_lowercase());
+    let (root, filter) = (cli.hub_root()?, filter.unwrap_or_default().trim_start_matches("./").to_lowercase());
     if !watch {
         return run_once(cli, &root, &filter).await;
     }
@@ -54,6 +54,6 @@ async fn run_once(cli: &Invocation, root: &Path, filter: &str) -> Result<Exit> {
         verdicts.push(verdict);
     }
     let failed = verdicts.iter().filter(|verdict| !verdict.passed).count();
-    cli.report(&json!(verdicts), || format!("\n{} passed, {failed} failed", verdicts.len() - failed));
+    cli.print_result(&json!(verdicts), || format!("\n{} passed, {failed} failed", verdicts.len() - failed));
     Ok(if failed == 0 { Exit::Done } else { Exit::Failed })
 }

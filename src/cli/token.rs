@@ -42,23 +42,27 @@ pub enum Command {
 }
 
 pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
-    let (store, owner) = (cli.store()?, Caller::local());
+    let (store, owner) = (cli.open_store()?, Caller::local());
     match command {
         Command::Create { name, agent, team, surface, expires } => {
             let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::from_now(lasts.0)) };
             let (id, text) = store.create_token(&owner, &new)?;
             let mut report = json!(new);
             (report["id"], report["token"]) = (id.into(), text.clone().into());
-            cli.report(&report, || text);
+            cli.print_result(&report, || text);
             warn_of_unknown_scopes(cli, new).await?;
         }
         Command::List => {
             let rows = store.tokens()?.iter().map(|token| json!(token)).collect();
-            cli.table(rows, &["id", "name", "agent", "team", "surface", "created", "expires"], "There are no tokens.");
+            cli.print_table(
+                rows,
+                &["id", "name", "agent", "team", "surface", "created", "expires"],
+                "There are no tokens.",
+            );
         }
         Command::Revoke { id } => {
             let token = store.revoke_token(&owner, &id)?;
-            cli.report(&json!(token), || format!("revoked {}'s token {id}", token.name));
+            cli.print_result(&json!(token), || format!("revoked {}'s token {id}", token.name));
         }
     }
     Ok(Exit::Done)
@@ -66,7 +70,7 @@ pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
 
 async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, .. }: NewToken) -> Result<()> {
     for scope in (Caller { agent, team, ..Caller::new(name, "") }).scopes() {
-        let snapshot = cli.load().await?.0.snapshot();
+        let snapshot = cli.open_hub_with_errors().await?.0.snapshot();
         if snapshot.catalog().restrictions_of(&scope).is_none() {
             let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
             terminal::print_diagnostic(

@@ -1,6 +1,6 @@
 //! `hubrun tools`.
 
-use super::invocation::Who;
+use super::caller_args::CallerArgs;
 use super::{Exit, Invocation};
 use crate::domain::{Caller, ListedTool};
 use crate::error::Result;
@@ -9,14 +9,14 @@ use crate::hub::Hub;
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    who: Who,
+    who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.hub().await?, args.who.at_shell());
+    let (hub, caller) = (cli.open_hub().await?, args.who.cli_caller());
     hub.snapshot_for(&caller).await_connectors(&caller).await;
     let tools = listed(&hub, &caller)?;
-    cli.table(
+    cli.print_table(
         tools.iter().map(ListedTool::to_json).collect(),
         &["name", "scope", "source", "description"],
         "This caller can call nothing.",

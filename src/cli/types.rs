@@ -16,8 +16,8 @@ const FOLDER: &str = ".hubrun/types";
 const SETTINGS: &str = ".luarc.json";
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
-    let files = write(&cli.root()?).await?;
-    cli.report(&json!({ "files": files }), || files.iter().map(|file| format!("wrote {file}\n")).collect());
+    let files = write(&cli.hub_root()?).await?;
+    cli.print_result(&json!({ "files": files }), || files.iter().map(|file| format!("wrote {file}\n")).collect());
     Ok(Exit::Done)
 }
 
