@@ -1,7 +1,7 @@
 //! `hubrun approvals`, `approve` and `reject`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, flow, progress, runs, terminal};
+use super::{Exit, Invocation, flow, progress, render, runs, terminal};
 use crate::access::Permissions;
 use crate::error::Result;
 use crate::hub::decide;
@@ -54,7 +54,7 @@ fn describe(approval: &Approval) -> String {
         caller.surface,
         crate::clock::format(approval.expires)
     );
-    format!("{}\n{}", terminal::escape_control_chars(&about), terminal::fields(&approval.args))
+    format!("{}\n{}", terminal::escape_control_chars(&about), render::fields(&approval.args))
 }
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use super::{Exit, Invocation, terminal};
+use super::{Exit, Invocation, render, terminal};
 use crate::clock::{self, Millis};
 use crate::error::Result;
 use crate::store::{AuditFilter, AuditRow, Store};
@@ -113,7 +113,7 @@ fn tree(rows: &[AuditRow]) -> String {
 }
 
 fn line(row: &AuditRow, depth: usize) -> String {
-    let short = |text: &str, width| terminal::cell(&Value::from(text), width);
+    let short = |text: &str, width| render::cell(&Value::from(text), width);
     let agent = row.agent.as_ref().map(|agent| format!(" as {agent}")).unwrap_or_default();
     let who = short(&format!("{}@{}{agent}", row.caller, row.surface), 60);
     let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };

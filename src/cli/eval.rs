@@ -1,7 +1,7 @@
 //! `hubrun eval`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, terminal};
+use super::{Exit, Invocation, render, terminal};
 use crate::error::{Error, Result};
 use crate::eval;
 use crate::value::json;
@@ -49,7 +49,7 @@ pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args)
             let result = if row["passed"] == true { "pass" } else { "FAIL" };
             json!({ "case": row["name"], "result": result, "ms": row["duration_ms"], "tools": tools, "why": row["failures"] })
         };
-        let table = terminal::table(&rows.iter().map(line).collect::<Vec<_>>(), &["case", "result", "ms", "tools", "why"]);
+        let table = render::table(&rows.iter().map(line).collect::<Vec<_>>(), &["case", "result", "ms", "tools", "why"]);
         format!("{table}\n{passed} of {} passed", rows.len())
     });
     Ok(if passed == rows.len() { Exit::Done } else { Exit::Failed })

@@ -1,7 +1,7 @@
 //! `hubrun explain`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, terminal};
+use super::{Exit, Invocation, render};
 use crate::catalog::Chain;
 use crate::domain::{Caller, DefinitionKind};
 use crate::error::Result;
@@ -44,7 +44,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
         let table = if all.is_empty() {
             String::new()
         } else {
-            terminal::table(&definitions, &["status", "kind", "scope", "owner", "source", "why"]) + "\n"
+            render::table(&definitions, &["status", "kind", "scope", "owner", "source", "why"]) + "\n"
         };
         format!("{table}{}: {reason}", if decision.is_ok() { "allowed" } else { "refused" })
     });

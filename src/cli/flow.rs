@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
-use super::{Exit, Invocation, progress, release_hub, tools};
+use super::{Exit, Invocation, progress, release_hub, render, tools};
 use crate::domain::{Caller, DefinitionKind, Output};
 use crate::error::Result;
 use crate::flow::unfinished_error;
@@ -89,7 +89,7 @@ fn show_approval(approval: &Approval, needs: &str) {
     terminal::print_stderr(&format!(
         "\n{} {needs}:\n{}",
         terminal::escape_control_chars(&subject),
-        terminal::fields(&approval.args)
+        render::fields(&approval.args)
     ));
 }
 

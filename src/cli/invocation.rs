@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use tokio::signal::unix::{SignalKind, signal};
 
 use super::release_hub::Fallback;
-use super::terminal;
+use super::{render, terminal};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::load;
@@ -88,7 +88,7 @@ impl Invocation {
     pub fn print_table(&self, rows: Vec<Value>, columns: &[&str], if_empty: &str) {
         match rows.is_empty() {
             true if !self.json => terminal::print_stderr(if_empty),
-            _ => self.print_result(&rows.clone().into(), || terminal::table(&rows, columns)),
+            _ => self.print_result(&rows.clone().into(), || render::table(&rows, columns)),
         }
     }
 }

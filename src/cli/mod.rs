@@ -22,6 +22,7 @@ mod login;
 mod people;
 mod progress;
 mod release_hub;
+mod render;
 mod runs;
 mod schedules;
 mod serve;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use super::terminal::{Style, cell, colorize, escape_control_chars, fields, print_stderr};
+use super::render::{cell, fields};
+use super::terminal::{Style, colorize, escape_control_chars, print_stderr};
 use crate::domain::{Event, Observer};
 use crate::error::ErrorKind;
 

@@ -2,7 +2,7 @@
 
 use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
-use super::{Exit, Invocation, flow, progress};
+use super::{Exit, Invocation, flow, progress, render};
 use crate::error::{Error, Result};
 use crate::store::{Retry, Run, Store};
 use crate::value::{Value, json};
@@ -127,8 +127,8 @@ fn show(cli: &Invocation, store: &Store, run: &Run) -> Result<()> {
         }
         format!(
             "{}\n{}",
-            terminal::fields(&about.into()),
-            terminal::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"])
+            render::fields(&about.into()),
+            render::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"])
         )
     });
     if !cli.json {

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::value::Value;
 pub use crate::value::escape_control_chars;
-use crate::value::{self, Value};
 
 #[derive(Clone, Copy)]
 pub enum Severity {
@@ -62,49 +62,6 @@ pub fn with_label(level: Severity, text: &str) -> String {
 
 pub fn print_diagnostic(level: Severity, problem: &dyn std::fmt::Display) {
     print_stderr(&with_label(level, &problem.to_string()));
-}
-
-/// One line of at most `width` characters.
-pub fn cell(value: &Value, width: usize) -> String {
-    let text = match value {
-        Value::Null => "-".into(),
-        Value::Array(items) if items.iter().all(Value::is_string) => {
-            items.iter().map(value::text).collect::<Vec<_>>().join(", ").into()
-        }
-        other => value::text(other),
-    };
-    let line = escape_control_chars(&text).replace(['\n', '\t'], " ");
-    if line.chars().count() > width { line.chars().take(width - 1).chain(['…']).collect() } else { line }
-}
-
-/// The named fields of `rows`, in columns under a heading.
-pub fn table(rows: &[Value], columns: &[&str]) -> String {
-    const WIDEST: usize = 100;
-    let heading = columns.iter().map(|name| name.to_uppercase()).collect();
-    let cells = rows.iter().map(|row| columns.iter().map(|name| cell(&row[name], WIDEST)).collect());
-    let lines: Vec<Vec<String>> = [heading].into_iter().chain(cells).collect();
-    let widths: Vec<_> = (0..columns.len())
-        .map(|column| lines.iter().map(|line| line[column].chars().count()).max().unwrap_or(0))
-        .collect();
-    let padded = |line: &Vec<String>| {
-        line.iter().zip(&widths).map(|(cell, width)| format!("{cell:width$}  ")).collect::<String>()
-    };
-    lines.iter().map(|line| format!("{}\n", padded(line).trim_end())).collect()
-}
-
-/// An object's fields, one below the other and whole. The bar marks a value's further lines, so that they
-/// cannot pass for fields.
-pub fn fields(shown: &Value) -> String {
-    let text = |value: &Value| value.as_str().map_or_else(|| format!("{value:#}"), |text| text.trim_end().to_owned());
-    let field = |name: &str, value: &Value| match (cell(&name.into(), usize::MAX), escape_control_chars(&text(value))) {
-        (name, text) if text.contains('\n') => {
-            text.lines().fold(format!("  {name}:\n"), |all, line| format!("{all}    | {line}\n"))
-        }
-        (name, text) => format!("  {name}: {text}\n"),
-    };
-    shown
-        .as_object()
-        .map_or_else(|| field("value", shown), |fields| fields.iter().map(|(name, value)| field(name, value)).collect())
 }
 
 pub fn is_interactive() -> bool {
