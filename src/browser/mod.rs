@@ -1,75 +1,71 @@
-//! One browser for the hub. Each outermost call, conversation, run or MCP client has a context of its own in it.
+//! The hub's browser, driven through a Playwright MCP server.
+//!
+//! - [`Browser`] is shared by the whole hub. It provides the tools, starts the server on first use, and stops it when
+//!   it is idle.
+//! - [`BrowserContext`] is one set of tabs and cookies. Each run, conversation or MCP client has a separate one, and so
+//!   does each outermost call that belongs to none of those.
+//! - [`ContextPool`] stores the contexts between actions.
+//! - [`ConcurrencyLimiter`] limits how many outermost calls use the browser at once.
+//! - [`PlaywrightServer`] is the server process that the hub starts, unless an external one is configured.
 
 mod context;
+mod limiter;
 mod playwright;
+mod pool;
+mod tool_specs;
 mod tools;
 
-use std::collections::HashMap;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::any::Any;
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::connector::{Client, Connectors};
 use crate::domain::{BrowserSettings, Call, Connector, Output, Transport};
-use crate::error::{Context as _, Error, ErrorKind, Result};
+use crate::error::{Context, Error, ErrorKind, Result};
 use crate::store::Store;
 use crate::value::Value;
-use context::Context;
-use playwright::Playwright;
+use context::BrowserContext;
+use limiter::ConcurrencyLimiter;
+use playwright::PlaywrightServer;
+use pool::{ContextKey, ContextPool, ContextSlot};
 
-/// Past this many contexts that outlast their calls, the one that has been idle longest is closed.
-const MOST_LASTING: usize = 32;
-const TIDY_EVERY: Duration = Duration::from_millis(500);
+const CLEANUP_INTERVAL: Duration = Duration::from_millis(500);
 
-/// It lives while some version of the hub has these settings, and starts nothing until it is used.
+/// It lives as long as some snapshot of the hub has these settings, and starts nothing until it is used.
 pub struct Browser {
     settings: BrowserSettings,
-    /// A Playwright MCP server that is not the hub's own, or why that cannot be used.
-    given: Option<Result<Transport>>,
+    /// How to reach a Playwright MCP server that the hub does not start, or why that server cannot be used.
+    external_server: Option<Result<Transport>>,
     connectors: Arc<Connectors>,
     store: Arc<Store>,
-    turns: Arc<Semaphore>,
-    waiting: AtomicUsize,
-    own: tokio::sync::Mutex<Option<Arc<Playwright>>>,
-    places: Mutex<HashMap<Key, Arc<Place>>>,
+    limiter: ConcurrencyLimiter,
+    managed_server: tokio::sync::Mutex<Option<Arc<PlaywrightServer>>>,
+    contexts: ContextPool,
+    /// This is `None` until the first use, which starts the cleanup task.
     last_used: Mutex<Option<Instant>>,
 }
 
-#[derive(Clone, PartialEq, Eq, Hash)]
-struct Key {
-    /// The run or the session, or else the outermost call.
-    owner: String,
-    profile: Option<String>,
-}
-
-/// Where an owner's context is. Its actions take turns.
-struct Place {
-    context: tokio::sync::Mutex<Option<Context>>,
-    used: Mutex<Instant>,
-    /// What its page's scripts hold, in a browser that runs elsewhere.
-    heap: AtomicUsize,
-}
-
-/// An outermost call's turn at the browser. The contexts that were its alone end with it.
-struct Turn {
+/// An outermost call's permit to use the browser. Dropping it closes the contexts that belong to that call alone.
+struct BrowserPermit {
     browser: Weak<Browser>,
-    call: String,
+    call_id: String,
     _permit: OwnedSemaphorePermit,
 }
 
-impl Drop for Turn {
+impl Drop for BrowserPermit {
     fn drop(&mut self) {
         if let Some(browser) = self.browser.upgrade() {
-            browser.places.lock().retain(|key, _| key.owner != self.call);
+            browser.contexts.remove_owned_by(&self.call_id);
         }
     }
 }
 
 impl Browser {
-    /// `running` goes on if nothing about it has changed.
+    /// Returns `running` if its configuration is unchanged, and otherwise a new browser.
     pub fn configure(
         running: Option<Arc<Self>>,
         settings: &BrowserSettings,
@@ -77,141 +73,156 @@ impl Browser {
         connectors: &Arc<Connectors>,
         store: &Arc<Store>,
     ) -> Arc<Self> {
-        let disabled = || Error::failed("the connector \"playwright\", which is the browser, is disabled");
-        let remote = |url: &String| {
-            let url = url.parse().context(|| "`browser.mcp_url` is wrong")?;
-            Ok(Transport::plain_http(url, Default::default()))
-        };
-        let given = connector
-            .map(|connector| connector.transport.clone().ok_or_else(disabled))
-            .or(settings.mcp_url.as_ref().map(remote));
-        running.filter(|running| (&running.settings, &running.given) == (settings, &given)).unwrap_or_else(|| {
-            let (waiting, own, places, last_used) = Default::default();
-            let turns = Arc::new(Semaphore::new(settings.concurrent.get().min(Semaphore::MAX_PERMITS)));
-            let (settings, connectors, store) = (settings.clone(), connectors.clone(), store.clone());
-            Arc::new(Self { settings, given, connectors, store, turns, waiting, own, places, last_used })
+        let external_server = external_transport(settings, connector);
+        if let Some(running) = running
+            && running.settings == *settings
+            && running.external_server == external_server
+        {
+            return running;
+        }
+        Arc::new(Self {
+            settings: settings.clone(),
+            external_server,
+            connectors: connectors.clone(),
+            store: store.clone(),
+            limiter: ConcurrencyLimiter::new(settings.concurrent.get(), settings.queued),
+            managed_server: Default::default(),
+            contexts: ContextPool::new(settings.concurrent.get()),
+            last_used: Mutex::new(None),
         })
     }
 
-    /// What is not installed, if anything.
+    /// Returns an error if a program that the browser needs is not installed.
     pub fn missing(&self) -> Option<Error> {
-        playwright::command(&self.settings).err().filter(|_| self.given.is_none())
+        if self.external_server.is_some() {
+            return None;
+        }
+        playwright::build_command(&self.settings).err()
     }
 
-    async fn act(self: &Arc<Self>, call: &Call, tool: &str, args: Value) -> Result<Output> {
-        let (context, outermost) = (&call.context, call.self_and_ancestors().last().unwrap_or(call));
-        outermost.browser_permit.get_or_try_init(|| self.take_turn(outermost)).await?;
-        let script = call.allowlist_owner().filter(|governor| governor.agent_options.is_none());
-        let session = context.caller.session.as_ref().map(|session| format!("{session} {}", context.caller.name()));
-        let owner = context.run_id().map(String::from).or(session).unwrap_or_else(|| outermost.id.clone());
-        let key = Key { owner, profile: script.and_then(|script| script.uses.profile.clone()) };
-        let place = self.place(&key);
-        let mut kept = place.context.lock().await;
+    async fn call_tool(self: &Arc<Self>, call: &Call, tool: &str, args: Value) -> Result<Output> {
+        let outermost = call.self_and_ancestors().last().unwrap_or(call);
+        outermost.browser_permit.get_or_try_init(|| self.acquire_permit(outermost)).await?;
+        let script = call.allowlist_owner().filter(|owner| owner.agent_options.is_none());
+        let key = ContextKey {
+            owner: context_owner(call, outermost),
+            profile: script.and_then(|script| script.uses.profile.clone()),
+        };
+        self.record_use();
+        let slot = self.contexts.get_or_insert(&key);
+        let mut stored_context = slot.context.lock().await;
         if tool == "browser_close" {
-            kept.take();
+            *stored_context = None;
             return Ok(Value::from("The tabs are closed.").into());
         }
-        // It is out of its place while it acts, so if the call ends meanwhile, the page that hangs is closed.
-        let mut context = match kept.take() {
+        // The context leaves its slot during the action. If the call ends meanwhile, that closes the page that hangs.
+        let mut context = match stored_context.take() {
             Some(context) => context,
-            None => self.open(key.profile).await?,
+            None => self.open_context(key.profile).await?,
         };
-        let result = context.act(script, tool, args, &self.store).await;
-        *place.used.lock() = Instant::now();
-        if self.given.is_some() || self.settings.cdp_url.is_some() {
-            place.heap.store(context.heap().await, Ordering::Relaxed);
-            self.weigh_heaps(&place)?;
+        let result = context.call_tool(script, tool, args, &self.store).await;
+        *slot.last_used.lock() = Instant::now();
+        if self.is_remote() {
+            slot.heap_bytes.store(context.js_heap_bytes().await, Ordering::Relaxed);
+            self.enforce_heap_limit(&slot)?;
         }
         match result {
-            Err(lost) if lost.kind() == ErrorKind::Unknown => {
-                Err(lost.with_kind(ErrorKind::Failed).hint("its pages are gone: begin again"))
+            Err(error) if error.kind() == ErrorKind::Unknown => {
+                Err(error.with_kind(ErrorKind::Failed).hint("its pages are gone: begin again"))
             }
             result => {
-                *kept = Some(context);
+                *stored_context = Some(context);
                 result
             }
         }
     }
 
-    async fn take_turn(self: &Arc<Self>, outermost: &Call) -> Result<Box<dyn std::any::Any + Send + Sync>> {
-        struct Waiting<'a>(&'a AtomicUsize);
-        impl Drop for Waiting<'_> {
-            fn drop(&mut self) {
-                self.0.fetch_sub(1, Ordering::Relaxed);
-            }
-        }
-        let _permit = match self.turns.clone().try_acquire_owned() {
-            Ok(permit) => permit,
-            Err(_) => {
-                let (ahead, _waiting) = (self.waiting.fetch_add(1, Ordering::Relaxed), Waiting(&self.waiting));
-                if ahead >= self.settings.queued {
-                    return Err(Error::failed("the browser is busy; try again")
-                        .hint("the hub's `browser.concurrent` and `browser.queued` set this"));
-                }
-                self.turns.clone().acquire_owned().await.context(|| "the browser has closed")?
-            }
-        };
-        Ok(Box::new(Turn { browser: Arc::downgrade(self), call: outermost.id.clone(), _permit }))
+    /// Whether the browser's processes were started by something other than the hub.
+    fn is_remote(&self) -> bool {
+        self.external_server.is_some() || self.settings.cdp_url.is_some()
     }
 
-    fn place(self: &Arc<Self>, key: &Key) -> Arc<Place> {
-        if self.last_used.lock().replace(Instant::now()).is_none() {
-            tokio::spawn(Self::keep_tidy(Arc::downgrade(self)));
-        }
-        let mut places = self.places.lock();
-        if !places.contains_key(key) && places.len() >= MOST_LASTING + self.settings.concurrent.get() {
-            let idlest = places.iter().min_by_key(|(_, place)| *place.used.lock()).map(|(key, _)| key.clone());
-            idlest.and_then(|idlest| places.remove(&idlest));
-        }
-        let empty = || Arc::new(Place { context: None.into(), used: Instant::now().into(), heap: 0.into() });
-        places.entry(key.clone()).or_insert_with(empty).clone()
+    async fn acquire_permit(self: &Arc<Self>, outermost: &Call) -> Result<Box<dyn Any + Send + Sync>> {
+        let permit = self.limiter.acquire().await?;
+        Ok(Box::new(BrowserPermit { browser: Arc::downgrade(self), call_id: outermost.id.clone(), _permit: permit }))
     }
 
-    async fn open(&self, profile: Option<String>) -> Result<Context> {
-        let (transport, server) = match self.given.clone() {
-            Some(given) => (given?, None),
+    fn record_use(self: &Arc<Self>) {
+        let previous_use = self.last_used.lock().replace(Instant::now());
+        if previous_use.is_none() {
+            tokio::spawn(Self::cleanup_loop(Arc::downgrade(self)));
+        }
+    }
+
+    async fn open_context(&self, profile: Option<String>) -> Result<BrowserContext> {
+        let (transport, server) = match self.external_server.clone() {
+            Some(transport) => (transport?, None),
             None => {
-                let mut own = self.own.lock().await;
-                let server = match own.take().filter(|server| server.end.get().is_none()) {
-                    Some(server) => server,
-                    None => Arc::new(Playwright::start(&self.settings, &self.connectors).await?),
-                };
-                (own.insert(server).transport.clone(), own.clone())
+                let server = self.ensure_server_started().await?;
+                (server.transport.clone(), Some(server))
             }
         };
-        let client = Client::open(&self.connectors, BrowserSettings::CONNECTOR, transport).await;
-        Context::open(
-            client.map_err(|error| error.with_kind(ErrorKind::Failed).about("the browser's server"))?,
-            server,
-            profile,
-            &self.store,
-        )
-        .await
+        let client = Client::open(&self.connectors, BrowserSettings::CONNECTOR, transport)
+            .await
+            .map_err(|error| error.with_kind(ErrorKind::Failed).about("the browser's server"))?;
+        BrowserContext::open(client, server, profile, &self.store).await
     }
 
-    /// The processes of a browser that runs elsewhere cannot be weighed or ended, so the page that goes over is closed.
-    fn weigh_heaps(&self, acting: &Place) -> Result<()> {
-        if self.places.lock().values().map(|place| place.heap.load(Ordering::Relaxed)).sum::<usize>()
-            <= self.settings.memory.0
-        {
+    async fn ensure_server_started(&self) -> Result<Arc<PlaywrightServer>> {
+        let mut managed_server = self.managed_server.lock().await;
+        let running = managed_server.take().filter(|server| server.exit_reason.get().is_none());
+        let server = match running {
+            Some(server) => server,
+            None => Arc::new(PlaywrightServer::start(&self.settings, &self.connectors).await?),
+        };
+        *managed_server = Some(server.clone());
+        Ok(server)
+    }
+
+    /// A remote browser's processes cannot be measured or killed, so the page that exceeds the limit is closed.
+    fn enforce_heap_limit(&self, active: &ContextSlot) -> Result<()> {
+        if self.contexts.total_heap_bytes() <= self.settings.memory.0 {
             return Ok(());
         }
-        acting.heap.store(0, Ordering::Relaxed);
-        Err(playwright::over("the page was closed", self.settings.memory))
+        active.heap_bytes.store(0, Ordering::Relaxed);
+        Err(playwright::memory_limit_error("the page was closed", self.settings.memory))
     }
 
-    async fn keep_tidy(browser: Weak<Self>) {
+    /// Closes idle contexts, and stops the managed server once the whole browser is idle.
+    async fn cleanup_loop(browser: Weak<Self>) {
         loop {
-            tokio::time::sleep(TIDY_EVERY).await;
+            tokio::time::sleep(CLEANUP_INTERVAL).await;
             let Some(browser) = browser.upgrade() else { return };
-            let (idle, is_in_use) =
-                (browser.settings.idle.0, browser.turns.available_permits() < browser.settings.concurrent.get());
-            browser.places.lock().retain(|_, place| Arc::strong_count(place) > 1 || place.used.lock().elapsed() < idle);
+            let idle_timeout = browser.settings.idle.0;
+            let is_in_use = browser.limiter.is_in_use();
+            browser.contexts.remove_idle(idle_timeout);
             if is_in_use {
-                browser.last_used.lock().replace(Instant::now());
-            } else if browser.last_used.lock().is_some_and(|then| then.elapsed() > idle) {
-                browser.own.lock().await.take();
+                *browser.last_used.lock() = Some(Instant::now());
+            } else if browser.last_used.lock().is_some_and(|last_used| last_used.elapsed() > idle_timeout) {
+                *browser.managed_server.lock().await = None;
             }
         }
+    }
+}
+
+/// The connector named `playwright` takes precedence over `browser.mcp_url`.
+fn external_transport(settings: &BrowserSettings, connector: Option<&Connector>) -> Option<Result<Transport>> {
+    if let Some(connector) = connector {
+        let disabled = || Error::failed("the connector \"playwright\", which is the browser, is disabled");
+        return Some(connector.transport.clone().ok_or_else(disabled));
+    }
+    let url = settings.mcp_url.as_ref()?.parse().context(|| "`browser.mcp_url` is wrong");
+    Some(url.map(|url| Transport::plain_http(url, Default::default())))
+}
+
+/// Identifies whose context a call uses: its run's, or else its session's, or else its outermost call's.
+fn context_owner(call: &Call, outermost: &Call) -> String {
+    let caller = &call.context.caller;
+    if let Some(run_id) = call.context.run_id() {
+        run_id.to_owned()
+    } else if let Some(session) = &caller.session {
+        format!("{session} {}", caller.name())
+    } else {
+        outermost.id.clone()
     }
 }
