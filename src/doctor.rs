@@ -1,4 +1,6 @@
-//! What a hub needs of its machine, and how to mend what is missing. Only what the hub uses can fail.
+//! The checks behind `hubrun doctor`: what a hub needs from its machine, and how to fix what is missing.
+//!
+//! [`run_checks`] returns at least one [`Finding`] for each check. A check fails only if the hub uses what it checks.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,146 +17,209 @@ use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, child, confine};
 use crate::value::{self, Value, json};
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum CheckStatus {
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl CheckStatus {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Ok => "ok",
+            Self::Warning => "warning",
+            Self::Failed => "failed",
+        }
+    }
+}
 
 pub struct Finding {
     pub check: &'static str,
-    pub status: &'static str,
-    /// What was found. Its hints say how to mend it.
-    pub about: Error,
+    pub status: CheckStatus,
+    /// What was found, with hints on how to fix it. A check that passes uses only the message.
+    pub details: Error,
 }
 
 impl Finding {
-    fn ok(check: &'static str, about: impl Into<String>) -> Self {
-        Self { check, status: "ok", about: Error::failed(about) }
+    fn ok(check: &'static str, message: impl Into<String>) -> Self {
+        Self { check, status: CheckStatus::Ok, details: Error::failed(message) }
     }
 
-    fn warning(check: &'static str, about: Error) -> Self {
-        Self { check, status: "warning", about }
+    fn warning(check: &'static str, details: Error) -> Self {
+        Self { check, status: CheckStatus::Warning, details }
     }
 
-    fn of(check: &'static str, subject: &str, result: Result<impl std::fmt::Display>) -> Self {
+    fn failed(check: &'static str, details: Error) -> Self {
+        Self { check, status: CheckStatus::Failed, details }
+    }
+
+    fn from_result(check: &'static str, subject: &str, result: Result<impl std::fmt::Display>) -> Self {
         match result {
             Ok(state) => Self::ok(check, format!("{subject} {state}")),
-            Err(about) => Self { check, status: "failed", about: about.about(subject) },
+            Err(error) => Self::failed(check, error.about(subject)),
         }
     }
 
     pub fn to_json(&self) -> Value {
-        let Self { check, status, about } = self;
-        let location = about.location().map(ToString::to_string);
-        json!({ "check": check, "status": status, "message": about.message(), "place": location, "hints": about.hints() })
+        json!({
+            "check": self.check,
+            "status": self.status.as_str(),
+            "message": self.details.message(),
+            "place": self.details.location().map(ToString::to_string),
+            "hints": self.details.hints(),
+        })
     }
 }
 
-pub async fn examine(root: &Path) -> Result<Vec<Finding>> {
-    let (hub, mistakes) = Hub::load(root).await?;
-    let (snapshot, store) = (hub.snapshot(), hub.store());
+pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
+    let (hub, load_errors) = Hub::load(root).await?;
+    let snapshot = hub.snapshot();
     let catalog = snapshot.catalog();
-    let database = blocking(|| store.prepare().and_then(|()| store.check_integrity())).map(|()| "is whole");
-    let (connectors, models, browser) = tokio::join!(connectors(&hub), models(catalog), browser(&hub, catalog));
-    let files = mistakes.into_iter().chain(hub.diagnostics().faults).map(|about| Finding {
-        check: "files",
-        status: "failed",
-        about,
-    });
-    let findings = [
-        or_ok(files.collect(), "files", "every file loads"),
-        or_ok(variables(catalog), "variables", "all that the hub uses are set"),
-        or_ok(connectors, "connectors", "there are none to connect to"),
-        vec![sandbox(catalog).await, browser],
-        models,
-        vec![Finding::of("database", ".hubrun/hub.db", database)],
-    ];
+    let database = check_database(&hub);
+    let (connectors, models, browser) =
+        tokio::join!(check_connectors(&hub), check_models(catalog), check_browser(&hub, catalog));
+
+    let mut findings = check_files(&hub, load_errors);
+    findings.extend(check_variables(catalog));
+    findings.extend(connectors);
+    findings.push(check_sandbox(catalog).await);
+    findings.push(browser);
+    findings.extend(models);
+    findings.push(database);
     hub.close().await;
-    let masked = |finding: Finding| Finding { about: hub.mask().error(finding.about), ..finding };
-    Ok(findings.into_iter().flatten().map(masked).collect())
+
+    let mask_secrets = |finding: Finding| Finding { details: hub.mask().error(finding.details), ..finding };
+    Ok(findings.into_iter().map(mask_secrets).collect())
 }
 
-fn or_ok(findings: Vec<Finding>, check: &'static str, about: &str) -> Vec<Finding> {
-    if findings.is_empty() { vec![Finding::ok(check, about)] } else { findings }
+fn ok_if_empty(findings: Vec<Finding>, check: &'static str, message: &str) -> Vec<Finding> {
+    if findings.is_empty() { vec![Finding::ok(check, message)] } else { findings }
 }
 
-/// A script may well do without one, so these only warn.
-fn variables(catalog: &Catalog) -> Vec<Finding> {
-    let own = catalog.all_tools().filter(|tool| tool.origin != Origin::BuiltIn && tool.disabled.is_none());
-    let unset = own.flat_map(|tool| {
-        let names = tool.uses.iter().flat_map(|uses| uses.env.iter().chain(&uses.secrets));
-        names.filter(|name| catalog.environment.values_of(name).all(|value| value.is_empty())).map(|name| {
-            Error::invalid(format!("\"{}\" uses {name}, which is not set", tool.name))
-                .at(tool.source.location.clone())
-                .hint(format!("if it needs that, set {name} in .env or in the environment"))
-        })
+fn check_database(hub: &Hub) -> Finding {
+    let result = blocking(|| {
+        hub.store().prepare()?;
+        hub.store().check_integrity()
     });
-    catalog.disabled().into_iter().chain(unset).map(|about| Finding::warning("variables", about)).collect()
+    Finding::from_result("database", ".hubrun/hub.db", result.map(|()| "is whole"))
 }
 
-async fn connectors(hub: &Hub) -> Vec<Finding> {
+fn check_files(hub: &Hub, load_errors: Vec<Error>) -> Vec<Finding> {
+    let errors = load_errors.into_iter().chain(hub.diagnostics().faults);
+    let findings = errors.map(|error| Finding::failed("files", error)).collect();
+    ok_if_empty(findings, "files", "every file loads")
+}
+
+/// A script may work without a variable that it lists, so these findings are only warnings.
+fn check_variables(catalog: &Catalog) -> Vec<Finding> {
+    let mut warnings = catalog.disabled();
+    for tool in catalog.all_tools() {
+        if tool.origin == Origin::BuiltIn || tool.disabled.is_some() {
+            continue;
+        }
+        let Some(uses) = &tool.uses else { continue };
+        for name in uses.env.iter().chain(&uses.secrets) {
+            if catalog.environment.values_of(name).all(|value| value.is_empty()) {
+                let warning = Error::invalid(format!("\"{}\" uses {name}, which is not set", tool.name))
+                    .at(tool.source.location.clone())
+                    .hint(format!("if it needs that, set {name} in .env or in the environment"));
+                warnings.push(warning);
+            }
+        }
+    }
+    let findings = warnings.into_iter().map(|warning| Finding::warning("variables", warning)).collect();
+    ok_if_empty(findings, "variables", "all that the hub uses are set")
+}
+
+async fn check_connectors(hub: &Hub) -> Vec<Finding> {
     let snapshot = hub.snapshot();
     let enabled = snapshot.catalog().connectors.iter().filter(|connector| snapshot.supervisor_of(connector).is_some());
-    let finding = |health: Value| {
-        let state = match (health["state"].as_str(), health["error"].as_str()) {
-            (Some("up"), _) => Ok(format!("is up; tools: {}", health["tools"].as_array().map_or(0, Vec::len))),
-            (_, why) => Err(Error::failed(why.unwrap_or("it has not answered yet"))
-                .hint(format!("check its command or URL in {}", value::text(&health["source"])))),
-        };
-        Finding::of("connectors", &health["name"].to_string(), state)
-    };
-    join_all(enabled.map(|connector| hub.connect_to(connector))).await.into_iter().map(finding).collect()
+    let health_reports = join_all(enabled.map(|connector| hub.connect_to(connector))).await;
+    let findings = health_reports.iter().map(connector_finding).collect();
+    ok_if_empty(findings, "connectors", "there are none to connect to")
 }
 
-async fn sandbox(catalog: &Catalog) -> Finding {
+fn connector_finding(health: &Value) -> Finding {
+    let result = if health["state"] == "up" {
+        Ok(format!("is up; tools: {}", health["tools"].as_array().map_or(0, Vec::len)))
+    } else {
+        let message = health["error"].as_str().unwrap_or("it has not answered yet");
+        Err(Error::failed(message).hint(format!("check its command or URL in {}", value::text(&health["source"]))))
+    };
+    Finding::from_result("connectors", &health["name"].to_string(), result)
+}
+
+async fn check_sandbox(catalog: &Catalog) -> Finding {
     if !catalog.settings.sandbox {
-        let off = Error::failed("it is off, so external tools and `bash` have the owner's rights");
-        return Finding::warning("sandbox", off.hint("take `sandbox = false` out of the hub's settings"));
+        let warning = Error::failed("it is off, so external tools and `bash` have the owner's rights")
+            .hint("take `sandbox = false` out of the hub's settings");
+        return Finding::warning("sandbox", warning);
     }
-    let tried = async {
-        let (scratch, mut command) = (tempfile::tempdir().context(|| "no temporary folder")?, child::command("sh"));
-        confine::confine(
-            command.args(["-c", ":"]),
-            &SandboxAccess::basic(&catalog.layout, scratch.path(), scratch.path()),
-        )?;
-        let status = command.status().await.context(|| "no program starts in it")?;
-        status.success().then_some("works").ok_or_else(|| Error::failed(format!("`sh` fails in it: {status}")))
-    };
-    match tried.await {
-        Err(why) if catalog.all_tools().all(|tool| tool.origin != Origin::External) => Finding::warning("sandbox", why),
-        result => Finding::of("sandbox", "the sandbox", result),
+    let has_external_tools = catalog.all_tools().any(|tool| tool.origin == Origin::External);
+    match probe_sandbox(catalog).await {
+        Err(error) if !has_external_tools => Finding::warning("sandbox", error),
+        result => Finding::from_result("sandbox", "the sandbox", result.map(|()| "works")),
     }
 }
 
-async fn browser(hub: &Hub, catalog: &Catalog) -> Finding {
+/// Runs a shell that does nothing inside the sandbox.
+async fn probe_sandbox(catalog: &Catalog) -> Result<()> {
+    let temp_dir = tempfile::tempdir().context(|| "no temporary folder")?;
+    let mut command = child::command("sh");
+    command.args(["-c", ":"]);
+    confine::confine(&mut command, &SandboxAccess::basic(&catalog.layout, temp_dir.path(), temp_dir.path()))?;
+    let status = command.status().await.context(|| "no program starts in it")?;
+    if !status.success() {
+        return Err(Error::failed(format!("`sh` fails in it: {status}")));
+    }
+    Ok(())
+}
+
+async fn check_browser(hub: &Hub, catalog: &Catalog) -> Finding {
     let Some(BrowserSettings { cdp_url, mcp_url, .. }) = &catalog.settings.browser else {
         return Finding::ok("browser", "the hub does not use one");
     };
-    let state = match (hub.browser_error(), mcp_url.as_ref().or(cdp_url.as_ref())) {
-        (Some(missing), _) => Err(missing),
-        (None, Some(url)) => listens(url).await.map(|()| "answers"),
-        (None, None) => Ok("is installed, and so is Node.js"),
+    let result = if let Some(error) = hub.browser_error() {
+        Err(error)
+    } else if let Some(url) = mcp_url.as_ref().or(cdp_url.as_ref()) {
+        probe_tcp(url).await.map(|()| "answers")
+    } else {
+        Ok("is installed, and so is Node.js")
     };
-    Finding::of("browser", "the browser", state)
+    Finding::from_result("browser", "the browser", result)
 }
 
-async fn listens(url: &str) -> Result<()> {
+async fn probe_tcp(url: &str) -> Result<()> {
     let url = url::Url::parse(url).context(|| "its URL is wrong")?;
     let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
-    let connected = tokio::time::timeout(PATIENCE, tokio::net::TcpStream::connect(&address)).await;
-    connected.ok().and_then(Result::ok).map(drop).ok_or_else(|| {
-        Error::failed(format!("nothing answers at {address}")).hint("start it, or correct `cdp_url` or `mcp_url`")
-    })
+    let connection = tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(&address)).await;
+    if let Ok(Ok(_)) = connection {
+        return Ok(());
+    }
+    Err(Error::failed(format!("nothing answers at {address}")).hint("start it, or correct `cdp_url` or `mcp_url`"))
 }
 
-async fn models(catalog: &Catalog) -> Vec<Finding> {
-    let of_agents = catalog.agents.values().filter_map(|agent| agent.model.clone());
-    let named: BTreeSet<_> = of_agents.chain(AgentConfig::model_of_hub(catalog)).collect();
-    if named.is_empty() {
-        let none = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used");
-        return vec![Finding::warning("model", none.hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS)))];
+async fn check_models(catalog: &Catalog) -> Vec<Finding> {
+    let agent_models = catalog.agents.values().filter_map(|agent| agent.model.clone());
+    let names: BTreeSet<_> = agent_models.chain(AgentConfig::model_of_hub(catalog)).collect();
+    if names.is_empty() {
+        let warning = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used")
+            .hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS));
+        return vec![Finding::warning("model", warning)];
     }
-    let probe = async |name: &String| agent::probe(&catalog.environment, Model::parse(name)?).await;
-    let finding = async |name: &String| match probe(name).await {
-        Ok(Some(doubt)) => Finding::warning("model", doubt.about(name)),
-        result => Finding::of("model", name, result.map(|_| "is ready")),
+    join_all(names.iter().map(|name| check_model(catalog, name))).await
+}
+
+async fn check_model(catalog: &Catalog, name: &str) -> Finding {
+    let result = match Model::parse(name) {
+        Ok(model) => agent::probe(&catalog.environment, model).await,
+        Err(error) => Err(error),
     };
-    join_all(named.iter().map(finding)).await
+    match result {
+        Ok(Some(warning)) => Finding::warning("model", warning.about(name)),
+        result => Finding::from_result("model", name, result.map(|_| "is ready")),
+    }
 }

@@ -1,7 +1,7 @@
 //! `hubrun approvals`, `approve` and `reject`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, flow, progress, render, runs, terminal};
+use super::{Exit, Invocation, progress, render, run_outcome, runs, terminal};
 use crate::access::Permissions;
 use crate::error::Result;
 use crate::hub::decide;
@@ -24,67 +24,76 @@ pub struct DecideArgs {
     who: CallerArgs,
 }
 
-/// With `--as`, only those that this name asked for, can decide, or may see as `admin`.
+/// With `--as`, lists only the approvals that this principal asked for, may decide, or may see as an admin.
 pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
     let store = cli.open_store()?;
     let mut pending = store.pending_approvals()?;
-    let reader = who.cli_caller();
-    let permissions = Permissions::without_settings(&reader, &store);
+    let viewer = who.cli_caller();
+    let permissions = Permissions::without_settings(&viewer, &store);
     pending.retain(|approval| permissions.may_see_approval(&approval.caller, approval.by.as_deref()));
     if pending.is_empty() && !cli.json {
         terminal::print_stderr("Nothing waits for approval.");
     } else {
-        cli.print_result(&pending.iter().map(Approval::to_json).collect(), || {
-            pending.iter().map(describe).collect::<Vec<_>>().join("\n")
-        });
+        let json = pending.iter().map(Approval::to_json).collect();
+        cli.print_result(&json, || pending.iter().map(describe).collect::<Vec<_>>().join("\n"));
     }
     Ok(Exit::Done)
 }
 
-/// Whole, and never cut to fit: this is what the approver answers for.
+/// Nothing is truncated, since the approver is accountable for all of it.
 fn describe(approval: &Approval) -> String {
     let Approval { id, caller, source, .. } = approval;
     let scopes: String = caller.scopes().map(|scope| format!(", {scope}")).collect();
-    let decider =
-        approval.by.as_ref().map_or_else(|| caller.name().to_owned(), |by| format!("another holder of `{by}`"));
-    let about = format!(
+    let decider = match &approval.by {
+        Some(permission) => format!("another holder of `{permission}`"),
+        None => caller.name().to_owned(),
+    };
+    let heading = format!(
         "{id}  {} ({source})\nasked by {} on {}{scopes}; to be decided by {decider} before {}",
         approval.subject(),
         caller.name(),
         caller.surface,
         crate::clock::format(approval.expires)
     );
-    format!("{}\n{}", terminal::escape_control_chars(&about), render::fields(&approval.args))
+    format!("{}\n{}", terminal::escape_control_chars(&heading), render::fields(&approval.args))
 }
 
 pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
-    let (hub, decider) = (cli.open_hub().await?, who.cli_caller());
+    let hub = cli.open_hub().await?;
+    let decider = who.cli_caller();
     let note = note.map(|note| hub.mask().text(&note).into_owned());
     let approval = decide(hub.store(), &id, &hub.snapshot().permissions(&decider), true, note.as_deref())?;
     cli.print_result(&approval.to_json(), || format!("approved {}", describe(&approval)));
-    match &approval.run {
-        None => terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name())),
-        Some(run) if hub.store().has_server() => terminal::print_stderr(&format!("The server carries run {run} on.")),
-        Some(run) => {
-            let run = hub.resume_run(run, Some(progress::observer())).await?;
-            flow::show_pending(hub.store(), run.approval());
-            let exit = flow::tell(&run, !cli.json);
-            hub.resume_dependents(&run).await?;
-            return Ok(if exit == Exit::Waiting { Exit::Done } else { exit });
-        }
+
+    let Some(run_id) = &approval.run else {
+        terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name()));
+        return Ok(Exit::Done);
+    };
+    if hub.store().has_server() {
+        terminal::print_stderr(&format!("The server carries run {run_id} on."));
+        return Ok(Exit::Done);
     }
-    Ok(Exit::Done)
+    let run = hub.resume_run(run_id, Some(progress::observer())).await?;
+    run_outcome::print_pending_approval(hub.store(), run.approval());
+    let exit = run_outcome::print(cli, &run);
+    hub.resume_dependents(&run).await?;
+    // The approval succeeded, even if the run now waits for something else.
+    Ok(if exit == Exit::Waiting { Exit::Done } else { exit })
 }
 
 pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) -> Result<Exit> {
-    let (store, decider) = (cli.open_store()?, who.cli_caller());
-    // As much of the hub as loads is enough to know its secrets.
-    let mask = cli.open_hub_with_errors().await?.0.mask();
+    let store = cli.open_store()?;
+    let decider = who.cli_caller();
+    // A partly loaded hub is enough to know its secrets.
+    let (hub, _) = cli.open_hub_with_errors().await?;
+    let mask = hub.mask();
     let note = note.map(|note| mask.text(&note).into_owned());
     let approval = decide(&store, &id, &Permissions::without_settings(&decider, &store), false, note.as_deref())?;
     cli.print_result(&approval.to_json(), || format!("rejected {}", describe(&approval)));
-    if let Some(run) = approval.run.filter(|_| !store.has_server()) {
-        let run = runs::settle(cli, &store, &run).await?;
+    if let Some(run_id) = &approval.run
+        && !store.has_server()
+    {
+        let run = runs::resume_to_end(cli, &store, run_id).await?;
         terminal::print_stderr(&format!("Run {} is {}.", run.id, run.status.as_str()));
     }
     Ok(Exit::Done)

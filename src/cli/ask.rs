@@ -1,13 +1,13 @@
 //! `hubrun ask` and `hubrun chat`.
 
-use std::io::{Read, Write, stdin, stdout};
+use std::io::{IsTerminal, Read, Write, stdin, stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::caller_args::CallerArgs;
 use super::terminal::{self, Severity};
-use super::{Exit, Invocation, progress};
-use crate::domain::{AgentOptions, Caller, ChatMessage, Event};
+use super::{Exit, Invocation, elicitor, progress};
+use crate::domain::{AgentOptions, Caller, ChatMessage, Event, Observer};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::value::json;
@@ -39,19 +39,21 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
     if prompt.trim().is_empty() {
         return Err(Error::invalid("the prompt is empty"));
     }
-    answer(cli, &cli.open_hub().await?, &who.cli_caller(), prompt, AgentOptions { model, ..AgentOptions::default() })
-        .await
-        .map(|_| Exit::Done)
+    let hub = cli.open_hub().await?;
+    let agent_options = AgentOptions { model, ..AgentOptions::default() };
+    send_prompt(cli, &hub, &who.cli_caller(), prompt, agent_options).await?;
+    Ok(Exit::Done)
 }
 
 pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
-    let (hub, caller, mut agent_options) =
-        (cli.open_hub().await?, who.cli_caller().in_new_session(), AgentOptions { model, ..AgentOptions::default() });
+    let hub = cli.open_hub().await?;
+    let caller = who.cli_caller().in_new_session();
+    let mut agent_options = AgentOptions { model, ..AgentOptions::default() };
     hub.watch();
-    let name = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
+    let target = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
     terminal::print_stderr(&format!(
         "You are talking to \"{}\". /new forgets what was said, and /exit or Ctrl-D ends.",
-        terminal::escape_control_chars(&name)
+        terminal::escape_control_chars(&target)
     ));
     let mut exit = Exit::Done;
     while let Some(line) = terminal::prompt(">", &hub.shutdown().draining).await {
@@ -59,15 +61,17 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
             "" => {}
             "/exit" | "/quit" => break,
             "/new" => agent_options.history.clear(),
-            prompt => match answer(cli, &hub, &caller, prompt.to_owned(), agent_options.clone()).await {
-                Ok(ChatResponse { text, .. }) => agent_options.history.extend([
-                    ChatMessage { by_agent: false, text: prompt.to_owned() },
-                    ChatMessage { by_agent: true, text },
-                ]),
+            prompt => match send_prompt(cli, &hub, &caller, prompt.to_owned(), agent_options.clone()).await {
+                Ok(response) => {
+                    agent_options.history.push(ChatMessage { by_agent: false, text: prompt.to_owned() });
+                    agent_options.history.push(ChatMessage { by_agent: true, text: response.text });
+                }
                 Err(error) if error.kind() == ErrorKind::Cancelled => break,
                 Err(error) => {
                     terminal::print_diagnostic(Severity::Error, &error);
-                    exit = if terminal::is_interactive() { exit } else { Exit::from(&error) };
+                    if !terminal::is_interactive() {
+                        exit = Exit::from(&error);
+                    }
                 }
             },
         }
@@ -75,48 +79,62 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
     Ok(exit)
 }
 
-/// At a terminal the words are shown as they come. Elsewhere stdout gets the final answer alone.
-async fn answer(
+/// At a terminal the answer is streamed. Otherwise stdout gets only the final answer.
+async fn send_prompt(
     cli: &Invocation,
     hub: &Hub,
     caller: &Caller,
     prompt: String,
     agent_options: AgentOptions,
 ) -> Result<ChatResponse> {
-    let (streams, others) = (!cli.json && std::io::IsTerminal::is_terminal(&stdout()), progress::observer());
-    let in_line = Arc::new(AtomicBool::new(false));
-    let end_line = {
-        let in_line = in_line.clone();
-        move || in_line.swap(false, Ordering::Relaxed).then(|| terminal::print(""))
+    let is_streaming = !cli.json && stdout().is_terminal();
+    let printer = Arc::new(StreamPrinter::default());
+    let request = ChatRequest {
+        prompt,
+        agent_options,
+        observer: Some(chat_observer(printer.clone(), is_streaming)),
+        elicitor: elicitor::for_terminal(hub),
+        ..ChatRequest::default()
     };
-    let before_others = end_line.clone();
-    let observer = Arc::new(move |event: Event| match event {
-        Event::Text { text } if streams => {
-            let text = if in_line.swap(true, Ordering::Relaxed) { text } else { text.trim_start_matches('\n') };
-            _ = write!(stdout(), "{}", terminal::escape_control_chars(text)).and_then(|()| stdout().flush());
-        }
+    let result = hub.chat(caller, request).await;
+    printer.end_line();
+    let response = result?;
+    if !is_streaming {
+        cli.print_result(&json!(response), || response.text.clone());
+    }
+    Ok(response)
+}
+
+fn chat_observer(printer: Arc<StreamPrinter>, is_streaming: bool) -> Observer {
+    let print_progress = progress::observer();
+    Arc::new(move |event: Event| match event {
+        Event::Text { text } if is_streaming => printer.print(text),
         Event::Text { .. } | Event::Used(_) => {}
         other => {
-            before_others();
-            others(other);
-        }
-    });
-    let answer = hub
-        .chat(
-            caller,
-            ChatRequest {
-                prompt,
-                agent_options,
-                observer: Some(observer),
-                elicitor: super::elicitor::for_terminal(hub),
-                ..ChatRequest::default()
-            },
-        )
-        .await;
-    end_line();
-    answer.inspect(|answer| {
-        if !streams {
-            cli.print_result(&json!(answer), || answer.text.clone());
+            printer.end_line();
+            print_progress(other);
         }
     })
+}
+
+/// Prints a model's text as it arrives, and tracks whether the line must be ended before other output.
+#[derive(Default)]
+struct StreamPrinter {
+    is_mid_line: AtomicBool,
+}
+
+impl StreamPrinter {
+    fn print(&self, text: &str) {
+        let was_mid_line = self.is_mid_line.swap(true, Ordering::Relaxed);
+        let text = if was_mid_line { text } else { text.trim_start_matches('\n') };
+        if write!(stdout(), "{}", terminal::escape_control_chars(text)).is_ok() {
+            _ = stdout().flush();
+        }
+    }
+
+    fn end_line(&self) {
+        if self.is_mid_line.swap(false, Ordering::Relaxed) {
+            terminal::print("");
+        }
+    }
 }

@@ -10,8 +10,8 @@ use crate::store::{AuditFilter, AuditRow, Store};
 use crate::value::{self, Value};
 
 const DEFAULT_LIMIT: usize = 50;
-const PAGE: usize = 5000;
-const FOLLOW_EVERY: Duration = Duration::from_millis(200);
+const PAGE_SIZE: usize = 5000;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -35,72 +35,81 @@ pub struct Args {
     follow: bool,
     /// Export as JSON Lines or CSV
     #[arg(long, value_enum)]
-    format: Option<Format>,
+    format: Option<ExportFormat>,
 }
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
-enum Format {
+enum ExportFormat {
     Jsonl,
     Csv,
 }
 
-pub async fn run(cli: &Invocation, Args { caller, tool, outcome, since, limit, follow, format }: Args) -> Result<Exit> {
-    let (store, filter) = (cli.open_store()?, AuditFilter { caller, tool, outcome, since, before: None });
-    if format == Some(Format::Csv) {
+pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
+    let Args { caller, tool, outcome, since, limit, follow, format } = args;
+    let store = cli.open_store()?;
+    let filter = AuditFilter { caller, tool, outcome, since, before: None };
+    if format == Some(ExportFormat::Csv) {
         terminal::print(&AuditRow::COLUMNS.join(","));
     }
     if follow {
-        keep_following(&store, &filter, limit.unwrap_or(DEFAULT_LIMIT), format.or(cli.json.then_some(Format::Jsonl)))
-            .await?;
-    } else if format.is_some() {
+        let format = format.or(cli.json.then_some(ExportFormat::Jsonl));
+        follow_log(&store, &filter, limit.unwrap_or(DEFAULT_LIMIT), format).await?;
+    } else if let Some(format) = format {
         export(&store, filter, limit.unwrap_or(usize::MAX), format)?;
     } else {
         let rows = store.audit(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
         if rows.is_empty() && !cli.json {
             terminal::print_stderr("There are no such rows.");
         } else {
-            cli.print_result(&rows.iter().map(AuditRow::to_json).collect(), || tree(&rows));
+            cli.print_result(&rows.iter().map(AuditRow::to_json).collect(), || format_tree(&rows));
         }
     }
     Ok(Exit::Done)
 }
 
-/// Page by page, so that a log of any size takes little memory.
-fn export(store: &Store, mut filter: AuditFilter, mut left: usize, format: Option<Format>) -> Result<()> {
+/// Reads one page at a time, so that a log of any size takes little memory.
+fn export(store: &Store, mut filter: AuditFilter, limit: usize, format: ExportFormat) -> Result<()> {
+    let mut remaining = limit;
     loop {
-        let rows = store.audit(&filter, left.min(PAGE))?;
-        if rows.is_empty() || !print(&rows, format) {
+        let rows = store.audit(&filter, remaining.min(PAGE_SIZE))?;
+        if rows.is_empty() || !try_print_rows(&rows, Some(format)) {
             return Ok(());
         }
-        (left, filter.before) = (left - rows.len(), rows.last().map(|row| row.id.clone()));
+        remaining -= rows.len();
+        filter.before = rows.last().map(|row| row.id.clone());
     }
 }
 
-async fn keep_following(store: &Store, filter: &AuditFilter, limit: usize, format: Option<Format>) -> Result<()> {
+/// Prints the latest rows, then each new one, until stdout is closed.
+async fn follow_log(store: &Store, filter: &AuditFilter, limit: usize, format: Option<ExportFormat>) -> Result<()> {
     let mut cursor = None;
     store.new_audit_rows(filter, &mut cursor)?;
     let mut rows = store.audit(filter, limit)?;
     rows.reverse();
-    // A row that came between those two reads is in both.
-    let shown: HashSet<_> = rows.iter().map(|row| (row.id.clone(), row.outcome.clone())).collect();
-    while rows.is_empty() || print(&rows, format) {
-        tokio::time::sleep(FOLLOW_EVERY).await;
+    // A row that was written between those two reads would otherwise be printed twice.
+    let row_key = |row: &AuditRow| (row.id.clone(), row.outcome.clone());
+    let already_printed: HashSet<_> = rows.iter().map(row_key).collect();
+    loop {
+        if !rows.is_empty() && !try_print_rows(&rows, format) {
+            return Ok(());
+        }
+        tokio::time::sleep(POLL_INTERVAL).await;
         rows = store.new_audit_rows(filter, &mut cursor)?;
-        rows.retain(|row| !row.is_in_progress() && !shown.contains(&(row.id.clone(), row.outcome.clone())));
+        rows.retain(|row| !row.is_in_progress() && !already_printed.contains(&row_key(row)));
     }
-    Ok(())
 }
 
-/// Whether anyone still reads.
-fn print(rows: &[AuditRow], format: Option<Format>) -> bool {
-    terminal::try_print(&match format {
-        Some(Format::Jsonl) => rows.iter().map(|row| format!("{}\n", row.to_json())).collect(),
-        Some(Format::Csv) => csv(rows),
-        None => tree(rows),
-    })
+/// Returns whether stdout is still open.
+fn try_print_rows(rows: &[AuditRow], format: Option<ExportFormat>) -> bool {
+    let text = match format {
+        Some(ExportFormat::Jsonl) => rows.iter().map(|row| format!("{}\n", row.to_json())).collect(),
+        Some(ExportFormat::Csv) => format_csv(rows),
+        None => format_tree(rows),
+    };
+    terminal::try_print(&text)
 }
 
-fn csv(rows: &[AuditRow]) -> String {
+fn format_csv(rows: &[AuditRow]) -> String {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for row in rows.iter().map(AuditRow::to_json) {
         _ = writer.write_record(AuditRow::COLUMNS.map(|column| value::spreadsheet_cell(&row[column])));
@@ -108,20 +117,21 @@ fn csv(rows: &[AuditRow]) -> String {
     String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
-fn tree(rows: &[AuditRow]) -> String {
-    AuditRow::nest(rows).into_iter().map(|(row, depth)| line(row, depth)).collect()
+/// Indents each nested call under its parent.
+fn format_tree(rows: &[AuditRow]) -> String {
+    AuditRow::nest(rows).into_iter().map(|(row, depth)| format_row(row, depth)).collect()
 }
 
-fn line(row: &AuditRow, depth: usize) -> String {
-    let short = |text: &str, width| render::cell(&Value::from(text), width);
+fn format_row(row: &AuditRow, depth: usize) -> String {
+    let truncate = |text: &str, width| render::cell(&Value::from(text), width);
+    let time = clock::format(row.time);
+    let outcome = &row.outcome;
+    let duration_ms = row.duration_ms;
     let agent = row.agent.as_ref().map(|agent| format!(" as {agent}")).unwrap_or_default();
-    let who = short(&format!("{}@{}{agent}", row.caller, row.surface), 60);
-    let branch = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
-    let reason = row.reason.as_ref().map(|reason| format!("  ({})", short(reason, 160))).unwrap_or_default();
-    let (time, outcome, took) = (clock::format(row.time), &row.outcome, row.duration_ms);
-    format!(
-        "{time}  {outcome:9} {took:>8.1} ms  {who:20} {branch}{} {}{reason}\n",
-        short(&row.tool, 70),
-        short(&row.args, 100)
-    )
+    let caller = truncate(&format!("{}@{}{agent}", row.caller, row.surface), 60);
+    let indent = if depth == 0 { String::new() } else { format!("{}└ ", "  ".repeat(depth - 1)) };
+    let tool = truncate(&row.tool, 70);
+    let args = truncate(&row.args, 100);
+    let reason = row.reason.as_ref().map(|reason| format!("  ({})", truncate(reason, 160))).unwrap_or_default();
+    format!("{time}  {outcome:9} {duration_ms:>8.1} ms  {caller:20} {indent}{tool} {args}{reason}\n")
 }

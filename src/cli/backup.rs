@@ -15,20 +15,20 @@ pub struct Args {
 
 pub fn backup(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let bytes = cli.open_store()?.back_up(&file)?;
-    cli.print_result(&json!({ "file": file.to_string_lossy(), "bytes": bytes }), || {
-        format!("wrote {}", file.display())
-    });
+    let json = json!({ "file": file.to_string_lossy(), "bytes": bytes });
+    cli.print_result(&json, || format!("wrote {}", file.display()));
     terminal::print_stderr("It holds the hub's state. The hub's files, its .env and its key are not in it.");
     Ok(Exit::Done)
 }
 
 pub fn restore(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let restored = cli.open_store()?.restore(&Caller::local(), &file)?;
-    let (approvals, runs, previous) = (restored.approvals_voided, restored.runs_stopped, restored.previous.display());
-    let report = json!({ "approvals_voided": approvals, "runs_stopped": runs, "previous": previous.to_string() });
-    cli.print_result(&report, || {
-        format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display())
-    });
+    let approvals = restored.approvals_voided;
+    let runs = restored.runs_stopped;
+    let previous = restored.previous.display();
+    let json = json!({ "approvals_voided": approvals, "runs_stopped": runs, "previous": previous.to_string() });
+    let text = || format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display());
+    cli.print_result(&json, text);
     terminal::print_stderr(&format!(
         "Grants are as they were then: see `hubrun people`. The state before this is in {previous}."
     ));

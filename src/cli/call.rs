@@ -1,8 +1,8 @@
 //! `hubrun call`.
 
-use super::arguments::Arguments;
+use super::arguments::ToolArguments;
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, elicitor, flow, progress, terminal};
+use super::{Exit, Invocation, elicitor, progress, run_outcome, terminal};
 use crate::domain::{DefinitionKind, Output};
 use crate::error::Result;
 use crate::hub::Request;
@@ -12,13 +12,14 @@ pub struct Args {
     /// The tool's name
     tool: String,
     #[command(flatten)]
-    arguments: Arguments,
+    arguments: ToolArguments,
     #[command(flatten)]
     who: CallerArgs,
 }
 
 pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.open_hub().await?, who.cli_caller());
+    let hub = cli.open_hub().await?;
+    let caller = who.cli_caller();
     let args = arguments.read(&hub, &caller, &tool).await?;
     let request = Request {
         observer: Some(progress::observer()),
@@ -27,11 +28,17 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
         elicitor: elicitor::for_terminal(&hub),
         ..Request::new(caller, &tool, args)
     };
-    let output = hub.request(request).await.inspect_err(|error| flow::show_pending(hub.store(), error.approval()))?;
+    let output = match hub.request(request).await {
+        Ok(output) => output,
+        Err(error) => {
+            run_outcome::print_pending_approval(hub.store(), error.approval());
+            return Err(error);
+        }
+    };
     if cli.json {
-        terminal::print_json(&Output::report(Ok(output)))
+        terminal::print_json(&Output::report(Ok(output)));
     } else {
-        terminal::print(&output.text())
+        terminal::print(&output.text());
     }
     Ok(Exit::Done)
 }

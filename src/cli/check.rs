@@ -8,47 +8,64 @@ use crate::value::{Value, json};
 
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = cli.open_hub_with_errors().await?;
-    let (mut review, snapshot) = (hub.diagnostics(), hub.snapshot());
-    let loads = errors.is_empty();
+    let diagnostics = hub.diagnostics();
+    let snapshot = hub.snapshot();
+    let every_file_loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
-    for case in crate::eval::cases(&cli.hub_root()?) {
-        case.map(|case| review.faults.extend(case.dangling(snapshot.catalog())))
-            .unwrap_or_else(|error| errors.push(error));
+
+    let mut reference_errors = diagnostics.faults;
+    for case in crate::eval::load_cases(&cli.hub_root()?) {
+        match case {
+            Ok(case) => reference_errors.extend(case.unknown_references(snapshot.catalog())),
+            Err(error) => errors.push(error),
+        }
     }
-    // While a file does not load, a name that seems to point at nothing may be declared in it.
-    let doubt = |fault: Error| if loads { fault } else { fault.hint("or it is in a file that does not load") };
-    errors.extend(review.faults.into_iter().map(doubt));
+    for error in reference_errors {
+        // A name that seems to be unknown may be declared in a file that does not load.
+        errors.push(if every_file_loads { error } else { error.hint("or it is in a file that does not load") });
+    }
     errors.sort_by(|a, b| (a.location(), a.message()).cmp(&(b.location(), b.message())));
     errors.dedup();
-    let warnings = [review.warnings, review.disabled, snapshot.catalog().long_names()].concat();
+    let warnings = [diagnostics.warnings, diagnostics.disabled, snapshot.catalog().long_names()].concat();
 
-    if !cli.json {
-        errors.iter().for_each(|error| terminal::print_diagnostic(Severity::Error, &format_args!("{error}\n")));
-        warnings.iter().for_each(|warning| terminal::print_diagnostic(Severity::Warning, &format_args!("{warning}\n")));
-    }
-    let report = json!({
-        "ok": errors.is_empty(),
-        "errors": errors.iter().map(to_json).collect::<Value>(),
-        "warnings": warnings.iter().map(to_json).collect::<Value>(),
-    });
-    cli.print_result(&report, || {
-        let count = |count: usize, what: &str| format!("{count} {what}{}", if count == 1 { "" } else { "s" });
-        let verdict = if errors.is_empty() {
-            format!("ok: {}", count(snapshot.files.len(), "file"))
-        } else {
-            count(errors.len(), "error")
-        };
-        format!("{verdict}, {}", count(warnings.len(), "warning"))
-    });
+    print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
 }
 
-fn to_json(problem: &Error) -> Value {
-    let location = problem.location();
+fn print_report(cli: &Invocation, errors: &[Error], warnings: &[Error], file_count: usize) {
+    if cli.json {
+        terminal::print_json(&json!({
+            "ok": errors.is_empty(),
+            "errors": errors.iter().map(to_json).collect::<Value>(),
+            "warnings": warnings.iter().map(to_json).collect::<Value>(),
+        }));
+        return;
+    }
+    for error in errors {
+        terminal::print_diagnostic(Severity::Error, &format_args!("{error}\n"));
+    }
+    for warning in warnings {
+        terminal::print_warning(&format_args!("{warning}\n"));
+    }
+    let summary = if errors.is_empty() {
+        format!("ok: {}", pluralize(file_count, "file"))
+    } else {
+        pluralize(errors.len(), "error")
+    };
+    terminal::print(&format!("{summary}, {}", pluralize(warnings.len(), "warning")));
+}
+
+fn pluralize(count: usize, noun: &str) -> String {
+    let suffix = if count == 1 { "" } else { "s" };
+    format!("{count} {noun}{suffix}")
+}
+
+fn to_json(diagnostic: &Error) -> Value {
+    let location = diagnostic.location();
     json!({
-        "message": problem.message(),
+        "message": diagnostic.message(),
         "file": location.map(|location| &location.file),
         "line": location.and_then(|location| location.line),
-        "hints": problem.hints(),
+        "hints": diagnostic.hints(),
     })
 }

@@ -1,24 +1,26 @@
 //! `hubrun client`.
 
+use std::path::Path;
+
 use clap::ValueEnum;
 
 use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, terminal};
-use crate::domain::{Connector, Principal};
+use crate::domain::{Caller, Connector, Principal};
 use crate::error::{Context, Error, Result};
-use crate::value::json;
+use crate::value::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Args {
     /// The MCP client
     #[arg(ignore_case = true)]
-    client: Client,
+    client: McpClientApp,
     #[command(flatten)]
     who: CallerArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
-enum Client {
+enum McpClientApp {
     ClaudeCode,
     ClaudeDesktop,
     Cursor,
@@ -26,8 +28,8 @@ enum Client {
     Codex,
 }
 
-impl Client {
-    fn file(self) -> &'static str {
+impl McpClientApp {
+    fn config_file(self) -> &'static str {
         match self {
             Self::ClaudeCode => "your project's .mcp.json",
             Self::ClaudeDesktop => "claude_desktop_config.json (Settings, Developer, Edit Config)",
@@ -36,52 +38,61 @@ impl Client {
             Self::Codex => "~/.codex/config.toml",
         }
     }
+
+    fn config(self, name: &str, command: &Value, args: &[String]) -> Value {
+        let server = json!({ "command": command, "args": args });
+        let typed_server = json!({ "type": "stdio", "command": command, "args": args });
+        match self {
+            Self::ClaudeDesktop | Self::Cursor => json!({ "mcpServers": { name: server } }),
+            Self::ClaudeCode => json!({ "mcpServers": { name: typed_server } }),
+            Self::Vscode => json!({ "servers": { name: typed_server } }),
+            Self::Codex => json!({ "mcp_servers": { name: server } }),
+        }
+    }
 }
 
-/// Paths are absolute, since a client starts the hub with a folder and a `PATH` of its own.
+/// The configuration has absolute paths, since a client starts the hub with a different working directory and `PATH`.
 pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exit> {
-    let (hub, program) = (cli.open_hub().await?, std::env::current_exe().context(|| "cannot find hubrun's own path")?);
-    who.name = who.name.or(client.to_possible_value().map(|value| value.get_name().into()));
-    let (snapshot, caller) = (hub.snapshot(), who.cli_caller());
+    let hub = cli.open_hub().await?;
+    let program = std::env::current_exe().context(|| "cannot find hubrun's own path")?;
+    if who.name.is_none() {
+        who.name = client.to_possible_value().map(|value| value.get_name().into());
+    }
+    let snapshot = hub.snapshot();
+    let caller = who.cli_caller();
     if caller.name().trim().is_empty() {
         return Err(Error::invalid("--as takes a name"));
     }
     if caller.principal == Principal::Local {
         return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
     }
-    if let Err(why) = snapshot.gate().policy(&caller).check_scopes() {
-        tracing::warn!("this client can call nothing yet: {why}");
+    if let Err(error) = snapshot.gate().policy(&caller).check_scopes() {
+        tracing::warn!("this client can call nothing yet: {error}");
     }
-    let mut args = vec![
-        "--hub".into(),
-        cli.hub_root()?.display().to_string(),
-        "mcp".into(),
-        "--as".into(),
-        caller.name().to_owned(),
-    ];
-    args.extend(
-        caller.scopes().flat_map(|scope| [format!("--{}", scope.kind()), scope.owner().unwrap_or_default().into()]),
-    );
 
-    let (name, command) =
-        (Connector::sanitize_name(&snapshot.catalog().settings.name), json!(program.to_string_lossy()));
-    let config = match client {
-        Client::ClaudeDesktop | Client::Cursor => {
-            json!({ "mcpServers": { &name: { "command": command, "args": args } } })
-        }
-        Client::ClaudeCode => json!({ "mcpServers": { &name: { "type": "stdio", "command": command, "args": args } } }),
-        Client::Vscode => json!({ "servers": { &name: { "type": "stdio", "command": command, "args": args } } }),
-        Client::Codex => json!({ "mcp_servers": { &name: { "command": command, "args": args } } }),
-    };
+    let args = server_args(&cli.hub_root()?, &caller);
+    let name = Connector::sanitize_name(&snapshot.catalog().settings.name);
+    let command = json!(program.to_string_lossy());
+    let config = client.config(&name, &command, &args);
     cli.print_result(&config, || match client {
-        // A JSON string, or a list of them, is also TOML.
-        Client::Codex => format!("[mcp_servers.{name}]\ncommand = {command}\nargs = {}", json!(args)),
+        // A JSON string, or a list of them, is also valid TOML.
+        McpClientApp::Codex => format!("[mcp_servers.{name}]\ncommand = {command}\nargs = {}", json!(args)),
         _ => format!("{config:#}"),
     });
     terminal::print_stderr(&format!(
         "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
-        client.file(),
+        client.config_file(),
         terminal::escape_control_chars(caller.name())
     ));
     Ok(Exit::Done)
+}
+
+/// Returns the arguments that make `hubrun` serve MCP on stdio as `caller`.
+fn server_args(root: &Path, caller: &Caller) -> Vec<String> {
+    let mut args = vec!["--hub".into(), root.display().to_string(), "mcp".into(), "--as".into(), caller.name().into()];
+    for scope in caller.scopes() {
+        args.push(format!("--{}", scope.kind()));
+        args.push(scope.owner().unwrap_or_default().into());
+    }
+    args
 }

@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use futures::future::join_all;
+use url::Url;
 
 use super::{Exit, Invocation, terminal};
 use crate::connector::oauth;
-use crate::domain::{Caller, Transport};
+use crate::domain::{Caller, Connector, RemoteAccess, Transport};
 use crate::error::{Error, Result};
 use crate::store::AuditRow;
-use crate::value::json;
+use crate::value::{self, json};
 
-const WAIT_FOR_PERSON: Duration = Duration::from_secs(600);
+const SIGN_IN_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 pub struct ConnectArgs {
@@ -29,38 +30,40 @@ pub async fn list(cli: &Invocation) -> Result<Exit> {
 pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> Result<Exit> {
     let hub = cli.open_hub().await?;
     let snapshot = hub.snapshot();
-    let all = &snapshot.catalog().connectors;
-    let unknown = || {
-        Error::denied(format!("there is no connector \"{server}\""))
-            .suggest(&server, all.iter().map(|connector| &connector.name))
+    let connectors = &snapshot.catalog().connectors;
+    let Some(connector) = connectors.iter().find(|connector| connector.name == server) else {
+        let names = connectors.iter().map(|connector| &connector.name);
+        return Err(Error::denied(format!("there is no connector \"{server}\"")).suggest(&server, names));
     };
-    let connector = all.iter().find(|connector| connector.name == server).ok_or_else(unknown)?;
-    let (url, access) = match (&connector.transport, &connector.placeholder.disabled) {
-        _ if connector.per_user => {
-            return Err(Error::invalid(format!("each person signs in to \"{server}\" for themselves"))
-                .hint("`hubrun login NAME` leads to the console, and its Connectors page"));
-        }
-        (Some(Transport::Remote { url, access, .. }), _) => (url, access),
-        (None, Some(why)) => return Err(why.clone().about(format_args!("the connector \"{server}\" is disabled"))),
-        _ => {
-            return Err(Error::invalid(format!(
-                "the connector \"{server}\" is a program, so there is nothing to sign in to"
-            )));
-        }
+    let (url, access) = sign_in_target(connector)?;
+    let sign_in = oauth::sign_in(hub.store(), url, access, print_sign_in_page);
+    let sign_in = tokio::time::timeout(SIGN_IN_TIMEOUT, sign_in);
+    let result = match hub.shutdown().draining.run_until_cancelled(sign_in).await {
+        Some(Ok(result)) => result,
+        None | Some(Err(_)) => Err(Error::failed("nobody signed in")),
     };
-    let show = |page: &str| {
-        terminal::print_stderr(&format!(
-            "Open this page in a browser on this machine, and sign in:\n\n{}\n",
-            terminal::escape_control_chars(page)
-        ))
-    };
-    let signing_in = tokio::time::timeout(WAIT_FOR_PERSON, oauth::sign_in(hub.store(), url, access, show));
-    let signed_in = hub.shutdown().draining.run_until_cancelled(signing_in).await.and_then(Result::ok);
-    signed_in.unwrap_or_else(|| Err(Error::failed("nobody signed in"))).map_err(|error| hub.mask().error(error))?;
+    result.map_err(|error| hub.mask().error(error))?;
     hub.store().record_now(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
-    let report = hub.connect_to(connector).await;
-    cli.print_result(&report, || {
-        format!("signed in to \"{server}\", which is {}", crate::value::text(&report["state"]))
-    });
+    let health = hub.connect_to(connector).await;
+    cli.print_result(&health, || format!("signed in to \"{server}\", which is {}", value::text(&health["state"])));
     Ok(Exit::Done)
+}
+
+/// Returns the connector's URL and OAuth settings, or why the hub cannot sign in to it.
+fn sign_in_target(connector: &Connector) -> Result<(&Url, &RemoteAccess)> {
+    let name = &connector.name;
+    if connector.per_user {
+        return Err(Error::invalid(format!("each person signs in to \"{name}\" for themselves"))
+            .hint("`hubrun login NAME` leads to the console, and its Connectors page"));
+    }
+    match (&connector.transport, &connector.placeholder.disabled) {
+        (Some(Transport::Remote { url, access, .. }), _) => Ok((url, access)),
+        (None, Some(reason)) => Err(reason.clone().about(format_args!("the connector \"{name}\" is disabled"))),
+        _ => Err(Error::invalid(format!("the connector \"{name}\" is a program, so there is nothing to sign in to"))),
+    }
+}
+
+fn print_sign_in_page(url: &str) {
+    let url = terminal::escape_control_chars(url);
+    terminal::print_stderr(&format!("Open this page in a browser on this machine, and sign in:\n\n{url}\n"));
 }

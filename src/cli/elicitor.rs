@@ -1,4 +1,4 @@
-//! A script's question, put to the person at the terminal.
+//! Elicitation at the terminal: asks the user a script's question, one field at a time.
 
 use std::sync::Arc;
 
@@ -9,41 +9,53 @@ use super::terminal;
 use crate::domain::{Elicitor, Question};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::schema::{describe, typed};
-use crate::value::{self, Map};
+use crate::schema::{self, typed};
+use crate::value::{self, Map, Value};
 
-struct AtTerminal {
-    stop: CancellationToken,
-    /// One question at a time.
-    turn: tokio::sync::Mutex<()>,
+struct TerminalElicitor {
+    cancel: CancellationToken,
+    /// Ensures that only one question is asked at a time.
+    lock: tokio::sync::Mutex<()>,
 }
 
+/// Returns `None` if there is no terminal at which to ask.
 pub fn for_terminal(hub: &Hub) -> Option<Arc<dyn Elicitor>> {
-    terminal::is_interactive()
-        .then(|| Arc::new(AtTerminal { stop: hub.shutdown().draining.clone(), turn: Default::default() }) as _)
+    if !terminal::is_interactive() {
+        return None;
+    }
+    Some(Arc::new(TerminalElicitor { cancel: hub.shutdown().draining.clone(), lock: Default::default() }))
+}
+
+/// Returns what a prompt says about a field: its description, or else its type.
+pub fn field_help(schema: &Value) -> String {
+    match schema["description"].as_str() {
+        Some(description) => description.to_owned(),
+        None => schema::describe(schema),
+    }
 }
 
 #[async_trait]
-impl Elicitor for AtTerminal {
+impl Elicitor for TerminalElicitor {
     async fn elicit(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
-        let (_turn, mut answer) = (self.turn.lock().await, Map::new());
+        let _guard = self.lock.lock().await;
         terminal::print_stderr(&terminal::escape_control_chars(&text));
         if fields.properties().next().is_none() {
-            let said = terminal::prompt("[y/N]", &self.stop).await;
-            return Ok(said.filter(|said| matches!(said.trim().to_lowercase().as_str(), "y" | "yes")).map(|_| answer));
+            let answer = terminal::prompt("[y/N]", &self.cancel).await;
+            let is_confirmed = answer.is_some_and(|answer| terminal::is_yes(&answer));
+            return Ok(is_confirmed.then(Map::new));
         }
+        let mut answers = Map::new();
         for (name, schema) in fields.properties() {
-            let about = schema["description"].as_str().map_or_else(|| describe(schema), String::from);
-            let default =
-                schema.get("default").map(|default| format!(" [{}]", value::text(default))).unwrap_or_default();
-            let Some(said) =
-                terminal::prompt(&terminal::escape_control_chars(&format!("{name} ({about}){default}:")), &self.stop)
-                    .await
-            else {
+            let default = schema.get("default").map(|default| format!(" [{}]", value::text(default)));
+            let question = format!("{name} ({}){}:", field_help(schema), default.unwrap_or_default());
+            let Some(answer) = terminal::prompt(&terminal::escape_control_chars(&question), &self.cancel).await else {
                 return Ok(None);
             };
-            answer.extend((!said.trim().is_empty()).then(|| (name.clone(), typed(schema, said.trim()))));
+            let answer = answer.trim();
+            if !answer.is_empty() {
+                answers.insert(name.clone(), typed(schema, answer));
+            }
         }
-        Ok(Some(answer))
+        Ok(Some(answers))
     }
 }

@@ -3,8 +3,8 @@
 use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, render, terminal};
 use crate::error::{Error, Result};
-use crate::eval;
-use crate::value::json;
+use crate::eval::{self, EvalCase, EvalResult};
+use crate::value::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,36 +21,53 @@ pub struct Args {
     who: CallerArgs,
 }
 
-pub async fn run(cli: &Invocation, Args { cases: names, tag, model, who }: Args) -> Result<Exit> {
-    let (hub, mut cases) =
-        (cli.open_hub().await?, eval::cases(&cli.hub_root()?).into_iter().collect::<Result<Vec<_>>>()?);
+pub async fn run(cli: &Invocation, Args { cases: names, tag: tags, model, who }: Args) -> Result<Exit> {
+    let hub = cli.open_hub().await?;
+    let all_cases = eval::load_cases(&cli.hub_root()?).into_iter().collect::<Result<_>>()?;
+    let mut results = Vec::new();
+    for case in select_cases(all_cases, &names, &tags)? {
+        terminal::print_stderr(&terminal::escape_control_chars(&format!("· {}", case.name)));
+        let unknown_references = case.unknown_references(hub.snapshot().catalog());
+        for error in unknown_references {
+            tracing::warn!("{error}");
+        }
+        results.push(case.run(&hub, &who.cli_caller(), model.clone()).await?);
+    }
+    let passed = results.iter().filter(|result| result.passed).count();
+    cli.print_result(&json!(results), || {
+        let rows: Vec<_> = results.iter().map(table_row).collect();
+        let table = render::table(&rows, &["case", "result", "ms", "tools", "why"]);
+        format!("{table}\n{passed} of {} passed", results.len())
+    });
+    Ok(if passed == results.len() { Exit::Done } else { Exit::Failed })
+}
+
+/// Returns the cases that have one of `names` and one of `tags`. An empty list matches every case.
+fn select_cases(mut cases: Vec<EvalCase>, names: &[String], tags: &[String]) -> Result<Vec<EvalCase>> {
     if let Some(unknown) = names.iter().find(|name| cases.iter().all(|case| case.name != **name)) {
         let known = cases.iter().map(|case| &case.name);
         return Err(Error::invalid(format!("there is no eval \"{unknown}\"")).suggest(unknown, known));
     }
-    let has_tag = |own: &String| tag.iter().any(|wanted| wanted.eq_ignore_ascii_case(own));
-    cases.retain(|case| {
-        (names.is_empty() || names.contains(&case.name)) && (tag.is_empty() || case.tags.iter().any(has_tag))
-    });
+    if !names.is_empty() {
+        cases.retain(|case| names.contains(&case.name));
+    }
+    if !tags.is_empty() {
+        let is_selected = |case_tag: &String| tags.iter().any(|tag| tag.eq_ignore_ascii_case(case_tag));
+        cases.retain(|case| case.tags.iter().any(is_selected));
+    }
     if cases.is_empty() {
         return Err(Error::invalid("there is no such eval").hint("an eval is a file evals/NAME.md with a `## Prompt`"));
     }
-    let (mut rows, mut passed) = (Vec::new(), 0);
-    for case in &cases {
-        terminal::print_stderr(&terminal::escape_control_chars(&format!("· {}", case.name)));
-        case.dangling(hub.snapshot().catalog()).iter().for_each(|name| tracing::warn!("{name}"));
-        let verdict = case.run(&hub, &who.cli_caller(), model.clone()).await?;
-        passed += usize::from(verdict.passed);
-        rows.push(json!(verdict));
-    }
-    cli.print_result(&json!(rows), || {
-        let line = |row: &crate::value::Value| {
-            let tools: Vec<_> = row["calls"].as_array().into_iter().flatten().map(|call| &call["tool"]).collect();
-            let result = if row["passed"] == true { "pass" } else { "FAIL" };
-            json!({ "case": row["name"], "result": result, "ms": row["duration_ms"], "tools": tools, "why": row["failures"] })
-        };
-        let table = render::table(&rows.iter().map(line).collect::<Vec<_>>(), &["case", "result", "ms", "tools", "why"]);
-        format!("{table}\n{passed} of {} passed", rows.len())
-    });
-    Ok(if passed == rows.len() { Exit::Done } else { Exit::Failed })
+    Ok(cases)
+}
+
+fn table_row(result: &EvalResult) -> Value {
+    let tools: Vec<_> = result.response.calls.iter().map(|call| &call.tool).collect();
+    json!({
+        "case": result.name,
+        "result": if result.passed { "pass" } else { "FAIL" },
+        "ms": result.duration_ms,
+        "tools": tools,
+        "why": result.failures,
+    })
 }

@@ -19,36 +19,41 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.open_hub().await?, who.caller_on(surface.into()));
+    let hub = cli.open_hub().await?;
+    let caller = who.caller_on(surface.into());
     let snapshot = hub.snapshot_for(&caller);
-    if let Some(link) =
-        snapshot.catalog().connector_for(&tool, &caller).and_then(|connector| snapshot.supervisor_of(connector))
+    if let Some(connector) = snapshot.catalog().connector_for(&tool, &caller)
+        && let Some(supervisor) = snapshot.supervisor_of(connector)
     {
-        link.wait_briefly().await;
+        supervisor.wait_briefly().await;
     }
     let gate = snapshot.gate();
-    let (chain, all) = (gate.catalog.resolve(&tool, &caller), gate.catalog.definitions(&tool));
+    let is_in_scope = gate.catalog.resolve(&tool, &caller).is_some();
+    let is_defined = !gate.catalog.definitions(&tool).is_empty();
     let policy = gate.policy(&caller).for_kind(DefinitionKind::of(&tool).listed_as());
-    let decision = policy.authorize(&tool).map_err(|refusal| {
-        if all.is_empty() { policy.error_for_caller(&tool, &refusal) } else { refusal.into_reason() }
-    });
-    let reason = match &decision {
-        Ok(chain) => why_allowed(&caller, chain),
-        Err(_) if chain.is_none() && !all.is_empty() => {
+    let decision = policy.authorize(&tool);
+    let is_allowed = decision.is_ok();
+    let reason = match decision {
+        Ok(chain) => why_allowed(&caller, &chain),
+        Err(refusal) if !is_defined => {
+            let error = policy.error_for_caller(&tool, &refusal);
+            hub.mask().error(error).to_string()
+        }
+        Err(_) if !is_in_scope => {
             format!("no tool \"{tool}\" is in this caller's scopes\n  help: add --agent, --team or --flow")
         }
-        Err(refusal) => hub.mask().error(refusal.clone()).to_string(),
+        Err(refusal) => hub.mask().error(refusal.into_reason()).to_string(),
     };
     let definitions = gate.catalog.explain(&tool, &caller);
-    cli.print_result(&json!({ "allowed": decision.is_ok(), "reason": reason, "definitions": definitions }), || {
-        let table = if all.is_empty() {
-            String::new()
-        } else {
-            render::table(&definitions, &["status", "kind", "scope", "owner", "source", "why"]) + "\n"
-        };
-        format!("{table}{}: {reason}", if decision.is_ok() { "allowed" } else { "refused" })
+    cli.print_result(&json!({ "allowed": is_allowed, "reason": reason, "definitions": definitions }), || {
+        let outcome = if is_allowed { "allowed" } else { "refused" };
+        if !is_defined {
+            return format!("{outcome}: {reason}");
+        }
+        let table = render::table(&definitions, &["status", "kind", "scope", "owner", "source", "why"]);
+        format!("{table}\n{outcome}: {reason}")
     });
-    Ok(if all.is_empty() { Exit::Refused } else { Exit::Done })
+    Ok(if is_defined { Exit::Done } else { Exit::Refused })
 }
 
 fn why_allowed(caller: &Caller, chain: &Chain) -> String {
@@ -58,15 +63,16 @@ fn why_allowed(caller: &Caller, chain: &Chain) -> String {
     if reasons.is_empty() {
         reasons.push("it is not restricted".into());
     }
-    reasons.extend(caller.agent.iter().map(|agent| format!("agent \"{agent}\" has it")));
-    reasons.extend(chain.approvals().map(|guarded| {
-        let calls = if guarded.rule.when.is_some() { "some calls need" } else { "each call needs" };
-        let decider = guarded
-            .rule
-            .by
-            .as_ref()
-            .map_or_else(|| format!("{name}, in person"), |by| format!("another holder of `{by}`"));
-        format!("{calls} approval by {decider}")
-    }));
+    if let Some(agent) = &caller.agent {
+        reasons.push(format!("agent \"{agent}\" has it"));
+    }
+    for approval in chain.approvals() {
+        let calls = if approval.rule.when.is_some() { "some calls need" } else { "each call needs" };
+        let decider = match &approval.rule.by {
+            Some(permission) => format!("another holder of `{permission}`"),
+            None => format!("{name}, in person"),
+        };
+        reasons.push(format!("{calls} approval by {decider}"));
+    }
     reasons.join("; ")
 }

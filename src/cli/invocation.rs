@@ -1,4 +1,4 @@
-//! What every command starts from: which hub, who calls, and how to answer.
+//! The state that every command shares: where the hub is, which hubs are open, and the output format.
 
 use std::path::PathBuf;
 
@@ -14,81 +14,110 @@ use crate::store::Store;
 use crate::value::Value;
 
 pub struct Invocation {
+    /// The folder given with `--hub` or `HUBRUN_HUB`.
     pub folder: Option<PathBuf>,
     pub json: bool,
     fallback: Fallback,
     is_server: bool,
-    /// They are closed before the process exits.
-    opened: Mutex<Vec<Hub>>,
+    /// These are closed before the process exits.
+    open_hubs: Mutex<Vec<Hub>>,
 }
 
 impl Invocation {
     pub fn new(folder: Option<PathBuf>, fallback: Fallback, json: bool, is_server: bool) -> Self {
-        Self { folder, json, fallback, is_server, opened: Mutex::default() }
+        Self { folder, json, fallback, is_server, open_hubs: Mutex::default() }
     }
 
     pub fn hub_root(&self) -> Result<PathBuf> {
         match load::find_hub(self.folder.as_deref(), &std::env::current_dir().unwrap_or_default()) {
-            Err(no_hub) if self.folder.is_none() => self.fallback.root(no_hub),
-            found => found,
+            Err(not_found) if self.folder.is_none() => self.fallback.hub_root(not_found),
+            result => result,
         }
     }
 
-    /// For commands that must work even when the hub does not load.
+    /// Opens only the database, for commands that must work even when the hub does not load.
     pub fn open_store(&self) -> Result<Store> {
         Store::open(&self.hub_root()?)
     }
 
+    /// Opens the hub, logs its warnings, and makes SIGINT and SIGTERM shut it down.
     pub async fn open_hub(&self) -> Result<Hub> {
-        let hub = Hub::open(self.folder.clone().map_or_else(|| self.hub_root(), Ok)?).await?;
-        self.opened.lock().push(hub.clone());
-        let review = hub.diagnostics();
-        let warnings = review.warnings.iter().chain(review.disabled.iter().filter(|_| self.is_server));
-        review.faults.iter().chain(warnings).for_each(|remark| tracing::warn!("{remark}"));
-        self.stop_on_signal(&hub)?;
+        let folder = match &self.folder {
+            Some(folder) => folder.clone(),
+            None => self.hub_root()?,
+        };
+        let hub = Hub::open(folder).await?;
+        self.open_hubs.lock().push(hub.clone());
+        self.log_diagnostics(&hub);
+        self.shut_down_on_signal(&hub)?;
         Ok(hub)
     }
 
-    /// The hub as far as it loads, and the mistakes in the rest.
+    /// Opens as much of the hub as loads, and also returns the errors in the rest.
     pub async fn open_hub_with_errors(&self) -> Result<(Hub, Vec<Error>)> {
-        let (hub, mistakes) = Hub::load(&self.hub_root()?).await?;
-        self.opened.lock().push(hub.clone());
-        Ok((hub, mistakes))
+        let (hub, load_errors) = Hub::load(&self.hub_root()?).await?;
+        self.open_hubs.lock().push(hub.clone());
+        Ok((hub, load_errors))
+    }
+
+    fn log_diagnostics(&self, hub: &Hub) {
+        let diagnostics = hub.diagnostics();
+        for diagnostic in diagnostics.faults.iter().chain(&diagnostics.warnings) {
+            tracing::warn!("{diagnostic}");
+        }
+        if self.is_server {
+            for disabled in &diagnostics.disabled {
+                tracing::warn!("{disabled}");
+            }
+        }
     }
 
     /// A server lets its calls finish at the first signal, and cancels them at the second. A command cancels at once.
-    fn stop_on_signal(&self, hub: &Hub) -> Result<()> {
+    fn shut_down_on_signal(&self, hub: &Hub) -> Result<()> {
         let listen = |kind| signal(kind).context(|| "cannot listen for signals");
-        let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
-        let (shutdown, mut at_once) = (hub.shutdown().clone(), !self.is_server);
+        let mut interrupt = listen(SignalKind::interrupt())?;
+        let mut terminate = listen(SignalKind::terminate())?;
+        let shutdown = hub.shutdown().clone();
+        let mut should_cancel_calls = !self.is_server;
         tokio::spawn(async move {
-            while tokio::select! { more = interrupt.recv() => more, more = terminate.recv() => more }.is_some() {
+            loop {
+                let received = tokio::select! {
+                    received = interrupt.recv() => received,
+                    received = terminate.recv() => received,
+                };
+                if received.is_none() {
+                    return;
+                }
                 shutdown.draining.cancel();
-                if std::mem::replace(&mut at_once, true) {
+                if should_cancel_calls {
                     shutdown.stopping.cancel();
                 }
+                should_cancel_calls = true;
             }
         });
         Ok(())
     }
 
     pub async fn close(&self) {
-        let opened = std::mem::take(&mut *self.opened.lock());
-        for hub in opened {
+        let hubs = std::mem::take(&mut *self.open_hubs.lock());
+        for hub in hubs {
             hub.close().await;
         }
     }
 
-    /// Prints `json` under `--json`, and else what `text` gives.
+    /// Prints `json` under `--json`, and otherwise the result of `text`.
     pub fn print_result(&self, json: &Value, text: impl FnOnce() -> String) {
         if self.json { terminal::print_json(json) } else { terminal::print(&text()) }
     }
 
-    /// Prints a list of objects: as JSON, or as a table of the named fields.
-    pub fn print_table(&self, rows: Vec<Value>, columns: &[&str], if_empty: &str) {
-        match rows.is_empty() {
-            true if !self.json => terminal::print_stderr(if_empty),
-            _ => self.print_result(&rows.clone().into(), || render::table(&rows, columns)),
+    /// Prints a list of objects as JSON, or as a table of the named fields.
+    pub fn print_table(&self, rows: Vec<Value>, columns: &[&str], empty_message: &str) {
+        if self.json {
+            terminal::print_json(&rows.into());
+        } else if rows.is_empty() {
+            terminal::print_stderr(empty_message);
+        } else {
+            terminal::print(&render::table(&rows, columns));
         }
     }
 }

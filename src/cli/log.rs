@@ -1,4 +1,4 @@
-//! The log, on stderr. Only hubrun's own lines are shown, since a library's could quote a secret.
+//! The log, on stderr. Only hubrun's events are printed, since a library's could quote a secret.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -12,81 +12,97 @@ use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
-use super::terminal::{self, Style};
+use super::terminal::{self, Severity, Style};
 use crate::clock;
 
-const QUEUED_LINES: usize = 4096;
+const MAX_QUEUED_LINES: usize = 4096;
+const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
 
-enum Queued {
+enum WriterMessage {
     Line(String),
+    /// The writer replies once it has written every earlier line.
     Flush(SyncSender<()>),
 }
 
-/// A server's lines go through a thread of their own, so that a pipe which nobody reads stalls nothing.
-static QUEUE: OnceLock<SyncSender<Queued>> = OnceLock::new();
-static DROPPED: AtomicUsize = AtomicUsize::new(0);
+/// A server's lines are written by a separate thread, so that a pipe which nobody reads does not stall the server.
+static QUEUE: OnceLock<SyncSender<WriterMessage>> = OnceLock::new();
+static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 
-fn write_queued(queue: Receiver<Queued>) {
-    for queued in queue {
-        match queued {
-            Queued::Line(line) => terminal::print_stderr(&line),
-            Queued::Flush(done) => _ = done.send(()),
-        }
-        if let dropped @ 1.. = DROPPED.swap(0, Ordering::Relaxed) {
-            let text = format!("{dropped} lines of the log were dropped, since it was not read in time");
-            terminal::print_stderr(&terminal::with_label(terminal::Severity::Warning, &text));
-        }
+/// Installs the logger. `HUBRUN_LOG` sets the lowest level that is printed: `error`, `warn` or `info`.
+pub fn init(is_server: bool) {
+    if is_server && !stderr_is_file() {
+        spawn_writer();
     }
+    let level = std::env::var("HUBRUN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
+    let subscriber = tracing_subscriber::registry()
+        .with(StderrLayer { with_timestamps: is_server })
+        .with(Targets::new().with_target("hubrun", level));
+    _ = tracing::subscriber::set_global_default(subscriber);
 }
 
-/// Waits a moment for the lines that are queued.
+/// Waits briefly for the queued lines to be written.
 pub fn flush() {
-    let (done, flushed) = sync_channel(1);
-    if QUEUE.get().is_some_and(|queue| queue.try_send(Queued::Flush(done)).is_ok()) {
-        _ = flushed.recv_timeout(Duration::from_secs(1));
+    let Some(queue) = QUEUE.get() else { return };
+    let (reply, flushed) = sync_channel(1);
+    if queue.try_send(WriterMessage::Flush(reply)).is_ok() {
+        _ = flushed.recv_timeout(FLUSH_TIMEOUT);
     }
 }
 
-struct Lines {
-    with_time: bool,
+fn stderr_is_file() -> bool {
+    rustix::fs::fstat(std::io::stderr()).is_ok_and(|stat| FileType::from_raw_mode(stat.st_mode).is_file())
 }
 
-impl<S: Subscriber> Layer<S> for Lines {
+fn spawn_writer() {
+    let (sender, receiver) = sync_channel(MAX_QUEUED_LINES);
+    let thread = std::thread::Builder::new().name("log".into()).spawn(|| run_writer(receiver));
+    if thread.is_ok() {
+        _ = QUEUE.set(sender);
+    }
+}
+
+fn run_writer(messages: Receiver<WriterMessage>) {
+    for message in messages {
+        match message {
+            WriterMessage::Line(line) => terminal::print_stderr(&line),
+            WriterMessage::Flush(reply) => _ = reply.send(()),
+        }
+        let dropped = DROPPED_LINES.swap(0, Ordering::Relaxed);
+        if dropped > 0 {
+            let warning = format!("{dropped} lines of the log were dropped, since it was not read in time");
+            terminal::print_warning(&warning);
+        }
+    }
+}
+
+fn write_line(line: String) {
+    let Some(queue) = QUEUE.get() else {
+        terminal::print_stderr(&line);
+        return;
+    };
+    if queue.try_send(WriterMessage::Line(line)).is_err() {
+        DROPPED_LINES.fetch_add(1, Ordering::Relaxed);
+    }
+}
+
+struct StderrLayer {
+    with_timestamps: bool,
+}
+
+impl<S: Subscriber> Layer<S> for StderrLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let mut message = String::new();
         event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = format!("{value:?}"));
-        let line = match *event.metadata().level() {
-            Level::ERROR => terminal::with_label(terminal::Severity::Error, &message),
-            Level::WARN => terminal::with_label(terminal::Severity::Warning, &message),
-            // Indented, a script's further lines cannot pass for the hub's.
+        let mut line = match *event.metadata().level() {
+            Level::ERROR => terminal::with_label(Severity::Error, &message),
+            Level::WARN => terminal::with_label(Severity::Warning, &message),
+            // Continuation lines are indented, so that a script cannot forge a line of the hub's.
             _ => terminal::escape_control_chars(&message).replace('\n', "\n  "),
         };
-        let line = if self.with_time {
-            format!("{} {line}", terminal::colorize(Style::Dim, &clock::format(clock::now())))
-        } else {
-            line
-        };
-        match QUEUE.get() {
-            Some(queue) => _ = queue.try_send(Queued::Line(line)).map_err(|_| DROPPED.fetch_add(1, Ordering::Relaxed)),
-            None => terminal::print_stderr(&line),
+        if self.with_timestamps {
+            let timestamp = terminal::colorize(Style::Dim, &clock::format(clock::now()));
+            line = format!("{timestamp} {line}");
         }
+        write_line(line);
     }
-}
-
-/// `HUBRUN_LOG` is the least level shown: `error`, `warn` or `info`.
-pub fn start(is_server: bool) {
-    let is_file =
-        rustix::fs::fstat(std::io::stderr()).is_ok_and(|about| FileType::from_raw_mode(about.st_mode).is_file());
-    if is_server && !is_file {
-        let (sender, queue) = sync_channel(QUEUED_LINES);
-        if std::thread::Builder::new().name("log".into()).spawn(|| write_queued(queue)).is_ok() {
-            _ = QUEUE.set(sender);
-        }
-    }
-    let level = std::env::var("HUBRUN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    _ = tracing::subscriber::set_global_default(
-        tracing_subscriber::registry()
-            .with(Lines { with_time: is_server })
-            .with(Targets::new().with_target("hubrun", level)),
-    );
 }

@@ -1,4 +1,11 @@
-//! The command line: a file for each command. Results go to stdout, and all else to stderr.
+//! The command line. Results go to stdout, and everything else goes to stderr.
+//!
+//! - [`Command`] lists the subcommands. Each has a file with its arguments and its code.
+//! - [`Invocation`] is what every command receives. It finds and opens the hub, and prints the result as text or JSON.
+//! - [`Exit`] is the exit status that a command returns.
+//! - [`terminal`], [`render`], [`progress`] and [`log`] produce the output.
+//!
+//! clap derives flags and `--help` from the field names, variant names and doc comments of the argument types.
 
 mod approvals;
 mod arguments;
@@ -9,10 +16,12 @@ mod call;
 mod caller_args;
 mod check;
 mod client;
+mod command;
 mod connectors;
 mod doctor;
 mod elicitor;
 mod eval;
+mod exit;
 mod explain;
 mod flow;
 mod init;
@@ -23,6 +32,7 @@ mod people;
 mod progress;
 mod release_hub;
 mod render;
+mod run_outcome;
 mod runs;
 mod schedules;
 mod serve;
@@ -36,236 +46,56 @@ mod types;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use clap::{CommandFactory, Parser, Subcommand};
+use clap::Parser;
 
 use crate::domain::Output;
 use crate::error::{Context, Error, ErrorKind, Result};
+use command::{Cli, Command};
+use exit::Exit;
 use invocation::Invocation;
-use release_hub::Fallback;
+use terminal::Severity;
 
-/// Turns a folder of Lua or Rhai files into an AI agent's toolbox.
-#[derive(Parser)]
-#[command(name = "hubrun", version, after_help = EXIT_STATUS)]
-struct Cli {
-    /// The hub's folder [default: the nearest one upward with a hub.lua or a hub/hub.lua]
-    #[arg(long, global = true, value_name = "DIR", env = "HUBRUN_HUB", hide_env_values = true)]
-    hub: Option<std::ffi::OsString>,
-    /// Print one JSON value
-    #[arg(long, global = true)]
-    json: bool,
-    #[command(subcommand)]
-    command: Command,
-}
-
-const EXIT_STATUS: &str = "Exit status: 0 done; 1 failed; 2 wrong usage or arguments, or the hub does not load; \
-                           3 refused, or no such tool; 4 waiting.";
-
-#[derive(Subcommand)]
-enum Command {
-    /// Make a small hub that works at once
-    #[command(after_help = "Example: hubrun init my-hub")]
-    Init(init::Args),
-    /// List every problem in the hub; runs no tool
-    #[command(after_help = "Example: hubrun check")]
-    Check,
-    /// Run the hub's tests/*_test.lua, offline
-    #[command(after_help = "Example: hubrun test refund --watch")]
-    Test(test::Args),
-    /// Write the stubs with which an editor completes the host's functions and the hub's tools
-    #[command(after_help = "Example: hubrun types")]
-    Types,
-    /// Check variables, connectors, the sandbox, the browser, the model and the database
-    #[command(after_help = "Example: hubrun doctor")]
-    Doctor,
-    /// List what a caller can call
-    #[command(after_help = "Example: hubrun tools --agent north-desk")]
-    Tools(tools::Args),
-    /// Call a tool and print its result
-    #[command(after_help = "Example: hubrun call stock_level sku=LMP-2041 location=north")]
-    Call(call::Args),
-    /// Show each definition of a tool, which wins, and why a caller may or may not call it
-    #[command(after_help = "Example: hubrun explain stock_level --agent north-desk")]
-    Explain(explain::Args),
-    /// Ask an agent, and print its answer
-    #[command(after_help = "Example: hubrun ask 'How many LMP-2041 lamps are in the north store?' --agent north-desk")]
-    Ask(ask::Args),
-    /// Talk with an agent
-    #[command(after_help = "Example: hubrun chat --team ops --model claude-local")]
-    Chat(ask::ChatArgs),
-    /// Run the cases in evals/ with a real model
-    #[command(after_help = "Example: hubrun eval --tag stock")]
-    Eval(eval::Args),
-    /// Run a flow, or list them
-    #[command(after_help = "Example: hubrun flow release push=true")]
-    Flow(flow::Args),
-    /// List, show, resume or cancel runs of flows
-    #[command(after_help = "Example: hubrun runs --status waiting")]
-    Runs(runs::Args),
-    /// List, run, pause or resume scheduled flows
-    #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
-    Schedules(schedules::Args),
-    /// List what waits for approval
-    #[command(after_help = "Example: hubrun approvals --as ben")]
-    Approvals(approvals::ListArgs),
-    /// Approve a held call or run
-    #[command(after_help = "Example: hubrun approve 4f9c2a71be03 --as ben --note 'Checked the receipt'")]
-    Approve(approvals::DecideArgs),
-    /// Reject a held call or run
-    #[command(after_help = "Example: hubrun reject 4f9c2a71be03 --as ben --note 'Wrong order'")]
-    Reject(approvals::DecideArgs),
-    /// Give someone a permission
-    #[command(after_help = "Example: hubrun grant ana finance")]
-    Grant(people::Args),
-    /// Take a permission away
-    #[command(after_help = "Example: hubrun revoke ana finance")]
-    Revoke(people::Args),
-    /// List who holds what
-    #[command(after_help = "Example: hubrun people")]
-    People,
-    /// Make, list or revoke bearer tokens
-    #[command(subcommand, after_help = "Example: hubrun token create ana --expires 30d")]
-    Token(token::Command),
-    /// Print a link that signs someone in to the console, once
-    #[command(after_help = "Example: hubrun login ana")]
-    Login(login::Args),
-    /// Show the audit log, newest first
-    #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
-    Audit(audit::Args),
-    /// Connect to each connector, and show its state, revision, tools and last error
-    #[command(after_help = "Example: hubrun connectors")]
-    Connectors,
-    /// Sign the hub in to a connector with OAuth
-    #[command(after_help = "Example: hubrun connect tickets")]
-    Connect(connectors::ConnectArgs),
-    /// Serve MCP on stdin and stdout
-    #[command(after_help = "Example: hubrun --hub ~/ops-desk mcp --as claude")]
-    Mcp(serve::StdioArgs),
-    /// Serve MCP, the API, the console and webhooks over HTTP, and run schedules
-    #[command(after_help = "Example: hubrun serve --port 7878")]
-    Serve(serve::HttpArgs),
-    /// Print the configuration with which an MCP client starts the hub
-    #[command(after_help = "Example: hubrun client claude-code > ../project/.mcp.json")]
-    Client(client::Args),
-    /// Copy the hub's database to a file, also while it serves
-    #[command(after_help = "Example: hubrun backup ~/desk.db")]
-    Backup(backup::Args),
-    /// Put a backup in the database's place; its approvals are void, and its runs do not go on
-    #[command(after_help = "Example: hubrun restore ~/desk.db")]
-    Restore(backup::Args),
-    /// Print a script that completes hubrun's commands in a shell
-    #[command(after_help = "Example: source <(hubrun completions bash)")]
-    Completions {
-        /// The shell
-        #[arg(ignore_case = true)]
-        shell: clap_complete::Shell,
-    },
-}
-
-impl Command {
-    fn fallback(&self) -> Fallback {
-        match self {
-            Self::Flow(args) if args.name.as_deref().is_none_or(|name| name == release_hub::FLOW) => Fallback::Create,
-            Self::Runs(_) | Self::Approvals(_) | Self::Approve(_) | Self::Reject(_) => Fallback::IfPresent,
-            // A release that needs a second person needs these too.
-            Self::Grant(_) | Self::Revoke(_) | Self::People | Self::Audit(_) => Fallback::IfPresent,
-            _ => Fallback::Never,
-        }
-    }
-
-    async fn run(self, cli: &Invocation) -> Result<Exit> {
-        match self {
-            Self::Init(args) => init::run(cli, args).await,
-            Self::Check => check::run(cli).await,
-            Self::Test(args) => test::run(cli, args).await,
-            Self::Types => types::run(cli).await,
-            Self::Doctor => doctor::run(cli).await,
-            Self::Tools(args) => tools::run(cli, args).await,
-            Self::Call(args) => call::run(cli, args).await,
-            Self::Explain(args) => explain::run(cli, args).await,
-            Self::Ask(args) => ask::ask(cli, args).await,
-            Self::Chat(args) => ask::chat(cli, args).await,
-            Self::Eval(args) => eval::run(cli, args).await,
-            Self::Flow(args) => flow::run(cli, args).await,
-            Self::Runs(args) => runs::run(cli, args).await,
-            Self::Schedules(args) => schedules::run(cli, args).await,
-            Self::Approvals(args) => approvals::list(cli, args),
-            Self::Approve(args) => approvals::approve(cli, args).await,
-            Self::Reject(args) => approvals::reject(cli, args).await,
-            Self::Grant(args) => people::grant(cli, args).await,
-            Self::Revoke(args) => people::revoke(cli, args),
-            Self::People => people::list(cli),
-            Self::Token(command) => token::run(cli, command).await,
-            Self::Login(args) => login::run(cli, args),
-            Self::Audit(args) => audit::run(cli, args).await,
-            Self::Connectors => connectors::list(cli).await,
-            Self::Connect(args) => connectors::connect(cli, args).await,
-            Self::Mcp(args) => serve::stdio(cli, args).await,
-            Self::Serve(args) => serve::http(cli, args).await,
-            Self::Client(args) => client::run(cli, args).await,
-            Self::Backup(args) => backup::backup(cli, args),
-            Self::Restore(args) => backup::restore(cli, args),
-            Self::Completions { shell } => {
-                let mut script = Vec::new();
-                clap_complete::generate(shell, &mut Cli::command(), "hubrun", &mut script);
-                terminal::print(&String::from_utf8_lossy(&script));
-                Ok(Exit::Done)
-            }
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Exit {
-    Done = 0,
-    Failed = 1,
-    Usage = 2,
-    Refused = 3,
-    Waiting = 4,
-}
-
-impl From<&Error> for Exit {
-    fn from(error: &Error) -> Self {
-        match error.kind() {
-            ErrorKind::Invalid => Self::Usage,
-            ErrorKind::Denied => Self::Refused,
-            ErrorKind::Held => Self::Waiting,
-            ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Cancelled | ErrorKind::Unknown => Self::Failed,
-        }
-    }
-}
-
-/// The whole of the `hubrun` binary.
+/// The entry point of the `hubrun` binary.
 pub fn main() -> ExitCode {
     let Cli { hub, json, command } = Cli::parse();
-    let is_server = matches!(command, Command::Mcp(_) | Command::Serve(_));
+    let is_server = command.is_server();
     crate::process::workers::limit_malloc_arenas();
-    log::start(is_server);
+    log::init(is_server);
     let folder = hub.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cli = Invocation::new(folder, command.fallback(), json && !is_server, is_server);
+    let result = run_blocking(&cli, command);
+    log::flush();
+    let exit = match result {
+        Ok(exit) => exit,
+        Err(error) => {
+            print_error(&cli, &error);
+            Exit::from(&error)
+        }
+    };
+    ExitCode::from(exit as u8)
+}
+
+/// Runs `command` on a new async runtime, and closes the hubs that it opened.
+fn run_blocking(cli: &Invocation, command: Command) -> Result<Exit> {
     let mut builder = tokio::runtime::Builder::new_multi_thread();
-    // One client's messages are quickest on one thread, and scripts have threads of their own.
+    // A single client's messages are handled fastest on one thread, and scripts run on separate worker threads.
     if !matches!(command, Command::Serve(_)) {
         builder.worker_threads(1);
     }
-    let result = builder.enable_all().build().context(|| "cannot start").and_then(|runtime| {
-        let result = runtime.block_on(async {
-            let result = command.run(&cli).await;
-            cli.close().await;
-            result
-        });
-        runtime.shutdown_background();
+    let runtime = builder.enable_all().build().context(|| "cannot start")?;
+    let result = runtime.block_on(async {
+        let result = command.run(cli).await;
+        cli.close().await;
         result
     });
-    log::flush();
-    let exit = result.unwrap_or_else(|error| {
-        if cli.json {
-            terminal::print_json(&Output::report(Err(&error)));
-        }
-        terminal::print_diagnostic(
-            if error.kind() == ErrorKind::Held { terminal::Severity::Waiting } else { terminal::Severity::Error },
-            &error,
-        );
-        Exit::from(&error)
-    });
-    ExitCode::from(exit as u8)
+    runtime.shutdown_background();
+    result
+}
+
+fn print_error(cli: &Invocation, error: &Error) {
+    if cli.json {
+        terminal::print_json(&Output::report(Err(error)));
+    }
+    let severity = if error.kind() == ErrorKind::Held { Severity::Waiting } else { Severity::Error };
+    terminal::print_diagnostic(severity, error);
 }

@@ -1,8 +1,7 @@
 //! `hubrun grant`, `revoke` and `people`.
 
 use super::caller_args::CallerArgs;
-use super::terminal::{self, Severity};
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, terminal};
 use crate::access::ADMIN;
 use crate::error::{Error, Result};
 use crate::value::json;
@@ -20,22 +19,21 @@ pub struct Args {
 
 pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Result<Exit> {
     let hub = cli.open_hub().await?;
-    let (snapshot, changed) = (hub.snapshot(), hub.store().grant(&who.cli_caller(), &name, &permission)?);
+    let snapshot = hub.snapshot();
+    let changed = hub.store().grant(&who.cli_caller(), &name, &permission)?;
     let mut known = snapshot.catalog().permissions();
     known.insert(ADMIN.into());
-    // `ctx.can` and `job.approve` name permissions only as they run.
-    if !known.contains(permission.as_str()) && !snapshot.files.iter().any(|unit| unit.mentions(&permission)) {
-        let unused = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
-            .suggest(&permission, &known);
-        terminal::print_diagnostic(
-            Severity::Warning,
-            &unused.hint(format!("the hub uses `{}`", Vec::from_iter(known).join("`, `"))),
-        );
+    // `ctx.can` and `job.approve` name permissions only at run time, so the files' text is searched too.
+    let is_used = known.contains(permission.as_str()) || snapshot.files.iter().any(|file| file.mentions(&permission));
+    if !is_used {
+        let warning = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
+            .suggest(&permission, &known)
+            .hint(format!("the hub uses `{}`", Vec::from_iter(known).join("`, `")));
+        terminal::print_warning(&warning);
     }
-    let report = json!({ "name": name, "permission": permission, "changed": changed });
-    cli.print_result(&report, || {
-        format!("{name} {} `{permission}`", if changed { "now holds" } else { "already holds" })
-    });
+    let json = json!({ "name": name, "permission": permission, "changed": changed });
+    let verb = if changed { "now holds" } else { "already holds" };
+    cli.print_result(&json, || format!("{name} {verb} `{permission}`"));
     Ok(Exit::Done)
 }
 
@@ -44,30 +42,30 @@ pub fn revoke(cli: &Invocation, Args { name, permission, who }: Args) -> Result<
     let changed = store.revoke(&who.cli_caller(), &name, &permission)?;
     if !changed {
         let grants = store.grants()?;
-        let nothing = Error::invalid(format!("{name} did not hold `{permission}`, so nothing was taken away"));
-        terminal::print_diagnostic(
-            Severity::Warning,
-            &nothing.suggest(&name, grants.keys()).suggest(&permission, grants.get(&name).into_iter().flatten()),
-        );
+        let warning = Error::invalid(format!("{name} did not hold `{permission}`, so nothing was taken away"))
+            .suggest(&name, grants.keys())
+            .suggest(&permission, grants.get(&name).into_iter().flatten());
+        terminal::print_warning(&warning);
     }
-    cli.print_result(&json!({ "name": name, "permission": permission, "changed": changed }), || {
-        format!("{name} does not hold `{permission}`")
-    });
+    let json = json!({ "name": name, "permission": permission, "changed": changed });
+    cli.print_result(&json, || format!("{name} does not hold `{permission}`"));
     Ok(Exit::Done)
 }
 
 pub fn list(cli: &Invocation) -> Result<Exit> {
     let store = cli.open_store()?;
-    let (mut people, tokens) = (store.grants()?, store.tokens()?);
-    tokens.iter().for_each(|token| _ = people.entry(token.name.clone()).or_default());
-    let rows = people.into_iter().map(|(name, permissions)| {
-        let own: Vec<_> = tokens.iter().filter(|token| token.name == name).map(|token| &token.id).collect();
-        json!({ "name": name, "permissions": permissions, "tokens": own })
-    });
-    cli.print_table(
-        rows.collect(),
-        &["name", "permissions", "tokens"],
-        "Nobody holds anything. `hubrun grant NAME PERMISSION` changes that.",
-    );
+    let mut grants = store.grants()?;
+    let tokens = store.tokens()?;
+    // A principal that has a token but no permissions is listed too.
+    for token in &tokens {
+        grants.entry(token.name.clone()).or_default();
+    }
+    let mut rows = Vec::new();
+    for (name, permissions) in grants {
+        let token_ids: Vec<_> = tokens.iter().filter(|token| token.name == name).map(|token| &token.id).collect();
+        rows.push(json!({ "name": name, "permissions": permissions, "tokens": token_ids }));
+    }
+    let empty_message = "Nobody holds anything. `hubrun grant NAME PERMISSION` changes that.";
+    cli.print_table(rows, &["name", "permissions", "tokens"], empty_message);
     Ok(Exit::Done)
 }

@@ -1,4 +1,6 @@
-//! The release hub that stands in where a git work tree has no hub. It lives in `.git/hubrun/`, so the tree stays clean.
+//! The built-in release hub, which is used in a git work tree that has no hub.
+//!
+//! It is written to `.git/hubrun/`, so the work tree stays clean.
 
 use std::ffi::OsStr;
 use std::io::Write;
@@ -14,7 +16,7 @@ use crate::error::{Context, Error, Result};
 pub const FLOW: &str = "release";
 const FOLDER: &str = "hubrun";
 
-/// Whether a command turns to the release hub when it finds no other.
+/// Whether a command falls back to the release hub when it finds no other.
 #[derive(Clone, Copy)]
 pub enum Fallback {
     Never,
@@ -24,19 +26,26 @@ pub enum Fallback {
 }
 
 impl Fallback {
-    /// The release hub's folder, with this binary's files in it. `no_hub` is the error if it is not to be used.
-    pub fn root(self, no_hub: Error) -> Result<PathBuf> {
+    /// Writes this binary's release hub and returns its folder. Returns `not_found` if the fallback does not apply.
+    pub fn hub_root(self, not_found: Error) -> Result<PathBuf> {
         let root = match self {
-            Self::Never => return Err(no_hub),
-            Self::IfPresent => folder().ok().filter(|root| root.is_dir()).ok_or(no_hub)?,
-            Self::Create => folder().map_err(|why| no_hub.hint(format!("to release a repository, {why}")))?,
+            Self::Never => return Err(not_found),
+            Self::IfPresent => match locate_folder() {
+                Ok(root) if root.is_dir() => root,
+                _ => return Err(not_found),
+            },
+            Self::Create => {
+                locate_folder().map_err(|advice| not_found.hint(format!("to release a repository, {advice}")))?
+            }
         };
-        write_files(&root).and_then(|()| root.canonicalize()).context(|| format!("cannot write {}", root.display()))
+        let cannot_write = || format!("cannot write {}", root.display());
+        write_files(&root).context(cannot_write)?;
+        root.canonicalize().context(cannot_write)
     }
 }
 
-/// All the work trees of a repository share it. The error says what to do.
-fn folder() -> Result<PathBuf, String> {
+/// Returns the folder, which all work trees of a repository share. The error is advice on what to do.
+fn locate_folder() -> Result<PathBuf, String> {
     let mut git = Command::new("git");
     git.args(["rev-parse", "--is-inside-work-tree", "--git-common-dir"]).env_remove("GIT_DIR");
     let output = git.output().map_err(|error| format!("install git, which cannot be started: {error}"))?;
@@ -47,17 +56,19 @@ fn folder() -> Result<PathBuf, String> {
     }
 }
 
-/// The files are read-only, since an edit would not last. Each appears whole, since commands may start together.
+/// The files are read-only, since an edit would be overwritten. Each is written atomically, since several commands
+/// may start at the same time.
 fn write_files(root: &Path) -> io::Result<()> {
     for (path, text) in Template::Release.files().iter().filter(|(path, _)| !path.starts_with("tests/")) {
         let file = root.join(path);
-        if fs::read(&file).is_ok_and(|present| present == text.as_bytes()) {
+        if fs::read(&file).is_ok_and(|existing| existing == text.as_bytes()) {
             continue;
         }
         fs::create_dir_all(file.parent().unwrap_or(root))?;
-        let mut draft = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o444)).tempfile_in(root)?;
-        draft.write_all(text.as_bytes())?;
-        draft.persist(file)?;
+        let read_only = fs::Permissions::from_mode(0o444);
+        let mut temp_file = tempfile::Builder::new().permissions(read_only).tempfile_in(root)?;
+        temp_file.write_all(text.as_bytes())?;
+        temp_file.persist(file)?;
     }
     Ok(())
 }

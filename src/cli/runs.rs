@@ -1,11 +1,11 @@
 //! `hubrun runs`.
 
 use super::caller_args::CallerArgs;
-use super::terminal::{self, Severity};
-use super::{Exit, Invocation, flow, progress, render};
+use super::{Exit, Invocation, progress, render, run_outcome, terminal};
+use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::store::{Retry, Run, Store};
-use crate::value::{Value, json};
+use crate::value::Value;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -50,89 +50,104 @@ enum Command {
 }
 
 pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -> Result<Exit> {
-    let (store, caller) = (cli.open_store()?, who.cli_caller());
+    let store = cli.open_store()?;
+    let caller = who.cli_caller();
     match command {
         None => {
             let runs = store.runs(who.flow.as_deref(), status.as_deref(), who.name.as_deref(), limit)?;
-            let rows = runs.iter().map(|run| if cli.json { store.run_report(run) } else { Ok(summary(&store, run)) });
-            cli.print_table(
-                rows.collect::<Result<_>>()?,
-                &["id", "flow", "status", "caller", "started", "note"],
-                "There are no runs.",
-            );
+            list(cli, &store, &runs)
         }
-        Some(Command::Show { id }) => show(cli, &store, &store.run(&id)?)?,
+        Some(Command::Show { id }) => show(cli, &store, &id),
         Some(Command::Resume { id, retry, skip }) => {
-            let hub = cli.open_hub().await?;
-            if store.is_leased(&store.run(&id)?) {
-                return Err(Error::failed(format!("run {id} is running in another process"))
-                    .hint(format!("`hubrun runs show {id}` shows how far it is")));
-            }
-            store.reopen(&caller, &id, if retry { Some(Retry::Again) } else { skip.then_some(Retry::Skip) })?;
-            return flow::see_through(cli, &hub, &caller, hub.resume_run(&id, Some(progress::observer())).await?).await;
+            let retry = if retry { Some(Retry::Again) } else { skip.then_some(Retry::Skip) };
+            resume(cli, &store, &caller, &id, retry).await
         }
-        Some(Command::Cancel { id }) => {
-            store.cancel_run(&caller, &id)?;
-            let run = settle(cli, &store, &id).await?;
-            let ending = if run.ended.is_some() { run.status.as_str() } else { "being cancelled" };
-            cli.print_result(&store.run_report(&run)?, || format!("run {id} is {ending}"));
-            run.error
-                .iter()
-                .flat_map(Error::hints)
-                .for_each(|failure| terminal::print_diagnostic(Severity::Warning, failure));
-        }
+        Some(Command::Cancel { id }) => cancel(cli, &store, &caller, &id).await,
+    }
+}
+
+fn list(cli: &Invocation, store: &Store, runs: &[Run]) -> Result<Exit> {
+    let mut rows = Vec::new();
+    for run in runs {
+        rows.push(if cli.json { store.run_report(run)? } else { table_row(store, run) });
+    }
+    cli.print_table(rows, &["id", "flow", "status", "caller", "started", "note"], "There are no runs.");
+    Ok(Exit::Done)
+}
+
+fn table_row(store: &Store, run: &Run) -> Value {
+    let is_interrupted = run.ended.is_none() && run.wait.is_none() && !store.is_leased(run);
+    let message = run.error.as_ref().map(Error::message).or(run.wait_message());
+    let mut row = run.to_json();
+    row["note"] = message.or(is_interrupted.then_some("interrupted")).into();
+    row
+}
+
+fn show(cli: &Invocation, store: &Store, id: &str) -> Result<Exit> {
+    let run = store.run(id)?;
+    let report = store.run_report(&run)?;
+    cli.print_result(&report, || format_report(&report));
+    if !cli.json {
+        run_outcome::print_pending_approval(store, run.approval());
     }
     Ok(Exit::Done)
 }
 
-/// Lets a run that was cancelled or rejected act on that, if the hub loads. If not, it stays due.
-pub async fn settle(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
-    match cli.open_hub().await {
-        Ok(hub) => {
-            for child in store.open_children(id)? {
-                hub.resume_run(&child, Some(progress::observer())).await?;
-            }
-            let run = hub.resume_run(id, Some(progress::observer())).await;
-            let run = run.map_err(|why| why.about(format_args!("run {id} is told to end, but cannot yet")))?;
-            hub.resume_dependents(&run).await.map(|()| run)
-        }
-        Err(_) => store.run(id).inspect(|run| {
-            if run.ended.is_none() {
-                terminal::print_diagnostic(
-                    Severity::Warning,
-                    &format_args!(
-                        "the hub does not load; once it does, `hubrun runs resume {id}` or a server ends the run"
-                    ),
-                );
-            }
-        }),
+/// Renders the run's fields that are set, then a table of its steps.
+fn format_report(report: &Value) -> String {
+    let mut fields = report.as_object().cloned().unwrap_or_default();
+    let mut steps = match fields.shift_remove("steps") {
+        Some(Value::Array(steps)) => steps,
+        _ => Vec::new(),
+    };
+    fields.retain(|_, value| !value.is_null() && *value != false);
+    for step in &mut steps {
+        let source = if step["error"].is_null() { "value" } else { "error" };
+        step["result"] = step[source].clone();
     }
+    let table = render::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"]);
+    format!("{}\n{table}", render::fields(&fields.into()))
 }
 
-fn summary(store: &Store, run: &Run) -> Value {
-    let interrupted = (run.ended.is_none() && run.wait.is_none() && !store.is_leased(run)).then_some("interrupted");
-    let mut row = run.to_json();
-    row["note"] = run.error.as_ref().map(Error::message).or(run.wait_message()).or(interrupted).into();
-    row
+async fn resume(cli: &Invocation, store: &Store, caller: &Caller, id: &str, retry: Option<Retry>) -> Result<Exit> {
+    let hub = cli.open_hub().await?;
+    if store.is_leased(&store.run(id)?) {
+        return Err(Error::failed(format!("run {id} is running in another process"))
+            .hint(format!("`hubrun runs show {id}` shows how far it is")));
+    }
+    store.reopen(caller, id, retry)?;
+    let run = hub.resume_run(id, Some(progress::observer())).await?;
+    run_outcome::prompt_and_print(cli, &hub, caller, run).await
 }
 
-fn show(cli: &Invocation, store: &Store, run: &Run) -> Result<()> {
-    let report = store.run_report(run)?;
-    cli.print_result(&report, || {
-        let mut about = report.as_object().cloned().unwrap_or_default();
-        let mut steps = about.shift_remove("steps").and_then(|steps| steps.as_array().cloned()).unwrap_or_default();
-        about.retain(|_, value| !value.is_null() && *value != false);
-        for step in &mut steps {
-            step["result"] = json!(if step["error"].is_null() { &step["value"] } else { &step["error"] });
-        }
-        format!(
-            "{}\n{}",
-            render::fields(&about.into()),
-            render::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"])
-        )
-    });
-    if !cli.json {
-        flow::show_pending(store, run.approval());
+async fn cancel(cli: &Invocation, store: &Store, caller: &Caller, id: &str) -> Result<Exit> {
+    store.cancel_run(caller, id)?;
+    let run = resume_to_end(cli, store, id).await?;
+    let status = if run.ended.is_some() { run.status.as_str() } else { "being cancelled" };
+    cli.print_result(&store.run_report(&run)?, || format!("run {id} is {status}"));
+    for hint in run.error.iter().flat_map(Error::hints) {
+        terminal::print_warning(hint);
     }
-    Ok(())
+    Ok(Exit::Done)
+}
+
+/// Resumes a run that was cancelled or rejected, so that it can act on that. If the hub does not load, the run stays
+/// due.
+pub async fn resume_to_end(cli: &Invocation, store: &Store, id: &str) -> Result<Run> {
+    let Ok(hub) = cli.open_hub().await else {
+        let run = store.run(id)?;
+        if run.ended.is_none() {
+            terminal::print_warning(&format!(
+                "the hub does not load; once it does, `hubrun runs resume {id}` or a server ends the run"
+            ));
+        }
+        return Ok(run);
+    };
+    for child in store.open_children(id)? {
+        hub.resume_run(&child, Some(progress::observer())).await?;
+    }
+    let resumed = hub.resume_run(id, Some(progress::observer())).await;
+    let run = resumed.map_err(|error| error.about(format_args!("run {id} is told to end, but cannot yet")))?;
+    hub.resume_dependents(&run).await?;
+    Ok(run)
 }

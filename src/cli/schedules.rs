@@ -1,7 +1,7 @@
 //! `hubrun schedules`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, flow, progress};
+use super::{Exit, Invocation, progress, run_outcome};
 use crate::clock;
 use crate::domain::{DefinitionKind, Flow, Schedule};
 use crate::error::{Error, Result};
@@ -9,7 +9,8 @@ use crate::hub::{Hub, Request};
 use crate::store::AuditRow;
 use crate::value::{Value, json};
 
-const TIMES_SHOWN: usize = 3;
+/// How many upcoming times are listed for each schedule.
+const MAX_UPCOMING_TIMES: usize = 3;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -26,72 +27,78 @@ enum Command {
     List,
     /// Run a scheduled flow now, as its schedule would
     #[command(after_help = "Example: hubrun schedules run low-stock-report")]
-    Run(Named),
+    Run(FlowArgs),
     /// Start no run until it is resumed
     #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
-    Pause(Named),
+    Pause(FlowArgs),
     /// Go on from the next slot
     #[command(after_help = "Example: hubrun schedules resume low-stock-report")]
-    Resume(Named),
+    Resume(FlowArgs),
 }
 
 #[derive(clap::Args)]
-struct Named {
+struct FlowArgs {
     /// The flow's name
     #[arg(id = "flow-name", value_name = "FLOW")]
     name: String,
 }
 
+struct ScheduledFlow<'a> {
+    flow: &'a Flow,
+    schedule: &'a Schedule,
+}
+
 pub async fn run(cli: &Invocation, Args { command, who }: Args) -> Result<Exit> {
     let hub = cli.open_hub().await?;
     let snapshot = hub.snapshot();
-    let all: Vec<_> =
-        snapshot.catalog().flows.values().filter_map(|flow| Some((&**flow, flow.schedule.as_ref()?))).collect();
-    let find = |Named { name }: Named| {
-        let unknown = || {
-            Error::denied(format!("no flow \"{name}\" has a schedule"))
-                .suggest(&name, all.iter().map(|(flow, _)| &flow.name))
-        };
-        all.iter().copied().find(|(flow, _)| flow.name == name).ok_or_else(unknown)
-    };
-    let (named, paused) = match command.unwrap_or(Command::List) {
-        Command::List => {
-            let rows = all.iter().map(|(flow, schedule)| describe(&hub, flow, schedule)).collect::<Result<_>>()?;
-            cli.print_table(
-                rows,
-                &["name", "schedule", "timezone", "run_as", "paused", "next"],
-                "No flow has a schedule.",
-            );
-            return Ok(Exit::Done);
-        }
-        Command::Run(named) => {
-            let (flow, _) = find(named)?;
-            let tool = DefinitionKind::Flow.qualify(&flow.name);
-            let request = Request {
-                observer: Some(progress::observer()),
-                ..Request::new(flow.unattended_caller(), &tool, json!({}))
-            };
-            return flow::see_through(cli, &hub, &who.cli_caller(), hub.run_flow(request).await?).await;
-        }
-        Command::Pause(named) => (named, true),
-        Command::Resume(named) => (named, false),
-    };
-    let ((flow, schedule), store) = (find(named)?, hub.store());
-    store.schedule(&flow.name, &schedule.identity())?;
-    store.pause_schedule(&flow.name, paused)?;
-    store.record_now(&AuditRow::action(
-        &who.cli_caller(),
-        if paused { "schedule-pause" } else { "schedule-resume" },
-        json!({ "flow": flow.name }),
-    ))?;
-    cli.print_result(&describe(&hub, flow, schedule)?, || {
-        format!("the schedule of \"{}\" is {}", flow.name, if paused { "paused" } else { "resumed" })
-    });
+    let flows = snapshot.catalog().flows.values();
+    let scheduled: Vec<_> =
+        flows.filter_map(|flow| Some(ScheduledFlow { flow, schedule: flow.schedule.as_ref()? })).collect();
+    match command.unwrap_or(Command::List) {
+        Command::List => list(cli, &hub, &scheduled),
+        Command::Run(FlowArgs { name }) => run_now(cli, &hub, &who, find(&scheduled, &name)?.flow).await,
+        Command::Pause(FlowArgs { name }) => set_paused(cli, &hub, &who, find(&scheduled, &name)?, true),
+        Command::Resume(FlowArgs { name }) => set_paused(cli, &hub, &who, find(&scheduled, &name)?, false),
+    }
+}
+
+fn find<'a>(scheduled: &'a [ScheduledFlow], name: &str) -> Result<&'a ScheduledFlow<'a>> {
+    scheduled.iter().find(|entry| entry.flow.name == name).ok_or_else(|| {
+        let names = scheduled.iter().map(|entry| &entry.flow.name);
+        Error::denied(format!("no flow \"{name}\" has a schedule")).suggest(name, names)
+    })
+}
+
+fn list(cli: &Invocation, hub: &Hub, scheduled: &[ScheduledFlow]) -> Result<Exit> {
+    let rows = scheduled.iter().map(|entry| to_json(hub, entry)).collect::<Result<_>>()?;
+    cli.print_table(rows, &["name", "schedule", "timezone", "run_as", "paused", "next"], "No flow has a schedule.");
     Ok(Exit::Done)
 }
 
-fn describe(hub: &Hub, flow: &Flow, schedule: &Schedule) -> Result<Value> {
-    let next: Vec<_> = schedule.upcoming(clock::now()).take(TIMES_SHOWN).map(|slot| schedule.show(slot)).collect();
+async fn run_now(cli: &Invocation, hub: &Hub, who: &CallerArgs, flow: &Flow) -> Result<Exit> {
+    let tool = DefinitionKind::Flow.qualify(&flow.name);
+    let request =
+        Request { observer: Some(progress::observer()), ..Request::new(flow.unattended_caller(), &tool, json!({})) };
+    let caller = who.cli_caller();
+    let run = hub.run_flow(request).await?;
+    run_outcome::prompt_and_print(cli, hub, &caller, run).await
+}
+
+fn set_paused(cli: &Invocation, hub: &Hub, who: &CallerArgs, entry: &ScheduledFlow, paused: bool) -> Result<Exit> {
+    let store = hub.store();
+    let name = &entry.flow.name;
+    store.schedule(name, &entry.schedule.identity())?;
+    store.pause_schedule(name, paused)?;
+    let action = if paused { "schedule-pause" } else { "schedule-resume" };
+    store.record_now(&AuditRow::action(&who.cli_caller(), action, json!({ "flow": name })))?;
+    let state = if paused { "paused" } else { "resumed" };
+    cli.print_result(&to_json(hub, entry)?, || format!("the schedule of \"{name}\" is {state}"));
+    Ok(Exit::Done)
+}
+
+fn to_json(hub: &Hub, ScheduledFlow { flow, schedule }: &ScheduledFlow) -> Result<Value> {
+    let upcoming = schedule.upcoming(clock::now()).take(MAX_UPCOMING_TIMES);
+    let next: Vec<_> = upcoming.map(|slot| schedule.show(slot)).collect();
     Ok(json!({
         "name": flow.name,
         "schedule": schedule.text,

@@ -1,9 +1,13 @@
 //! `hubrun mcp` and `hubrun serve`.
 
+use std::io::{IsTerminal, stderr};
+use std::net::{IpAddr, SocketAddr};
+
 use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, log, login, terminal};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
+use crate::hub::Hub;
 use crate::server::{self, Access};
 
 #[derive(clap::Args)]
@@ -32,47 +36,64 @@ pub struct HttpArgs {
 }
 
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
-    let (hub, caller) = (cli.open_hub().await?, who.caller_on(Surface::Mcp).in_new_session());
-    let as_at_shell = Caller { surface: Surface::Cli, ..caller.clone() };
-    if let Err(why) = hub.snapshot().gate().policy(&as_at_shell).check_scopes() {
-        tracing::warn!("this client can call nothing: {why}");
+    let hub = cli.open_hub().await?;
+    let caller = who.caller_on(Surface::Mcp).in_new_session();
+    let caller_on_cli = Caller { surface: Surface::Cli, ..caller.clone() };
+    if let Err(error) = hub.snapshot().gate().policy(&caller_on_cli).check_scopes() {
+        tracing::warn!("this client can call nothing: {error}");
     }
     hub.watch();
-    // On a task, so that no message has to cross from the I/O thread to this one.
-    let serving = tokio::spawn(async move { server::stdio(&hub, caller).await });
-    serving.await.unwrap_or_else(|_| Err(Error::failed("the MCP connection broke"))).map(|()| Exit::Done)
+    // The server runs as a task, so that no message has to cross from the I/O thread to this one.
+    let task = tokio::spawn(async move { server::stdio(&hub, caller).await });
+    let Ok(result) = task.await else { return Err(Error::failed("the MCP connection broke")) };
+    result?;
+    Ok(Exit::Done)
 }
 
-pub async fn http(cli: &Invocation, HttpArgs { port, host, mut allow_host, url, anonymous }: HttpArgs) -> Result<Exit> {
+pub async fn http(cli: &Invocation, args: HttpArgs) -> Result<Exit> {
+    let HttpArgs { port, host, allow_host: mut allowed_hosts, url, anonymous } = args;
     let hub = cli.open_hub().await?;
-    let is_loopback = host == "localhost"
-        || host.trim_matches(['[', ']']).parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback());
-    if anonymous && !is_loopback {
+    if anonymous && !is_loopback(&host) {
         return Err(Error::invalid("--anonymous is for loopback only")
             .hint("give each client a token: `hubrun token create NAME`"));
     }
     let (listener, address) = server::listen(&host, port).await?;
-    allow_host.extend(url.as_ref().and_then(|url| url.host_str()).map(String::from));
-    let url = url.map(|url| url.origin().ascii_serialization());
-    let own = if address.ip().is_unspecified() {
+    if let Some(public_host) = url.as_ref().and_then(|url| url.host_str()) {
+        allowed_hosts.push(public_host.to_owned());
+    }
+    allowed_hosts.push(host);
+    let public_url = url.map(|url| url.origin().ascii_serialization());
+    let console_url = public_url.clone().unwrap_or_else(|| local_url(address));
+    hub.store().set_console_url(&console_url)?;
+    hub.watch();
+    hub.spawn_scheduler()?;
+    print_startup_messages(&hub, address, anonymous)?;
+    server::http(&hub, listener, Access { anonymous, hosts: allowed_hosts, url: public_url }).await?;
+    tracing::info!("stopped");
+    Ok(Exit::Done)
+}
+
+fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
+fn local_url(address: SocketAddr) -> String {
+    if address.ip().is_unspecified() {
         format!("http://localhost:{}", address.port())
     } else {
         format!("http://{address}")
-    };
-    hub.store().set_console_url(url.as_ref().unwrap_or(&own))?;
-    hub.watch();
-    hub.spawn_scheduler()?;
+    }
+}
+
+fn print_startup_messages(hub: &Hub, address: SocketAddr, allows_anonymous: bool) -> Result<()> {
     tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
-    if !anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
+    if !allows_anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
         tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");
     }
-    if std::io::IsTerminal::is_terminal(&std::io::stderr()) {
-        let link = login::link(hub.store(), Principal::Local.name(), login::LINK_LASTS)?;
+    if stderr().is_terminal() {
+        let link = login::create_link(hub.store(), Principal::Local.name(), login::DEFAULT_LINK_LIFETIME)?;
         log::flush();
         terminal::print_stderr(&format!("\nThis link signs you in to the console, once:\n\n  {link}\n"));
     }
-    allow_host.push(host);
-    server::http(&hub, listener, Access { anonymous, hosts: allow_host, url }).await?;
-    tracing::info!("stopped");
-    Ok(Exit::Done)
+    Ok(())
 }

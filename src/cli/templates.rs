@@ -1,6 +1,6 @@
 //! The hubs of `hubs/`, embedded in the binary.
 
-/// The files are named one by one, so that a `.env` or state beside them is never embedded.
+/// The files are listed explicitly, so that a `.env` or state beside them is never embedded.
 macro_rules! files {
     ($hub:literal: $($path:literal),+ $(,)?) => {
         &[$(($path, include_str!(concat!("../../hubs/", $hub, "/", $path)))),+]
@@ -27,8 +27,8 @@ impl Template {
         }
     }
 
-    /// Commands that show what it does.
-    pub fn first_commands(self) -> &'static [&'static str] {
+    /// Returns commands that show what the hub does.
+    pub fn example_commands(self) -> &'static [&'static str] {
         match self {
             Self::Starter => &["call greet name=Ada", "flow welcome name=Ada", "test", "client claude-code", "serve"],
             Self::Release => &["test", "flow release --dry-run"],
@@ -36,7 +36,7 @@ impl Template {
         }
     }
 
-    /// Each file's path and text.
+    /// Returns each file's path and text.
     pub fn files(self) -> &'static [(&'static str, &'static str)] {
         match self {
             Self::Starter => files!("starter":

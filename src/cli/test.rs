@@ -7,7 +7,7 @@ use super::terminal::{self, Severity, Style};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
 use crate::load::watch::Watcher;
-use crate::testing::runner;
+use crate::testing::{self, TestResult};
 use crate::value::json;
 
 #[derive(clap::Args)]
@@ -21,13 +21,14 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit> {
-    let (root, filter) = (cli.hub_root()?, filter.unwrap_or_default().trim_start_matches("./").to_lowercase());
+    let root = cli.hub_root()?;
+    let filter = filter.unwrap_or_default().trim_start_matches("./").to_lowercase();
     if !watch {
         return run_once(cli, &root, &filter).await;
     }
     let mut watcher = Watcher::new(|_| true);
     loop {
-        watcher.cover(&runner::folders(&root).collect());
+        watcher.cover(&testing::watched_folders(&root).collect());
         if let Err(error) = run_once(cli, &root, &filter).await {
             terminal::print_diagnostic(Severity::Error, &error);
         }
@@ -36,24 +37,32 @@ pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit>
     }
 }
 
+/// `filter` must be in lower case.
 async fn run_once(cli: &Invocation, root: &Path, filter: &str) -> Result<Exit> {
-    let (mut found, mut verdicts) = (runner::find(root).await?, Vec::new());
-    found.retain(|test| [&test.file, &test.name].iter().any(|text| text.to_lowercase().contains(filter)));
-    if found.is_empty() {
-        return Err(Error::invalid(if filter.is_empty() { "the hub has no tests" } else { "no test has that text" })
+    let mut tests = testing::find_tests(root).await?;
+    tests.retain(|test| test.file.to_lowercase().contains(filter) || test.name.to_lowercase().contains(filter));
+    if tests.is_empty() {
+        let message = if filter.is_empty() { "the hub has no tests" } else { "no test has that text" };
+        return Err(Error::invalid(message)
             .hint("tests are in tests/*_test.lua, as test(\"what it shows\", function(desk) ... end)"));
     }
-    for test in found {
-        let verdict = test.run(root).await?;
+    let mut results = Vec::new();
+    for test in tests {
+        let result = test.run(root).await?;
         if !cli.json {
-            let mark = if verdict.passed { "ok  " } else { "FAIL" };
-            let why: String =
-                verdict.error.iter().flat_map(|why| why.lines()).map(|line| format!("     {line}\n")).collect();
-            terminal::print(&format!("{mark} {}: {}\n{why}", verdict.file, verdict.name));
+            terminal::print(&format_result(&result));
         }
-        verdicts.push(verdict);
+        results.push(result);
     }
-    let failed = verdicts.iter().filter(|verdict| !verdict.passed).count();
-    cli.print_result(&json!(verdicts), || format!("\n{} passed, {failed} failed", verdicts.len() - failed));
+    let failed = results.iter().filter(|result| !result.passed).count();
+    let passed = results.len() - failed;
+    cli.print_result(&json!(results), || format!("\n{passed} passed, {failed} failed"));
     Ok(if failed == 0 { Exit::Done } else { Exit::Failed })
+}
+
+fn format_result(result: &TestResult) -> String {
+    let status = if result.passed { "ok  " } else { "FAIL" };
+    let error = result.error.as_deref().unwrap_or_default();
+    let indented_error: String = error.lines().map(|line| format!("     {line}\n")).collect();
+    format!("{status} {}: {}\n{indented_error}", result.file, result.name)
 }

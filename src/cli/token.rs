@@ -1,7 +1,6 @@
 //! `hubrun token`.
 
-use super::terminal::{self, Severity};
-use super::{Exit, Invocation};
+use super::{Exit, Invocation, terminal};
 use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -42,23 +41,23 @@ pub enum Command {
 }
 
 pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
-    let (store, owner) = (cli.open_store()?, Caller::local());
+    let store = cli.open_store()?;
+    let owner = Caller::local();
     match command {
         Command::Create { name, agent, team, surface, expires } => {
-            let new = NewToken { name, agent, team, surface, expires: expires.map(|lasts| clock::from_now(lasts.0)) };
-            let (id, text) = store.create_token(&owner, &new)?;
-            let mut report = json!(new);
-            (report["id"], report["token"]) = (id.into(), text.clone().into());
-            cli.print_result(&report, || text);
-            warn_of_unknown_scopes(cli, new).await?;
+            let expires = expires.map(|lifetime| clock::from_now(lifetime.0));
+            let token = NewToken { name, agent, team, surface, expires };
+            let (id, secret) = store.create_token(&owner, &token)?;
+            let mut json = json!(token);
+            json["id"] = id.into();
+            json["token"] = secret.clone().into();
+            cli.print_result(&json, || secret);
+            warn_of_unknown_scopes(cli, token).await?;
         }
         Command::List => {
             let rows = store.tokens()?.iter().map(|token| json!(token)).collect();
-            cli.print_table(
-                rows,
-                &["id", "name", "agent", "team", "surface", "created", "expires"],
-                "There are no tokens.",
-            );
+            let columns = ["id", "name", "agent", "team", "surface", "created", "expires"];
+            cli.print_table(rows, &columns, "There are no tokens.");
         }
         Command::Revoke { id } => {
             let token = store.revoke_token(&owner, &id)?;
@@ -69,14 +68,15 @@ pub async fn run(cli: &Invocation, command: Command) -> Result<Exit> {
 }
 
 async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, .. }: NewToken) -> Result<()> {
-    for scope in (Caller { agent, team, ..Caller::new(name, "") }).scopes() {
-        let snapshot = cli.open_hub_with_errors().await?.0.snapshot();
-        if snapshot.catalog().restrictions_of(&scope).is_none() {
-            let unknown = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"));
-            terminal::print_diagnostic(
-                Severity::Warning,
-                &unknown.suggest(scope.owner().unwrap_or_default(), snapshot.catalog().scope_names(&scope)),
-            );
+    let caller = Caller { agent, team, ..Caller::new(name, "") };
+    for scope in caller.scopes() {
+        let (hub, _) = cli.open_hub_with_errors().await?;
+        let snapshot = hub.snapshot();
+        let catalog = snapshot.catalog();
+        if catalog.restrictions_of(&scope).is_none() {
+            let warning = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"))
+                .suggest(scope.owner().unwrap_or_default(), catalog.scope_names(&scope));
+            terminal::print_warning(&warning);
         }
     }
     Ok(())

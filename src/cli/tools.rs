@@ -13,19 +13,17 @@ pub struct Args {
 }
 
 pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
-    let (hub, caller) = (cli.open_hub().await?, args.who.cli_caller());
+    let hub = cli.open_hub().await?;
+    let caller = args.who.cli_caller();
     hub.snapshot_for(&caller).await_connectors(&caller).await;
-    let tools = listed(&hub, &caller)?;
-    cli.print_table(
-        tools.iter().map(ListedTool::to_json).collect(),
-        &["name", "scope", "source", "description"],
-        "This caller can call nothing.",
-    );
+    let rows = callable_tools(&hub, &caller)?.iter().map(ListedTool::to_json).collect();
+    cli.print_table(rows, &["name", "scope", "source", "description"], "This caller can call nothing.");
     Ok(Exit::Done)
 }
 
-/// An agent that does not exist is an error here, where an empty list would hide the slip.
-pub fn listed(hub: &Hub, caller: &Caller) -> Result<Vec<ListedTool>> {
+/// Fails if the caller's agent does not exist, since an empty list would hide the typo.
+pub fn callable_tools(hub: &Hub, caller: &Caller) -> Result<Vec<ListedTool>> {
     let snapshot = hub.snapshot_for(caller);
-    snapshot.gate().policy(caller).check_scopes().map(|()| snapshot.list(caller))
+    snapshot.gate().policy(caller).check_scopes()?;
+    Ok(snapshot.list(caller))
 }
