@@ -62,7 +62,7 @@ impl<'a> AgentSession<'a> {
     pub fn end_paragraph(&self) {
         let mut stream = self.stream.lock();
         stream.paragraph_ended = true;
-        self.emit_text(&std::mem::take(&mut stream.buffer));
+        self.emit_text(&self.call.context.mask.text(&std::mem::take(&mut stream.buffer)));
     }
 
     fn emit_text(&self, text: &str) {

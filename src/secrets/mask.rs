@@ -64,15 +64,31 @@ impl Mask {
         }
     }
 
-    /// Masks streamed text, and returns the part that is safe to send. Any suffix that could be the start of a secret
-    /// stays in `pending`.
+    /// Removes the part of streamed text that is safe to send, and returns it masked. Any suffix that could be the
+    /// start of a secret stays in `pending`, unmasked.
     pub fn take_safe_prefix(&self, pending: &mut String) -> String {
-        let mut masked = self.text(pending).into_owned();
         let could_start_secret = |suffix: &str| self.sets().any(|secrets| secrets.any_starts_with(suffix));
-        let mut offsets = masked.char_indices().map(|(offset, _)| offset);
-        let safe_length = offsets.find(|offset| could_start_secret(&masked[*offset..])).unwrap_or(masked.len());
-        *pending = masked.split_off(safe_length);
-        masked
+        let mut offsets = pending.char_indices().map(|(offset, _)| offset);
+        let mut safe_length = offsets.find(|offset| could_start_secret(&pending[*offset..])).unwrap_or(pending.len());
+        // A secret that overlaps the suffix stays whole, or neither of its parts would be recognized.
+        for (start, end) in self.sorted_spans(pending).into_iter().rev() {
+            if start < safe_length && safe_length < end {
+                safe_length = start;
+            }
+        }
+        let safe = self.text(&pending[..safe_length]).into_owned();
+        pending.drain(..safe_length);
+        safe
+    }
+
+    /// Returns the start and end of each secret in `text`.
+    fn sorted_spans(&self, text: &str) -> Vec<(usize, usize)> {
+        let mut spans = Vec::new();
+        for secrets in self.sets() {
+            secrets.find_spans(text, &mut spans);
+        }
+        spans.sort_unstable();
+        spans
     }
 
     /// Returns a mask for only the hub's secrets, which are hidden from everyone.
@@ -90,14 +106,10 @@ impl Mask {
     }
 
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
-        let mut spans = Vec::new();
-        for secrets in self.sets() {
-            secrets.find_spans(text, &mut spans);
-        }
+        let spans = self.sorted_spans(text);
         if spans.is_empty() {
             return text.into();
         }
-        spans.sort_unstable();
         let mut masked = String::new();
         let mut position = 0;
         for (start, end) in spans {
@@ -174,6 +186,22 @@ mod tests {
     #[test]
     fn overlapping_secrets_leave_nothing_of_either() {
         assert_eq!(mask(&["abcdef", "defghi", "bcde"]).text("xabcdefghiy"), "x[secret]y");
+    }
+
+    #[test]
+    fn streamed_text_is_masked_the_same_wherever_it_is_split() {
+        let mask = mask(&["abcd", "abcdefgh", "ghijkl"]);
+        let text = "1 abcd 2 abcdefgh 3 abcdefghijkl 4 abcde 5 ghijkl";
+        for chunk_length in 1..=text.len() {
+            let mut pending = String::new();
+            let mut sent = String::new();
+            for chunk in text.as_bytes().chunks(chunk_length) {
+                pending += str::from_utf8(chunk).unwrap();
+                sent += &mask.take_safe_prefix(&mut pending);
+            }
+            sent += &mask.text(&pending);
+            assert_eq!(sent, "1 [secret] 2 [secret] 3 [secret] 4 [secret]e 5 [secret]", "chunks of {chunk_length}");
+        }
     }
 
     #[test]
