@@ -89,6 +89,8 @@ impl Replay {
             step.error = Some(self.mask.error(failure));
             self.write_entry(step, Durability::Normal)?;
             self.emit_step_ended(step, step.error.as_ref());
+            // The attempt's file locks and browser permit must not stay taken during the backoff.
+            drop(call);
             self.wait_before_retry(backoff.next_delay()).await;
         }
     }
