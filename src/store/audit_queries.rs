@@ -86,11 +86,12 @@ impl Store {
         self.read(|db| {
             let newest = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
             let last_seen = cursor.unwrap_or(newest);
-            *cursor = Some(newest);
             let (conditions, filter_params) = filter.conditions();
             let query = format!("SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?{conditions} ORDER BY seq");
             let params = [last_seen.into(), newest.into()].into_iter().chain(filter_params);
-            db.query_all(&query, params_from_iter(params), AuditRow::read)
+            let rows = db.query_all(&query, params_from_iter(params), AuditRow::read)?;
+            *cursor = Some(newest);
+            Ok(rows)
         })
     }
 
