@@ -40,6 +40,7 @@ mod fakes;
 mod file_search;
 mod files;
 mod html;
+mod html_depth;
 mod http;
 mod http_request;
 mod job;
