@@ -75,9 +75,9 @@ fn confined_names_stay_in_their_modules() {
 
 /// For each file, the files of the same folder that it imports: directly, or through a re-export of `mod.rs`.
 fn sibling_imports() -> BTreeMap<PathBuf, BTreeSet<PathBuf>> {
-    let import = Regex::new(r"(?-u)super::(\{[[:ascii:]&&[^;]]*\}|\w+)").unwrap();
-    let reexport = Regex::new(r"(?-u)use (?:self::)?(\w+)::([[:ascii:]&&[^;]]*);").unwrap();
-    let word = Regex::new(r"(?-u)\w+").unwrap();
+    let import = Regex::new(r"super::(\{[^;]*\}|\w+)").unwrap();
+    let reexport = Regex::new(r"use (?:self::)?(\w+)::([^;]*);").unwrap();
+    let word = Regex::new(r"\w+").unwrap();
     let files = source_files();
     let mut graph = BTreeMap::new();
     for (path, code) in files.iter().filter(|(path, _)| !path.ends_with("mod.rs")) {
