@@ -12,7 +12,7 @@ use crate::error::{Error, Result};
 use crate::value::{ByteSize, Value};
 
 /// The bytes that one value takes in memory, not counting its content.
-pub const VALUE: usize = size_of::<Value>();
+pub const VALUE_BYTES: usize = size_of::<Value>();
 
 pub struct Budget<'a> {
     limit: ByteSize,
@@ -40,7 +40,7 @@ impl<'a> Budget<'a> {
 
     /// Fails unless `count` items fit in the remaining budget, or if the call must end. It charges nothing, so it is
     /// for memory that is needed only while the function runs.
-    pub fn ensure_room(&self, count: usize, bytes_each: usize) -> Result<()> {
+    pub fn ensure_fits(&self, count: usize, bytes_each: usize) -> Result<()> {
         if count.saturating_mul(bytes_each) > self.remaining() {
             return Err(Self::exceeded(self.limit));
         }
@@ -48,28 +48,28 @@ impl<'a> Budget<'a> {
     }
 
     /// Checks the memory for a parser that builds a tree, assuming that each of `delimiters` in `text` begins a node.
-    pub fn ensure_room_for_tree(&self, text: &str, delimiters: &str, bytes_per_node: usize) -> Result<()> {
+    pub fn ensure_tree_fits(&self, text: &str, delimiters: &str, bytes_per_node: usize) -> Result<()> {
         let node_count = text.bytes().filter(|byte| delimiters.as_bytes().contains(byte)).count();
-        self.ensure_room(node_count, bytes_per_node)
+        self.ensure_fits(node_count, bytes_per_node)
     }
 
     /// Measures a document without building it. A malformed one passes, so that its parser reports the error.
-    pub fn ensure_room_for_document<'de>(&self, document: impl Deserializer<'de>) -> Result<()> {
+    pub fn ensure_document_fits<'de>(&self, document: impl Deserializer<'de>) -> Result<()> {
         let mut counter = SizeCounter { bytes: 0, max_bytes: self.remaining() };
         _ = counter.deserialize(document);
-        self.ensure_room(1, counter.bytes)
+        self.ensure_fits(1, counter.bytes)
     }
 
-    pub fn ensure_room_for_json(&self, text: &[u8]) -> Result<()> {
+    pub fn ensure_json_fits(&self, text: &[u8]) -> Result<()> {
         // Text that would fit even if each byte became a value need not be measured.
-        if text.len().saturating_mul(VALUE) < self.remaining() {
+        if text.len().saturating_mul(VALUE_BYTES) < self.remaining() {
             return Ok(());
         }
-        self.ensure_room_for_document(&mut serde_json::Deserializer::from_slice(text))
+        self.ensure_document_fits(&mut serde_json::Deserializer::from_slice(text))
     }
 
     pub fn charge(&mut self, bytes: usize) -> Result<()> {
-        self.ensure_room(1, bytes)?;
+        self.ensure_fits(1, bytes)?;
         self.spent += bytes;
         Ok(())
     }
@@ -133,7 +133,7 @@ fn memory_size(value: &Value) -> usize {
         Value::Object(fields) => fields.iter().map(|(key, field)| key.len() + memory_size(field)).sum(),
         _ => 0,
     };
-    VALUE + content_size
+    VALUE_BYTES + content_size
 }
 
 /// Computes the [`memory_size`] of a document while it is parsed, and stops once that exceeds `max_bytes`.
@@ -146,7 +146,7 @@ impl<'de> DeserializeSeed<'de> for &mut SizeCounter {
     type Value = ();
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        self.bytes += VALUE;
+        self.bytes += VALUE_BYTES;
         if self.bytes > self.max_bytes {
             return Err(D::Error::custom("too large"));
         }
@@ -186,7 +186,7 @@ impl<'de> Visitor<'de> for &mut SizeCounter {
     fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
         while fields.next_key_seed(&mut *self)?.is_some() {
             // The key was counted as a value, but only its text takes memory.
-            self.bytes -= VALUE;
+            self.bytes -= VALUE_BYTES;
             fields.next_value_seed(&mut *self)?;
         }
         Ok(())

@@ -108,14 +108,14 @@ fn check_database(hub: &Hub) -> Finding {
 }
 
 fn check_files(hub: &Hub, load_errors: Vec<Error>) -> Vec<Finding> {
-    let errors = load_errors.into_iter().chain(hub.diagnostics().faults);
+    let errors = load_errors.into_iter().chain(hub.diagnostics().errors);
     let findings = errors.map(|error| Finding::failed("files", error)).collect();
     ok_if_empty(findings, "files", "every file loads")
 }
 
 /// A script may work without a variable that it lists, so these findings are only warnings.
 fn check_variables(catalog: &Catalog) -> Vec<Finding> {
-    let mut warnings = catalog.disabled();
+    let mut warnings = catalog.disabled_reasons();
     for tool in catalog.all_tools() {
         if tool.origin == Origin::BuiltIn || tool.disabled.is_some() {
             continue;
@@ -204,7 +204,7 @@ async fn probe_tcp(url: &str) -> Result<()> {
 
 async fn check_models(catalog: &Catalog) -> Vec<Finding> {
     let agent_models = catalog.agents.values().filter_map(|agent| agent.model.clone());
-    let names: BTreeSet<_> = agent_models.chain(AgentConfig::model_of_hub(catalog)).collect();
+    let names: BTreeSet<_> = agent_models.chain(AgentConfig::default_model(catalog)).collect();
     if names.is_empty() {
         let warning = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used")
             .hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS));

@@ -127,7 +127,7 @@ impl EvalCase {
     }
 
     fn parse(path: &str, text: &str) -> Result<Self> {
-        let (fields, body) = markdown::split(path, text)?;
+        let (fields, body) = markdown::split_front_matter(path, text)?;
         markdown::reject_unknown(path, text, &fields, &FRONT_MATTER_FIELDS)?;
         let list = |name: &str| markdown::list(fields.get(name));
         check_for_typos(path, text, &[list("contains"), list("not_contains")].concat())?;
@@ -254,7 +254,7 @@ impl EvalCase {
         });
         let judge_options = AgentOptions {
             returns: Some(judgement_schema()),
-            notes: Some(JUDGE_INSTRUCTIONS.into()),
+            extra_instructions: Some(JUDGE_INSTRUCTIONS.into()),
             without_tools: true,
             ..agent_options
         };

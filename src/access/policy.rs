@@ -60,7 +60,7 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
         if script.is_none() {
             self.check_offered(name, &chain).map_err(Refusal::Hidden)?;
         }
-        match chain.disabled() {
+        match chain.disabled_reason() {
             Some(reason) if reason.kind() == ErrorKind::Failed => Err(Refusal::Unavailable(reason.clone())),
             Some(reason) => Err(Refusal::Unavailable(reason.clone().about(format_args!("\"{name}\" is disabled")))),
             None => Ok(chain),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::config::AgentConfig;
 use super::model_request::ModelRequest;
 use super::session::AgentSession;
-use crate::domain::{Call, ChatMessage, Usage};
+use crate::domain::{Call, ChatMessage, TokenUsage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::{AuditRow, Store};
@@ -45,7 +45,7 @@ fn check_delegation_depth(call: &Call) -> Result<()> {
 }
 
 fn record_usage(session: &AgentSession, store: &Store) -> Result<()> {
-    let Usage { input_tokens, output_tokens } = session.total_usage();
+    let TokenUsage { input_tokens, output_tokens } = session.total_usage();
     if input_tokens == 0 && output_tokens == 0 {
         return Ok(());
     }

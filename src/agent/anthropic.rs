@@ -5,7 +5,7 @@ use reqwest::RequestBuilder;
 use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
 use super::session::AgentSession;
 use super::toolbox::ToolResult;
-use crate::domain::{Environment, ListedTool, Model, Usage};
+use crate::domain::{Environment, ListedTool, Model, TokenUsage};
 use crate::error::{Error, Result};
 use crate::net;
 use crate::value::{self, Map, Value, json};
@@ -115,7 +115,7 @@ fn tool_definition(tool: &ListedTool) -> Value {
 }
 
 /// Events report running totals, and each may leave some of them out.
-fn update_usage(usage: &mut Usage, reported: &Value) {
+fn update_usage(usage: &mut TokenUsage, reported: &Value) {
     let input_tokens = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]
         .into_iter()
         .filter_map(|field| reported[field].as_u64())

@@ -8,7 +8,7 @@ use reqwest::{RequestBuilder, Response};
 use super::http;
 use super::session::AgentSession;
 use super::toolbox::ToolResult;
-use crate::domain::{ChatMessage, Usage};
+use crate::domain::{ChatMessage, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
@@ -34,7 +34,7 @@ pub struct ModelReply {
     pub text: String,
     /// Its tool calls or content blocks, in the provider's format.
     pub parts: Vec<Value>,
-    pub usage: Usage,
+    pub usage: TokenUsage,
     pub stop_reason: Option<String>,
 }
 

@@ -12,7 +12,7 @@ use super::process::{self, AgentProcess};
 use super::session::AgentSession;
 use super::toolbox::{ToolResult, Toolbox};
 use crate::connector::loopback::LoopbackMcpServer;
-use crate::domain::{ChatMessage, Model, Usage};
+use crate::domain::{ChatMessage, Model, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
@@ -114,7 +114,7 @@ fn handle_result(session: &AgentSession, event: &Value) -> Result<String> {
     let tokens = |field| event["usage"][field].as_u64().unwrap_or_default();
     let input_tokens =
         tokens("input_tokens") + tokens("cache_creation_input_tokens") + tokens("cache_read_input_tokens");
-    session.add_usage(Usage { input_tokens, output_tokens: tokens("output_tokens") });
+    session.add_usage(TokenUsage { input_tokens, output_tokens: tokens("output_tokens") });
 
     if event["subtype"] == "error_max_turns" {
         return Err(session.max_turns_error());

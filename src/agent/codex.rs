@@ -9,7 +9,7 @@ use futures::stream::FuturesUnordered;
 use super::process::{self, AgentProcess};
 use super::session::AgentSession;
 use super::toolbox::Toolbox;
-use crate::domain::{ChatMessage, ListedTool, Model, Usage};
+use crate::domain::{ChatMessage, ListedTool, Model, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
@@ -57,7 +57,7 @@ async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Resul
     command.args(["debug", "models", "--bundled"]);
     let child = command.spawn().map_err(|error| process::spawn_error("codex", &error))?;
     let output =
-        ProcessTree::new(child).finish(&[], MAX_MODEL_CATALOG_BYTES).await.context(|| "lost track of `codex`")?;
+        ProcessTree::new(child).communicate(&[], MAX_MODEL_CATALOG_BYTES).await.context(|| "lost track of `codex`")?;
     let mut catalog: Map =
         serde_json::from_slice(&output.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
 
@@ -161,7 +161,10 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
                     return Err(session.max_turns_error());
                 }
                 let tokens = |field| params["tokenUsage"]["last"][field].as_u64().unwrap_or_default();
-                session.add_usage(Usage { input_tokens: tokens("inputTokens"), output_tokens: tokens("outputTokens") });
+                session.add_usage(TokenUsage {
+                    input_tokens: tokens("inputTokens"),
+                    output_tokens: tokens("outputTokens"),
+                });
                 finished_turns += 1;
             }
             "item/agentMessage/delta" => {

@@ -17,16 +17,16 @@ pub struct AgentConfig {
 
 impl AgentConfig {
     /// A model that this call or an outer one asks for wins over the agent's model, which wins over the hub's.
-    pub fn of(catalog: &Catalog, call: &Call) -> Result<Self> {
+    pub fn for_call(catalog: &Catalog, call: &Call) -> Result<Self> {
         let agent = call.context.caller.agent.as_ref().and_then(|name| catalog.agents.get(name)).map(Arc::as_ref);
         let requested_model = call.self_and_ancestors().find_map(|outer| outer.agent_options.as_ref()?.model.clone());
-        let model = requested_model.or_else(|| agent?.model.clone()).or_else(|| Self::model_of_hub(catalog));
+        let model = requested_model.or_else(|| agent?.model.clone()).or_else(|| Self::default_model(catalog));
         let instructions = call.context.mask.text(&system_prompt(catalog, call, agent)).into_owned();
         let max_turns = agent.map_or(Agent::DEFAULT_MAX_TURNS, |agent| agent.max_turns);
         Ok(Self { model, instructions, max_turns })
     }
 
-    pub fn model_of_hub(catalog: &Catalog) -> Option<String> {
+    pub fn default_model(catalog: &Catalog) -> Option<String> {
         catalog.settings.model.clone().or_else(|| catalog.environment.setting("HUBRUN_MODEL"))
     }
 
@@ -52,7 +52,7 @@ fn system_prompt(catalog: &Catalog, call: &Call, agent: Option<&Agent>) -> Strin
         let team = call.context.caller.team.as_ref().and_then(|name| catalog.teams.get(name));
         paragraphs.extend(team.and_then(|team| team.instructions.clone()));
     }
-    paragraphs.extend(options.notes);
+    paragraphs.extend(options.extra_instructions);
     if let Some(returns) = options.returns {
         paragraphs.push(format!("Your final answer is JSON alone, of this JSON Schema: {}", returns.json()));
     }

@@ -25,7 +25,7 @@ pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes, conversation: &
             "tools": session.toolbox.visible_tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
             "messages": messages,
         });
-        let reply = fakes.must_reply("model", None, request).await?;
+        let reply = fakes.reply_or_refuse("model", None, request).await?;
         if let Value::String(answer) = reply {
             return Ok(answer);
         }

@@ -4,7 +4,7 @@
 //! - [`AgentConfig`] is the model, instructions and turn limit that apply to one call.
 //! - [`session::AgentSession`] is the state of that call, which every provider is given.
 //! - [`toolbox::Toolbox`] lists the tools that the model sees, and calls them.
-//! - [`Endpoint`] is a server with OpenAI's routes, which also provides embeddings.
+//! - [`OpenAiEndpoint`] is a server with OpenAI's routes, which also provides embeddings.
 //! - [`probe()`] checks for `hubrun doctor` whether a model can be used.
 //!
 //! # Adding a model provider
@@ -35,5 +35,5 @@ mod toolbox;
 
 pub use answer::answer;
 pub use config::AgentConfig;
-pub use openai::Endpoint;
+pub use openai::OpenAiEndpoint;
 pub use probe::probe;

@@ -1,7 +1,7 @@
 //! A request to a model as an effect. This is where the provider is chosen.
 
 use super::anthropic::AnthropicApi;
-use super::openai::{Endpoint, OpenAiApi};
+use super::openai::{OpenAiApi, OpenAiEndpoint};
 use super::session::AgentSession;
 use super::{chat_api, claude, codex, fakes};
 use crate::domain::{ChatMessage, Effect, Fakes, Impact, Provider};
@@ -36,7 +36,7 @@ impl Effect for ModelRequest<'_> {
         let environment = session.call.context.hub.environment();
         match model.provider {
             Provider::OpenAi | Provider::Ollama => {
-                let api = OpenAiApi(Endpoint::new(environment, model)?);
+                let api = OpenAiApi(OpenAiEndpoint::new(environment, model)?);
                 chat_api::converse(session, &api, conversation).await
             }
             Provider::Anthropic => {

@@ -6,19 +6,19 @@ use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, appen
 use super::http;
 use super::session::AgentSession;
 use super::toolbox::ToolResult;
-use crate::domain::{Environment, ListedTool, Model, Provider, Usage};
+use crate::domain::{Environment, ListedTool, Model, Provider, TokenUsage};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
 use crate::{clock, net};
 
 /// A model on a server with OpenAI's routes.
-pub struct Endpoint {
+pub struct OpenAiEndpoint {
     base_url: String,
     api_key: Option<String>,
     model: String,
 }
 
-impl Endpoint {
+impl OpenAiEndpoint {
     pub fn new(environment: &Environment, model: Model) -> Result<Self> {
         let (base_url, api_key) = match model.provider {
             Provider::Ollama => (ollama_base_url(environment), None),
@@ -86,7 +86,7 @@ fn ollama_base_url(environment: &Environment) -> String {
 }
 
 /// The chat completions API of an endpoint.
-pub struct OpenAiApi(pub Endpoint);
+pub struct OpenAiApi(pub OpenAiEndpoint);
 
 impl ChatApi for OpenAiApi {
     fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
@@ -104,7 +104,7 @@ impl ChatApi for OpenAiApi {
         if let Some(input_tokens) = event["usage"]["prompt_tokens"].as_u64()
             && let Some(output_tokens) = event["usage"]["completion_tokens"].as_u64()
         {
-            reply.usage = Usage { input_tokens, output_tokens };
+            reply.usage = TokenUsage { input_tokens, output_tokens };
         }
         let choice = &event["choices"][0];
         if let Some(stop_reason) = choice["finish_reason"].as_str() {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use reqwest::RequestBuilder;
 
 use super::anthropic::AnthropicApi;
-use super::openai::Endpoint;
+use super::openai::OpenAiEndpoint;
 use super::{http, process};
 use crate::domain::{Environment, Model, Provider};
 use crate::error::{Error, Result, root_cause};
@@ -21,13 +21,13 @@ pub async fn probe(environment: &Environment, model: Model) -> Result<Option<Err
         Provider::ClaudeLocal => return probe_program("claude"),
         Provider::CodexLocal => return probe_program("codex"),
         Provider::Anthropic => AnthropicApi::new(environment, model)?.list_models_request()?,
-        Provider::OpenAi | Provider::Ollama => Endpoint::new(environment, model)?.list_models_request()?,
+        Provider::OpenAi | Provider::Ollama => OpenAiEndpoint::new(environment, model)?.list_models_request()?,
     };
     probe_server(list_models).await
 }
 
 fn probe_program(name: &str) -> Result<Option<Error>> {
-    match child::find(name) {
+    match child::find_on_path(name) {
         Some(_) => Ok(None),
         None => Err(process::spawn_error(name, &io::ErrorKind::NotFound.into())),
     }

@@ -22,7 +22,7 @@ pub fn command(session: &AgentSession, program: &str, env_prefixes: &[&str], fol
     let environment = session.call.context.hub.environment();
     let mut command = child::command(program);
     let process_variables = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
-    for name in environment.open.keys().cloned().chain(process_variables) {
+    for name in environment.unrestricted.keys().cloned().chain(process_variables) {
         let uppercase = name.to_uppercase();
         let is_passed = env_prefixes.iter().chain(&COMMON_ENV_PREFIXES).any(|prefix| uppercase.starts_with(prefix));
         if is_passed && let Some(value) = environment.get(&name, false) {

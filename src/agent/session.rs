@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 
 use super::config::AgentConfig;
 use super::toolbox::Toolbox;
-use crate::domain::{Call, Event, Usage};
+use crate::domain::{Call, Event, TokenUsage};
 use crate::error::{Error, Result};
 
 /// What a provider needs to take an agent from a prompt to an answer.
@@ -14,7 +14,7 @@ pub struct AgentSession<'a> {
     pub call: &'a Arc<Call>,
     pub config: &'a AgentConfig,
     pub toolbox: Arc<Toolbox>,
-    usage: Mutex<Usage>,
+    usage: Mutex<TokenUsage>,
     stream: Mutex<TextStream>,
 }
 
@@ -34,12 +34,12 @@ impl<'a> AgentSession<'a> {
         Ok(Self { call, config, toolbox, usage: Mutex::default(), stream: Mutex::default() })
     }
 
-    pub fn add_usage(&self, usage: Usage) {
+    pub fn add_usage(&self, usage: TokenUsage) {
         *self.usage.lock() += usage;
-        self.call.context.emit(Event::Used(usage));
+        self.call.context.emit(Event::TokensUsed(usage));
     }
 
-    pub fn total_usage(&self) -> Usage {
+    pub fn total_usage(&self) -> TokenUsage {
         *self.usage.lock()
     }
 

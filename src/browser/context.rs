@@ -8,7 +8,7 @@ use std::sync::Arc;
 use url::Url;
 
 use super::playwright::PlaywrightServer;
-use crate::connector::Client;
+use crate::connector::StandaloneMcpClient;
 use crate::domain::{Call, Output, Uses};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::Store;
@@ -25,7 +25,7 @@ const BLOCK_NAVIGATION_JS: &str = "await page.context().route(() => true, route 
         })";
 
 pub struct BrowserContext {
-    client: Client,
+    client: StandaloneMcpClient,
     /// This is `None` if the server is external.
     server: Option<Arc<PlaywrightServer>>,
     profile: Option<LoginProfile>,
@@ -42,7 +42,7 @@ struct LoginProfile {
 
 impl BrowserContext {
     pub async fn open(
-        client: Client,
+        client: StandaloneMcpClient,
         server: Option<Arc<PlaywrightServer>>,
         profile_name: Option<String>,
         store: &Store,

@@ -23,7 +23,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tokio::sync::OwnedSemaphorePermit;
 
-use crate::connector::{Client, Connectors};
+use crate::connector::{Connectors, StandaloneMcpClient};
 use crate::domain::{BrowserSettings, Call, Connector, Output, Transport};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::store::Store;
@@ -162,7 +162,7 @@ impl Browser {
                 (server.transport.clone(), Some(server))
             }
         };
-        let client = Client::open(&self.connectors, BrowserSettings::CONNECTOR, transport)
+        let client = StandaloneMcpClient::open(&self.connectors, BrowserSettings::CONNECTOR, transport)
             .await
             .map_err(|error| error.with_kind(ErrorKind::Failed).about("the browser's server"))?;
         BrowserContext::open(client, server, profile, &self.store).await

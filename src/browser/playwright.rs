@@ -17,7 +17,7 @@ use crate::connector::Connectors;
 use crate::domain::{BrowserSettings, Transport};
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, ProcessTree};
-use crate::process::family::Descendants;
+use crate::process::descendants::Descendants;
 use crate::value::{self, ByteSize, json};
 
 const NPM_PACKAGE: &str = "@playwright/mcp@0.0.86";
@@ -73,7 +73,7 @@ impl PlaywrightServer {
 
 /// Returns the command that starts the server. Fails if Node.js or the browser is not installed.
 pub fn build_command(settings: &BrowserSettings) -> Result<Command> {
-    let mut command = match child::find("playwright-mcp") {
+    let mut command = match child::find_on_path("playwright-mcp") {
         Some(installed) => child::command(installed),
         None => npx_command()?,
     };
@@ -94,7 +94,7 @@ pub fn build_command(settings: &BrowserSettings) -> Result<Command> {
 }
 
 fn npx_command() -> Result<Command> {
-    let Some(npx) = child::find("npx") else {
+    let Some(npx) = child::find_on_path("npx") else {
         return Err(Error::failed("the browser needs Node.js, which is not installed")
             .hint("install Node.js 20 or later, with npx"));
     };
@@ -111,8 +111,8 @@ fn is_npm_variable(name: &str) -> bool {
 
 fn find_browser(settings: &BrowserSettings) -> Result<PathBuf> {
     let found = match &settings.executable {
-        Some(executable) => executable.to_str().and_then(child::find),
-        None => BROWSER_EXECUTABLES.into_iter().find_map(child::find),
+        Some(executable) => executable.to_str().and_then(child::find_on_path),
+        None => BROWSER_EXECUTABLES.into_iter().find_map(child::find_on_path),
     };
     found.ok_or_else(|| {
         Error::failed("the browser needs Chromium or Chrome, which is not installed")

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::{Browser, tool_specs};
-use crate::domain::{Call, Guard, Handler, HandlerEffect, Origin, Output, Scope, Source, Tool, Uses};
+use crate::domain::{Call, DefinitionSource, Guard, Handler, HandlerEffect, Origin, Output, Scope, Tool, Uses};
 use crate::error::Result;
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -25,7 +25,12 @@ impl Browser {
                 annotations: annotations.as_object().cloned(),
                 guard: guard.clone(),
                 handler: Some(Arc::new(handler)),
-                ..Tool::new(spec.name.to_owned(), Scope::BuiltIn, Source::built_in("(built-in)"), Origin::Browser)
+                ..Tool::new(
+                    spec.name.to_owned(),
+                    Scope::BuiltIn,
+                    DefinitionSource::built_in("(built-in)"),
+                    Origin::Browser,
+                )
             })
         })
     }

@@ -6,8 +6,8 @@ use async_trait::async_trait;
 
 use super::Catalog;
 use crate::domain::{
-    Agent, AgentTarget, Call, Caller, DefinitionKind, Guard, Handler, HandlerEffect, Origin, Output, Scope, Source,
-    Team, Tool,
+    Agent, AgentTarget, Call, Caller, DefinitionKind, DefinitionSource, Guard, Handler, HandlerEffect, Origin, Output,
+    Scope, Team, Tool,
 };
 use crate::error::{Error, Result};
 use crate::schema::Schema;
@@ -39,7 +39,7 @@ impl Catalog {
         let agent = self.settings.agent.as_ref().and_then(|name| self.agents.get(name));
         let restricted = agent.map_or(&[][..], |agent| &agent.restricted);
         let target = AgentTarget { name: Agent::DEFAULT.to_owned(), agent: self.settings.agent.clone(), team: None };
-        self.target_as_tool(target, &Source::built_in("(built-in)"), &self.settings.description, restricted)
+        self.target_as_tool(target, &DefinitionSource::built_in("(built-in)"), &self.settings.description, restricted)
     }
 
     /// Asking a team asks its lead, so it needs the permissions of both.
@@ -64,7 +64,7 @@ impl Catalog {
     fn target_as_tool(
         &self,
         target: AgentTarget,
-        source: &Source,
+        source: &DefinitionSource,
         description: &Option<String>,
         restricted: &[String],
     ) -> Tool {

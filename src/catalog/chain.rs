@@ -60,7 +60,7 @@ impl<'a> Chain<'a> {
         &Scope::BuiltIn
     }
 
-    pub fn disabled(&self) -> Option<&'a Error> {
+    pub fn disabled_reason(&self) -> Option<&'a Error> {
         self.active_definitions().iter().find_map(|tool| tool.disabled.as_ref())
     }
 

@@ -107,7 +107,7 @@ impl Catalog {
             if entry.is_glob() && prefixes_without_globs.iter().any(|prefix| text.starts_with(prefix)) {
                 error = error.hint("a glob never gives a connector, the browser or a flow: list it by name");
             }
-            if text == BrowserSettings::ENTRY {
+            if text == BrowserSettings::ALLOWLIST_ENTRY {
                 error = error.hint(ENABLE_BROWSER_HINT);
             }
             errors.push(error);

@@ -1,7 +1,7 @@
 //! Warnings about definitions that load, but may not do what their author meant.
 
 use super::Catalog;
-use crate::domain::{Allowlist, Origin, Scope, Source, Tool};
+use crate::domain::{Allowlist, DefinitionSource, Origin, Scope, Tool};
 use crate::error::Error;
 use crate::secrets::Secrets;
 
@@ -36,7 +36,7 @@ impl Catalog {
     }
 
     /// Returns a warning for each tool whose name clients will truncate.
-    pub fn long_names(&self) -> Vec<Error> {
+    pub fn long_name_warnings(&self) -> Vec<Error> {
         let mut warnings = Vec::new();
         for definitions in self.tools.values() {
             let tool = &definitions[0];
@@ -56,7 +56,7 @@ impl Catalog {
     }
 
     /// Returns the reason for each disabled definition, except for agents and teams.
-    pub fn disabled(&self) -> Vec<Error> {
+    pub fn disabled_reasons(&self) -> Vec<Error> {
         let mut reasons = Vec::new();
         for tool in self.all_tools() {
             if let Some(reason) = &tool.disabled
@@ -69,7 +69,7 @@ impl Catalog {
     }
 }
 
-fn long_name_warning(name: &str, source: &Source) -> Option<Error> {
+fn long_name_warning(name: &str, source: &DefinitionSource) -> Option<Error> {
     if name.len() + CLIENT_PREFIX_LENGTH <= Tool::MAX_NAME_LENGTH {
         return None;
     }

@@ -4,7 +4,7 @@ use super::{elicitor, terminal};
 use crate::domain::{Caller, DefinitionKind};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::schema::{Schema, typed};
+use crate::schema::{Schema, parse_user_input};
 use crate::value::{Map, Value};
 
 #[derive(clap::Args)]
@@ -46,7 +46,7 @@ impl ToolArguments {
             let Some((name, text)) = pair.split_once('=') else {
                 return Err(Error::invalid(format!("argument {position} has no name")).hint("write it as NAME=VALUE"));
             };
-            let value = typed(&params.json()["properties"][name], text);
+            let value = parse_user_input(&params.json()["properties"][name], text);
             match (args.get_mut(name), value) {
                 (Some(Value::Array(items)), Value::Array(more)) => items.extend(more),
                 (Some(_), _) => return Err(Error::invalid(format!("`{name}` is given twice"))),
@@ -65,6 +65,6 @@ async fn prompt_for_missing(hub: &Hub, params: &Schema, args: &mut Map) {
         let question = format!("{name} ({}):", elicitor::field_help(schema));
         let question = terminal::escape_control_chars(&question);
         let Some(answer) = terminal::prompt(&question, &hub.shutdown().draining).await else { return };
-        args.insert(name.clone(), typed(schema, answer.trim()));
+        args.insert(name.clone(), parse_user_input(schema, answer.trim()));
     }
 }

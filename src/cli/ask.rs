@@ -109,7 +109,7 @@ fn chat_observer(printer: Arc<StreamPrinter>, is_streaming: bool) -> Observer {
     let print_progress = progress::observer();
     Arc::new(move |event: Event| match event {
         Event::Text { text } if is_streaming => printer.print(text),
-        Event::Text { .. } | Event::Used(_) => {}
+        Event::Text { .. } | Event::TokensUsed(_) => {}
         other => {
             printer.end_line();
             print_progress(other);

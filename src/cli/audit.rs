@@ -57,7 +57,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
     } else if let Some(format) = format {
         export(&store, filter, limit.unwrap_or(usize::MAX), format)?;
     } else {
-        let rows = store.audit(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
+        let rows = store.audit_rows(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
         if rows.is_empty() && !cli.json {
             terminal::print_stderr("There are no such rows.");
         } else {
@@ -71,7 +71,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
 fn export(store: &Store, mut filter: AuditFilter, limit: usize, format: ExportFormat) -> Result<()> {
     let mut remaining = limit;
     loop {
-        let rows = store.audit(&filter, remaining.min(PAGE_SIZE))?;
+        let rows = store.audit_rows(&filter, remaining.min(PAGE_SIZE))?;
         if rows.is_empty() || !try_print_rows(&rows, Some(format)) {
             return Ok(());
         }
@@ -84,7 +84,7 @@ fn export(store: &Store, mut filter: AuditFilter, limit: usize, format: ExportFo
 async fn follow_log(store: &Store, filter: &AuditFilter, limit: usize, format: Option<ExportFormat>) -> Result<()> {
     let mut cursor = None;
     store.new_audit_rows(filter, &mut cursor)?;
-    let mut rows = store.audit(filter, limit)?;
+    let mut rows = store.audit_rows(filter, limit)?;
     rows.reverse();
     // A row that was written between those two reads would otherwise be printed twice.
     let row_key = |row: &AuditRow| (row.id.clone(), row.outcome.clone());

@@ -5,7 +5,7 @@ use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, elicitor, progress, run_outcome, terminal};
 use crate::domain::{DefinitionKind, Output};
 use crate::error::Result;
-use crate::hub::Request;
+use crate::hub::HubRequest;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -21,12 +21,12 @@ pub async fn run(cli: &Invocation, Args { tool, arguments, who }: Args) -> Resul
     let hub = cli.open_hub().await?;
     let caller = who.cli_caller();
     let args = arguments.read(&hub, &caller, &tool).await?;
-    let request = Request {
+    let request = HubRequest {
         observer: Some(progress::observer()),
         dry_run: arguments.dry_run,
         kind: DefinitionKind::of(&tool).listed_as(),
         elicitor: elicitor::for_terminal(&hub),
-        ..Request::new(caller, &tool, args)
+        ..HubRequest::new(caller, &tool, args)
     };
     let output = match hub.request(request).await {
         Ok(output) => output,

@@ -13,7 +13,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let every_file_loads = errors.is_empty();
     errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
 
-    let mut reference_errors = diagnostics.faults;
+    let mut reference_errors = diagnostics.errors;
     for case in crate::eval::load_cases(&cli.hub_root()?) {
         match case {
             Ok(case) => reference_errors.extend(case.unknown_references(snapshot.catalog())),
@@ -26,7 +26,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     }
     errors.sort_by(|a, b| (a.location(), a.message()).cmp(&(b.location(), b.message())));
     errors.dedup();
-    let warnings = [diagnostics.warnings, diagnostics.disabled, snapshot.catalog().long_names()].concat();
+    let warnings = [diagnostics.warnings, diagnostics.disabled, snapshot.catalog().long_name_warnings()].concat();
 
     print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })

@@ -43,7 +43,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
         None | Some(Err(_)) => Err(Error::failed("nobody signed in")),
     };
     result.map_err(|error| hub.mask().error(error))?;
-    hub.store().record_now(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
+    hub.store().record_in_database(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
     let health = hub.connect_to(connector).await;
     cli.print_result(&health, || format!("signed in to \"{server}\", which is {}", value::text(&health["state"])));
     Ok(Exit::Done)

@@ -9,7 +9,7 @@ use super::terminal;
 use crate::domain::{Elicitor, Question};
 use crate::error::Result;
 use crate::hub::Hub;
-use crate::schema::{self, typed};
+use crate::schema::{self, parse_user_input};
 use crate::value::{self, Map, Value};
 
 struct TerminalElicitor {
@@ -53,7 +53,7 @@ impl Elicitor for TerminalElicitor {
             };
             let answer = answer.trim();
             if !answer.is_empty() {
-                answers.insert(name.clone(), typed(schema, answer));
+                answers.insert(name.clone(), parse_user_input(schema, answer));
             }
         }
         Ok(Some(answers))

@@ -5,7 +5,7 @@ use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, progress, release_hub, run_outcome, tools};
 use crate::domain::{Caller, DefinitionKind};
 use crate::error::Result;
-use crate::hub::{Hub, Request};
+use crate::hub::{Hub, HubRequest};
 
 const RELEASE_HINT: &str =
     "the built-in one is used only where there is no hub; `hubrun init --template release DIR` writes a copy";
@@ -27,10 +27,10 @@ pub async fn run(cli: &Invocation, Args { name, arguments, who }: Args) -> Resul
     let Some(name) = name else { return list(cli, &hub, &caller) };
     let tool = DefinitionKind::Flow.qualify(&name);
     let args = arguments.read(&hub, &caller, &tool).await?;
-    let request = Request {
+    let request = HubRequest {
         observer: Some(progress::observer()),
         dry_run: arguments.dry_run,
-        ..Request::new(caller.clone(), &tool, args)
+        ..HubRequest::new(caller.clone(), &tool, args)
     };
     let is_missing_release_flow = name == release_hub::FLOW && !hub.snapshot().catalog().flows.contains_key(&name);
     match hub.run_flow(request).await {

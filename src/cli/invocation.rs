@@ -62,7 +62,7 @@ impl Invocation {
 
     fn log_diagnostics(&self, hub: &Hub) {
         let diagnostics = hub.diagnostics();
-        for diagnostic in diagnostics.faults.iter().chain(&diagnostics.warnings) {
+        for diagnostic in diagnostics.errors.iter().chain(&diagnostics.warnings) {
             tracing::warn!("{diagnostic}");
         }
         if self.is_server {

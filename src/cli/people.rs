@@ -24,7 +24,8 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
     let mut known = snapshot.catalog().permissions();
     known.insert(ADMIN.into());
     // `ctx.can` and `job.approve` name permissions only at run time, so the files' text is searched too.
-    let is_used = known.contains(permission.as_str()) || snapshot.files.iter().any(|file| file.mentions(&permission));
+    let is_used = known.contains(permission.as_str())
+        || snapshot.files.iter().any(|file| file.contains_string_literal(&permission));
     if !is_used {
         let warning = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
             .suggest(&permission, &known)

@@ -36,16 +36,16 @@ fn format_event(event: Event) -> Option<String> {
         Event::RunStarted { id, .. } => colorize(Style::Dim, &format!("run {id}")),
         Event::StepStarted { name, attempt: 1 } => prefixed(Style::Dim, "·", name),
         Event::StepStarted { name, attempt } => prefixed(Style::Dim, "·", &format!("{name} (try {attempt})")),
-        Event::StepEnded { name, took, error: None } => {
-            format!("{} {}", prefixed(Style::Green, "✓", name), colorize(Style::Dim, &format_duration(took)))
+        Event::StepEnded { name, duration, error: None } => {
+            format!("{} {}", prefixed(Style::Green, "✓", name), colorize(Style::Dim, &format_duration(duration)))
         }
         Event::StepEnded { name, error: Some(error), .. } if error.kind() == ErrorKind::Held => {
             prefixed(Style::Yellow, "…", &format!("{name} waits"))
         }
-        Event::StepEnded { name, took, error: Some(_) } => {
-            format!("{} {}", prefixed(Style::Red, "✗", name), colorize(Style::Dim, &format_duration(took)))
+        Event::StepEnded { name, duration, error: Some(_) } => {
+            format!("{} {}", prefixed(Style::Red, "✗", name), colorize(Style::Dim, &format_duration(duration)))
         }
-        Event::Skipped { change } => prefixed(Style::Yellow, "  dry run, would", change),
+        Event::ChangeSkipped { change } => prefixed(Style::Yellow, "  dry run, would", change),
         Event::ApprovalSkipped { name, show } => {
             let heading = prefixed(Style::Yellow, "  dry run, would", &format!("ask for approval \"{name}\" of:"));
             format!("{heading}\n{}", fields(show).trim_end())
@@ -67,7 +67,7 @@ fn format_event(event: Event) -> Option<String> {
         Event::ToolEnded { result: Ok(output), .. } if output.cards().next().is_some() => {
             escape_control_chars(&output.text()).into_owned()
         }
-        Event::ToolEnded { result: Ok(_), .. } | Event::Text { .. } | Event::Used(_) | Event::Log { .. } => {
+        Event::ToolEnded { result: Ok(_), .. } | Event::Text { .. } | Event::TokensUsed(_) | Event::Log { .. } => {
             return None;
         }
     };

@@ -22,7 +22,7 @@ pub async fn prompt_and_print(cli: &Invocation, hub: &Hub, caller: &Caller, mut 
         last_printed_approval = Some(approval.id);
         let Some(answer) = terminal::prompt("Approve? [y/N]", &hub.shutdown().draining).await else { break };
         // The approval may have expired, or been decided elsewhere, while the prompt was open.
-        if let Err(error) = hub.store().decide(id, caller, terminal::is_yes(&answer), None) {
+        if let Err(error) = hub.store().decide_approval(id, caller, terminal::is_yes(&answer), None) {
             terminal::print_warning(&error);
         }
         run = hub.resume_run(&run.id, Some(progress::observer())).await?;

@@ -4,7 +4,7 @@ use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, progress, render, run_outcome, terminal};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
-use crate::store::{Retry, Run, Store};
+use crate::store::{Run, Store, UnknownStepAction};
 use crate::value::Value;
 
 #[derive(clap::Args)]
@@ -59,7 +59,7 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
         }
         Some(Command::Show { id }) => show(cli, &store, &id),
         Some(Command::Resume { id, retry, skip }) => {
-            let retry = if retry { Some(Retry::Again) } else { skip.then_some(Retry::Skip) };
+            let retry = if retry { Some(UnknownStepAction::Again) } else { skip.then_some(UnknownStepAction::Skip) };
             resume(cli, &store, &caller, &id, retry).await
         }
         Some(Command::Cancel { id }) => cancel(cli, &store, &caller, &id).await,
@@ -109,13 +109,19 @@ fn format_report(report: &Value) -> String {
     format!("{}\n{table}", render::fields(&fields.into()))
 }
 
-async fn resume(cli: &Invocation, store: &Store, caller: &Caller, id: &str, retry: Option<Retry>) -> Result<Exit> {
+async fn resume(
+    cli: &Invocation,
+    store: &Store,
+    caller: &Caller,
+    id: &str,
+    retry: Option<UnknownStepAction>,
+) -> Result<Exit> {
     let hub = cli.open_hub().await?;
     if store.is_leased(&store.run(id)?) {
         return Err(Error::failed(format!("run {id} is running in another process"))
             .hint(format!("`hubrun runs show {id}` shows how far it is")));
     }
-    store.reopen(caller, id, retry)?;
+    store.reopen_run(caller, id, retry)?;
     let run = hub.resume_run(id, Some(progress::observer())).await?;
     run_outcome::prompt_and_print(cli, &hub, caller, run).await
 }
@@ -143,7 +149,7 @@ pub async fn resume_to_end(cli: &Invocation, store: &Store, id: &str) -> Result<
         }
         return Ok(run);
     };
-    for child in store.open_children(id)? {
+    for child in store.open_descendants(id)? {
         hub.resume_run(&child, Some(progress::observer())).await?;
     }
     let resumed = hub.resume_run(id, Some(progress::observer())).await;

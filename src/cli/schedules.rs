@@ -5,7 +5,7 @@ use super::{Exit, Invocation, progress, run_outcome};
 use crate::clock;
 use crate::domain::{DefinitionKind, Flow, Schedule};
 use crate::error::{Error, Result};
-use crate::hub::{Hub, Request};
+use crate::hub::{Hub, HubRequest};
 use crate::store::AuditRow;
 use crate::value::{Value, json};
 
@@ -77,8 +77,10 @@ fn list(cli: &Invocation, hub: &Hub, scheduled: &[ScheduledFlow]) -> Result<Exit
 
 async fn run_now(cli: &Invocation, hub: &Hub, who: &CallerArgs, flow: &Flow) -> Result<Exit> {
     let tool = DefinitionKind::Flow.qualify(&flow.name);
-    let request =
-        Request { observer: Some(progress::observer()), ..Request::new(flow.unattended_caller(), &tool, json!({})) };
+    let request = HubRequest {
+        observer: Some(progress::observer()),
+        ..HubRequest::new(flow.unattended_caller(), &tool, json!({}))
+    };
     let caller = who.cli_caller();
     let run = hub.run_flow(request).await?;
     run_outcome::prompt_and_print(cli, hub, &caller, run).await
@@ -90,7 +92,7 @@ fn set_paused(cli: &Invocation, hub: &Hub, who: &CallerArgs, entry: &ScheduledFl
     store.schedule(name, &entry.schedule.identity())?;
     store.pause_schedule(name, paused)?;
     let action = if paused { "schedule-pause" } else { "schedule-resume" };
-    store.record_now(&AuditRow::action(&who.cli_caller(), action, json!({ "flow": name })))?;
+    store.record_in_database(&AuditRow::action(&who.cli_caller(), action, json!({ "flow": name })))?;
     let state = if paused { "paused" } else { "resumed" };
     cli.print_result(&to_json(hub, entry)?, || format!("the schedule of \"{name}\" is {state}"));
     Ok(Exit::Done)
@@ -98,7 +100,7 @@ fn set_paused(cli: &Invocation, hub: &Hub, who: &CallerArgs, entry: &ScheduledFl
 
 fn to_json(hub: &Hub, ScheduledFlow { flow, schedule }: &ScheduledFlow) -> Result<Value> {
     let upcoming = schedule.upcoming(clock::now()).take(MAX_UPCOMING_TIMES);
-    let next: Vec<_> = upcoming.map(|slot| schedule.show(slot)).collect();
+    let next: Vec<_> = upcoming.map(|slot| schedule.format_slot(slot)).collect();
     Ok(json!({
         "name": flow.name,
         "schedule": schedule.text,

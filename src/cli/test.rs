@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::terminal::{self, Severity, Style};
 use super::{Exit, Invocation};
 use crate::error::{Error, Result};
-use crate::load::watch::Watcher;
+use crate::load::watch::FileWatcher;
 use crate::testing::{self, TestResult};
 use crate::value::json;
 
@@ -26,14 +26,14 @@ pub async fn run(cli: &Invocation, Args { filter, watch }: Args) -> Result<Exit>
     if !watch {
         return run_once(cli, &root, &filter).await;
     }
-    let mut watcher = Watcher::new(|_| true);
+    let mut watcher = FileWatcher::new(|_| true);
     loop {
-        watcher.cover(&testing::watched_folders(&root).collect());
+        watcher.set_folders(&testing::watched_folders(&root).collect());
         if let Err(error) = run_once(cli, &root, &filter).await {
             terminal::print_diagnostic(Severity::Error, &error);
         }
         terminal::print_stderr(&terminal::colorize(Style::Dim, "Waiting for a save.\n"));
-        while !watcher.changed(Duration::from_secs(3600)).await {}
+        while !watcher.wait_for_change(Duration::from_secs(3600)).await {}
     }
 }
 

@@ -12,11 +12,11 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::value::Value;
 
 /// Dropping it closes the session.
-pub struct Client {
+pub struct StandaloneMcpClient {
     session: Arc<ConnectorSession>,
 }
 
-impl Client {
+impl StandaloneMcpClient {
     pub async fn open(connectors: &Arc<Connectors>, name: &str, transport: Transport) -> Result<Self> {
         let server = UpstreamServer::new(connectors.clone(), name, transport);
         let session = ConnectorSession::open(&server, None).await?;

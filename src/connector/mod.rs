@@ -4,7 +4,7 @@
 //! - [`Supervisor`] keeps one server connected, and offers its tools as the hub's. It outlives reloads for as long as
 //!   the connector's name, scope and transport stay the same.
 //! - [`session::ConnectorSession`] is one connection, over stdio, Streamable HTTP or HTTP+SSE.
-//! - [`Client`] is a single unsupervised session, for a server that is not a connector.
+//! - [`StandaloneMcpClient`] is a single unsupervised session, for a server that is not a connector.
 //! - [`oauth`] signs in to remote servers.
 //! - [`loopback`] works in the other direction: it serves tools to a program on this machine.
 
@@ -33,7 +33,7 @@ use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-pub use client::Client;
+pub use client::StandaloneMcpClient;
 pub use supervisor::Supervisor;
 
 use crate::domain::{Connector, Transport};
@@ -72,7 +72,7 @@ impl Connectors {
     }
 
     /// Returns the supervisor for `connector`, unless it is disabled or needs a person's account. It starts nothing.
-    pub fn link(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Supervisor>> {
+    pub fn supervisor_for(self: &Arc<Self>, connector: &Connector) -> Option<Arc<Supervisor>> {
         let secrets = self.secrets_for(connector.transport.as_ref());
         for secret in &connector.secrets {
             secrets.add(secret);

@@ -28,7 +28,7 @@ impl ConnectorStatus {
     }
 
     /// Returns the protocol version of the current session.
-    pub fn revision(&self) -> Option<String> {
+    pub fn protocol_version(&self) -> Option<String> {
         let server_info = self.session.as_ref()?.peer.peer_info()?;
         Some(server_info.protocol_version.to_string())
     }

@@ -66,7 +66,7 @@ impl Supervisor {
     }
 
     /// Whether the server has neither listed its tools nor failed yet.
-    pub fn is_first_starting(&self) -> bool {
+    pub fn is_on_first_attempt(&self) -> bool {
         let status = self.task.status.borrow();
         status.tools.is_none() && !status.is_down
     }

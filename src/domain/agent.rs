@@ -1,11 +1,11 @@
 //! The definitions of agents and teams.
 
-use super::{Allowlist, DefinitionKind, Source, tool_name};
+use super::{Allowlist, DefinitionKind, DefinitionSource, tool_name};
 use crate::value;
 
 pub struct Agent {
     pub name: String,
-    pub source: Source,
+    pub source: DefinitionSource,
     pub description: Option<String>,
     pub instructions: Option<String>,
     pub model: Option<String>,
@@ -36,7 +36,7 @@ impl Agent {
 
 pub struct Team {
     pub name: String,
-    pub source: Source,
+    pub source: DefinitionSource,
     pub description: Option<String>,
     pub instructions: Option<String>,
     pub lead: Option<String>,

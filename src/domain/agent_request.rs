@@ -27,7 +27,7 @@ impl AgentTarget {
 pub struct AgentOptions {
     pub history: Vec<ChatMessage>,
     /// A front end's system prompt, which is appended to the agent's.
-    pub notes: Option<String>,
+    pub extra_instructions: Option<String>,
     /// The type that the answer must have.
     pub returns: Option<Arc<Schema>>,
     /// Replaces the agent's model.

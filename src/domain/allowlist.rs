@@ -75,7 +75,7 @@ impl AllowlistEntry {
     fn names_group_of(&self, origin: &Origin) -> bool {
         match origin {
             Origin::Connector { server, .. } => self.text.strip_prefix(tool_name::CONNECTOR_PREFIX) == Some(server),
-            Origin::Browser => self.text == BrowserSettings::ENTRY,
+            Origin::Browser => self.text == BrowserSettings::ALLOWLIST_ENTRY,
             _ => false,
         }
     }

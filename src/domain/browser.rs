@@ -40,7 +40,7 @@ impl Default for BrowserSettings {
 
 impl BrowserSettings {
     /// The entry of an agent's `tools` that allows the browser's tools.
-    pub const ENTRY: &str = "browser";
+    pub const ALLOWLIST_ENTRY: &str = "browser";
     /// A connector of this name is used in place of the built-in Playwright MCP.
     pub const CONNECTOR: &str = "playwright";
 

@@ -107,7 +107,7 @@ impl RequestContext {
             text: self.mask.text(text).into_owned(),
             fields: Schema::new(self.mask.value(fields.json().clone())),
         };
-        let elicitor = self.elicitor.as_ref().ok_or_else(Question::nobody_to_ask)?;
+        let elicitor = self.elicitor.as_ref().ok_or_else(Question::no_elicitor_error)?;
         let Some(answer) = elicitor.elicit(question).await? else {
             return Ok(None);
         };

@@ -72,7 +72,7 @@ impl Call {
         match effect.impact() {
             Impact::Notification if self.context.dry_run => return effect.dry_run(),
             Impact::Change(description) if self.context.dry_run => {
-                self.context.emit(Event::Skipped { change: &self.context.mask.text(&description) });
+                self.context.emit(Event::ChangeSkipped { change: &self.context.mask.text(&description) });
                 return effect.dry_run();
             }
             // The rare branches are boxed to keep every call's future small.

@@ -17,7 +17,7 @@ pub struct Question {
 }
 
 impl Question {
-    pub fn nobody_to_ask() -> Error {
+    pub fn no_elicitor_error() -> Error {
         Error::failed("there is nobody to ask: that takes a terminal, or an MCP client that supports elicitation")
     }
 }

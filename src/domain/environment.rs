@@ -11,16 +11,16 @@ pub type Variables = BTreeMap<String, String>;
 #[derive(Clone, Default, PartialEq)]
 pub struct Environment {
     /// The variables in `.env`.
-    pub open: Arc<Variables>,
+    pub unrestricted: Arc<Variables>,
     /// The variables in `restricted/.env`.
     pub restricted: Arc<Variables>,
     /// The variables that a test has set. They take precedence over all others.
-    pub forced: Arc<Variables>,
+    pub test_overrides: Arc<Variables>,
 }
 
 impl Environment {
     pub fn get(&self, name: &str, is_restricted: bool) -> Option<String> {
-        if let Some(value) = self.forced.get(name) {
+        if let Some(value) = self.test_overrides.get(name) {
             return Some(value.clone());
         }
         if let Ok(value) = std::env::var(name) {
@@ -29,7 +29,7 @@ impl Environment {
         if is_restricted && let Some(value) = self.restricted.get(name) {
             return Some(value.clone());
         }
-        self.open.get(name).cloned()
+        self.unrestricted.get(name).cloned()
     }
 
     /// Returns a variable that configures hubrun itself. A blank one counts as unset.
@@ -39,7 +39,7 @@ impl Environment {
 
     /// Returns the value of `name` in every source that sets it, regardless of precedence.
     pub fn values_of(&self, name: &str) -> impl Iterator<Item = String> {
-        let sources = [&self.forced, &self.restricted, &self.open];
+        let sources = [&self.test_overrides, &self.restricted, &self.unrestricted];
         let values = sources.into_iter().filter_map(move |variables| variables.get(name).cloned());
         std::env::var(name).into_iter().chain(values)
     }

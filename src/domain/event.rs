@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Output, Usage};
+use super::{Output, TokenUsage};
 use crate::error::Error;
 use crate::value::Value;
 
@@ -24,7 +24,7 @@ pub enum Event<'a> {
     },
     StepEnded {
         name: &'a str,
-        took: Duration,
+        duration: Duration,
         error: Option<&'a Error>,
     },
     /// The next piece of the answer of the agent that was asked. The agents that it delegates to emit no text.
@@ -44,13 +44,13 @@ pub enum Event<'a> {
         result: Result<&'a Output, &'a Error>,
     },
     /// The tokens that a model request used.
-    Used(Usage),
+    TokensUsed(TokenUsage),
     /// A line that the called tool itself wrote to the log.
     Log {
         text: &'a str,
     },
     /// A change that a dry run skipped.
-    Skipped {
+    ChangeSkipped {
         change: &'a str,
     },
     /// An approval that a dry run did not ask for, and what the approver would see.

@@ -39,7 +39,7 @@ impl Fakes {
     }
 
     /// Returns the reply of the matching fake, or refuses the effect if there is none.
-    pub async fn must_reply(&self, kind: &'static str, pattern: Option<&str>, request: Value) -> Result<Value> {
+    pub async fn reply_or_refuse(&self, kind: &'static str, pattern: Option<&str>, request: Value) -> Result<Value> {
         self.reply(kind, request).await?.ok_or_else(|| self.refuse(kind, pattern))
     }
 

@@ -6,13 +6,13 @@ use std::time::Duration;
 use croner::Cron;
 use jiff::tz::TimeZone;
 
-use super::{Caller, FlowBody, Principal, Source, Surface, Uses};
+use super::{Caller, DefinitionSource, FlowBody, Principal, Surface, Uses};
 use crate::error::Error;
 use crate::schema::Schema;
 
 pub struct Flow {
     pub name: String,
-    pub source: Source,
+    pub source: DefinitionSource,
     pub description: String,
     pub params: Arc<Schema>,
     pub uses: Arc<Uses>,

@@ -14,9 +14,9 @@ const MAX_SYMLINKS: usize = 40;
 pub struct Layout {
     pub root: PathBuf,
     /// Loaded files and folders elsewhere: `$TOOL_DIR`, the targets of symlinks, and what `file` read.
-    pub loaded_elsewhere: BTreeSet<PathBuf>,
+    pub external_loaded_paths: BTreeSet<PathBuf>,
     /// Secret files and folders elsewhere: the target of a symlinked `.env` or `restricted/`, and the key file.
-    pub secret_elsewhere: BTreeSet<PathBuf>,
+    pub external_secret_paths: BTreeSet<PathBuf>,
 }
 
 impl Layout {
@@ -28,13 +28,13 @@ impl Layout {
     /// Returns the paths that no script may read. Any file named `.env` is secret too, wherever it is.
     pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {
         let names = [".env", "restricted", Self::STATE_FOLDER];
-        names.into_iter().map(|name| self.root.join(name)).chain(self.secret_elsewhere.clone())
+        names.into_iter().map(|name| self.root.join(name)).chain(self.external_secret_paths.clone())
     }
 
     /// Returns the paths that no script may write.
     pub fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
         let names = Self::HUB_FILES.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::OTHER_LOADED_PATHS);
-        names.map(|name| self.root.join(name)).chain(self.loaded_elsewhere.clone()).chain(self.secret_paths())
+        names.map(|name| self.root.join(name)).chain(self.external_loaded_paths.clone()).chain(self.secret_paths())
     }
 
     pub fn is_secret(&self, path: &Path) -> bool {

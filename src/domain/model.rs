@@ -21,7 +21,7 @@ impl Model {
     /// The accepted spellings, for error messages.
     pub const FORMS: &str = "openai/NAME, anthropic/NAME, ollama/NAME, claude-local or codex-local";
     /// The variables that contain providers' API keys. Their values are always masked.
-    pub const KEYS: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
+    pub const API_KEY_VARIABLES: [&str; 2] = ["OPENAI_API_KEY", "ANTHROPIC_API_KEY"];
 
     pub fn parse(text: &str) -> Result<Self> {
         let trimmed = text.trim();
@@ -40,12 +40,12 @@ impl Model {
 }
 
 #[derive(Clone, Copy, Default, serde::Serialize)]
-pub struct Usage {
+pub struct TokenUsage {
     pub input_tokens: u64,
     pub output_tokens: u64,
 }
 
-impl std::ops::AddAssign for Usage {
+impl std::ops::AddAssign for TokenUsage {
     fn add_assign(&mut self, other: Self) {
         self.input_tokens = self.input_tokens.saturating_add(other.input_tokens);
         self.output_tokens = self.output_tokens.saturating_add(other.output_tokens);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::error::Location;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Source {
+pub struct DefinitionSource {
     pub location: Location,
     /// A hash of the file, and of the modules and files that it read.
     pub version: Arc<str>,
@@ -13,7 +13,7 @@ pub struct Source {
     pub is_from_tool_dir: bool,
 }
 
-impl Source {
+impl DefinitionSource {
     /// The source of a definition that is compiled into the program and has no file.
     pub fn built_in(label: &str) -> Self {
         Self {

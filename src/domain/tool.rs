@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Guard, Handler, Origin, Scope, Source, Uses, tool_name};
+use super::{DefinitionSource, Guard, Handler, Origin, Scope, Uses, tool_name};
 use crate::error::Error;
 use crate::schema::Schema;
 use crate::value::Map;
@@ -13,7 +13,7 @@ use crate::value::Map;
 pub struct Tool {
     pub name: String,
     pub scope: Scope,
-    pub source: Source,
+    pub source: DefinitionSource,
     pub origin: Origin,
     pub is_override: bool,
     pub description: Option<String>,
@@ -36,7 +36,7 @@ impl Tool {
         tool_name::is_valid_char(c)
     }
 
-    pub fn new(name: String, scope: Scope, source: Source, origin: Origin) -> Self {
+    pub fn new(name: String, scope: Scope, source: DefinitionSource, origin: Origin) -> Self {
         Self {
             name,
             scope,

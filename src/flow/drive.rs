@@ -35,7 +35,7 @@ impl FlowRunner {
         .await;
         if let Err(error) = &result {
             let wait = Wait::new(WaitReason::Stalled, error.clone());
-            _ = self.store.release(&lease, Some(&wait), Some(clock::from_now(STALLED_RETRY_DELAY)));
+            _ = self.store.release_run(&lease, Some(&wait), Some(clock::from_now(STALLED_RETRY_DELAY)));
         }
         result
     }
@@ -46,13 +46,13 @@ impl Replay {
         let store = &self.runner.store;
         // A dry run, and a run that only has to be undone, do not queue.
         let concurrency = if self.run.dry_run || self.run.error.is_some() { None } else { self.flow.concurrency };
-        if !store.admit(&self.lease, &self.flow.name, concurrency)? {
+        if !store.admit_run(&self.lease, &self.flow.name, concurrency)? {
             return self.suspend(StopReason::Waiting(self.concurrency_wait()));
         }
         match self.run_body() {
             // The run may have been cancelled since the watchdog last checked.
             Ok(value) => match store.heartbeat(&self.lease)? {
-                None => store.finish(&self.lease, Ok(&store.seal_value(&value, &self.mask)?)),
+                None => store.finish_run(&self.lease, Ok(&store.encrypt_value(&value, &self.mask)?)),
                 Some(run_error) => self.undo_and_fail(run_error),
             },
             Err(StopReason::Raised(error) | StopReason::Fatal(error)) => self.undo_and_fail(error),
@@ -87,7 +87,7 @@ impl Replay {
     }
 
     fn fail(&self, error: Error) -> Result<Run> {
-        let run = self.runner.store.finish(&self.lease, Err(&error))?;
+        let run = self.runner.store.finish_run(&self.lease, Err(&error))?;
         let should_notify = error.kind() != ErrorKind::Cancelled
             && !run.dry_run
             && run.parent.is_none()
@@ -105,9 +105,9 @@ impl Replay {
         match reason {
             StopReason::Waiting(mut wait) => {
                 wait.explanation = self.mask.error(wait.explanation);
-                store.release(&self.lease, Some(&wait), *self.wake_at.lock())
+                store.release_run(&self.lease, Some(&wait), *self.wake_at.lock())
             }
-            StopReason::Interrupted(_) => store.release(&self.lease, None, None),
+            StopReason::Interrupted(_) => store.release_run(&self.lease, None, None),
             StopReason::Stalled(error) | StopReason::Raised(error) | StopReason::Fatal(error) => Err(error),
         }
     }

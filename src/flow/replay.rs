@@ -20,7 +20,7 @@ use crate::clock::{self, Millis};
 use crate::domain::{ActiveRun, Call, Event, Flow, Limits, Observer, RequestContext, StepFunction};
 use crate::error::{Error, Result};
 use crate::secrets::Mask;
-use crate::store::{Lease, Run, Step, StepStatus, Store, StoredValue};
+use crate::store::{JournalEntry, Lease, Run, StepStatus, Store, StoredValue};
 use crate::value::{HumanDuration, Value};
 
 pub(super) struct Replay {
@@ -42,12 +42,12 @@ pub(super) struct Replay {
     /// The finished steps to undo if the run fails.
     pub undoable_steps: Mutex<Vec<UndoableStep>>,
     /// The journal's entries that the replay has not reached yet, by position.
-    unreplayed: Mutex<BTreeMap<u32, Vec<Step>>>,
+    unreplayed: Mutex<BTreeMap<u32, Vec<JournalEntry>>>,
     next_position: AtomicU32,
 }
 
 pub(super) struct UndoableStep {
-    pub step: Step,
+    pub step: JournalEntry,
     pub undo: Arc<dyn StepFunction>,
     pub timeout: Duration,
 }
@@ -65,7 +65,7 @@ impl Replay {
         let version = runner.pinned_scripts.open(&run)?;
         let mask = runner.pinned_scripts.mask(&run.caller);
         let flow = version.flow;
-        let mut args = runner.store.open_value(&run.args, &mask)?;
+        let mut args = runner.store.decrypt_value(&run.args, &mask)?;
         flow.params.visit_secrets(&mut args, &mut |secret| mask.add_argument(secret));
 
         let mut unreplayed = BTreeMap::<_, Vec<_>>::new();
@@ -90,7 +90,7 @@ impl Replay {
         let cancel = runner.shutdown.stopping.child_token();
         let mut body = Call::new(run.call.clone(), Arc::new(context), None, cancel, timeout);
         body.params = Some(flow.params.clone());
-        body.deadline = Instant::now() + timeout.saturating_sub(run.worked);
+        body.deadline = Instant::now() + timeout.saturating_sub(run.active_time);
 
         Ok(Self {
             runner,
@@ -121,7 +121,7 @@ impl Replay {
 
     /// Advances to the next position, and returns an entry for each of `branches`: the recorded one, or a new one.
     /// Fails the run if the journal shows that an earlier replay took another path.
-    pub fn next_entries(&self, kind: &str, name: &str, branches: &[&str]) -> Result<Vec<Step>, StopReason> {
+    pub fn next_entries(&self, kind: &str, name: &str, branches: &[&str]) -> Result<Vec<JournalEntry>, StopReason> {
         let position = self.next_position.fetch_add(1, Ordering::Relaxed);
         let name = self.mask.text(name);
         let branches: Vec<_> = branches.iter().map(|branch| self.mask.text(branch)).collect();
@@ -152,7 +152,7 @@ impl Replay {
     }
 
     /// Like [`Self::next_entries`], for a use of `job` that has no branches.
-    pub fn next_entry(&self, kind: &str, name: &str) -> Result<Step, StopReason> {
+    pub fn next_entry(&self, kind: &str, name: &str) -> Result<JournalEntry, StopReason> {
         Ok(self.next_entries(kind, name, &[""])?.remove(0))
     }
 
@@ -169,14 +169,14 @@ impl Replay {
     }
 
     /// Returns the result of an entry that has ended, or `None` if its work is still to be done.
-    pub fn recorded_result(&self, step: &Step) -> Option<Result<Value, StopReason>> {
+    pub fn recorded_result(&self, step: &JournalEntry) -> Option<Result<Value, StopReason>> {
         let error = || step.error.clone().unwrap_or_else(|| Error::failed("the step failed"));
         match step.status {
             StepStatus::Running | StepStatus::Waiting => None,
             StepStatus::Failed => Some(Err(StopReason::Raised(error()))),
             StepStatus::Unknown => Some(Err(StopReason::Fatal(error()))),
             StepStatus::Done | StepStatus::Undone | StepStatus::UndoFailed => {
-                Some(self.runner.store.open_value(&step.value, &self.mask).map_err(StopReason::from))
+                Some(self.runner.store.decrypt_value(&step.value, &self.mask).map_err(StopReason::from))
             }
         }
     }
@@ -196,7 +196,7 @@ impl Replay {
     }
 
     /// Writes an entry to the journal. If the run has been ordered to end, an entry that is `Running` is refused.
-    pub fn write_entry(&self, step: &Step, durability: Durability) -> Result<(), StopReason> {
+    pub fn write_entry(&self, step: &JournalEntry, durability: Durability) -> Result<(), StopReason> {
         match self.runner.store.write_step(&self.lease, step, durability == Durability::Synced)? {
             Some(run_error) if step.status == StepStatus::Running => Err(StopReason::Fatal(run_error)),
             _ => Ok(()),
@@ -206,7 +206,7 @@ impl Replay {
     /// Records how an entry ended, and returns the result that every later replay will get too.
     pub fn finish_entry(
         &self,
-        step: &mut Step,
+        step: &mut JournalEntry,
         result: Result<Value>,
         durability: Durability,
     ) -> Result<Value, StopReason> {
@@ -215,21 +215,21 @@ impl Replay {
         step.error = result.as_ref().err().cloned();
         step.status = if result.is_ok() { StepStatus::Done } else { StepStatus::Failed };
         if let Ok(value) = &result {
-            step.value = self.runner.store.seal_value(value, &self.mask)?;
+            step.value = self.runner.store.encrypt_value(value, &self.mask)?;
         }
         self.write_entry(step, durability)?;
         self.emit_step_ended(step, step.error.as_ref());
         result.map_err(StopReason::Raised)
     }
 
-    pub fn emit_step_ended(&self, step: &Step, error: Option<&Error>) {
-        let took = Duration::from_millis((clock::now() - step.started).unsigned_abs());
-        self.body.context.emit(Event::StepEnded { name: &step.label(), took, error });
+    pub fn emit_step_ended(&self, step: &JournalEntry, error: Option<&Error>) {
+        let duration = Duration::from_millis((clock::now() - step.started).unsigned_abs());
+        self.body.context.emit(Event::StepEnded { name: &step.label(), duration, error });
     }
 }
 
-fn new_entry(position: u32, kind: &str, name: &str, branch: &str) -> Step {
-    Step {
+fn new_entry(position: u32, kind: &str, name: &str, branch: &str) -> JournalEntry {
+    JournalEntry {
         position,
         branch: branch.to_owned(),
         kind: kind.to_owned(),
@@ -244,7 +244,7 @@ fn new_entry(position: u32, kind: &str, name: &str, branch: &str) -> Step {
     }
 }
 
-fn replay_mismatch(expected: &Step, reached: &str) -> StopReason {
+fn replay_mismatch(expected: &JournalEntry, reached: &str) -> StopReason {
     let message =
         format!("the replay reached {reached} where the journal has {} \"{}\"", expected.kind, expected.label());
     let hint = "a flow's path may depend only on its arguments and on the values that its steps return";

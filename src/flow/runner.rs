@@ -37,7 +37,7 @@ impl FlowRunner {
         let is_new = lease.is_some();
         context.emit(Event::RunStarted { id: &id, is_new });
 
-        let claimed = if is_new { Ok((run, lease)) } else { self.store.claim(&id) };
+        let claimed = if is_new { Ok((run, lease)) } else { self.store.claim_run(&id) };
         let driven = match claimed {
             Ok(claimed) => self.drive_or_follow(claimed, context.observer.clone()).await,
             Err(error) => Err(error),
@@ -63,7 +63,7 @@ impl FlowRunner {
                 if runner.shutdown.draining.run_until_cancelled(pause).await.is_none() {
                     return Ok(run);
                 }
-                (run, lease) = runner.store.claim(&run.id)?;
+                (run, lease) = runner.store.claim_run(&run.id)?;
             }
         };
         self.shutdown.work.spawn(task).await.context(|| "the run's task ended early")?
@@ -72,7 +72,7 @@ impl FlowRunner {
     /// Resumes, in the background, runs that were interrupted or whose wait is over.
     pub fn resume_due_runs(&self) -> Result<()> {
         for due in self.store.due_runs(MAX_RUNS_RESUMED_AT_ONCE)? {
-            let (run, Some(lease)) = self.store.claim(&due.id)? else { continue };
+            let (run, Some(lease)) = self.store.claim_run(&due.id)? else { continue };
             let runner = self.clone();
             self.shutdown.work.spawn(async move {
                 match runner.drive(run, lease, None).await {
@@ -93,7 +93,7 @@ impl FlowRunner {
             key: call.stable_key.get().map(String::as_str),
             flow: &flow.name,
             caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&context.caller) },
-            args: self.store.seal_value_as(args, context.mask.value(redacted_args), &context.mask)?,
+            args: self.store.encrypt_value_as(args, context.mask.value(redacted_args), &context.mask)?,
             scripts: scripts_hash,
             call: &call.id,
             parent: context.run_id(),
@@ -104,7 +104,7 @@ impl FlowRunner {
 
     fn result_of(&self, run: Run, mask: &Mask) -> Result<Output> {
         match run.status {
-            RunStatus::Done => self.store.open_value(&run.value, mask).map(Output::from),
+            RunStatus::Done => self.store.decrypt_value(&run.value, mask).map(Output::from),
             _ => Err(unfinished_error(&run)),
         }
     }
@@ -115,7 +115,7 @@ fn pause_before_next_claim(run: &Run) -> Option<impl Future<Output = ()> + use<>
     match run.status {
         RunStatus::Running => Some(tokio::time::sleep(POLL_INTERVAL).left_future()),
         RunStatus::Waiting => {
-            let remaining = clock::time_until(run.wake?);
+            let remaining = clock::time_until(run.wake_at?);
             let is_short_sleep = remaining <= MAX_SHORT_SLEEP && run.approval().is_none();
             if remaining.is_zero() || is_short_sleep { Some(clock::sleep(remaining).right_future()) } else { None }
         }

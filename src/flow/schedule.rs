@@ -27,7 +27,7 @@ impl Schedule {
     }
 
     /// Formats a slot in the schedule's time zone.
-    pub fn show(&self, slot: Millis) -> String {
+    pub fn format_slot(&self, slot: Millis) -> String {
         let zoned = Timestamp::from_millisecond(slot).unwrap_or_default().to_zoned_datetime(self.zone.clone());
         zoned.strftime("%Y-%m-%dT%H:%M:%S%:z").to_string()
     }
@@ -41,7 +41,7 @@ mod tests {
         let zone = jiff::tz::TimeZone::get("Europe/Berlin").unwrap();
         let schedule = Schedule { text: cron.into(), cron: cron.parse().unwrap(), zone };
         let from = from.parse::<Timestamp>().unwrap().as_millisecond();
-        schedule.upcoming(from).take(count).map(|slot| schedule.show(slot)).collect()
+        schedule.upcoming(from).take(count).map(|slot| schedule.format_slot(slot)).collect()
     }
 
     #[test]

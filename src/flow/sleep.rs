@@ -8,7 +8,7 @@ use super::stop_reason::StopReason;
 use crate::clock::{self, Millis};
 use crate::domain::Event;
 use crate::error::{Error, ErrorKind};
-use crate::store::{Step, Wait, WaitReason};
+use crate::store::{JournalEntry, Wait, WaitReason};
 use crate::value::{HumanDuration, Value};
 
 /// A journal with fewer positions than this is quick to replay, so its run never sleeps in memory.
@@ -26,7 +26,7 @@ impl Replay {
         // `started` is in the journal, so every replay computes the same time.
         let wake_at = step.started + duration.as_millis() as Millis;
         if self.run.dry_run {
-            self.body.context.emit(Event::Skipped { change: &format!("sleep for {}", HumanDuration(duration)) });
+            self.body.context.emit(Event::ChangeSkipped { change: &format!("sleep for {}", HumanDuration(duration)) });
         } else if wake_at > clock::now() {
             self.write_entry(&step, Durability::Normal)?;
             self.sleep_in_memory_if_short(step.position, clock::time_until(wake_at)).await;
@@ -55,7 +55,7 @@ impl Replay {
         }
     }
 
-    fn sleep_wait(&self, step: &Step, wake_at: Millis) -> Wait {
+    fn sleep_wait(&self, step: &JournalEntry, wake_at: Millis) -> Wait {
         let id = &self.run.id;
         let message = format!("run {id} sleeps in \"{}\" until {}", step.name, clock::format(wake_at));
         let hint = format!("a running `hubrun serve` then carries it on, and so does `hubrun runs resume {id}`");

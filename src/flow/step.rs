@@ -23,7 +23,7 @@ use crate::backoff::Backoff;
 use crate::clock;
 use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Step, StepStatus, Wait};
+use crate::store::{JournalEntry, StepStatus, Wait};
 use crate::value::{self, Value};
 
 const MAX_BACKOFF: Duration = Duration::from_secs(3600);
@@ -32,7 +32,7 @@ impl Replay {
     /// Returns the step's recorded result, or runs the step if it has none.
     pub(super) async fn run_step(
         &self,
-        mut step: Step,
+        mut step: JournalEntry,
         spec: BranchSpec,
         options: &StepOptions,
         in_parallel: bool,
@@ -49,7 +49,7 @@ impl Replay {
         Ok(value)
     }
 
-    fn register_undo(&self, step: Step, options: &StepOptions) {
+    fn register_undo(&self, step: JournalEntry, options: &StepOptions) {
         if options.pivot {
             // The steps before a pivot are never undone.
             self.undoable_steps.lock().retain(|other| other.step.position >= step.position);
@@ -64,7 +64,7 @@ impl Replay {
 
     async fn run_with_retries(
         &self,
-        step: &mut Step,
+        step: &mut JournalEntry,
         spec: &BranchSpec,
         options: &StepOptions,
         in_parallel: bool,
@@ -96,7 +96,7 @@ impl Replay {
     }
 
     /// Writes the step to the journal as `Running`, and returns the call that this attempt runs in.
-    fn begin_attempt(&self, step: &mut Step, options: &StepOptions) -> Result<Arc<Call>, StopReason> {
+    fn begin_attempt(&self, step: &mut JournalEntry, options: &StepOptions) -> Result<Arc<Call>, StopReason> {
         self.check_may_start_work()?;
         // The version is opened for each attempt, so that it sees the current grants, guards and secrets.
         let version = self.runner.pinned_scripts.open(&self.run)?;
@@ -122,7 +122,7 @@ impl Replay {
     /// if the run has to stop.
     fn failure_or_stop(
         &self,
-        step: &mut Step,
+        step: &mut JournalEntry,
         options: &StepOptions,
         call: &Call,
         error: Error,
@@ -163,7 +163,7 @@ impl Replay {
     pub(super) fn new_step_call(
         &self,
         version: PinnedVersion,
-        step: &Step,
+        step: &JournalEntry,
         key_suffix: &str,
         parent_cancel: &CancellationToken,
         timeout: Duration,
@@ -188,7 +188,7 @@ impl Replay {
     }
 
     /// Records that a `once` step may or may not have taken effect, and returns the reason to stop the run.
-    fn mark_outcome_unknown(&self, step: &mut Step, what_happened: &str) -> StopReason {
+    fn mark_outcome_unknown(&self, step: &mut JournalEntry, what_happened: &str) -> StopReason {
         let id = &self.run.id;
         let message = format!("step \"{}\" {what_happened}, and its outcome is unknown", step.label());
         let error = Error::new(ErrorKind::Unknown, message).hint(format!(

@@ -44,7 +44,7 @@ impl Replay {
         call.context.emit(Event::StepStarted { name: &label, attempt: 1 });
 
         let started = Instant::now();
-        let step_value = self.runner.store.open_value(&step.value, &self.mask)?;
+        let step_value = self.runner.store.decrypt_value(&step.value, &self.mask)?;
         let in_parallel = false;
         let result = undo.call(call.clone(), Some(step_value), in_parallel).await;
         step.error = match result.map_err(|error| call.context.hub.propagate_wait(&call, error)) {
@@ -56,7 +56,7 @@ impl Replay {
 
         step.status = if step.error.is_none() { StepStatus::Undone } else { StepStatus::UndoFailed };
         self.write_entry(&step, Durability::Normal)?;
-        call.context.emit(Event::StepEnded { name: &label, took: started.elapsed(), error: step.error.as_ref() });
+        call.context.emit(Event::StepEnded { name: &label, duration: started.elapsed(), error: step.error.as_ref() });
         Ok(step.error.as_ref().map(|error| format!("\"{}\" could not be undone: {}", step.label(), error.message())))
     }
 }

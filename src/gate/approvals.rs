@@ -54,7 +54,8 @@ impl Gate {
             requests.retain(|request| !deferred.take_spent(&request.fingerprint));
         }
         if call.context.dry_run && !requests.is_empty() {
-            call.context.emit(Event::Skipped { change: &format!("call \"{}\", which needs approval", call.tool) });
+            call.context
+                .emit(Event::ChangeSkipped { change: &format!("call \"{}\", which needs approval", call.tool) });
             return Ok(Clearance::SkipInDryRun);
         }
         self.spend_or_hold(call, &requests)?;

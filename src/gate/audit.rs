@@ -108,7 +108,7 @@ impl<'a> CallRecord<'a> {
     /// Records a guarded call before it runs. If the process dies during the call, the outcome stays `unknown`.
     pub fn write_ahead(&mut self) -> Result<()> {
         self.row.outcome = ErrorKind::Unknown.as_str().into();
-        self.gate.store.record_now(&self.row).map_err(|error| {
+        self.gate.store.record_in_database(&self.row).map_err(|error| {
             tracing::error!("a guarded call is refused: {error}");
             error.with_kind(ErrorKind::Denied).about("a guarded call must be recorded first")
         })

@@ -36,14 +36,14 @@ pub fn register(table: &mut Table) {
         "The value of one YAML document.",
         |budget, (text,): (String,)| {
             let text = text.trim_start_matches(BOM);
-            markdown::ensure_room_for_yaml(budget, text)?;
+            markdown::ensure_yaml_fits(budget, text)?;
             yaml_serde::from_str::<Value>(text).context(|| "this is not YAML")
         },
     );
 }
 
 fn edit_json(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
-    budget.ensure_room_for_tree(&text, ",[{", 200)?;
+    budget.ensure_tree_fits(&text, ",[{", 200)?;
     let body = text.trim_start_matches(BOM);
     let bom_length = text.len() - body.len();
     let parsed = jsonc_parser::parse_to_ast(body, &Default::default(), &Default::default());
@@ -111,7 +111,7 @@ fn toml_literal(value: &Value, prefer_single_quotes: bool) -> Option<String> {
 }
 
 fn parse_toml<'a>(budget: &Budget, text: &'a str) -> Result<Document<&'a str>> {
-    budget.ensure_room_for_tree(text, ",=.[{\n", 250)?;
+    budget.ensure_tree_fits(text, ",=.[{\n", 250)?;
     Document::parse(text).map_err(|error| {
         let start = error.span().map_or(0, |span| span.start);
         let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;

@@ -1,6 +1,6 @@
 //! The parts of `ctx` that concern the call itself: who makes it, its variables, and the calls that it makes.
 
-use super::{Body, Ctx, Table};
+use super::{Ctx, HostFunctionBody, Table};
 use crate::clock;
 use crate::domain::{Effect, Event, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
@@ -28,26 +28,30 @@ fn register_properties(table: &mut Table) {
             ("cwd?: string", "The folder that the command was started in. A remote caller has none."),
         ],
     );
-    table.add("ctx.caller: Caller", "Who makes this call.", Body::Property(|ctx| json!(ctx.call.context.caller)));
+    table.add(
+        "ctx.caller: Caller",
+        "Who makes this call.",
+        HostFunctionBody::Property(|ctx| json!(ctx.call.context.caller)),
+    );
     table.add(
         "ctx.key: string",
         "The same for every try of one step or approved call, so it serves as an idempotency key.",
-        Body::Property(|ctx| ctx.call.key().into()),
+        HostFunctionBody::Property(|ctx| ctx.call.key().into()),
     );
     table.add(
         "ctx.dry_run: boolean",
         "True under `--dry-run`, where what would change something is shown and not done.",
-        Body::Property(|ctx| ctx.call.context.dry_run.into()),
+        HostFunctionBody::Property(|ctx| ctx.call.context.dry_run.into()),
     );
     table.add(
         "ctx.env: table<string, string>",
         "The variables in `uses.env`. One that is not set is null.",
-        Body::Lookup(|ctx, name| read_variable(ctx, "env", &ctx.call.uses.env, name)),
+        HostFunctionBody::Lookup(|ctx, name| read_variable(ctx, "env", &ctx.call.uses.env, name)),
     );
     table.add(
         "ctx.secrets: table<string, string>",
         "The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.",
-        Body::Lookup(|ctx, name| read_variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
+        HostFunctionBody::Lookup(|ctx, name| read_variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
     );
 }
 

@@ -44,7 +44,7 @@ fn register_json(table: &mut Table) {
     );
     table.budgeted("json.decode(text: string): any", "The value of JSON text.", |budget, (text,): (String,)| {
         let text = text.trim_start_matches('\u{feff}');
-        budget.ensure_room_for_json(text.as_bytes())?;
+        budget.ensure_json_fits(text.as_bytes())?;
         serde_json::from_str::<Value>(text).context(|| "this is not JSON")
     });
     table.pure(
@@ -123,7 +123,7 @@ pub fn query_pairs(values: &Map) -> Vec<(&str, String)> {
 pub fn check_query_budget(budget: &Budget, values: &Map) -> Result<()> {
     let name_bytes = values.iter().map(|(name, value)| name.len() * value.as_array().map_or(1, Vec::len)).sum();
     // Percent-encoding turns one byte into at most three.
-    budget.ensure_room(name_bytes, 3)
+    budget.ensure_fits(name_bytes, 3)
 }
 
 /// Encodes `values` as a query string, which is also the format of a form's body.
@@ -137,7 +137,7 @@ fn parse_url(budget: &mut Budget, (text, base): (String, Option<String>)) -> Res
         None => Url::parse(&text),
     };
     let url = parsed.context(|| format!("{text:?} is not a URL"))?;
-    budget.ensure_room_for_tree(&text, "&", 2 * budget::VALUE)?;
+    budget.ensure_tree_fits(&text, "&", 2 * budget::VALUE_BYTES)?;
     let query: Map = url.query_pairs().map(|(name, value)| (name.into_owned(), value.into())).collect();
     Ok(json!({
         "href": url.as_str(),

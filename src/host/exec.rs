@@ -119,7 +119,7 @@ impl ExecEffect {
             command.env(name, &*value::text(value));
         }
         let child = command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?;
-        let result = ProcessTree::new(child).finish(&self.options.stdin.0, hub.limits().result.0).await;
+        let result = ProcessTree::new(child).communicate(&self.options.stdin.0, hub.limits().result.0).await;
         result.context(|| format!("lost track of `{program}`"))
     }
 

@@ -15,14 +15,14 @@ use crate::value::Value;
 const TRUNCATION_MARKER_BYTES: usize = 100;
 
 /// The handler of an external tool.
-pub struct External {
+pub struct ExternalToolHandler {
     /// A command line for `sh`. The call's arguments never become part of it.
     pub command: String,
     pub folder: PathBuf,
 }
 
 #[async_trait]
-impl Handler for External {
+impl Handler for ExternalToolHandler {
     fn effect(&self, call: &Call) -> HandlerEffect {
         let is_read_only = call.context.hub.settings().sandbox && !call.uses.network && call.uses.write.is_empty();
         HandlerEffect::External(Impact::change_unless(is_read_only, || format!("run \"{}\"", call.tool)))

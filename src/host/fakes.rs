@@ -37,7 +37,7 @@ fn decode_reply<T: DeserializeOwned>(reply: Value, main_field: &str) -> Result<T
 
 pub async fn http(fakes: &Fakes, mask: &Mask, request: &HttpRequest) -> Result<Response> {
     let pattern = suggested_pattern(request, mask);
-    let reply = fakes.must_reply("http", Some(&pattern), describe_request(request)).await?;
+    let reply = fakes.reply_or_refuse("http", Some(&pattern), describe_request(request)).await?;
     build_response(decode_reply(reply, "body")?)
 }
 
@@ -85,7 +85,7 @@ pub async fn exec(fakes: &Fakes, argv: &[impl AsRef<str>], stdin: &[u8]) -> Resu
     let argv: Vec<_> = argv.iter().map(AsRef::as_ref).collect();
     let line = argv.join(" ");
     let request = json!({ "command": argv, "line": line, "stdin": value::from_bytes(stdin.into()) });
-    let reply = fakes.must_reply("exec", Some(&line), request).await?;
+    let reply = fakes.reply_or_refuse("exec", Some(&line), request).await?;
     let ExecReply { code, stdout, stderr } = decode_reply(reply, "stdout")?;
     Ok(ProcessOutput { code, stdout: stdout.0, stderr: stderr.0 })
 }

@@ -57,7 +57,7 @@ fn find(ctx: &Ctx, glob: &str) -> Result<Vec<String>> {
     let root = &ctx.call.context.hub.layout().root;
     let glob = glob.trim_start_matches("./").trim_end_matches('/');
     // The glob is compiled to a regular expression, which is far larger.
-    ctx.budget().ensure_room(glob.len(), 1000)?;
+    ctx.budget().ensure_fits(glob.len(), 1000)?;
     let glob = Path::new(glob).strip_prefix(root).ok().and_then(Path::to_str).unwrap_or(glob);
 
     // The exact path of a file needs no walk.
@@ -183,7 +183,7 @@ fn fingerprint(path: &Path) -> Option<String> {
 fn read_document(ctx: &Ctx, path: &str) -> Document {
     // Every caller shares the index, so one caller's secret arguments must not be masked out of it.
     let text = read_masked_text(ctx, path, &ctx.call.context.mask.hub_secrets_only()).unwrap_or_default();
-    let (fields, body) = markdown::split(path, &text).unwrap_or((Default::default(), &text));
+    let (fields, body) = markdown::split_front_matter(path, &text).unwrap_or((Default::default(), &text));
     let front_matter = fields.values().flat_map(|field| markdown::list(Some(field))).collect::<Vec<_>>().join(" ");
     let without_top_folder = path.split_once('/').map_or(path, |(_, rest)| rest);
     let name = without_top_folder.rsplit_once('.').map_or(without_top_folder, |(stem, _)| stem);

@@ -36,7 +36,7 @@ pub fn register(table: &mut Table) {
         |budget, (text,): (String,)| {
             let text = value::normalize_text(&text);
             let (fields, body) =
-                markdown::split_within(budget, "", &text).map_err(|error| Error::failed(error.message()))?;
+                markdown::split_with_budget(budget, "", &text).map_err(|error| Error::failed(error.message()))?;
             Ok(json!({ "fields": fields, "body": body }))
         },
     );
@@ -53,7 +53,7 @@ pub fn register(table: &mut Table) {
         "markdown.headings(text: string): Heading[]",
         "A document's own headings, in order. Those in code, comments, quotes and lists are left out.",
         |budget, (text,): (String,)| {
-            budget.ensure_room_for_tree(&text, "\n>*_[<`", 100)?;
+            budget.ensure_tree_fits(&text, "\n>*_[<`", 100)?;
             Ok(json!(markdown::headings(&text)))
         },
     );
@@ -63,5 +63,5 @@ fn check_html_limits(budget: &Budget, html: &str) -> Result<()> {
     if html.len() > MAX_HTML_SIZE.0 || html_depth::exceeds(html, MAX_DEPTH) {
         return Err(Error::failed(format!("the HTML is over {MAX_HTML_SIZE}, or nests over {MAX_DEPTH} deep")));
     }
-    budget.ensure_room_for_tree(html, "<", 400)
+    budget.ensure_tree_fits(html, "<", 400)
 }

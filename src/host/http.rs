@@ -204,7 +204,7 @@ async fn read_response(ctx: &Ctx, mut response: Response) -> Result<Value> {
             return Err(limits.too_large("the reply"));
         }
     }
-    ctx.budget().ensure_room_for_json(without_bom(&body))?;
+    ctx.budget().ensure_json_fits(without_bom(&body))?;
     Ok(reply_value(response.status(), headers_to_map(response.headers()), body))
 }
 

@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::{JobUse, Table};
+use super::{JobCall, Table};
 use crate::domain::{ApprovalRule, BranchSpec, StepFunction, StepOptions};
 use crate::error::{Error, Result};
 use crate::value::{self, HumanDuration, List, Map, Value, marker};
@@ -19,7 +19,7 @@ const DEFAULT_MAP_CONCURRENCY: usize = 8;
 /// In Rhai, each running step takes a thread.
 const MAX_CONCURRENT_STEPS: usize = 256;
 
-/// A function argument, as its index in [`JobUse::functions`].
+/// A function argument, as its index in [`JobCall::functions`].
 struct FunctionIndex(usize);
 
 impl<'de> Deserialize<'de> for FunctionIndex {
@@ -112,7 +112,7 @@ pub fn register(table: &mut Table) {
     );
 }
 
-impl JobUse {
+impl JobCall {
     fn function(&self, FunctionIndex(index): FunctionIndex) -> Result<Arc<dyn StepFunction>> {
         self.functions.get(index).cloned().ok_or_else(|| Error::failed("expected a function"))
     }
@@ -130,7 +130,7 @@ impl JobUse {
 }
 
 async fn step(
-    job_call: JobUse,
+    job_call: JobCall,
     (name, work, options): (String, FunctionIndex, Option<RawStepOptions>),
 ) -> Result<Value> {
     let work = job_call.function(work)?;
@@ -139,7 +139,7 @@ async fn step(
 }
 
 async fn parallel(
-    job_call: JobUse,
+    job_call: JobCall,
     (name, steps, options): (String, BTreeMap<String, FunctionIndex>, Option<RawStepOptions>),
 ) -> Result<Value> {
     let options = options.unwrap_or_default();
@@ -156,7 +156,7 @@ async fn parallel(
 }
 
 async fn map(
-    job_call: JobUse,
+    job_call: JobCall,
     (name, List(items), work, options): (String, List<Value>, FunctionIndex, Option<RawStepOptions>),
 ) -> Result<Value> {
     let work = job_call.function(work)?;
@@ -173,18 +173,18 @@ async fn map(
     Ok(values.into())
 }
 
-async fn approve(job_call: JobUse, (name, options): (String, Option<ApproveOptions>)) -> Result<Value> {
+async fn approve(job_call: JobCall, (name, options): (String, Option<ApproveOptions>)) -> Result<Value> {
     let ApproveOptions { by, show, within } = options.unwrap_or_default();
     let details = show.unwrap_or_else(|| Map::new().into());
     let timeout = within.map_or(ApprovalRule::DEFAULT_WITHIN, |within| within.0);
     job_call.job.approve(&name, by, details, timeout).await
 }
 
-async fn sleep(job_call: JobUse, (name, duration): (String, HumanDuration)) -> Result<Value> {
+async fn sleep(job_call: JobCall, (name, duration): (String, HumanDuration)) -> Result<Value> {
     job_call.job.sleep(&name, duration.0).await?;
     Ok(Value::Null)
 }
 
-async fn run_child_flow(job_call: JobUse, (name, args): (String, Option<Map>)) -> Result<Value> {
+async fn run_child_flow(job_call: JobCall, (name, args): (String, Option<Map>)) -> Result<Value> {
     job_call.job.flow(&name, args.unwrap_or_default().into()).await
 }

@@ -3,10 +3,10 @@
 //! Each function is written once, in typed Rust. Lua and Rhai both bind [`TABLE`] in a loop, and the editor stubs and
 //! `docs/reference.md` are generated from it.
 //!
-//! - [`Table`] lists every [`Function`], with its signature, its help and its [`Body`].
-//! - [`Ctx`] is the Rust side of a script's `ctx`, and [`JobUse`] is that of one call to a flow's `job`.
+//! - [`Table`] lists every [`HostFunction`], with its signature, its help and its [`HostFunctionBody`].
+//! - [`Ctx`] is the Rust side of a script's `ctx`, and [`JobCall`] is that of one call to a flow's `job`.
 //! - [`Services`] is the state that host functions share across reloads.
-//! - [`External`] runs an external tool. It is here because it shares its sandbox with `ctx.shell`.
+//! - [`ExternalToolHandler`] runs an external tool. It is here because it shares its sandbox with `ctx.shell`.
 //!
 //! # Adding a function
 //!
@@ -59,15 +59,15 @@ mod time;
 
 use std::sync::{Arc, LazyLock};
 
-pub use external::External;
+pub use external::ExternalToolHandler;
 pub use stubs::{lua_stubs, rhai_definitions};
-pub use table::{Body, Function, Pure, Table};
+pub use table::{HostFunction, HostFunctionBody, PureFunction, Table};
 
 use crate::access::Permissions;
 use crate::budget::Budget;
 use crate::domain::{Call, Job, StepFunction};
 use crate::embeddings::Embeddings;
-use crate::store::{Documents, Store};
+use crate::store::{DocumentIndex, Store};
 
 /// Every host function. The generated files list them in this order.
 pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
@@ -102,13 +102,13 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
 /// State that host functions need and that outlives a reload.
 pub struct Services {
     store: Arc<Store>,
-    documents: Documents,
+    documents: DocumentIndex,
     embeddings: Embeddings,
 }
 
 impl Services {
     pub fn new(store: Arc<Store>) -> Self {
-        Self { store, documents: Documents::default(), embeddings: Embeddings::default() }
+        Self { store, documents: DocumentIndex::default(), embeddings: Embeddings::default() }
     }
 }
 
@@ -133,7 +133,7 @@ impl Ctx {
 }
 
 /// One call to a method of a flow's `job`.
-pub struct JobUse {
+pub struct JobCall {
     pub job: Arc<dyn Job>,
     /// The script functions that were passed. The JSON arguments refer to them by index.
     pub functions: Vec<Arc<dyn StepFunction>>,

@@ -32,7 +32,7 @@ impl SandboxedCommand<'_> {
             self.command.current_dir(working_folder).spawn().context(|| "cannot start the program")
         })?;
         tokio::select! {
-            result = ProcessTree::new(child).finish(self.stdin.as_bytes(), self.max_output_bytes) => {
+            result = ProcessTree::new(child).communicate(self.stdin.as_bytes(), self.max_output_bytes) => {
                 result.context(|| "lost track of the program")
             }
             reason = call.stopped() => Err(reason),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{Body, Function, TABLE};
+use super::{HostFunction, HostFunctionBody, TABLE};
 use crate::domain::DECLARATIONS;
 use crate::schema::types;
 
@@ -32,7 +32,7 @@ fn lua_class(owner: &str) -> Vec<String> {
     for name in nested_owners {
         lines.push(format!("---@field {name} {}", class_name(&format!("{owner}.{name}"))));
     }
-    for Function { signature, help, body } in functions_of(owner) {
+    for HostFunction { signature, help, body } in functions_of(owner) {
         let (_, name) = signature.owner_and_name();
         let field_type = if is_field(body) {
             signature.returns().unwrap_or("any").to_owned()
@@ -98,7 +98,7 @@ fn rhai_methods(owner: &str) -> String {
 
 /// Rhai has no optional parameters, so there is an overload for each number of arguments. A method takes its
 /// `receiver_class` first.
-fn rhai_overloads(Function { signature, help, body }: &Function, receiver_class: Option<&str>) -> Vec<String> {
+fn rhai_overloads(HostFunction { signature, help, body }: &HostFunction, receiver_class: Option<&str>) -> Vec<String> {
     let getter = if is_field(body) { "get " } else { "" };
     let (_, name) = signature.owner_and_name();
     let returns = signature.returns().map_or("()", rhai_type);
@@ -148,11 +148,11 @@ fn is_global_module(owner: &str) -> bool {
     !owner.starts_with("ctx") && owner != "job"
 }
 
-fn is_field(body: &Body) -> bool {
-    matches!(body, Body::Property(_) | Body::Lookup(_))
+fn is_field(body: &HostFunctionBody) -> bool {
+    matches!(body, HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_))
 }
 
-fn functions_of(owner: &str) -> impl Iterator<Item = &'static Function> {
+fn functions_of(owner: &str) -> impl Iterator<Item = &'static HostFunction> {
     TABLE.functions.iter().filter(move |function| function.signature.owner_and_name().0 == owner)
 }
 

@@ -5,23 +5,23 @@ use futures::future::BoxFuture;
 use serde::de::DeserializeOwned;
 
 use super::signature::Signature;
-use super::{Ctx, JobUse};
+use super::{Ctx, JobCall};
 use crate::budget::Budget;
 use crate::domain::Effect;
 use crate::error::{ErrorKind, Result};
 use crate::value::Value;
 
-pub type Pure = Box<dyn Fn(&mut Budget, Vec<Value>) -> Result<Value> + Send + Sync>;
+pub type PureFunction = Box<dyn Fn(&mut Budget, Vec<Value>) -> Result<Value> + Send + Sync>;
 type AsyncFunction<Receiver> = Box<dyn Fn(Receiver, Vec<Value>) -> BoxFuture<'static, Result<Value>> + Send + Sync>;
 
 /// A host function's implementation, which takes and returns JSON values.
-pub enum Body {
+pub enum HostFunctionBody {
     /// A function that has no effect, so it needs no `ctx`.
-    Pure(Pure),
+    Pure(PureFunction),
     /// A function of `ctx`.
     Context(AsyncFunction<Ctx>),
     /// A function of a flow's `job`.
-    Job(AsyncFunction<JobUse>),
+    Job(AsyncFunction<JobCall>),
     /// A field, such as `ctx.caller`.
     Property(fn(&Ctx) -> Value),
     /// A table with any keys, such as `ctx.env`.
@@ -29,10 +29,10 @@ pub enum Body {
 }
 
 /// One entry of the host table.
-pub struct Function {
+pub struct HostFunction {
     pub signature: Signature,
     pub help: &'static str,
-    pub body: Body,
+    pub body: HostFunctionBody,
 }
 
 /// Documents a table of options or results, for the stubs and the reference.
@@ -44,17 +44,17 @@ pub struct Class {
 
 #[derive(Default)]
 pub struct Table {
-    pub functions: Vec<Function>,
+    pub functions: Vec<HostFunction>,
     pub classes: Vec<Class>,
 }
 
 impl Table {
-    pub fn find(&self, path: &str) -> Option<&Function> {
+    pub fn find(&self, path: &str) -> Option<&HostFunction> {
         self.functions.iter().find(|function| function.signature.path() == path)
     }
 
     /// Returns a function that must exist, for a language that binds it specially.
-    pub fn expect(&self, path: &str) -> &Function {
+    pub fn expect(&self, path: &str) -> &HostFunction {
         self.find(path).unwrap_or_else(|| panic!("{path} is in the host table"))
     }
 
@@ -64,8 +64,8 @@ impl Table {
         paths.filter_map(move |path| path.strip_prefix(owner)?.strip_prefix('.')?.split('.').next())
     }
 
-    pub(super) fn add(&mut self, signature: &'static str, help: &'static str, body: Body) {
-        self.functions.push(Function { signature: Signature(signature), help, body });
+    pub(super) fn add(&mut self, signature: &'static str, help: &'static str, body: HostFunctionBody) {
+        self.functions.push(HostFunction { signature: Signature(signature), help, body });
     }
 
     pub(super) fn class(&mut self, name: &'static str, fields: &'static [(&'static str, &'static str)]) {
@@ -125,24 +125,24 @@ impl Table {
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, Body::Context(async_function(Signature(signature), function)));
+        self.add(signature, help, HostFunctionBody::Context(async_function(Signature(signature), function)));
     }
 
     /// Adds a function of a flow's `job`.
-    pub(super) fn job<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(JobUse, A) -> F)
+    pub(super) fn job<A, F>(&mut self, signature: &'static str, help: &'static str, function: fn(JobCall, A) -> F)
     where
         A: DeserializeOwned + Send + 'static,
         F: Future<Output = Result<Value>> + Send + 'static,
     {
-        self.add(signature, help, Body::Job(async_function(Signature(signature), function)));
+        self.add(signature, help, HostFunctionBody::Job(async_function(Signature(signature), function)));
     }
 }
 
 fn pure_body<A: DeserializeOwned, R: Into<Value>>(
     signature: Signature,
     function: impl Fn(&mut Budget, A) -> Result<R> + Send + Sync + 'static,
-) -> Body {
-    Body::Pure(Box::new(move |budget, arguments| {
+) -> HostFunctionBody {
+    HostFunctionBody::Pure(Box::new(move |budget, arguments| {
         let arguments = signature.decode_arguments(arguments)?;
         function(budget, arguments).map(Into::into).map_err(|error| match error.kind() {
             ErrorKind::Timeout | ErrorKind::Cancelled => error,
@@ -152,12 +152,15 @@ fn pure_body<A: DeserializeOwned, R: Into<Value>>(
 }
 
 /// Wraps `function` so that its future is dropped when the call stops.
-fn cancellable_body<A, F>(signature: Signature, function: impl Fn(Ctx, A) -> F + Copy + Send + Sync + 'static) -> Body
+fn cancellable_body<A, F>(
+    signature: Signature,
+    function: impl Fn(Ctx, A) -> F + Copy + Send + Sync + 'static,
+) -> HostFunctionBody
 where
     A: DeserializeOwned + Send + 'static,
     F: Future<Output = Result<Value>> + Send + 'static,
 {
-    Body::Context(Box::new(move |ctx, arguments| {
+    HostFunctionBody::Context(Box::new(move |ctx, arguments| {
         async move {
             let call = ctx.call.clone();
             let arguments = signature.decode_arguments(arguments)?;

@@ -70,7 +70,7 @@ fn register_text(table: &mut Table) {
         "text.replace(text: string, old: string, new: string): string",
         "Replaces every `old`, as plain text.",
         |budget, (text, old, new): (String, String, String)| {
-            budget.ensure_room(text.matches(&old).count(), new.len())?;
+            budget.ensure_fits(text.matches(&old).count(), new.len())?;
             Ok(text.replace(&old, &new))
         },
     );
@@ -132,12 +132,12 @@ fn decode_text((Bytes(data), label): (Bytes, Option<String>)) -> Result<String> 
 /// Compiles a pattern, unless it could take more memory than the budget has.
 pub fn compile_regex(budget: &Budget, pattern: &str) -> Result<Regex> {
     // The parser builds a syntax tree.
-    budget.ensure_room(pattern.len(), 100)?;
+    budget.ensure_fits(pattern.len(), 100)?;
     // A class such as `\w` expands to many Unicode ranges.
-    budget.ensure_room_for_tree(pattern, "\\", 4096)?;
+    budget.ensure_tree_fits(pattern, "\\", 4096)?;
     let regex = Regex::new(pattern).context(|| "this is not a regular expression")?;
     // Matching needs a slot for each group in each state.
-    budget.ensure_room(regex.captures_len() * pattern.len(), 32)?;
+    budget.ensure_fits(regex.captures_len() * pattern.len(), 32)?;
     Ok(regex)
 }
 
@@ -152,7 +152,7 @@ fn regex_replace(budget: &mut Budget, (pattern, text, replacement): (String, Str
     for captures in compile_regex(budget, &pattern)?.captures_iter(&text) {
         let matched = captures.get_match();
         let max_expansion = group_references.saturating_mul(matched.len());
-        budget.ensure_room(1, replaced.len().saturating_add(max_expansion))?;
+        budget.ensure_fits(1, replaced.len().saturating_add(max_expansion))?;
         replaced.push_str(&text[copied_up_to..matched.start()]);
         captures.expand(&replacement, &mut replaced);
         copied_up_to = matched.end();
@@ -162,7 +162,7 @@ fn regex_replace(budget: &mut Budget, (pattern, text, replacement): (String, Str
 }
 
 fn render_template(budget: &mut Budget, (template, values): (String, Value)) -> Result<String> {
-    budget.ensure_room_for_tree(&template, "{,.|(~+", 100)?;
+    budget.ensure_tree_fits(&template, "{,.|(~+", 100)?;
     let mut jinja = minijinja::Environment::new();
     // MiniJinja charges fuel for the text and lists that a template builds, so fuel also bounds memory.
     jinja.set_fuel(Some(MAX_TEMPLATE_FUEL.min(budget.remaining() / 25) as u64));

@@ -17,8 +17,8 @@ pub(crate) fn decide(
     if let Err(refusal) = decider.may_decide(&approval.caller, approval.by.as_deref()) {
         let action = if approved { "approve" } else { "reject" };
         let row = AuditRow::action(decider.caller, action, json!({ "approval": id }));
-        store.record_now(&row.refused(&refusal))?;
+        store.record_in_database(&row.refused(&refusal))?;
         return Err(refusal);
     }
-    store.decide(id, decider.caller, approved, note)
+    store.decide_approval(id, decider.caller, approved, note)
 }

@@ -7,8 +7,8 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::Hub;
-use super::request::Request;
-use crate::domain::{Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, Observer, Origin, Usage};
+use super::request::HubRequest;
+use crate::domain::{Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, Observer, Origin, TokenUsage};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
@@ -28,7 +28,7 @@ pub(crate) struct ChatRequest {
 pub(crate) struct ChatResponse {
     pub text: String,
     pub calls: Vec<ModelCall>,
-    pub usage: Usage,
+    pub usage: TokenUsage,
 }
 
 /// A tool call that a model made.
@@ -46,7 +46,7 @@ pub(crate) struct ModelCall {
 impl ChatResponse {
     fn record(&mut self, event: &Event) {
         match *event {
-            Event::Used(usage) => self.usage += usage,
+            Event::TokensUsed(usage) => self.usage += usage,
             Event::ToolStarted { id, agent, name, args } => self.calls.push(ModelCall {
                 id: id.to_owned(),
                 tool: name.to_owned(),
@@ -75,13 +75,13 @@ impl Hub {
             Some(name) => Agent::tool_name(name),
             None => Agent::tool_name(self.snapshot().catalog().default_chat_target(caller)),
         };
-        let request = Request {
+        let request = HubRequest {
             kind: DefinitionKind::Agent,
             agent_options,
             elicitor,
             observer: Some(record_events(response.clone(), observer)),
             cancel: Some(&cancel),
-            ..Request::new(caller.clone(), &tool, json!({ "prompt": prompt }))
+            ..HubRequest::new(caller.clone(), &tool, json!({ "prompt": prompt }))
         };
         let text = self.request(request).await?.text();
         Ok(ChatResponse { text, ..response.lock().clone() })

@@ -5,7 +5,7 @@ use std::sync::{Arc, Weak};
 use async_trait::async_trait;
 
 use super::{Hub, HubState};
-use crate::domain::{Audience, Call, Handler, HandlerEffect, Impact, Origin, Output, Scope, Source, Tool};
+use crate::domain::{Audience, Call, DefinitionSource, Handler, HandlerEffect, Impact, Origin, Output, Scope, Tool};
 use crate::error::Result;
 use crate::schema::Schema;
 use crate::value::{Value, json};
@@ -24,7 +24,7 @@ pub(super) fn connect_account_tool(state: &Arc<HubState>) -> Arc<Tool> {
         params: Some(Schema::new(params)),
         audience: Audience::PersonsAgent,
         handler: Some(Arc::new(ConnectAccount(Arc::downgrade(state)))),
-        ..Tool::new("connect_account".into(), Scope::BuiltIn, Source::built_in("(built-in)"), Origin::BuiltIn)
+        ..Tool::new("connect_account".into(), Scope::BuiltIn, DefinitionSource::built_in("(built-in)"), Origin::BuiltIn)
     })
 }
 
@@ -41,7 +41,7 @@ impl Handler for ConnectAccount {
         let hub = Hub::upgrade(&self.0)?;
         let caller = &call.context.caller;
         let app = hub.personal_connector(caller, args["app"].as_str().unwrap_or_default())?;
-        let is_connected = hub.store().connections()?.since(caller.name(), &app.name).is_some();
+        let is_connected = hub.store().connections()?.connected_since(caller.name(), &app.name).is_some();
         let text = if is_connected {
             format!("{} is already connected.", app.name)
         } else {

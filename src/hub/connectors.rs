@@ -54,7 +54,8 @@ impl Snapshot {
     ) -> Arc<Gate> {
         let gate = self.gate();
         let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
-        let Some(supervisor) = self.supervisor_of(connector).filter(|supervisor| supervisor.is_first_starting()) else {
+        let Some(supervisor) = self.supervisor_of(connector).filter(|supervisor| supervisor.is_on_first_attempt())
+        else {
             return self.gate();
         };
         let decision = gate.policy(caller).nested_in(parent).authorize(name).map(drop);
@@ -73,7 +74,7 @@ impl Snapshot {
     }
 
     /// Returns a connector's state, protocol version, tools and last error. The caller must mask them.
-    pub fn health(&self, connector: &Arc<Connector>) -> Value {
+    pub fn connector_health(&self, connector: &Arc<Connector>) -> Value {
         let supervisor = self.supervisor_of(connector);
         let placeholder = &connector.placeholder;
         let status = supervisor.map(|supervisor| supervisor.status());
@@ -90,7 +91,7 @@ impl Snapshot {
             "scope": placeholder.scope.kind(),
             "source": placeholder.source.location.file,
             "state": state,
-            "revision": status.as_ref().and_then(|status| status.revision()),
+            "revision": status.as_ref().and_then(|status| status.protocol_version()),
             "tools": tool_names,
             "error": error.as_ref().map(Error::to_string),
         })
@@ -117,6 +118,6 @@ impl Hub {
             let ready = tokio::time::timeout(CONNECT_TIMEOUT, supervisor.wait_until_ready());
             self.shutdown().draining.run_until_cancelled(ready).await;
         }
-        self.mask().value(snapshot.health(connector))
+        self.mask().value(snapshot.connector_health(connector))
     }
 }

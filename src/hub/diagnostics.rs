@@ -6,7 +6,7 @@ use crate::error::Error;
 #[derive(Default)]
 pub(crate) struct HubDiagnostics {
     /// These fail `check`, and are warnings elsewhere.
-    pub faults: Vec<Error>,
+    pub errors: Vec<Error>,
     pub warnings: Vec<Error>,
     /// What is disabled, for example until a variable is set. That may be intended, so not every command reports it.
     pub disabled: Vec<Error>,
@@ -14,7 +14,7 @@ pub(crate) struct HubDiagnostics {
 
 impl HubDiagnostics {
     pub fn all(self) -> Vec<Error> {
-        [self.faults, self.warnings, self.disabled].concat()
+        [self.errors, self.warnings, self.disabled].concat()
     }
 }
 
@@ -25,19 +25,19 @@ impl Hub {
         let catalog = snapshot.catalog();
         let mask = self.mask();
 
-        let mut faults = Vec::new();
+        let mut errors = Vec::new();
         let mut warnings = Vec::new();
         for file in &snapshot.files {
-            faults.extend_from_slice(&file.remarks.faults);
-            warnings.extend_from_slice(&file.remarks.warnings);
+            errors.extend_from_slice(&file.diagnostics.check_errors);
+            warnings.extend_from_slice(&file.diagnostics.warnings);
         }
-        faults.extend(catalog.dangling_references());
+        errors.extend(catalog.dangling_references());
         warnings.extend(catalog.warnings());
-        let mut disabled = catalog.disabled();
+        let mut disabled = catalog.disabled_reasons();
         disabled.extend(self.browser_error());
 
         let mask_all = |errors: Vec<Error>| errors.into_iter().map(|error| mask.error(error)).collect();
-        HubDiagnostics { faults: mask_all(faults), warnings: mask_all(warnings), disabled: mask_all(disabled) }
+        HubDiagnostics { errors: mask_all(errors), warnings: mask_all(warnings), disabled: mask_all(disabled) }
     }
 
     /// Returns an error if the browser needs something that is not installed.

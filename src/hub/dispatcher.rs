@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use super::request::Request;
+use super::request::HubRequest;
 use super::snapshot::{Snapshot, callable_tools};
 use crate::agent::{self, AgentConfig};
 use crate::domain::{
@@ -59,7 +59,7 @@ impl Dispatcher for Snapshot {
     }
 
     async fn run_agent(&self, call: Arc<Call>, prompt: &str) -> Result<Output> {
-        let config = AgentConfig::of(self.catalog(), &call)?;
+        let config = AgentConfig::for_call(self.catalog(), &call)?;
         agent::answer(&call, &config, prompt, &self.base_gate.store).await.map(Output::from)
     }
 
@@ -87,7 +87,7 @@ impl Dispatcher for Snapshot {
         let args = hub.mask().value(json!({ "event": event, "text": text, "id": id }));
         hub.clone().shutdown().work.spawn(async move {
             let caller = Caller::on_surface(Principal::notifier(), Surface::Workflow);
-            if let Err(error) = hub.request(Request::new(caller, &tool, args)).await {
+            if let Err(error) = hub.request(HubRequest::new(caller, &tool, args)).await {
                 tracing::warn!("the hub's `notify` tool failed: {error}");
             }
         });

@@ -4,7 +4,7 @@
 //! - [`Snapshot`] is one version of the hub's definitions, with its gate and its connectors. A reload *publishes* a new
 //!   one, which is then the *live* snapshot. A person with connectors, and a run with older scripts, each get a variant
 //!   of it (`personal.rs` and `pinned.rs`).
-//! - [`Request`] is a call from outside. Nested calls come back in through `dispatcher.rs`.
+//! - [`HubRequest`] is a call from outside. Nested calls come back in through `dispatcher.rs`.
 //! - [`NativeTool`] is a tool that an embedding program writes in Rust.
 
 mod approvals;
@@ -40,7 +40,7 @@ use tokio_util::task::TaskTracker;
 pub(crate) use approvals::decide;
 pub(crate) use chat::{ChatRequest, ChatResponse};
 pub use native::NativeTool;
-pub(crate) use request::Request;
+pub(crate) use request::HubRequest;
 pub(crate) use snapshot::Snapshot;
 
 use crate::browser::Browser;
@@ -98,7 +98,7 @@ impl Hub {
             hub.close().await;
             return Err(error);
         }
-        hub.0.loader.lock().named_as = std::path::absolute(folder).ok();
+        hub.0.loader.lock().unresolved_root = std::path::absolute(folder).ok();
         hub.spawn_maintenance();
         Ok(hub)
     }

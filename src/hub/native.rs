@@ -7,7 +7,7 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 
 use super::Hub;
-use crate::domain::{Call, Caller, Handler, HandlerEffect, Origin, Output, Scope, Source, Tool};
+use crate::domain::{Call, Caller, DefinitionSource, Handler, HandlerEffect, Origin, Output, Scope, Tool};
 use crate::error::Result;
 use crate::load::check_name;
 use crate::schema::Schema;
@@ -59,7 +59,7 @@ impl Hub {
     /// If its name or its schema is not valid.
     pub fn register(&self, tool: NativeTool) -> Result<()> {
         let name = check_name("tool", &tool.name.clone().into())?;
-        let source = Source::built_in("(native)");
+        let source = DefinitionSource::built_in("(native)");
         let definition = Arc::new(Tool {
             description: Some(tool.description.clone()),
             params: Some(Schema::from_json_schema(tool.schema.clone())?),

@@ -46,7 +46,7 @@ impl Hub {
             .personal_connectors()
             .find(|connector| connector.name.eq_ignore_ascii_case(app.trim()))
             .ok_or_else(|| unknown_app_error(&snapshot, &permissions, app))?;
-        if connector.placeholder.source.location.file != Self::CONSOLE {
+        if connector.placeholder.source.location.file != Self::CONSOLE_SOURCE {
             permissions.require(&connector.permission())?;
         }
         if let Some(reason) = &connector.placeholder.disabled {
@@ -88,7 +88,7 @@ impl Snapshot {
                 tracing::warn!("{person}'s own server \"{name}\" is left out, since the hub has one of that name");
                 continue;
             }
-            let connected_at = self.connections.since(person, name).unwrap_or_default();
+            let connected_at = self.connections.connected_since(person, name).unwrap_or_default();
             connectors.push(Arc::new(server_as_connector(server, &catalog.settings).for_person(person, connected_at)));
         }
         connectors
@@ -96,7 +96,7 @@ impl Snapshot {
 
     /// Returns the connector unchanged, unless it is `per_user` and the person has connected an account.
     fn with_account_of(&self, person: &str, connector: &Arc<Connector>) -> Arc<Connector> {
-        match self.connections.since(person, &connector.name) {
+        match self.connections.connected_since(person, &connector.name) {
             Some(connected_at) if connector.per_user => {
                 let mut personal = connector.for_person(person, connected_at);
                 // Revoking the permission to connect takes the tools away too.

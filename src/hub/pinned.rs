@@ -26,7 +26,7 @@ impl Snapshot {
         let manifest = self.manifest();
         let hash = value::digest([&manifest]);
         let contents = self.scripts().flat_map(|file| file.pin());
-        self.base_gate.store.pin(contents.chain([(hash.clone(), manifest)]))?;
+        self.base_gate.store.store_pinned(contents.chain([(hash.clone(), manifest)]))?;
         Ok(self.scripts_hash.get_or_init(|| hash))
     }
 
@@ -49,7 +49,7 @@ impl HubState {
         if let Some(cached) = live.pinned_snapshots.lock().get(hash) {
             return Ok(cached.clone());
         }
-        let manifest = self.store.pinned(hash)?;
+        let manifest = self.store.load_pinned(hash)?;
         if manifest == live.manifest() {
             live.scripts_hash.get_or_init(|| hash.to_owned());
             return Ok(live);
@@ -75,7 +75,7 @@ impl HubState {
         let environment = &live.catalog().environment;
         let load_script = |version: &str| match live_scripts.get(version) {
             Some(file) => Ok(Arc::clone(file)),
-            None => LoadedFile::unpin(version, |hash| self.store.pinned(hash), environment, &self.services),
+            None => LoadedFile::unpin(version, |hash| self.store.load_pinned(hash), environment, &self.services),
         };
         manifest.lines().map(load_script).collect()
     }

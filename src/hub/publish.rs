@@ -10,7 +10,7 @@ use super::{Hub, HubState};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Caller, Connector, Model, Scope, Settings, Tool};
-use crate::load::{Loaded, LoadedFile};
+use crate::load::{LoadedFile, LoadedHub};
 use crate::store::Connections;
 
 /// A local server's key is often a word such as `none`, which must not be masked everywhere.
@@ -18,11 +18,11 @@ const MIN_MASKED_MODEL_KEY_LENGTH: usize = 8;
 
 impl HubState {
     /// Replaces the live snapshot. The caller must have locked the loader, which keeps versions in order.
-    pub(super) fn publish(self: &Arc<Self>, loaded: &Loaded) {
-        let files: Vec<_> = loaded.units.values().cloned().collect();
+    pub(super) fn publish(self: &Arc<Self>, loaded: &LoadedHub) {
+        let files: Vec<_> = loaded.files.values().cloned().collect();
         let native_tools = self.native_tools.lock().clone();
         let settings = files.iter().find_map(|file| file.definitions.settings.clone()).unwrap_or_default();
-        let mut built_in = loaded.built_in.beside(&native_tools, &settings);
+        let mut built_in = loaded.built_in.definitions_for(&native_tools, &settings);
         let previous = self.live.load_full();
         let connections = self.store.connections().unwrap_or_else(|_| previous.connections.clone());
 
@@ -75,7 +75,7 @@ impl HubState {
         for secret in catalog.secret_names().into_iter().flat_map(|name| catalog.environment.values_of(name)) {
             self.secrets.add(&secret);
         }
-        for key in Model::KEYS.iter().flat_map(|name| catalog.environment.values_of(name)) {
+        for key in Model::API_KEY_VARIABLES.iter().flat_map(|name| catalog.environment.values_of(name)) {
             if key.len() >= MIN_MASKED_MODEL_KEY_LENGTH {
                 self.secrets.add(&key);
             }

@@ -10,8 +10,8 @@ use std::time::Duration;
 use super::{Hub, HubState};
 use crate::domain::Dispatcher;
 use crate::error::{Error, Result};
-use crate::load::watch::Watcher;
-use crate::load::{DELETE_GRACE_PERIOD, Outcome};
+use crate::load::watch::FileWatcher;
+use crate::load::{DELETE_GRACE_PERIOD, LoadOutcome};
 use crate::process::{blocking, workers};
 
 /// How often the files are checked for changes that the system does not report, as on a network drive.
@@ -29,7 +29,7 @@ struct ReportedProblems {
 
 impl HubState {
     /// Loads the files, and tries again if they change meanwhile. It runs scripts, so call it on a worker.
-    pub(super) fn first_load(self: &Arc<Self>) -> Result<Outcome> {
+    pub(super) fn first_load(self: &Arc<Self>) -> Result<LoadOutcome> {
         let is_unsettled = false;
         for _ in 0..MAX_LOAD_ATTEMPTS {
             if let Some(outcome) = self.reload(is_unsettled) {
@@ -40,7 +40,7 @@ impl HubState {
     }
 
     /// Returns `None` if the files are in the middle of a change. It runs scripts, so call it on a worker.
-    fn reload(self: &Arc<Self>, is_unsettled: bool) -> Option<Outcome> {
+    fn reload(self: &Arc<Self>, is_unsettled: bool) -> Option<LoadOutcome> {
         let mut loader = self.loader.lock();
         let mut outcome = loader.load(is_unsettled)?;
         let root = &loader.loaded.layout.root;
@@ -71,13 +71,13 @@ impl Hub {
     }
 
     async fn reload_on_changes(&self) {
-        let mut watcher = Watcher::new(self.0.loader.lock().has_read());
+        let mut watcher = FileWatcher::new(self.0.loader.lock().input_filter());
         let mut reported = ReportedProblems { diagnostics: self.diagnostics().all(), ..ReportedProblems::default() };
         let mut is_unsettled = false;
         loop {
-            let folders = self.0.loader.lock().folders.clone();
+            let folders = self.0.loader.lock().watched_folders.clone();
             // A change may have come just before a watch was added, so the files are then checked at once.
-            let added_watch = blocking(|| watcher.cover(&folders));
+            let added_watch = blocking(|| watcher.set_folders(&folders));
             let timeout = if added_watch {
                 Duration::ZERO
             } else if is_unsettled {
@@ -85,7 +85,8 @@ impl Hub {
             } else {
                 POLL_INTERVAL
             };
-            let Some(saw_change) = self.0.shutdown.draining.run_until_cancelled(watcher.changed(timeout)).await else {
+            let Some(saw_change) = self.0.shutdown.draining.run_until_cancelled(watcher.wait_for_change(timeout)).await
+            else {
                 return;
             };
             // Only a quiet wait that follows an unsettled load settles the folder.
@@ -101,8 +102,8 @@ impl Hub {
     }
 
     /// Logs what is new since the last load.
-    fn report_reload(&self, outcome: Outcome, reported: &mut ReportedProblems) {
-        let Outcome { changed, errors, held: deferred_files } = outcome;
+    fn report_reload(&self, outcome: LoadOutcome, reported: &mut ReportedProblems) {
+        let LoadOutcome { changed, errors, deferred: deferred_files } = outcome;
         if !changed.is_empty() || errors != reported.errors {
             self.record_reload(&changed, &errors);
         }

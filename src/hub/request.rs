@@ -11,21 +11,21 @@ use crate::gate::CallSource;
 use crate::value::Value;
 
 /// An outermost call: one that comes from a surface, and not from another call.
-pub(crate) struct Request<'a> {
+pub(crate) struct HubRequest<'a> {
     pub caller: Arc<Caller>,
     pub tool: &'a str,
     pub args: Value,
     pub observer: Option<Observer>,
     pub cancel: Option<&'a CancellationToken>,
     /// An idempotency key. Requests that start a flow with the same key share one run.
-    pub key: Option<String>,
+    pub idempotency_key: Option<String>,
     pub dry_run: bool,
     pub elicitor: Option<Arc<dyn Elicitor>>,
     pub kind: DefinitionKind,
     pub agent_options: AgentOptions,
 }
 
-impl<'a> Request<'a> {
+impl<'a> HubRequest<'a> {
     pub fn new(caller: impl Into<Arc<Caller>>, tool: &'a str, args: Value) -> Self {
         Self {
             caller: caller.into(),
@@ -33,7 +33,7 @@ impl<'a> Request<'a> {
             args,
             observer: None,
             cancel: None,
-            key: None,
+            idempotency_key: None,
             dry_run: false,
             elicitor: None,
             kind: DefinitionKind::Tool,
@@ -49,12 +49,23 @@ impl Hub {
     /// # Errors
     /// [`Error::kind`] says whether the call failed, was refused, or waits for approval.
     pub async fn call(&self, caller: &Caller, tool: &str, args: Value) -> Result<Value> {
-        self.request(Request::new(caller.clone(), tool, args)).await.map(Output::into_json)
+        self.request(HubRequest::new(caller.clone(), tool, args)).await.map(Output::into_json)
     }
 
     /// Makes the call on the live snapshot, and masks its result.
-    pub(crate) async fn request(&self, request: Request<'_>) -> Result<Output> {
-        let Request { caller, tool, args, observer, cancel, key, dry_run, elicitor, kind, agent_options } = request;
+    pub(crate) async fn request(&self, request: HubRequest<'_>) -> Result<Output> {
+        let HubRequest {
+            caller,
+            tool,
+            args,
+            observer,
+            cancel,
+            idempotency_key: key,
+            dry_run,
+            elicitor,
+            kind,
+            agent_options,
+        } = request;
         let snapshot = self.snapshot_for(&caller);
         let shutdown = &self.0.shutdown;
         let in_flight = shutdown.work.len();

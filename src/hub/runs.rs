@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::Hub;
-use super::request::Request;
+use super::request::HubRequest;
 use crate::domain::{Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{self, FlowRunner};
@@ -20,10 +20,10 @@ impl Hub {
 
     /// Starts a flow, and returns its run, even if that has failed or is waiting.
     /// An error means that no run was started, or that its state is not known.
-    pub(crate) async fn run_flow(&self, request: Request<'_>) -> Result<Run> {
+    pub(crate) async fn run_flow(&self, request: HubRequest<'_>) -> Result<Run> {
         let run_id = Arc::new(OnceLock::new());
         let observer = capture_run_id(run_id.clone(), request.observer.clone());
-        let result = self.request(Request { observer: Some(observer), ..request }).await;
+        let result = self.request(HubRequest { observer: Some(observer), ..request }).await;
         let Some(id) = run_id.get() else {
             return Err(result.err().unwrap_or_else(|| Error::failed("the flow started no run")));
         };
@@ -35,7 +35,7 @@ impl Hub {
 
     /// Drives a run as far as it goes, or follows the process that does.
     pub(crate) async fn resume_run(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
-        let claimed = self.0.store.claim(id)?;
+        let claimed = self.0.store.claim_run(id)?;
         self.flow_runner().drive_or_follow(claimed, observer).await.map_err(|error| self.mask().error(error))
     }
 
@@ -47,7 +47,7 @@ impl Hub {
             if self.0.store.has_server() || self.0.shutdown.draining.is_cancelled() {
                 break;
             }
-            for id in self.0.store.waiting_on(&run)? {
+            for id in self.0.store.runs_woken_by(&run)? {
                 let dependent = self.resume_run(&id, None).await?;
                 let status = dependent.status.as_str();
                 tracing::info!("run {id} of flow \"{}\" waited for this one, and is now {status}", dependent.flow);

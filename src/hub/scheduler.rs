@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Hub;
-use super::request::Request;
+use super::request::HubRequest;
 use crate::clock::{self, Millis};
 use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
 use crate::error::Result;
@@ -52,9 +52,9 @@ impl Hub {
     }
 
     fn record_skipped_slot(&self, flow: &Flow, schedule: &Schedule, slot: Millis) -> Result<()> {
-        let reason = format!("the slot at {} is skipped: the last run has not ended", schedule.show(slot));
+        let reason = format!("the slot at {} is skipped: the last run has not ended", schedule.format_slot(slot));
         tracing::warn!("flow \"{}\": {reason}", flow.name);
-        self.store().record_now(&AuditRow {
+        self.store().record_in_database(&AuditRow {
             args: "{}".into(),
             outcome: "cancelled".into(),
             reason: Some(reason),
@@ -65,7 +65,7 @@ impl Hub {
     async fn run_scheduled_flow(&self, flow: &Flow) {
         let name = &flow.name;
         let tool = DefinitionKind::Flow.qualify(name);
-        match self.request(Request::new(flow.unattended_caller(), &tool, json!({}))).await {
+        match self.request(HubRequest::new(flow.unattended_caller(), &tool, json!({}))).await {
             Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),
             // A run that has started sends the notification of its failure itself.
             Err(error) if error.run().is_some() => tracing::warn!("the scheduled run of flow \"{name}\": {error}"),

@@ -65,7 +65,7 @@ impl Snapshot {
             catalog = catalog.with_faked_connector_tools(&fakes.connector_tools.lock());
         } else {
             for connector in &catalog.connectors {
-                if let Some(supervisor) = state.connectors.link(connector) {
+                if let Some(supervisor) = state.connectors.supervisor_for(connector) {
                     supervisors.push((connector.clone(), supervisor));
                 }
             }
@@ -102,7 +102,7 @@ impl Snapshot {
     }
 
     /// Whether `error` is the refusal of a tool that does not exist for this caller.
-    pub fn hides(&self, caller: &Caller, name: &str, error: &Error) -> bool {
+    pub fn is_hidden_tool_error(&self, caller: &Caller, name: &str, error: &Error) -> bool {
         error.kind() == ErrorKind::Denied
             && matches!(self.gate().policy(caller).authorize(name), Err(Refusal::Hidden(_)))
     }

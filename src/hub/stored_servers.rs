@@ -2,14 +2,14 @@
 
 use super::Hub;
 use crate::domain::{
-    Allowlist, Audience, Connector, Origin, Protocol, RemoteAccess, Scope, Settings, Source, Tool, Transport,
+    Allowlist, Audience, Connector, DefinitionSource, Origin, Protocol, RemoteAccess, Scope, Settings, Tool, Transport,
 };
 use crate::error::{Error, Result};
 use crate::store::StoredServer;
 
 impl Hub {
     /// The source of a connector that was added in the console.
-    pub(crate) const CONSOLE: &str = "(console)";
+    pub(crate) const CONSOLE_SOURCE: &str = "(console)";
 }
 
 pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) -> Connector {
@@ -19,7 +19,7 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
     let placeholder = Tool {
         audience: if server.owner.is_some() { Audience::Person } else { Audience::Anyone },
         disabled: transport.as_ref().err().cloned(),
-        ..Tool::new(name, Scope::Global, Source::built_in(Hub::CONSOLE), origin)
+        ..Tool::new(name, Scope::Global, DefinitionSource::built_in(Hub::CONSOLE_SOURCE), origin)
     };
     Connector {
         name: server.name.clone(),

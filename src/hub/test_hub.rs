@@ -24,7 +24,7 @@ impl Hub {
     /// Sets `variables`, and reloads the files and the faked connectors.
     pub(crate) async fn reload_for_test(&self, variables: Variables) -> Result<()> {
         let state = self.0.clone();
-        Arc::make_mut(&mut state.loader.lock().forced).extend(variables);
+        Arc::make_mut(&mut state.loader.lock().test_variables).extend(variables);
         workers::run(move || {
             check_load_errors(state.first_load()?.errors)?;
             state.publish(&state.loader.lock().loaded);
@@ -35,6 +35,6 @@ impl Hub {
 
     /// Loads a test file. Call this on a worker.
     pub(crate) fn test_script(&self, path: &str) -> Result<Arc<Script>> {
-        self.0.loader.lock().script(path)
+        self.0.loader.lock().compile_script(path)
     }
 }

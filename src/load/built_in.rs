@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::loaded_file::LoadedFile;
 use super::source_input::{Modules, SourceInput};
 use super::source_path::{BUILT_IN_PREFIX, SourcePath};
-use crate::domain::{Audience, Definitions, Environment, Origin, Scope, Settings, Source, Tool, Uses};
+use crate::domain::{Audience, DefinitionSource, Definitions, Environment, Origin, Scope, Settings, Tool, Uses};
 use crate::error::{Error, Result};
 use crate::host::Services;
 use crate::schema::Schema;
@@ -53,7 +53,7 @@ impl BuiltInTools {
     }
 
     /// Returns the built-in tools that no native tool replaces, each with its audience under `settings`.
-    pub fn beside(&self, natives: &Definitions, settings: &Settings) -> Definitions {
+    pub fn definitions_for(&self, natives: &Definitions, settings: &Settings) -> Definitions {
         let is_replaced = |tool: &Tool| natives.tools.iter().any(|native| native.name == tool.name);
         let tools = self.tools.iter().filter(|tool| !is_replaced(tool)).map(|tool| with_audience(tool, settings));
         Definitions { tools: tools.collect(), ..Definitions::default() }
@@ -99,6 +99,6 @@ fn run_lua_tool(services: &Arc<Services>) -> Arc<Tool> {
         params: Some(Schema::new(params)),
         uses: Some(Arc::new(Uses { inherit: true, ..Uses::default() })),
         handler: Some(Arc::new(RunLua(services.clone()))),
-        ..Tool::new("run_lua".into(), Scope::BuiltIn, Source::built_in(BUILT_IN_PREFIX), Origin::BuiltIn)
+        ..Tool::new("run_lua".into(), Scope::BuiltIn, DefinitionSource::built_in(BUILT_IN_PREFIX), Origin::BuiltIn)
     })
 }

@@ -13,7 +13,7 @@ pub fn load_environment(
     root: &Path,
     cache: &mut FileCache,
     last_good: &Environment,
-    forced: Arc<Variables>,
+    test_overrides: Arc<Variables>,
     is_unsettled: bool,
     errors: &mut Vec<Error>,
 ) -> Environment {
@@ -31,9 +31,9 @@ pub fn load_environment(
         }
     };
     Environment {
-        open: load_file(".env", &last_good.open),
+        unrestricted: load_file(".env", &last_good.unrestricted),
         restricted: load_file("restricted/.env", &last_good.restricted),
-        forced,
+        test_overrides,
     }
 }
 

@@ -10,7 +10,7 @@ use super::file_cache::FileCache;
 use super::source_path::TOOL_DIR_PREFIX;
 use crate::domain::Layout;
 use crate::error::{Context, Error, Result};
-use crate::script::Reader;
+use crate::script::ReadFile;
 
 /// A file that a script asked for, and what it got. The script is loaded again when that changes.
 pub struct FileRead {
@@ -45,7 +45,7 @@ impl FileReader {
         }
     }
 
-    pub fn to_function(self: &Arc<Self>) -> Reader {
+    pub fn to_function(self: &Arc<Self>) -> ReadFile {
         let reader = self.clone();
         Arc::new(move |name| reader.read(name))
     }

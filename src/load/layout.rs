@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use crate::domain::Layout;
-use crate::secrets::Key;
+use crate::secrets::EncryptionKey;
 
 /// `symlinks` are those among the hub's files, and `other_inputs` are any further paths that loading read.
 pub fn resolve_layout<'a>(
@@ -13,13 +13,13 @@ pub fn resolve_layout<'a>(
     other_inputs: impl Iterator<Item = &'a PathBuf>,
 ) -> Layout {
     let base = Layout { root: root.to_owned(), ..Layout::default() };
-    let loaded_elsewhere = loaded_elsewhere(&base, symlinks.iter().chain(other_inputs));
-    let secret_elsewhere = secret_elsewhere(&base, symlinks);
-    Layout { loaded_elsewhere, secret_elsewhere, ..base }
+    let external_loaded_paths = external_loaded_paths(&base, symlinks.iter().chain(other_inputs));
+    let external_secret_paths = external_secret_paths(&base, symlinks);
+    Layout { external_loaded_paths, external_secret_paths, ..base }
 }
 
 /// Returns the real paths of `inputs`, and the targets of the protected paths that are symlinks.
-fn loaded_elsewhere<'a>(base: &Layout, inputs: impl Iterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
+fn external_loaded_paths<'a>(base: &Layout, inputs: impl Iterator<Item = &'a PathBuf>) -> BTreeSet<PathBuf> {
     let mut paths: BTreeSet<_> = inputs.filter_map(|path| base.resolve(path).ok()).collect();
     for path in base.protected_paths() {
         if let Ok(real_path) = base.resolve(&path)
@@ -32,10 +32,10 @@ fn loaded_elsewhere<'a>(base: &Layout, inputs: impl Iterator<Item = &'a PathBuf>
 }
 
 /// Returns the real paths of the secret files and folders that `base` does not already treat as secret.
-fn secret_elsewhere(base: &Layout, symlinks: &[PathBuf]) -> BTreeSet<PathBuf> {
+fn external_secret_paths(base: &Layout, symlinks: &[PathBuf]) -> BTreeSet<PathBuf> {
     let mut paths: Vec<_> = base.secret_paths().collect();
     paths.push(base.root.join("restricted/.env"));
     paths.extend(symlinks.iter().filter(|symlink| base.is_secret(symlink)).cloned());
-    paths.extend(Key::file());
+    paths.extend(EncryptionKey::file());
     paths.iter().filter_map(|path| base.resolve(path).ok()).filter(|real_path| !base.is_secret(real_path)).collect()
 }

@@ -12,10 +12,10 @@ use super::declare::{DefinitionsBuilder, FileDiagnostics};
 use super::empty_file;
 use super::source_input::{IncludedFiles, Modules, SourceInput, compile_main};
 use super::source_path::SourcePath;
-use crate::domain::{Definitions, Environment, Scope, Source};
+use crate::domain::{DefinitionSource, Definitions, Environment, Scope};
 use crate::error::{Context, Error, Location, Result};
 use crate::host::Services;
-use crate::script::{Chunk, Reader, Script};
+use crate::script::{Chunk, ReadFile, Script};
 use crate::value;
 
 pub struct LoadedFile {
@@ -25,13 +25,13 @@ pub struct LoadedFile {
     pub version: Arc<str>,
     pub script: Option<Arc<Script>>,
     pub definitions: Definitions,
-    pub remarks: FileDiagnostics,
+    pub diagnostics: FileDiagnostics,
 }
 
 /// An agent, a team or a flow. Each of these has a scope of its own.
 pub(super) struct ScopeOwner<'a> {
     pub scope: Scope,
-    pub source: &'a Source,
+    pub source: &'a DefinitionSource,
     pub restricted: &'a [String],
 }
 
@@ -49,7 +49,7 @@ impl LoadedFile {
     /// Runs a script's top level or parses a configuration file, and builds its definitions.
     pub(super) fn build(
         input: SourceInput,
-        read_file: Reader,
+        read_file: ReadFile,
         environment: &Environment,
         services: &Arc<Services>,
     ) -> Result<Arc<Self>, Vec<Error>> {
@@ -77,7 +77,7 @@ impl LoadedFile {
         // A configuration file reads its included files after the first hash was taken.
         let included_files = Arc::new(std::mem::take(&mut *included_files.lock()));
         let version = input.version(&included_files);
-        Ok(Arc::new(Self { input, included_files, version, script, definitions, remarks: diagnostics }))
+        Ok(Arc::new(Self { input, included_files, version, script, definitions, diagnostics: diagnostics }))
     }
 
     /// Builds the same version of the file with other variables.
@@ -119,7 +119,7 @@ impl LoadedFile {
     }
 
     /// Whether the file or one of its modules contains `word` as a whole string literal.
-    pub fn mentions(&self, word: &str) -> bool {
+    pub fn contains_string_literal(&self, word: &str) -> bool {
         ['"', '\''].iter().any(|quote| {
             let literal = format!("{quote}{word}{quote}");
             self.input.text.contains(&literal)
@@ -169,7 +169,7 @@ impl LoadedFile {
 }
 
 /// Wraps `read_file` so that it adds each file that it reads to `included_files`.
-fn recording_reader(read_file: Reader, included_files: Arc<Mutex<IncludedFiles>>) -> Reader {
+fn recording_reader(read_file: ReadFile, included_files: Arc<Mutex<IncludedFiles>>) -> ReadFile {
     Arc::new(move |name| {
         let text = read_file(name)?;
         included_files.lock().insert(name.to_owned(), text.clone());
@@ -177,7 +177,7 @@ fn recording_reader(read_file: Reader, included_files: Arc<Mutex<IncludedFiles>>
     })
 }
 
-fn in_memory_reader(files: Arc<IncludedFiles>) -> Reader {
+fn in_memory_reader(files: Arc<IncludedFiles>) -> ReadFile {
     Arc::new(move |name| {
         files.get(name).cloned().ok_or_else(|| Error::failed(format!("{name}: the file cannot be read")))
     })

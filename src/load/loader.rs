@@ -30,21 +30,21 @@ pub const DELETE_GRACE_PERIOD: Duration = Duration::from_millis(300);
 
 /// One version of the hub's files.
 #[derive(Clone, Default)]
-pub struct Loaded {
-    pub units: FileSet,
+pub struct LoadedHub {
+    pub files: FileSet,
     pub environment: Environment,
     pub layout: Layout,
     pub built_in: BuiltInTools,
 }
 
 /// The report of one load.
-pub struct Outcome {
+pub struct LoadOutcome {
     /// The files whose definitions were added, removed or changed. It is empty if the hub is unchanged.
     pub changed: Vec<String>,
     /// Why files failed to load. In the first load, any error stops the hub from starting.
     pub errors: Vec<Error>,
     /// The files whose edit is deferred, because it would remove an override or a guard.
-    pub held: Vec<String>,
+    pub deferred: Vec<String>,
 }
 
 /// The latest attempt to load one file, whether or not it succeeded, with the inputs that it depended on.
@@ -68,7 +68,7 @@ struct LoadContext<'a> {
 pub struct Loader {
     root: PathBuf,
     /// The hub's folder as the user named it, with its symlinks unresolved.
-    pub named_as: Option<PathBuf>,
+    pub unresolved_root: Option<PathBuf>,
     /// When loading began to wait for a missing file.
     missing_since: Option<Instant>,
     tool_dir: Option<PathBuf>,
@@ -77,10 +77,10 @@ pub struct Loader {
     library: ModuleLibrary,
     attempts: BTreeMap<String, LoadAttempt>,
     /// The variables that a test has set.
-    pub forced: Arc<Variables>,
-    pub loaded: Loaded,
+    pub test_variables: Arc<Variables>,
+    pub loaded: LoadedHub,
     /// The folders to watch for changes.
-    pub folders: BTreeSet<PathBuf>,
+    pub watched_folders: BTreeSet<PathBuf>,
 }
 
 impl Loader {
@@ -90,16 +90,16 @@ impl Loader {
             .and_then(|folder| std::path::absolute(folder).ok());
         Self {
             root,
-            named_as: None,
+            unresolved_root: None,
             missing_since: None,
             tool_dir,
             services,
             cache: Arc::default(),
             library: ModuleLibrary::default(),
             attempts: BTreeMap::new(),
-            forced: Arc::default(),
-            loaded: Loaded::default(),
-            folders: BTreeSet::new(),
+            test_variables: Arc::default(),
+            loaded: LoadedHub::default(),
+            watched_folders: BTreeSet::new(),
         }
     }
 
@@ -108,7 +108,7 @@ impl Loader {
     ///
     /// `is_unsettled` means that files changed a moment ago, so a missing one may be about to come back. This runs
     /// scripts, so it must be called on a worker.
-    pub fn load(&mut self, is_unsettled: bool) -> Option<Outcome> {
+    pub fn load(&mut self, is_unsettled: bool) -> Option<LoadOutcome> {
         self.follow_root_symlink();
         self.cache.lock().begin_load();
         let discovery = self.discover();
@@ -131,14 +131,14 @@ impl Loader {
         }
         self.loaded = loaded;
         self.missing_since = None;
-        self.folders = discovery.folders;
-        self.folders.extend(cache.finish_load().into_iter().map(PathBuf::from));
+        self.watched_folders = discovery.folders;
+        self.watched_folders.extend(cache.finish_load().into_iter().map(PathBuf::from));
         Some(outcome)
     }
 
     /// Compiles a script that is not part of the hub, such as a test, with the hub's modules. It must be called on a
     /// worker.
-    pub fn script(&self, path: &str) -> Result<Arc<Script>> {
+    pub fn compile_script(&self, path: &str) -> Result<Arc<Script>> {
         let text = self.read_source(path, &self.root.join(path))?;
         let main = Chunk::compile(path, text)?;
         let modules = self.library.reachable_from(&main);
@@ -146,7 +146,7 @@ impl Loader {
     }
 
     /// Returns a function that tells whether the latest load read a file.
-    pub fn has_read(&self) -> impl Fn(&Path) -> bool + Send + use<> {
+    pub fn input_filter(&self) -> impl Fn(&Path) -> bool + Send + use<> {
         let cache = self.cache.clone();
         move |path| cache.lock().contains(path)
     }
@@ -164,7 +164,7 @@ impl Loader {
 
     /// A deploy may point the symlink by which the hub was named at another folder.
     fn follow_root_symlink(&mut self) {
-        if let Some(symlink) = &self.named_as
+        if let Some(symlink) = &self.unresolved_root
             && let Ok(root) = find_hub(Some(symlink), Path::new(""))
             && root != self.root
         {
@@ -187,18 +187,18 @@ impl Loader {
     }
 
     /// Builds the next version of the hub, without making it the current one.
-    fn load_discovered(&mut self, discovery: &Discovery, is_unsettled: bool) -> (Loaded, Outcome) {
+    fn load_discovered(&mut self, discovery: &Discovery, is_unsettled: bool) -> (LoadedHub, LoadOutcome) {
         let mut errors = discovery.errors.clone();
         let environment = load_environment(
             &self.root,
             &mut self.cache.lock(),
             &self.loaded.environment,
-            self.forced.clone(),
+            self.test_variables.clone(),
             is_unsettled,
             &mut errors,
         );
         let variables_changed = environment != self.loaded.environment;
-        let mut last_good = self.loaded.units.clone();
+        let mut last_good = self.loaded.files.clone();
         if variables_changed {
             self.rebuild_all(&mut last_good, &environment);
         }
@@ -223,13 +223,13 @@ impl Loader {
             errors.extend(revert_duplicates(&last_good, &mut files));
         }
 
-        let mut changed = file_set::changed_paths(&self.loaded.units, &files);
+        let mut changed = file_set::changed_paths(&self.loaded.files, &files);
         if variables_changed {
             changed.push(".env".to_owned());
         }
         let built_in = self.load_built_in_tools(&context, &mut errors);
-        let loaded = Loaded { units: files, environment, layout: self.layout(discovery), built_in };
-        (loaded, Outcome { changed, errors, held: deferred })
+        let loaded = LoadedHub { files: files, environment, layout: self.layout(discovery), built_in };
+        (loaded, LoadOutcome { changed, errors, deferred: deferred })
     }
 
     /// Applies new variables to `files`. A file that fails to load with them stays as it is.

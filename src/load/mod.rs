@@ -2,7 +2,7 @@
 //! again, and a file that fails to load keeps its last good version.
 //!
 //! - [`Loader`] runs one load at a time: it discovers the files, loads each, and checks them against each other.
-//! - [`Loaded`] is the resulting version of the whole hub, and [`Outcome`] reports what changed and what failed.
+//! - [`LoadedHub`] is the resulting version of the whole hub, and [`LoadOutcome`] reports what changed and what failed.
 //! - [`LoadedFile`] is one version of one file, with its definitions. A run pins it, so that it can be replayed.
 //! - [`watch::Watcher`] signals when to load again.
 //!
@@ -32,4 +32,4 @@ pub mod watch;
 pub use declare::check_name;
 pub use discover::find_hub;
 pub use loaded_file::LoadedFile;
-pub use loader::{DELETE_GRACE_PERIOD, Loaded, Loader, Outcome};
+pub use loader::{DELETE_GRACE_PERIOD, LoadOutcome, LoadedHub, Loader};

@@ -43,7 +43,7 @@ pub fn to_lua_flow(path: &str, text: &str) -> Result<String> {
 
 /// Returns the fields that are set, and the prompt. A task that is not enabled loses its `schedule`.
 fn parse_task<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
-    let (mut fields, prompt) = markdown::split(path, text)?;
+    let (mut fields, prompt) = markdown::split_front_matter(path, text)?;
     markdown::reject_unknown(path, text, &fields, &FIELDS)?;
     let invalid =
         |field: &str, message: &str| Error::invalid(message).at(Location::new(path, markdown::line_of(text, field)));

@@ -18,7 +18,7 @@ const DEBOUNCE_DELAY: Duration = Duration::from_millis(15);
 const MAX_DEBOUNCE_DELAY: Duration = Duration::from_millis(400);
 
 /// Folders are watched one by one. A recursive watch would include `.hubrun/` and `workspace/`.
-pub struct Watcher {
+pub struct FileWatcher {
     /// If the system provides none, the caller finds changes only by polling.
     os_watcher: Option<RecommendedWatcher>,
     watched_folders: BTreeSet<PathBuf>,
@@ -29,7 +29,7 @@ pub struct Watcher {
     has_stale_watches: bool,
 }
 
-impl Watcher {
+impl FileWatcher {
     /// `is_input` tells whether loading read a file that is not a script.
     pub fn new(is_input: impl Fn(&Path) -> bool + Send + 'static) -> Self {
         let (sender, events) = mpsc::unbounded_channel();
@@ -54,7 +54,7 @@ impl Watcher {
 
     /// Watches exactly `folders`, and returns whether a watch was added. A change may have come just before a new
     /// watch, so the caller should then load again.
-    pub fn cover(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
+    pub fn set_folders(&mut self, folders: &BTreeSet<PathBuf>) -> bool {
         let Some(os_watcher) = &mut self.os_watcher else { return false };
         for removed in self.watched_folders.difference(folders) {
             _ = os_watcher.unwatch(removed);
@@ -72,7 +72,7 @@ impl Watcher {
     }
 
     /// Waits up to `timeout` for a change, and then for the events to stop. Returns whether anything changed.
-    pub async fn changed(&mut self, timeout: Duration) -> bool {
+    pub async fn wait_for_change(&mut self, timeout: Duration) -> bool {
         let mut deadline = Instant::now() + timeout;
         let mut debounce_limit = None;
         let mut open_files = HashSet::new();

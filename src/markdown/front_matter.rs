@@ -7,12 +7,12 @@ use crate::value::{self, ByteSize, Map, Value};
 const DEFAULT_MEMORY_LIMIT: ByteSize = ByteSize::megabytes(128);
 
 /// Returns the front matter's fields, with their names in lower case, and the body below it.
-pub fn split<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
-    split_within(&Budget::new(DEFAULT_MEMORY_LIMIT), path, text)
+pub fn split_front_matter<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
+    split_with_budget(&Budget::new(DEFAULT_MEMORY_LIMIT), path, text)
 }
 
 /// Like [`split`], with the given memory budget.
-pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(Map, &'a str)> {
+pub fn split_with_budget<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     let (front_matter, body) = match text.trim_start().strip_prefix("---") {
         Some(rest) => {
             rest.split_once("\n---").ok_or_else(|| Error::invalid("the front matter has no closing `---`"))?
@@ -20,7 +20,7 @@ pub fn split_within<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(M
         None => ("", text),
     };
     let yaml: String = front_matter.split('\n').map(quote_description).collect();
-    ensure_room_for_yaml(budget, &yaml)?;
+    ensure_yaml_fits(budget, &yaml)?;
     let fields = yaml_serde::from_str::<Option<Map>>(&yaml).map_err(|error| {
         Error::invalid(format!("the front matter is not YAML: {error}"))
             .at(Location::new(path, error.location().map(|location| location.line())))
@@ -35,11 +35,11 @@ fn normalize_field_name(name: String) -> String {
 }
 
 /// Checks the memory for parsing YAML. The parser first buffers all events, and each alias then copies its anchor.
-pub fn ensure_room_for_yaml(budget: &Budget, text: &str) -> Result<()> {
-    budget.ensure_room_for_tree(text, ",:[{\n", 150)?;
+pub fn ensure_yaml_fits(budget: &Budget, text: &str) -> Result<()> {
+    budget.ensure_tree_fits(text, ",:[{\n", 150)?;
     let may_have_alias = text.contains('*');
     if may_have_alias {
-        budget.ensure_room_for_document(yaml_serde::Deserializer::from_str(text))?;
+        budget.ensure_document_fits(yaml_serde::Deserializer::from_str(text))?;
     }
     Ok(())
 }

@@ -8,6 +8,6 @@ mod front_matter;
 mod sections;
 
 pub use front_matter::{
-    ensure_room_for_yaml, flag, line_of, list, reject_misplaced, reject_unknown, split, split_within,
+    ensure_yaml_fits, flag, line_of, list, reject_misplaced, reject_unknown, split_front_matter, split_with_budget,
 };
 pub use sections::{heading, headings, section};

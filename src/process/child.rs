@@ -38,7 +38,7 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 }
 
 /// Returns where a program is on `PATH`.
-pub fn find(program: &str) -> Option<PathBuf> {
+pub fn find_on_path(program: &str) -> Option<PathBuf> {
     let search_path = std::env::var_os("PATH")?;
     std::env::split_paths(&search_path).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
@@ -62,7 +62,7 @@ impl ProcessTree {
     }
 
     /// Writes `input` to the program, and captures up to `max_bytes` of each of its outputs until it exits.
-    pub async fn finish(mut self, input: &[u8], max_bytes: usize) -> io::Result<ProcessOutput> {
+    pub async fn communicate(mut self, input: &[u8], max_bytes: usize) -> io::Result<ProcessOutput> {
         let stdin_pipe = self.child.stdin.take();
         let stdout_pipe = self.child.stdout.take();
         let stderr_pipe = self.child.stderr.take();

@@ -26,7 +26,7 @@ use validation_error::validation_error;
 
 pub use describe::describe;
 pub use keywords::names_type;
-pub use user_input::typed;
+pub use user_input::parse_user_input;
 
 pub struct Schema {
     json: Value,

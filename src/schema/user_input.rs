@@ -1,11 +1,11 @@
-//! Parses a value that a person typed, at the shell or in a form.
+//! Parses a value that a person parse_user_input, at the shell or in a form.
 
 use super::keywords::names_type;
 use crate::value::Value;
 
 /// Converts `text` to the type that the schema expects. Text that does not fit stays text, so that validation reports
 /// what the field takes.
-pub fn typed(schema: &Value, text: &str) -> Value {
+pub fn parse_user_input(schema: &Value, text: &str) -> Value {
     let expects = |type_name| names_type(schema, type_name);
     if expects("string") {
         return text.into();
@@ -25,7 +25,7 @@ pub fn typed(schema: &Value, text: &str) -> Value {
     if expects("array") && !looks_like_json_list {
         return match json {
             Some(object @ Value::Object(_)) => vec![object].into(),
-            _ => text.split_terminator(',').map(|item| typed(&schema["items"], item.trim())).collect(),
+            _ => text.split_terminator(',').map(|item| parse_user_input(&schema["items"], item.trim())).collect(),
         };
     }
     json.unwrap_or_else(|| text.into())

@@ -16,7 +16,7 @@ pub type FieldPath = &'static [&'static str];
 
 /// The address of one function in a script.
 #[derive(Clone, Copy)]
-pub struct Target {
+pub struct FunctionAddress {
     /// The declaration's index, in the order in which the top level makes them.
     pub declaration: usize,
     pub field: FieldPath,

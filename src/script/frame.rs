@@ -12,7 +12,7 @@ use super::Script;
 use crate::budget::Budget;
 use crate::domain::{Call, Job, Limits, StepFunction};
 use crate::error::{Error, ErrorKind, Result};
-use crate::host::{Body, Ctx, Function, JobUse, Pure};
+use crate::host::{Ctx, HostFunction, HostFunctionBody, JobCall, PureFunction};
 use crate::value::{ByteSize, HumanDuration, Value};
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
@@ -21,12 +21,12 @@ const TEST_TIMEOUT: Duration = Duration::from_secs(60);
 const ALLOWED_IN_MODEL_CODE: [&str; 5] = ["ctx.invoke", "ctx.list_tools", "ctx.now", "ctx.progress", "ctx.sleep"];
 
 /// Returns the text of a file that a script reads with `file`.
-pub type Reader = Arc<dyn Fn(&str) -> Result<String> + Send + Sync>;
+pub type ReadFile = Arc<dyn Fn(&str) -> Result<String> + Send + Sync>;
 
 /// Which part of a script is running.
 pub enum Stage {
     /// A file's top level, while the file loads.
-    Loading { deadline: Instant, read: Reader },
+    Loading { deadline: Instant, read: ReadFile },
     /// One of the hub's own tests.
     Testing { deadline: Instant },
     /// A tool or a step.
@@ -42,7 +42,7 @@ impl Stage {
         Self::Testing { deadline: Instant::now() + TEST_TIMEOUT }
     }
 
-    pub fn loading(read: Reader) -> Self {
+    pub fn loading(read: ReadFile) -> Self {
         Self::Loading { deadline: Instant::now() + LOAD_TIMEOUT, read }
     }
 }
@@ -138,7 +138,7 @@ impl Frame {
     }
 
     /// Calls a function that needs no `ctx`.
-    pub fn call_pure(&self, body: &Pure, args: Vec<Value>) -> Result<Value> {
+    pub fn call_pure(&self, body: &PureFunction, args: Vec<Value>) -> Result<Value> {
         self.check_stop()?;
         body(&mut Budget::with_stop_check(self.memory_limit(), &|| self.check_stop()), args)
     }
@@ -183,16 +183,16 @@ impl Frame {
     /// Calls a function of `ctx` or `job`. `steps` are the script's functions among the arguments.
     pub fn call_host(
         &self,
-        function: &Function,
+        function: &HostFunction,
         args: Vec<Value>,
         steps: Vec<Arc<dyn StepFunction>>,
     ) -> Result<BoxFuture<'static, Result<Value>>> {
         self.check_stop()?;
         match (&function.body, &self.stage) {
-            (Body::Job(body), Stage::Replaying { job, .. }) => {
-                Ok(body(JobUse { job: job.clone(), functions: steps }, args))
+            (HostFunctionBody::Job(body), Stage::Replaying { job, .. }) => {
+                Ok(body(JobCall { job: job.clone(), functions: steps }, args))
             }
-            (Body::Context(body), _) => {
+            (HostFunctionBody::Context(body), _) => {
                 let ctx = self.ctx()?;
                 if ctx.is_from_model {
                     check_allowed_in_model_code(function.signature.path())?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::frame::{Frame, Stage};
-use super::{Language, Script, Target, lua, rhai};
+use super::{FunctionAddress, Language, Script, lua, rhai};
 use crate::domain::{Call, Condition, FlowBody, Handler, HandlerEffect, Job, Output};
 use crate::error::{Error, Location, Result};
 use crate::host::{Ctx, Services};
@@ -16,7 +16,7 @@ use crate::value::Value;
 #[derive(Clone)]
 pub struct ScriptFunction {
     pub script: Arc<Script>,
-    pub target: Target,
+    pub target: FunctionAddress,
     pub location: Location,
     pub services: Arc<Services>,
 }

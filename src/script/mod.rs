@@ -3,7 +3,7 @@
 //!
 //! - [`Chunk`] is one compiled file, in either [`Language`].
 //! - [`Script`] is a main chunk with the modules and files that it reads.
-//! - [`Declaration`] is one use of `tool`, `flow` or the like, and [`Target`] addresses a function in it.
+//! - [`Declaration`] is one use of `tool`, `flow` or the like, and [`FunctionAddress`] addresses a function in it.
 //! - [`ScriptFunction`] is such a function as the rest of the hub calls it.
 //! - [`Frame`] says what the script on this thread is doing, and so what it may use.
 
@@ -24,13 +24,13 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use crate::error::{Error, Location, Result};
-pub use declaration::{Declaration, Target};
-pub use frame::Reader;
+pub use declaration::{Declaration, FunctionAddress};
+pub use frame::ReadFile;
 use frame::{Frame, Stage};
 pub use handler::ScriptFunction;
 pub use imports::find_module;
 pub use language::Language;
-pub use lua::testing::{Desk, Fake};
+pub use lua::testing::{Desk, FakeResponder};
 pub use run_lua::RunLua;
 
 /// One compiled file.
@@ -121,7 +121,7 @@ impl Script {
     pub fn load(
         main: Arc<Chunk>,
         modules: BTreeMap<String, Arc<Chunk>>,
-        read: Reader,
+        read: ReadFile,
     ) -> Result<(Arc<Self>, Vec<Declaration>)> {
         let script = Arc::new(Self::new(main, modules));
         let result = Frame::new(script.clone(), Stage::loading(read)).run(|frame| match script.main.language() {

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::frame::Stage;
-use super::{Chunk, Language, Script, ScriptFunction, Target};
+use super::{Chunk, FunctionAddress, Language, Script, ScriptFunction};
 use crate::domain::{Call, Handler, HandlerEffect, Output};
 use crate::error::{ErrorKind, Location, Result};
 use crate::host::{Ctx, Services};
@@ -37,7 +37,7 @@ impl Handler for RunLua {
         workers::run(move || {
             let function = ScriptFunction {
                 script: Arc::new(wrap_in_tool(&value::text(&args["code"]))?),
-                target: Target { declaration: 0, field: &["run"] },
+                target: FunctionAddress { declaration: 0, field: &["run"] },
                 location: Location::new(FILE_NAME, None),
                 services: services.clone(),
             };

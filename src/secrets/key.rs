@@ -21,7 +21,7 @@ const NONCE_BYTES: usize = 12;
 
 /// The key from `HUBRUN_KEY`, or else from a file in the user's configuration folder. It is read on first use.
 #[derive(Default)]
-pub struct Key(OnceLock<DerivedKeys>);
+pub struct EncryptionKey(OnceLock<DerivedKeys>);
 
 struct DerivedKeys {
     cipher: Aes256Gcm,
@@ -43,7 +43,7 @@ impl DerivedKeys {
     }
 }
 
-impl Key {
+impl EncryptionKey {
     /// Returns a random key that is never stored.
     pub fn temporary() -> Self {
         Self(DerivedKeys::from_passphrase(&clock::random_hex(32)).into())
@@ -55,7 +55,7 @@ impl Key {
     }
 
     /// Encrypts `plaintext`, creating the key file if there is no key yet.
-    pub fn seal(&self, plaintext: &[u8]) -> Result<Vec<u8>> {
+    pub fn encrypt(&self, plaintext: &[u8]) -> Result<Vec<u8>> {
         let nonce = Nonce::generate();
         let cipher = &self.load(IfMissing::Create)?.cipher;
         let ciphertext = cipher.encrypt(&nonce, plaintext).map_err(|_| Error::failed("too much to encrypt"))?;
@@ -63,7 +63,7 @@ impl Key {
     }
 
     /// Decrypts what [`Self::seal`] returned.
-    pub fn open(&self, encrypted: &[u8]) -> Result<Vec<u8>> {
+    pub fn decrypt(&self, encrypted: &[u8]) -> Result<Vec<u8>> {
         let cipher = &self.load(IfMissing::Fail)?.cipher;
         let decrypt = || {
             let payload = encrypted.strip_prefix(&[FORMAT_VERSION])?;
@@ -99,13 +99,13 @@ impl Key {
 }
 
 fn wrong_key_error(message: &str) -> Error {
-    let file = Key::file().unwrap_or_default();
+    let file = EncryptionKey::file().unwrap_or_default();
     Error::failed(message)
         .hint(format!("set {KEY_VARIABLE} to that key, or put it back in {}; nothing was changed", file.display()))
 }
 
 fn read_key_file(if_missing: IfMissing) -> Result<String> {
-    let file = Key::file()
+    let file = EncryptionKey::file()
         .ok_or_else(|| Error::failed("there is no home folder for a key").hint(format!("set {KEY_VARIABLE}")))?;
     if !file.exists() {
         if if_missing == IfMissing::Fail {

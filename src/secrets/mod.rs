@@ -2,13 +2,13 @@
 //!
 //! - [`Secrets`] is a set of secret values. It finds them in text, also when they are encoded.
 //! - [`Mask`] combines the sets that apply to one request, and replaces their values with `[secret]`.
-//! - [`Key`] encrypts the secrets that the database stores.
+//! - [`EncryptionKey`] encrypts the secrets that the database stores.
 
 mod encodings;
 mod key;
 mod mask;
 mod set;
 
-pub use key::Key;
+pub use key::EncryptionKey;
 pub use mask::Mask;
 pub use set::Secrets;

@@ -13,7 +13,7 @@ use super::auth::Bearer;
 use super::errors::{error_response, status_of};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::{Hub, Request};
+use crate::hub::{Hub, HubRequest};
 use crate::store::{Run, RunStatus};
 use crate::value::{Map, Value};
 
@@ -43,7 +43,7 @@ pub async fn call_tool(
     body: Bytes,
 ) -> Response {
     let result = match parse_arguments(&body) {
-        Ok(args) => server.hub.request(Request::new(caller.clone(), &name, args)).await,
+        Ok(args) => server.hub.request(HubRequest::new(caller.clone(), &name, args)).await,
         Err(error) => Err(error),
     };
     match result {
@@ -60,7 +60,7 @@ pub async fn run_flow(
 ) -> Response {
     let tool = DefinitionKind::Flow.qualify(&name);
     let result = match parse_arguments(&body) {
-        Ok(args) => server.hub.run_flow(Request::new(caller.clone(), &tool, args)).await,
+        Ok(args) => server.hub.run_flow(HubRequest::new(caller.clone(), &tool, args)).await,
         Err(error) => Err(error),
     };
     match result {
@@ -83,7 +83,7 @@ pub async fn show_run(
 
 /// A tool that is hidden from the caller gets a 404, like one that does not exist.
 fn call_error_response(hub: &Hub, caller: &Caller, tool: &str, error: &Error) -> Response {
-    let is_hidden = hub.snapshot_for(caller).hides(caller, tool, error);
+    let is_hidden = hub.snapshot_for(caller).is_hidden_tool_error(caller, tool, error);
     let status = if is_hidden { StatusCode::NOT_FOUND } else { status_of(error) };
     error_response(status, error)
 }

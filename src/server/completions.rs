@@ -18,7 +18,7 @@ use super::auth::Bearer;
 use super::chat_stream::{self, ChatStreamItem};
 use super::errors::status_of;
 use crate::clock;
-use crate::domain::{AgentOptions, ChatMessage, Event, Usage};
+use crate::domain::{AgentOptions, ChatMessage, Event, TokenUsage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{ChatRequest, ChatResponse};
 use crate::value::{self, Value, json};
@@ -70,7 +70,7 @@ impl CompletionRequest {
         Ok(ChatRequest {
             to: Some(self.model.clone()),
             prompt,
-            agent_options: AgentOptions { history, notes, ..AgentOptions::default() },
+            agent_options: AgentOptions { history, extra_instructions: notes, ..AgentOptions::default() },
             ..ChatRequest::default()
         })
     }
@@ -172,7 +172,7 @@ fn delta_for(event: Event) -> Option<Value> {
     }
 }
 
-fn usage_json(Usage { input_tokens, output_tokens }: Usage) -> Value {
+fn usage_json(TokenUsage { input_tokens, output_tokens }: TokenUsage) -> Value {
     json!({
         "prompt_tokens": input_tokens,
         "completion_tokens": output_tokens,

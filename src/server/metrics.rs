@@ -20,11 +20,11 @@ pub async fn export(State(server): State<Arc<ServerState>>, _: Bearer) -> impl I
     }
 
     text += &family_header("call_duration_seconds", "histogram", "How long they took.");
-    for (bound, count) in Metrics::BOUNDS.iter().zip(counts.within) {
+    for (bound, count) in Metrics::BUCKET_BOUNDS.iter().zip(counts.bucket_counts) {
         text += &format!("hubrun_call_duration_seconds_bucket{{le=\"{bound}\"}} {count}\n");
     }
     text += &format!("hubrun_call_duration_seconds_bucket{{le=\"+Inf\"}} {total}\n");
-    text += &format!("hubrun_call_duration_seconds_sum {}\n", counts.seconds);
+    text += &format!("hubrun_call_duration_seconds_sum {}\n", counts.total_seconds);
     text += &format!("hubrun_call_duration_seconds_count {total}\n");
 
     text += &family_header("work_under_way", "gauge", "Outermost calls and runs that are under way.");

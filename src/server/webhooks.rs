@@ -16,7 +16,7 @@ use super::api::parse_arguments;
 use super::errors::{error_response, status_of};
 use crate::domain::{DefinitionKind, Event, Flow, Observer};
 use crate::error::{Error, Result};
-use crate::hub::{Hub, Request};
+use crate::hub::{Hub, HubRequest};
 use crate::value::{digest, json};
 
 struct StartedRun {
@@ -88,8 +88,11 @@ async fn start_run(hub: &Hub, flow: &Flow, idempotency_key: String, body: &[u8])
         }
     });
     tokio::spawn(async move {
-        let request =
-            Request { observer: Some(observer), key: Some(idempotency_key), ..Request::new(caller, &tool, args) };
+        let request = HubRequest {
+            observer: Some(observer),
+            idempotency_key: Some(idempotency_key),
+            ..HubRequest::new(caller, &tool, args)
+        };
         if let Err(error) = hub.request(request).await {
             _ = sender.try_send(Err(error));
         }

@@ -244,7 +244,7 @@ impl Store {
     }
 
     /// The first decision is final. It restarts the expiry: the caller has as long to use it as there was to decide.
-    pub fn decide(&self, id: &str, by: &Caller, approved: bool, note: Option<&str>) -> Result<Approval> {
+    pub fn decide_approval(&self, id: &str, by: &Caller, approved: bool, note: Option<&str>) -> Result<Approval> {
         let status = if approved { ApprovalStatus::Approved } else { ApprovalStatus::Rejected };
         let action = if approved { "approve" } else { "reject" };
         let decided = self.write_synced(|db| {

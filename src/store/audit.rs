@@ -156,7 +156,7 @@ pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
 
 impl Store {
     /// Writes the row straight to the database, which proves that the database can be written.
-    pub fn record_now(&self, row: &AuditRow) -> Result<()> {
+    pub fn record_in_database(&self, row: &AuditRow) -> Result<()> {
         self.write(|db| insert(db, row))
     }
 

@@ -213,7 +213,7 @@ mod tests {
         assert_eq!(store.write_audit_batch(&batches[1]), Err(first_error));
 
         store.record(&row("third")).unwrap();
-        let recorded = store.audit(&AuditFilter::default(), 10).unwrap();
+        let recorded = store.audit_rows(&AuditFilter::default(), 10).unwrap();
         assert_eq!(recorded.iter().map(|row| &row.tool).collect::<Vec<_>>(), ["third"]);
     }
 }

@@ -74,7 +74,7 @@ impl AuditFilter {
 
 impl Store {
     /// Returns the matching rows, newest first.
-    pub fn audit(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
+    pub fn audit_rows(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
         let (query, params) = filter.newest_first(limit);
         self.read(|db| db.query_all(&query, params_from_iter(params), AuditRow::read))

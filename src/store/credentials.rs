@@ -10,7 +10,7 @@ use crate::value::{Value, digest};
 
 impl Store {
     pub fn save_credentials(&self, key: &str, credentials: &Value) -> Result<()> {
-        let stored = self.seal_value_as(credentials, Value::Null, &Mask::default())?;
+        let stored = self.encrypt_value_as(credentials, Value::Null, &Mask::default())?;
         let upsert = "INSERT OR REPLACE INTO sign_ins VALUES (?, ?)";
         self.write_synced(|db| db.execute_cached(upsert, (digest([key]), &stored.sealed)))?;
         Ok(())
@@ -20,7 +20,7 @@ impl Store {
         let query = "SELECT sealed FROM sign_ins WHERE server = ?";
         let Some(sealed) = self.read(|db| db.query_scalar(query, [digest([key])]))? else { return Ok(None) };
         let stored = StoredValue { masked: Value::Null, sealed };
-        self.open_value(&stored, &Mask::default()).map(Some)
+        self.decrypt_value(&stored, &Mask::default()).map(Some)
     }
 
     /// Blocks until no other process is refreshing this token. The lock lasts until the file is dropped.

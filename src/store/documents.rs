@@ -13,7 +13,7 @@ const MAX_RESULTS: usize = 1000;
 
 /// The index is created by the first search.
 #[derive(Default)]
-pub struct Documents(Mutex<Option<FullTextIndex>>);
+pub struct DocumentIndex(Mutex<Option<FullTextIndex>>);
 
 pub struct Document {
     /// A match here counts for more than one in the body.
@@ -31,7 +31,7 @@ struct IndexedFile {
     version: String,
 }
 
-impl Documents {
+impl DocumentIndex {
     /// Searches only `files`, which maps each path to a version that changes whenever the file does.
     /// Returns each matching path with a snippet, best first.
     pub fn search(

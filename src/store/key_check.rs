@@ -5,17 +5,17 @@ use rusqlite::Connection;
 use super::Store;
 use super::sql::Statements;
 use crate::error::Result;
-use crate::secrets::Key;
+use crate::secrets::EncryptionKey;
 
 const TABLES_WITH_SEALED_COLUMN: [&str; 5] = ["sign_ins", "servers", "kept_values", "runs", "steps"];
 
 impl Store {
     /// The first key that is used for writing becomes the hub's key, and any other is refused.
-    pub(super) fn key_for_writing(&self, db: &Connection) -> Result<&Key> {
+    pub(super) fn key_for_writing(&self, db: &Connection) -> Result<&EncryptionKey> {
         let is_recorded = self.check_key(db)?;
         if !is_recorded {
             let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
-            db.execute_cached(claim, [self.key.seal(b"")?])?;
+            db.execute_cached(claim, [self.key.encrypt(b"")?])?;
             // Another process may have been first.
             self.check_key(db)?;
         }
@@ -26,7 +26,7 @@ impl Store {
     pub(super) fn check_key(&self, db: &Connection) -> Result<bool> {
         match db.query_scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", [])? {
             Some(Some(sealed)) => {
-                self.key.open(&sealed)?;
+                self.key.decrypt(&sealed)?;
                 Ok(true)
             }
             Some(None) => Ok(false),
@@ -44,7 +44,7 @@ impl Store {
         let query = format!("{} LIMIT 20", selects.join(" UNION ALL "));
         let mut last_error = None;
         for sample in db.query_all(&query, [], |row| row.get::<_, Vec<u8>>(0))? {
-            match self.key.open(&sample) {
+            match self.key.decrypt(&sample) {
                 Ok(_) => return Ok(()),
                 Err(error) => last_error = Some(error),
             }

@@ -23,9 +23,9 @@ pub struct Lease {
 
 impl Lease {
     /// How long an owner that is alive but unresponsive, such as a stopped process, keeps a run.
-    pub const TERM: Duration = Duration::from_secs(30);
+    pub const DURATION: Duration = Duration::from_secs(30);
 
-    pub(super) fn worked_ms(&self) -> Millis {
+    pub(super) fn active_ms(&self) -> Millis {
         let elapsed = clock::now() - self.claimed_at;
         let slept = self.slept.lock().as_millis() as Millis;
         (elapsed - slept).max(0)
@@ -58,7 +58,7 @@ impl Store {
     }
 
     /// Returns the run as it was before the claim. There is no lease if the run has ended or is already leased.
-    pub fn claim(&self, id: &str) -> Result<(Run, Option<Lease>)> {
+    pub fn claim_run(&self, id: &str) -> Result<(Run, Option<Lease>)> {
         self.write(|db| self.claim_in(db, id))
     }
 
@@ -67,7 +67,7 @@ impl Store {
         if run.ended.is_some() || self.is_leased(&run) {
             return Ok((run, None));
         }
-        let expires = clock::from_now(Lease::TERM);
+        let expires = clock::from_now(Lease::DURATION);
         let lease = Lease {
             expires: Mutex::new(expires),
             slept: Mutex::default(),
@@ -85,8 +85,8 @@ impl Store {
     /// Returns the reason if the run has been asked to end.
     pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
         let mut expires = lease.expires.lock();
-        if clock::time_until(*expires) < Lease::TERM * 2 / 3 {
-            let new_expiry = clock::from_now(Lease::TERM);
+        if clock::time_until(*expires) < Lease::DURATION * 2 / 3 {
+            let new_expiry = clock::from_now(Lease::DURATION);
             let renew = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
             self.write(|db| db.execute_cached(renew, (new_expiry, &lease.run, &lease.owner)))?;
             *expires = new_expiry;

@@ -141,7 +141,7 @@ impl Store {
         if let Some(refusal) = refusal {
             row = row.refused(refusal);
         }
-        self.record_now(&row)
+        self.record_in_database(&row)
     }
 
     /// Returns where the console was last served, for the links that other processes make.

@@ -6,7 +6,7 @@
 //!   methods for one subject.
 //! - [`AuditRow`] is an entry of the audit log.
 //! - [`Approval`] is a request for a person's decision about one call.
-//! - [`Run`] is one execution of a flow, [`Step`] is a row of its journal, and [`Lease`] is the right to write to it.
+//! - [`Run`] is one execution of a flow, [`JournalEntry`] is a row of its journal, and [`Lease`] is the right to write to it.
 //! - [`StoredValue`] is a value in its masked form, with the encrypted original if it contains a secret.
 
 mod approvals;
@@ -58,22 +58,22 @@ pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::AuditRow;
 pub use audit_files::AuditBatch;
 pub use audit_queries::AuditFilter;
-pub use documents::{Document, Documents};
+pub use documents::{Document, DocumentIndex};
 pub use leases::Lease;
 pub use liveness::LivenessLock;
 pub use locks::FileLock;
 pub use run_lifecycle::NewRun;
-pub use run_resume::Retry;
+pub use run_resume::UnknownStepAction;
 pub use runs::{Run, RunStatus};
 pub use servers::{Connections, StoredServer};
-pub use steps::{Step, StepStatus};
+pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;
 pub use tokens::{NewToken, Token};
 pub use wait::{Wait, WaitReason};
 
 use crate::domain::Layout;
 use crate::error::{Context, Error, ErrorKind, Result};
-use crate::secrets::Key;
+use crate::secrets::EncryptionKey;
 
 pub struct Store {
     folder: PathBuf,
@@ -85,7 +85,7 @@ pub struct Store {
     audit_writer: Mutex<audit_files::AuditWriter>,
     /// Shows that this process is alive. It is created when the process first claims a run.
     lease_owner: OnceLock<LivenessLock>,
-    key: Key,
+    key: EncryptionKey,
     /// The database file that was first opened.
     database_id: OnceLock<database::FileId>,
     /// Whether that file has since been deleted or replaced.
@@ -104,7 +104,7 @@ impl Store {
             write_lock: Mutex::default(),
             audit_writer: Mutex::default(),
             lease_owner: OnceLock::new(),
-            key: Key::default(),
+            key: EncryptionKey::default(),
             database_id: OnceLock::new(),
             is_lost: AtomicBool::new(false),
         }
@@ -112,7 +112,7 @@ impl Store {
 
     /// Creates a store for state that is thrown away. It does not touch the user's key.
     pub fn temporary(root: &Path) -> Self {
-        Self { key: Key::temporary(), ..Self::new(root) }
+        Self { key: EncryptionKey::temporary(), ..Self::new(root) }
     }
 
     pub fn open(root: &Path) -> Result<Self> {

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 
 impl Store {
     /// Stores pairs of a hash and its content.
-    pub fn pin(&self, contents: impl IntoIterator<Item = (String, String)>) -> Result<()> {
+    pub fn store_pinned(&self, contents: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.write(|db| {
             for (hash, content) in contents {
                 db.execute_cached("INSERT OR IGNORE INTO pinned VALUES (?, ?)", (hash, content))?;
@@ -15,7 +15,7 @@ impl Store {
         })
     }
 
-    pub fn pinned(&self, hash: &str) -> Result<String> {
+    pub fn load_pinned(&self, hash: &str) -> Result<String> {
         let content = self.read(|db| db.query_scalar("SELECT content FROM pinned WHERE hash = ?", [hash]))?;
         content.ok_or_else(|| Error::failed("the scripts that this run started with are missing from the database"))
     }

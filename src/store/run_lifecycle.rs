@@ -62,7 +62,7 @@ impl Store {
 
     /// Returns whether the run may begin. At most `concurrency` runs of a flow are in progress, and they are admitted
     /// in the order of their creation.
-    pub fn admit(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
+    pub fn admit_run(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
         self.write(|db| {
             lease.check(db)?;
             let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 > (
@@ -79,19 +79,19 @@ impl Store {
 
     /// Gives up the lease of a run that has not ended. With a `wait` it is waiting, and without one it was interrupted.
     /// It is due again at `wake`, or when one of its approvals expires.
-    pub fn release(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
+    pub fn release_run(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
         self.write(|db| {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
             db.execute_cached(
-                "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
+                "UPDATE runs SET status = ?2, holder = NULL, active_ms = active_ms + ?3, wake = (
                      SELECT min(time) FROM (
                          SELECT wake AS time
                          UNION ALL SELECT ?4
                          UNION ALL SELECT expires FROM approvals \
                              WHERE run = ?1 AND status = 'pending' AND expires > ?5))
                  WHERE id = ?1",
-                params![lease.run, status, lease.worked_ms(), wake, lease.claimed_at],
+                params![lease.run, status, lease.active_ms(), wake, lease.claimed_at],
             )?;
             if let Some(wait) = wait {
                 wait.write(db, &lease.run)?;
@@ -102,7 +102,7 @@ impl Store {
         })
     }
 
-    pub fn finish(&self, lease: &Lease, outcome: Result<&StoredValue, &Error>) -> Result<Run> {
+    pub fn finish_run(&self, lease: &Lease, outcome: Result<&StoredValue, &Error>) -> Result<Run> {
         self.write(|db| {
             lease.check(db)?;
             let run = runs::load(db, &lease.run)?;

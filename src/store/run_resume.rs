@@ -14,26 +14,26 @@ const LAST_FAILED_STEPS: &str =
 
 /// What to do about a `once` step whose outcome is unknown.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Retry {
+pub enum UnknownStepAction {
     Again,
     Skip,
 }
 
 impl Store {
     /// Makes a failed run ready to try its last step again. A run that has not ended is left as it is.
-    pub fn reopen(&self, by: &Caller, id: &str, on_unknown: Option<Retry>) -> Result<()> {
+    pub fn reopen_run(&self, by: &Caller, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
         self.write_synced(|db| {
             reopen_run(db, id, on_unknown)?;
             let choice = on_unknown.map(|choice| match choice {
-                Retry::Again => "retry",
-                Retry::Skip => "skip",
+                UnknownStepAction::Again => "retry",
+                UnknownStepAction::Skip => "skip",
             });
             audit::insert(db, &AuditRow::action(by, "run-resume", json!({ "run": id, "unknown": choice })))
         })
     }
 }
 
-fn reopen_run(db: &Connection, id: &str, on_unknown: Option<Retry>) -> Result<()> {
+fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
     let run = runs::load(db, id)?;
     match run.status {
         RunStatus::Done | RunStatus::Cancelled => return Err(run.already_ended_error()),
@@ -56,7 +56,7 @@ fn reopen_run(db: &Connection, id: &str, on_unknown: Option<Retry>) -> Result<()
     let reset_steps = format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {LAST_FAILED_STEPS}");
     db.execute_cached(&reset_steps, [id])?;
     let reset_run =
-        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
+        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, active_ms = 0 WHERE id = ?";
     db.execute_cached(reset_run, [id])?;
     Ok(())
 }
@@ -66,10 +66,10 @@ fn find_step_name(db: &Connection, run_id: &str, statuses: &str) -> Result<Optio
     db.query_scalar(&format!("SELECT name FROM steps WHERE run = ? AND status IN ({statuses})"), [run_id])
 }
 
-fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: Retry) -> Result<()> {
+fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: UnknownStepAction) -> Result<()> {
     let status = match choice {
-        Retry::Again => StepStatus::Waiting,
-        Retry::Skip => StepStatus::Done,
+        UnknownStepAction::Again => StepStatus::Waiting,
+        UnknownStepAction::Skip => StepStatus::Done,
     };
     let update = "UPDATE steps SET status = ?, error = NULL, undoable = false WHERE run = ? AND status = 'unknown'";
     db.execute_cached(update, (status, run_id))?;

@@ -34,9 +34,9 @@ pub struct Run {
     pub error: Option<Error>,
     pub wait: Option<Wait>,
     /// When it is next due.
-    pub wake: Option<Millis>,
+    pub wake_at: Option<Millis>,
     /// The time that it has spent running, not waiting.
-    pub worked: Duration,
+    pub active_time: Duration,
     pub created: Millis,
     pub ended: Option<Millis>,
     pub(super) lease_owner: Option<String>,
@@ -89,8 +89,8 @@ impl Run {
             value: StoredValue::read(row, "value", "value_sealed")?,
             error: json_column(row, "error")?,
             wait: Wait::read(row)?,
-            wake: row.get("wake")?,
-            worked: Duration::from_millis(row.get::<_, i64>("worked_ms")?.unsigned_abs()),
+            wake_at: row.get("wake")?,
+            active_time: Duration::from_millis(row.get::<_, i64>("active_ms")?.unsigned_abs()),
             created: row.get("created")?,
             ended: row.get("ended")?,
             lease_owner: row.get("holder")?,
@@ -123,7 +123,7 @@ impl Store {
     }
 
     /// Returns the ids of the run's descendants that have not ended, deepest first.
-    pub fn open_children(&self, id: &str) -> Result<Vec<String>> {
+    pub fn open_descendants(&self, id: &str) -> Result<Vec<String>> {
         let query = "WITH RECURSIVE under (id, depth) AS (
                          SELECT ?, 0 UNION ALL \
                          SELECT runs.id, under.depth + 1 FROM runs JOIN under ON parent = under.id WHERE ended IS NULL)
@@ -138,7 +138,7 @@ impl Store {
     }
 
     /// Returns the ids of the runs that became due when `run` ended: its parent, its children, or its flow's next run.
-    pub fn waiting_on(&self, run: &Run) -> Result<Vec<String>> {
+    pub fn runs_woken_by(&self, run: &Run) -> Result<Vec<String>> {
         let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' \
                      AND (id = ?3 OR parent = ?5 OR (flow = ?4 AND NOT admitted))";
         self.read(|db| {

@@ -30,7 +30,7 @@ pub struct StoredServer {
 
 impl Connections {
     /// Returns when `person` connected their account of `app`.
-    pub fn since(&self, person: &str, app: &str) -> Option<Millis> {
+    pub fn connected_since(&self, person: &str, app: &str) -> Option<Millis> {
         let (_, _, since) =
             self.accounts.iter().find(|(owner, account_app, _)| owner == person && account_app == app)?;
         Some(*since)
@@ -67,14 +67,14 @@ impl Store {
 
     fn decrypt_api_key(&self, sealed: Option<Vec<u8>>) -> Result<Option<String>> {
         let Some(sealed) = sealed else { return Ok(None) };
-        let api_key = self.key.open(&sealed)?;
+        let api_key = self.key.decrypt(&sealed)?;
         Ok(Some(String::from_utf8_lossy(&api_key).into_owned()))
     }
 
     pub fn add_server(&self, by: &Caller, server: StoredServer) -> Result<()> {
         let StoredServer { owner, name, url, transport, api_key, enabled } = server;
         let sealed = match api_key? {
-            Some(api_key) => Some(self.read(|db| self.key_for_writing(db)?.seal(api_key.as_bytes()))?),
+            Some(api_key) => Some(self.read(|db| self.key_for_writing(db)?.encrypt(api_key.as_bytes()))?),
             None => None,
         };
         self.write_synced(|db| {

@@ -25,7 +25,7 @@ string_enum! {
 }
 
 #[derive(Clone, Debug)]
-pub struct Step {
+pub struct JournalEntry {
     /// Which use of `job` this is.
     pub position: u32,
     /// The key or index within a `parallel` or `map`. It is empty for other steps.
@@ -41,7 +41,7 @@ pub struct Step {
     pub duration_ms: Option<i64>,
 }
 
-impl Step {
+impl JournalEntry {
     /// Returns its name, with its key or index if it is a parallel branch.
     pub fn label(&self) -> String {
         if self.branch.is_empty() { self.name.clone() } else { format!("{}/{}", self.name, self.branch) }
@@ -101,15 +101,15 @@ impl Step {
 }
 
 impl Store {
-    pub fn steps(&self, run_id: &str) -> Result<Vec<Step>> {
+    pub fn steps(&self, run_id: &str) -> Result<Vec<JournalEntry>> {
         let query = "SELECT * FROM steps WHERE run = ? ORDER BY position, CAST(branch AS INTEGER), branch";
-        self.read(|db| db.query_all(query, [run_id], Step::read))
+        self.read(|db| db.query_all(query, [run_id], JournalEntry::read))
     }
 
     /// Returns a run with its steps, as users see it.
     pub fn run_report(&self, run: &Run) -> Result<Value> {
         let mut report = run.to_json();
-        report["steps"] = self.steps(&run.id)?.iter().map(Step::to_json).collect();
+        report["steps"] = self.steps(&run.id)?.iter().map(JournalEntry::to_json).collect();
         Ok(report)
     }
 
@@ -123,7 +123,7 @@ impl Store {
     }
 
     /// Returns the reason if the run has been asked to end. A `Running` step is then not written, and must not begin.
-    pub fn write_step(&self, lease: &Lease, step: &Step, synced: bool) -> Result<Option<Error>> {
+    pub fn write_step(&self, lease: &Lease, step: &JournalEntry, synced: bool) -> Result<Option<Error>> {
         self.transact(synced, |db| {
             let end_reason = lease.check(db)?;
             if end_reason.is_none() || step.status != StepStatus::Running {

@@ -23,27 +23,27 @@ impl StoredValue {
 }
 
 impl Store {
-    pub fn seal_value(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
-        self.seal_value_as(value, mask.value(value.clone()), mask)
+    pub fn encrypt_value(&self, value: &Value, mask: &Mask) -> Result<StoredValue> {
+        self.encrypt_value_as(value, mask.value(value.clone()), mask)
     }
 
     /// Prepares `value` for storing, with `masked` as its visible form.
-    pub fn seal_value_as(&self, value: &Value, masked: Value, mask: &Mask) -> Result<StoredValue> {
-        let sealed = if masked == *value { None } else { Some(self.read(|db| self.seal(db, value, mask))?) };
+    pub fn encrypt_value_as(&self, value: &Value, masked: Value, mask: &Mask) -> Result<StoredValue> {
+        let sealed = if masked == *value { None } else { Some(self.read(|db| self.encrypt(db, value, mask))?) };
         Ok(StoredValue { masked, sealed })
     }
 
     /// Encrypts a value together with the list of its secrets, so that whoever opens it can mask them too.
-    pub(super) fn seal(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
+    pub(super) fn encrypt(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
         let key = self.key_for_writing(db)?;
         let plaintext = json!([value, mask.secrets_in(&value.to_string())]).to_string();
-        key.seal(plaintext.as_bytes())
+        key.encrypt(plaintext.as_bytes())
     }
 
     /// Returns the original value, and adds its secrets to `mask`.
-    pub fn open_value(&self, stored: &StoredValue, mask: &Mask) -> Result<Value> {
+    pub fn decrypt_value(&self, stored: &StoredValue, mask: &Mask) -> Result<Value> {
         let Some(sealed) = &stored.sealed else { return Ok(stored.masked.clone()) };
-        let plaintext = self.key.open(sealed)?;
+        let plaintext = self.key.decrypt(sealed)?;
         let (value, secrets) = serde_json::from_slice(&plaintext).context(|| "a stored value is damaged")?;
         mask.add_secrets(secrets);
         Ok(value)

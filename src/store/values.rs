@@ -22,7 +22,7 @@ impl Store {
         if !value.is_null() {
             validate_key(key, mask)?;
         }
-        let stored = self.seal_value(value, mask)?;
+        let stored = self.encrypt_value(value, mask)?;
         self.write(|db| {
             // A process with the wrong encryption key must not replace a value that it cannot read.
             let is_sealed = db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])?;
@@ -45,7 +45,7 @@ impl Store {
                 return Err(Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")));
             };
             let masked = mask.value(sum.clone());
-            let sealed = if masked == sum { None } else { Some(self.seal(db, &sum, mask)?) };
+            let sealed = if masked == sum { None } else { Some(self.encrypt(db, &sum, mask)?) };
             save_value(db, key, &StoredValue { masked, sealed })?;
             Ok(sum)
         })
@@ -61,7 +61,7 @@ impl Store {
     fn load_value(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
         let query = "SELECT * FROM kept_values WHERE key = ?";
         let stored = db.query_first(query, [key], |row| StoredValue::read(row, "value", "sealed"))?;
-        self.open_value(&stored.unwrap_or_default(), mask)
+        self.decrypt_value(&stored.unwrap_or_default(), mask)
     }
 }
 

@@ -16,9 +16,9 @@ use crate::domain::{
 };
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished_error;
-use crate::hub::{ChatRequest, Hub, Request, decide};
+use crate::hub::{ChatRequest, Hub, HubRequest, decide};
 use crate::process::workers;
-use crate::script::{Desk, Fake};
+use crate::script::{Desk, FakeResponder};
 use crate::store::RunStatus;
 use crate::value::{self, Bytes, HumanDuration, Map, Value, json};
 
@@ -34,7 +34,7 @@ pub struct TestHarness {
 }
 
 impl Desk for TestHarness {
-    fn act(&self, action: &str, args: Value, fake: Fake) -> Result<Value> {
+    fn act(&self, action: &str, args: Value, fake: FakeResponder) -> Result<Value> {
         let args = ActionArgs(args);
         let mut work = std::pin::pin!(async {
             let result = self.dispatch(action, &args).await;
@@ -95,14 +95,14 @@ impl TestHarness {
         Caller { agent, team, flow, cwd, ..caller }
     }
 
-    fn request<'a>(&self, tool: &'a str, args: &ActionArgs) -> Result<Request<'a>> {
+    fn request<'a>(&self, tool: &'a str, args: &ActionArgs) -> Result<HubRequest<'a>> {
         let options = args.call_options(2)?;
         let tool_args = args.get::<Option<Map>>(1)?.unwrap_or_default();
-        Ok(Request {
+        Ok(HubRequest {
             dry_run: options.dry_run,
             kind: DefinitionKind::of(tool).listed_as(),
             elicitor: Some(self.fakes.clone()),
-            ..Request::new(self.caller(options), tool, tool_args.into())
+            ..HubRequest::new(self.caller(options), tool, tool_args.into())
         })
     }
 
@@ -258,6 +258,6 @@ impl TestHarness {
 impl Elicitor for Fakes {
     async fn elicit(&self, Question { text, fields, .. }: Question) -> Result<Option<Map>> {
         let request = json!({ "text": text, "fields": fields.json() });
-        value::decode(self.must_reply("person", None, request).await?)
+        value::decode(self.reply_or_refuse("person", None, request).await?)
     }
 }

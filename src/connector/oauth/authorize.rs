@@ -18,9 +18,9 @@ use crate::net;
 use crate::store::Store;
 
 /// An authorization that waits for the provider's callback.
-pub struct Pending {
+pub struct PendingAuthorization {
     /// The provider's authorization page, where the person is sent.
-    pub page: Url,
+    pub authorization_url: Url,
     /// The key under which the tokens will be stored.
     pub key: String,
     manager: AuthorizationManager,
@@ -29,7 +29,7 @@ pub struct Pending {
     client: OAuthClientConfig,
 }
 
-impl Pending {
+impl PendingAuthorization {
     /// Discovers the server's provider, and registers with it unless the connector names a client.
     pub async fn begin(store: &Store, url: &Url, access: &RemoteAccess, redirect_uri: &str) -> Result<Self> {
         if access.public_only {
@@ -59,12 +59,12 @@ impl Pending {
             None => register_client(&mut manager, redirect_uri, &scopes).await?,
         };
         let page = authorization_page(&mut manager, client.clone(), &scopes).await?;
-        Ok(Self { page, key, manager, credentials, metadata, client })
+        Ok(Self { authorization_url: page, key, manager, credentials, metadata, client })
     }
 
     /// Whether the callback with this `query` belongs to this authorization.
-    pub fn is_answered_by(&self, query: &str) -> bool {
-        state_parameter(query) == state_parameter(self.page.query().unwrap_or_default())
+    pub fn matches_callback(&self, query: &str) -> bool {
+        state_parameter(query) == state_parameter(self.authorization_url.query().unwrap_or_default())
     }
 
     /// Exchanges the code in the callback's `query` for tokens, and stores them.
@@ -132,8 +132,8 @@ pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page:
     let cannot_listen = || "cannot listen for the provider's answer";
     let listener = TcpListener::bind(("127.0.0.1", access.oauth.callback_port)).await.context(cannot_listen)?;
     let redirect_uri = format!("http://{}/callback", listener.local_addr().context(cannot_listen)?);
-    let pending = Pending::begin(store, url, access, &redirect_uri).await?;
-    show_page(pending.page.as_str());
+    let pending = PendingAuthorization::begin(store, url, access, &redirect_uri).await?;
+    show_page(pending.authorization_url.as_str());
 
     let (sender, mut queries) = mpsc::channel(1);
     let routes = axum::Router::new().route("/callback", axum::routing::get(receive_callback)).with_state(sender);

@@ -1,6 +1,6 @@
 //! OAuth 2.1 for remote servers, on behalf of the hub or of one person.
 //!
-//! - [`Pending`] is an authorization that waits for the provider's callback. The console drives one itself, and
+//! - [`PendingAuthorization`] is an authorization that waits for the provider's callback. The console drives one itself, and
 //!   [`sign_in`] drives one from a terminal.
 //! - [`access_token`] returns the stored token for a connection, and refreshes it when needed.
 //! - [`handle_challenge`] records what a server demanded when it rejected a request.
@@ -10,5 +10,5 @@ mod manager;
 mod storage;
 mod token;
 
-pub use authorize::{Pending, sign_in};
+pub use authorize::{PendingAuthorization, sign_in};
 pub(super) use token::{access_token, handle_challenge, sign_in_hint};

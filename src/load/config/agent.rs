@@ -8,7 +8,7 @@ use crate::domain::{Connector, Scope};
 use crate::error::{Error, Result};
 use crate::load::declare::{DefinitionsBuilder, Fields};
 use crate::markdown;
-use crate::script::Reader;
+use crate::script::ReadFile;
 use crate::value::{self, Value, json};
 
 /// Claude Code's name for each built-in tool, and the hub's.
@@ -35,7 +35,7 @@ const INSTRUCTIONS_FILE: &str = "system.md";
 
 /// Returns the fields of the front matter, with the text below it as `instructions`.
 pub fn parse_markdown(path: &str, text: &str) -> Result<Value> {
-    let (mut fields, body) = markdown::split(path, text)?;
+    let (mut fields, body) = markdown::split_front_matter(path, text)?;
     markdown::reject_misplaced(path, text, &[&AGENT_FIELDS[..], &ALLOWLIST_ALIASES].concat())?;
     if !body.is_empty() {
         fields.insert("instructions".into(), body.into());
@@ -50,7 +50,7 @@ pub fn add_team(builder: &mut DefinitionsBuilder, document: Value) {
     builder.errors.extend(errors);
 }
 
-pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &Reader) -> Result<()> {
+pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &ReadFile) -> Result<()> {
     let (name, mut fields) = name_and_fields(builder, "agent", document);
     let servers = fields.peek("mcpServers").and_then(Value::as_object).cloned().unwrap_or_default();
     translate_allowlist(&mut fields)?;
@@ -137,7 +137,7 @@ fn connector_allowlist_entry(server: &str) -> String {
 }
 
 /// Fails only if the file exists and cannot be read.
-fn read_instructions_file(folder: &Path, read_file: &Reader) -> Result<Option<String>> {
+fn read_instructions_file(folder: &Path, read_file: &ReadFile) -> Result<Option<String>> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let mut file_names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     let existing = file_names.find(|name| name.eq_ignore_ascii_case(INSTRUCTIONS_FILE));

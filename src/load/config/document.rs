@@ -4,11 +4,11 @@ use super::format::ConfigFormat;
 use super::{agent, external_tools, mcp_servers};
 use crate::error::{Error, Location, Result};
 use crate::load::declare::DefinitionsBuilder;
-use crate::script::Reader;
+use crate::script::ReadFile;
 use crate::value::Value;
 
 /// Adds the definitions in the builder's file. `read_file` reads the files next to it.
-pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, read_file: &Reader) -> Result<()> {
+pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, read_file: &ReadFile) -> Result<()> {
     let path = &builder.source_path.path;
     let text = &builder.input.text;
     let document = match format {

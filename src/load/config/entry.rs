@@ -44,6 +44,6 @@ fn is_misspelled_guard(unknown_field: &Error) -> bool {
 pub fn check_entry(builder: &mut DefinitionsBuilder, fields: &mut Fields) -> Option<Error> {
     let errors = take_entry_errors(builder, fields);
     let reason = errors.first()?.clone().with_kind(ErrorKind::Denied);
-    builder.diagnostics.faults.extend(errors);
+    builder.diagnostics.check_errors.extend(errors);
     Some(reason)
 }

@@ -6,7 +6,7 @@ use super::entry::{check_entry, entry_fields};
 use super::format::ConfigFormat;
 use crate::domain::{Origin, Tool};
 use crate::error::{Error, Result};
-use crate::host::External;
+use crate::host::ExternalToolHandler;
 use crate::load::declare::{
     DeclaredUses, DefinitionsBuilder, check_name, read_annotations, read_external_tool_uses, read_guard, read_timeout,
 };
@@ -65,7 +65,7 @@ fn add_tool(builder: &mut DefinitionsBuilder, name: String, entry: Value) {
         timeout,
         annotations,
         guard,
-        handler: Some(Arc::new(External { command, folder: builder.input.folder.clone() })),
+        handler: Some(Arc::new(ExternalToolHandler { command, folder: builder.input.folder.clone() })),
         disabled,
         ..Tool::new(name, builder.source_path.scope(), builder.source(&fields), Origin::External)
     }));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fields::Fields;
-use crate::domain::{Definitions, Environment, Model, Scope, Source};
+use crate::domain::{DefinitionSource, Definitions, Environment, Model, Scope};
 use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::load::source_input::SourceInput;
@@ -13,7 +13,7 @@ use crate::load::source_path::SourcePath;
 #[derive(Default)]
 pub struct FileDiagnostics {
     /// These fail `hubrun check`, and are warnings elsewhere.
-    pub faults: Vec<Error>,
+    pub check_errors: Vec<Error>,
     pub warnings: Vec<Error>,
 }
 
@@ -54,10 +54,10 @@ impl<'a> DefinitionsBuilder<'a> {
     }
 
     /// A definition belongs to this file, even if a module declares it on the file's behalf. It then has no line.
-    pub fn source(&self, fields: &Fields) -> Source {
+    pub fn source(&self, fields: &Fields) -> DefinitionSource {
         let path = &self.source_path.path;
         let line = if fields.location.file == *path { fields.location.line } else { None };
-        Source {
+        DefinitionSource {
             location: Location::new(path, line),
             version: self.version.clone(),
             is_from_tool_dir: self.source_path.is_in_tool_dir(),
@@ -67,7 +67,7 @@ impl<'a> DefinitionsBuilder<'a> {
     /// Reads `description`. A missing one fails `hubrun check`, but the file still loads.
     pub fn read_expected_description(&mut self, fields: &mut Fields) -> Option<String> {
         if let Some(error) = fields.missing_field_error("description") {
-            self.diagnostics.faults.push(error.hint("a model chooses what to call by its description"));
+            self.diagnostics.check_errors.push(error.hint("a model chooses what to call by its description"));
         }
         fields.optional("description")
     }
@@ -83,7 +83,7 @@ impl<'a> DefinitionsBuilder<'a> {
         let error = fields.field_error("model", error);
         let is_script = self.input.main.is_some();
         if is_script {
-            self.diagnostics.faults.push(error);
+            self.diagnostics.check_errors.push(error);
         } else {
             self.diagnostics.warnings.push(error);
         }

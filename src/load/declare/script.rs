@@ -6,7 +6,7 @@ use super::builder::DefinitionsBuilder;
 use super::fields::Fields;
 use super::name::check_name;
 use crate::error::Result;
-use crate::script::{Declaration, Script, ScriptFunction, Target};
+use crate::script::{Declaration, FunctionAddress, Script, ScriptFunction};
 
 const RUN_FIELD: &[&str] = &["run"];
 const APPROVAL_CONDITION_FIELD: &[&str] = &["approval", "when"];
@@ -35,7 +35,7 @@ impl DefinitionsBuilder<'_> {
         let function_at = |field| {
             Arc::new(ScriptFunction {
                 script: script.clone(),
-                target: Target { declaration: index, field },
+                target: FunctionAddress { declaration: index, field },
                 location: location.clone(),
                 services: services.clone(),
             })

@@ -6,14 +6,14 @@ use mlua::{FromLuaMulti, Function, IntoLuaMulti, Lua, MultiValue, Table};
 use super::convert::{self, LuaConverter};
 use super::errors;
 use crate::error::Result;
-use crate::host::{self, Body, TABLE};
+use crate::host::{self, HostFunctionBody, TABLE};
 use crate::process::workers;
 use crate::script::conversion::Purpose;
 use crate::script::frame::{self, Frame};
 use crate::value::Value;
 
 /// Wraps one entry of the host table.
-type Binder = fn(&Lua, &'static host::Function) -> mlua::Result<Function>;
+type Binder = fn(&Lua, &'static host::HostFunction) -> mlua::Result<Function>;
 
 /// Creates a Lua function whose body receives the current frame, and whose errors get the script's line.
 pub fn create_function<A: FromLuaMulti, R: IntoLuaMulti>(
@@ -27,7 +27,7 @@ pub fn create_function<A: FromLuaMulti, R: IntoLuaMulti>(
 
 /// Returns a table of functions by owner and name, as in `owners["ctx.http"].get`. It leaves out the entries for
 /// which `choose_binder` returns `None`.
-pub fn bind_by_owner(lua: &Lua, choose_binder: impl Fn(&Body) -> Option<Binder>) -> Result<Table> {
+pub fn bind_by_owner(lua: &Lua, choose_binder: impl Fn(&HostFunctionBody) -> Option<Binder>) -> Result<Table> {
     let owners = lua.create_table()?;
     for entry in &TABLE.functions {
         let Some(bind) = choose_binder(&entry.body) else { continue };
@@ -47,16 +47,16 @@ pub fn bind_by_owner(lua: &Lua, choose_binder: impl Fn(&Body) -> Option<Binder>)
 
 /// Returns only the functions of `ctx`, by owner and name.
 pub fn bind_ctx(lua: &Lua, bind: Binder) -> Result<Table> {
-    bind_by_owner(lua, |body| matches!(body, Body::Context(_)).then_some(bind))
+    bind_by_owner(lua, |body| matches!(body, HostFunctionBody::Context(_)).then_some(bind))
 }
 
 /// Wraps a pure function or a function of `ctx`. It blocks the thread while it waits.
-pub fn bind_blocking(lua: &Lua, entry: &'static host::Function) -> mlua::Result<Function> {
+pub fn bind_blocking(lua: &Lua, entry: &'static host::HostFunction) -> mlua::Result<Function> {
     create_function(lua, move |lua, frame, lua_args| call_blocking(lua, frame, entry, &lua_args))
 }
 
 /// Wraps a function of `ctx`. It yields its coroutine while it waits.
-pub fn bind_yielding(lua: &Lua, entry: &'static host::Function) -> mlua::Result<Function> {
+pub fn bind_yielding(lua: &Lua, entry: &'static host::HostFunction) -> mlua::Result<Function> {
     lua.create_async_function(move |lua, lua_args: MultiValue| async move {
         let call = async {
             let result = start_call(&lua, entry, &lua_args)?.await?;
@@ -74,23 +74,31 @@ pub fn bind_tool(lua: &Lua, name: String) -> mlua::Result<Function> {
     })
 }
 
-fn call_blocking(lua: &Lua, frame: &Frame, entry: &host::Function, lua_args: &MultiValue) -> Result<mlua::Value> {
+fn call_blocking(lua: &Lua, frame: &Frame, entry: &host::HostFunction, lua_args: &MultiValue) -> Result<mlua::Value> {
     let args = convert_args(&mut LuaConverter::new(lua, frame, Purpose::Argument), entry, lua_args)?;
     let result = match &entry.body {
-        Body::Pure(body) => frame.call_pure(body, args)?,
+        HostFunctionBody::Pure(body) => frame.call_pure(body, args)?,
         _ => workers::wait(frame.call_host(entry, args, Vec::new())?)?,
     };
     convert::to_lua(lua, &result)
 }
 
-fn start_call(lua: &Lua, entry: &host::Function, lua_args: &MultiValue) -> Result<BoxFuture<'static, Result<Value>>> {
+fn start_call(
+    lua: &Lua,
+    entry: &host::HostFunction,
+    lua_args: &MultiValue,
+) -> Result<BoxFuture<'static, Result<Value>>> {
     let frame = frame::current()?;
     let args = convert_args(&mut LuaConverter::new(lua, &frame, Purpose::Argument), entry, lua_args)?;
     frame.call_host(entry, args, Vec::new())
 }
 
 /// Converts the arguments to JSON. An error names the function and the parameter.
-pub fn convert_args(converter: &mut LuaConverter, entry: &host::Function, lua_args: &MultiValue) -> Result<Vec<Value>> {
+pub fn convert_args(
+    converter: &mut LuaConverter,
+    entry: &host::HostFunction,
+    lua_args: &MultiValue,
+) -> Result<Vec<Value>> {
     let param_names = entry.signature.params().map(|(name, _)| name.trim_end_matches('?'));
     let names = param_names.chain(std::iter::repeat("argument"));
     let args: Result<_> = lua_args.iter().zip(names).map(|(value, name)| converter.convert(value, name)).collect();

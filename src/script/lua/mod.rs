@@ -26,7 +26,7 @@ use mlua::Nil;
 
 use super::conversion::Purpose;
 use super::frame::{Frame, Stage};
-use super::{Chunk, Declaration, Script, Target};
+use super::{Chunk, Declaration, FunctionAddress, Script};
 use crate::error::{Error, Result};
 use crate::value::Value;
 pub use bytecode::LuaCode;
@@ -62,7 +62,7 @@ pub fn declarations(frame: &Arc<Frame>) -> Result<Vec<Declaration>> {
 }
 
 /// Calls the declared function at `target`.
-pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
+pub fn call(frame: &Arc<Frame>, target: FunctionAddress, args: &Value) -> Result<Value> {
     if needs_dedicated_vm(frame) {
         let vm = sandbox::new_vm()?;
         return call_in(&vm, frame, target, args);
@@ -75,7 +75,7 @@ fn needs_dedicated_vm(frame: &Frame) -> bool {
     matches!(frame.stage, Stage::Replaying { .. })
 }
 
-fn call_in(vm: &Vm, frame: &Frame, target: Target, args: &Value) -> Result<Value> {
+fn call_in(vm: &Vm, frame: &Frame, target: FunctionAddress, args: &Value) -> Result<Value> {
     vm.limit_memory(frame)?;
     let sandbox = &vm.sandbox;
     let (ctx_or_job, base) = match frame.stage {

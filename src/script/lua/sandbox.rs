@@ -13,7 +13,7 @@ use super::vm::Vm;
 use super::{chunk_cache, errors, globals, stdlib, step};
 use crate::domain::DECLARATIONS;
 use crate::error::{Error, Location, Result};
-use crate::host::{Body, TABLE};
+use crate::host::{HostFunctionBody, TABLE};
 use crate::schema::types;
 use crate::script::conversion::Purpose;
 use crate::script::frame::{self, Frame};
@@ -76,14 +76,14 @@ fn create_host(lua: &Lua) -> Result<Table> {
 
 fn bind_members(lua: &Lua) -> Result<Table> {
     host_functions::bind_by_owner(lua, |body| match body {
-        Body::Pure(_) | Body::Context(_) => Some(host_functions::bind_blocking),
-        Body::Job(_) => Some(step::bind_job_function),
-        Body::Property(_) | Body::Lookup(_) => None,
+        HostFunctionBody::Pure(_) | HostFunctionBody::Context(_) => Some(host_functions::bind_blocking),
+        HostFunctionBody::Job(_) => Some(step::bind_job_function),
+        HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_) => None,
     })
 }
 
 fn lookup_paths() -> Vec<&'static str> {
-    let lookups = TABLE.functions.iter().filter(|entry| matches!(entry.body, Body::Lookup(_)));
+    let lookups = TABLE.functions.iter().filter(|entry| matches!(entry.body, HostFunctionBody::Lookup(_)));
     lookups.map(|entry| entry.signature.path()).collect()
 }
 
@@ -183,8 +183,8 @@ fn lookup(lua: &Lua, frame: &Frame, (path, name): (String, String)) -> Result<ml
 
 fn read_field(lua: &Lua, frame: &Frame, path: &str, name: &str) -> Result<mlua::Value> {
     let value = match TABLE.find(path).map(|entry| &entry.body) {
-        Some(Body::Property(read)) => read(frame.ctx()?),
-        Some(Body::Lookup(read)) => read(frame.ctx()?, name)?,
+        Some(HostFunctionBody::Property(read)) => read(frame.ctx()?),
+        Some(HostFunctionBody::Lookup(read)) => read(frame.ctx()?, name)?,
         _ => return Err(frame::unknown_member_error("ctx", name, TABLE.members("ctx").chain(["tools"]))),
     };
     convert::to_lua(lua, &value)

@@ -20,7 +20,7 @@ use crate::script::frame::{Frame, Stage};
 use crate::value::Value;
 
 /// Wraps a function of `job`, which receives the Lua functions among its arguments as steps.
-pub fn bind_job_function(lua: &Lua, entry: &'static host::Function) -> mlua::Result<Function> {
+pub fn bind_job_function(lua: &Lua, entry: &'static host::HostFunction) -> mlua::Result<Function> {
     host_functions::create_function(lua, move |lua, frame, lua_args: MultiValue| {
         let mut converter = LuaConverter::new(lua, frame, Purpose::WithFunctions);
         let args = host_functions::convert_args(&mut converter, entry, &lua_args)?;

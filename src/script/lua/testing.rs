@@ -16,12 +16,12 @@ use crate::script::frame::{Frame, Stage};
 use crate::value::{self, Value};
 
 /// Asks the test's fakes to answer an effect, given its kind and its request. It returns `None` if no fake matches.
-pub type Fake<'a> = &'a dyn Fn(&str, &Value) -> Result<Option<Value>>;
+pub type FakeResponder<'a> = &'a dyn Fn(&str, &Value) -> Result<Option<Value>>;
 
 /// The hub under test.
 pub trait Desk: Send + Sync {
     /// Blocks until the action is over, and calls `fake` on this thread for each of its effects.
-    fn act(&self, action: &str, args: Value, fake: Fake) -> Result<Value>;
+    fn act(&self, action: &str, args: Value, fake: FakeResponder) -> Result<Value>;
 }
 
 /// These methods block, so call them on a worker.

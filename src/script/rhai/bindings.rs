@@ -12,7 +12,7 @@ use super::step::{self, StaticEngine};
 use super::{errors, top_level};
 use crate::domain::DECLARATIONS;
 use crate::error::{Error, Result};
-use crate::host::{self, Body, TABLE};
+use crate::host::{self, HostFunctionBody, TABLE};
 use crate::process::{memory, workers};
 use crate::schema::types;
 use crate::script::conversion::Purpose;
@@ -56,8 +56,10 @@ impl HostModules {
             let call_entry =
                 move |context: &NativeCallContext, args: &[&mut Dynamic]| call_host(step_engine, context, entry, args);
             match entry.body {
-                Body::Property(_) | Body::Lookup(_) => {}
-                Body::Pure(_) => add_function(self.named.entry(owner).or_default(), name, None, arities, call_entry),
+                HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_) => {}
+                HostFunctionBody::Pure(_) => {
+                    add_function(self.named.entry(owner).or_default(), name, None, arities, call_entry)
+                }
                 // Only `base` has no owner.
                 _ if owner.is_empty() => add_function(&mut self.global, BASE_FUNCTION_NAME, None, arities, call_entry),
                 _ => {
@@ -128,7 +130,7 @@ fn type_marker(name: &str, args: &[&mut Dynamic]) -> Dynamic {
 }
 
 /// All namespaces have the same Rhai type, so the receiver's path decides which entry a method call means.
-fn find_method(receiver: &Dynamic, name: &str) -> Result<&'static host::Function> {
+fn find_method(receiver: &Dynamic, name: &str) -> Result<&'static host::HostFunction> {
     let owner = receiver.read_lock::<Namespace>().map(|namespace| namespace.path.clone()).unwrap_or_default();
     let entry = TABLE.find(&format!("{owner}.{name}"));
     entry.ok_or_else(|| frame::unknown_member_error(&owner, name, TABLE.members(&owner)))
@@ -137,16 +139,17 @@ fn find_method(receiver: &Dynamic, name: &str) -> Result<&'static host::Function
 fn call_host(
     step_engine: StaticEngine,
     context: &NativeCallContext,
-    entry: &host::Function,
+    entry: &host::HostFunction,
     rhai_args: &[&mut Dynamic],
 ) -> Result<Dynamic> {
     let frame = frame::current()?;
     // Only the Rhai copy of the result counts as the script's memory.
     let result = memory::uncounted(|| {
-        let purpose = if matches!(entry.body, Body::Job(_)) { Purpose::WithFunctions } else { Purpose::Argument };
+        let purpose =
+            if matches!(entry.body, HostFunctionBody::Job(_)) { Purpose::WithFunctions } else { Purpose::Argument };
         let mut converter = RhaiConverter::new(context.engine(), &frame, purpose);
         let args = convert_args(&mut converter, entry, rhai_args)?;
-        if let Body::Pure(body) = &entry.body {
+        if let HostFunctionBody::Pure(body) = &entry.body {
             return frame.call_pure(body, args);
         }
         let steps = step::to_steps(step_engine, context, &frame, converter.functions);
@@ -160,7 +163,7 @@ fn call_host(
 /// Converts the arguments to JSON. An error names the function and the parameter.
 fn convert_args(
     converter: &mut RhaiConverter,
-    entry: &host::Function,
+    entry: &host::HostFunction,
     rhai_args: &[&mut Dynamic],
 ) -> Result<Vec<Value>> {
     let names = entry.signature.params().map(|(name, _)| name.trim_end_matches('?'));

@@ -25,7 +25,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::frame::{Frame, Stage};
-use super::{Declaration, Script, Target};
+use super::{Declaration, FunctionAddress, Script};
 use crate::error::{Error, Result};
 use crate::process::memory;
 use crate::value::Value;
@@ -52,7 +52,7 @@ pub fn declarations(frame: &Arc<Frame>) -> Result<Vec<Declaration>> {
 }
 
 /// Calls the declared function at `target`.
-pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
+pub fn call(frame: &Arc<Frame>, target: FunctionAddress, args: &Value) -> Result<Value> {
     memory::reset();
     let _cleanup = CleanupGuard::new();
     let function = find_function(frame, target)?;
@@ -67,7 +67,7 @@ pub fn call(frame: &Arc<Frame>, target: Target, args: &Value) -> Result<Value> {
 }
 
 /// Copies the function from its prototype if it has one, and otherwise runs the top level again.
-fn find_function(frame: &Frame, Target { declaration, field }: Target) -> Result<Callable> {
+fn find_function(frame: &Frame, FunctionAddress { declaration, field }: FunctionAddress) -> Result<Callable> {
     let cache = &frame.script.rhai_prototypes;
     let cached = cache.lock().get(field).map(|prototypes| prototypes.get(&declaration).cloned());
     let is_first_use_of_field = cached.is_none();

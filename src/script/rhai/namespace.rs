@@ -5,7 +5,7 @@ use rhai::{Dynamic, Engine, ImmutableString};
 use super::convert;
 use super::errors::{self, RhaiResult};
 use crate::error::{Error, Result};
-use crate::host::{Body, TABLE};
+use crate::host::{HostFunctionBody, TABLE};
 use crate::script::frame;
 
 /// `ctx`, `job`, or a part of one such as `ctx.http`. It is only a path into the host table.
@@ -32,12 +32,12 @@ fn read_member(owner: &str, name: &str) -> Result<Dynamic> {
     let frame = frame::current()?;
     let path = format!("{owner}.{name}");
     let body_at = |path: &str| TABLE.find(path).map(|entry| &entry.body);
-    if let Some(Body::Lookup(read)) = body_at(owner) {
+    if let Some(HostFunctionBody::Lookup(read)) = body_at(owner) {
         return Ok(convert::to_rhai(&read(frame.ctx()?, name)?));
     }
     match body_at(&path) {
-        Some(Body::Property(read)) => Ok(convert::to_rhai(&read(frame.ctx()?))),
-        Some(Body::Lookup(_)) => Ok(Namespace::value(&path)),
+        Some(HostFunctionBody::Property(read)) => Ok(convert::to_rhai(&read(frame.ctx()?))),
+        Some(HostFunctionBody::Lookup(_)) => Ok(Namespace::value(&path)),
         Some(_) => Err(Error::failed(format!("`{path}` is a function")).hint(format!("call it, as in `{path}(...)`"))),
         None if TABLE.members(&path).next().is_some() => Ok(Namespace::value(&path)),
         None if path == "ctx.tools" => {

@@ -19,7 +19,7 @@ pub async fn list(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
         since: query.optional("since").map(|since| value::parse_since(&since)).transpose().map_err(Error::invalid)?,
         before: query.optional("before"),
     };
-    let rows = user.hub.store().audit(&filter, PAGE_SIZE)?;
+    let rows = user.hub.store().audit_rows(&filter, PAGE_SIZE)?;
     let is_admin = user.permissions().is_admin();
     let views: Value = AuditRow::nest(&rows).into_iter().map(|(row, depth)| row_view(row, depth, is_admin)).collect();
     let older = if rows.len() == PAGE_SIZE { rows.last().map(|row| &row.id) } else { None };

@@ -5,7 +5,7 @@ use axum::response::{IntoResponse, Redirect};
 
 use super::page::{ErrorPage, PageResult};
 use super::user::ConsoleUser;
-use crate::connector::oauth::Pending;
+use crate::connector::oauth::PendingAuthorization;
 use crate::domain::{Dispatcher, Transport};
 use crate::error::Error;
 use crate::store::AuditRow;
@@ -14,7 +14,7 @@ use crate::value::json;
 pub struct PendingConnection {
     link: String,
     app: String,
-    pending: Pending,
+    pending: PendingAuthorization,
 }
 
 pub async fn begin(user: ConsoleUser, Path(link): Path<String>) -> PageResult {
@@ -25,9 +25,9 @@ pub async fn begin(user: ConsoleUser, Path(link): Path<String>) -> PageResult {
         return Err(Error::invalid("there is nothing to sign in to").into());
     };
     let redirect_uri = format!("{}/connect/callback", user.origin);
-    let pending = Pending::begin(hub.store(), url, access, &redirect_uri).await;
+    let pending = PendingAuthorization::begin(hub.store(), url, access, &redirect_uri).await;
     let pending = pending.map_err(|error| hub.mask_for(caller).error(error))?;
-    let redirect = Redirect::to(pending.page.as_str()).into_response();
+    let redirect = Redirect::to(pending.authorization_url.as_str()).into_response();
     let connection = PendingConnection { link, app: app.name, pending };
     user.server.console.pending_connections.lock().insert(caller.name().to_owned(), connection);
     Ok(redirect)
@@ -39,7 +39,7 @@ pub async fn callback(user: ConsoleUser, RawQuery(query): RawQuery) -> PageResul
     let query = query.unwrap_or_default();
     let Some(PendingConnection { link, app, pending }) = take_pending_connection(&user, &query) else {
         let refusal = Error::denied("this answer is to no sign-in of yours").hint("begin again, under Connectors");
-        hub.store().record_now(&AuditRow::action(caller, "connect-link", json!({})).refused(&refusal))?;
+        hub.store().record_in_database(&AuditRow::action(caller, "connect-link", json!({})).refused(&refusal))?;
         return Err(refusal.into());
     };
     let key = pending.key.clone();
@@ -59,7 +59,7 @@ pub async fn callback(user: ConsoleUser, RawQuery(query): RawQuery) -> PageResul
 fn take_pending_connection(user: &ConsoleUser, query: &str) -> Option<PendingConnection> {
     let mut connections = user.server.console.pending_connections.lock();
     let name = user.caller.name();
-    if !connections.get(name)?.pending.is_answered_by(query) {
+    if !connections.get(name)?.pending.matches_callback(query) {
         return None;
     }
     connections.remove(name)
@@ -73,7 +73,7 @@ pub async fn done(user: ConsoleUser, Path(link): Path<String>) -> PageResult {
     let Some(app) = own_link.and_then(|link| link.app) else {
         return Err(ErrorPage::not_found(Error::denied("this link is not known")));
     };
-    let (title, text) = match store.connections()?.since(name, &app) {
+    let (title, text) = match store.connections()?.connected_since(name, &app) {
         Some(_) => ("Connected", format!("Your account is connected to {app}. You can close this page.")),
         None => ("Not connected", format!("Your account is not connected to {app}.")),
     };

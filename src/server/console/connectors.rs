@@ -23,7 +23,7 @@ fn is_personal(connector: &Connector) -> bool {
 
 /// Whether it was added in the console, and not declared in a file.
 fn is_stored(connector: &Connector) -> bool {
-    connector.placeholder.source.location.file == Hub::CONSOLE
+    connector.placeholder.source.location.file == Hub::CONSOLE_SOURCE
 }
 
 /// The connectors that the user may see. Only an admin sees why one of the hub's own is down.
@@ -37,7 +37,7 @@ pub fn visible(user: &ConsoleUser) -> Vec<Value> {
         let is_personal = is_personal(connector);
         let is_stored = is_stored(connector);
         let may_connect = is_personal && user.hub.personal_connector(&user.caller, &connector.name).is_ok();
-        let is_connected = is_personal && connections.since(user.caller.name(), &connector.name).is_some();
+        let is_connected = is_personal && connections.connected_since(user.caller.name(), &connector.name).is_some();
         let is_usable = if is_personal {
             may_connect || is_connected || is_stored
         } else {
@@ -46,7 +46,7 @@ pub fn visible(user: &ConsoleUser) -> Vec<Value> {
         if !permissions.may_see_connector(connector, is_usable) {
             continue;
         }
-        let mut view = snapshot.health(connector);
+        let mut view = snapshot.connector_health(connector);
         if !permissions.is_admin() && !is_personal {
             view["error"] = Value::Null;
         }

@@ -22,7 +22,7 @@ pub async fn show(user: ConsoleUser) -> PageResult {
     // A load error quotes its file, which may be a restricted one.
     if user.permissions().is_admin() {
         values["reloads"] = reloads;
-        values["warnings"] = user.hub.diagnostics().faults.iter().map(ToString::to_string).collect();
+        values["warnings"] = user.hub.diagnostics().errors.iter().map(ToString::to_string).collect();
     }
     user.render("overview", values)
 }

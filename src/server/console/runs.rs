@@ -5,7 +5,7 @@ use axum::extract::{Path, Query};
 use super::page::{ErrorPage, PageResult};
 use super::user::{ConsoleUser, FormFields, PostedForm};
 use crate::error::{Error, ErrorKind};
-use crate::store::{Retry, Run};
+use crate::store::{Run, UnknownStepAction};
 use crate::value::{Value, json};
 
 const PAGE_SIZE: u32 = 100;
@@ -33,12 +33,12 @@ pub async fn show(user: ConsoleUser, Path(id): Path<String>) -> PageResult {
 pub async fn submit(Path(id): Path<String>, PostedForm(user, form): PostedForm) -> PageResult {
     visible_report(&user, &id)?;
     let store = user.hub.store();
-    let resume = |unknown_step| store.reopen(&user.caller, &id, unknown_step).map(|()| "The run goes on.");
+    let resume = |unknown_step| store.reopen_run(&user.caller, &id, unknown_step).map(|()| "The run goes on.");
     let outcome = match form.get("action") {
         "cancel" => store.cancel_run(&user.caller, &id).map(|_| "The run is cancelled."),
         "resume" => resume(None),
-        "retry" => resume(Some(Retry::Again)),
-        "skip" => resume(Some(Retry::Skip)),
+        "retry" => resume(Some(UnknownStepAction::Again)),
+        "skip" => resume(Some(UnknownStepAction::Skip)),
         _ => Err(Error::invalid("there is no such action")),
     };
     user.redirect_with_notice(&format!("/runs/{id}"), outcome.map(Value::from))

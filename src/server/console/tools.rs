@@ -6,8 +6,8 @@ use super::page::{ErrorPage, PageResult};
 use super::user::{ConsoleUser, FormFields, PostedForm};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output, Scope};
 use crate::error::{Error, Result};
-use crate::hub::Request;
-use crate::schema::{describe, typed};
+use crate::hub::HubRequest;
+use crate::schema::{describe, parse_user_input};
 use crate::value::{self, Map, Value, json};
 
 const IMAGE_TYPES: [&str; 4] = ["image/png", "image/jpeg", "image/gif", "image/webp"];
@@ -61,7 +61,7 @@ pub async fn call(Path(name): Path<String>, PostedForm(user, form): PostedForm) 
     // A tool that is not listed still goes to the gate, which refuses the call and records it.
     let tool = find_tool(&user, &caller, &name).await;
     let args = tool.as_ref().map(|tool| arguments_from(&form, tool)).unwrap_or_default();
-    let request = Request::new(caller.clone(), &name, args.into());
+    let request = HubRequest::new(caller.clone(), &name, args.into());
     let result = if DefinitionKind::of(&name) == DefinitionKind::Flow {
         match user.hub.run_flow(request).await {
             Ok(run) => {
@@ -85,7 +85,7 @@ fn arguments_from(form: &FormFields, tool: &ListedTool) -> Map {
     for (name, schema) in tool.params.properties() {
         let text = form.raw(&format!("arg.{name}")).replace("\r\n", "\n");
         if !text.is_empty() {
-            args.insert(name.clone(), typed(schema, &text));
+            args.insert(name.clone(), parse_user_input(schema, &text));
         }
     }
     args

@@ -80,7 +80,7 @@ impl ConsoleUser {
     /// A refusal is recorded in the audit log as `action`.
     pub fn require_admin(&self, action: &str) -> Result<()> {
         let Err(refusal) = self.permissions().require_admin() else { return Ok(()) };
-        self.hub.store().record_now(&AuditRow::action(&self.caller, action, json!({})).refused(&refusal))?;
+        self.hub.store().record_in_database(&AuditRow::action(&self.caller, action, json!({})).refused(&refusal))?;
         Err(refusal)
     }
 

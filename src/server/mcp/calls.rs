@@ -9,15 +9,15 @@ use super::convert;
 use super::message::{CallMethod, McpResult};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::error::{Error, ErrorKind};
-use crate::hub::{Hub, Request};
-use crate::schema::typed;
+use crate::hub::{Hub, HubRequest};
+use crate::schema::parse_user_input;
 use crate::store::AuditRow;
 use crate::value::{self, Map, Value, json};
 
 const MAX_AUDITED_URI_LENGTH: usize = 500;
 
 /// `request.tool` is the name or the URI that the client sent.
-pub async fn run(hub: &Hub, method: CallMethod, request: Request<'_>) -> McpResult<Value> {
+pub async fn run(hub: &Hub, method: CallMethod, request: HubRequest<'_>) -> McpResult<Value> {
     // The rare branches are boxed to keep every call's future small.
     match method {
         CallMethod::CallTool => call_tool(hub, request).await,
@@ -27,7 +27,7 @@ pub async fn run(hub: &Hub, method: CallMethod, request: Request<'_>) -> McpResu
 }
 
 /// A tool that does not exist for the caller is a protocol error. Any other failure is a result with `isError`.
-async fn call_tool(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
+async fn call_tool(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     let caller = request.caller.clone();
     let name = request.tool;
     let error = if DefinitionKind::of(name) == DefinitionKind::Flow {
@@ -42,28 +42,29 @@ async fn call_tool(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
             Err(error) => error,
         }
     };
-    if hub.snapshot_for(&caller).hides(&caller, name, &error) {
+    if hub.snapshot_for(&caller).is_hidden_tool_error(&caller, name, &error) {
         return Err(ErrorData::invalid_params(error.to_string(), None));
     }
     Ok(convert::tool_error(&error))
 }
 
-async fn get_prompt(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
+async fn get_prompt(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     let name = DefinitionKind::Prompt.qualify(request.tool);
     let prompts = hub.snapshot().list_kind(DefinitionKind::Prompt, &request.caller);
     let text_args = request.args.as_object().cloned().unwrap_or_default();
     let args = coerce_arguments(prompts.iter().find(|prompt| prompt.name == name), text_args);
-    let result = hub.request(Request { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
+    let result = hub.request(HubRequest { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
     let output = result.map_err(protocol_error)?;
     validate::<GetPromptResult>(convert::prompt_result(output))
 }
 
-async fn read_resource(hub: &Hub, request: Request<'_>) -> McpResult<Value> {
+async fn read_resource(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     let uri = request.tool;
     let (resource, text_args) =
         find_resource(hub, &request.caller, uri).inspect_err(|_| audit_unknown_resource(hub, &request.caller, uri))?;
     let args = coerce_arguments(Some(&resource), text_args);
-    let result = hub.request(Request { tool: &resource.name, kind: DefinitionKind::Resource, args, ..request }).await;
+    let result =
+        hub.request(HubRequest { tool: &resource.name, kind: DefinitionKind::Resource, args, ..request }).await;
     let output = result.map_err(protocol_error)?;
     validate::<ReadResourceResult>(convert::resource_result(&resource, uri, output.value.into()))
 }
@@ -102,7 +103,7 @@ fn coerce_arguments(definition: Option<&ListedTool>, args: Map) -> Value {
     // A client's form also sends the optional fields that were left blank.
     let is_provided = |(name, value): &(String, Value)| value != "" || definition.params.requires(name);
     let coerce = |(name, value): (String, Value)| {
-        let coerced = value.as_str().map(|text| typed(&definition.params.json()["properties"][&name], text));
+        let coerced = value.as_str().map(|text| parse_user_input(&definition.params.json()["properties"][&name], text));
         (name, coerced.unwrap_or(value))
     };
     args.into_iter().filter(is_provided).map(coerce).collect()

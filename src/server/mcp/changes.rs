@@ -124,7 +124,7 @@ impl ChangeWatcher {
         // The first poll only places the cursor, so its rows are found by time.
         let is_first_poll = self.audit_cursor.is_none();
         let new_rows = store.new_audit_rows(&filter, &mut self.audit_cursor);
-        let rows = if is_first_poll { store.audit(&filter, MAX_ROWS_IN_FIRST_POLL) } else { new_rows };
+        let rows = if is_first_poll { store.audit_rows(&filter, MAX_ROWS_IN_FIRST_POLL) } else { new_rows };
         let rows = rows.unwrap_or_default();
         let changed_uris: Vec<Value> = rows.iter().map(|row| row.to_json()["args"]["uri"].clone()).collect();
         self.changed_subscriptions(|uri, _| changed_uris.iter().any(|changed| changed == uri))

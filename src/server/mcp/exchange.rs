@@ -17,7 +17,7 @@ use super::session::{self, ClientFeatures, ServerSession};
 use super::{calls, convert};
 use crate::clock;
 use crate::domain::Caller;
-use crate::hub::{Hub, Request};
+use crate::hub::{Hub, HubRequest};
 use crate::value::{Map, Value, json};
 
 pub struct Exchange {
@@ -231,11 +231,11 @@ fn start_call(
         let name = request.name.clone();
         async move {
             let observer_outbox = outbox.clone();
-            let request = Request {
+            let request = HubRequest {
                 observer: Some(Arc::new(move |event| observer_outbox.observe(event))),
                 elicitor: Some(outbox),
                 cancel: Some(&cancel),
-                ..Request::new(caller, &name, arguments.into())
+                ..HubRequest::new(caller, &name, arguments.into())
             };
             calls::run(&hub, method, request).await
         }

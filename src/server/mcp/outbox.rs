@@ -177,7 +177,7 @@ impl Elicitor for Outbox {
             let mut state = self.0.lock();
             if !state.options.features.supports_forms {
                 state.lacked_elicitation = true;
-                return Err(Question::nobody_to_ask());
+                return Err(Question::no_elicitor_error());
             }
             state.options.session.clone()
         };
