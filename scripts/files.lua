@@ -48,7 +48,7 @@ tool "read_file" {
     end
     local last = first + #page - 1
     if last < #lines then
-      page[#page + 1] = ("[lines %d to %d of %d; go on with offset=%d]"):format(first, last, #lines, last + 1)
+      page[#page + 1] = ("[lines %d to %d of %d; continue with offset=%d]"):format(first, last, #lines, last + 1)
     end
     return table.concat(page, "\n")
   end,
@@ -98,8 +98,8 @@ tool "grep_files" {
 }
 
 tool "write_file" {
-  description = "Write a file, in place of any that is there.",
-  params = { path = t.string(PATH_DESCRIPTION), content = t.string "All that it is to hold" },
+  description = "Write a file, replacing it if it exists.",
+  params = { path = t.string(PATH_DESCRIPTION), content = t.string "The file's whole content" },
   uses = { hub_files = true },
   restricted = "write",
   annotations = { destructiveHint = true, idempotentHint = true },
@@ -110,7 +110,7 @@ tool "write_file" {
 }
 
 tool "edit_file" {
-  description = "Replace a passage that stands exactly once in a file.",
+  description = "Replace a passage that appears exactly once in a file.",
   params = {
     path = t.string(PATH_DESCRIPTION),
     old = t.string("The passage as it is"):min(1),
@@ -134,7 +134,7 @@ tool "edit_file" {
     if #parts == 1 then
       error("`old` is not in " .. args.path .. "; read the file, and copy the passage exactly", 0)
     elseif #parts > 2 then
-      error(("`old` stands %d times in %s; give more of the text around it"):format(#parts - 1, args.path), 0)
+      error(("`old` appears %d times in %s; give more of the text around it"):format(#parts - 1, args.path), 0)
     end
     ctx.files.write(args.path, table.concat(parts, new))
     return "Edited " .. args.path .. "."

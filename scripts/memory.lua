@@ -3,7 +3,7 @@ local READ_ONLY = { readOnlyHint = true }
 tool "capture_thought" {
   description = "Remember something for the person you work for. Nobody else can find it.",
   params = {
-    content = t.string("What to remember, in words that stand on their own"):min(1),
+    content = t.string("What to remember, in words that make sense without context"):min(1),
     tags = t.list(t.string(), "Topics"):optional(),
   },
   uses = { memory = true },

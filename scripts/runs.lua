@@ -1,5 +1,5 @@
 tool "run_status" {
-  description = "How a run of a flow stands: its status, its value or error, and its steps.",
+  description = "Get a flow run's status, its value or error, and its steps.",
   params = { id = t.string "The run's id, as given when the flow was started" },
   annotations = { readOnlyHint = true },
   run = function(args, ctx)

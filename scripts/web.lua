@@ -130,7 +130,7 @@ tool "web_fetch" {
     local rest = page:sub(utf8.offset(page, args.offset + 1) or #page + 1)
     local part = text.cut(rest, PAGE_CHARACTERS)
     if #part < #rest then
-      return part .. ("\n[cut; go on with offset=%d]"):format(args.offset + PAGE_CHARACTERS)
+      return part .. ("\n[cut; continue with offset=%d]"):format(args.offset + PAGE_CHARACTERS)
     end
     return part
   end,

@@ -31,7 +31,8 @@ impl<'a> Budget<'a> {
     }
 
     pub fn exceeded(limit: ByteSize) -> Error {
-        Error::failed(format!("the script used over {limit} of memory")).hint("the hub's `limits.memory` sets this")
+        Error::failed(format!("the script used over {limit} of memory"))
+            .hint("to allow more, raise the hub's `limits.memory`")
     }
 
     pub fn remaining(&self) -> usize {

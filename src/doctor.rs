@@ -131,7 +131,7 @@ fn check_variables(catalog: &Catalog) -> Vec<Finding> {
         }
     }
     let findings = warnings.into_iter().map(|warning| Finding::warning("variables", warning)).collect();
-    ok_if_empty(findings, "variables", "all that the hub uses are set")
+    ok_if_empty(findings, "variables", "every variable that the hub uses is set")
 }
 
 async fn check_connectors(hub: &Hub) -> Vec<Finding> {
@@ -139,7 +139,7 @@ async fn check_connectors(hub: &Hub) -> Vec<Finding> {
     let enabled = snapshot.catalog().connectors.iter().filter(|connector| snapshot.supervisor_of(connector).is_some());
     let health_reports = join_all(enabled.map(|connector| hub.connect_to(connector))).await;
     let findings = health_reports.iter().map(connector_finding).collect();
-    ok_if_empty(findings, "connectors", "there are none to connect to")
+    ok_if_empty(findings, "connectors", "the hub has no connectors")
 }
 
 fn connector_finding(health: &Value) -> Finding {
@@ -155,7 +155,7 @@ fn connector_finding(health: &Value) -> Finding {
 async fn check_sandbox(catalog: &Catalog) -> Finding {
     if !catalog.settings.sandbox {
         let warning = Error::failed("it is off, so external tools and `bash` have the owner's rights")
-            .hint("take `sandbox = false` out of the hub's settings");
+            .hint("remove `sandbox = false` from the hub's settings");
         return Finding::warning("sandbox", warning);
     }
     let has_external_tools = catalog.all_tools().any(|tool| tool.origin == Origin::External);
@@ -193,7 +193,7 @@ async fn check_browser(hub: &Hub, catalog: &Catalog) -> Finding {
 }
 
 async fn probe_tcp(url: &str) -> Result<()> {
-    let url = url::Url::parse(url).context(|| "its URL is wrong")?;
+    let url = url::Url::parse(url).context(|| "its URL is not valid")?;
     let address = format!("{}:{}", url.host_str().unwrap_or_default(), url.port_or_known_default().unwrap_or_default());
     let connection = tokio::time::timeout(CONNECT_TIMEOUT, tokio::net::TcpStream::connect(&address)).await;
     if let Ok(Ok(_)) = connection {

@@ -224,12 +224,12 @@ impl EvalCase {
         let answer = response.text.to_lowercase();
         for substring in &self.contains {
             if !answer.contains(&substring.to_lowercase()) {
-                failures.push(format!("the answer lacks {substring:?}"));
+                failures.push(format!("the answer does not contain {substring:?}"));
             }
         }
         for substring in &self.not_contains {
             if answer.contains(&substring.to_lowercase()) {
-                failures.push(format!("the answer has {substring:?}"));
+                failures.push(format!("the answer contains {substring:?}"));
             }
         }
         failures

@@ -222,7 +222,7 @@ for _, keyword in ipairs(host.declarations) do
   ---@return any
   local function declare(name, fields)
     if not state.at_top_level then
-      error("`" .. keyword .. "` declares, so it belongs at the top of a file and not in `run`", 2)
+      error("`" .. keyword .. "` is a declaration, so it belongs at the top level of a file and not in `run`", 2)
     end
     state.declaration_count = state.declaration_count + 1
     local fields_by_position = state.fields

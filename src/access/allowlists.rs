@@ -10,13 +10,13 @@ impl Policy<'_, '_> {
     /// Whether the definition is meant for this kind of caller, whatever any allowlist says.
     pub(super) fn check_audience(&self, name: &str, chain: &Chain) -> Result<()> {
         let is_agent = self.caller.agent.is_some();
-        let agents_only = || Error::denied(format!("\"{name}\" is for agents only"));
+        let agents_only = || Error::denied(format!("\"{name}\" can be called only by an agent"));
         match chain.audience() {
             Audience::Anyone => Ok(()),
             Audience::Agents if is_agent => Ok(()),
             Audience::Agents => Err(agents_only().hint("at the shell, add `--agent NAME`")),
             Audience::AgentsByName if self.agent_lists_by_name(name) => Ok(()),
-            Audience::AgentsByName => Err(Error::denied(format!("\"{name}\" is off"))
+            Audience::AgentsByName => Err(Error::denied(format!("\"{name}\" is turned off"))
                 .hint("set `code_mode = true` in hub.lua, or list it in an agent's `tools`")),
             Audience::PersonsAgent if !is_agent && self.parent.is_none() => Err(agents_only()),
             Audience::Person | Audience::PersonsAgent => {
@@ -35,12 +35,14 @@ impl Policy<'_, '_> {
     /// Whether the call is made by the person, or by the agent that they talk to.
     fn check_in_person(&self) -> Result<()> {
         if !self.permissions.is_on_trusted_surface() || self.caller.principal == Principal::Anonymous {
-            return Err(Error::denied("it is used only by someone signed in on a restricted surface"));
+            return Err(Error::denied(
+                "only a signed-in person can use it, on a surface listed in the hub's `restricted_surfaces`",
+            ));
         }
         for call in self.parent.into_iter().flat_map(Call::self_and_ancestors) {
             let is_delegate = call.agent_options.is_some() && call.parent.is_some();
             if is_delegate || call.context.run.is_some() {
-                return Err(Error::denied("no delegate or flow may use it"));
+                return Err(Error::denied("a delegated agent or a flow cannot use it"));
             }
         }
         Ok(())
@@ -62,11 +64,10 @@ impl Policy<'_, '_> {
         }
         let is_interactive = self.caller.surface.is_interactive();
         match chain.origin() {
-            Origin::Agent(target) => {
-                Err(Error::denied(format!("\"{}\" is an agent, not a tool", target.name)).hint("`hubrun ask` asks it"))
-            }
+            Origin::Agent(target) => Err(Error::denied(format!("\"{}\" is an agent, not a tool", target.name))
+                .hint("to ask an agent, use `hubrun ask`")),
             Origin::Browser if !is_interactive => {
-                Err(Error::denied("the browser is not offered to a client with no agent"))
+                Err(Error::denied("the browser is offered only to a client that acts as an agent"))
             }
             Origin::Connector { server, relayed: false } if !is_interactive => {
                 Err(Error::denied(format!("the connector \"{server}\" does not relay \"{name}\""))

@@ -38,11 +38,11 @@ impl<'a> Permissions<'a> {
     pub fn require(&self, permission: &str) -> Result<()> {
         let Caller { principal, surface, .. } = self.caller;
         if !self.granted()?.iter().any(|granted| granted == permission) {
-            return Err(Error::denied(format!("{principal} does not hold `{permission}`"))
+            return Err(Error::denied(format!("{principal} does not have `{permission}`"))
                 .hint(format!("to allow it, run `hubrun grant {principal} {permission}`")));
         }
         if !self.is_on_trusted_surface() {
-            return Err(Error::denied(format!("`{permission}` does not count on the surface \"{surface}\""))
+            return Err(Error::denied(format!("`{permission}` does not apply on the surface \"{surface}\""))
                 .hint(format!("to allow it, add \"{surface}\" to the hub's `restricted_surfaces`")));
         }
         Ok(())
@@ -82,7 +82,7 @@ impl<'a> Permissions<'a> {
         let is_requester = self.caller.principal == *requester;
         match by {
             Some(permission) if is_requester => Err(Error::denied(format!(
-                "{requester} asked for this, so another holder of `{permission}` must decide it"
+                "{requester} requested this, so someone else with `{permission}` must decide it"
             ))),
             Some(permission) => self.require(permission),
             None if is_requester && self.caller.surface.is_interactive() => Ok(()),
@@ -170,7 +170,7 @@ mod tests {
     #[test]
     fn a_permission_does_not_count_on_an_untrusted_surface() {
         let refusal = with_permissions(Caller::new("ben", "mcp"), |it| it.require("finance")).unwrap_err();
-        assert_eq!(refusal.message(), "`finance` does not count on the surface \"mcp\"");
+        assert_eq!(refusal.message(), "`finance` does not apply on the surface \"mcp\"");
     }
 
     #[test]

@@ -136,7 +136,7 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
         if self.kind == actual || self.kind == actual.listed_as() {
             return Ok(());
         }
-        Err(Error::denied(format!("\"{name}\" is not of that kind")))
+        Err(Error::denied(format!("\"{name}\" is a different kind of definition")))
     }
 }
 

@@ -38,8 +38,8 @@ fn check_delegation_depth(call: &Call) -> Result<()> {
     let agent_calls = call.self_and_ancestors().filter(|outer| outer.agent_options.is_some()).count();
     // The first call to an agent is not a delegation.
     if agent_calls > max_delegations + 1 {
-        return Err(Error::failed(format!("work was handed on over {max_delegations} times"))
-            .hint("the hub's `limits.delegation` sets this"));
+        return Err(Error::failed(format!("work was delegated more than {max_delegations} times"))
+            .hint("to allow more, raise the hub's `limits.delegation`"));
     }
     Ok(())
 }
@@ -76,7 +76,7 @@ async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Resul
         if corrections == MAX_CORRECTIONS {
             return Err(error.with_kind(ErrorKind::Failed).about("the agent's answer does not match `returns`"));
         }
-        let correction = format!("That answer cannot be used: {}. Give the JSON alone.", error.message());
+        let correction = format!("That answer cannot be used: {}. Reply with only the JSON.", error.message());
         conversation.push(masked_message(true, &text));
         conversation.push(masked_message(false, &correction));
         corrections += 1;

@@ -93,7 +93,7 @@ fn final_text(session: &AgentSession, mut reply: ModelReply) -> String {
 
 async fn read_reply(session: &AgentSession<'_>, api: &impl ChatApi, response: Response) -> Result<ModelReply> {
     let limits = session.call.context.hub.limits();
-    let incomplete_reply = || "the model's reply broke off";
+    let incomplete_reply = || "the model's reply ended before it was complete";
     let mut reply = ModelReply::default();
     let mut received_bytes = 0;
     let mut handle_event = |data: &str| {

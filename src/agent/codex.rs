@@ -56,10 +56,12 @@ async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Resul
     let mut command = process::command(session, "codex", &ENV_PREFIXES, folder);
     command.args(["debug", "models", "--bundled"]);
     let child = command.spawn().map_err(|error| process::spawn_error("codex", &error))?;
-    let output =
-        ProcessTree::new(child).communicate(&[], MAX_MODEL_CATALOG_BYTES).await.context(|| "lost track of `codex`")?;
+    let output = ProcessTree::new(child)
+        .communicate(&[], MAX_MODEL_CATALOG_BYTES)
+        .await
+        .context(|| "cannot read the output of `codex`")?;
     let mut catalog: Map =
-        serde_json::from_slice(&output.stdout).context(|| "`codex debug models` gave no catalog; upgrade Codex")?;
+        serde_json::from_slice(&output.stdout).context(|| "`codex debug models` listed no models; upgrade Codex")?;
 
     let without_tools = json!({
         "tool_mode": "direct",
@@ -183,7 +185,7 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
                 return Err(Error::failed(format!("Codex failed: {}", value::thrown_text(&params["turn"]["error"]))));
             }
             _ if message.get("id").is_some() => {
-                let error = json!({ "code": METHOD_NOT_FOUND, "message": "the hub does not do that" });
+                let error = json!({ "code": METHOD_NOT_FOUND, "message": "the hub does not support this request" });
                 codex.send_line(json!({ "id": message["id"], "error": error })).await;
             }
             _ => {}

@@ -54,7 +54,8 @@ fn system_prompt(catalog: &Catalog, call: &Call, agent: Option<&Agent>) -> Strin
     }
     paragraphs.extend(options.extra_instructions);
     if let Some(returns) = options.returns {
-        paragraphs.push(format!("Your final answer is JSON alone, of this JSON Schema: {}", returns.json()));
+        paragraphs
+            .push(format!("Your final answer must be only JSON that matches this JSON Schema: {}", returns.json()));
     }
     let prompt = paragraphs.join("\n\n");
     if prompt.trim().is_empty() { DEFAULT_INSTRUCTIONS.to_owned() } else { prompt }

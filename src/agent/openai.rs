@@ -55,7 +55,7 @@ impl OpenAiEndpoint {
         let to_vector = |item: &Value| serde_json::from_value(item["embedding"].clone()).ok();
         let vectors: Vec<_> = body["data"].as_array().into_iter().flatten().filter_map(to_vector).collect();
         if vectors.len() != texts.len() {
-            return Err(Error::failed("the endpoint's reply holds no embeddings"));
+            return Err(Error::failed("the endpoint's reply contains no embeddings"));
         }
         Ok(vectors)
     }

@@ -41,12 +41,12 @@ async fn probe_server(list_models: RequestBuilder) -> Result<Option<Error>> {
     })?;
     let status = response.status();
     if http::is_auth_failure(status) {
-        return Err(Error::failed("its provider refuses the key").hint("check its API key in .env"));
+        return Err(Error::failed("its provider rejects the API key").hint("check its API key in .env"));
     }
     if response.json::<Value>().await.is_ok_and(|body| body["data"].is_array()) {
         return Ok(None);
     }
     let warning = Error::failed(format!("its server answers {} and lists no models", status.as_u16()))
-        .hint("a compatible server need not; if `ask` fails, check its base URL in .env");
+        .hint("some compatible servers do not list their models; if `ask` fails, check its base URL in .env");
     Ok(Some(warning))
 }

@@ -68,7 +68,8 @@ impl AgentProcess {
         command.stderr(stderr_file.reopen().context(no_temp_file)?);
         let child = command.spawn().map_err(|error| spawn_error(program, &error))?;
         let mut tree = ProcessTree::new(child);
-        let stdout = tree.child.stdout.take().ok_or_else(|| Error::failed("the program has no pipes"))?;
+        let stdout =
+            tree.child.stdout.take().ok_or_else(|| Error::failed("cannot open the program's stdin and stdout"))?;
         let stdin = tree.child.stdin.take();
         Ok(Self { program, stdin, stdout: BufReader::new(stdout).lines(), stderr_file, _tree: tree })
     }

@@ -73,6 +73,6 @@ impl<'a> AgentSession<'a> {
 
     pub fn max_turns_error(&self) -> Error {
         Error::failed(format!("the agent had no answer after {} turns", self.config.max_turns))
-            .hint("its `max_turns` sets this")
+            .hint("to allow more, raise the agent's `max_turns`")
     }
 }

@@ -139,7 +139,7 @@ impl BrowserContext {
             json!(forbidden)
         );
         self.run_code(&code).await?;
-        check_url(script, first_forbidden).map_err(|refusal| refusal.about("the page went elsewhere"))
+        check_url(script, first_forbidden).map_err(|refusal| refusal.about("the page navigated away"))
     }
 
     async fn save_profile(&mut self, store: &Store) -> Result<()> {

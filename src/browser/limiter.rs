@@ -29,7 +29,7 @@ impl ConcurrencyLimiter {
         let _leave_queue = DecrementOnDrop(&self.queued);
         if calls_ahead >= self.max_queued {
             return Err(Error::failed("the browser is busy; try again")
-                .hint("the hub's `browser.concurrent` and `browser.queued` set this"));
+                .hint("to allow more, raise the hub's `browser.concurrent` or `browser.queued`"));
         }
         self.permits.clone().acquire_owned().await.context(|| "the browser has closed")
     }

@@ -128,7 +128,7 @@ impl Browser {
         }
         match result {
             Err(error) if error.kind() == ErrorKind::Unknown => {
-                Err(error.with_kind(ErrorKind::Failed).hint("its pages are gone: begin again"))
+                Err(error.with_kind(ErrorKind::Failed).hint("its pages were lost; open the page again"))
             }
             result => {
                 *stored_context = Some(context);
@@ -211,7 +211,7 @@ fn external_transport(settings: &BrowserSettings, connector: Option<&Connector>)
         let disabled = || Error::failed("the connector \"playwright\", which is the browser, is disabled");
         return Some(connector.transport.clone().ok_or_else(disabled));
     }
-    let url = settings.mcp_url.as_ref()?.parse().context(|| "`browser.mcp_url` is wrong");
+    let url = settings.mcp_url.as_ref()?.parse().context(|| "`browser.mcp_url` is not a valid URL");
     Some(url.map(|url| Transport::plain_http(url, Default::default())))
 }
 

@@ -58,14 +58,15 @@ impl PlaywrightServer {
         command.env("PLAYWRIGHT_MCP_ALLOWED_HOSTS", &secret_host);
         command.env("TMPDIR", temp_dir.path()).current_dir(&temp_dir).stdout(Stdio::null());
         let mut process = ProcessTree::new(command.spawn().context(|| "cannot start Playwright MCP")?);
-        let stderr = process.child.stderr.take().ok_or_else(|| Error::failed("the program has no pipes"))?;
+        let stderr =
+            process.child.stderr.take().ok_or_else(|| Error::failed("cannot open the program's stdin and stdout"))?;
         let port = read_port(stderr).await?;
 
         let exit_reason = Arc::new(SetOnce::new());
         let stop = connectors.closing.child_token();
         let _stop_on_drop = stop.clone().drop_guard();
         connectors.tasks.spawn(supervise(process, temp_dir, settings.memory, stop, exit_reason.clone()));
-        let url = format!("http://127.0.0.1:{port}/mcp").parse().context(|| "the port is wrong")?;
+        let url = format!("http://127.0.0.1:{port}/mcp").parse().context(|| "the port is not valid")?;
         let transport = Transport::plain_http(url, [("host".into(), secret_host)].into());
         Ok(Self { transport, exit_reason, _stop_on_drop })
     }
@@ -124,7 +125,7 @@ fn find_browser(settings: &BrowserSettings) -> Result<PathBuf> {
 fn write_config(folder: &Path) -> Result<PathBuf> {
     let browser = json!({ "launchOptions": { "args": [format!("--disable-features={DISABLED_FEATURES}")] } });
     let path = folder.join("config.json");
-    std::fs::write(&path, format!(r#"{{ "browser": {browser} }}"#)).context(|| "cannot set the browser up")?;
+    std::fs::write(&path, format!(r#"{{ "browser": {browser} }}"#)).context(|| "cannot set up the browser")?;
     Ok(path)
 }
 
@@ -199,5 +200,5 @@ async fn monitor(process: &mut ProcessTree, memory_limit: ByteSize, descendants:
 
 pub fn memory_limit_error(consequence: &str, limit: ByteSize) -> Error {
     Error::failed(format!("{consequence}, because the browser used over {limit}"))
-        .hint("the hub's `browser.memory` sets this")
+        .hint("to allow more, raise the hub's `browser.memory`")
 }

@@ -129,7 +129,7 @@ pub fn all() -> Vec<ToolSpec> {
         ToolSpec {
             name: "browser_wait_for",
             is_read_only: true,
-            description: "Wait for text to come or go, or for a time.",
+            description: "Wait for text to appear or disappear, or for a time.",
             params: json!({ "text?": string("To come"), "textGone?": string("To go"), "time?": number("Seconds") }),
         },
         ToolSpec {

@@ -23,7 +23,8 @@ impl Catalog {
     pub(super) fn name_conflicts(&self) -> impl Iterator<Item = Error> {
         self.conflicting_connectors.iter().map(|connector| {
             let name = &connector.name;
-            let message = format!("the personal connector \"{name}\" is left out, since the hub has one of that name");
+            let message =
+                format!("the personal connector \"{name}\" is ignored, because the hub has a connector with that name");
             Error::invalid(message).at(connector.placeholder.source.location.clone())
         })
     }
@@ -92,7 +93,7 @@ fn unstarted_placeholder(connector: &Connector) -> Arc<Tool> {
     let reason = if let Some(reason) = &connector.placeholder.disabled {
         reason.clone()
     } else if connector.per_user {
-        Error::denied("no account of yours is connected to it").hint("connect one in the console, under Connectors")
+        Error::denied("you have not connected an account to it").hint("connect one in the console, under Connectors")
     } else {
         Error::failed("it has not started")
     };

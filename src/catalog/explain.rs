@@ -26,7 +26,7 @@ fn resolution_of(tool: &Tool, caller: &Caller, chain: Option<&Chain>) -> Resolut
     let active = chain.map_or(&[][..], Chain::active_definitions);
     if let Some(index) = active.iter().position(|other| std::ptr::eq(*other, tool)) {
         let Some(wrapper) = active.get(index + 1) else {
-            return Resolution { status: "wins", reason: "it is the narrowest in scope".to_owned() };
+            return Resolution { status: "wins", reason: "it has the narrowest scope".to_owned() };
         };
         return Resolution { status: "wrapped", reason: format!("it is the `base` of {}", wrapper.source.location) };
     }

@@ -46,7 +46,7 @@ fn faked_tool(connector: &Connector, prefix: &str, name: &str) -> Option<Arc<Too
 }
 
 fn not_faked_error() -> Error {
-    Error::denied("it is not faked, and a test starts no server")
+    Error::denied("it is not faked, and a test does not start connectors")
 }
 
 /// The gate answers from the test's fakes, so this only declares the tool's effect.

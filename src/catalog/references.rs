@@ -101,11 +101,11 @@ impl Catalog {
             if matches_a_tool {
                 continue;
             }
-            let message = format!("{subject} lists `{text}`, which names no tool");
+            let message = format!("{subject} lists `{text}`, which matches no tool");
             let mut error = Error::invalid(message).suggest(text, self.names());
             let prefixes_without_globs = ["mcp__", "browser_", DefinitionKind::Flow.prefix()];
             if entry.is_glob() && prefixes_without_globs.iter().any(|prefix| text.starts_with(prefix)) {
-                error = error.hint("a glob never gives a connector, the browser or a flow: list it by name");
+                error = error.hint("a glob never matches a connector, the browser or a flow; list those by name");
             }
             if text == BrowserSettings::ALLOWLIST_ENTRY {
                 error = error.hint(ENABLE_BROWSER_HINT);

@@ -73,7 +73,7 @@ fn long_name_warning(name: &str, source: &DefinitionSource) -> Option<Error> {
     if name.len() + CLIENT_PREFIX_LENGTH <= Tool::MAX_NAME_LENGTH {
         return None;
     }
-    Some(Error::invalid(format!("\"{name}\" is so long that clients will cut it")).at(source.location.clone()))
+    Some(Error::invalid(format!("\"{name}\" is so long that clients will truncate it")).at(source.location.clone()))
 }
 
 fn duplicate_warning(weaker: &Tool, stronger: &Tool) -> Option<Error> {

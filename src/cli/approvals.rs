@@ -17,7 +17,7 @@ pub struct ListArgs {
 pub struct DecideArgs {
     /// The approval's id
     id: String,
-    /// Why, for the record and for the caller
+    /// The reason, which is recorded and shown to the caller
     #[arg(long, value_name = "TEXT")]
     note: Option<String>,
     #[command(flatten)]
@@ -32,7 +32,7 @@ pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
     let permissions = Permissions::without_settings(&viewer, &store);
     pending.retain(|approval| permissions.may_see_approval(&approval.caller, approval.by.as_deref()));
     if pending.is_empty() && !cli.json {
-        terminal::print_stderr("Nothing waits for approval.");
+        terminal::print_stderr("Nothing is waiting for approval.");
     } else {
         let json = pending.iter().map(Approval::to_json).collect();
         cli.print_result(&json, || pending.iter().map(describe).collect::<Vec<_>>().join("\n"));
@@ -45,7 +45,7 @@ fn describe(approval: &Approval) -> String {
     let Approval { id, caller, source, .. } = approval;
     let scopes: String = caller.scopes().map(|scope| format!(", {scope}")).collect();
     let decider = match &approval.by {
-        Some(permission) => format!("another holder of `{permission}`"),
+        Some(permission) => format!("someone else with `{permission}`"),
         None => caller.name().to_owned(),
     };
     let heading = format!(
@@ -70,7 +70,7 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
         return Ok(Exit::Done);
     };
     if hub.store().has_server() {
-        terminal::print_stderr(&format!("The server carries run {run_id} on."));
+        terminal::print_stderr(&format!("The running server will resume run {run_id}."));
         return Ok(Exit::Done);
     }
     let run = hub.resume_run(run_id, Some(progress::observer())).await?;

@@ -15,7 +15,7 @@ pub struct ToolArguments {
     /// Arguments as a JSON object
     #[arg(long, value_name = "JSON")]
     args: Option<String>,
-    /// Show what would change something, and leave it undone
+    /// Show each change without making it
     #[arg(long)]
     pub dry_run: bool,
 }

@@ -52,7 +52,7 @@ pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result
     hub.watch();
     let target = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
     terminal::print_stderr(&format!(
-        "You are talking to \"{}\". /new forgets what was said, and /exit or Ctrl-D ends.",
+        "You are talking to \"{}\". /new starts a new conversation, and /exit or Ctrl-D quits.",
         terminal::escape_control_chars(&target)
     ));
     let mut exit = Exit::Done;

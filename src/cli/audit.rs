@@ -24,7 +24,7 @@ pub struct Args {
     /// Only rows with this outcome
     #[arg(long, value_parser = AuditRow::OUTCOMES)]
     outcome: Option<String>,
-    /// Only rows since a date or time (in UTC unless it has an offset), or from the last while, such as 2h
+    /// Only rows since a date or time (in UTC unless it has an offset), or within a recent period, such as 2h
     #[arg(long, value_name = "WHEN", value_parser = value::parse_since)]
     since: Option<Millis>,
     /// At most this many rows [default: 50, or all with --format]
@@ -59,7 +59,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
     } else {
         let rows = store.audit_rows(&filter, limit.unwrap_or(DEFAULT_LIMIT))?;
         if rows.is_empty() && !cli.json {
-            terminal::print_stderr("There are no such rows.");
+            terminal::print_stderr("No rows match.");
         } else {
             cli.print_result(&rows.iter().map(AuditRow::to_json).collect(), || format_tree(&rows));
         }

@@ -17,7 +17,7 @@ pub fn backup(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let bytes = cli.open_store()?.back_up(&file)?;
     let json = json!({ "file": file.to_string_lossy(), "bytes": bytes });
     cli.print_result(&json, || format!("wrote {}", file.display()));
-    terminal::print_stderr("It holds the hub's state. The hub's files, its .env and its key are not in it.");
+    terminal::print_stderr("It contains the hub's state. The hub's files, its .env and its key are not in it.");
     Ok(Exit::Done)
 }
 
@@ -30,7 +30,7 @@ pub fn restore(cli: &Invocation, Args { file }: Args) -> Result<Exit> {
     let text = || format!("restored {}; approvals voided: {approvals}; runs stopped: {runs}", file.display());
     cli.print_result(&json, text);
     terminal::print_stderr(&format!(
-        "Grants are as they were then: see `hubrun people`. The state before this is in {previous}."
+        "Grants are as they were at the backup: see `hubrun people`. The previous state is saved in {previous}."
     ));
     Ok(Exit::Done)
 }

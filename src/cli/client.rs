@@ -64,10 +64,11 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
         return Err(Error::invalid("--as takes a name"));
     }
     if caller.principal == Principal::Local {
-        return Err(Error::invalid("a client named `local` would hold all that you do").hint("give --as another name"));
+        return Err(Error::invalid("a client named `local` would have all of your permissions")
+            .hint("choose another name with --as"));
     }
     if let Err(error) = snapshot.gate().policy(&caller).check_scopes() {
-        tracing::warn!("this client can call nothing yet: {error}");
+        tracing::warn!("this client cannot call any tool yet: {error}");
     }
 
     let args = server_args(&cli.hub_root()?, &caller);
@@ -80,7 +81,8 @@ pub async fn run(cli: &Invocation, Args { client, mut who }: Args) -> Result<Exi
         _ => format!("{config:#}"),
     });
     terminal::print_stderr(&format!(
-        "Put this in {}. Its calls are made as `{1}`, which holds only what `hubrun grant {1} PERMISSION` gives it.",
+        "Put this in {}. Its calls are made as `{1}`, which has only the permissions that you give it \
+         with `hubrun grant {1} PERMISSION`.",
         client.config_file(),
         terminal::escape_control_chars(caller.name())
     ));

@@ -24,21 +24,21 @@ pub struct Cli {
     pub command: Command,
 }
 
-const EXIT_STATUS_HELP: &str = "Exit status: 0 done; 1 failed; 2 wrong usage or arguments, or the hub does not load; \
+const EXIT_STATUS_HELP: &str = "Exit codes: 0 done; 1 failed; 2 wrong usage or arguments, or the hub does not load; \
                            3 refused, or no such tool; 4 waiting.";
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Make a small hub that works at once
+    /// Create a small, working hub
     #[command(after_help = "Example: hubrun init my-hub")]
     Init(init::Args),
-    /// List every problem in the hub; runs no tool
+    /// List every error and warning in the hub, without running any tool
     #[command(after_help = "Example: hubrun check")]
     Check,
     /// Run the hub's tests/*_test.lua, offline
     #[command(after_help = "Example: hubrun test refund --watch")]
     Test(test::Args),
-    /// Write the stubs with which an editor completes the host's functions and the hub's tools
+    /// Write type stubs, so that an editor can complete host functions and the hub's tools
     #[command(after_help = "Example: hubrun types")]
     Types,
     /// Check variables, connectors, the sandbox, the browser, the model and the database
@@ -71,7 +71,7 @@ pub enum Command {
     /// List, run, pause or resume scheduled flows
     #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
     Schedules(schedules::Args),
-    /// List what waits for approval
+    /// List the pending approvals
     #[command(after_help = "Example: hubrun approvals --as ben")]
     Approvals(approvals::ListArgs),
     /// Approve a held call or run
@@ -80,16 +80,16 @@ pub enum Command {
     /// Reject a held call or run
     #[command(after_help = "Example: hubrun reject 4f9c2a71be03 --as ben --note 'Wrong order'")]
     Reject(approvals::DecideArgs),
-    /// Give someone a permission
+    /// Grant a permission to someone
     #[command(after_help = "Example: hubrun grant ana finance")]
     Grant(people::Args),
-    /// Take a permission away
+    /// Revoke a permission
     #[command(after_help = "Example: hubrun revoke ana finance")]
     Revoke(people::Args),
-    /// List who holds what
+    /// List who has which permissions
     #[command(after_help = "Example: hubrun people")]
     People,
-    /// Make, list or revoke bearer tokens
+    /// Create, list or revoke bearer tokens
     #[command(subcommand, after_help = "Example: hubrun token create ana --expires 30d")]
     Token(token::Command),
     /// Print a link that signs someone in to the console, once
@@ -98,7 +98,7 @@ pub enum Command {
     /// Show the audit log, newest first
     #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
     Audit(audit::Args),
-    /// Connect to each connector, and show its state, revision, tools and last error
+    /// Connect to each connector, and show its state, protocol version, tools and last error
     #[command(after_help = "Example: hubrun connectors")]
     Connectors,
     /// Sign the hub in to a connector with OAuth
@@ -110,16 +110,16 @@ pub enum Command {
     /// Serve MCP, the API, the console and webhooks over HTTP, and run schedules
     #[command(after_help = "Example: hubrun serve --port 7878")]
     Serve(serve::HttpArgs),
-    /// Print the configuration with which an MCP client starts the hub
+    /// Print the configuration that an MCP client needs to start the hub
     #[command(after_help = "Example: hubrun client claude-code > ../project/.mcp.json")]
     Client(client::Args),
-    /// Copy the hub's database to a file, also while it serves
+    /// Copy the hub's database to a file, even while a server is running
     #[command(after_help = "Example: hubrun backup ~/desk.db")]
     Backup(backup::Args),
-    /// Put a backup in the database's place; its approvals are void, and its runs do not go on
+    /// Replace the database with a backup; its pending approvals become void, and its unfinished runs are stopped
     #[command(after_help = "Example: hubrun restore ~/desk.db")]
     Restore(backup::Args),
-    /// Print a script that completes hubrun's commands in a shell
+    /// Print a shell completion script
     #[command(after_help = "Example: source <(hubrun completions bash)")]
     Completions {
         /// The shell

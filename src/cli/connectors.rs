@@ -40,7 +40,7 @@ pub async fn connect(cli: &Invocation, ConnectArgs { server }: ConnectArgs) -> R
     let sign_in = tokio::time::timeout(SIGN_IN_TIMEOUT, sign_in);
     let result = match hub.shutdown().draining.run_until_cancelled(sign_in).await {
         Some(Ok(result)) => result,
-        None | Some(Err(_)) => Err(Error::failed("nobody signed in")),
+        None | Some(Err(_)) => Err(Error::failed("the sign-in was not completed")),
     };
     result.map_err(|error| hub.mask().error(error))?;
     hub.store().record_in_database(&AuditRow::action(&Caller::local(), "connect", json!({ "server": server })))?;
@@ -54,7 +54,7 @@ fn sign_in_target(connector: &Connector) -> Result<(&Url, &RemoteAccess)> {
     let name = &connector.name;
     if connector.per_user {
         return Err(Error::invalid(format!("each person signs in to \"{name}\" for themselves"))
-            .hint("`hubrun login NAME` leads to the console, and its Connectors page"));
+            .hint("run `hubrun login NAME`, open the link, and go to the console's Connectors page"));
     }
     match (&connector.transport, &connector.placeholder.disabled) {
         (Some(Transport::Remote { url, access, .. }), _) => Ok((url, access)),

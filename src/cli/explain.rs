@@ -58,7 +58,7 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
 
 fn why_allowed(caller: &Caller, chain: &Chain) -> String {
     let name = caller.name();
-    let mut reasons: Vec<_> = chain.permissions().map(|permission| format!("{name} holds `{permission}`")).collect();
+    let mut reasons: Vec<_> = chain.permissions().map(|permission| format!("{name} has `{permission}`")).collect();
     reasons.dedup();
     if reasons.is_empty() {
         reasons.push("it is not restricted".into());
@@ -69,7 +69,7 @@ fn why_allowed(caller: &Caller, chain: &Chain) -> String {
     for approval in chain.approvals() {
         let calls = if approval.rule.when.is_some() { "some calls need" } else { "each call needs" };
         let decider = match &approval.rule.by {
-            Some(permission) => format!("another holder of `{permission}`"),
+            Some(permission) => format!("someone else with `{permission}`"),
             None => format!("{name}, in person"),
         };
         reasons.push(format!("{calls} approval by {decider}"));

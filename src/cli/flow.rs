@@ -48,6 +48,6 @@ fn list(cli: &Invocation, hub: &Hub, caller: &Caller) -> Result<Exit> {
             rows.push(tool.to_json());
         }
     }
-    cli.print_table(rows, &["name", "source", "description"], "This caller can run no flow.");
+    cli.print_table(rows, &["name", "source", "description"], "This caller cannot run any flow.");
     Ok(Exit::Done)
 }

@@ -14,10 +14,10 @@ const GITIGNORE_RULES: [&str; 3] = [".env", ".hubrun/", "workspace/"];
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Where to make it [default: --hub, or else this folder]
+    /// Where to create it [default: --hub, or else this folder]
     #[arg(value_name = "DIR")]
     folder: Option<PathBuf>,
-    /// The hub to copy
+    /// The template to copy
     #[arg(long, value_enum, default_value_t, ignore_case = true)]
     template: Template,
 }

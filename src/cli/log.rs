@@ -69,7 +69,7 @@ fn run_writer(messages: Receiver<WriterMessage>) {
         }
         let dropped = DROPPED_LINES.swap(0, Ordering::Relaxed);
         if dropped > 0 {
-            let warning = format!("{dropped} lines of the log were dropped, since it was not read in time");
+            let warning = format!("{dropped} log lines were dropped, because stderr was not being read");
             terminal::print_warning(&warning);
         }
     }

@@ -11,12 +11,12 @@ pub const DEFAULT_LINK_LIFETIME: HumanDuration = HumanDuration(std::time::Durati
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Who signs in; they hold what this name is granted
+    /// Who signs in; they have the permissions granted to this name
     name: String,
     /// How long the link lasts
     #[arg(long, value_name = "DURATION", default_value_t = DEFAULT_LINK_LIFETIME)]
     expires: HumanDuration,
-    /// Sign them out everywhere instead, and void their links
+    /// Sign the person out everywhere instead, and revoke their links
     #[arg(long)]
     revoke: bool,
 }

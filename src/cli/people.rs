@@ -33,7 +33,7 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
         terminal::print_warning(&warning);
     }
     let json = json!({ "name": name, "permission": permission, "changed": changed });
-    let verb = if changed { "now holds" } else { "already holds" };
+    let verb = if changed { "now has" } else { "already has" };
     cli.print_result(&json, || format!("{name} {verb} `{permission}`"));
     Ok(Exit::Done)
 }
@@ -43,13 +43,13 @@ pub fn revoke(cli: &Invocation, Args { name, permission, who }: Args) -> Result<
     let changed = store.revoke(&who.cli_caller(), &name, &permission)?;
     if !changed {
         let grants = store.grants()?;
-        let warning = Error::invalid(format!("{name} did not hold `{permission}`, so nothing was taken away"))
+        let warning = Error::invalid(format!("{name} did not have `{permission}`, so nothing was revoked"))
             .suggest(&name, grants.keys())
             .suggest(&permission, grants.get(&name).into_iter().flatten());
         terminal::print_warning(&warning);
     }
     let json = json!({ "name": name, "permission": permission, "changed": changed });
-    cli.print_result(&json, || format!("{name} does not hold `{permission}`"));
+    cli.print_result(&json, || format!("{name} does not have `{permission}`"));
     Ok(Exit::Done)
 }
 
@@ -66,7 +66,7 @@ pub fn list(cli: &Invocation) -> Result<Exit> {
         let token_ids: Vec<_> = tokens.iter().filter(|token| token.name == name).map(|token| &token.id).collect();
         rows.push(json!({ "name": name, "permissions": permissions, "tokens": token_ids }));
     }
-    let empty_message = "Nobody holds anything. `hubrun grant NAME PERMISSION` changes that.";
+    let empty_message = "Nobody has a permission. Grant one with `hubrun grant NAME PERMISSION`.";
     cli.print_table(rows, &["name", "permissions", "tokens"], empty_message);
     Ok(Exit::Done)
 }

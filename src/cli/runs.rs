@@ -23,13 +23,13 @@ pub struct Args {
 
 #[derive(clap::Subcommand)]
 enum Command {
-    /// Show a run, and each step with its time, tries, and value or error
+    /// Show a run, and each step with its time, attempts, and value or error
     #[command(after_help = "Example: hubrun runs show 9b1e44c07a2d")]
     Show {
         /// The run's id
         id: String,
     },
-    /// Carry on an interrupted or waiting run, or try a failed run's last step again
+    /// Resume an interrupted or waiting run, or retry a failed run's last step
     #[command(after_help = "Example: hubrun runs resume 9b1e44c07a2d --skip")]
     Resume {
         /// The run's id
@@ -41,7 +41,7 @@ enum Command {
         #[arg(long)]
         skip: bool,
     },
-    /// End a run, and undo its finished steps
+    /// Cancel a run, and undo its finished steps
     #[command(after_help = "Example: hubrun runs cancel 9b1e44c07a2d")]
     Cancel {
         /// The run's id
@@ -119,7 +119,7 @@ async fn resume(
     let hub = cli.open_hub().await?;
     if store.is_leased(&store.run(id)?) {
         return Err(Error::failed(format!("run {id} is running in another process"))
-            .hint(format!("`hubrun runs show {id}` shows how far it is")));
+            .hint(format!("`hubrun runs show {id}` shows its progress")));
     }
     store.reopen_run(caller, id, retry)?;
     let run = hub.resume_run(id, Some(progress::observer())).await?;
@@ -153,7 +153,9 @@ pub async fn resume_to_end(cli: &Invocation, store: &Store, id: &str) -> Result<
         hub.resume_run(&child, Some(progress::observer())).await?;
     }
     let resumed = hub.resume_run(id, Some(progress::observer())).await;
-    let run = resumed.map_err(|error| error.about(format_args!("run {id} is told to end, but cannot yet")))?;
+    let run = resumed.map_err(|error| {
+        error.about(format_args!("run {id} is marked as cancelled, but its steps cannot be undone yet"))
+    })?;
     hub.resume_dependents(&run).await?;
     Ok(run)
 }

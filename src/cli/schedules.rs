@@ -28,10 +28,10 @@ enum Command {
     /// Run a scheduled flow now, as its schedule would
     #[command(after_help = "Example: hubrun schedules run low-stock-report")]
     Run(FlowArgs),
-    /// Start no run until it is resumed
+    /// Pause a schedule, so that it starts no runs
     #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
     Pause(FlowArgs),
-    /// Go on from the next slot
+    /// Resume a paused schedule, from its next time
     #[command(after_help = "Example: hubrun schedules resume low-stock-report")]
     Resume(FlowArgs),
 }

@@ -18,7 +18,7 @@ pub struct StdioArgs {
 
 #[derive(clap::Args)]
 pub struct HttpArgs {
-    /// The port; 0 takes any that is free
+    /// The port; 0 picks a free one
     #[arg(long, default_value_t = 7878)]
     port: u16,
     /// The address to listen on
@@ -30,7 +30,7 @@ pub struct HttpArgs {
     /// The address at which people reach the console, if it is behind a proxy
     #[arg(long, value_name = "URL")]
     url: Option<url::Url>,
-    /// Let a client with no token use /mcp, holding nothing (on loopback only)
+    /// Let a client with no token use /mcp, with no permissions (on loopback only)
     #[arg(long, conflicts_with_all = ["allow_host", "url"])]
     anonymous: bool,
 }
@@ -40,7 +40,7 @@ pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exi
     let caller = who.caller_on(Surface::Mcp).in_new_session();
     let caller_on_cli = Caller { surface: Surface::Cli, ..caller.clone() };
     if let Err(error) = hub.snapshot().gate().policy(&caller_on_cli).check_scopes() {
-        tracing::warn!("this client can call nothing: {error}");
+        tracing::warn!("this client cannot call any tool: {error}");
     }
     hub.watch();
     // The server runs as a task, so that no message has to cross from the I/O thread to this one.
@@ -88,7 +88,7 @@ fn local_url(address: SocketAddr) -> String {
 fn print_startup_messages(hub: &Hub, address: SocketAddr, allows_anonymous: bool) -> Result<()> {
     tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
     if !allows_anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
-        tracing::info!("clients need a token, and there is none yet: `hubrun token create NAME` makes one");
+        tracing::info!("clients need a token, and there is none yet: create one with `hubrun token create NAME`");
     }
     if stderr().is_terminal() {
         let link = login::create_link(hub.store(), Principal::Local.name(), login::DEFAULT_LINK_LIFETIME)?;

@@ -42,7 +42,8 @@ async fn run_once(cli: &Invocation, root: &Path, filter: &str) -> Result<Exit> {
     let mut tests = testing::find_tests(root).await?;
     tests.retain(|test| test.file.to_lowercase().contains(filter) || test.name.to_lowercase().contains(filter));
     if tests.is_empty() {
-        let message = if filter.is_empty() { "the hub has no tests" } else { "no test has that text" };
+        let message =
+            if filter.is_empty() { "the hub has no tests" } else { "no test's name or file contains that text" };
         return Err(Error::invalid(message)
             .hint("tests are in tests/*_test.lua, as test(\"what it shows\", function(desk) ... end)"));
     }

@@ -9,12 +9,12 @@ use crate::value::{HumanDuration, json};
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Make a token and print it, this once
+    /// Create a token and print it; it cannot be shown again
     #[command(
         after_help = "Example: hubrun token create slack-bot --agent north-desk --surface slack-channel --expires 90d"
     )]
     Create {
-        /// Whose calls it makes; it holds what this name is granted
+        /// The principal that the token acts as; it has the permissions granted to this name
         name: String,
         /// Make every call as this agent
         #[arg(long, value_name = "NAME")]
@@ -22,7 +22,7 @@ pub enum Command {
         /// Make every call in this team
         #[arg(long, value_name = "NAME")]
         team: Option<String>,
-        /// Its surface on every route, such as slack-channel
+        /// The surface that its calls arrive on, such as slack-channel
         #[arg(long, value_name = "LABEL")]
         surface: Option<String>,
         /// How long it lasts, such as 30d [default: until it is revoked]
@@ -32,7 +32,7 @@ pub enum Command {
     /// List the tokens that are not revoked
     #[command(after_help = "Example: hubrun token list")]
     List,
-    /// Make a token useless from its next request on
+    /// Revoke a token; its next request is refused
     #[command(after_help = "Example: hubrun token revoke 5c01d9e2")]
     Revoke {
         /// The token's id, from `token list`
@@ -74,7 +74,7 @@ async fn warn_of_unknown_scopes(cli: &Invocation, NewToken { name, agent, team, 
         let snapshot = hub.snapshot();
         let catalog = snapshot.catalog();
         if catalog.restrictions_of(&scope).is_none() {
-            let warning = Error::invalid(format!("there is no {scope}, so the token can call nothing yet"))
+            let warning = Error::invalid(format!("there is no {scope}, so the token cannot call any tool yet"))
                 .suggest(scope.owner().unwrap_or_default(), catalog.scope_names(&scope));
             terminal::print_warning(&warning);
         }

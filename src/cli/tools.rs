@@ -17,7 +17,7 @@ pub async fn run(cli: &Invocation, args: Args) -> Result<Exit> {
     let caller = args.who.cli_caller();
     hub.snapshot_for(&caller).await_connectors(&caller).await;
     let rows = callable_tools(&hub, &caller)?.iter().map(ListedTool::to_json).collect();
-    cli.print_table(rows, &["name", "scope", "source", "description"], "This caller can call nothing.");
+    cli.print_table(rows, &["name", "scope", "source", "description"], "This caller cannot call any tool.");
     Ok(Exit::Done)
 }
 

@@ -199,6 +199,6 @@ fn handshake_error(server: &UpstreamServer, error: ClientInitializeError) -> Err
     }
     match error {
         ClientInitializeError::TransportError { error, .. } => TransportFailure::classify(&error).error,
-        other => Error::failed(format!("it did not begin as MCP says: {other}")),
+        other => Error::failed(format!("its MCP handshake failed: {other}")),
     }
 }

@@ -103,7 +103,7 @@ impl ServerHandler for LoopbackHandler {
         let result = self.stop.run_until_cancelled(call).await;
         match result.map(serde_json::from_value::<CallToolResult>) {
             Some(Ok(result)) => Ok(result.into()),
-            Some(Err(_)) | None => Err(ErrorData::internal_error("the agent's work has ended", None)),
+            Some(Err(_)) | None => Err(ErrorData::internal_error("the agent's request has ended", None)),
         }
     }
 }

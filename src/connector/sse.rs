@@ -41,7 +41,9 @@ impl SseTransport {
                 .hint("for Streamable HTTP, set `transport` to \"http\""));
         };
         if endpoint.origin() != url.origin() {
-            return Err(Error::failed("it asks for messages at another origin, which would be given its headers"));
+            return Err(Error::failed(
+                "its message endpoint is on another origin, and the connector's headers are not sent there",
+            ));
         }
         Ok(Self { client, endpoint, events })
     }

@@ -51,7 +51,7 @@ impl ServerProcess {
         let child = spawned.context(|| format!("cannot start `{command}` in {}", folder.display()))?;
         let mut tree = ProcessTree::new(child);
 
-        let no_pipes = || Error::failed("the program has no pipes");
+        let no_pipes = || Error::failed("cannot open the program's stdin and stdout");
         let stdin = tree.child.stdin.take().ok_or_else(no_pipes)?;
         let stdout = tree.child.stdout.take().ok_or_else(no_pipes)?;
         let stderr = tree.child.stderr.take().ok_or_else(no_pipes)?;

@@ -171,7 +171,7 @@ impl SupervisorTask {
     fn record_failure(&self, error: Error, is_down: bool) {
         let error = self.server.mask().error(error);
         if self.status.borrow().last_error.as_ref() != Some(&error) {
-            let consequence = if is_down { "is left out, and will be tried again" } else { "is being connected again" };
+            let consequence = if is_down { "is unavailable, and will be retried" } else { "is being connected again" };
             tracing::warn!("the connector \"{}\" {consequence}: {error}", self.server.name);
         }
         self.update_status(|status| {

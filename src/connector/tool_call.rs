@@ -159,7 +159,7 @@ impl RemoteToolHandler {
         };
         session.invalidate(error.clone());
         if maybe_delivered {
-            let explanation = "the server may or may not have done this, so it was not sent again";
+            let explanation = "the server may already have run the call, so it was not retried";
             SendError::Final(error.with_kind(ErrorKind::Unknown).about(explanation))
         } else {
             SendError::NotDelivered(error)

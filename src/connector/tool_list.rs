@@ -32,7 +32,7 @@ impl RemoteTool {
         let params = match Schema::from_json_schema(schema.into()) {
             Ok(params) => params,
             Err(error) => {
-                tracing::warn!("the tool {:?} of the connector \"{server_name}\" is withheld: {error}", tool.name);
+                tracing::warn!("the tool {:?} of the connector \"{server_name}\" is not offered: {error}", tool.name);
                 return None;
             }
         };

@@ -114,7 +114,9 @@ impl RequestContext {
         let mut answer = Value::from(answer);
         fields.remove_undeclared(&mut answer);
         fields.prepare(&mut answer);
-        fields.check(&answer).map_err(|error| error.with_kind(ErrorKind::Failed).about("the answer does not fit"))?;
+        fields.check(&answer).map_err(|error| {
+            error.with_kind(ErrorKind::Failed).about("the answer does not match the requested fields")
+        })?;
         Ok(Some(answer))
     }
 

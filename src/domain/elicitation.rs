@@ -18,7 +18,7 @@ pub struct Question {
 
 impl Question {
     pub fn no_elicitor_error() -> Error {
-        Error::failed("there is nobody to ask: that takes a terminal, or an MCP client that supports elicitation")
+        Error::failed("there is nobody to ask: this needs a terminal, or an MCP client that supports elicitation")
     }
 }
 

@@ -79,7 +79,7 @@ impl Layout {
             FolderAccess::Read => "read",
             FolderAccess::Write => "write",
         };
-        let message = format!("no program may {verb} `{}`, since that would take in {forbidden}", folder.display());
+        let message = format!("no program may {verb} `{}`, because it includes {forbidden}", folder.display());
         Err(Error::denied(message).hint("grant a folder of its own, such as workspace, with no file named .env in it"))
     }
 
@@ -117,7 +117,7 @@ impl Layout {
             if let Ok(target) = fs::read_link(&resolved) {
                 symlink_count += 1;
                 if symlink_count > MAX_SYMLINKS {
-                    return Err(io::Error::other("too many links"));
+                    return Err(io::Error::other("too many symbolic links"));
                 }
                 resolved.pop();
                 remaining = target.join(remaining);

@@ -48,7 +48,8 @@ impl Limits {
     }
 
     pub fn too_large(&self, subject: &str) -> Error {
-        Error::failed(format!("{subject} is over {}", self.result)).hint("the hub's `limits.result` sets this")
+        Error::failed(format!("{subject} is over {}", self.result))
+            .hint("to allow more, raise the hub's `limits.result`")
     }
 }
 

@@ -27,7 +27,7 @@ pub async fn default_model(call: &Call) -> Result<PathBuf> {
         let url = format!("{}/{MODEL_REPOSITORY}/resolve/main/{name}", endpoint.trim_end_matches('/'));
         download_file(call, &url, &folder, name)
             .await
-            .map_err(|error| error.about("the embedding model could not be fetched"))?;
+            .map_err(|error| error.about("the embedding model could not be downloaded"))?;
     }
     Ok(folder)
 }

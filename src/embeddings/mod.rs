@@ -16,7 +16,7 @@ use crate::domain::{Call, Model};
 use crate::error::{Error, Result};
 
 const DEFAULT_MODEL_NAME: &str = "all-MiniLM-L6-v2";
-const SETUP_HINT: &str = "set HUBRUN_EMBEDDINGS to a folder that holds the model, or to openai/NAME or ollama/NAME";
+const SETUP_HINT: &str = "set HUBRUN_EMBEDDINGS to a folder that contains the model, or to openai/NAME or ollama/NAME";
 
 #[derive(Default)]
 pub struct Embeddings {
@@ -48,7 +48,7 @@ impl Embeddings {
                 self.model_cache.load(call, &setting).await.map_err(|error| error.hint(SETUP_HINT))?,
             ),
             #[cfg(not(feature = "embeddings"))]
-            Err(_) => return Err(Error::failed("this build has no embedding model of its own").hint(SETUP_HINT)),
+            Err(_) => return Err(Error::failed("this build has no built-in embedding model").hint(SETUP_HINT)),
         };
         let name = if setting.is_empty() { DEFAULT_MODEL_NAME.into() } else { setting };
         Ok(Embedder { name, backend })

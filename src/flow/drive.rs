@@ -114,7 +114,7 @@ impl Replay {
 
     fn concurrency_wait(&self) -> Wait {
         let message =
-            format!("run {} waits for its turn: flow \"{}\" limits its `concurrency`", self.run.id, self.flow.name);
+            format!("run {} is queued, because flow \"{}\" is at its `concurrency` limit", self.run.id, self.flow.name);
         let explanation = Error::new(ErrorKind::Held, message).hint("`hubrun runs` shows the runs ahead of it");
         Wait::new(WaitReason::Concurrency, explanation)
     }

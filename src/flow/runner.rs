@@ -77,7 +77,7 @@ impl FlowRunner {
             self.shutdown.work.spawn(async move {
                 match runner.drive(run, lease, None).await {
                     Ok(run) => tracing::info!("run {} of flow \"{}\" is {}", run.id, run.flow, run.status.as_str()),
-                    Err(error) => tracing::error!("run {} cannot go on: {error}", due.id),
+                    Err(error) => tracing::error!("run {} cannot continue: {error}", due.id),
                 }
             });
         }
@@ -125,7 +125,7 @@ fn pause_before_next_claim(run: &Run) -> Option<impl Future<Output = ()> + use<>
 
 /// Adds a hint that the run exists. Without it, whoever started the run would start another.
 pub fn with_stored_run_hint(id: &str, error: Error) -> Error {
-    error.hint(format!("run {id} is stored: do not start it again; `hubrun runs show {id}` tells how it stands"))
+    error.hint(format!("run {id} is stored: do not start it again; `hubrun runs show {id}` shows its status"))
 }
 
 /// Returns the reason why a run that is not done has no value.
@@ -133,7 +133,9 @@ pub fn unfinished_error(run: &Run) -> Error {
     match (run.status, &run.error, &run.wait) {
         (RunStatus::Waiting, _, Some(wait)) => wait.to_error(),
         (RunStatus::Failed | RunStatus::Cancelled, Some(error), _) => error.clone(),
-        _ => Error::new(ErrorKind::Cancelled, format!("run {} was interrupted", run.id))
-            .hint(format!("`hubrun runs resume {}` carries it on, and so does a running `hubrun serve`", run.id)),
+        _ => Error::new(ErrorKind::Cancelled, format!("run {} was interrupted", run.id)).hint(format!(
+            "resume it with `hubrun runs resume {}`, or start `hubrun serve`, which resumes it for you",
+            run.id
+        )),
     }
 }

@@ -58,7 +58,7 @@ impl Replay {
     fn sleep_wait(&self, step: &JournalEntry, wake_at: Millis) -> Wait {
         let id = &self.run.id;
         let message = format!("run {id} sleeps in \"{}\" until {}", step.name, clock::format(wake_at));
-        let hint = format!("a running `hubrun serve` then carries it on, and so does `hubrun runs resume {id}`");
+        let hint = format!("a running `hubrun serve` resumes it then; without one, run `hubrun runs resume {id}`");
         Wait::new(WaitReason::Sleep, Error::new(ErrorKind::Held, message).hint(hint))
     }
 }

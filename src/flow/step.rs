@@ -40,7 +40,7 @@ impl Replay {
         let value = match self.recorded_result(&step) {
             Some(result) => result?,
             None if options.once && step.status == StepStatus::Running => {
-                return Err(self.mark_outcome_unknown(&mut step, "was cut short"));
+                return Err(self.mark_outcome_unknown(&mut step, "was interrupted"));
             }
             None => self.run_with_retries(&mut step, &spec, options, in_parallel).await?,
         };
@@ -136,7 +136,7 @@ impl Replay {
             return Err(StopReason::Waiting(Wait::for_held_call(error)));
         }
         if options.once && is_outcome_unknown(call, kind) {
-            let what_happened = format!("was cut short ({})", self.mask.text(error.message()));
+            let what_happened = format!("was interrupted ({})", self.mask.text(error.message()));
             let unknown = self.mark_outcome_unknown(step, &what_happened);
             return Err(self.stop_reason.get().cloned().unwrap_or(unknown));
         }

@@ -124,7 +124,7 @@ impl Gate {
 }
 
 fn held_after_change_error(held: &Error) -> Error {
-    Error::failed(format!("it had already changed something when a call in it was held ({})", held.message()))
+    Error::failed(format!("it had already made a change when a nested call had to wait ({})", held.message()))
         .at(held.location().cloned())
         .hint("split the work: make the call that needs approval first, or give it a step of its own in a flow")
 }

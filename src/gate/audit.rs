@@ -88,7 +88,7 @@ impl<'a> CallRecord<'a> {
     /// Call this only after authorization, because its error reveals that the tool exists.
     pub fn check_secret_count(&self) -> Result<()> {
         if self.has_too_many_secrets {
-            return Err(Error::invalid(format!("the arguments hold over {MAX_SECRETS} secret values")));
+            return Err(Error::invalid(format!("the arguments contain more than {MAX_SECRETS} secret values")));
         }
         Ok(())
     }
@@ -110,7 +110,7 @@ impl<'a> CallRecord<'a> {
         self.row.outcome = ErrorKind::Unknown.as_str().into();
         self.gate.store.record_in_database(&self.row).map_err(|error| {
             tracing::error!("a guarded call is refused: {error}");
-            error.with_kind(ErrorKind::Denied).about("a guarded call must be recorded first")
+            error.with_kind(ErrorKind::Denied).about("a guarded call runs only after it is written to the audit log")
         })
     }
 
@@ -127,7 +127,9 @@ impl<'a> CallRecord<'a> {
         let Err(audit_error) = recorded else { return result };
         tracing::error!("{audit_error}");
         match result {
-            Ok(_) => Err(audit_error.with_kind(ErrorKind::Unknown).about("the call ran, but its answer is withheld")),
+            Ok(_) => {
+                Err(audit_error.with_kind(ErrorKind::Unknown).about("the call ran, but its result is not returned"))
+            }
             Err(call_error) => Err(call_error),
         }
     }
@@ -163,7 +165,7 @@ impl<'a> CallRecord<'a> {
         if let Some(call) = &self.call {
             call.cancel.cancel();
         }
-        let error = stop_reason.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the caller went away"));
+        let error = stop_reason.unwrap_or_else(|| Error::new(ErrorKind::Cancelled, "the caller disconnected"));
         self.queue_row(Some(&error))
     }
 

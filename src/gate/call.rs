@@ -91,10 +91,10 @@ impl Gate {
                 Err(limit_error("calls", format!("the hub is busy with {} calls; try again", limits.calls)))
             }
             CallSource::Nested(parent) | CallSource::AskAgent(parent, _) if parent.depth >= limits.nested => {
-                Err(limit_error("nested", format!("calls are nested over {} deep", limits.nested)))
+                Err(limit_error("nested", format!("calls are nested more than {} deep", limits.nested)))
             }
             _ if value::size(args).is_none() => {
-                Err(Error::invalid(format!("the arguments nest over {} deep", value::MAX_DEPTH)))
+                Err(Error::invalid(format!("the arguments are nested more than {} deep", value::MAX_DEPTH)))
             }
             _ => Ok(()),
         }
@@ -172,7 +172,7 @@ impl Gate {
 }
 
 fn limit_error(setting: &str, message: String) -> Error {
-    Error::failed(message).hint(format!("the hub's `limits.{setting}` sets this"))
+    Error::failed(message).hint(format!("to allow more, raise the hub's `limits.{setting}`"))
 }
 
 fn find_entry_layer<'a>(source: &CallSource, chain: &'a Chain) -> Result<Layer<'a>> {

@@ -21,7 +21,7 @@ pub fn register(table: &mut Table) {
     );
     table.nested(
         "ctx.ask(agent: string, prompt: string, options?: AskOptions): any",
-        "Asks an agent or a team in `uses.agents`, which works for the caller under its own list.",
+        "Asks an agent or a team in `uses.agents`, which works for the caller with its own allowlist.",
         ask,
     );
     table.read_only(

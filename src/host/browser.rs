@@ -40,7 +40,7 @@ macro_rules! register_tool {
     ($table:ident, $name:literal, text = $main_param:literal) => {
         $table.nested(
             concat!("ctx.browser.", $name, "(args?: table|string): any"),
-            concat!("Calls `browser_", $name, "`. Text alone is its `", $main_param, "`."),
+            concat!("Calls `browser_", $name, "`. A plain string is its `", $main_param, "`."),
             |ctx, (args,): (Option<BrowserArguments>,)| async move {
                 let args = args.map_or(json!({}), |args| args.into_table($main_param));
                 call_tool(&ctx, concat!("browser_", $name), args).await

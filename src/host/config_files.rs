@@ -153,8 +153,9 @@ fn apply_replacements(text: &str, mut replacements: Vec<(Range<usize>, String)>)
     let mut edited = String::with_capacity(text.len());
     let mut copied_up_to = 0;
     for (range, replacement) in replacements {
-        let unchanged =
-            text.get(copied_up_to..range.start).ok_or_else(|| Error::failed("one change lies inside another"))?;
+        let unchanged = text
+            .get(copied_up_to..range.start)
+            .ok_or_else(|| Error::failed("one change's path is inside another's"))?;
         edited.push_str(unchanged);
         edited.push_str(&replacement);
         copied_up_to = range.end;

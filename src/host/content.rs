@@ -24,7 +24,7 @@ pub fn register(table: &mut Table) {
     );
     table.pure(
         "content.list(items: any[]): Content",
-        "Several results in one. An item that is not rich becomes text.",
+        "Several results in one. Any other value becomes text.",
         |(List(items),): (List<Value>,)| Ok(content_value(items.iter().flat_map(to_blocks).collect())),
     );
 }

@@ -20,7 +20,7 @@ fn register_properties(table: &mut Table) {
     table.class(
         "Caller",
         &[
-            ("name: string", "Who calls. Nested calls and runs keep their starter's name."),
+            ("name: string", "The principal's name. Nested calls and runs keep the name of whoever started them."),
             ("surface: string", "`cli`, `mcp`, `api`, `web`, `workflow`, or a token's own label."),
             ("agent?: string", "The agent that the call is made as."),
             ("team?: string", "The team that the call is made in."),
@@ -35,12 +35,12 @@ fn register_properties(table: &mut Table) {
     );
     table.add(
         "ctx.key: string",
-        "The same for every try of one step or approved call, so it serves as an idempotency key.",
+        "The same for every attempt of one step or approved call, so it serves as an idempotency key.",
         HostFunctionBody::Property(|ctx| ctx.call.key().into()),
     );
     table.add(
         "ctx.dry_run: boolean",
-        "True under `--dry-run`, where what would change something is shown and not done.",
+        "True under `--dry-run`, where changes are shown but not made.",
         HostFunctionBody::Property(|ctx| ctx.call.context.dry_run.into()),
     );
     table.add(
@@ -50,7 +50,7 @@ fn register_properties(table: &mut Table) {
     );
     table.add(
         "ctx.secrets: table<string, string>",
-        "The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.",
+        "The variables in `uses.secrets`. Their values are masked wherever they are shown or stored.",
         HostFunctionBody::Lookup(|ctx, name| read_variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
     );
 }
@@ -71,12 +71,12 @@ fn register_nested_calls(table: &mut Table) {
 fn register_authorization(table: &mut Table) {
     table.read_only(
         "ctx.can(permission: string): boolean",
-        "Whether the caller holds a permission, on a surface where it counts.",
+        "Whether the caller has a permission, and it applies on the caller's surface.",
         |ctx, (permission,): (String,)| async move { Ok(ctx.permissions().has(&permission).into()) },
     );
     table.read_only(
         "ctx.run_status(id: string): table",
-        "A run with its steps, if it is the caller's own or the caller holds `admin`.",
+        "A run with its steps, if it is the caller's own or the caller has `admin`.",
         |ctx, (id,): (String,)| async move { ctx.services.store.run_report_for(&ctx.permissions(), &id) },
     );
     table.read_only(
@@ -92,7 +92,7 @@ fn register_client_messages(table: &mut Table) {
     table.read_only("ctx.log(message: any, details?: any)", "Writes a line to the log.", log);
     table.read_only(
         "ctx.progress(done: number, total?: number, text?: string)",
-        "Tells the terminal or the MCP client how far the call is.",
+        "Reports the call's progress to the terminal or the MCP client.",
         report_progress,
     );
     table.read_only(
@@ -173,7 +173,7 @@ async fn elicit(ctx: Ctx, (text, fields, name): (String, Option<Value>, Option<S
         Schema::new(types::schema(&fields)?)
     };
     if schema.has_secrets() {
-        return Err(Error::failed("a secret cannot be asked for, since clients show and keep what is typed"));
+        return Err(Error::failed("a secret cannot be asked for, because clients show and store what is typed"));
     }
     let name = name.unwrap_or_else(|| "answer".into());
     Ok(ctx.call.context.elicit(name, &text, schema).await?.into())

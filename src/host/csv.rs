@@ -44,7 +44,7 @@ pub fn register(table: &mut Table) {
 
 fn separator_byte(separator: char) -> Result<u8> {
     if !separator.is_ascii() {
-        return Err(Error::failed("the separator is one ASCII character"));
+        return Err(Error::failed("the separator must be one ASCII character"));
     }
     Ok(separator as u8)
 }
@@ -110,7 +110,7 @@ fn record_to_table(header: &StringRecord, record: &StringRecord) -> Result<Value
             let line = line_number(record);
             let message = format!("line {line} has a value in column {}, which the header does not name", index + 1);
             return Err(Error::failed(message)
-                .hint("the header must be the first line, and a cell that holds the separator needs quotes"));
+                .hint("the header must be the first line, and a cell that contains the separator needs quotes"));
         }
     }
     let cells = (0..header.len()).filter_map(|index| Some((column_name(index)?, record.get(index).unwrap_or(""))));
@@ -139,7 +139,7 @@ fn encode(budget: &mut Budget, (List(rows), options): (List<Value>, Option<CsvOp
         let cells: Vec<_> = match row {
             Value::Array(cells) => cells.iter().map(value::spreadsheet_cell).collect(),
             Value::Object(_) => columns.iter().map(|name| value::spreadsheet_cell(&row[name])).collect(),
-            _ => return Err(Error::failed("each row is a table or a list")),
+            _ => return Err(Error::failed("each row must be a table or a list")),
         };
         budget.charge(cells.iter().map(|cell| cell.len() + 1).sum())?;
         writer.write_record(cells).context(|| "cannot write a row")?;

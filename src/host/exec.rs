@@ -28,7 +28,7 @@ pub fn register(table: &mut Table) {
         &[
             ("stdin?: string", "The program's input."),
             ("cwd?: string", "Where it runs. The default is the hub's folder."),
-            ("env?: table", "Variables to add to the everyday ones."),
+            ("env?: table", "Environment variables to add to the inherited ones."),
             ("timeout?: Duration", "Ends the program, and all that it started, sooner than the call's deadline."),
             ("check?: boolean", "With false, a status other than 0 is a result and not an error."),
             ("read_only?: boolean", "Says that the program changes nothing, so it also runs in a dry run."),
@@ -38,7 +38,7 @@ pub fn register(table: &mut Table) {
         "ExecResult",
         &[
             ("code: integer", "The exit status, or 128 plus the signal that ended it."),
-            ("stdout: string", "The bytes as they came, cut and marked past the hub's `limits.result`."),
+            ("stdout: string", "The raw bytes, truncated with a marker at the hub's `limits.result`."),
             ("stderr: string", "Likewise."),
         ],
     );
@@ -54,14 +54,14 @@ fn prepare_exec(
     (List(argv), options): (List<Value>, Option<ExecOptions>),
 ) -> Result<ExecEffect> {
     if !argv.iter().all(|word| word.is_string() || word.is_number()) {
-        return Err(Error::failed("ctx.exec: each word of the command is a string or a number"));
+        return Err(Error::failed("ctx.exec: each item of the command must be a string or a number"));
     }
     let argv: Vec<_> = argv.iter().map(|word| value::text(word).into_owned()).collect();
     let program = argv.first().ok_or_else(|| Error::failed("ctx.exec: the command is empty"))?;
     if !call.uses.exec.contains(program) {
         let mut refusal = Uses::refusal(&call.file, "exec", program, format_args!("the program `{program}`"));
         if program.contains(' ') {
-            refusal = refusal.hint("there is no shell: give the program and each argument apart");
+            refusal = refusal.hint("there is no shell: pass the program and each argument as separate items");
         }
         return Err(refusal);
     }
@@ -120,7 +120,7 @@ impl ExecEffect {
         }
         let child = command.spawn().context(|| format!("cannot start `{program}` in {}", folder.display()))?;
         let result = ProcessTree::new(child).communicate(&self.options.stdin.0, hub.limits().result.0).await;
-        result.context(|| format!("lost track of `{program}`"))
+        result.context(|| format!("cannot read the output of `{program}`"))
     }
 
     fn check_status(&self, output: ProcessOutput) -> Result<Value> {

@@ -45,7 +45,8 @@ pub fn register(table: &mut Table) {
     );
     table.read_only(
         "ctx.files.search(query: string, glob: string, limit?: integer): Found[]",
-        "Those text files that hold any of the words, best first. A word in the name or the front matter counts more.",
+        "The matching text files that contain any of the words, best first. \
+         A word in the name or the front matter counts more.",
         |ctx, (query, glob, limit): (String, String, Option<usize>)| async move {
             blocking(|| search(&ctx, &query, &glob, limit.unwrap_or(DEFAULT_SEARCH_LIMIT)))
         },

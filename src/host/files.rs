@@ -35,7 +35,7 @@ pub fn register(table: &mut Table) {
     );
     table.read_only(
         "ctx.files.lock(path: string)",
-        "Waits for its turn at a file, and keeps other calls from locking or writing it until this call or step ends. \
+        "Locks a file, waiting if needed. No other call can lock or write it until this call or step ends. \
          Use it before you read a file to change it.",
         lock,
     );
@@ -60,7 +60,7 @@ fn open_regular_file(resolved: &Path, flags: OFlags) -> io::Result<File> {
     let opened = rustix::fs::open(resolved, flags, mode);
     let file = File::from(opened?);
     if !file.metadata()?.is_file() {
-        return Err(io::Error::other("it is not a plain file"));
+        return Err(io::Error::other("it is not a regular file"));
     }
     Ok(file)
 }

@@ -23,7 +23,7 @@ pub fn register(table: &mut Table) {
     );
     table.budgeted(
         "html.to_markdown(html: string): string",
-        "What a page says, without its scripts and menus.",
+        "A page's text as Markdown, without its scripts and menus.",
         |budget, (html,): (String,)| {
             check_html_limits(budget, &html)?;
             let converter = htmd::HtmlToMarkdown::builder().skip_tags(SKIPPED_TAGS.into()).build();

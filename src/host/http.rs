@@ -27,10 +27,10 @@ pub fn register(table: &mut Table) {
             ("json?: any", "A body, sent as JSON."),
             ("form?: table", "A body, sent as a form."),
             ("body?: string", "A body, sent as it is."),
-            ("timeout?: Duration", "For each try."),
+            ("timeout?: Duration", "The timeout for each attempt."),
             (
                 "retries?: integer",
-                "Tries again after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.",
+                "How often to retry after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.",
             ),
             ("read_only?: boolean", "Says that a request other than GET changes nothing."),
         ],
@@ -41,7 +41,7 @@ pub fn register(table: &mut Table) {
             ("status: integer", "Any status is a reply, not an error."),
             ("ok: boolean", "Whether the status is from 200 to 299."),
             ("headers: table<string, string>", "Names are in lower case."),
-            ("body: string", "The body as it came."),
+            ("body: string", "The raw body."),
             ("json: any", "The body's value if it is JSON, else null."),
         ],
     );
@@ -198,7 +198,7 @@ async fn client_for(ctx: &Ctx, url: &Url) -> Result<Client> {
 async fn read_response(ctx: &Ctx, mut response: Response) -> Result<Value> {
     let limits = ctx.call.context.hub.limits();
     let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.context(|| "the reply broke off")? {
+    while let Some(chunk) = response.chunk().await.context(|| "the response ended before it was complete")? {
         body.extend_from_slice(&chunk);
         if body.len() > limits.result.0 {
             return Err(limits.too_large("the reply"));

@@ -64,7 +64,7 @@ impl HttpRequest {
         let value = HeaderValue::try_from(&*value::text(value)).context(invalid_header)?;
         // A different Host would reach a different site at the same address.
         if name == "host" {
-            return Err(Error::denied("the Host header is the URL's, and cannot be set"));
+            return Err(Error::denied("the Host header comes from the URL, and cannot be set"));
         }
         self.headers.try_insert(name, value).context(invalid_header)?;
         Ok(())

@@ -63,10 +63,10 @@ pub fn register(table: &mut Table) {
     table.class(
         "StepOptions",
         &[
-            ("retries?: integer", "How often to try again after an error or a timeout. The default is 0."),
+            ("retries?: integer", "How often to retry after an error or a timeout. The default is 0."),
             ("backoff?: Duration", "The pause before the first retry, which then doubles. The default is 1 s."),
-            ("timeout?: Duration", "For each try. The default is an hour."),
-            ("once?: boolean", "If the step is cut short, the run fails and the step is not run again."),
+            ("timeout?: Duration", "The timeout for each attempt. The default is an hour."),
+            ("once?: boolean", "If the step is interrupted, the run fails and the step is not run again."),
             ("undo?: Step", "Runs with the step's value if the run later fails or is cancelled."),
             ("pivot?: boolean", "Once the step is done, the steps before it are never undone."),
             ("limit?: integer", "How many steps of a `map` or `parallel` run at once. For `map` the default is 8."),
@@ -77,7 +77,8 @@ pub fn register(table: &mut Table) {
         &[
             (
                 "by?: string",
-                "The permission whose holders decide, other than the starter. With none, the starter confirms.",
+                "The permission that the approver needs. The approver cannot be whoever started the run. \
+                 Without `by`, whoever started it confirms.",
             ),
             ("show?: any", "What the approver sees."),
             ("within?: Duration", "How long there is to decide. The default is a day."),
@@ -91,12 +92,12 @@ pub fn register(table: &mut Table) {
     );
     table.job(
         "job.parallel(name: string, steps: Steps, options?: StepOptions): table",
-        "Runs steps side by side, and gives their values by key.",
+        "Runs steps in parallel, and gives their values by key.",
         parallel,
     );
     table.job(
         "job.map(name: string, list: any[], work: Step, options?: StepOptions): any[]",
-        "Runs `work(ctx, item)` as a step for each item, side by side, and gives the values in order.",
+        "Runs `work(ctx, item)` as a step for each item, in parallel, and gives the values in order.",
         map,
     );
     table.job(

@@ -66,7 +66,9 @@ fn add(ctx: Ctx, (text, tags): (String, Option<List<String>>)) -> Result<impl Ef
     let tags: Vec<_> = tags.unwrap_or_default().0.iter().map(|tag| mask.text(tag).into_owned()).collect();
     let size = text.len() + tags.iter().map(String::len).sum::<usize>();
     if size > MAX_MEMORY_SIZE.0 {
-        return Err(Error::failed(format!("a thought is at most {MAX_MEMORY_SIZE}")).hint("keep long text in a file"));
+        return Err(
+            Error::failed(format!("a memory can be at most {MAX_MEMORY_SIZE}")).hint("keep long text in a file")
+        );
     }
     let text = mask.text(&text).into_owned();
     let work = async move { Ok(json!(ctx.services.store.add_memory(&owner, &text, &tags)?)) };

@@ -29,10 +29,10 @@ pub fn authorize(ctx: &Ctx, path: &Path, access: FileAccess) -> Result<PathBuf> 
     let layout = hub.layout();
     let resolved = layout.resolve(path).context(|| format!("cannot follow {}", path.display()))?;
     if layout.is_secret(&resolved) {
-        return Err(Error::denied(format!("{} may hold secrets, so no script can touch it", path.display())));
+        return Err(Error::denied(format!("{} may contain secrets, so no script can touch it", path.display())));
     }
     if access == FileAccess::Write && layout.is_protected(&resolved) {
-        let message = format!("{} is among what the hub loads, so no script can write it", path.display());
+        let message = format!("{} is loaded by the hub, so no script can write it", path.display());
         return Err(Error::denied(message));
     }
     if hub.is_test() && !resolved.starts_with(&layout.root) {
@@ -67,5 +67,5 @@ fn outside_hub_folders_error(path: &Path, access: FileAccess, allowed_folders: &
     let folders: BTreeSet<_> = allowed_folders.iter().map(|folder| folder.to_string_lossy()).collect();
     let folders = Vec::from_iter(folders).join(", ");
     Error::denied(format!("{} is outside the folders to {field}: {folders}", path.display()))
-        .hint(format!("the hub's `files.{field}` sets them"))
+        .hint(format!("to allow it, add its folder to the hub's `files.{field}`"))
 }

@@ -33,7 +33,7 @@ impl SandboxedCommand<'_> {
         })?;
         tokio::select! {
             result = ProcessTree::new(child).communicate(self.stdin.as_bytes(), self.max_output_bytes) => {
-                result.context(|| "lost track of the program")
+                result.context(|| "cannot read the program's output")
             }
             reason = call.stopped() => Err(reason),
         }

@@ -31,7 +31,7 @@ pub fn register(table: &mut Table) {
     );
     table.effect(
         "ctx.sql.execute(file: string, statement: string, values?: table): SqlChanges",
-        "Changes an SQLite file that the script may write, and makes it if need be. \
+        "Changes an SQLite file that the script may write, and creates it if needed. \
          Without `values` it takes several statements.",
         execute,
     );
@@ -56,7 +56,7 @@ async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) ->
             // In JSON, a field also takes two quotes, a colon and a comma.
             json_size += column.len() + value::size(&cell).unwrap_or_default() + 4;
             if json_size > limits.result.0 {
-                return Err(limits.too_large("what the query found"));
+                return Err(limits.too_large("the query's result"));
             }
             cells.insert(column.clone(), cell);
         }

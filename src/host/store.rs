@@ -10,14 +10,18 @@ use crate::value::{self, Value};
 pub fn register(table: &mut Table) {
     table.read_only(
         "ctx.store.get(key: string): any",
-        "A lasting value, or null. The hub's scripts share one store.",
+        "A stored value, or null. The hub's scripts share one store.",
         |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.context.mask) },
     );
-    table.effect("ctx.store.set(key: string, value: any)", "Keeps a value. One that holds a secret is encrypted.", set);
+    table.effect(
+        "ctx.store.set(key: string, value: any)",
+        "Stores a value. A value that contains a secret is encrypted.",
+        set,
+    );
     table.effect("ctx.store.delete(key: string)", "Forgets a value.", |ctx, (key,)| set(ctx, (key, Value::Null)));
     table.effect(
         "ctx.store.add(key: string, amount?: number): number",
-        "Adds `amount`, or 1, in one step and gives the sum.",
+        "Atomically adds `amount`, or 1, and gives the sum.",
         add,
     );
     table.read_only(

@@ -167,7 +167,7 @@ fn render_template(budget: &mut Budget, (template, values): (String, Value)) -> 
     // MiniJinja charges fuel for the text and lists that a template builds, so fuel also bounds memory.
     jinja.set_fuel(Some(MAX_TEMPLATE_FUEL.min(budget.remaining() / 25) as u64));
     jinja.set_undefined_behavior(minijinja::UndefinedBehavior::SemiStrict);
-    let template = jinja.template_from_named_str("template", &template).context(|| "the template is wrong")?;
+    let template = jinja.template_from_named_str("template", &template).context(|| "the template is not valid")?;
     let mut rendered = budget.text();
     let result = template.render_captured_to(minijinja::value::Serde(values), &mut rendered).map(drop);
     rendered.finish(result.context(|| "the template failed"))

@@ -34,11 +34,12 @@ fn zone_or_utc(name: Option<String>) -> Result<TimeZone> {
 fn format(budget: &mut Budget, (seconds, format, zone): (f64, Option<String>, Option<String>)) -> Result<String> {
     // A field may be padded to 255 characters.
     budget.ensure_tree_fits(format.as_deref().unwrap_or_default(), "%", 256)?;
-    let timestamp = Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "that is no time")?;
+    let timestamp =
+        Timestamp::from_millisecond((seconds * 1000.0).round() as i64).context(|| "the time is out of range")?;
     let default_format = if zone.is_some() { "%Y-%m-%dT%H:%M:%S%:z" } else { "%Y-%m-%dT%H:%M:%SZ" };
     let format = format.as_deref().unwrap_or(default_format);
     let time = timestamp.to_zoned_datetime(zone_or_utc(zone)?);
-    jiff::fmt::strtime::format(format, &time).context(|| "the format is wrong")
+    jiff::fmt::strtime::format(format, &time).context(|| "the format is not valid")
 }
 
 fn parse((text, zone): (String, Option<String>)) -> Result<Option<Value>> {

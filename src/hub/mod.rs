@@ -195,7 +195,7 @@ fn check_load_errors(errors: Vec<Error>) -> Result<()> {
         [only] => Err(only.clone().with_kind(ErrorKind::Invalid)),
         several => {
             let list: String = several.iter().map(|error| format!("\n\nerror: {error}")).collect();
-            Err(Error::invalid(format!("the hub does not load: it has {} mistakes{list}", several.len())))
+            Err(Error::invalid(format!("the hub does not load: it has {} errors{list}", several.len())))
         }
     }
 }

@@ -85,7 +85,9 @@ impl Snapshot {
         for server in self.servers_added_by(person) {
             let name = &server.name;
             if catalog.connectors.iter().any(|connector| connector.name == *name) {
-                tracing::warn!("{person}'s own server \"{name}\" is left out, since the hub has one of that name");
+                tracing::warn!(
+                    "{person}'s own server \"{name}\" is ignored, because the hub has a connector with that name"
+                );
                 continue;
             }
             let connected_at = self.connections.connected_since(person, name).unwrap_or_default();

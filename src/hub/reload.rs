@@ -115,7 +115,7 @@ impl Hub {
         let deferred_files = if errors.is_empty() { Vec::new() } else { deferred_files };
         for path in deferred_files.iter().filter(|path| !reported.deferred_files.contains(path)) {
             tracing::warn!(
-                "the change to {path} takes an override or a guard away, so it waits until every file loads"
+                "the change to {path} removes an override or a guard, so it is not applied until every file loads"
             );
         }
         if errors.is_empty() && !reported.errors.is_empty() {

@@ -52,7 +52,8 @@ impl Hub {
     }
 
     fn record_skipped_slot(&self, flow: &Flow, schedule: &Schedule, slot: Millis) -> Result<()> {
-        let reason = format!("the slot at {} is skipped: the last run has not ended", schedule.format_slot(slot));
+        let reason =
+            format!("the run scheduled for {} is skipped: the previous run has not ended", schedule.format_slot(slot));
         tracing::warn!("flow \"{}\": {reason}", flow.name);
         self.store().record_in_database(&AuditRow {
             args: "{}".into(),

@@ -113,7 +113,7 @@ impl Discovery {
         }
         let is_script = Language::of(&path).is_some() || scheduled_task::is_task_file(&path);
         let is_config = !is_script && !is_in_library(&path) && ConfigFormat::of(&SourcePath::new(&path)).is_some();
-        match file_type.context(|| "the link leads nowhere") {
+        match file_type.context(|| "the symbolic link's target does not exist") {
             Ok(file_type) if file_type.is_dir() => self.visit_folder(&disk_path, &path, ancestors),
             Ok(_) if is_script && is_in_library(&path) => self.modules.push(DiscoveredFile { path, disk_path }),
             Ok(_) if is_script || is_config => self.files.push(DiscoveredFile { path, disk_path }),

@@ -8,5 +8,5 @@ pub fn was_emptied(before: &str, after: &str) -> bool {
 }
 
 pub fn error() -> Error {
-    Error::invalid("the file has become empty").hint("to remove what it held, delete it or leave a comment in it")
+    Error::invalid("the file has become empty").hint("to remove its definitions, delete it or leave a comment in it")
 }

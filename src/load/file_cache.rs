@@ -142,7 +142,7 @@ impl CacheEntry {
             return Ok(content.text.clone());
         }
         if !metadata.is_file() || metadata.len() > MAX_FILE_SIZE.0 as u64 {
-            return Err(io::Error::other(format!("it is not a plain file of at most {MAX_FILE_SIZE}")));
+            return Err(io::Error::other(format!("it is not a regular file of at most {MAX_FILE_SIZE}")));
         }
         let is_recent = clock::now() - fingerprint.ctime_millis() < RECENT_CHANGE_MILLIS;
         self.content = None;

@@ -69,7 +69,7 @@ impl FileReader {
         let is_restricted_sibling =
             self.is_script_restricted && !leaves_folder && !real_path.ends_with(".env") && !path.is_symlink();
         if (self.layout.is_secret(&real_path) && !is_restricted_sibling) || path.ends_with(".env") {
-            return Err(Error::denied(format!("{name} may hold secrets, so no script can read it")));
+            return Err(Error::denied(format!("{name} may contain secrets, so no script can read it")));
         }
         if leaves_folder && !self.layout.resolve(&self.boundary).is_ok_and(|boundary| real_path.starts_with(boundary)) {
             let error = Error::denied(format!("{name} is outside the hub"));

@@ -55,7 +55,9 @@ fn parse_task<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
             .hint("begin the file with `---`, `schedule: \"0 7 * * *\"` and `---`"));
     }
     let is_enabled = match fields.get("enabled") {
-        Some(enabled) => markdown::flag(enabled).ok_or_else(|| invalid("enabled", "`enabled` is true or false"))?,
+        Some(enabled) => {
+            markdown::flag(enabled).ok_or_else(|| invalid("enabled", "`enabled` must be true or false"))?
+        }
         None => true,
     };
     if !is_enabled {

@@ -41,7 +41,7 @@ impl FileWatcher {
             }
         });
         if let Err(error) = &os_watcher {
-            tracing::warn!("cannot watch files, so a save may take a second to go live: {error}");
+            tracing::warn!("cannot watch files, so a save may take a second to take effect: {error}");
         }
         Self {
             os_watcher: os_watcher.ok(),

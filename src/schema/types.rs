@@ -64,7 +64,7 @@ fn parse_descriptor(descriptor: &Value) -> Result<FieldType> {
     match description {
         Value::Null => {}
         Value::String(_) => schema["description"] = description.clone(),
-        _ => return Err(Error::invalid("a type's description is a string")),
+        _ => return Err(Error::invalid("a type's description must be a string")),
     }
     Ok(FieldType { schema, is_optional: false })
 }
@@ -124,7 +124,7 @@ fn constraint_keyword(schema: &Value, refinement: &str, argument: &Value) -> Res
                 .map_err(|_| Error::invalid(format!("{argument} is not a regular expression")))?;
             Ok("pattern")
         }
-        _ => Err(Error::invalid(format!("{refinement}({argument}) does not fit {}", describe(schema)))),
+        _ => Err(Error::invalid(format!("{refinement}({argument}) does not apply to {}", describe(schema)))),
     }
 }
 

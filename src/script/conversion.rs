@@ -51,7 +51,7 @@ impl ConversionError {
     /// `root` is the name of the whole value in the message.
     pub fn into_error(self, root: &str) -> Error {
         let path: String = self.path.iter().rev().take(MAX_PATH_SEGMENTS).map(String::as_str).collect();
-        Error::failed(format!("JSON cannot hold `{root}{path}`: it {}", self.reason))
+        Error::failed(format!("JSON cannot represent `{root}{path}`: it {}", self.reason))
             .with_hints(self.hint.map(String::from))
     }
 }

@@ -120,7 +120,7 @@ impl Frame {
         match &self.stage {
             Stage::Loading { deadline, .. } if Instant::now() > *deadline => {
                 Err(Error::new(ErrorKind::Timeout, format!("loading took over {}", HumanDuration(LOAD_TIMEOUT)))
-                    .hint("loading only declares: move the work into `run`"))
+                    .hint("the top level of a file should only declare; move the work into `run`"))
             }
             Stage::Testing { deadline } if Instant::now() > *deadline => {
                 Err(Error::new(ErrorKind::Timeout, format!("the test took over {}", HumanDuration(TEST_TIMEOUT))))
@@ -146,8 +146,10 @@ impl Frame {
     pub fn ctx(&self) -> Result<&Ctx> {
         match &self.stage {
             Stage::Executing(ctx) => Ok(ctx),
-            _ => Err(Error::failed("only a tool's `run` or a flow's step can have effects, a clock or randomness")
-                .hint("in a flow, put this in a `job.step`")),
+            _ => Err(Error::failed(
+                "only a tool's `run` or a flow's step can have effects, read the clock or use random numbers",
+            )
+            .hint("in a flow, put this in a `job.step`")),
         }
     }
 
@@ -204,7 +206,7 @@ impl Frame {
                 Ok(body(ctx.clone(), args).map(|result| result.map_err(abort_if_held)).boxed())
             }
             _ => Err(Error::failed("a step cannot use `job`")
-                .hint("return a value from the step, and go on in the flow's `run`")),
+                .hint("return a value from the step, and continue in the flow's `run`")),
         }
     }
 }

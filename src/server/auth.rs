@@ -25,7 +25,7 @@ impl ServerState {
         let host = headers.get(HOST).and_then(|host| Authority::try_from(host.as_bytes()).ok());
         let Some(host) = host.filter(|host| self.is_allowed_host(host.host())) else {
             let error =
-                Error::denied("this server does not answer to that Host").hint("start it with `--allow-host NAME`");
+                Error::denied("this server does not accept that Host header").hint("start it with `--allow-host NAME`");
             return Err(error_response(StatusCode::FORBIDDEN, &error));
         };
         let is_same_site = |origin: &HeaderValue| {
@@ -56,7 +56,7 @@ impl ServerState {
             return Ok(());
         }
         let error = Error::failed(format!("a token may make {max_requests} requests a second"))
-            .hint("the hub's `limits.rate` sets this");
+            .hint("to allow more, raise the hub's `limits.rate`");
         Err(([(RETRY_AFTER, "1")], error_response(StatusCode::TOO_MANY_REQUESTS, &error)).into_response())
     }
 
@@ -73,7 +73,7 @@ impl ServerState {
             Ok(None) => Err(unauthorized("the token is wrong, revoked or expired")),
             Err(error) => {
                 tracing::error!("a request is refused: {error}");
-                let refusal = Error::denied("tokens cannot be checked just now");
+                let refusal = Error::denied("tokens cannot be checked right now; try again");
                 Err(error_response(StatusCode::SERVICE_UNAVAILABLE, &refusal))
             }
         }
@@ -91,8 +91,8 @@ fn bearer_token(headers: &HeaderMap) -> Option<&str> {
 }
 
 fn unauthorized(message: &str) -> Response {
-    let error =
-        Error::denied(message).hint("`hubrun token create NAME` makes one; send it as `Authorization: Bearer TOKEN`");
+    let error = Error::denied(message)
+        .hint("create one with `hubrun token create NAME`, and send it as `Authorization: Bearer TOKEN`");
     let mut response = error_response(StatusCode::UNAUTHORIZED, &error);
     response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
     response

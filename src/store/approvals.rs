@@ -98,12 +98,12 @@ impl Approval {
         let id = &self.id;
         let name = self.caller.name();
         let (approver, as_flag) = match &self.by {
-            Some(permission) => (format!("another holder of `{permission}`"), " --as NAME".to_owned()),
+            Some(permission) => (format!("someone else with `{permission}`"), " --as NAME".to_owned()),
             None if self.caller.principal == Principal::Local => ("you, in person".to_owned(), String::new()),
             None => (format!("{name}, in person"), format!(" --as {name}")),
         };
         let next_step =
-            if self.run.is_some() { "the run then goes on" } else { "then repeat this call with the same arguments" };
+            if self.run.is_some() { "the run then resumes" } else { "then repeat this call with the same arguments" };
         Error::new(ErrorKind::Held, format!("{} waits for approval {id} by {approver}", self.subject()))
             .with_approval(id.clone())
             .hint(format!("`hubrun approve {id}{as_flag}` approves it; {next_step}"))
@@ -233,7 +233,7 @@ impl Store {
     pub fn approval(&self, id: &str) -> Result<Approval> {
         let approval = self.read(|db| db.query_first("SELECT * FROM approvals WHERE id = ?", [id], Approval::read))?;
         approval.ok_or_else(|| {
-            Error::invalid(format!("there is no approval {id:.40}")).hint("`hubrun approvals` lists those that wait")
+            Error::invalid(format!("there is no approval {id:.40}")).hint("`hubrun approvals` lists the pending ones")
         })
     }
 

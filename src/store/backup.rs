@@ -64,7 +64,7 @@ impl Store {
         let reason = match open_backup(path) {
             Ok(_) if is_live => "is a hub's own database, not a backup",
             Ok(backup) if has_audit_rows(&backup)? && !self.read(|db| has_audit_rows(db))? => {
-                "holds state, while the hub has none"
+                "contains state, and the hub has none"
             }
             Ok(_) => return Ok(()),
             Err(_) => "exists, and is not a backup",
@@ -111,7 +111,7 @@ impl Store {
             for extension in ["db-wal", "db-shm"] {
                 _ = fs::rename(current.with_extension(extension), saved.with_extension(extension));
             }
-            fs::rename(current, &saved).context(|| "cannot move the damaged database away")?;
+            fs::rename(current, &saved).context(|| "cannot move the damaged database aside")?;
         } else {
             self.back_up(&saved)?;
         }
@@ -177,7 +177,7 @@ fn void_unspent_approvals(db: &Connection) -> Result<usize> {
 /// Returns how many there were.
 fn fail_open_runs(db: &Connection) -> Result<usize> {
     let error = Error::new(ErrorKind::Unknown, "the run was restored from a backup, and may have gone further since")
-        .hint("`hubrun runs show` has the steps that the backup knew of; `hubrun runs resume` would do all the others");
+        .hint("`hubrun runs show` has the steps that are in the backup; `hubrun runs resume` would run all the others");
     let update = format!(
         "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
         wait::CLEAR_COLUMNS

@@ -25,7 +25,7 @@ impl Store {
 
     /// Blocks until no other process is refreshing this token. The lock lasts until the file is dropped.
     pub fn lock_credentials(&self, key: &str) -> Result<File> {
-        let cannot_lock = || "cannot lock the hub's sign-ins";
+        let cannot_lock = || "cannot lock the hub's credentials";
         let path = self.folder.join(format!("sign-in-{:.8}.lock", digest([key])));
         let file = File::create(path).context(cannot_lock)?;
         file.lock().context(cannot_lock)?;

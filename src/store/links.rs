@@ -18,7 +18,7 @@ const EXPIRED_LINK_RETENTION: Millis = 30 * 86_400_000;
 const CONSOLE_URL_FILE: &str = "url";
 const DEFAULT_CONSOLE_URL: &str = "http://127.0.0.1:7878";
 
-const UNKNOWN_LINK: &str = "this link is not known";
+const UNKNOWN_LINK: &str = "this link is not valid";
 const USED_LINK: &str = "this link has been used";
 
 pub struct OneTimeLink {
@@ -57,7 +57,7 @@ impl Store {
     pub fn create_link(&self, by: &Caller, person: &str, app: Option<&str>, lifetime: Duration) -> Result<String> {
         check_name(person)?;
         if let Principal::Workflow(_) = Principal::resembling(person) {
-            return Err(Error::invalid(format!("`{person}` is no person, so it cannot sign in")));
+            return Err(Error::invalid(format!("`{person}` is not a person, so it cannot sign in")));
         }
         let code = clock::random_hex(20);
         self.write(|db| {
@@ -150,6 +150,6 @@ impl Store {
     }
 
     pub fn set_console_url(&self, url: &str) -> Result<()> {
-        fs::write(self.folder.join(CONSOLE_URL_FILE), url).context(|| "cannot note the console's address")
+        fs::write(self.folder.join(CONSOLE_URL_FILE), url).context(|| "cannot store the console's address")
     }
 }

@@ -33,7 +33,7 @@ impl Store {
             let params = (clock::random_hex(6), owner, text, Json(tags), clock::now());
             let memory = db.query_first(insert, params, Memory::read)?;
             db.execute_cached(index_words, (text, tags.join(" ")))?;
-            memory.ok_or_else(|| Error::failed("the thought was not stored"))
+            memory.ok_or_else(|| Error::failed("the memory was not stored"))
         })
     }
 

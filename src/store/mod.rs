@@ -6,7 +6,7 @@
 //!   methods for one subject.
 //! - [`AuditRow`] is an entry of the audit log.
 //! - [`Approval`] is a request for a person's decision about one call.
-//! - [`Run`] is one execution of a flow, [`JournalEntry`] is a row of its journal, and [`Lease`] is the right to write to it.
+//! - [`Run`] is one execution of a flow. [`JournalEntry`] is one of its steps, and [`Lease`] is the right to drive it.
 //! - [`StoredValue`] is a value in its masked form, with the encrypted original if it contains a secret.
 
 mod approvals;
@@ -124,7 +124,7 @@ impl Store {
     /// Creates the folder and the database. A database from a newer version is refused. Any other database error is
     /// only logged, so that whatever does not need the database still works.
     pub fn prepare(&self) -> Result<()> {
-        self.create_folder().context(|| format!("cannot keep the hub's state in {}", self.folder.display()))?;
+        self.create_folder().context(|| format!("cannot store the hub's state in {}", self.folder.display()))?;
         match self.read(|_| Ok(())) {
             Err(error) if error.kind() != ErrorKind::Invalid => tracing::warn!("{error}"),
             result => result?,

@@ -11,7 +11,9 @@ pub(super) fn check_name(name: &str) -> Result<()> {
             .hint(format!("use up to {MAX_NAME_BYTES} characters, with no space at either end")));
     }
     if Principal::resembling(name) == Principal::Anonymous {
-        return Err(Error::invalid("`anonymous` is the name of clients that have no token, and holds nothing"));
+        return Err(Error::invalid(
+            "`anonymous` is the name of clients that have no token, and cannot have permissions",
+        ));
     }
     Ok(())
 }

@@ -41,8 +41,10 @@ fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) 
         RunStatus::Failed => {}
     }
     if let Some(step) = find_step_name(db, id, "'undone', 'undo failed'")? {
-        return Err(Error::failed(format!("run {id} cannot go on, since \"{step}\" was undone when it failed"))
-            .hint(format!("start a new run with `hubrun flow {}`", run.flow)));
+        return Err(Error::failed(format!(
+            "run {id} cannot be resumed, because \"{step}\" was undone when the run failed"
+        ))
+        .hint(format!("start a new run with `hubrun flow {}`", run.flow)));
     }
     if find_step_name(db, id, "'unknown'")?.is_some() {
         let Some(choice) = on_unknown else {

@@ -60,7 +60,7 @@ impl NewToken {
         let name = &self.name;
         check_name(name)?;
         if !matches!(Principal::resembling(name), Principal::Person(_)) {
-            return Err(Error::invalid(format!("no token can be named `{name}`: it is a name of the hub's own")));
+            return Err(Error::invalid(format!("no token can be named `{name}`: the name is reserved")));
         }
         if let Some(surface) = self.surface.clone().map(Surface::from)
             && (surface.is_interactive() || surface == Surface::Workflow || surface.as_str().is_empty())

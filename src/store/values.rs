@@ -42,7 +42,7 @@ impl Store {
                 current => current,
             };
             let Some(sum) = checked_add(&current, amount) else {
-                return Err(Error::failed(format!("cannot add {amount} to what the store holds under \"{key}\"")));
+                return Err(Error::failed(format!("cannot add {amount} to the value stored under \"{key}\"")));
             };
             let masked = mask.value(sum.clone());
             let sealed = if masked == sum { None } else { Some(self.encrypt(db, &sum, mask)?) };
@@ -67,10 +67,10 @@ impl Store {
 
 fn validate_key(key: &str, mask: &Mask) -> Result<()> {
     if key.len() > MAX_KEY_SIZE.0 {
-        return Err(Error::failed(format!("a key of the store is over {MAX_KEY_SIZE}")).hint("use hash.sha256 of it"));
+        return Err(Error::failed(format!("a store key is longer than {MAX_KEY_SIZE}")).hint("use hash.sha256 of it"));
     }
     if mask.text(key) != key {
-        return Err(Error::failed("a key of the store cannot hold a secret")
+        return Err(Error::failed("a store key cannot contain a secret")
             .hint("use hash.hmac_sha256 of it, with a key from `ctx.secrets`"));
     }
     Ok(())

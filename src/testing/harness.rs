@@ -192,7 +192,7 @@ impl TestHarness {
         };
         match tokio::time::timeout(IDLE_TIMEOUT, drain).await {
             Ok(result) => result,
-            Err(_) => Err(Error::failed("the hub's work does not end")),
+            Err(_) => Err(Error::failed("the hub's runs did not finish")),
         }
     }
 

@@ -64,7 +64,7 @@ pub fn parse_since(text: &str) -> Result<Millis, String> {
         return Ok(clock::now() - duration.as_millis() as Millis);
     }
     clock::parse(text, TimeZone::UTC)
-        .ok_or_else(|| "give a while such as 2h, or a time such as 2027-01-31T09:30".into())
+        .ok_or_else(|| "give a duration such as 2h, or a time such as 2027-01-31T09:30".into())
 }
 
 /// A size as users write it: `"64MB"`, `"512KB"`, or a number of bytes.

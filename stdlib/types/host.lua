@@ -2,7 +2,7 @@
 -- Generated from the host table: see docs/architecture.md.
 
 ---@class Caller
----@field name string Who calls. Nested calls and runs keep their starter's name.
+---@field name string The principal's name. Nested calls and runs keep the name of whoever started them.
 ---@field surface string `cli`, `mcp`, `api`, `web`, `workflow`, or a token's own label.
 ---@field agent? string The agent that the call is made as.
 ---@field team? string The team that the call is made in.
@@ -18,28 +18,28 @@
 ---@field json? any A body, sent as JSON.
 ---@field form? table A body, sent as a form.
 ---@field body? string A body, sent as it is.
----@field timeout? Duration For each try.
----@field retries? integer Tries again after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.
+---@field timeout? Duration The timeout for each attempt.
+---@field retries? integer How often to retry after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.
 ---@field read_only? boolean Says that a request other than GET changes nothing.
 
 ---@class HttpReply
 ---@field status integer Any status is a reply, not an error.
 ---@field ok boolean Whether the status is from 200 to 299.
 ---@field headers table<string, string> Names are in lower case.
----@field body string The body as it came.
+---@field body string The raw body.
 ---@field json any The body's value if it is JSON, else null.
 
 ---@class ExecOptions
 ---@field stdin? string The program's input.
 ---@field cwd? string Where it runs. The default is the hub's folder.
----@field env? table Variables to add to the everyday ones.
+---@field env? table Environment variables to add to the inherited ones.
 ---@field timeout? Duration Ends the program, and all that it started, sooner than the call's deadline.
 ---@field check? boolean With false, a status other than 0 is a result and not an error.
 ---@field read_only? boolean Says that the program changes nothing, so it also runs in a dry run.
 
 ---@class ExecResult
 ---@field code integer The exit status, or 128 plus the signal that ended it.
----@field stdout string The bytes as they came, cut and marked past the hub's `limits.result`.
+---@field stdout string The raw bytes, truncated with a marker at the hub's `limits.result`.
 ---@field stderr string Likewise.
 
 ---@class Match
@@ -62,16 +62,16 @@
 ---@field time string When it was added, in RFC 3339.
 
 ---@class StepOptions
----@field retries? integer How often to try again after an error or a timeout. The default is 0.
+---@field retries? integer How often to retry after an error or a timeout. The default is 0.
 ---@field backoff? Duration The pause before the first retry, which then doubles. The default is 1 s.
----@field timeout? Duration For each try. The default is an hour.
----@field once? boolean If the step is cut short, the run fails and the step is not run again.
+---@field timeout? Duration The timeout for each attempt. The default is an hour.
+---@field once? boolean If the step is interrupted, the run fails and the step is not run again.
 ---@field undo? Step Runs with the step's value if the run later fails or is cancelled.
 ---@field pivot? boolean Once the step is done, the steps before it are never undone.
 ---@field limit? integer How many steps of a `map` or `parallel` run at once. For `map` the default is 8.
 
 ---@class ApproveOptions
----@field by? string The permission whose holders decide, other than the starter. With none, the starter confirms.
+---@field by? string The permission that the approver needs. The approver cannot be whoever started the run. Without `by`, whoever started it confirms.
 ---@field show? any What the approver sees.
 ---@field within? Duration How long there is to decide. The default is a day.
 
@@ -108,34 +108,34 @@
 ---@field sql CtxSql
 ---@field store CtxStore
 ---@field caller Caller # Who makes this call.
----@field key string # The same for every try of one step or approved call, so it serves as an idempotency key.
----@field dry_run boolean # True under `--dry-run`, where what would change something is shown and not done.
+---@field key string # The same for every attempt of one step or approved call, so it serves as an idempotency key.
+---@field dry_run boolean # True under `--dry-run`, where changes are shown but not made.
 ---@field env table<string, string> # The variables in `uses.env`. One that is not set is null.
----@field secrets table<string, string> # The variables in `uses.secrets`. Their values are masked in all that is shown or recorded.
+---@field secrets table<string, string> # The variables in `uses.secrets`. Their values are masked wherever they are shown or stored.
 ---@field invoke fun(name: string, args?: table): any # Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.
----@field can fun(permission: string): boolean # Whether the caller holds a permission, on a surface where it counts.
----@field run_status fun(id: string): table # A run with its steps, if it is the caller's own or the caller holds `admin`.
+---@field can fun(permission: string): boolean # Whether the caller has a permission, and it applies on the caller's surface.
+---@field run_status fun(id: string): table # A run with its steps, if it is the caller's own or the caller has `admin`.
 ---@field deny fun(reason?: string) # Ends the call as refused.
 ---@field log fun(message: any, details?: any) # Writes a line to the log.
----@field progress fun(done: number, total?: number, text?: string) # Tells the terminal or the MCP client how far the call is.
+---@field progress fun(done: number, total?: number, text?: string) # Reports the call's progress to the terminal or the MCP client.
 ---@field elicit fun(text: string, fields?: table, name?: string): table? # Asks the person at the terminal or the MCP client. `fields` are types or a JSON Schema. Gives null if they decline.
 ---@field resource_changed fun(uri: string) # Tells the MCP clients that subscribed to a resource, in every process.
 ---@field sleep fun(duration: Duration) # Waits, within the call's deadline.
 ---@field now fun(): number # Seconds since 1970, to the millisecond.
----@field ask fun(agent: string, prompt: string, options?: AskOptions): any # Asks an agent or a team in `uses.agents`, which works for the caller under its own list.
+---@field ask fun(agent: string, prompt: string, options?: AskOptions): any # Asks an agent or a team in `uses.agents`, which works for the caller with its own allowlist.
 ---@field list_tools fun(): table[] # What this script can call: each tool's `name`, `description` and `inputSchema`.
 ---@field exec fun(command: string[], options?: ExecOptions): ExecResult # Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.
 ---@field shell fun(line: string): ExecResult # Runs a line of bash in the sandbox, with no network, in the first folder that it may write. It needs `uses.shell`.
 
 ---@class CtxBrowser
----@field navigate fun(args?: table|string): any # Calls `browser_navigate`. Text alone is its `url`.
----@field snapshot fun(args?: table|string): any # Calls `browser_snapshot`. Text alone is its `target`.
----@field find fun(args?: table|string): any # Calls `browser_find`. Text alone is its `text`.
----@field hover fun(args?: table|string): any # Calls `browser_hover`. Text alone is its `target`.
----@field press_key fun(args?: table|string): any # Calls `browser_press_key`. Text alone is its `key`.
----@field evaluate fun(args?: table|string): any # Calls `browser_evaluate`. Text alone is its `function`.
----@field wait_for fun(args?: table|string): any # Calls `browser_wait_for`. Text alone is its `text`.
----@field tabs fun(args?: table|string): any # Calls `browser_tabs`. Text alone is its `action`.
+---@field navigate fun(args?: table|string): any # Calls `browser_navigate`. A plain string is its `url`.
+---@field snapshot fun(args?: table|string): any # Calls `browser_snapshot`. A plain string is its `target`.
+---@field find fun(args?: table|string): any # Calls `browser_find`. A plain string is its `text`.
+---@field hover fun(args?: table|string): any # Calls `browser_hover`. A plain string is its `target`.
+---@field press_key fun(args?: table|string): any # Calls `browser_press_key`. A plain string is its `key`.
+---@field evaluate fun(args?: table|string): any # Calls `browser_evaluate`. A plain string is its `function`.
+---@field wait_for fun(args?: table|string): any # Calls `browser_wait_for`. A plain string is its `text`.
+---@field tabs fun(args?: table|string): any # Calls `browser_tabs`. A plain string is its `action`.
 ---@field navigate_back fun(args?: table): any # Calls `browser_navigate_back`.
 ---@field drag fun(args?: table): any # Calls `browser_drag`.
 ---@field type fun(args?: table): any # Calls `browser_type`.
@@ -163,21 +163,21 @@
 ---@class CtxFiles
 ---@field read fun(path: string): string # Reads a file under a folder in `uses.read` or `uses.write`.
 ---@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it. A reader sees the old content or the new, and a write that fails leaves the old.
----@field lock fun(path: string) # Waits for its turn at a file, and keeps other calls from locking or writing it until this call or step ends. Use it before you read a file to change it.
+---@field lock fun(path: string) # Locks a file, waiting if needed. No other call can lock or write it until this call or step ends. Use it before you read a file to change it.
 ---@field list fun(path: string): string[] # The names in a folder, in order. A folder's name ends in `/`.
 ---@field find fun(glob: string): string[] # The readable files whose path matches, in order. `**` spans folders, and a glob with no `/` matches at any depth.
 ---@field grep fun(pattern: string, glob: string, limit?: integer): Match[] # The first lines, 200 by default, that match a regular expression in those text files.
----@field search fun(query: string, glob: string, limit?: integer): Found[] # Those text files that hold any of the words, best first. A word in the name or the front matter counts more.
+---@field search fun(query: string, glob: string, limit?: integer): Found[] # The matching text files that contain any of the words, best first. A word in the name or the front matter counts more.
 
 ---@class CtxSql
 ---@field query fun(file: string, statement: string, values?: table): table[] # Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.
----@field execute fun(file: string, statement: string, values?: table): SqlChanges # Changes an SQLite file that the script may write, and makes it if need be. Without `values` it takes several statements.
+---@field execute fun(file: string, statement: string, values?: table): SqlChanges # Changes an SQLite file that the script may write, and creates it if needed. Without `values` it takes several statements.
 
 ---@class CtxStore
----@field get fun(key: string): any # A lasting value, or null. The hub's scripts share one store.
----@field set fun(key: string, value: any) # Keeps a value. One that holds a secret is encrypted.
+---@field get fun(key: string): any # A stored value, or null. The hub's scripts share one store.
+---@field set fun(key: string, value: any) # Stores a value. A value that contains a secret is encrypted.
 ---@field delete fun(key: string) # Forgets a value.
----@field add fun(key: string, amount?: number): number # Adds `amount`, or 1, in one step and gives the sum.
+---@field add fun(key: string, amount?: number): number # Atomically adds `amount`, or 1, and gives the sum.
 ---@field keys fun(prefix?: string): string[] # The keys that begin with `prefix`, in order.
 
 ---@class CtxMemory
@@ -188,8 +188,8 @@
 
 ---@class Job
 ---@field step fun(name: string, work: Step, options?: StepOptions): any # Runs `work(ctx)` and journals its value. A finished step never runs again.
----@field parallel fun(name: string, steps: Steps, options?: StepOptions): table # Runs steps side by side, and gives their values by key.
----@field map fun(name: string, list: any[], work: Step, options?: StepOptions): any[] # Runs `work(ctx, item)` as a step for each item, side by side, and gives the values in order.
+---@field parallel fun(name: string, steps: Steps, options?: StepOptions): table # Runs steps in parallel, and gives their values by key.
+---@field map fun(name: string, list: any[], work: Step, options?: StepOptions): any[] # Runs `work(ctx, item)` as a step for each item, in parallel, and gives the values in order.
 ---@field approve fun(name: string, options?: ApproveOptions): Decision # Waits for a person. Raises on rejection or expiry.
 ---@field sleep fun(name: string, duration: Duration) # A wait that survives a restart.
 ---@field flow fun(name: string, args?: table): any # Runs a flow in `uses.flows` as a child, and gives its value.
@@ -198,7 +198,7 @@
 ---@field image fun(data: string, mime_type?: string): Content # An image, from its bytes or their base64. The default type is PNG.
 ---@field audio fun(data: string, mime_type?: string): Content # Sound, from its bytes or their base64. The default type is WAV.
 ---@field resource fun(uri: string, data: string, mime_type?: string): Content # A document: text, or other bytes.
----@field list fun(items: any[]): Content # Several results in one. An item that is not rich becomes text.
+---@field list fun(items: any[]): Content # Several results in one. Any other value becomes text.
 content = {}
 
 ---@class Json
@@ -270,7 +270,7 @@ template = {}
 
 ---@class Html
 ---@field clean fun(html: string): string # Without scripts, styles, forms, frames and event handlers.
----@field to_markdown fun(html: string): string # What a page says, without its scripts and menus.
+---@field to_markdown fun(html: string): string # A page's text as Markdown, without its scripts and menus.
 html = {}
 
 ---@class Markdown

@@ -121,7 +121,7 @@ fn remotely_a_hidden_tool_is_refused_in_the_words_for_one_that_does_not_exist() 
         [api, mcp].map(|answer| (answer.status, answer.body.replace(name, "NAME")))
     };
     assert_eq!(answers("vault"), answers("zzzzz"));
-    assert_contains(&hub.json("audit --tool vault")[0]["reason"], "ana does not hold `finance`");
+    assert_contains(&hub.json("audit --tool vault")[0]["reason"], "ana does not have `finance`");
     let explained = hub.json("explain vault --as ana");
     assert_eq!(explained["allowed"], false);
     assert_contains(&explained["reason"], "hubrun grant ana finance");

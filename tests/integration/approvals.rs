@@ -31,7 +31,7 @@ fn a_second_person_approves_and_the_repeated_call_runs_once() {
     );
 
     hub.run(&format!("approve {id} --as ana")).assert_exit_code(3).assert_stderr_contains("another holder");
-    hub.run(&format!("approve {id}")).assert_exit_code(3).assert_stderr_contains("local does not hold `finance`");
+    hub.run(&format!("approve {id}")).assert_exit_code(3).assert_stderr_contains("local does not have `finance`");
     hub.ok(&format!("approve {id} --as ben --note fine"));
     hub.run(&format!("reject {id} --as ben")).assert_exit_code(3).assert_stderr_contains("the first decision stands");
 

@@ -21,7 +21,7 @@ fn files_are_read_in_pages_listed_and_searched_within_the_hubs_folders() {
     std::os::unix::fs::symlink(hub.path("data"), hub.path("workspace/link")).unwrap();
     assert_eq!(
         value(&hub, "read_file", json!({ "path": "workspace/a.txt", "limit": 2 })),
-        "one\ntwo\n[lines 1 to 2 of 3; go on with offset=3]"
+        "one\ntwo\n[lines 1 to 2 of 3; continue with offset=3]"
     );
     assert_eq!(hub.ok("call read_file path=workspace/a.txt offset=3"), "three");
     assert_eq!(hub.ok("call list_files"), "raw_data/deep/b.csv\nworkspace/a.txt");

@@ -81,7 +81,7 @@ fn a_connector_serves_only_the_shell_and_those_who_list_it() {
         ),
     ]);
     assert_eq!(hub.ok("call mcp__s__say"), "one:say!");
-    hub.run("call mcp__vault__say").assert_exit_code(3).assert_stderr_contains("does not hold `p`");
+    hub.run("call mcp__vault__say").assert_exit_code(3).assert_stderr_contains("does not have `p`");
     hub.run("call mcp__off__say").assert_exit_code(3).assert_stderr_contains("`enabled` is false");
     assert_eq!(trace(&hub), "start-one");
     hub.run("call mcp__s__fails").assert_exit_code(3).assert_stderr_contains("there is no tool");
@@ -110,7 +110,7 @@ fn a_narrower_connector_replaces_a_wider_one_whole_and_keeps_its_guard() {
         ),
         ("teams/b/tools/mcp-servers.json", &narrow(json!({ "command": "${UNSET}" }))),
     ]);
-    hub.run("call mcp__s__say --team a").assert_exit_code(3).assert_stderr_contains("does not hold `p`");
+    hub.run("call mcp__s__say --team a").assert_exit_code(3).assert_stderr_contains("does not have `p`");
     hub.ok("grant local p");
     assert_eq!([hub.ok("call mcp__s__say"), hub.ok("call mcp__s__say --team a")], ["wide:say", "narrow:say"]);
     assert_eq!(hub.names("--team a"), ["mcp__s__say"]);

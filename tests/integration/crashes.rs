@@ -70,7 +70,7 @@ fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
         run = match text(&run["status"]) {
             "done" => break,
             "failed" => {
-                assert_contains(text(&run["error"]), "step \"tag\" was cut short");
+                assert_contains(text(&run["error"]), "step \"tag\" was interrupted");
                 hub.json(&format!(
                     "runs resume {id} {}",
                     if times_run(&hub).contains_key("tag") { "--skip" } else { "--retry" }

@@ -129,7 +129,7 @@ fn a_run_finishes_on_the_code_it_started_with_under_todays_guards() {
     hub.write("tools/x.lua", &tool("x", "restricted = 'q',", "'new tool'"));
     hub.run(&format!("approve {} --as ben", text(&runs[1]["approval"])))
         .assert_exit_code(1)
-        .assert_stderr_contains("does not hold `q`");
+        .assert_stderr_contains("does not have `q`");
     let stored: u32 = hub
         .database()
         .query_row("SELECT count(*) FROM pinned WHERE content LIKE '%old module%'", [], |row| row.get(0))
@@ -158,7 +158,7 @@ fn the_body_has_no_effects_and_must_keep_to_its_journal() {
         ("return math.random()", "put this in a `job.step`"),
         ("local kept job.step('a', function(ctx) kept = ctx end) return kept.now()", "put this in a `job.step`"),
         ("job.step('a', function() job.step('b', print) end)", "a step cannot use `job`"),
-        ("job.step('odd', function() return { print } end)", "step \"odd\": JSON cannot hold `result[1]`"),
+        ("job.step('odd', function() return { print } end)", "step \"odd\": JSON cannot represent `result[1]`"),
         (
             "local name = 'x' job.step('a', function() name = 'y' end) job.step(name, print) job.sleep('nap', '10ms')",
             "where the journal has step \"y\"",

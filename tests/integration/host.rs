@@ -89,7 +89,7 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
         "../other/.env",
         "/proc/self/environ",
     ] {
-        hub.run(&format!("call read path={path}")).assert_exit_code(3).assert_stderr_contains("may hold secrets");
+        hub.run(&format!("call read path={path}")).assert_exit_code(3).assert_stderr_contains("may contain secrets");
     }
     for path in [
         "hub.lua",
@@ -107,7 +107,7 @@ fn no_grant_reaches_secrets_or_writes_what_the_hub_loads() {
     hub.ok("call write path=workspace/ok");
     assert_eq!(hub.ok("call read path=workspace/ok"), "x");
     hub.write("tools/c.lua", "file '../restricted/.env'");
-    hub.run("check").assert_exit_code(1).assert_stderr_contains("may hold secrets");
+    hub.run("check").assert_exit_code(1).assert_stderr_contains("may contain secrets");
 }
 
 #[test]

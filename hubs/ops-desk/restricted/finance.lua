@@ -1,4 +1,4 @@
--- Only holders of `finance` see this file's tools: `hubrun grant NAME finance`.
+-- Only people with `finance` see this file's tools: `hubrun grant NAME finance`.
 local SECOND_PERSON_ABOVE = 500
 
 tool "refund" {

@@ -17,7 +17,7 @@ flow "release" {
     github = t.boolean("Also make the GitHub release"):optional(false),
     version_files = t.boolean("Set the version in manifests and lock files"):optional(true),
     changelog = t.boolean("Add the notes to the changelog; by default, if there is one"):optional(),
-    approver = t.string("A permission: a second person who holds it must approve"):optional(),
+    approver = t.string("A permission: a second person who has it must approve"):optional(),
   },
   uses = {
     exec = { "git", "sh" },

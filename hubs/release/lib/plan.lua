@@ -98,7 +98,7 @@ local function write_notes(files, folder, is_wanted, changes, release, warn)
       files:write(path, edited)
       return written
     end
-    warn(path .. " has no heading with a version to go by, so the notes are not added to it")
+    warn(path .. " has no version heading to follow, so the notes are not added to it")
   end
   return notes.write(changes, {}, notes.PLAIN)
 end
@@ -134,7 +134,7 @@ function plan.make(ctx, args)
   end
   local requested = choose.requested(args)
   if args.github and not args.push then
-    error { message = "github=true needs the tag on GitHub, and nothing is pushed unasked", hint = "add push=true" }
+    error { message = "github=true needs the tag on GitHub, and nothing is pushed by default", hint = "add push=true" }
   end
 
   local repo = repository.open(ctx)

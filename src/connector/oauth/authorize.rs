@@ -40,7 +40,7 @@ impl PendingAuthorization {
         let mut manager = new_manager(url, access, &credentials).await.context(|| "cannot set up OAuth")?;
         let challenge = storage::load_challenge(store, &key);
         let discovered = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
-        let metadata = discovered.context(|| "the server does not say how to sign in")?.metadata;
+        let metadata = discovered.context(|| "the server does not publish its OAuth metadata")?.metadata;
         manager.set_metadata(metadata.clone());
 
         let mut scopes = if access.oauth.scopes.0.is_empty() {
@@ -69,10 +69,10 @@ impl PendingAuthorization {
 
     /// Exchanges the code in the callback's `query` for tokens, and stores them.
     pub async fn finish(self, store: &Store, query: &str) -> Result<()> {
-        const NO_TOKEN: &str = "the provider gave no token";
+        const NO_TOKEN: &str = "the provider did not issue a token";
         let OAuthClientConfig { client_secret, redirect_uri, .. } = self.client;
         let callback = AuthorizationCallback::from_redirect_url(&format!("{redirect_uri}?{query}"))
-            .context(|| "the provider did not allow it")?;
+            .context(|| "the provider refused the sign-in")?;
         self.manager
             .exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, callback.issuer.as_deref())
             .await
@@ -129,7 +129,7 @@ fn state_parameter(query: &str) -> Option<String> {
 
 /// Signs in from a terminal. `show_page` sends a person to the provider's page, and the callback arrives on loopback.
 pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page: impl FnOnce(&str)) -> Result<()> {
-    let cannot_listen = || "cannot listen for the provider's answer";
+    let cannot_listen = || "cannot listen for the provider's redirect";
     let listener = TcpListener::bind(("127.0.0.1", access.oauth.callback_port)).await.context(cannot_listen)?;
     let redirect_uri = format!("http://{}/callback", listener.local_addr().context(cannot_listen)?);
     let pending = PendingAuthorization::begin(store, url, access, &redirect_uri).await?;
@@ -144,5 +144,5 @@ pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page:
 
 async fn receive_callback(State(sender): State<mpsc::Sender<String>>, RawQuery(query): RawQuery) -> &'static str {
     _ = sender.send(query.unwrap_or_default()).await;
-    "hubrun has the answer. Go back to the terminal.\n"
+    "hubrun has received the response. Go back to the terminal.\n"
 }

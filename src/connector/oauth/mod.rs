@@ -1,6 +1,6 @@
 //! OAuth 2.1 for remote servers, on behalf of the hub or of one person.
 //!
-//! - [`PendingAuthorization`] is an authorization that waits for the provider's callback. The console drives one itself, and
+//! - [`PendingAuthorization`] waits for the provider's callback. The console drives one itself, and
 //!   [`sign_in`] drives one from a terminal.
 //! - [`access_token`] returns the stored token for a connection, and refreshes it when needed.
 //! - [`handle_challenge`] records what a server demanded when it rejected a request.

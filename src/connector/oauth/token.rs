@@ -33,7 +33,7 @@ pub(in crate::connector) async fn access_token(
             let key = key.clone();
             move || store.lock_credentials(&key)
         });
-        let _lock = locking.await.context(|| "cannot wait for another refresh")??;
+        let _lock = locking.await.context(|| "cannot lock the token to refresh it")??;
         sign_in = SignIn::load(store, &key)?.unwrap_or(sign_in);
         if needs_refresh(&sign_in) {
             refresh_or_forget_account(server, url, access, &mut sign_in).await?;

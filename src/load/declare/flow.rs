@@ -78,12 +78,12 @@ fn parse_schedule(text: &str, zone: TimeZone) -> Result<Schedule> {
     let cron = text.trim().parse().map_err(|reason| invalid_cron(text, reason))?;
     let schedule = Schedule { cron, text: text.to_owned(), zone };
     if schedule.next_after(clock::now()).is_none() {
-        return Err(invalid_cron(text, "that day never comes"));
+        return Err(invalid_cron(text, "no date matches it"));
     }
     Ok(schedule)
 }
 
 fn invalid_cron(text: &str, reason: impl Display) -> Error {
-    Error::invalid(format!("{text:?} is not a cron line: {reason}"))
+    Error::invalid(format!("{text:?} is not a cron expression: {reason}"))
         .hint("it has five fields, minute hour day month weekday, as in \"30 2 * * 1-5\"")
 }

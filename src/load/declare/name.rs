@@ -17,13 +17,14 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
 
     let is_valid_tool_name = name.len() <= max_length && name.chars().all(Tool::is_name_character);
     if name.is_empty() || (is_tool && !is_valid_tool_name) {
-        return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}"))
-            .hint(format!("use up to {max_length} of a-z, A-Z, 0-9, `_` and `-`, which is what models accept")));
+        return Err(Error::invalid(format!("{name:?} cannot be the name of a {keyword}")).hint(format!(
+            "use up to {max_length} characters from a-z, A-Z, 0-9, `_` and `-`, which is what models accept"
+        )));
     }
     let has_kind_prefix = is_tool && DefinitionKind::of(name) != DefinitionKind::Tool;
     let has_connector_prefix = keyword == "tool" && name.starts_with(Connector::PREFIX);
     if has_kind_prefix || has_connector_prefix {
-        let message = format!("{name:?} begins as the names do that the hub gives to flows, agents and the like");
+        let message = format!("{name:?} begins with a prefix that is reserved for flows, agents, prompts or resources");
         return Err(Error::invalid(message));
     }
     Ok(name.to_owned())

@@ -78,7 +78,7 @@ pub fn replacement_hint(name: &str) -> Option<&'static str> {
         "io" | "dofile" | "loadfile" => "use `ctx.files`, or `print` for the log",
         "os" => "use `ctx.now`, `ctx.env` or `ctx.exec`",
         "load" | "package" | "debug" => "put shared code in lib/ and `require` it",
-        "coroutine" => "in a flow, `job.parallel` runs steps side by side",
+        "coroutine" => "in a flow, `job.parallel` runs steps in parallel",
         "ctx" | "args" | "job" | "base" => "name it among the function's parameters, as in `run = function(args, ctx)`",
         _ => return None,
     })

@@ -78,7 +78,7 @@ fn unshare_all<'a>(values: impl Iterator<Item = &'a mut Dynamic>, depth: usize) 
 /// Replaces a captured value with a private copy. Rhai raises "data race" when threads share one.
 fn unshare(value: &mut Dynamic, depth: usize) -> Result<()> {
     if depth > MAX_DEPTH {
-        return Err(Error::failed("a step that runs among others captured a value that contains itself"));
+        return Err(Error::failed("a parallel step captured a value that contains itself"));
     }
     *value = std::mem::take(value).flatten();
     if let Some(mut function) = value.write_lock::<FnPtr>() {

@@ -46,7 +46,8 @@ pub fn declare(context: &NativeCallContext, keyword: &str, name: &Dynamic, field
     let frame = frame::current()?;
     CURRENT.with_borrow_mut(|run| {
         let Some(run) = run else {
-            let message = format!("`{keyword}` declares, so it belongs at the top of a file and not in `run`");
+            let message =
+                format!("`{keyword}` is a declaration, so it belongs at the top level of a file and not in `run`");
             return Err(Error::failed(message));
         };
         match run.field {

@@ -40,7 +40,7 @@ pub async fn decide(Path(id): Path<String>, PostedForm(user, form): PostedForm) 
     };
     let notice = match (approved, &approval.run) {
         (false, _) => "Rejected.".to_owned(),
-        (true, Some(_)) => "Approved. The run goes on.".to_owned(),
+        (true, Some(_)) => "Approved. The run is resuming.".to_owned(),
         (true, None) => format!("Approved. It runs when {} repeats the call.", approval.caller.name()),
     };
     user.redirect_with_notice("/approvals", Ok(notice.into()))

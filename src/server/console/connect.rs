@@ -38,7 +38,8 @@ pub async fn callback(user: ConsoleUser, RawQuery(query): RawQuery) -> PageResul
     let ConsoleUser { hub, caller, .. } = &user;
     let query = query.unwrap_or_default();
     let Some(PendingConnection { link, app, pending }) = take_pending_connection(&user, &query) else {
-        let refusal = Error::denied("this answer is to no sign-in of yours").hint("begin again, under Connectors");
+        let refusal = Error::denied("this response does not belong to a sign-in that you started")
+            .hint("start again from the Connectors page");
         hub.store().record_in_database(&AuditRow::action(caller, "connect-link", json!({})).refused(&refusal))?;
         return Err(refusal.into());
     };
@@ -71,7 +72,7 @@ pub async fn done(user: ConsoleUser, Path(link): Path<String>) -> PageResult {
     let name = user.caller.name();
     let own_link = store.link(&link)?.filter(|link| link.person == *name);
     let Some(app) = own_link.and_then(|link| link.app) else {
-        return Err(ErrorPage::not_found(Error::denied("this link is not known")));
+        return Err(ErrorPage::not_found(Error::denied("this link is not valid")));
     };
     let (title, text) = match store.connections()?.connected_since(name, &app) {
         Some(_) => ("Connected", format!("Your account is connected to {app}. You can close this page.")),

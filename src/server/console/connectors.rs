@@ -135,18 +135,20 @@ async fn add_server(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) 
     let snapshot = user.hub.snapshot();
     let name = form.get("name");
     if name != Connector::sanitize_name(name) {
-        return Err(Error::invalid("a name is up to 40 of a-z, A-Z, 0-9, `-` and `_`"));
+        return Err(Error::invalid("a name can have up to 40 characters from a-z, A-Z, 0-9, `-` and `_`"));
     }
     if snapshot.catalog().connectors.iter().any(|other| other.name == name) {
         return Err(Error::invalid(format!("the name \"{name}\" is taken")));
     }
     let owned = snapshot.connections.servers.iter().filter(|server| server.owner.as_deref() == owner).count();
     if owner.is_some() && owned >= MAX_PERSONAL_SERVERS {
-        return Err(Error::invalid(format!("you have {MAX_PERSONAL_SERVERS} servers of your own, which is the most")));
+        return Err(Error::invalid(format!("you have {MAX_PERSONAL_SERVERS} servers of your own, which is the limit")));
     }
     let url = match Url::parse(form.get("url")) {
         Ok(url) if matches!(url.scheme(), "http" | "https") && url.password().is_none() => url,
-        _ => return Err(Error::invalid("the URL begins with http:// or https://, and has no password in it")),
+        _ => {
+            return Err(Error::invalid("the URL must begin with http:// or https://, and must not contain a password"));
+        }
     };
     if owner.is_some() && !snapshot.settings().allow_private.allows(&url) {
         net::refuse_private(&url).await?;
@@ -155,7 +157,7 @@ async fn add_server(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) 
     if let Some(key) = &api_key
         && (key.len() < MIN_API_KEY_LENGTH || !key.bytes().all(|byte| byte.is_ascii_graphic()))
     {
-        return Err(Error::invalid("an API key is at least 8 characters, with no space"));
+        return Err(Error::invalid("an API key must have at least 8 characters, and no spaces"));
     }
     let server = StoredServer {
         owner: owner.map(String::from),

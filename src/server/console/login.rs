@@ -27,7 +27,7 @@ pub async fn show(State(server): State<Arc<ServerState>>, Path(code): Path<Strin
 }
 
 fn with_new_link_hint(refusal: Error) -> Error {
-    refusal.hint("`hubrun login NAME` makes another")
+    refusal.hint("get a new link with `hubrun login NAME`")
 }
 
 pub async fn sign_in(

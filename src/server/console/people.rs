@@ -45,14 +45,14 @@ fn apply_change(user: &ConsoleUser, form: &FormFields) -> Result<Value> {
     let permission = form.get("permission");
     match form.get("action") {
         "grant" if permission.is_empty() || permission.contains(char::is_whitespace) => {
-            Err(Error::invalid("a permission is one word"))
+            Err(Error::invalid("a permission must be one word"))
         }
         "grant" => {
             let is_used = permission == ADMIN || user.hub.snapshot().catalog().permissions().contains(permission);
             let warning = if is_used { "" } else { " No guard in the hub names that permission." };
-            store.grant(by, name, permission).map(|_| format!("{name} holds {permission}.{warning}").into())
+            store.grant(by, name, permission).map(|_| format!("{name} has {permission}.{warning}").into())
         }
-        "revoke" => store.revoke(by, name, permission).map(|_| format!("{name} does not hold {permission}.").into()),
+        "revoke" => store.revoke(by, name, permission).map(|_| format!("{name} does not have {permission}.").into()),
         "sign-out" => store.end_web_sessions_of(by, name).map(|()| format!("{name} is signed out.").into()),
         "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
         "create-token" => create_token(user, form),

@@ -156,7 +156,7 @@ impl FromRequest<Arc<ServerState>> for PostedForm {
             Ok(Form(fields)) if has_csrf_token(&fields) => Ok(Self(user, fields)),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(rejection.into_response()),
             _ => {
-                let error = Error::denied("this form did not come from the console").hint("load the page again");
+                let error = Error::denied("this form did not come from the console").hint("reload the page");
                 Err(ErrorPage::from(error).into_response())
             }
         }

@@ -72,7 +72,7 @@ fn check_version(header: Option<&str>, call: &CallRequest) -> McpResult<()> {
             Err(ErrorData::header_mismatch(message, None))
         }
         (Some(header), None) if !ProtocolVersion::KNOWN_VERSIONS.iter().any(|known| known.as_str() == header) => {
-            Err(ErrorData::invalid_request("the header mcp-protocol-version names an unknown revision", None))
+            Err(ErrorData::invalid_request("the header mcp-protocol-version names an unknown protocol version", None))
         }
         _ => Ok(()),
     }

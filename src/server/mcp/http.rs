@@ -59,7 +59,10 @@ impl McpEndpoint {
         let Some(id) = headers::session_id(headers) else { return Ok(None) };
         match self.sessions.find(token_id, id) {
             Some(session) => Ok(Some(session)),
-            None => Err((StatusCode::NOT_FOUND, "there is no such session: begin a new one").into_response()),
+            None => {
+                Err((StatusCode::NOT_FOUND, "there is no such session: start a new one with `initialize`")
+                    .into_response())
+            }
         }
     }
 

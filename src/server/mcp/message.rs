@@ -151,19 +151,19 @@ impl<'a> IncomingMessage<'a> {
         let id = envelope.id.and_then(|id| serde_json::from_str::<RequestId>(id.get()).ok());
         let Some(method) = envelope.method else { return Self::parse_response(id, envelope) };
         if envelope.id.is_some() && id.is_none() {
-            return Err(invalid_request(None, "a request's `id` is a string or an integer"));
+            return Err(invalid_request(None, "a request's `id` must be a string or an integer"));
         }
         if envelope.jsonrpc.as_deref() != Some("2.0") {
             return Err(invalid_request(id, "the message needs `\"jsonrpc\": \"2.0\"`"));
         }
         let Some(method) = parse_string(method) else {
-            return Err(invalid_request(id, "`method` is a string"));
+            return Err(invalid_request(id, "`method` must be a string"));
         };
         let params = envelope.params.map_or("{}", RawValue::get);
         let call_method = CallMethod::ALL.into_iter().find(|call| call.as_str() == method);
         match (id, call_method) {
             (Some(id), Some(method)) => CallRequest::parse(id, method, params).map(Self::Call),
-            (id, _) if !params.starts_with('{') => Err(invalid_request(id, "`params` is an object")),
+            (id, _) if !params.starts_with('{') => Err(invalid_request(id, "`params` must be an object")),
             (id, _) => Ok(Self::Other { method, params, is_request: id.is_some() }),
         }
     }
@@ -194,7 +194,7 @@ impl<'a> Envelope<'a> {
             let message = format!("the message is not JSON: see column {}", error.column());
             return Err(Box::new(RpcResponse::new(None, Err(ErrorData::parse_error(message, None)))));
         }
-        Err(invalid_request(None, "a message is one JSON-RPC object; batches are not supported"))
+        Err(invalid_request(None, "a message must be one JSON-RPC object; batches are not supported"))
     }
 }
 
@@ -231,7 +231,7 @@ impl CallRequest {
         };
         let name = name.ok_or_else(|| invalid_params(format!("`params` has no `{field}`")))?;
         if parsed.arguments.as_ref().is_some_and(|arguments| !arguments.get().starts_with('{')) {
-            return Err(invalid_params("`arguments` is an object".into()));
+            return Err(invalid_params("`arguments` must be an object".into()));
         }
         Ok(Self {
             id,
@@ -280,8 +280,9 @@ pub fn is_stateless(version: &str) -> bool {
 }
 
 pub fn parse_arguments(arguments: Option<&RawValue>) -> McpResult<Map> {
-    serde_json::from_str(arguments.map_or("{}", RawValue::get))
-        .map_err(|_| ErrorData::invalid_params("`arguments` nest too deep, or hold a number that is too large", None))
+    serde_json::from_str(arguments.map_or("{}", RawValue::get)).map_err(|_| {
+        ErrorData::invalid_params("`arguments` are nested too deep, or contain a number that is too large", None)
+    })
 }
 
 /// Serializes a message as one line of JSON, with its newline.

@@ -187,7 +187,7 @@ impl Elicitor for Outbox {
         }
         let (answer_sender, answer_receiver) = oneshot::channel();
         self.0.lock().send(Outgoing::Question(PendingQuestion { name: question.name, request, answer_sender }));
-        answer_receiver.await.map_err(|_| Error::failed("the client went away"))
+        answer_receiver.await.map_err(|_| Error::failed("the client disconnected"))
     }
 }
 

@@ -64,6 +64,6 @@ impl ParkedCalls {
         {
             return Ok(parked);
         }
-        Err(ErrorData::invalid_params("no call waits under that requestState: it may have timed out", None))
+        Err(ErrorData::invalid_params("no call is waiting for that requestState: it may have timed out", None))
     }
 }

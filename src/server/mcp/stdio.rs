@@ -46,7 +46,7 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
     let result = match handler.serve_with_ct(transport, stop).await {
         Ok(running) => running.waiting().await.map(drop).context(|| "the MCP connection broke"),
         Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
-        Err(error) => Err(error).context(|| "the MCP client did not begin as the protocol says"),
+        Err(error) => Err(error).context(|| "the MCP client's handshake failed"),
     };
     reader.abort();
     session.abandon_requests();
@@ -105,7 +105,8 @@ async fn read_messages(
 }
 
 fn too_long_response(max_line_bytes: usize) -> Box<RpcResponse> {
-    let message = format!("the message is over {}; the hub's `limits.request` sets this", ByteSize(max_line_bytes));
+    let message =
+        format!("the message is over {}; to allow more, raise the hub's `limits.request`", ByteSize(max_line_bytes));
     Box::new(RpcResponse::new(None, Err(ErrorData::invalid_request(message, None))))
 }
 

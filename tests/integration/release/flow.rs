@@ -156,7 +156,7 @@ fn with_an_approver_a_second_person_decides() {
     project
         .confirm("approver=release")
         .assert_exit_code(4)
-        .assert_stderr_contains("another holder of `release`")
+        .assert_stderr_contains("someone else with `release`")
         .assert_stderr_contains("version: v1.2.4");
     let approve = format!("approve {} --as ben", text(&project.last_run()["approval"]));
     project.hubrun(&approve).assert_exit_code(3);

@@ -109,7 +109,7 @@ function runChat(form) {
     messages.querySelector(".empty")?.remove();
     messages.append(element("p", "said", asked));
     const response = await fetch("/chat", { method: "POST", body, signal: working.signal });
-    if (!response.ok) throw new Error("The hub refused this. Load the page again.");
+    if (!response.ok) throw new Error("The hub refused the request. Reload the page.");
     for await (const event of jsonLines(response)) {
       showEvent(messages, event);
       if ("answer" in event) history.push({ by_agent: false, text: asked }, { by_agent: true, text: event.answer });
