@@ -25,7 +25,7 @@
 //! If in doubt between `read_only` and `effect`, use `effect`. Dry runs, deferred approvals, the run's lease and a
 //! test's fakes apply only to effects.
 //!
-//! Then update the generated files with `HUBRUN_REGENERATE=1 cargo test generated`.
+//! `docs/architecture.md` has the remaining steps: the generated files and the tests.
 
 mod agents;
 mod browser;

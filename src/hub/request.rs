@@ -54,18 +54,8 @@ impl Hub {
 
     /// Makes the call on the live snapshot, and masks its result.
     pub(crate) async fn request(&self, request: HubRequest<'_>) -> Result<Output> {
-        let HubRequest {
-            caller,
-            tool,
-            args,
-            observer,
-            cancel,
-            idempotency_key: key,
-            dry_run,
-            elicitor,
-            kind,
-            agent_options,
-        } = request;
+        let HubRequest { caller, tool, args, observer, cancel, dry_run, elicitor, kind, agent_options, .. } = request;
+        let key = request.idempotency_key;
         let snapshot = self.snapshot_for(&caller);
         let shutdown = &self.0.shutdown;
         let in_flight = shutdown.work.len();

@@ -4,7 +4,7 @@
 //! - [`Loader`] runs one load at a time: it discovers the files, loads each, and checks them against each other.
 //! - [`LoadedHub`] is the resulting version of the whole hub, and [`LoadOutcome`] reports what changed and what failed.
 //! - [`LoadedFile`] is one version of one file, with its definitions. A run pins it, so that it can be replayed.
-//! - [`watch::Watcher`] signals when to load again.
+//! - [`watch::FileWatcher`] signals when to load again.
 //!
 //! [`declare`] turns a file's declarations into definitions, and [`config`] reads the files of other programs.
 

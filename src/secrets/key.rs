@@ -62,7 +62,7 @@ impl EncryptionKey {
         Ok([&[FORMAT_VERSION], &nonce[..], &ciphertext].concat())
     }
 
-    /// Decrypts what [`Self::seal`] returned.
+    /// Decrypts what [`Self::encrypt`] returned.
     pub fn decrypt(&self, encrypted: &[u8]) -> Result<Vec<u8>> {
         let cipher = &self.load(IfMissing::Fail)?.cipher;
         let decrypt = || {
