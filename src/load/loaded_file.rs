@@ -77,7 +77,7 @@ impl LoadedFile {
         // A configuration file reads its included files after the first hash was taken.
         let included_files = Arc::new(std::mem::take(&mut *included_files.lock()));
         let version = input.version(&included_files);
-        Ok(Arc::new(Self { input, included_files, version, script, definitions, diagnostics: diagnostics }))
+        Ok(Arc::new(Self { input, included_files, version, script, definitions, diagnostics }))
     }
 
     /// Builds the same version of the file with other variables.

@@ -228,8 +228,8 @@ impl Loader {
             changed.push(".env".to_owned());
         }
         let built_in = self.load_built_in_tools(&context, &mut errors);
-        let loaded = LoadedHub { files: files, environment, layout: self.layout(discovery), built_in };
-        (loaded, LoadOutcome { changed, errors, deferred: deferred })
+        let loaded = LoadedHub { files, environment, layout: self.layout(discovery), built_in };
+        (loaded, LoadOutcome { changed, errors, deferred })
     }
 
     /// Applies new variables to `files`. A file that fails to load with them stays as it is.

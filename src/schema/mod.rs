@@ -2,7 +2,7 @@
 //!
 //! - [`Schema`] validates a value, fills in its defaults, and finds its secret parts.
 //! - [`types`] converts the `t` types of scripts into schemas, and [`luacats`] converts schemas into editor stubs.
-//! - [`describe()`] puts a schema into words, and [`typed`] parses what a person typed for it.
+//! - [`describe()`] puts a schema into words, and [`parse_user_input`] parses what a person typed for it.
 
 mod describe;
 mod keywords;

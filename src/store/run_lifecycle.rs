@@ -84,7 +84,7 @@ impl Store {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
             db.execute_cached(
-                "UPDATE runs SET status = ?2, holder = NULL, active_ms = active_ms + ?3, wake = (
+                "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
                      SELECT min(time) FROM (
                          SELECT wake AS time
                          UNION ALL SELECT ?4

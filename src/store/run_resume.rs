@@ -58,7 +58,7 @@ fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) 
     let reset_steps = format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {LAST_FAILED_STEPS}");
     db.execute_cached(&reset_steps, [id])?;
     let reset_run =
-        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, active_ms = 0 WHERE id = ?";
+        "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
     db.execute_cached(reset_run, [id])?;
     Ok(())
 }

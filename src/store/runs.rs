@@ -90,7 +90,7 @@ impl Run {
             error: json_column(row, "error")?,
             wait: Wait::read(row)?,
             wake_at: row.get("wake")?,
-            active_time: Duration::from_millis(row.get::<_, i64>("active_ms")?.unsigned_abs()),
+            active_time: Duration::from_millis(row.get::<_, i64>("worked_ms")?.unsigned_abs()),
             created: row.get("created")?,
             ended: row.get("ended")?,
             lease_owner: row.get("holder")?,
