@@ -1,5 +1,6 @@
 //! The MCP server, on stdio and over HTTP.
 
+mod authentication;
 mod http;
 mod stdio;
 
