@@ -1,6 +1,7 @@
 //! The MCP server, on stdio and over HTTP.
 
 mod authentication;
+mod elicitation;
 mod http;
 mod stdio;
 
