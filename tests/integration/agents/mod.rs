@@ -2,6 +2,7 @@
 
 mod asking;
 mod delegation;
+mod providers;
 
 use crate::support::*;
 
