@@ -1,6 +1,7 @@
 //! Agents, on a mock model that makes the calls that its prompt spells out.
 
 mod asking;
+mod chat_api;
 mod delegation;
 mod providers;
 
