@@ -3,6 +3,7 @@
 mod asking;
 mod chat_api;
 mod delegation;
+mod markdown;
 mod providers;
 
 use crate::support::*;
