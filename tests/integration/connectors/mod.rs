@@ -1,5 +1,6 @@
 //! Connectors, against servers that misbehave, and against hubrun itself.
 
+mod access;
 mod relay;
 
 use crate::support::*;
