@@ -1,6 +1,7 @@
 //! Connectors, against servers that misbehave, and against hubrun itself.
 
 mod access;
+mod processes;
 mod relay;
 
 use crate::support::*;
