@@ -1,6 +1,7 @@
 //! Connectors, against servers that misbehave, and against hubrun itself.
 
 mod access;
+mod config_files;
 mod http;
 mod processes;
 mod relay;
