@@ -1,6 +1,7 @@
 //! The built-in tools.
 
 mod files;
+mod knowledge;
 
 use crate::support::*;
 
