@@ -2,6 +2,7 @@
 
 mod files;
 mod knowledge;
+mod web;
 
 use crate::support::*;
 
