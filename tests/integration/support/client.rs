@@ -1,4 +1,4 @@
-//! An MCP client on stdio, at the level of the wire.
+//! An MCP client on stdio that sends and receives raw JSON-RPC messages.
 
 use std::io::{BufRead, BufReader, Write};
 use std::process::{Command, Stdio};
@@ -9,9 +9,9 @@ use super::{Process, TEST_TIMEOUT, TestHub, Value, json, names};
 pub struct McpClient {
     pub process: Process,
     lines: mpsc::Receiver<String>,
-    /// What has come and was not asked for yet.
+    /// Messages that have arrived and that no test has asked for yet.
     pub unread: Vec<Value>,
-    /// Each request's `_meta`, in the era that has no handshake.
+    /// Each request's `_meta`, for a protocol version without a handshake.
     meta: Option<Value>,
     last_id: u64,
 }
@@ -23,9 +23,14 @@ impl McpClient {
 
     pub fn of(mut command: Command) -> Self {
         let mut process = Process::start(command.stdin(Stdio::piped()).stdout(Stdio::piped()));
-        let (stdout, (sender, lines)) = (process.child.stdout.take().unwrap(), mpsc::channel());
+        let stdout = process.child.stdout.take().unwrap();
+        let (sender, lines) = mpsc::channel();
         std::thread::spawn(move || {
-            BufReader::new(stdout).lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+            for line in BufReader::new(stdout).lines().map_while(Result::ok) {
+                if sender.send(line).is_err() {
+                    break;
+                }
+            }
         });
         Self { process, lines, unread: Vec::new(), meta: None, last_id: 0 }
     }
@@ -69,8 +74,10 @@ impl McpClient {
 
     pub fn send(&mut self, method: &str, mut params: Value) -> u64 {
         self.last_id += 1;
-        for (key, value) in self.meta.iter().filter_map(Value::as_object).flatten() {
-            params["_meta"][key] = value.clone();
+        if let Some(Value::Object(meta)) = &self.meta {
+            for (key, value) in meta {
+                params["_meta"][key] = value.clone();
+            }
         }
         self.write(&json!({ "jsonrpc": "2.0", "id": self.last_id, "method": method, "params": params }).to_string());
         self.last_id
@@ -81,13 +88,12 @@ impl McpClient {
             if let Some(position) = self.unread.iter().position(&wanted) {
                 return self.unread.remove(position);
             }
-            let line = self
-                .lines
-                .recv_timeout(TEST_TIMEOUT)
-                .unwrap_or_else(|_| panic!("no message came:\n{}", self.process.log()));
-            self.unread.push(
-                serde_json::from_str(&line).unwrap_or_else(|_| panic!("stdout holds more than protocol: {line}")),
-            );
+            let Ok(line) = self.lines.recv_timeout(TEST_TIMEOUT) else {
+                panic!("no message arrived:\n{}", self.process.log());
+            };
+            let message =
+                serde_json::from_str(&line).unwrap_or_else(|_| panic!("stdout has a line that is not JSON: {line}"));
+            self.unread.push(message);
         }
     }
 

@@ -10,11 +10,12 @@ pub struct ConsoleSession<'a> {
 
 impl Server {
     pub fn sign_in(&self, hub: &TestHub, name: &str) -> ConsoleSession<'_> {
-        let entered = self.send(&hub.ok(&format!("login {name}")).replace(&self.url, "POST "), "", &[], "");
-        ConsoleSession {
-            server: self,
-            cookie: entered.headers["set-cookie"].to_str().unwrap().split(';').next().unwrap().into(),
-        }
+        let link = hub.ok(&format!("login {name}"));
+        let path = link.replace(&self.url, "");
+        let response = self.send(&format!("POST {path}"), "", &[], "");
+        let set_cookie = response.headers["set-cookie"].to_str().unwrap();
+        let cookie = set_cookie.split(';').next().unwrap();
+        ConsoleSession { server: self, cookie: cookie.to_owned() }
     }
 }
 
@@ -23,16 +24,15 @@ impl ConsoleSession<'_> {
         self.server.send(&format!("GET {path}"), "", &[("cookie", &self.cookie)], "")
     }
 
-    /// Sends a form, and follows it to the page that says how it went.
+    /// Submits a form with its CSRF token, and follows the redirect to the page with the outcome.
     pub fn post(&self, path: &str, fields: &str) -> HttpResponse {
         let page = self.get("/chat").body;
         let token = page.split("name=\"csrf\" value=\"").nth(1).unwrap().split('"').next().unwrap();
-        let answer = self.server.send(
-            &format!("POST {path}"),
-            "",
-            &[("cookie", &self.cookie)],
-            &format!("csrf={token}&{fields}"),
-        );
-        answer.headers.get("location").map(|onward| self.get(onward.to_str().unwrap())).unwrap_or(answer)
+        let form = format!("csrf={token}&{fields}");
+        let response = self.server.send(&format!("POST {path}"), "", &[("cookie", &self.cookie)], &form);
+        match response.headers.get("location") {
+            Some(location) => self.get(location.to_str().unwrap()),
+            None => response,
+        }
     }
 }

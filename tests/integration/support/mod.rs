@@ -34,16 +34,20 @@ impl TestHub {
         let root = outside.path().canonicalize().unwrap().join("desk");
         let hub = Self { outside, root, env: vec![("HUBRUN_EMBEDDINGS".into(), "off".into())] };
         hub.write("hub.lua", "hub \"desk\"\n");
-        files.iter().for_each(|(path, text)| hub.write(path, text));
+        for (path, text) in files {
+            hub.write(path, text);
+        }
         hub
     }
 
     /// A copy of one of `hubs/`.
     pub fn example(name: &str) -> Self {
-        let (hub, source) = (Self::new(&[]), project().join("hubs").join(name));
+        let hub = Self::new(&[]);
+        let source = project().join("hubs").join(name);
         for file in files_under(&source) {
             let path = file.strip_prefix(&source).unwrap();
-            if ![".hubrun", ".env", "workspace"].iter().any(|own| path.starts_with(own)) {
+            let is_local_state = [".hubrun", ".env", "workspace"].iter().any(|local| path.starts_with(local));
+            if !is_local_state {
                 hub.write(path.to_str().unwrap(), &fs::read_to_string(&file).unwrap());
             }
         }
@@ -102,7 +106,7 @@ impl TestHub {
         names(&self.json(&format!("tools {flags}")))
     }
 
-    /// Approves all that waits, as `ben`.
+    /// Approves every pending approval, as `ben`.
     pub fn approve_all(&self) {
         for approval in self.json("approvals").as_array().unwrap() {
             self.run(&format!("approve {} --as ben", text(&approval["id"])));
@@ -128,11 +132,12 @@ impl CommandOutput {
         Self { code: status.code(), stdout: text(stdout), stderr: text(stderr) }
     }
 
-    /// Runs at a terminal at which `typed` is typed. What the terminal shows is `stderr`.
+    /// Runs the command in a pseudo-terminal and types `typed`. `stderr` is what the terminal shows.
     pub fn at_terminal(mut command: Command, typed: &str) -> Self {
         use rustix::pty::{OpenptFlags, grantpt, openpt, ptsname, unlockpt};
         let keyboard = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
-        grantpt(&keyboard).and_then(|()| unlockpt(&keyboard)).unwrap();
+        grantpt(&keyboard).unwrap();
+        unlockpt(&keyboard).unwrap();
         let name = ptsname(&keyboard, Vec::new()).unwrap().into_string().unwrap();
         let terminal = || fs::File::options().read(true).write(true).open(&name).unwrap();
         let mut keyboard = fs::File::from(keyboard);
@@ -140,7 +145,7 @@ impl CommandOutput {
         drop(command);
         keyboard.write_all(typed.as_bytes()).unwrap();
         let mut shown = Vec::new();
-        // Reading ends with an error once the program has let go of the terminal.
+        // Reading ends with an error once the program has closed the terminal.
         _ = std::io::Read::read_to_end(&mut keyboard, &mut shown);
         let output = child.unwrap().wait_with_output().unwrap();
         let stdout = String::from_utf8(output.stdout).unwrap();
@@ -176,7 +181,7 @@ pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_else(|| panic!("not a string: {value}"))
 }
 
-/// One field of each of a list's objects.
+/// One string field from each object in a list.
 #[track_caller]
 pub fn column(rows: &Value, field: &str) -> Vec<String> {
     rows.as_array()
@@ -191,20 +196,20 @@ pub fn names(tools: &Value) -> Vec<String> {
     column(&without_built_ins(tools), "name")
 }
 
-/// The listed tools, less the open built-in ones.
+/// The listed tools, without the unrestricted built-in ones.
 #[track_caller]
 pub fn without_built_ins(tools: &Value) -> Value {
-    const OPEN: &str = "read_file list_files grep_files list_knowledge read_knowledge search_knowledge list_skills load_skill \
+    const BUILT_INS: &str = "read_file list_files grep_files list_knowledge read_knowledge search_knowledge list_skills load_skill \
         web_search web_fetch current_time card run_status capture_thought search_thoughts browse_recent get_stats mail";
     let tools = tools.as_array().unwrap_or_else(|| panic!("not a list: {tools}"));
-    tools.iter().filter(|tool| OPEN.split(' ').all(|open| tool["name"] != open)).cloned().collect()
+    tools.iter().filter(|tool| BUILT_INS.split(' ').all(|name| tool["name"] != name)).cloned().collect()
 }
 
 #[track_caller]
-pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
-    let began = Instant::now();
-    while !holds() {
-        assert!(began.elapsed() < TEST_TIMEOUT, "it never came about that {what}");
+pub fn eventually(what: &str, mut condition: impl FnMut() -> bool) {
+    let start = Instant::now();
+    while !condition() {
+        assert!(start.elapsed() < TEST_TIMEOUT, "timed out waiting until {what}");
         std::thread::sleep(Duration::from_millis(20));
     }
 }
@@ -224,9 +229,16 @@ pub fn project() -> &'static Path {
 }
 
 pub fn files_under(folder: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(folder).into_iter().flatten().map(|entry| entry.unwrap().path());
-    let mut files: Vec<_> =
-        entries.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect();
+    let Ok(entries) = fs::read_dir(folder) else { return Vec::new() };
+    let mut files = Vec::new();
+    for entry in entries {
+        let path = entry.unwrap().path();
+        if path.is_dir() {
+            files.extend(files_under(&path));
+        } else {
+            files.push(path);
+        }
+    }
     files.sort();
     files
 }

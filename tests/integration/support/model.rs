@@ -1,5 +1,5 @@
-//! A model on loopback that speaks OpenAI's chat completions. It does what the last prompt's words say:
-//! `NAME(ARGS)` calls a tool, several at once with ` & ` between them, and it then answers with their results.
+//! A model on loopback that speaks OpenAI's chat completions. It follows the last prompt literally:
+//! `NAME(ARGS)` calls a tool, several in parallel with ` & ` between them, and it then answers with their results.
 
 use std::sync::{Arc, Mutex};
 
@@ -16,8 +16,11 @@ impl MockModel {
     pub fn start() -> Self {
         Self::with(|request| {
             let messages = request["messages"].as_array().unwrap();
-            let results: Vec<_> =
-                messages.iter().filter(|one| one["role"] == "tool").map(|one| text(&one["content"])).collect();
+            let results: Vec<_> = messages
+                .iter()
+                .filter(|message| message["role"] == "tool")
+                .map(|message| text(&message["content"]))
+                .collect();
             if results.is_empty() {
                 text(&messages.last().unwrap()["content"]).into()
             } else {
@@ -26,26 +29,26 @@ impl MockModel {
         })
     }
 
-    /// `say` gives the model's words or calls for a request.
-    pub fn with(say: impl Fn(&Value) -> String + Clone + Send + Sync + 'static) -> Self {
+    /// `reply` gives the model's text or tool calls for a request.
+    pub fn with(reply: impl Fn(&Value) -> String + Clone + Send + Sync + 'static) -> Self {
         let requests = Arc::<Mutex<Vec<Value>>>::default();
-        let noted = requests.clone();
+        let recorded = requests.clone();
         let mock = MockServer::start(move |_, body| {
             let request: Value = serde_json::from_str(&body).unwrap();
-            noted.lock().unwrap().push(request.clone());
-            ([("content-type", "text/event-stream")], Self::stream(&say(&request))).into_response()
+            recorded.lock().unwrap().push(request.clone());
+            ([("content-type", "text/event-stream")], Self::stream(&reply(&request))).into_response()
         });
         Self { mock, requests }
     }
 
-    pub fn stream(said: &str) -> String {
-        let call = |(index, call): (usize, &str)| {
+    pub fn stream(reply: &str) -> String {
+        let parse_call = |(index, call): (usize, &str)| {
             let (name, args) = call.strip_suffix(')')?.split_once('(').filter(|(name, _)| !name.contains(' '))?;
             Some(json!({ "index": index, "id": format!("c{index}"), "function": { "name": name, "arguments": args } }))
         };
-        let delta = match said.split(" & ").enumerate().map(call).collect::<Option<Vec<_>>>() {
+        let delta = match reply.split(" & ").enumerate().map(parse_call).collect::<Option<Vec<_>>>() {
             Some(calls) => json!({ "tool_calls": calls }),
-            None => json!({ "content": said }),
+            None => json!({ "content": reply }),
         };
         let usage = json!({ "prompt_tokens": 10, "completion_tokens": 2 });
         format!("data: {}\n\ndata: [DONE]\n\n", json!({ "choices": [{ "delta": delta }], "usage": usage }))

@@ -77,9 +77,9 @@ impl Server {
 
     pub fn of(process: Process) -> Self {
         process.wait_for_log("/mcp\n");
-        let url =
-            process.log().split_whitespace().find_map(|word| word.strip_suffix("/mcp").map(String::from)).unwrap();
-        Self { process, url }
+        let log = process.log();
+        let url = log.split_whitespace().find_map(|word| word.strip_suffix("/mcp")).unwrap();
+        Self { process, url: url.to_owned() }
     }
 
     /// `route` is for example `GET /healthz`. An empty token is not sent.
@@ -89,14 +89,20 @@ impl Server {
         });
         let (method, path) = route.split_once(' ').unwrap();
         let mut request = CLIENT.request(method.parse().unwrap(), format!("{}{path}", self.url)).body(body.to_owned());
-        let kind = if body.starts_with("csrf=") { "application/x-www-form-urlencoded" } else { "application/json" };
-        request = request.header("content-type", kind);
+        let content_type =
+            if body.starts_with("csrf=") { "application/x-www-form-urlencoded" } else { "application/json" };
+        request = request.header("content-type", content_type);
         if headers.iter().all(|(name, _)| *name != "accept") {
             request = request.header("accept", "application/json, text/event-stream");
         }
-        request = headers.iter().fold(request, |request, (name, value)| request.header(*name, *value));
+        for (name, value) in headers {
+            request = request.header(*name, *value);
+        }
+        if !token.is_empty() {
+            request = request.bearer_auth(token);
+        }
         RUNTIME.block_on(async {
-            let response = if token.is_empty() { request } else { request.bearer_auth(token) }.send().await.unwrap();
+            let response = request.send().await.unwrap();
             HttpResponse {
                 status: response.status().as_u16(),
                 headers: response.headers().clone(),
@@ -113,21 +119,19 @@ impl Server {
         self.send(&format!("POST {path}"), token, &[], &body.to_string())
     }
 
-    /// One request of the era that has no session.
+    /// One request in protocol version 2026-07-28, which has no sessions.
     pub fn mcp(&self, token: &str, method: &str, mut params: Value) -> HttpResponse {
         params["_meta"] = super::McpClient::stateless_meta();
         let mut headers = vec![("mcp-protocol-version", "2026-07-28"), ("mcp-method", method)];
-        headers.extend(params["name"].as_str().map(|name| ("mcp-name", name)));
-        self.send(
-            "POST /mcp",
-            token,
-            &headers,
-            &json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params }).to_string(),
-        )
+        if let Some(name) = params["name"].as_str() {
+            headers.push(("mcp-name", name));
+        }
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        self.send("POST /mcp", token, &headers, &message.to_string())
     }
 }
 
-/// An HTTP server on loopback that notes each request as `METHOD /path?query`.
+/// An HTTP server on loopback that records each request as `METHOD /path?query`.
 pub struct MockServer {
     pub url: String,
     seen: Arc<Mutex<Vec<String>>>,
@@ -136,9 +140,9 @@ pub struct MockServer {
 impl MockServer {
     pub fn start(answer: impl Fn(&Parts, String) -> axum::response::Response + Clone + Send + Sync + 'static) -> Self {
         let seen = Arc::<Mutex<Vec<_>>>::default();
-        let noted = seen.clone();
+        let recorded = seen.clone();
         let handler = move |request: Parts, body: String| {
-            noted.lock().unwrap().push(format!("{} {}", request.method, request.uri));
+            recorded.lock().unwrap().push(format!("{} {}", request.method, request.uri));
             std::future::ready(answer(&request, body))
         };
         let listener = RUNTIME.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
