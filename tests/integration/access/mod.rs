@@ -1,5 +1,6 @@
 //! Who can reach what is restricted.
 
+mod guards;
 mod surfaces;
 
 use crate::support::*;
