@@ -1,134 +1,261 @@
-//! Approvals on tools.
+//! Approvals on tools: who decides, what an approval covers, and when it ends.
 
 use crate::support::*;
 
-const REFUND: &str = r#"tool "refund" { description = "d", params = { amount = t.number() },
+/// Its result ends with the number of refunds paid so far, which shows how often it ran.
+const REFUND: &str = r#"
+tool "refund" {
+  description = "d",
+  params = { amount = t.number() },
   approval = { by = "finance", when = function(args) return args.amount > 500 end },
-  run = function(args, ctx) return "paid " .. args.amount .. " #" .. ctx.store.add "paid" end }"#;
-const AMOUNT: &str = "params = { amount = t.number() }, uses = { tools = { 'refund' } },";
+  run = function(args, ctx) return "paid " .. args.amount .. " #" .. ctx.store.add "paid" end,
+}"#;
 
-fn hub(more: &str) -> TestHub {
-    let hub = TestHub::new(&[("tools/refund.lua", REFUND), ("tools/more.lua", more)]);
+/// The fields of a tool that passes its arguments to `refund`.
+const CALLS_REFUND: &str = "params = { amount = t.number() }, uses = { tools = { 'refund' } },";
+
+/// `ana` and `ben` both have `finance`.
+fn refund_hub_with(more_tools: &str) -> TestHub {
+    let hub = TestHub::new(&[("tools/refund.lua", REFUND), ("tools/more.lua", more_tools)]);
     hub.ok("grant ana finance");
     hub.ok("grant ben finance");
     hub
 }
 
-fn held(hub: &TestHub, call: &str) -> String {
-    text(&hub.run(&format!("call {call} --json")).assert_exit_code(4).json()["approval"]).to_owned()
+fn refund_hub() -> TestHub {
+    refund_hub_with("")
+}
+
+/// Makes a call that must be held, and returns the id of its approval.
+#[track_caller]
+fn assert_held(hub: &TestHub, call: &str) -> String {
+    let result = hub.run(&format!("call {call} --json")).assert_exit_code(4).json();
+    text(&result["approval"]).to_owned()
 }
 
 #[test]
-fn a_second_person_approves_and_the_repeated_call_runs_once() {
-    let hub = hub("");
-    assert_eq!(hub.ok("call refund amount=5 --as ana"), "paid 5 #1");
-    let id = held(&hub, "refund amount=900 --as ana");
-    assert_eq!(held(&hub, "refund amount=900 --as ana"), id);
-    let shown = &hub.json("approvals")[0];
-    assert_eq!(
-        (&shown["caller"], &shown["tool"], &shown["args"]),
-        (&json!("ana"), &json!("refund"), &json!({ "amount": 900 }))
-    );
+fn a_call_needs_no_approval_if_when_is_false() {
+    assert_eq!(refund_hub().ok("call refund amount=5 --as ana"), "paid 5 #1");
+}
 
-    hub.run(&format!("approve {id} --as ana")).assert_exit_code(3).assert_stderr_contains("another holder");
-    hub.run(&format!("approve {id}")).assert_exit_code(3).assert_stderr_contains("local does not have `finance`");
+#[test]
+fn repeating_a_held_call_gives_the_same_approval() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    assert_eq!(assert_held(&hub, "refund amount=900 --as ana"), id);
+}
+
+#[test]
+fn a_pending_approval_shows_the_caller_the_tool_and_the_arguments() {
+    let hub = refund_hub();
+    assert_held(&hub, "refund amount=900 --as ana");
+    let approval = &hub.json("approvals")[0];
+    assert_eq!(approval["caller"], "ana");
+    assert_eq!(approval["tool"], "refund");
+    assert_eq!(approval["args"], json!({ "amount": 900 }));
+}
+
+#[test]
+fn the_requester_cannot_approve_their_own_call() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    assert_snapshot!(hub.run(&format!("approve {id} --as ana")), @r"
+    exit code: 3
+    --- stderr
+    error: ana requested this, so someone else with `finance` must decide it
+    ");
+}
+
+#[test]
+fn the_approver_needs_the_permission() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    assert_snapshot!(hub.run(&format!("approve {id}")), @r"
+    exit code: 3
+    --- stderr
+    error: local does not have `finance`
+      help: to allow it, run `hubrun grant local finance`
+    ");
+}
+
+#[test]
+fn every_attempt_to_approve_is_audited() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    hub.run(&format!("approve {id} --as ana"));
+    hub.run(&format!("approve {id}"));
     hub.ok(&format!("approve {id} --as ben --note fine"));
-    hub.run(&format!("reject {id} --as ben")).assert_exit_code(3).assert_stderr_contains("the first decision stands");
-
-    held(&hub, "refund amount=901 --as ana");
-    held(&hub, "refund amount=900 --as ben");
-    assert_eq!(hub.ok("call refund amount=900 --as ana"), "paid 900 #2");
-    assert_ne!(held(&hub, "refund amount=900 --as ana"), id);
-    assert_eq!(column(&hub.json("audit --tool hubrun:approve"), "outcome"), ["ok", "denied", "denied"]);
+    let rows = hub.json("audit --tool hubrun:approve");
+    assert_eq!(column(&rows, "caller"), ["ben", "local", "ana"]);
+    assert_eq!(column(&rows, "outcome"), ["ok", "denied", "denied"]);
 }
 
 #[test]
-fn the_starter_cannot_approve_remotely_either() {
-    let hub = hub("");
-    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
-    let answer = server.post("/api/tools/refund", &token, &json!({ "amount": 900 }));
-    let id = text(&answer.json()["approval"]).to_owned();
-    assert_eq!(answer.status, 202);
-    for path in
-        [format!("/api/approvals/{id}/approve"), "/api/tools/approve".into(), "/api/tools/hubrun:approve".into()]
-    {
-        assert_eq!(server.post(&path, &token, &json!({ "id": id })).status, 404);
-    }
-    assert_eq!(server.post("/api/tools/refund", &token, &json!({ "amount": 900 })).json()["approval"], id);
+fn a_decision_cannot_be_changed() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    hub.ok(&format!("approve {id} --as ben"));
+    assert_snapshot!(hub.run(&format!("reject {id} --as ben")), @r"
+    exit code: 3
+    --- stderr
+    error: approval [id] was already approved by ben, and the first decision stands
+    ");
+    assert_eq!(hub.ok("call refund amount=900 --as ana"), "paid 900 #1");
 }
 
 #[test]
-fn processes_that_race_to_spend_one_approval_run_the_call_once() {
-    let hub = hub("");
-    held(&hub, "refund amount=900");
+fn an_approval_covers_only_the_same_caller_and_arguments() {
+    let hub = refund_hub();
+    assert_held(&hub, "refund amount=900 --as ana");
     hub.approve_all();
-    let codes = std::thread::scope(|scope| {
-        [(); 6].map(|()| scope.spawn(|| hub.run("call refund amount=900").code)).map(|call| call.join().unwrap())
+    assert_held(&hub, "refund amount=901 --as ana");
+    assert_held(&hub, "refund amount=900 --as ben");
+    assert_eq!(hub.ok("call refund amount=900 --as ana"), "paid 900 #1");
+}
+
+#[test]
+fn an_approval_is_spent_by_one_call() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900 --as ana");
+    hub.approve_all();
+    assert_eq!(hub.ok("call refund amount=900 --as ana"), "paid 900 #1");
+    assert_ne!(assert_held(&hub, "refund amount=900 --as ana"), id);
+}
+
+#[test]
+fn the_api_offers_no_way_to_approve() {
+    let hub = refund_hub();
+    let server = Server::start(&hub, "");
+    let token = hub.ok("token create ana");
+    let request_refund = || server.post("/api/tools/refund", &token, &json!({ "amount": 900 }));
+    let response = request_refund();
+    assert_eq!(response.status, 202);
+    let id = text(&response.json()["approval"]).to_owned();
+
+    for path in [&format!("/api/approvals/{id}/approve"), "/api/tools/approve", "/api/tools/hubrun:approve"] {
+        assert_eq!(server.post(path, &token, &json!({ "id": id })).status, 404, "{path}");
+    }
+    assert_eq!(request_refund().json()["approval"], id);
+}
+
+#[test]
+fn only_one_of_several_parallel_calls_spends_an_approval() {
+    let hub = refund_hub();
+    assert_held(&hub, "refund amount=900");
+    hub.approve_all();
+    let mut exit_codes: Vec<_> = std::thread::scope(|scope| {
+        let calls: Vec<_> = (0..6).map(|_| scope.spawn(|| hub.run("call refund amount=900"))).collect();
+        calls.into_iter().map(|call| call.join().unwrap().code.unwrap()).collect()
     });
-    assert_eq!(codes.iter().filter(|code| **code == Some(0)).count(), 1, "{codes:?}");
+    exit_codes.sort();
+    assert_eq!(exit_codes, [0, 4, 4, 4, 4, 4], "one call runs, and the others are held");
     assert_eq!(hub.ok("call refund amount=1"), "paid 1 #2");
 }
 
 #[test]
-fn an_edit_a_rejection_and_time_each_end_an_approval() {
-    let hub = hub(&tool("brief", "approval = { by = 'finance', within = '1ms' },", "1"));
-    held(&hub, "refund amount=900");
+fn an_edited_tool_needs_a_new_approval() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900");
     hub.approve_all();
     hub.write("tools/refund.lua", &REFUND.replace("paid ", "sent "));
-    let id = held(&hub, "refund amount=900");
+    assert_ne!(assert_held(&hub, "refund amount=900"), id);
+}
+
+#[test]
+fn a_rejected_call_is_denied_with_the_approvers_note() {
+    let hub = refund_hub();
+    let id = assert_held(&hub, "refund amount=900");
     hub.ok(&format!("reject {id} --as ben --note wrong-order"));
-    hub.run("call refund amount=900").assert_exit_code(3).assert_stderr_contains("rejected by ben: wrong-order");
-    hub.run(&format!("approve {} --as ben", held(&hub, "brief"))).assert_exit_code(3).assert_stderr_contains("expired");
+    assert_snapshot!(hub.run("call refund amount=900"), @r#"
+    exit code: 3
+    --- stderr
+    error: "refund" was rejected by ben: wrong-order
+    "#);
 }
 
 #[test]
-fn with_no_by_the_caller_confirms_and_a_failing_when_holds() {
-    let hub = hub(&(tool("own", "approval = true,", "ctx.key")
-        + &*tool("slip", "approval = { when = function(args) return args.amuont > 1 end },", "1")));
-    let id = held(&hub, "own --as ana");
-    hub.run(&format!("approve {id} --as ben")).assert_exit_code(3).assert_stderr_contains("only ana, in person");
+fn an_expired_approval_cannot_be_approved() {
+    let hub = refund_hub_with(&tool("brief", "approval = { by = 'finance', within = '1ms' },", "1"));
+    let id = assert_held(&hub, "brief");
+    assert_snapshot!(hub.run(&format!("approve {id} --as ben")), @r"
+    exit code: 3
+    --- stderr
+    error: approval [id] expired at [time]
+    ");
+}
+
+#[test]
+fn without_by_only_the_caller_can_approve() {
+    let hub = refund_hub_with(&tool("own", "approval = true,", "ctx.key"));
+    let id = assert_held(&hub, "own --as ana");
+    assert_snapshot!(hub.run(&format!("approve {id} --as ben")), @r"
+    exit code: 3
+    --- stderr
+    error: only ana, in person, can decide this
+      help: at the shell, add `--as ana`
+    ");
     hub.ok(&format!("approve {id} --as ana"));
+    // The `ctx.key` of an approved call is the approval's id.
     assert_eq!(hub.ok("call own --as ana"), id);
-    hub.run("call slip").assert_exit_code(4).assert_stderr_contains("`when` of \"slip\" failed");
 }
 
 #[test]
-fn the_approver_sees_the_arguments_that_reach_the_guarded_definition() {
-    let hub = hub(&override_tool("refund", "", "base { amount = args.amount * 100 }"));
-    held(&hub, "refund amount=9");
+fn a_call_is_held_if_its_when_function_fails() {
+    let hub = refund_hub_with(&tool("typo", "approval = { when = function(args) return args.amuont > 1 end },", "1"));
+    let warning = r#"`when` of "typo" failed, so the call needs approval: attempt to compare number with nil"#;
+    hub.run("call typo").assert_exit_code(4).assert_stderr_contains(warning);
+}
+
+#[test]
+fn the_approver_sees_the_arguments_that_an_override_passes_to_base() {
+    let hub = refund_hub_with(&override_tool("refund", "", "base { amount = args.amount * 100 }"));
+    assert_held(&hub, "refund amount=9");
     assert_eq!(hub.json("approvals")[0]["args"], json!({ "amount": 900 }));
     hub.approve_all();
     assert_eq!(hub.ok("call refund amount=9"), "paid 900 #1");
 }
 
 #[test]
-fn an_override_that_acts_by_itself_needs_the_approval_first_and_needs_it_once() {
-    let hub = hub(&override_tool("refund", "", "ctx.store.add 'logged' .. ' ' .. base(args)"));
-    held(&hub, "refund amount=900");
+fn one_approval_covers_an_override_and_its_base_and_comes_before_both() {
+    let hub = refund_hub_with(&override_tool("refund", "", "ctx.store.add 'logged' .. ' ' .. base(args)"));
+    assert_held(&hub, "refund amount=900");
     hub.approve_all();
+    // The first 1 shows that the held call did not run the override.
     assert_eq!(hub.ok("call refund amount=900"), "1 paid 900 #1");
 }
 
 #[test]
-fn a_hold_inside_a_tool_holds_it_unless_it_has_changed_something() {
-    let hub = hub(&(tool(
-        "outer",
-        &format!("{AMOUNT} approval = {{ by = 'finance' }},"),
-        "select(2, pcall(ctx.tools.refund, args))",
-    ) + &*tool("hasty", AMOUNT, "ctx.store.set('k', 1) or ctx.tools.refund(args)")));
-    for _ in ["its own approval", "the refund's"] {
-        held(&hub, "outer amount=900");
+fn a_held_nested_call_holds_the_outer_call_even_under_pcall() {
+    let fields = format!("{CALLS_REFUND} approval = {{ by = 'finance' }},");
+    let hub = refund_hub_with(&tool("outer", &fields, "select(2, pcall(ctx.tools.refund, args))"));
+    for guarded_tool in ["outer", "refund"] {
+        assert_held(&hub, "outer amount=900");
+        assert_eq!(column(&hub.json("approvals"), "tool"), [guarded_tool]);
         hub.approve_all();
     }
     assert_eq!(hub.ok("call outer amount=900"), "paid 900 #1");
-    hub.run("call hasty amount=900").assert_exit_code(1).assert_stderr_contains("split the work");
 }
 
 #[test]
-fn notify_is_told_once_of_each_approval() {
+fn a_tool_fails_if_a_nested_call_is_held_after_it_made_a_change() {
+    let hub = refund_hub_with(&tool("hasty", CALLS_REFUND, "ctx.store.set('k', 1) or ctx.tools.refund(args)"));
+    assert_snapshot!(hub.run("call hasty amount=900"), @r#"
+    exit code: 1
+    --- stderr
+    error: it had already made a change when a nested call had to wait ("refund" waits for approval [id] by someone else with `finance`)
+      help: split the work: make the call that needs approval first, or give it a step of its own in a flow
+    "#);
+}
+
+#[test]
+fn the_notify_tool_is_called_once_for_each_approval() {
     let params = "params = { event = t.string(), text = t.string(), id = t.string() },";
-    let hub = hub(&tool("tell", params, "ctx.log(ctx.caller.name .. ' ' .. args.event)"));
+    let hub = refund_hub_with(&tool("tell", params, "ctx.log(ctx.caller.name .. ' ' .. args.event)"));
     hub.write("hub.lua", "hub 'desk' { notify = 'tell' }");
-    hub.run("call refund amount=900").assert_exit_code(4).assert_stderr_contains("tell: workflow:notify approval");
-    assert!(!hub.run("call refund amount=900").stderr.contains("tell:"));
+    let notifications_from_a_call = || -> Vec<String> {
+        let output = hub.run("call refund amount=900").assert_exit_code(4);
+        output.stderr.lines().filter(|line| line.contains("tell:")).map(String::from).collect()
+    };
+    assert_eq!(notifications_from_a_call(), ["tell: workflow:notify approval"]);
+    assert_eq!(notifications_from_a_call(), Vec::<String>::new());
 }
