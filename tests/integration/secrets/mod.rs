@@ -1,5 +1,6 @@
 //! Secrets pass unchanged between scripts, and appear nowhere else.
 
+mod keys;
 mod masking;
 
 use crate::support::*;
