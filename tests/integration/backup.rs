@@ -1,111 +1,296 @@
-//! `hubrun backup` and `restore`, and the databases of each format that was released.
+//! `hubrun backup` and `restore`, and the databases of each released format.
+
+use std::fs;
 
 use crate::support::*;
 
 /// The hub that `tests/formats/` was made with, and its key.
-fn hub() -> TestHub {
-    let tools = std::fs::read_to_string(project().join("tests/formats/tools.lua")).unwrap();
+fn formats_hub() -> TestHub {
+    let tools = fs::read_to_string(project().join("tests/formats/tools.lua")).unwrap();
     TestHub::new(&[("tools/all.lua", &tools)]).with_env("HUBRUN_KEY", "the key of tests/formats")
 }
 
-#[test]
-fn a_restore_under_a_running_server_brings_state_back_and_sets_nothing_going() {
-    let hub = hub();
-    let server = Server::start(&hub, "");
-    let [kept, leaked] = ["ana", "eve"].map(|name| hub.json(&format!("token create {name}")));
-    _ = ["grant ben finance", "call count", "call capture_thought content=sofa"].map(|line| hub.ok(line));
-    let (run, held) = (hub.json("flow ship"), hub.json("call refund"));
-    hub.ok(&format!("approve {} --as ben", text(&held["approval"])));
-    hub.ok("backup ../first.db");
+/// `count` has been called once, and `good.db` is a backup from after that call.
+fn backed_up_hub() -> TestHub {
+    let hub = formats_hub();
+    hub.ok("call count");
+    hub.ok("backup good.db");
+    hub
+}
 
-    hub.approve_all();
-    let show = format!("runs show {}", text(&run["id"]));
-    eventually("the run is done", || hub.json(&show)["status"] == "done");
-    let later = ["call refund", "call count", "revoke ben finance", &format!("token revoke {}", text(&leaked["id"]))];
-    _ = later.map(|line| hub.ok(line));
-    let restored = hub.json("restore ../first.db");
-    assert_eq!((&restored["approvals_voided"], &restored["runs_stopped"]), (&json!(2), &json!(1)));
+/// Creates `newer.db`, a backup in a format from the future, and returns its content.
+fn create_newer_backup(hub: &TestHub) -> Vec<u8> {
+    hub.ok("backup newer.db");
+    rusqlite::Connection::open(hub.path("newer.db")).unwrap().pragma_update(None, "user_version", 99).unwrap();
+    fs::read(hub.path("newer.db")).unwrap()
+}
 
-    assert_eq!(server.post("/api/tools/count", text(&kept["token"]), &json!({})).json()["value"], 2);
-    assert_eq!(server.get("/api/tools", text(&leaked["token"])).status, 401);
-    assert_eq!(hub.json("approvals"), json!([]));
-    hub.run(&format!("approve {} --as ben", text(&run["approval"]))).assert_exit_code(3).assert_stderr_contains("void");
-    assert_contains(&hub.json(&show)["error"], "restored from a backup");
-    assert_contains(&hub.ok("people"), "finance");
-    assert_contains(&hub.ok("call search_thoughts query=sofa"), "sofa");
-    assert_eq!(column(&hub.json("audit --tool refund"), "outcome"), ["ok", "held"]);
-    hub.run("call refund").assert_exit_code(4);
-
-    hub.ok(&format!("restore {}", text(&restored["previous"])));
-    assert_eq!(hub.json(&show)["status"], "done");
+#[track_caller]
+fn assert_unchanged(hub: &TestHub, path: &str, content: &[u8]) {
+    assert!(fs::read(hub.path(path)).unwrap() == content, "{path} has changed");
 }
 
 #[test]
-fn what_is_not_a_whole_backup_of_a_known_format_is_refused_and_left_alone() {
-    let hub = hub();
-    _ = ["call count", "backup good.db", "backup good.db", "backup newer.db"].map(|line| hub.ok(line));
-    rusqlite::Connection::open(hub.path("newer.db")).unwrap().pragma_update(None, "user_version", 99).unwrap();
-    let (newer, good) = ["newer.db", "good.db"].map(|name| std::fs::read(hub.path(name)).unwrap()).into();
-    std::fs::write(hub.path("cut.db"), &good[..good.len() / 2]).unwrap();
-    hub.run("restore newer.db").assert_exit_code(2).assert_stderr_contains("newer hubrun");
-    for other in ["hub.lua", "cut.db", "missing.db", "tools"] {
-        hub.run(&format!("restore {other}")).assert_exit_code(2).assert_stderr_contains(other);
-    }
-    for taken in ["hub.lua", "newer.db", ".hubrun/hub.db"] {
-        hub.run(&format!("backup {taken}")).assert_exit_code(2).assert_stderr_contains("not a backup");
-    }
-    TestHub::new(&[])
-        .run(&format!("backup {}", hub.path("good.db").display()))
-        .assert_exit_code(2)
-        .assert_stderr_contains("the hub has none");
+fn a_running_server_uses_the_restored_state() {
+    let hub = formats_hub();
+    let server = Server::start(&hub, "");
+    let token = hub.ok("token create ana");
+    hub.ok("call count");
+    hub.ok("call capture_thought content=sofa");
+    hub.ok("backup ../first.db");
     assert_eq!(hub.ok("call count"), "2");
 
-    std::fs::copy(hub.path("newer.db"), hub.path(".hubrun/hub.db")).unwrap();
-    _ = ["call count", "restore good.db", "backup more.db"]
-        .map(|line| hub.run(line).assert_exit_code(2).assert_stderr_contains("newer hubrun"));
-    assert!([".hubrun/hub.db", "newer.db"].iter().all(|name| std::fs::read(hub.path(name)).unwrap() == newer));
+    hub.ok("restore ../first.db");
+    assert_eq!(server.post("/api/tools/count", &token, &json!({})).json()["value"], 2);
+    assert_contains(&hub.ok("call search_thoughts query=sofa"), "sofa");
+}
 
+#[test]
+fn a_restore_brings_back_revoked_permissions() {
+    let hub = formats_hub();
+    hub.ok("grant ben finance");
+    hub.ok("backup ../first.db");
+    hub.ok("revoke ben finance");
+    hub.ok("restore ../first.db");
+    assert_snapshot!(hub.ok("people"), @r"
+    NAME  PERMISSIONS  TOKENS
+    ben   finance
+    ");
+}
+
+#[test]
+fn a_restore_does_not_bring_back_a_revoked_token() {
+    let hub = formats_hub();
+    let server = Server::start(&hub, "");
+    let leaked = hub.json("token create eve");
+    hub.ok("backup ../first.db");
+    hub.ok(&format!("token revoke {}", text(&leaked["id"])));
+    hub.ok("restore ../first.db");
+    let response = server.get("/api/tools", text(&leaked["token"]));
+    assert_eq!(response.status, 401);
+    assert_snapshot!(text(&response.json()["error"]), @r"
+    the token is wrong, revoked or expired
+      help: create one with `hubrun token create NAME`, and send it as `Authorization: Bearer TOKEN`
+    ");
+}
+
+/// The backup has an approved refund and a waiting run. Both finish before it is restored.
+#[test]
+fn a_restore_does_not_repeat_work_that_finished_after_the_backup() {
+    let hub = formats_hub();
+    let _server = Server::start(&hub, "");
+    hub.ok("grant ben finance");
+    let run = hub.json("flow ship");
+    let show_run = format!("runs show {}", text(&run["id"]));
+    let refund = hub.json("call refund");
+    hub.ok(&format!("approve {} --as ben", text(&refund["approval"])));
+    hub.ok("backup ../first.db");
+
+    hub.approve_all();
+    eventually("the run is done", || hub.json(&show_run)["status"] == "done");
+    hub.ok("call refund");
+
+    let restored = hub.json("restore ../first.db");
+    assert_eq!(restored["approvals_voided"], 2);
+    assert_eq!(restored["runs_stopped"], 1);
+    assert_eq!(hub.json("approvals"), json!([]));
+    hub.run(&format!("approve {} --as ben", text(&run["approval"])))
+        .assert_exit_code(3)
+        .assert_stderr_contains("is void: its run has ended, or a backup was restored");
+    assert_contains(
+        &hub.json(&show_run)["error"],
+        "the run was restored from a backup, and may have gone further since",
+    );
+
+    // The audit log still shows the refund, and another refund needs another approval.
+    assert_eq!(column(&hub.json("audit --tool refund"), "outcome"), ["ok", "held"]);
+    hub.run("call refund").assert_exit_code(4);
+}
+
+#[test]
+fn a_restore_can_be_undone() {
+    let hub = formats_hub();
+    let _server = Server::start(&hub, "");
+    hub.ok("grant ben finance");
+    let show_run = format!("runs show {}", text(&hub.json("flow ship")["id"]));
+    hub.ok("backup ../first.db");
+    hub.approve_all();
+    eventually("the run is done", || hub.json(&show_run)["status"] == "done");
+
+    let restored = hub.json("restore ../first.db");
+    assert_ne!(hub.json(&show_run)["status"], "done");
+    hub.ok(&format!("restore {}", text(&restored["previous"])));
+    assert_eq!(hub.json(&show_run)["status"], "done");
+}
+
+#[test]
+fn a_backup_can_replace_an_earlier_backup() {
+    let hub = backed_up_hub();
+    hub.ok("call count");
+    hub.ok("backup good.db");
+    hub.ok("restore good.db");
+    assert_eq!(hub.ok("call count"), "3");
+}
+
+#[test]
+fn restore_refuses_a_backup_in_a_newer_format() {
+    let hub = backed_up_hub();
+    let newer = create_newer_backup(&hub);
+    // The help line after it names the current format, which changes between releases.
+    let output = hub.run("restore newer.db").assert_exit_code(2);
+    assert_snapshot!(output.stderr.lines().next().unwrap(), @"error: newer.db: the hub's database has format 99, from a newer hubrun");
+    assert_unchanged(&hub, "newer.db", &newer);
+    assert_eq!(hub.ok("call count"), "2");
+}
+
+#[test]
+fn restore_refuses_what_is_not_a_complete_backup() {
+    let hub = backed_up_hub();
+    let good = fs::read(hub.path("good.db")).unwrap();
+    fs::write(hub.path("truncated.db"), &good[..good.len() / 2]).unwrap();
+    let mut errors = String::new();
+    for path in ["hub.lua", "truncated.db", "missing.db", "tools"] {
+        errors += &hub.run(&format!("restore {path}")).assert_exit_code(2).assert_stderr_contains(path).stderr;
+    }
+    assert_snapshot!(redact(&errors), @r"
+    error: hub.lua is not a backup of a hub
+    error: truncated.db is not a backup of a hub
+    error: cannot read missing.db: No such file or directory (os error 2)
+    error: tools is not a backup of a hub
+    ");
+    assert_eq!(hub.ok("call count"), "2");
+}
+
+#[test]
+fn backup_does_not_overwrite_a_file_that_is_not_a_backup() {
+    let hub = backed_up_hub();
+    let newer = create_newer_backup(&hub);
+    let mut errors = String::new();
+    for path in ["hub.lua", "newer.db", ".hubrun/hub.db"] {
+        errors += &hub.run(&format!("backup {path}")).assert_exit_code(2).stderr;
+    }
+    assert_snapshot!(redact(&errors), @r"
+    error: hub.lua exists, and is not a backup
+      help: name a new file
+    error: newer.db exists, and is not a backup
+      help: name a new file
+    error: .hubrun/hub.db is a hub's own database, not a backup
+      help: name a new file
+    ");
+    assert_unchanged(&hub, "newer.db", &newer);
+    assert_eq!(hub.ok("call count"), "2");
+}
+
+#[test]
+fn a_hub_without_state_does_not_overwrite_a_backup_that_has_state() {
+    let hub = backed_up_hub();
+    let good = fs::read(hub.path("good.db")).unwrap();
+    let empty_hub = TestHub::new(&[]);
+    assert_snapshot!(empty_hub.run(&format!("backup {}", hub.path("good.db").display())), @r"
+    exit code: 2
+    --- stderr
+    error: [tmp]/desk/good.db contains state, and the hub has none
+      help: name a new file
+    ");
+    assert_unchanged(&hub, "good.db", &good);
+}
+
+#[test]
+fn a_database_in_a_newer_format_is_refused_and_left_unchanged() {
+    let hub = backed_up_hub();
+    let newer = create_newer_backup(&hub);
+    fs::write(hub.path(".hubrun/hub.db"), &newer).unwrap();
+    for command in ["call count", "restore good.db", "backup more.db"] {
+        hub.run(command).assert_exit_code(2).assert_stderr_contains("newer hubrun");
+    }
+    assert_unchanged(&hub, ".hubrun/hub.db", &newer);
+}
+
+fn hub_with_a_damaged_database() -> TestHub {
+    let hub = backed_up_hub();
     hub.write(".hubrun/hub.db", &"damaged ".repeat(1000));
-    assert_contains(&hub.run("doctor").assert_exit_code(1).stdout, "hubrun restore");
+    hub
+}
+
+#[test]
+fn doctor_suggests_restoring_a_damaged_database() {
+    let report = hub_with_a_damaged_database().run("doctor").assert_exit_code(1).stdout;
+    // The checks before this one depend on the machine.
+    let start = report.find("failed  database").expect(&report);
+    assert_snapshot!(redact(&report[start..]), @r"
+    failed  database    .hubrun/hub.db: the hub's database cannot be used: file is not a database
+                          help: `hubrun restore FILE` replaces it with a backup
+    ");
+}
+
+#[test]
+fn a_damaged_database_can_be_restored_even_when_a_script_does_not_load() {
+    let hub = hub_with_a_damaged_database();
     hub.write("tools/broken.lua", "tool");
-    _ = ["restore good.db", "backup more.db"].map(|line| hub.ok(line));
-    std::fs::remove_file(hub.path("tools/broken.lua")).unwrap();
+    hub.ok("restore good.db");
+    hub.ok("backup more.db");
+    fs::remove_file(hub.path("tools/broken.lua")).unwrap();
     assert_eq!(hub.ok("call count"), "2");
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn closing_a_hub_closes_its_database_while_clones_of_it_live() {
-    let hub = hub();
-    let opened = hubrun::Hub::open(&hub.root).await.unwrap();
-    opened.watch();
-    opened.call(&hubrun::Caller::new("ana", "api"), "count", json!({})).await.unwrap();
+async fn closing_a_hub_closes_its_database_even_while_clones_exist() {
+    let hub = formats_hub();
+    let embedded = hubrun::Hub::open(&hub.root).await.unwrap();
+    embedded.watch();
+    embedded.call(&hubrun::Caller::new("ana", "api"), "count", json!({})).await.unwrap();
     assert!(hub.path(".hubrun/hub.db-wal").exists());
-    opened.close().await;
+    embedded.close().await;
     assert!(!hub.path(".hubrun/hub.db-wal").exists());
 }
 
 #[test]
 fn no_command_leaves_the_write_ahead_log_behind() {
-    let hub = hub();
-    for line in ["call count", "flow ship", "check", "types", "test", "runs", "token create ana --agent none", "mcp"] {
-        hub.run(line);
-        assert!(!hub.path(".hubrun/hub.db-wal").exists(), "after `{line}`");
+    let hub = formats_hub();
+    let commands =
+        ["call count", "flow ship", "check", "types", "test", "runs", "token create ana --agent none", "mcp"];
+    for command in commands {
+        hub.run(command);
+        assert!(!hub.path(".hubrun/hub.db-wal").exists(), "after `{command}`");
     }
 }
 
-#[test]
-fn a_database_of_format_1_opens_whole() {
-    let hub = hub();
+fn hub_in_format_1() -> TestHub {
+    let hub = formats_hub();
     hub.write(".hubrun/.gitignore", "*");
-    std::fs::copy(project().join("tests/formats/1.db"), hub.path(".hubrun/hub.db")).unwrap();
+    fs::copy(project().join("tests/formats/1.db"), hub.path(".hubrun/hub.db")).unwrap();
+    hub
+}
+
+#[test]
+fn format_1_keeps_stored_values_and_secrets() {
+    let hub = hub_in_format_1();
     assert_eq!(hub.ok("call count"), "2");
     assert_eq!(hub.ok("call recall"), "21");
+}
+
+#[test]
+fn format_1_keeps_permissions_and_tokens() {
+    let hub = hub_in_format_1();
     assert_eq!(hub.json("people")[1], json!({ "name": "ben", "permissions": ["finance"], "tokens": [] }));
     assert_eq!(column(&hub.json("token list"), "name"), ["ana"]);
-    assert_eq!(column(&hub.json("audit --tool count"), "caller"), ["local", "ana"]);
-    assert_contains(&hub.ok("call search_thoughts query=sofa --as ana"), "a green sofa");
+}
 
-    // The waiting run goes on with the scripts that it stored.
+#[test]
+fn format_1_keeps_the_audit_log() {
+    let hub = hub_in_format_1();
+    hub.ok("call count");
+    assert_eq!(column(&hub.json("audit --tool count"), "caller"), ["local", "ana"]);
+}
+
+#[test]
+fn format_1_keeps_memories() {
+    assert_contains(&hub_in_format_1().ok("call search_thoughts query=sofa --as ana"), "a green sofa");
+}
+
+#[test]
+fn a_waiting_run_in_format_1_resumes_with_the_scripts_that_it_stored() {
+    let hub = hub_in_format_1();
     hub.write("tools/all.lua", "flow 'ship' { description = 'd', run = function() end }");
     hub.approve_all();
     assert_eq!(hub.json("runs")[0]["value"], "shipped 1 from before");
