@@ -1,5 +1,6 @@
 //! The console's guards, over plain HTTP. `tests/partners/test_console.py` tests the console in a browser.
 
+mod connectors;
 mod pages;
 mod sign_in;
 
