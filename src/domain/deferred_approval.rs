@@ -16,7 +16,7 @@ use crate::value::Value;
 
 #[derive(Default)]
 pub enum DeferredApproval {
-    /// The call does not override a tool that needs approval, or its `base` call now asks for the approval.
+    /// The call does not override a tool that needs approval, or its `base` call got the approval.
     #[default]
     None,
     /// The override is running with these arguments, and nobody has been asked yet.
@@ -37,7 +37,7 @@ impl DeferredApproval {
         }
     }
 
-    /// The override calls `base`, which asks for the approvals itself.
+    /// The override has called `base`, which got the approvals itself.
     pub fn pass_to_base(&mut self) {
         if self.is_due() {
             *self = Self::None;

@@ -50,16 +50,21 @@ impl Gate {
         let mut requests = approval_requests(chain, call, layers, args).await?;
         if let Some(calling_override) = calling_override {
             let mut deferred = calling_override.deferred_approval.lock();
-            deferred.pass_to_base();
             requests.retain(|request| !deferred.take_spent(&request.fingerprint));
         }
-        if call.context.dry_run && !requests.is_empty() {
-            call.context
-                .emit(Event::ChangeSkipped { change: &format!("call \"{}\", which needs approval", call.tool) });
-            return Ok(Clearance::SkipInDryRun);
+        let clearance = if call.context.dry_run && !requests.is_empty() {
+            let change = &format!("call \"{}\", which needs approval", call.tool);
+            call.context.emit(Event::ChangeSkipped { change });
+            Clearance::SkipInDryRun
+        } else {
+            self.spend_or_hold(call, &requests)?;
+            Clearance::Proceed
+        };
+        // This comes last, so that an override that catches a rejection still needs the approval.
+        if let Some(calling_override) = calling_override {
+            calling_override.deferred_approval.lock().pass_to_base();
         }
-        self.spend_or_hold(call, &requests)?;
-        Ok(Clearance::Proceed)
+        Ok(clearance)
     }
 
     /// Spends the approvals of the layers that an override wraps, if it has not called `base`. They are asked for with

@@ -225,6 +225,18 @@ fn one_approval_covers_an_override_and_its_base_and_comes_before_both() {
 }
 
 #[test]
+fn an_override_that_catches_a_rejection_still_cannot_change_or_return_anything() {
+    for afterwards in ["ctx.store.add 'paid'", "'paid anyway'"] {
+        let hub = refund_hub_with(&override_tool("refund", "", &format!("pcall(base, args) or {afterwards}")));
+        let rejected = assert_held(&hub, "refund amount=900");
+        hub.ok(&format!("reject {rejected} --as ben"));
+        assert_ne!(assert_held(&hub, "refund amount=900"), rejected);
+        hub.approve_all();
+        assert_eq!(hub.ok("call refund amount=900"), "true", "`base` ran, so `pcall` gave true");
+    }
+}
+
+#[test]
 fn a_held_nested_call_holds_the_outer_call_even_under_pcall() {
     let fields = format!("{CALLS_REFUND} approval = {{ by = 'finance' }},");
     let hub = refund_hub_with(&tool("outer", &fields, "select(2, pcall(ctx.tools.refund, args))"));
