@@ -91,7 +91,7 @@ tool "grep_files" {
       end
     end
     if #lines == 0 and #ctx.files.find(args.path) == 0 then
-      return "No file that can be read is at " .. args.path .. "."
+      return "There is no readable file at " .. args.path .. "."
     end
     return #lines == 0 and "Nothing matches." or table.concat(lines, "\n")
   end,

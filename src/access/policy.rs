@@ -100,7 +100,12 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
             DefinitionKind::Tool => Some(other),
             _ => kind.unqualify(other),
         });
-        not_found(qualified_name).suggest(name, candidates)
+        let error = not_found(qualified_name).suggest(name, candidates);
+        let flow = DefinitionKind::Flow.qualify(qualified_name);
+        if self.caller.is_at_shell() && self.authorize(&flow).is_ok() {
+            return error.hint(format!("that is a flow: run it with `hubrun flow {name}`"));
+        }
+        error
     }
 
     /// Whether the caller may act as its agent, in its team and in its flow. An unknown one is refused, since a

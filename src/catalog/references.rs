@@ -26,7 +26,12 @@ impl Catalog {
     }
 
     fn check_tool(&self, tool: &Tool) -> Vec<Error> {
-        let subject = format!("{} \"{}\"", tool.keyword(), tool.name);
+        let subject = match DefinitionKind::split(&tool.name) {
+            (kind, name) if kind != DefinitionKind::Tool && !tool.is_override => {
+                format!("{} \"{name}\"", kind.as_str())
+            }
+            _ => format!("{} \"{}\"", tool.keyword(), tool.name),
+        };
         let mut errors = self.unknown_scopes(&subject, [tool.scope.clone()]);
         errors.extend(self.missing_base(tool));
 

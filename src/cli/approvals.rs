@@ -48,13 +48,11 @@ fn describe(approval: &Approval) -> String {
         Some(permission) => format!("someone else with `{permission}`"),
         None => caller.name().to_owned(),
     };
-    let heading = format!(
-        "{id}  {} ({source})\nasked by {} on {}{scopes}; to be decided by {decider} before {}",
-        approval.subject(),
-        caller.name(),
-        caller.surface,
-        crate::clock::format(approval.expires)
-    );
+    let subject = approval.subject();
+    let mut heading = format!("{id}  {subject} ({source})\nasked by {} on {}{scopes}", caller.name(), caller.surface);
+    if approval.decided.is_none() {
+        heading += &*format!("; to be decided by {decider} before {}", crate::clock::format(approval.expires));
+    }
     format!("{}\n{}", terminal::escape_control_chars(&heading), render::fields(&approval.args))
 }
 

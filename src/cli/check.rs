@@ -20,16 +20,25 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
             Err(error) => errors.push(error),
         }
     }
+    // A name that seems to be unknown may be declared in a file that does not load, so those errors come first.
+    sort_by_location(&mut errors);
+    sort_by_location(&mut reference_errors);
     for error in reference_errors {
-        // A name that seems to be unknown may be declared in a file that does not load.
-        errors.push(if every_file_loads { error } else { error.hint("or it is in a file that does not load") });
+        errors.push(if every_file_loads {
+            error
+        } else {
+            error.hint("an error above may be the cause; fix that first")
+        });
     }
-    errors.sort_by(|a, b| (a.location(), a.message()).cmp(&(b.location(), b.message())));
     errors.dedup();
     let warnings = [diagnostics.warnings, diagnostics.disabled, snapshot.catalog().long_name_warnings()].concat();
 
     print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
+}
+
+fn sort_by_location(errors: &mut [Error]) {
+    errors.sort_by(|a, b| (a.location(), a.message()).cmp(&(b.location(), b.message())));
 }
 
 fn print_report(cli: &Invocation, errors: &[Error], warnings: &[Error], file_count: usize) {

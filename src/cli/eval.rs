@@ -56,7 +56,9 @@ fn select_cases(mut cases: Vec<EvalCase>, names: &[String], tags: &[String]) -> 
         cases.retain(|case| case.tags.iter().any(is_selected));
     }
     if cases.is_empty() {
-        return Err(Error::invalid("there is no such eval").hint("an eval is a file evals/NAME.md with a `## Prompt`"));
+        return Err(
+            Error::invalid("there are no evals to run").hint("an eval is a file evals/NAME.md with a `## Prompt`")
+        );
     }
     Ok(cases)
 }

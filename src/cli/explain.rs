@@ -64,7 +64,7 @@ fn why_allowed(caller: &Caller, chain: &Chain) -> String {
         reasons.push("it is not restricted".into());
     }
     if let Some(agent) = &caller.agent {
-        reasons.push(format!("agent \"{agent}\" has it"));
+        reasons.push(format!("agent \"{agent}\" may call it"));
     }
     for approval in chain.approvals() {
         let calls = if approval.rule.when.is_some() { "some calls need" } else { "each call needs" };

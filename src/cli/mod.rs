@@ -57,7 +57,7 @@ use terminal::Severity;
 
 /// The entry point of the `hubrun` binary.
 pub fn main() -> ExitCode {
-    let Cli { hub, json, command } = Cli::parse();
+    let Cli { hub, json, command } = Cli::try_parse().unwrap_or_else(|error| with_argument_tip(error).exit());
     let is_server = command.is_server();
     crate::process::workers::limit_malloc_arenas();
     log::init(is_server);
@@ -98,4 +98,18 @@ fn print_error(cli: &Invocation, error: &Error) {
     }
     let severity = if error.kind() == ErrorKind::Held { Severity::Waiting } else { Severity::Error };
     terminal::print_diagnostic(severity, error);
+}
+
+/// For an unknown `--name`, clap suggests `-- --name`. Whoever typed it probably meant a tool's argument.
+fn with_argument_tip(mut error: clap::Error) -> clap::Error {
+    use clap::error::{ContextKind, ContextValue};
+    let takes_arguments = error.get(ContextKind::Usage).is_some_and(|usage| usage.to_string().contains("NAME=VALUE"));
+    if takes_arguments
+        && error.get(ContextKind::Suggested).is_some()
+        && let Some(flag) = error.get(ContextKind::InvalidArg)
+    {
+        let tip = format!("write an argument as '{}=VALUE'", flag.to_string().trim_start_matches('-'));
+        error.insert(ContextKind::Suggested, ContextValue::StyledStrs(vec![tip.into()]));
+    }
+    error
 }

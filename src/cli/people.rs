@@ -29,7 +29,11 @@ pub async fn grant(cli: &Invocation, Args { name, permission, who }: Args) -> Re
     if !is_used {
         let warning = Error::invalid(format!("nothing in the hub uses the permission `{permission}`"))
             .suggest(&permission, &known)
-            .hint(format!("the hub uses `{}`", Vec::from_iter(known).join("`, `")));
+            .hint(format!(
+                "the permissions of this hub and its built-in tools are `{}`",
+                Vec::from_iter(known).join("`, `")
+            ))
+            .hint(format!("the name comes first; to undo this, run `hubrun revoke {name} {permission}`"));
         terminal::print_warning(&warning);
     }
     let json = json!({ "name": name, "permission": permission, "changed": changed });

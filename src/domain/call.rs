@@ -73,7 +73,7 @@ pub trait Dispatcher: Send + Sync {
 
     /// Converts a nested call's error into the error of `call`. If the nested call is held, `call` is held too, unless
     /// it has already changed something.
-    fn propagate_wait(&self, call: &Call, error: Error) -> Error;
+    fn refund_or_fail_if_held(&self, call: &Call, error: Error) -> Error;
 
     async fn start_flow(&self, call: Arc<Call>, flow: &str, args: Value) -> Result<Output>;
 

@@ -20,7 +20,7 @@ pub struct Guard {
 pub struct ApprovalRule {
     /// The permission that an approver must have. If it is `None`, the caller confirms in person.
     pub by: Option<String>,
-    /// How long the approval may wait for a decision.
+    /// How long the approval may wait for a decision, and then again for the call that spends it.
     pub within: Duration,
     /// If set, a call needs approval only when this condition is true.
     pub when: Option<Arc<dyn Condition>>,

@@ -80,7 +80,8 @@ impl Layout {
             FolderAccess::Write => "write",
         };
         let message = format!("no program may {verb} `{}`, because it includes {forbidden}", folder.display());
-        Err(Error::denied(message).hint("grant a folder of its own, such as workspace, with no file named .env in it"))
+        Err(Error::denied(message)
+            .hint("list a separate folder, such as workspace, that contains none of the hub's scripts or secrets"))
     }
 
     /// Finds a forbidden path that `folder` contains or is inside of.

@@ -51,7 +51,7 @@ impl Replay {
             run: Some(&self.run.id),
         })?;
         let decision = match outcome {
-            ApprovalOutcome::Waiting(pending) => {
+            ApprovalOutcome::Pending(pending) => {
                 self.write_entry(&step, Durability::Normal)?;
                 let approval = &pending[0];
                 if approval.is_new {
@@ -59,7 +59,7 @@ impl Replay {
                 }
                 return Err(StopReason::Waiting(Wait::for_held_call(approval.held_error())));
             }
-            ApprovalOutcome::Granted(granted) => {
+            ApprovalOutcome::Approved(granted) => {
                 let approval = &granted[0];
                 Ok(json!({ "by": approval.decided_by, "time": approval.decided.map(clock::format) }))
             }

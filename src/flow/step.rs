@@ -75,7 +75,7 @@ impl Replay {
             let result = spec.work.call(call.clone(), spec.argument.clone(), in_parallel).await;
             let error = match result.and_then(|value| self.check_result_size(value)) {
                 Ok(value) => return self.finish_entry(step, Ok(value), durability_of(options)),
-                Err(error) => call.context.hub.propagate_wait(&call, error),
+                Err(error) => call.context.hub.refund_or_fail_if_held(&call, error),
             };
 
             let is_retryable = matches!(error.kind(), ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unknown);

@@ -47,7 +47,7 @@ impl Replay {
         let step_value = self.runner.store.decrypt_value(&step.value, &self.mask)?;
         let in_parallel = false;
         let result = undo.call(call.clone(), Some(step_value), in_parallel).await;
-        step.error = match result.map_err(|error| call.context.hub.propagate_wait(&call, error)) {
+        step.error = match result.map_err(|error| call.context.hub.refund_or_fail_if_held(&call, error)) {
             Ok(_) => None,
             Err(_) if call.cancel.is_cancelled() => return Err(StopReason::interrupted()),
             Err(held) if held.kind() == ErrorKind::Held => return Err(StopReason::Waiting(Wait::for_held_call(held))),

@@ -1,16 +1,16 @@
 //! How an approval is asked for, spent and refunded.
 //!
 //! **Asking.** Each approval rule that applies to a call makes an [`ApprovalRequest`]. Its *fingerprint* is a hash of
-//! the caller, the tool's version and the exact arguments. If the store has no open approval with that fingerprint, it
-//! creates a pending one. The call then ends with an error of kind `Held`. Nothing waits in memory: after a person has
+//! the caller, the tool's version and the exact arguments. If the store has no unspent approval with that fingerprint,
+//! it creates a pending one. The call then ends with an error of kind `Held`. Nothing waits in memory: after a person has
 //! decided, the caller repeats the call, or the run repeats its step.
 //!
-//! **Spending.** The repeated call has the same fingerprints, so it finds those approvals. If all are granted, the
+//! **Spending.** The repeated call has the same fingerprints, so it finds those approvals. If all are approved, the
 //! store marks them as spent in one transaction, and the handler runs. So an approval allows one call, even if two
 //! processes race for it. The ids go into `Call::spent_approvals`, and pass to the parent when a nested call succeeds.
 //!
 //! **Refunding.** If a nested call is held, the call around it is held too, and later runs again from the beginning.
-//! It will need the approvals that it has spent, so [`Gate::propagate_wait`] refunds them. If it has already changed
+//! It will need the approvals that it has spent, so [`Gate::refund_or_fail_if_held`] refunds them. If it has already changed
 //! something, running it again would repeat the change, so it fails instead and nothing is refunded.
 //!
 //! **Deferring.** The approvals of a tool that an override wraps are asked for later, when the arguments are final.
@@ -81,7 +81,7 @@ impl Gate {
 
     /// Returns the error that `call` ends with, given the error from inside it. A call that is held will run again
     /// from the beginning, so the approvals that it has spent are refunded.
-    pub fn propagate_wait(&self, call: &Call, error: Error) -> Error {
+    pub fn refund_or_fail_if_held(&self, call: &Call, error: Error) -> Error {
         if error.kind() != ErrorKind::Held {
             return error;
         }
@@ -90,7 +90,7 @@ impl Gate {
             return error;
         }
         if call.has_changed() {
-            return held_after_change_error(&error);
+            return held_after_change_error(call, &error);
         }
         let spent_ids = std::mem::take(&mut *call.spent_approvals.lock());
         if spent_ids.is_empty() {
@@ -108,13 +108,13 @@ impl Gate {
             return Ok(());
         }
         match self.store.spend_approvals(requests)? {
-            ApprovalOutcome::Granted(approvals) => {
+            ApprovalOutcome::Approved(approvals) => {
                 // If the call is refunded and runs again, it spends the same approval and so has the same key.
                 call.stable_key.get_or_init(|| approvals[0].id.clone());
                 call.spent_approvals.lock().extend(approvals.into_iter().map(|approval| approval.id));
                 Ok(())
             }
-            ApprovalOutcome::Waiting(pending) => {
+            ApprovalOutcome::Pending(pending) => {
                 for approval in &pending {
                     // If the `notify` tool needs an approval itself, notifying of that would never end.
                     if approval.is_new && approval.caller.principal != Principal::notifier() {
@@ -128,8 +128,9 @@ impl Gate {
     }
 }
 
-fn held_after_change_error(held: &Error) -> Error {
-    Error::failed(format!("it had already made a change when a nested call had to wait ({})", held.message()))
+fn held_after_change_error(call: &Call, held: &Error) -> Error {
+    let tool = &call.tool;
+    Error::failed(format!("\"{tool}\" had already made a change when a nested call had to wait ({})", held.message()))
         .at(held.location().cloned())
         .hint("split the work: make the call that needs approval first, or give it a step of its own in a flow")
 }
@@ -190,7 +191,7 @@ fn approval_request<'a>(layer: Layer, rule: &'a ApprovalRule, call: &'a Call, ar
 }
 
 /// Hashes everything that an approval is bound to. If any of it differs, the call needs another approval.
-/// Fingerprints are stored, so a change to this list would void the approvals that are open.
+/// Fingerprints are stored, so a change to this list would void the approvals that are unspent.
 fn fingerprint(layer: Layer, rule: &ApprovalRule, call: &Call, args: &Value) -> String {
     let caller = &call.context.caller;
     let versions: Vec<_> = layer.self_and_bases().map(|layer| &layer.tool().source.version).collect();

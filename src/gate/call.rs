@@ -167,7 +167,7 @@ impl Gate {
             return error;
         }
         let error = self.catalog.settings.limits.truncate_error(error, &call.context.mask);
-        self.propagate_wait(call, error)
+        self.refund_or_fail_if_held(call, error)
     }
 }
 

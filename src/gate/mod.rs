@@ -5,7 +5,7 @@
 //! 1. It checks the hub's limits.
 //! 2. It resolves the name to a chain of definitions, and authorizes the caller.
 //! 3. It validates the arguments.
-//! 4. It spends the approvals that the call needs, or holds the call until they are granted (`approvals.rs`).
+//! 4. It spends the approvals that the call needs, or holds the call until they are approved (`approvals.rs`).
 //! 5. It runs the handler under the call's deadline (`execution.rs`), and checks the result.
 //! 6. It writes the audit row, however the call ended (`audit.rs`).
 //!

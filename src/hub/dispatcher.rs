@@ -71,8 +71,8 @@ impl Dispatcher for Snapshot {
         self.gate().spend_deferred_approvals(call).await
     }
 
-    fn propagate_wait(&self, call: &Call, error: Error) -> Error {
-        self.gate().propagate_wait(call, error)
+    fn refund_or_fail_if_held(&self, call: &Call, error: Error) -> Error {
+        self.gate().refund_or_fail_if_held(call, error)
     }
 
     async fn start_flow(&self, call: Arc<Call>, name: &str, args: Value) -> Result<Output> {

@@ -35,7 +35,7 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
 /// An error is the reason why the connector is disabled.
 fn transport_of(server: &StoredServer, settings: &Settings) -> Result<Transport> {
     if !server.enabled {
-        return Err(Error::denied("it is disabled in the console"));
+        return Err(Error::denied("someone turned its connector off in the console"));
     }
     let url = url::Url::parse(&server.url).map_err(|_| Error::failed("its URL is not valid"))?;
     let auth_header = server.api_key.clone()?.map(|key| ("authorization".to_owned(), format!("Bearer {key}")));

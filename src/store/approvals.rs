@@ -1,4 +1,5 @@
-//! Approvals. Each is requested once, decided once and spent once.
+//! Approvals. Each is requested once and decided once. A call then spends it, and gets it back only if that call is
+//! held before it has changed anything. The approval of a flow's `job.approve` is not spent: the journal records it.
 
 use std::time::Duration;
 
@@ -31,13 +32,14 @@ pub struct ApprovalRequest<'a> {
     pub is_secret: bool,
     pub caller: &'a Caller,
     pub tool: &'a str,
+    /// The name given to `job.approve`. It is `None` for a guarded tool, even if a step calls that tool.
     pub step: Option<&'a str>,
     pub source: String,
     /// They are masked, but never truncated.
     pub args: Value,
     /// The permission that the approver needs. Without one, the caller approves in person.
     pub by: Option<&'a str>,
-    /// How long there is to decide.
+    /// How long there is to decide, and then again to spend it.
     pub within: Duration,
     pub run: Option<&'a str>,
 }
@@ -68,9 +70,9 @@ pub struct Approval {
 }
 
 pub enum ApprovalOutcome {
-    Granted(Vec<Approval>),
-    /// The approvals that are still pending.
-    Waiting(Vec<Approval>),
+    Approved(Vec<Approval>),
+    /// The approvals that nobody has decided yet.
+    Pending(Vec<Approval>),
     Refused(Error),
 }
 
@@ -131,7 +133,7 @@ impl Approval {
         Some(Error::denied(reason))
     }
 
-    /// Returns the error for someone who tries to decide the approval when it is no longer open.
+    /// Returns the error for someone who tries to decide the approval when it is no longer pending.
     fn undecidable_error(&self) -> Error {
         let id = &self.id;
         Error::denied(match (self.status, &self.decided_by) {
@@ -167,7 +169,8 @@ impl Approval {
 }
 
 impl Store {
-    /// Spends the approvals if all of them are granted. Of two processes that race here, only one gets them.
+    /// Spends the approvals if all of them are approved. Of two processes that race here, only one gets them, because
+    /// a write transaction takes SQLite's write lock before it reads.
     /// A rejection is spent when it is returned, so the next attempt creates a new request.
     pub fn spend_approvals(&self, requests: &[ApprovalRequest]) -> Result<ApprovalOutcome> {
         self.write_synced(|db| self.resolve_approvals(db, requests, true))
@@ -192,12 +195,12 @@ impl Store {
         let (granted, waiting): (Vec<_>, Vec<_>) =
             approvals.into_iter().partition(|approval| approval.status == ApprovalStatus::Approved);
         if !waiting.is_empty() {
-            return Ok(ApprovalOutcome::Waiting(waiting));
+            return Ok(ApprovalOutcome::Pending(waiting));
         }
         for approval in &granted {
             set_spent(db, &approval.id, spend)?;
         }
-        Ok(ApprovalOutcome::Granted(granted))
+        Ok(ApprovalOutcome::Approved(granted))
     }
 
     /// A run's approval is found even after it has expired, so that the run learns of that and does not ask again.

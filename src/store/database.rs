@@ -97,6 +97,7 @@ impl Store {
                 if synced {
                     db.pragma_update(None, "synchronous", "FULL")?;
                 }
+                // `Immediate` takes the write lock first, so no other process can change what `work` has read.
                 let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
                 let result = work(&transaction)?;
                 crash_point();

@@ -76,7 +76,10 @@ impl TestCase {
 }
 
 /// Adds a hint for each effect that no fake matched, and masks secrets.
-fn describe_failure(hub: &Hub, fakes: &Fakes, error: Error) -> String {
+fn describe_failure(hub: &Hub, fakes: &Fakes, mut error: Error) -> String {
+    if error.to_string().contains("`hubrun grant ") {
+        error = error.hint("a test starts with no grants: add `desk.grant(NAME, PERMISSION)` to it");
+    }
     let unmatched = fakes.refused.lock();
     let hints: BTreeSet<_> =
         unmatched.iter().map(|refusal| format!("{}: {}", refusal.message(), refusal.hints().join("; "))).collect();

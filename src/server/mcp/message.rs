@@ -191,7 +191,7 @@ impl<'a> Envelope<'a> {
             return Ok(envelope);
         }
         if let Err(error) = serde_json::from_slice::<IgnoredAny>(bytes) {
-            let message = format!("the message is not JSON: see column {}", error.column());
+            let message = format!("the message is not JSON: {error}");
             return Err(Box::new(RpcResponse::new(None, Err(ErrorData::parse_error(message, None)))));
         }
         Err(invalid_request(None, "a message must be one JSON-RPC object; batches are not supported"))
