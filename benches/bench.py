@@ -10,12 +10,24 @@ from scale import audit, code_mode, crowd, reload, sizes, soak
 
 from browser import browser
 
-ALL = {
-    one.__name__: one for one in (calls, relay, steps, waiting, reload, sizes, crowd, soak, code_mode, audit, browser)
+BENCHMARKS = {
+    "calls": calls,
+    "relay": relay,
+    "steps": steps,
+    "waiting": waiting,
+    "reload": reload,
+    "sizes": sizes,
+    "crowd": crowd,
+    "soak": soak,
+    "code_mode": code_mode,
+    "audit": audit,
+    "browser": browser,
 }
 
-if unknown := set(sys.argv[1:]) - set(ALL):
-    sys.exit(f"there is no {', '.join(unknown)}; there are: {', '.join(ALL)}")
-for name in sys.argv[1:] or ALL:
+requested = sys.argv[1:]
+unknown = set(requested) - set(BENCHMARKS)
+if unknown:
+    sys.exit(f"there is no {', '.join(unknown)}; there are: {', '.join(BENCHMARKS)}")
+for name in requested or BENCHMARKS:
     with tempfile.TemporaryDirectory() as scratch:
-        ALL[name](Path(scratch))
+        BENCHMARKS[name](Path(scratch))

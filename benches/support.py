@@ -4,6 +4,7 @@ import json
 import os
 import re
 import socket
+import statistics
 import subprocess
 import time
 from collections.abc import Callable, Iterator
@@ -20,6 +21,7 @@ ADD = """tool "add" { description = "Add.", params = { a = t.number(), b = t.num
 
 
 def make_hub(folder: Path, script: str, settings: str = "") -> list[str]:
+    """Writes a hub with one script. Returns the command that runs hubrun on it."""
     (folder / "tools").mkdir(parents=True)
     (folder / "hub.lua").write_text(f'hub "bench" {{ {settings} }}')
     (folder / "tools/main.lua").write_text(script)
@@ -39,12 +41,13 @@ def running(command: list[str], cwd: Path | None = None) -> Iterator[subprocess.
 
 
 class Client:
-    """A 2025 client on stdio."""
+    """An MCP client on stdio, with protocol version 2025-11-25."""
 
     def __init__(self, server: subprocess.Popen) -> None:
-        self.server, self.ids = server, count(1)
-        about = {"name": "bench", "version": "1"}
-        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES, "clientInfo": about})
+        self.server = server
+        self.ids = count(1)
+        info = {"name": "bench", "version": "1"}
+        self.request("initialize", {"protocolVersion": "2025-11-25", "capabilities": CAPABILITIES, "clientInfo": info})
         self.write(b'{"jsonrpc":"2.0","method":"notifications/initialized"}\n')
 
     def write(self, lines: bytes) -> None:
@@ -52,31 +55,36 @@ class Client:
         self.server.stdin.flush()
 
     def send(self, method: str, params: dict, times: int = 1) -> None:
+        """Encodes the request once, and fills in an id for each copy, so that the client takes little CPU time."""
         if method == "tools/call":
             params = {**params, "_meta": {"progressToken": "ID"}}
         line = json.dumps({"id": "ID", "jsonrpc": "2.0", "method": method, "params": params}).encode() + b"\n"
         self.write(b"".join(line.replace(b'"ID"', b"%d" % next(self.ids)) for _ in range(times)))
 
-    def answer(self) -> bytes:
+    def read_response(self) -> bytes:
+        """Skips notifications."""
         return next(line for line in self.server.stdout if b"notifications/" not in line[:60])
 
     def request(self, method: str, params: dict) -> dict:
         self.send(method, params)
-        return json.loads(self.answer())
+        return json.loads(self.read_response())
 
     def call(self, tool: str, **args: object) -> str:
-        """The text of its result or error."""
-        answer = self.request("tools/call", {"name": tool, "arguments": args})
-        return answer["result"]["content"][0]["text"] if "result" in answer else answer["error"]["message"]
+        """Returns the text of the result or of the error."""
+        response = self.request("tools/call", {"name": tool, "arguments": args})
+        if "result" in response:
+            return response["result"]["content"][0]["text"]
+        return response["error"]["message"]
 
     def add_many(self, calls: int, in_flight: int = 32) -> None:
-        """Sends more whenever half are answered, so that the server always has work."""
-        half, add = max(1, in_flight // 2), {"name": "add", "arguments": {"a": 2, "b": 3}}
-        self.send("tools/call", add, half)
-        for left in reversed(range(calls // half)):
-            if left:
-                self.send("tools/call", add, half)
-            assert all(b'"text":"5"' in self.answer() for _ in range(half))
+        """Calls `add`. Sends more calls whenever half are answered, so that the server always has work."""
+        batch_size = max(1, in_flight // 2)
+        params = {"name": "add", "arguments": {"a": 2, "b": 3}}
+        self.send("tools/call", params, batch_size)
+        for batches_left in reversed(range(calls // batch_size)):
+            if batches_left:
+                self.send("tools/call", params, batch_size)
+            assert all(b'"text":"5"' in self.read_response() for _ in range(batch_size))
 
 
 @contextmanager
@@ -86,7 +94,10 @@ def client(command: list[str], cwd: Path | None = None) -> Iterator[Client]:
 
 
 def megabytes(process: subprocess.Popen, field: str = "VmHWM") -> float:
-    return int(re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) / 1024
+    """The process's peak resident memory, or with `VmRSS` its current resident memory."""
+    status = Path(f"/proc/{process.pid}/status").read_text()
+    kilobytes = int(re.search(rf"{field}:\s*(\d+)", status)[1])
+    return kilobytes / 1024
 
 
 def free_port() -> int:
@@ -94,7 +105,7 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def await_port(port: int) -> None:
+def wait_for_port(port: int) -> None:
     for _ in range(600):
         with socket.socket() as probe:
             if probe.connect_ex(("127.0.0.1", port)) == 0:
@@ -104,9 +115,13 @@ def await_port(port: int) -> None:
 
 
 def timed(work: Callable[[], object]) -> float:
-    began = time.perf_counter()
+    start = time.perf_counter()
     work()
-    return time.perf_counter() - began
+    return time.perf_counter() - start
+
+
+def median_seconds(work: Callable[[], object], times: int) -> float:
+    return statistics.median(timed(work) for _ in range(times))
 
 
 def run(*command: str) -> str:

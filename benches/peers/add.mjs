@@ -7,7 +7,7 @@ import { z } from "zod";
 
 const inputSchema = z.object({ a: z.number(), b: z.number() });
 
-function build() {
+function buildServer() {
   const server = new McpServer({ name: "peer", version: "1" });
   server.registerTool("add", { description: "Add.", inputSchema }, ({ a, b }) => ({
     content: [{ type: "text", text: `${a + b}` }],
@@ -17,7 +17,8 @@ function build() {
 
 const port = Number(process.argv[2]);
 if (port) {
-  createServer(toNodeHandler(createMcpHandler(build, { responseMode: "json" }))).listen(port, "127.0.0.1");
+  const handler = createMcpHandler(buildServer, { responseMode: "json" });
+  createServer(toNodeHandler(handler)).listen(port, "127.0.0.1");
 } else {
-  serveStdio(build);
+  serveStdio(buildServer);
 }

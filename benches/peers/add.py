@@ -13,7 +13,7 @@ def add(a: int, b: int) -> str:
     return str(a + b)
 
 
-if sys.argv[1:]:
+if len(sys.argv) > 1:
     server.run("http", port=int(sys.argv[1]), json_response=True, show_banner=False, log_level="error")
 else:
     server.run(show_banner=False)
