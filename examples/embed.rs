@@ -3,17 +3,22 @@
 use hubrun::{Caller, Hub, NativeTool};
 use serde_json::json;
 
-/// Without it, a Rhai script's memory is not limited.
+/// Without this allocator, a Rhai script's memory is not limited.
 #[global_allocator]
 static ALLOCATOR: hubrun::Allocator = hubrun::Allocator::new();
 
-const HUB: &str = r#"
+const CENTS_PER_LAMP: i64 = 2490;
+
+const HUB_LUA: &str = r#"
 hub "shop"
 
 override "price" {
   run = function(args, ctx, base)
     local price = base(args)
-    return { cents = ctx.caller.name == "staff" and price.cents // 2 or price.cents }
+    if ctx.caller.name == "staff" then
+      return { cents = price.cents // 2 }
+    end
+    return price
   end,
 }
 "#;
@@ -21,16 +26,20 @@ override "price" {
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let folder = tempfile::tempdir()?;
-    std::fs::write(folder.path().join("hub.lua"), HUB)?;
+    std::fs::write(folder.path().join("hub.lua"), HUB_LUA)?;
     let hub = Hub::open(folder.path()).await?;
 
     let schema = json!({ "type": "object", "properties": { "lamps": { "type": "integer" } }, "required": ["lamps"] });
-    hub.register(NativeTool::new("price", "What some lamps cost.", schema, |args, _caller| async move {
-        Ok(json!({ "cents": args["lamps"].as_i64().unwrap_or(0).saturating_mul(2490) }))
-    }))?;
+    let price_tool = NativeTool::new("price", "Get the price of lamps.", schema, |args, _caller| async move {
+        let lamps = args["lamps"].as_i64().unwrap_or(0);
+        Ok(json!({ "cents": lamps.saturating_mul(CENTS_PER_LAMP) }))
+    });
+    hub.register(price_tool)?;
 
     for name in ["customer", "staff"] {
-        println!("{name}: {}", hub.call(&Caller::new(name, "api"), "price", json!({ "lamps": 2 })).await?);
+        let caller = Caller::new(name, "api");
+        let price = hub.call(&caller, "price", json!({ "lamps": 2 })).await?;
+        println!("{name}: {price}");
     }
     hub.close().await;
     Ok(())
