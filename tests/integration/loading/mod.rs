@@ -1,0 +1,5 @@
+//! Loading a hub: finding it, reading its files, reporting their mistakes, and typing its tools' arguments.
+
+mod arguments;
+mod files;
+mod mistakes;
