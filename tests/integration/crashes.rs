@@ -1,4 +1,4 @@
-//! Kills the process on either side of every write that a run makes, and carries the run on.
+//! Kills the process on either side of every write that a run makes, and resumes the run.
 
 use std::collections::BTreeMap;
 
@@ -43,38 +43,50 @@ flow("f", #{ description: "d", uses: #{ exec: ["sh"], flows: ["child", "doomed"]
   [first, both, each, yes.by, inner, survived]
 } });"#;
 
-fn times_run(hub: &TestHub) -> BTreeMap<String, usize> {
+/// The command that crashes. Between them, the two make every write of the run.
+#[derive(Clone, Copy, Debug)]
+enum Phase {
+    /// `hubrun flow`, which runs the flow up to its approval.
+    Start,
+    /// `hubrun approve`, which runs the rest.
+    Approve,
+}
+
+/// How often each step has run.
+fn run_counts(hub: &TestHub) -> BTreeMap<String, usize> {
     let mut counts = BTreeMap::new();
-    hub.read("trace").lines().for_each(|word| *counts.entry(word.to_owned()).or_default() += 1);
+    for step in hub.read("trace").lines() {
+        *counts.entry(step.to_owned()).or_default() += 1;
+    }
     counts
 }
 
-/// Whether the process got as far as that crash point, which is in `flow`, or else in `approve`.
-fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
-    let hub = TestHub::new(&[file]);
-    hub.ok("grant ben p");
-    let line = if in_approve {
-        format!("approve {} --as ben", text(&hub.json("flow f")["approval"]))
-    } else {
-        "flow f".into()
-    };
-    let crashed = CommandOutput::of(hub.command(&line).env("HUBRUN_CRASH_AT", point.to_string())).code.is_none();
+fn finished_steps(runs: &[Value]) -> Vec<&str> {
+    let steps = runs.iter().flat_map(|run| run["steps"].as_array().unwrap());
+    steps.filter(|step| step["status"] == "done").map(|step| text(&step["name"])).collect()
+}
 
-    let (runs, before) = (hub.json("runs"), times_run(&hub));
-    let steps = runs.as_array().unwrap().iter().flat_map(|run| run["steps"].as_array().unwrap());
-    let finished: Vec<_> = steps.filter(|step| step["status"] == "done").map(|step| text(&step["name"])).collect();
-    let mut run =
-        runs.as_array().unwrap().iter().find(|run| run["flow"] == "f").cloned().unwrap_or_else(|| hub.json("flow f"));
+/// Returns whether the process crashed. It does not if it has fewer crash points than `point`.
+fn run_until_crash(hub: &TestHub, phase: Phase, point: u32) -> bool {
+    let line = match phase {
+        Phase::Start => "flow f".to_owned(),
+        Phase::Approve => format!("approve {} --as ben", text(&hub.json("flow f")["approval"])),
+    };
+    let output = CommandOutput::of(hub.command(&line).env("HUBRUN_CRASH_AT", point.to_string()));
+    output.code.is_none()
+}
+
+/// Does what a person would do to finish the run, and returns its final state.
+fn finish_run(hub: &TestHub, mut run: Value) -> Value {
     let id = text(&run["id"]).to_owned();
     for _ in 0..4 {
         run = match text(&run["status"]) {
             "done" => break,
             "failed" => {
+                // Only the `once` step may need a person's decision.
                 assert_contains(text(&run["error"]), "step \"tag\" was interrupted");
-                hub.json(&format!(
-                    "runs resume {id} {}",
-                    if times_run(&hub).contains_key("tag") { "--skip" } else { "--retry" }
-                ))
+                let choice = if run_counts(hub).contains_key("tag") { "--skip" } else { "--retry" };
+                hub.json(&format!("runs resume {id} {choice}"))
             }
             _ if run["approval"].is_string() && hub.json("approvals") != json!([]) => {
                 hub.approve_all();
@@ -83,34 +95,57 @@ fn survives_crash(file: (&str, &str), in_approve: bool, point: u32) -> bool {
             _ => hub.json(&format!("runs resume {id}")),
         };
     }
-    let (after, case) = (times_run(&hub), format!("{}, {line}, point {point}", file.0));
-    assert_eq!(
-        run["value"],
-        json!([1, { "a": "both/a", "b": "both/b" }, [2, 4], "ben", "inner", false]),
-        "{case}: {run:#}"
-    );
-    assert_eq!(after["tag"], 1, "{case}");
-    assert!(after.contains_key("unmade"), "{case}");
-    assert_eq!(hub.json("runs").as_array().unwrap().len(), 3, "{case}");
-    for step in finished {
-        assert_eq!(after.get(step), before.get(step), "{case}: the finished step {step} ran again");
-    }
-    crashed
+    run
 }
 
-fn crash_everywhere(file: (&str, &str)) {
-    for in_approve in [false, true] {
-        let crashes = (1..).take_while(|point| survives_crash(file, in_approve, *point)).count();
+/// Checks that the run recovers from the crash, which `case` describes.
+fn assert_recovers(hub: &TestHub, case: &str) {
+    let runs = hub.json("runs");
+    let runs = runs.as_array().unwrap();
+    let counts_before = run_counts(hub);
+    let run = match runs.iter().find(|run| run["flow"] == "f") {
+        Some(run) => run.clone(),
+        // The crash came before the run was stored.
+        None => hub.json("flow f"),
+    };
+
+    let run = finish_run(hub, run);
+    let expected = json!([1, { "a": "both/a", "b": "both/b" }, [2, 4], "ben", "inner", false]);
+    assert_eq!(run["value"], expected, "{case}: {run:#}");
+    assert_eq!(hub.json("runs").as_array().unwrap().len(), 3, "{case}: expected one run of each flow");
+
+    let counts = run_counts(hub);
+    assert_eq!(counts.get("tag"), Some(&1), "{case}: the `once` step must run exactly once");
+    assert!(counts.contains_key("unmade"), "{case}: the failed child was not undone");
+    for step in finished_steps(runs) {
+        assert_eq!(counts.get(step), counts_before.get(step), "{case}: the finished step {step} ran again");
+    }
+}
+
+fn assert_survives_every_crash(path: &str, source: &str) {
+    for phase in [Phase::Start, Phase::Approve] {
+        let mut crashes = 0;
+        loop {
+            let hub = TestHub::new(&[(path, source)]);
+            hub.ok("grant ben p");
+            let point = crashes + 1;
+            let crashed = run_until_crash(&hub, phase, point);
+            assert_recovers(&hub, &format!("{phase:?}, crash point {point}"));
+            if !crashed {
+                break;
+            }
+            crashes += 1;
+        }
         assert!(crashes > 20, "only {crashes} crash points were reached; they exist in debug builds only");
     }
 }
 
 #[test]
 fn a_lua_flow_survives_a_crash_at_every_write() {
-    crash_everywhere(("flows/f.lua", LUA));
+    assert_survives_every_crash("flows/f.lua", LUA);
 }
 
 #[test]
 fn a_rhai_flow_survives_a_crash_at_every_write() {
-    crash_everywhere(("flows/f.rhai", RHAI));
+    assert_survives_every_crash("flows/f.rhai", RHAI);
 }
