@@ -1,104 +1,184 @@
-//! Schedules and webhooks.
+//! Runs that nobody starts by hand: schedules and webhooks.
 
-use hmac::{KeyInit, Mac};
+use std::time::Duration;
 
-use crate::flows::{flow, last_run};
+use hmac::{Hmac, KeyInit, Mac};
+use sha2::Sha256;
+
 use crate::support::*;
 
-/// Yearly, so that only the slots which a test makes pass can come.
+/// Yearly, so that it is due only when a test makes it so.
 const SCHEDULE: &str = "schedule = '17 3 9 7 *', timezone = 'Europe/Berlin',";
-const WHO: &str = "job.step('who', function(ctx) return ctx.caller.name .. '@' .. ctx.caller.surface end)";
+const CALLER_STEP: &str = "job.step('who', function(ctx) return ctx.caller.name .. '@' .. ctx.caller.surface end)";
+const WEBHOOK_SECRET: &str = "sesame-street";
+const PAYLOAD: &str = r#"{"ref":"main","sender":{"id":1}}"#;
 
-fn miss_slots(hub: &TestHub) {
-    eventually("the schedule is known", || {
+fn flow(name: &str, fields: &str, body: &str) -> String {
+    format!("flow '{name}' {{ description = 'd', {fields} run = function(args, job) {body} end }}\n")
+}
+
+fn scheduled_hub(fields: &str, body: &str) -> TestHub {
+    TestHub::new(&[("flows/f.lua", &flow("f", &format!("{SCHEDULE} {fields}"), body))])
+}
+
+/// Its flow needs the permission `p`, runs as `robot`, and returns its caller.
+fn restricted_hub() -> TestHub {
+    scheduled_hub("run_as = 'robot', restricted = 'p',", &format!("return {CALLER_STEP}"))
+}
+
+/// Its flow `f` has a webhook and returns its arguments. Its flow `g` has no webhook.
+fn webhook_hub() -> TestHub {
+    TestHub::new(&[
+        (".env", &format!("HOOK={WEBHOOK_SECRET}")),
+        ("flows/f.lua", &flow("f", "webhook = { secret = 'HOOK' }, params = { ref = t.string() },", "return args")),
+        ("flows/g.lua", &flow("g", "", "")),
+    ])
+}
+
+/// Makes it look as if every scheduled time since 1970 had been missed.
+fn make_overdue(hub: &TestHub) {
+    eventually("a server has stored the schedule", || {
         hub.database().execute("UPDATE schedules SET last_slot = 0", []).unwrap() == 1
     });
 }
 
-#[test]
-fn missed_slots_make_one_run_on_two_servers_and_an_overlap_is_skipped() {
-    let hub = TestHub::new(&[("flows/f.lua", &flow("f", SCHEDULE, &format!("{WHO} job.approve 'go'")))]);
-    let _servers = [Server::start(&hub, ""), Server::start(&hub, "")];
-    miss_slots(&hub);
-    eventually("a run waits", || last_run(&hub)["status"] == "waiting");
-    assert_eq!(last_run(&hub)["steps"][0]["value"], "workflow:f@workflow");
-    miss_slots(&hub);
-    eventually("the skip is recorded", || {
-        hub.json("audit --tool flow__f")[0]["reason"].to_string().contains("skipped")
-    });
-    assert_eq!(hub.json("runs").as_array().unwrap().len(), 1);
-    assert_eq!(hub.json("audit --tool flow__f").as_array().unwrap().len(), 2);
+fn last_run(hub: &TestHub) -> Value {
+    hub.json("runs --flow f")[0].clone()
+}
+
+fn run_count(hub: &TestHub) -> usize {
+    hub.json("runs").as_array().unwrap().len()
+}
+
+/// Sends a signed delivery as GitHub does. Returns the response's status and body.
+fn deliver(server: &Server, flow: &str, secret: &str, delivery_id: &str) -> (u16, Value) {
+    let mac = Hmac::<Sha256>::new_from_slice(secret.as_bytes()).unwrap().chain_update(PAYLOAD).finalize();
+    let signature = format!("sha256={}", hex::encode(mac.into_bytes()));
+    let headers = [("x-hub-signature-256", signature.as_str()), ("x-github-delivery", delivery_id)];
+    let response = server.send(&format!("POST /hooks/{flow}"), "", &headers, PAYLOAD);
+    (response.status, response.json())
 }
 
 #[test]
-fn schedules_are_listed_run_now_paused_and_resumed() {
-    let hub = TestHub::new(&[(
-        "flows/f.lua",
-        &flow("f", &format!("{SCHEDULE} run_as = 'robot', restricted = 'p',"), &format!("return {WHO}")),
-    )]);
-    assert_contains(&hub.json("schedules")[0]["next"][0], "-07-09T03:17:00+02:00");
-    hub.run("schedules run f").assert_exit_code(3);
+fn a_scheduled_run_acts_as_the_flows_own_principal() {
+    let hub = scheduled_hub("", &format!("return {CALLER_STEP}"));
+    let _server = Server::start(&hub, "");
+    make_overdue(&hub);
+    eventually("the run is done", || last_run(&hub)["status"] == "done");
+    assert_eq!(last_run(&hub)["steps"][0]["value"], "workflow:f@workflow");
+}
+
+#[test]
+fn two_servers_start_one_run_for_missed_times_and_skip_the_next_while_it_is_unfinished() {
+    let hub = scheduled_hub("", "job.approve 'go'");
+    let _servers = [Server::start(&hub, ""), Server::start(&hub, "")];
+    make_overdue(&hub);
+    eventually("a run is waiting", || last_run(&hub)["status"] == "waiting");
+
+    make_overdue(&hub);
+    eventually("the skip is in the audit log", || {
+        let reason = hub.json("audit --tool flow__f")[0]["reason"].to_string();
+        reason.contains("is skipped: the previous run has not ended")
+    });
+    assert_eq!(run_count(&hub), 1);
+    assert_eq!(hub.json("audit --tool flow__f").as_array().unwrap().len(), 2, "expected one start and one skip");
+}
+
+#[test]
+fn a_schedule_is_listed_with_its_next_time_in_its_time_zone() {
+    let schedules = restricted_hub().json("schedules");
+    let (_year, rest) = text(&schedules[0]["next"][0]).split_once('-').unwrap();
+    assert_eq!(rest, "07-09T03:17:00+02:00");
+}
+
+#[test]
+fn a_restricted_schedule_runs_only_once_its_run_as_principal_has_the_permission() {
+    let hub = restricted_hub();
+    assert_snapshot!(hub.run("schedules run f"), @r#"
+    exit code: 3
+    --- stderr
+    error: there is no flow "f"
+    "#);
     hub.ok("grant robot p");
     assert_eq!(hub.ok("schedules run f"), "robot@workflow");
+}
 
+#[test]
+fn a_paused_schedule_starts_no_run_until_it_is_resumed() {
+    let hub = restricted_hub();
+    hub.ok("grant robot p");
     assert_eq!(hub.json("schedules pause f")["paused"], true);
     let _server = Server::start(&hub, "");
-    miss_slots(&hub);
-    std::thread::sleep(std::time::Duration::from_millis(600));
+    make_overdue(&hub);
+    // Long enough for the server to look at its schedules.
+    std::thread::sleep(Duration::from_millis(600));
     assert_eq!(hub.json("schedules resume f")["paused"], false);
-    assert_eq!(hub.json("runs").as_array().unwrap().len(), 1);
-    miss_slots(&hub);
-    eventually("the schedule runs again", || hub.json("runs").as_array().unwrap().len() == 2);
+    assert_eq!(run_count(&hub), 0);
+
+    make_overdue(&hub);
+    eventually("the schedule starts a run", || run_count(&hub) == 1);
 }
 
 #[test]
-fn a_failed_scheduled_run_goes_to_notify() {
-    let tell = tool(
-        "tell",
-        "params = { event = t.string(), text = t.string(), id = t.string() },",
-        "ctx.log(args.event .. ': ' .. args.text)",
-    );
-    let hub = TestHub::new(&[
-        ("hub.lua", &format!("hub 'desk' {{ notify = 'tell' }} {tell}")),
-        ("flows/f.lua", &flow("f", SCHEDULE, "error 'no stock'")),
-    ]);
+fn a_failed_scheduled_run_is_sent_to_the_notify_tool() {
+    let hub = scheduled_hub("", "error 'no stock'");
+    let params = "params = { event = t.string(), text = t.string(), id = t.string() },";
+    let tell = tool("tell", params, "ctx.log(args.event .. ': ' .. args.text)");
+    hub.write("hub.lua", &format!("hub 'desk' {{ notify = 'tell' }} {tell}"));
     let server = Server::start(&hub, "");
-    miss_slots(&hub);
+    make_overdue(&hub);
     server.process.wait_for_log("tell: run_failed: run ");
+    let run = last_run(&hub);
+    server.process.wait_for_log(&format!("tell: run_failed: run {} of flow \"f\" failed: no stock", text(&run["id"])));
 }
 
 #[test]
-fn a_signed_delivery_starts_one_run() {
-    let fields = "webhook = { secret = 'HOOK' }, params = { ref = t.string() },";
-    let hub = TestHub::new(&[
-        (".env", "HOOK=sesame-street"),
-        ("flows/f.lua", &flow("f", fields, "return args")),
-        ("flows/g.lua", &flow("g", "", "")),
-    ]);
-    let (server, body) = (Server::start(&hub, ""), r#"{"ref":"main","sender":{"id":1}}"#);
-    let deliver = |path: &str, key: &str, id: &str| {
-        let mac = hmac::Hmac::<sha2::Sha256>::new_from_slice(key.as_bytes())
-            .unwrap()
-            .chain_update(body)
-            .finalize()
-            .into_bytes();
-        server.send(
-            &format!("POST {path}"),
-            "",
-            &[("x-hub-signature-256", &format!("sha256={}", hex::encode(mac))), ("x-github-delivery", id)],
-            body,
-        )
-    };
-    assert_eq!(
-        [deliver("/hooks/f", "wrong", "1").status, server.send("POST /hooks/f", "", &[], body).status],
-        [401, 401]
-    );
-    assert_eq!(deliver("/hooks/g", "sesame-street", "1").status, 404);
-    let [first, again, second] = ["1", "1", "2"].map(|id| deliver("/hooks/f", "sesame-street", id).json());
-    assert!(first["id"] == again["id"] && first["id"] != second["id"], "{first} {again} {second}");
-    eventually("both are done", || column(&hub.json("runs"), "status") == ["done", "done"]);
-    assert_eq!(
-        (&last_run(&hub)["value"], &last_run(&hub)["caller"]),
-        (&json!({ "ref": "main" }), &json!("workflow:f"))
-    );
+fn a_delivery_with_a_wrong_signature_is_refused() {
+    let hub = webhook_hub();
+    let (status, body) = deliver(&Server::start(&hub, ""), "f", "wrong", "1");
+    assert_eq!(status, 401);
+    assert_snapshot!(body, @r#"{"outcome":"denied","value":null,"error":"the X-Hub-Signature-256 header is missing or wrong","approval":null}"#);
+    assert_eq!(run_count(&hub), 0);
+}
+
+#[test]
+fn a_delivery_without_a_signature_is_refused() {
+    let hub = webhook_hub();
+    let response = Server::start(&hub, "").send("POST /hooks/f", "", &[], PAYLOAD);
+    assert_eq!(response.status, 401);
+    assert_snapshot!(response.body, @r#"{"outcome":"denied","value":null,"error":"the X-Hub-Signature-256 header is missing or wrong","approval":null}"#);
+    assert_eq!(run_count(&hub), 0);
+}
+
+#[test]
+fn a_delivery_to_a_flow_without_a_webhook_is_not_found() {
+    let hub = webhook_hub();
+    let (status, body) = deliver(&Server::start(&hub, ""), "g", WEBHOOK_SECRET, "1");
+    assert_eq!(status, 404);
+    assert_snapshot!(body, @r#"{"outcome":"denied","value":null,"error":"there is no such webhook","approval":null}"#);
+    assert_eq!(run_count(&hub), 0);
+}
+
+#[test]
+fn a_signed_delivery_runs_the_flow_with_only_its_declared_arguments() {
+    let hub = webhook_hub();
+    let server = Server::start(&hub, "");
+    let (status, body) = deliver(&server, "f", WEBHOOK_SECRET, "1");
+    assert_eq!(status, 202, "{body}");
+    eventually("the run is done", || last_run(&hub)["status"] == "done");
+    let run = last_run(&hub);
+    assert_eq!(run["value"], json!({ "ref": "main" }));
+    assert_eq!(run["caller"], "workflow:f");
+}
+
+#[test]
+fn a_repeated_delivery_does_not_start_another_run() {
+    let hub = webhook_hub();
+    let server = Server::start(&hub, "");
+    let (_, first) = deliver(&server, "f", WEBHOOK_SECRET, "1");
+    let (_, repeated) = deliver(&server, "f", WEBHOOK_SECRET, "1");
+    let (_, second) = deliver(&server, "f", WEBHOOK_SECRET, "2");
+    assert_eq!(repeated, json!({ "id": first["id"], "duplicate": true }));
+    assert_ne!(second["id"], first["id"]);
+    eventually("both runs are done", || column(&hub.json("runs"), "status") == ["done", "done"]);
 }
