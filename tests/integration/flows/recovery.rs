@@ -1,0 +1,173 @@
+//! Resuming a run after a failure, an interruption or the death of its process.
+
+use rustix::process::Signal;
+
+use super::{hub_with_flow, last_run, on_last_run, trace, wait_for_trace};
+use crate::support::*;
+
+const WAITS_IN_SECOND_STEP: &str = r#"
+    job.step("a", marks "a")
+    job.step("b", wait_for_go)
+    return "done""#;
+
+/// Starts `f` in the background, and returns once the trace is `expected`.
+#[track_caller]
+fn run_until_trace(hub: &TestHub, expected: &str) -> Process {
+    let process = Process::start(&mut hub.command("flow f"));
+    wait_for_trace(hub, expected);
+    process
+}
+
+/// A hub whose run was killed in the middle of a `once` step. The step would now finish at once.
+fn hub_killed_in_a_once_step() -> TestHub {
+    let hub = hub_with_flow(
+        r#"job.step("a", print, { undo = marks "undo-a" })
+        job.step("b", wait_for_go, { once = true })
+        job.step("c", marks "after")"#,
+    );
+    drop(run_until_trace(&hub, "waiting"));
+    hub.write("go", "");
+    hub
+}
+
+#[track_caller]
+fn assert_outcome_unknown(output: CommandOutput, step: &str) {
+    output
+        .assert_exit_code(1)
+        .assert_stderr_contains(&format!("step \"{step}\" was interrupted"))
+        .assert_stderr_contains("its outcome is unknown");
+}
+
+#[test]
+fn resuming_a_failed_run_retries_only_its_last_step() {
+    let hub = hub_with_flow(
+        r#"job.step("a", marks "a")
+        return job.step("b", function(ctx) return ctx.exec { "sh", "-c", "cat ready" }.stdout end)"#,
+    );
+    hub.run("flow f").assert_exit_code(1).assert_stderr_contains("step \"b\": `sh -c cat ready` failed with status 1");
+    hub.write("ready", "now");
+    assert_eq!(on_last_run(&hub, "resume").assert_exit_code(0).stdout, "now\n");
+    assert_eq!(trace(&hub), "a");
+}
+
+#[test]
+fn a_finished_run_cannot_be_resumed() {
+    let hub = hub_with_flow("job.step('a', marks 'a')");
+    hub.ok("flow f");
+    assert_snapshot!(on_last_run(&hub, "resume"), @r"
+    exit code: 1
+    --- stderr
+    error: run [id] has already ended: it is done
+    ");
+    assert_eq!(trace(&hub), "a");
+}
+
+#[test]
+fn a_run_cannot_be_resumed_while_another_process_runs_it() {
+    let hub = hub_with_flow(WAITS_IN_SECOND_STEP);
+    let _process = run_until_trace(&hub, "a waiting");
+    assert_snapshot!(on_last_run(&hub, "resume"), @r"
+    exit code: 1
+    --- stderr
+    error: run [id] is running in another process
+      help: `hubrun runs show [id]` shows its progress
+    ");
+    assert_eq!(trace(&hub), "a waiting");
+}
+
+#[test]
+fn ctrl_c_leaves_a_run_that_can_be_resumed() {
+    let hub = hub_with_flow(WAITS_IN_SECOND_STEP);
+    let mut process = run_until_trace(&hub, "a waiting");
+    process.signal(Signal::INT);
+    assert_eq!(process.wait(), Some(1));
+    let hint = format!("resume it with `hubrun runs resume {}`", text(&last_run(&hub)["id"]));
+    assert_contains(&process.log(), &hint);
+
+    hub.write("go", "");
+    assert_eq!(on_last_run(&hub, "resume").assert_exit_code(0).stdout, "done\n");
+    assert_eq!(trace(&hub), "a waiting waiting");
+}
+
+#[test]
+fn a_server_resumes_a_killed_run_without_waiting_for_its_lease() {
+    let hub = hub_with_flow(WAITS_IN_SECOND_STEP);
+    drop(run_until_trace(&hub, "a waiting"));
+    // With a lease that never expires, only the death of its holder can free the run.
+    hub.database().execute("UPDATE runs SET lease = 9e15", []).unwrap();
+    hub.write("go", "");
+    let _server = Server::start(&hub, "");
+    eventually("the run is done", || last_run(&hub)["value"] == "done");
+}
+
+#[test]
+fn a_process_that_lost_its_lease_runs_no_more_steps() {
+    let hub = hub_with_flow(
+        r#"job.step("a", wait_for_go)
+        job.step("b", marks "b", { once = true })"#,
+    );
+    let mut process = run_until_trace(&hub, "waiting");
+    process.signal(Signal::STOP);
+    hub.database().execute("UPDATE runs SET lease = 0", []).unwrap();
+    hub.write("go", "");
+    on_last_run(&hub, "resume").assert_exit_code(0);
+
+    process.signal(Signal::CONT);
+    process.wait();
+    assert_eq!(trace(&hub), "waiting waiting b");
+}
+
+#[test]
+fn an_interrupted_once_step_is_neither_repeated_nor_undone_until_a_person_decides() {
+    for (choice, expected_trace) in [("--skip", "waiting after"), ("--retry", "waiting waiting after")] {
+        let hub = hub_killed_in_a_once_step();
+        // The first resume finds the interrupted step, and the second finds a run that has failed.
+        assert_outcome_unknown(on_last_run(&hub, "resume"), "b");
+        assert_outcome_unknown(on_last_run(&hub, "resume"), "b");
+        assert_eq!(trace(&hub), "waiting");
+
+        on_last_run(&hub, &format!("resume {choice}")).assert_exit_code(0);
+        assert_eq!(trace(&hub), expected_trace, "after {choice}");
+    }
+}
+
+#[test]
+fn a_once_step_whose_program_times_out_is_not_retried() {
+    let hub = hub_with_flow(
+        r#"job.step("pay", function(ctx)
+          ctx.exec({ "sh", "-c", "echo paid >> trace; sleep 60" }, { timeout = 1 })
+        end, { once = true, retries = 2 })"#,
+    );
+    assert_snapshot!(hub.run("flow f"), @r#"
+    exit code: 1
+    --- stderr
+    run [id]
+    · pay
+    error: step "pay" was interrupted (`sh -c echo paid >> trace; sleep 60` timed out after 1s), and its outcome is unknown
+      help: see whether it took effect, then run `hubrun runs resume [id] --skip` if it did, or `hubrun runs resume [id] --retry` if not
+    "#);
+    assert_outcome_unknown(on_last_run(&hub, "resume"), "pay");
+    assert_eq!(trace(&hub), "paid");
+}
+
+#[test]
+fn a_run_that_fills_the_disk_fails_and_can_be_resumed() {
+    let hub = hub_with_flow(
+        r#"for n = 1, 20 do
+          job.step("big", function(ctx) mark(ctx, n) return ("x"):rep(50000) end)
+        end
+        return "done""#,
+    );
+    // A limit on the size of files makes writes fail, as a full disk does.
+    let script = r#"trap '' XFSZ; ulimit -f 900; exec "$0" flow f"#;
+    CommandOutput::of(hub.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_hubrun")]))
+        .assert_exit_code(1)
+        .assert_stderr_contains("the hub's database cannot be used");
+    let integrity: String = hub.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+    assert_eq!(integrity, "ok");
+
+    assert_eq!(on_last_run(&hub, "resume").assert_exit_code(0).stdout, "done\n");
+    // Only the step whose result could not be stored may run twice.
+    let attempts = trace(&hub).split(' ').count();
+    assert!((20..=21).contains(&attempts), "{}", trace(&hub));
+}
