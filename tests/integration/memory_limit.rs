@@ -1,26 +1,14 @@
-//! A script stays within its memory, in whatever it calls and whatever it leaves behind.
+//! A script stays within its memory limit, including what host functions allocate for it and what it leaves behind.
 #![cfg(target_os = "linux")]
+
+use std::fs;
 
 use fastrand::Rng;
 
 use crate::support::*;
 
-/// How far the server's resident memory rises during `work`, in MB.
-fn growth(server: &Server, work: impl FnOnce()) -> usize {
-    let folder = format!("/proc/{}", server.process.child.id());
-    let peak = || {
-        let status = std::fs::read_to_string(format!("{folder}/status")).unwrap();
-        status.split("VmHWM:").nth(1).unwrap().split_whitespace().next().unwrap().parse::<usize>().unwrap() >> 10
-    };
-    // This sets the peak back to what is in use.
-    std::fs::write(format!("{folder}/clear_refs"), "5").unwrap();
-    let before = peak();
-    work();
-    peak().saturating_sub(before)
-}
-
-/// Lua expressions of under 1 MB, each of which some function could blow up a hundredfold or more.
-const SMALL_BUT_HUGE: [&str; 16] = [
+/// Lua expressions of under 1 MB, each of which some function could expand a hundredfold or more.
+const EXPANDING_VALUES: [&str; 16] = [
     "''",
     "('x'):rep(9e5)",
     "'[' .. ('[0],'):rep(2e5) .. '0]'",
@@ -39,95 +27,195 @@ const SMALL_BUT_HUGE: [&str; 16] = [
     "'with recursive r(n) as (select 1 union all select n from r) select n a, n b, n c from r'",
 ];
 
-#[test]
-fn no_host_function_takes_many_times_the_limit() {
-    let reference = std::fs::read_to_string(project().join("docs/reference.md")).unwrap();
-    let signatures = reference.lines().filter_map(|line| line.strip_prefix("| `")?.split_once(')')?.0.split_once('('));
-    let functions: Vec<_> = signatures.filter(|(path, _)| path.contains('.') && !path.starts_with("job.")).collect();
-    assert!(functions.len() > 70, "{functions:?}");
+/// Calls the host function at `path`. An argument from 1 to 16 stands for that item of `EXPANDING_VALUES`.
+const CALL_HOST_FUNCTION: &str = r#"
+local function names(count, separator)
+  local all = {}
+  for i = 1, count do all[i] = "c" .. i end
+  return table.concat(all, separator)
+end
 
-    let makers = SMALL_BUT_HUGE.map(|value| format!("function() return {value} end")).join(",\n");
-    let script = format!(
-        "local function names(n, between) local all = {{}} for i = 1, n do all[i] = 'c' .. i end return table.concat(all, between) end
-         local function rows(n) local all = {{}} for i = 1, n do all[i] = {{ ['c' .. i] = 1 }} end return all end
-         local makers = {{ {makers} }}
-         tool 'try' {{ description = 'd', params = {{ path = t.string(), given = t.list() }}, timeout = 2,
-           uses = {{ write = {{ 'workspace' }} }},
-           run = function(args, ctx)
-             local found, given = args.path:find '^ctx' and {{ ctx = ctx }} or _G, {{}}
-             for name in args.path:gmatch '[^.]+' do found = found[name] end
-             for i, which in ipairs(args.given) do given[i] = makers[which] and makers[which]() or which end
-             found(table.unpack(given))
-           end }}"
-    );
-    let hub = TestHub::new(&[("hub.lua", "hub 'desk' { limits = { memory = '8MB' } }"), ("tools/try.lua", &script)]);
-    hub.write("workspace/a.db", "");
-    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
-    server.post("/api/tools/try", &token, &json!({ "path": "text.trim", "given": [2] }));
+local function rows(count)
+  local all = {}
+  for i = 1, count do all[i] = { ["c" .. i] = 1 } end
+  return all
+end
 
-    for (seed, (path, params)) in (0..).zip(functions) {
-        let (random, required) = (
-            &mut Rng::with_seed(seed),
-            params.split(", ").filter(|param| param.contains(": ") && !param.contains("?:")),
-        );
-        let required: Vec<_> = required.collect();
-        // Each value comes once as the first argument, with others beside it by chance.
-        for first in 1..=if required.is_empty() { 1 } else { SMALL_BUT_HUGE.len() } {
-            let mut values =
-                std::iter::once(first).chain(std::iter::repeat_with(|| random.usize(1..=SMALL_BUT_HUGE.len())));
-            let given = required.iter().map(|param| match *param {
+local builders = { BUILDERS }
+
+tool "try" {
+  description = "d",
+  params = { path = t.string(), arguments = t.list() },
+  timeout = 2,
+  uses = { write = { "workspace" } },
+  run = function(args, ctx)
+    local target = args.path:find "^ctx" and { ctx = ctx } or _G
+    for name in args.path:gmatch "[^.]+" do target = target[name] end
+    local arguments = {}
+    for i, argument in ipairs(args.arguments) do
+      arguments[i] = builders[argument] and builders[argument]() or argument
+    end
+    target(table.unpack(arguments))
+  end,
+}"#;
+
+fn peak_memory_mb(server: &Server) -> usize {
+    let status = fs::read_to_string(format!("/proc/{}/status", server.process.child.id())).unwrap();
+    let field = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap();
+    let kilobytes: usize = field.trim_end_matches("kB").trim().parse().unwrap();
+    kilobytes / 1024
+}
+
+/// How far the server's resident memory rises during `work`.
+fn memory_growth_mb(server: &Server, work: impl FnOnce()) -> usize {
+    // This resets the peak to what is in use now.
+    fs::write(format!("/proc/{}/clear_refs", server.process.child.id()), "5").unwrap();
+    let before = peak_memory_mb(server);
+    work();
+    peak_memory_mb(server).saturating_sub(before)
+}
+
+#[derive(Debug)]
+struct HostFunction<'a> {
+    path: &'a str,
+    required_params: Vec<&'a str>,
+}
+
+impl HostFunction<'_> {
+    /// Arguments for `CALL_HOST_FUNCTION`: the expanding value numbered `first`, and then random ones.
+    fn arguments(&self, first: usize, random: &mut Rng) -> Vec<Value> {
+        let mut unused_first = Some(first);
+        let mut arguments = Vec::new();
+        for param in &self.required_params {
+            arguments.push(match *param {
                 "file: string" => json!("workspace/a.db"),
                 "seconds: number" => json!(0),
-                _ => json!(values.next()),
+                _ => json!(unused_first.take().unwrap_or_else(|| random.usize(1..=EXPANDING_VALUES.len()))),
             });
-            let mut given: Vec<_> = given.collect();
-            given.extend((path == "time.format").then(|| json!(first)));
-            let case = json!({ "path": path, "given": given });
-            let grown = growth(&server, || _ = server.post("/api/tools/try", &token, &case));
-            assert!(grown < 64, "{case} took {grown} MB under a limit of 8 MB");
+        }
+        // The format is optional, but it is the argument that can expand.
+        if self.path == "time.format" {
+            arguments.push(json!(first));
+        }
+        arguments
+    }
+}
+
+/// The functions in the reference that a tool can call.
+fn host_functions(reference: &str) -> Vec<HostFunction<'_>> {
+    let mut functions = Vec::new();
+    for line in reference.lines() {
+        if let Some(row) = line.strip_prefix("| `")
+            && let Some((signature, _)) = row.split_once(')')
+            && let Some((path, params)) = signature.split_once('(')
+            && path.contains('.')
+            && !path.starts_with("job.")
+        {
+            let required = params.split(", ").filter(|param| param.contains(": ") && !param.contains("?:"));
+            functions.push(HostFunction { path, required_params: required.collect() });
+        }
+    }
+    functions
+}
+
+#[test]
+fn no_host_function_allocates_many_times_the_limit() {
+    let reference = fs::read_to_string(project().join("docs/reference.md")).unwrap();
+    let functions = host_functions(&reference);
+    assert!(functions.len() > 70, "too few functions were found in the reference: {functions:?}");
+
+    let builders = EXPANDING_VALUES.map(|value| format!("function() return {value} end")).join(",\n");
+    let hub = TestHub::new(&[
+        ("hub.lua", "hub 'desk' { limits = { memory = '8MB' } }"),
+        ("tools/try.lua", &CALL_HOST_FUNCTION.replace("BUILDERS", &builders)),
+        ("workspace/a.db", ""),
+    ]);
+    let server = Server::start(&hub, "");
+    let token = hub.ok("token create ana");
+    // The first call allocates what all later calls share, so it is not measured.
+    let warm_up = server.post("/api/tools/try", &token, &json!({ "path": "text.trim", "arguments": [2] }));
+    assert_eq!(warm_up.json()["outcome"], "ok", "{warm_up:?}");
+
+    for (seed, function) in (0..).zip(functions) {
+        let mut random = Rng::with_seed(seed);
+        let call_count = if function.required_params.is_empty() { 1 } else { EXPANDING_VALUES.len() };
+        for first in 1..=call_count {
+            let args = json!({ "path": function.path, "arguments": function.arguments(first, &mut random) });
+            let growth = memory_growth_mb(&server, || {
+                server.post("/api/tools/try", &token, &args);
+            });
+            assert!(growth < 64, "{args} took {growth} MB under a limit of 8 MB");
         }
     }
 }
 
 #[test]
 fn rhai_closures_that_refer_to_themselves_are_freed() {
-    let cycle = r#"tool("cycle", #{ description: "d", run: || { let s = ""; s.pad(4000000, "x"); let m = #{ s: s }; m.f = || m; 1 } });"#;
-    let hub = TestHub::new(&[("tools/cycle.rhai", cycle)]);
-    let (server, token) = (Server::start(&hub, ""), hub.ok("token create ana"));
+    let script = r#"
+        tool("cycle", #{ description: "d", run: || {
+            let text = "";
+            text.pad(4000000, "x");
+            let map = #{ text: text };
+            map.closure = || map;
+            1
+        } });"#;
+    let hub = TestHub::new(&[("tools/cycle.rhai", script)]);
+    let server = Server::start(&hub, "");
+    let token = hub.ok("token create ana");
     let call = || assert_eq!(server.post("/api/tools/cycle", &token, &json!({})).status, 200);
     call();
-    assert!(growth(&server, || (0..25).for_each(|_| call())) < 50);
+
+    let growth = memory_growth_mb(&server, || {
+        for _ in 0..25 {
+            call();
+        }
+    });
+    assert!(growth < 50, "25 calls that each allocate 4 MB took {growth} MB");
 }
 
 #[test]
-fn calls_nest_under_a_limit_on_address_space() {
-    let down = tool(
+fn deeply_nested_calls_fit_in_2_gb_of_address_space() {
+    let recursive_tool = tool(
         "down",
         "params = { n = t.integer() }, uses = { tools = { 'down' } },",
         "args.n == 0 and 'bottom' or ctx.tools.down { n = args.n - 1 }",
     );
-    let hub = TestHub::new(&[("tools/down.lua", &down)]);
-    let line = "ulimit -v 2000000; exec \"$0\" call down n=15";
-    assert_contains(
-        &CommandOutput::of(hub.program("sh").args(["-c", line, env!("CARGO_BIN_EXE_hubrun")]))
-            .assert_exit_code(0)
-            .stdout,
-        "bottom",
-    );
+    let hub = TestHub::new(&[("tools/down.lua", &recursive_tool)]);
+    let script = r#"ulimit -v 2000000; exec "$0" call down n=15"#;
+    let output = CommandOutput::of(hub.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_hubrun")]));
+    assert_eq!(output.assert_exit_code(0).stdout, "bottom\n");
+}
+
+fn hub_with_10_kb_result_limit(path: &str, script: &str) -> TestHub {
+    TestHub::new(&[("hub.lua", "hub 'desk' { limits = { result = '10KB' } }"), (path, script)])
+}
+
+#[track_caller]
+fn assert_large_value_is_not_stored(hub: &TestHub) {
+    let runs = hub.json("runs").to_string();
+    assert!(!runs.contains("xxxx"), "{runs}");
 }
 
 #[test]
-fn errors_values_and_what_an_approver_sees_are_bounded() {
+fn an_error_over_the_result_limit_is_truncated() {
+    let hub = hub_with_10_kb_result_limit("tools/fails.lua", &tool("fails", "", "error(('x'):rep(2e4))"));
+    let output = hub.run("call fails").assert_exit_code(1).assert_stderr_contains("[cut");
+    assert!(output.stderr.len() < 11_000, "the error has {} bytes", output.stderr.len());
+}
+
+#[test]
+fn a_flow_result_over_the_result_limit_fails_the_run() {
+    let flow = "flow 'large' { description = 'd', run = function() return ('x'):rep(2e4) end }";
+    let hub = hub_with_10_kb_result_limit("flows/large.lua", flow);
+    hub.run("flow large").assert_exit_code(1).assert_stderr_contains("the result is over 10 KB");
+    assert_large_value_is_not_stored(&hub);
+}
+
+#[test]
+fn approval_details_over_the_result_limit_fail_the_run() {
     let flow =
-        |name: &str, body: &str| format!("flow '{name}' {{ description = 'd', run = function(_, job) {body} end }}\n");
-    let flows = flow("value", "return ('x'):rep(2e4)") + &*flow("show", "job.approve('a', { show = ('x'):rep(2e4) })");
-    let hub = TestHub::new(&[
-        ("hub.lua", "hub 'desk' { limits = { result = '10KB' } }"),
-        ("tools/fails.lua", &tool("fails", "", "error(('x'):rep(2e4))")),
-        ("flows/all.lua", &flows),
-    ]);
-    assert!(hub.run("call fails").assert_exit_code(1).assert_stderr_contains("[cut").stderr.len() < 11_000);
-    hub.run("flow value").assert_exit_code(1).assert_stderr_contains("the result is over 10 KB");
-    hub.run("flow show").assert_exit_code(1).assert_stderr_contains("`show` is over 10 KB");
-    assert!(!hub.json("runs").to_string().contains("xxxx"));
+        "flow 'large' { description = 'd', run = function(_, job) job.approve('a', { show = ('x'):rep(2e4) }) end }";
+    let hub = hub_with_10_kb_result_limit("flows/large.lua", flow);
+    hub.run("flow large").assert_exit_code(1).assert_stderr_contains("`show` is over 10 KB");
+    assert_large_value_is_not_stored(&hub);
 }
