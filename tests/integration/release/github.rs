@@ -1,115 +1,159 @@
-//! `github=true`, against a server that answers as GitHub's REST API does.
+//! `github=true`, against a mock of GitHub's REST API.
 
-use std::sync::{Arc, Mutex};
+use std::process::Stdio;
+use std::sync::{Arc, Mutex, mpsc};
 
 use axum::Json;
 use axum::http::StatusCode;
-use axum::response::IntoResponse;
+use axum::http::request::Parts;
+use axum::response::{IntoResponse, Response};
 
 use super::*;
 
 const TOKEN: &str = "made-up-github-token";
-const RELEASES: &str = "/api/v3/repos/shop/lamp/releases";
+const RELEASES_PATH: &str = "/api/v3/repos/shop/lamp/releases";
 
 #[derive(Default)]
-struct State {
-    releases: Vec<Value>,
-    is_read_only: bool,
-    /// The first release is made, and its answer waits for this channel to close.
-    answers: Option<std::sync::mpsc::Receiver<()>>,
+struct MockGitHub {
+    releases: Mutex<Vec<Value>>,
+    is_read_only: Mutex<bool>,
+    /// If set, the next release is created, but its response is delayed until this channel closes.
+    delay_response: Mutex<Option<mpsc::Receiver<()>>>,
 }
 
-fn project_on_github() -> (Project, Arc<Mutex<State>>) {
-    let state = Arc::<Mutex<State>>::default();
-    let shared = state.clone();
-    let api = MockServer::start(move |request, body| {
-        let refuse = |status: u16, body: Value| (StatusCode::from_u16(status).unwrap(), Json(body)).into_response();
-        let mut state = shared.lock().unwrap();
-        let find = |state: &State, tag: &str| state.releases.iter().find(|one| one["tag_name"] == tag).cloned();
-        if request.headers.get("authorization").is_none_or(|given| *given != format!("Bearer {TOKEN}")) {
-            return refuse(401, json!({ "message": "Bad credentials" }));
+impl MockGitHub {
+    fn releases(&self) -> Vec<Value> {
+        self.releases.lock().unwrap().clone()
+    }
+
+    fn find_release(&self, tag: &str) -> Option<Value> {
+        self.releases().into_iter().find(|release| release["tag_name"] == tag)
+    }
+
+    fn respond(&self, request: &Parts, body: &str) -> Response {
+        if request.headers.get("authorization").is_none_or(|header| *header != format!("Bearer {TOKEN}")) {
+            return error_response(StatusCode::UNAUTHORIZED, "Bad credentials");
         }
-        if let Some(tag) = request.uri.path().strip_prefix(&format!("{RELEASES}/tags/")) {
-            let missing = || refuse(404, json!({ "message": "Not Found" }));
-            return find(&state, tag).map_or_else(missing, |release| Json(release).into_response());
+        if let Some(tag) = request.uri.path().strip_prefix(&format!("{RELEASES_PATH}/tags/")) {
+            return match self.find_release(tag) {
+                Some(release) => Json(release).into_response(),
+                None => error_response(StatusCode::NOT_FOUND, "Not Found"),
+            };
         }
-        assert_eq!((request.method.as_str(), request.uri.path()), ("POST", RELEASES));
-        let mut release: Value = serde_json::from_str(&body).unwrap();
-        if state.is_read_only || !request.headers.contains_key("user-agent") {
-            return refuse(403, json!({ "message": "Resource not accessible by integration" }));
+        assert_eq!(request.method, "POST");
+        assert_eq!(request.uri.path(), RELEASES_PATH);
+        if *self.is_read_only.lock().unwrap() || !request.headers.contains_key("user-agent") {
+            return error_response(StatusCode::FORBIDDEN, "Resource not accessible by integration");
         }
-        if find(&state, text(&release["tag_name"])).is_some() {
+        self.create_release(serde_json::from_str(body).unwrap())
+    }
+
+    fn create_release(&self, mut release: Value) -> Response {
+        let tag = text(&release["tag_name"]);
+        if self.find_release(tag).is_some() {
             let errors = json!([{ "resource": "Release", "code": "already_exists", "field": "tag_name" }]);
-            return refuse(422, json!({ "message": "Validation Failed", "errors": errors }));
+            let body = json!({ "message": "Validation Failed", "errors": errors });
+            return (StatusCode::UNPROCESSABLE_ENTITY, Json(body)).into_response();
         }
-        release["html_url"] = format!("https://github.example/{}", text(&release["tag_name"])).into();
-        state.releases.push(release.clone());
-        let answers = state.answers.take();
-        drop(state);
-        answers.map(|answers| tokio::task::block_in_place(|| answers.recv()));
+        release["html_url"] = format!("https://github.example/{tag}").into();
+        let delay = self.delay_response.lock().unwrap().take();
+        self.releases.lock().unwrap().push(release.clone());
+        if let Some(channel) = delay {
+            _ = tokio::task::block_in_place(|| channel.recv());
+        }
         (StatusCode::CREATED, Json(release)).into_response()
-    });
-    let mut project = Project::with_fix("v1.2.3", &[PACKAGE]);
-    project.sh("git remote set-url origin git@github.example:shop/lamp.git
-                git config url.../origin.insteadOf git@github.example:shop/lamp.git");
-    project.0.env.push(("GITHUB_API_URL".into(), format!("{}/api/v3/", api.url)));
-    project.0.env.push(("GITHUB_TOKEN".into(), TOKEN.into()));
-    (project, state)
+    }
+}
+
+fn error_response(status: StatusCode, message: &str) -> Response {
+    (status, Json(json!({ "message": message }))).into_response()
+}
+
+/// The remote's URL names a GitHub repository, but git pushes to `../origin`.
+fn repo_on_github(token: Option<&str>) -> (Repo, Arc<MockGitHub>) {
+    let github = Arc::new(MockGitHub::default());
+    let handler = github.clone();
+    let server = MockServer::start(move |request, body| handler.respond(request, &body));
+
+    let mut repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    repo.sh("git remote set-url origin git@github.example:shop/lamp.git");
+    repo.sh("git config url.../origin.insteadOf git@github.example:shop/lamp.git");
+    repo = repo.with_env("GITHUB_API_URL", &format!("{}/api/v3/", server.url));
+    if let Some(token) = token {
+        repo = repo.with_env("GITHUB_TOKEN", token);
+    }
+    (repo, github)
 }
 
 #[test]
-fn it_makes_the_release_and_marks_a_pre_release() {
-    let (project, state) = project_on_github();
-    project.release("push=true github=true pre=rc");
-    let result =
-        project.confirm("push=true github=true").assert_exit_code(0).assert_stderr_contains("github: shop/lamp").json();
+fn a_pre_release_is_marked_as_one_and_only_the_final_release_is_the_latest() {
+    let (repo, github) = repo_on_github(Some(TOKEN));
+    repo.release("push=true github=true pre=rc");
+    let output = repo.confirm_release("push=true github=true");
+    let result = output.assert_exit_code(0).assert_stderr_contains("github: shop/lamp").json();
     assert_eq!(result["github"], "https://github.example/v1.2.4");
-    let made = &state.lock().unwrap().releases;
-    let fields = |release: &Value| json!([release["tag_name"], release["prerelease"], release["make_latest"]]);
-    assert_eq!(
-        made.iter().map(fields).collect::<Value>(),
-        json!([["v1.2.4-rc.1", true, "false"], ["v1.2.4", false, "true"]])
-    );
-    assert_eq!(made[1]["body"], "### Fixes\n\n- the count");
+
+    let [pre_release, final_release]: [Value; 2] = github.releases().try_into().unwrap();
+    assert_eq!(pre_release["tag_name"], "v1.2.4-rc.1");
+    assert_eq!(pre_release["prerelease"], true);
+    assert_eq!(pre_release["make_latest"], "false");
+    assert_eq!(final_release["tag_name"], "v1.2.4");
+    assert_eq!(final_release["prerelease"], false);
+    assert_eq!(final_release["make_latest"], "true");
+    assert_eq!(final_release["body"], "### Fixes\n\n- the count");
 }
 
 #[test]
-fn a_missing_or_wrong_token_stops_it_before_anything_changes() {
-    let (mut project, _) = project_on_github();
-    project.0.env.pop();
-    project.refuses("push=true github=true", "needs GITHUB_TOKEN, which is not set", "gh auth token");
-    project.0.env.push(("GITHUB_TOKEN".into(), "another-token".into()));
-    project.refuses("push=true github=true", "GitHub answered 401 (Bad credentials)", "may write to shop/lamp");
+fn a_missing_token_stops_the_release_before_any_change() {
+    let (repo, _) = repo_on_github(None);
+    assert_snapshot!(repo.release_error("push=true github=true"), @r#"
+    error: step "plan": github=true needs GITHUB_TOKEN, which is not set
+      help: set it to a token that may write the repository's contents, such as the one from `gh auth token`
+    "#);
 }
 
 #[test]
-fn a_crash_between_the_request_and_its_answer_makes_no_second_release() {
-    let (project, state) = project_on_github();
-    let (_keeps_the_answer_back, answers) = std::sync::mpsc::channel();
-    state.lock().unwrap().answers = Some(answers);
-    let run = project.start("push=true github=true --json").assert_exit_code(4).json();
-    let mut approve = project.command(&format!("approve {}", text(&run["approval"])));
-    let approving = Process::start(approve.stdout(std::process::Stdio::null()));
-    eventually("GitHub has the release", || !state.lock().unwrap().releases.is_empty());
-    drop(approving);
-
-    let resumed = project.hubrun(&format!("runs resume {}", text(&run["id"]))).assert_exit_code(0).json();
-    assert_eq!(resumed["github"], "https://github.example/v1.2.4");
-    assert_eq!(state.lock().unwrap().releases.len(), 1);
+fn a_wrong_token_stops_the_release_before_any_change() {
+    let (repo, _) = repo_on_github(Some("another-token"));
+    assert_snapshot!(repo.release_error("push=true github=true"), @r#"
+    error: step "plan": GitHub answered 401 (Bad credentials)
+      help: check that GITHUB_TOKEN is valid, and may write to shop/lamp
+    "#);
 }
 
 #[test]
-fn a_refusal_after_the_push_keeps_the_tag_and_says_how_to_finish() {
-    let (project, state) = project_on_github();
-    state.lock().unwrap().is_read_only = true;
-    let failed = project.confirm("push=true github=true").assert_exit_code(1);
-    let resume = format!("runs resume {}", text(&project.last_run()["id"]));
-    failed
-        .assert_stderr_contains("v1.2.4 is tagged and pushed, but its GitHub release is missing: GitHub answered 403")
-        .assert_stderr_contains(&resume);
-    assert_eq!(project.sh("git describe; git -C ../origin describe"), "v1.2.4\nv1.2.4");
+fn resuming_after_a_crash_before_githubs_response_creates_no_second_release() {
+    let (repo, github) = repo_on_github(Some(TOKEN));
+    // The channel stays open until the test ends.
+    let (_sender, receiver) = mpsc::channel();
+    *github.delay_response.lock().unwrap() = Some(receiver);
+    let run = repo.start_release("push=true github=true --json").assert_exit_code(4).json();
+    let mut approve = repo.command(&format!("approve {}", text(&run["approval"])));
+    let process = Process::start(approve.stdout(Stdio::null()));
+    eventually("GitHub has the release", || !github.releases().is_empty());
+    // This kills the process.
+    drop(process);
 
-    state.lock().unwrap().is_read_only = false;
-    project.hubrun(&resume).assert_exit_code(0);
-    assert_eq!(state.lock().unwrap().releases.len(), 1);
+    let result = repo.run(&format!("runs resume {}", text(&run["id"]))).assert_exit_code(0).json();
+    assert_eq!(result["github"], "https://github.example/v1.2.4");
+    assert_eq!(github.releases().len(), 1);
+}
+
+#[test]
+fn if_github_refuses_after_the_push_the_tag_stays_and_the_run_can_be_resumed() {
+    let (repo, github) = repo_on_github(Some(TOKEN));
+    *github.is_read_only.lock().unwrap() = true;
+    let output = repo.confirm_release("push=true github=true").assert_exit_code(1);
+    assert_snapshot!(error_message(&output), @r#"
+    error: step "github": v1.2.4 is tagged and pushed, but its GitHub release is missing: GitHub answered 403 (Resource not accessible by integration)
+      help: `hubrun runs resume [id]` tries only this step again
+    "#);
+    let resume = format!("runs resume {}", text(&repo.last_run()["id"]));
+    output.assert_stderr_contains(&resume);
+    assert_eq!(repo.sh("git describe"), "v1.2.4");
+    assert_eq!(repo.sh("git -C ../origin describe"), "v1.2.4");
+
+    *github.is_read_only.lock().unwrap() = false;
+    repo.run(&resume).assert_exit_code(0);
+    assert_eq!(github.releases().len(), 1);
 }

@@ -1,36 +1,9 @@
-//! Every place that says the version. In a file, `«1.2.3→1.3.0»` is the text before and after the release.
+//! The files in which a release sets the version. `before_release` explains the `«»` markers.
 
 use super::*;
 
-/// The files before the release (side 0) or after it (side 1). A bare `«»` is 1.2.3, then 2.0.0.
-fn side(files: &[(&str, &str)], side: usize) -> Vec<(String, String)> {
-    let marks = regex::Regex::new("(?s)«(.*?)→(.*?)»").unwrap();
-    let resolve = |text: &str| marks.replace_all(&text.replace("«»", "«1.2.3→2.0.0»"), ["$1", "$2"][side]).into_owned();
-    files.iter().map(|(path, text)| (path.to_string(), resolve(text))).collect()
-}
-
-/// A breaking change has touched the first file's folder since the tags.
-fn project_with(tags: &str, files: &[(&str, &str)]) -> Project {
-    let before = side(files, 0);
-    let project = Project::new(tags, &before.iter().map(|(path, text)| (&**path, &**text)).collect::<Vec<_>>());
-    project.write(&format!("{}.new", files[0].0), "");
-    project.commit("feat!: lamps");
-    project
-}
-
-#[track_caller]
-fn releases(tags: &str, args: &str, files: &[(&str, &str)]) -> CommandOutput {
-    let project = project_with(tags, files);
-    let ran = project.confirm(args).assert_exit_code(0);
-    for (path, expected) in side(files, 1) {
-        assert_eq!(project.read(&path), expected, "{path}");
-    }
-    assert_eq!(project.sh("git status --porcelain"), "");
-    ran
-}
-
 #[test]
-fn a_cargo_workspace() {
+fn a_cargo_workspace_is_updated_except_for_crates_with_their_own_version() {
     let root = r#"[workspace]
 members = ["crates/*"]
 exclude = ["crates/demo"]
@@ -68,6 +41,19 @@ source = "registry"
 name = "in-a-submodule"
 version = "1.2.3"
 "#;
+    let demo = r"[package]
+name = 'demo'
+version = '1.2.3'
+[dependencies]
+lamp = { path = '../cli', version = '«»' }
+";
+    let demo_lock = r"[[package]]
+name = 'demo'
+version = '1.2.3'
+[[package]]
+name = 'lamp'
+version = '«»'
+";
     let files = [
         ("Cargo.toml", root),
         ("Cargo.lock", lock),
@@ -75,33 +61,27 @@ version = "1.2.3"
         ("crates/core/Cargo.toml", "[package]\nname = 'lamp-core'\nversion.workspace = true\n"),
         ("crates/core/src/lib.rs", "#![doc(html_root_url = \"https://docs.rs/lamp-core/«»\")]\n"),
         ("crates/wire/Cargo.toml", "[package]\nname = 'lamp-wire'\nversion = '0.3.0'\n"),
-        (
-            "crates/demo/Cargo.toml",
-            "[package]\nname = 'demo'\nversion = '1.2.3'\n[dependencies]\nlamp = { path = '../cli', version = '«»' }\n",
-        ),
-        (
-            "crates/demo/Cargo.lock",
-            "[[package]]\nname = 'demo'\nversion = '1.2.3'\n[[package]]\nname = 'lamp'\nversion = '«»'\n",
-        ),
+        ("crates/demo/Cargo.toml", demo),
+        ("crates/demo/Cargo.lock", demo_lock),
         ("tests/broken/Cargo.toml", "[package"),
     ];
-    releases("v1.2.3", "", &files)
+    assert_release_updates("v1.2.3", "", &files)
         .assert_stderr_contains("these keep versions of their own; package= releases one: lamp-wire 0.3.0");
 }
 
 #[test]
-fn a_byte_order_mark_line_endings_and_layout_stay() {
+fn byte_order_marks_line_endings_and_layout_are_preserved() {
     let files = [
         ("Cargo.toml", "\u{feff}[dependencies.x]\r\nversion = \"1.2.3\"\r\n[package]\r\nversion   = \"«»\" # ours"),
         ("package.json", "\u{feff}{\r\n\t\"config\": { \"version\": \"1.2.3\" },\r\n\t\"version\" : \"«»\"\r\n}"),
         ("pyproject.toml", "[project]\r\nname = 'a'\r\nversion = '«»'\r\n"),
         ("a/__init__.py", "\u{feff}__version__ = '«»'\r\nVERSION = '1.2.3'\r\n"),
     ];
-    releases("v1.2.3", "", &files);
+    assert_release_updates("v1.2.3", "", &files);
 }
 
 #[test]
-fn an_npm_workspace() {
+fn an_npm_workspace_is_updated_except_for_packages_outside_it() {
     let lock = r#"{ "version": "«»", "packages": {
   "": { "version": "«»" },
   "node_modules/other": { "version": "1.2.3" },
@@ -117,39 +97,61 @@ fn an_npm_workspace() {
         ("packages/cli/package.json", cli),
         ("test/fixture/package.json", r#"{ "name": "fixture", "version": "1.2.3" }"#),
     ];
-    releases("v1.2.3", "", &files)
+    assert_release_updates("v1.2.3", "", &files)
         .assert_stderr_contains("these still say 1.2.3; files= sets the version in them: test/fixture/package.json");
 }
 
-#[test]
-fn a_range_that_pnpm_has_locked_is_never_left_stale() {
-    let files = |range| {
-        [
-            ("pnpm-workspace.yaml", "packages:\n  - 'p/*'\n"),
-            ("pnpm-lock.yaml", ""),
-            ("p/a/package.json", r#"{ "name": "a", "version": "«»" }"#),
-            ("p/b/package.json", range),
-        ]
-    };
-    releases("v1.2.3", "", &files(r#"{ "version": "«»", "dependencies": { "a": "workspace:^" } }"#));
-    let pinned = project_with("v1.2.3", &files(r#"{ "dependencies": { "a": "workspace:^1.2.3" } }"#));
-    pinned.refuses("", "pnpm-lock.yaml would have to change", "workspace:^");
+/// A pnpm workspace with the package `a`, and a package `b` that has this manifest.
+fn pnpm_workspace(manifest_of_b: &str) -> [(&str, &str); 4] {
+    [
+        ("pnpm-workspace.yaml", "packages:\n  - 'p/*'\n"),
+        ("pnpm-lock.yaml", ""),
+        ("p/a/package.json", r#"{ "name": "a", "version": "«»" }"#),
+        ("p/b/package.json", manifest_of_b),
+    ]
 }
 
 #[test]
-fn a_uv_workspace_with_pythons_own_spelling() {
-    let version = "«1.2.3→2.0.0rc1»";
-    let root = format!(
-        "[project]\nname = 'lamp'\nversion = '{version}'\ndependencies = ['Lamp.Core[x] == {version}; os_name == \"posix\"', 'other==1.2.3', 'lamp-core«>=1.0, <2→>=2.0.0rc1»', 'lamp-core>=1']\n\
-         [tool.uv.workspace]\nmembers = ['core']\n"
-    );
-    let lock = format!(
-        "[[package]]\nversion = '{version}'\nsource = {{ editable = '.' }}\n\
-         [[package]]\nversion = '{version}'\nsource = {{ virtual = 'core' }}\n\
-         [[package]]\nversion = '1.2.3'\nsource = {{ registry = 'r' }}\n"
-    );
-    let core = format!("[tool.poetry]\nname = 'lamp-core'\nversion = '{version}'\n");
-    releases("v1.2.3", "pre=rc", &[("pyproject.toml", &root), ("uv.lock", &lock), ("core/pyproject.toml", &core)]);
+fn a_pnpm_workspace_range_without_a_version_is_left_alone() {
+    let files = pnpm_workspace(r#"{ "version": "«»", "dependencies": { "a": "workspace:^" } }"#);
+    assert_release_updates("v1.2.3", "", &files);
+}
+
+#[test]
+fn a_pnpm_workspace_range_that_would_make_the_lock_file_stale_is_refused() {
+    let files = pnpm_workspace(r#"{ "dependencies": { "a": "workspace:^1.2.3" } }"#);
+    let repo = Repo::with_breaking_change("v1.2.3", &files);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": p/b/package.json needs a "workspace:^1.2.3", and pnpm-lock.yaml would have to change with it
+      help: write that range as "workspace:^", which never has to change, then install and commit
+    "#);
+}
+
+#[test]
+fn a_uv_workspace_gets_pythons_spelling_of_a_pre_release() {
+    let root = r#"[project]
+name = 'lamp'
+version = '«1.2.3→2.0.0rc1»'
+dependencies = ['Lamp.Core[x] == «1.2.3→2.0.0rc1»; os_name == "posix"', 'other==1.2.3', 'lamp-core«>=1.0, <2→>=2.0.0rc1»', 'lamp-core>=1']
+[tool.uv.workspace]
+members = ['core']
+"#;
+    let lock = r"[[package]]
+version = '«1.2.3→2.0.0rc1»'
+source = { editable = '.' }
+[[package]]
+version = '«1.2.3→2.0.0rc1»'
+source = { virtual = 'core' }
+[[package]]
+version = '1.2.3'
+source = { registry = 'r' }
+";
+    let core = r"[tool.poetry]
+name = 'lamp-core'
+version = '«1.2.3→2.0.0rc1»'
+";
+    let files = [("pyproject.toml", root), ("uv.lock", lock), ("core/pyproject.toml", core)];
+    assert_release_updates("v1.2.3", "pre=rc", &files);
 }
 
 #[test]
@@ -163,95 +165,38 @@ fn a_dynamic_version_is_set_where_each_build_backend_reads_it() {
         ("[build-system]\nrequires = ['hatch-vcs']", "my_lamp/__init__.py", "__version__ = '0.0.1'\n"),
     ] {
         let manifest = format!("[project]\nname = 'My-Lamp'\ndynamic = ['version']\n{settings}\n");
-        releases("v1.2.3", "", &[("pyproject.toml", &manifest), (path, content)]);
+        assert_release_updates("v1.2.3", "", &[("pyproject.toml", &manifest), (path, content)]);
     }
 }
 
 #[test]
-fn a_development_version_ends_in_its_final_version() {
-    releases("1.2.3", "", &[("pyproject.toml", "[project]\nname = 'a'\nversion = '«2.0.0.dev→2.0.0»'\n")]);
+fn a_development_version_is_replaced_by_the_final_version() {
+    assert_release_updates(
+        "1.2.3",
+        "",
+        &[("pyproject.toml", "[project]\nname = 'a'\nversion = '«2.0.0.dev→2.0.0»'\n")],
+    );
 }
 
 #[test]
-fn a_go_module_is_only_tagged_and_a_wrong_path_is_pointed_out() {
-    releases("v1.2.3", "", &[("go.mod", "module a.example/lamp\n")])
+fn a_go_module_is_only_tagged_with_a_warning_about_its_major_version_path() {
+    assert_release_updates("v1.2.3", "", &[("go.mod", "module a.example/lamp\n")])
         .assert_stderr_contains("files: none")
         .assert_stderr_contains("ends in /v2");
 }
 
 #[test]
-fn files_names_more_places() {
+fn the_files_argument_sets_the_version_in_more_files() {
     let files = [("README", "lamp «», not 11.2.3"), ("k8s/a.yaml", "image: lamp:v«»"), ("other", "1.2.3")];
-    releases("v1.2.3", "files=./README,k8s/*.yaml", &files)
+    assert_release_updates("v1.2.3", "files=./README,k8s/*.yaml", &files)
         .assert_stderr_contains("files= sets the version in them: other");
 }
 
 #[test]
-fn a_changelog_is_found_in_any_case_and_through_a_link() {
-    let project = Project::new("v1.2.3", &[("lamp/log.md", "## 1.2.3\n")]);
-    project.sh("ln -s lamp/log.md ChangeLog.md");
-    project.commit("fix: a");
-    project.release("");
-    assert_eq!(project.read("lamp/log.md"), "## 1.2.4\n\n### Fixes\n\n- a\n\n## 1.2.3\n");
-}
-
-const MEMBERS: [(&str, &str); 4] = [
-    ("p/core/package.json", r#"{ "name": "@shop/core", "version": "«»" }"#),
-    ("p/core/CHANGELOG.md", "«→## 2.0.0\n\n### Breaking changes\n\n- lamps\n\n»## 1.2.3\n"),
-    ("p/cli/package.json", r#"{ "name": "cli", "version": "1.2.3", "dependencies": { "@shop/core": "~«»" } }"#),
-    ("package.json", r#"{ "name": "core", "private": true, "workspaces": ["p/*"] }"#),
-];
-
-#[test]
-fn package_releases_one_member_with_its_own_tag_and_changelog() {
-    for name in ["@shop/core", "core", "p/core/"] {
-        let ran = releases("@shop/core@1.2.3 cli@1.2.3", &format!("package={name}"), &MEMBERS);
-        assert_eq!(ran.json()["tagged"], "@shop/core@2.0.0");
-    }
-}
-
-#[test]
-fn only_the_commits_that_touch_a_member_count_for_it() {
-    let project = project_with("core-v1.2.3 cli-v1.2.3", &MEMBERS);
-    project.refuses("", "each package here has its own tags", "as in package=");
-    project.refuses("package=cli", "nothing to release: no commit to p/cli/ since cli-v1.2.3", "commit a change");
-    project.write("p/cli/a", "");
-    project.commit("fix: the count");
-    assert_eq!(project.release("package=cli"), "cli-v1.2.4");
-}
-
-#[test]
-fn a_members_first_tag_follows_the_repositorys_last() {
-    let project = project_with("v1.2.3", &MEMBERS);
-    let plan = project.plan("package=core");
-    assert_eq!(
-        (&plan["version"], &plan["notes"]),
-        (&json!("@shop/core@2.0.0"), &json!("### Breaking changes\n\n- lamps"))
-    );
-}
-
-#[test]
-fn a_member_that_shares_its_version_is_not_released_alone() {
-    let files = [
-        ("a/Cargo.toml", "[package]\nname = 'a'\nversion.workspace = true\n"),
-        ("b/Cargo.toml", "[package]\nname = 'b'\nversion.workspace = true\n"),
-        ("Cargo.toml", "[workspace]\nmembers = ['a', 'b']\npackage.version = '1.2.3'\n"),
-    ];
-    project_with("v1.2.3", &files).refuses("package=a", "a shares its version with b", "without package=");
-}
-
-#[test]
-fn a_members_first_final_version_lists_only_what_followed_the_repositorys_last() {
-    let project = project_with("v1.2.3", &MEMBERS);
-    project.release("package=core pre=rc");
-    assert_eq!(project.plan("package=core")["notes"], "### Breaking changes\n\n- lamps");
-}
-
-#[test]
-fn a_lock_file_that_links_to_a_package_follows_it() {
-    let files = [
-        ("y/package.json", r#"{ "name": "y", "version": "«»" }"#),
-        ("package-lock.json", r#"{ "version": "1.2.3", "packages": { "y": { "version": "«»" } } }"#),
-    ];
-    releases("y@1.2.3", "package=y", &files);
+fn a_changelog_is_found_in_any_letter_case_and_through_a_symbolic_link() {
+    let repo = Repo::new("v1.2.3", &[("lamp/log.md", "## 1.2.3\n")]);
+    repo.sh("ln -s lamp/log.md ChangeLog.md");
+    repo.commit("fix: a");
+    repo.release("");
+    assert_eq!(repo.read("lamp/log.md"), "## 1.2.4\n\n### Fixes\n\n- a\n\n## 1.2.3\n");
 }

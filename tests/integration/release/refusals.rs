@@ -3,128 +3,263 @@
 use super::*;
 
 #[test]
-fn a_shallow_clone() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.sh("git rev-parse HEAD > .git/shallow");
-    project.refuses("", "this is a shallow clone", "git fetch --unshallow --tags");
+fn a_shallow_clone_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("git rev-parse HEAD > .git/shallow");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": this is a shallow clone, so earlier tags and commits are missing
+      help: run `git fetch --unshallow --tags`; in GitHub Actions, give the checkout `fetch-depth: 0`
+    "#);
 }
 
 #[test]
-fn a_clone_without_tags() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.sh("git tag --delete v1.2.3");
-    project.refuses("", "the tag v1.2.3 exists on origin, and this clone lacks it", "git fetch --tags origin");
+fn a_clone_without_the_remotes_tags_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("git tag --delete v1.2.3");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": the tag v1.2.3 exists on origin, and this clone lacks it
+      help: run `git fetch --tags origin`, then start the release again
+    "#);
 }
 
 #[test]
-fn a_dirty_tree() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.write("README", "new");
-    project.refuses("", " M README", "commit or stash");
+fn uncommitted_changes_are_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.write("README", "new");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": the working tree is not clean:
+     M README
+      help: commit or stash these first; if an interrupted release left them, `hubrun runs cancel ID` takes them back
+    "#);
 }
 
 #[test]
-fn a_detached_head() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.sh("git switch -q --detach");
-    project.refuses("", "HEAD is detached", "git switch BRANCH");
+fn a_detached_head_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("git switch -q --detach");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": HEAD is detached, so the release would be on no branch
+      help: run `git switch BRANCH`, or `git switch --create BRANCH` for a new one
+    "#);
 }
 
 #[test]
-fn a_branch_behind_its_remote_even_if_that_was_not_fetched() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.sh("cd ../origin; git update-ref HEAD $(git commit-tree -m theirs -p HEAD HEAD^{tree})");
-    project.refuses("", "main is behind origin/main", "git pull");
+fn a_branch_behind_its_remote_is_refused_even_before_a_fetch() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("cd ../origin; git update-ref HEAD $(git commit-tree -m theirs -p HEAD HEAD^{tree})");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": main is behind origin/main, so the release would lack commits
+      help: run `git pull`, then start the release again
+    "#);
 }
 
 #[test]
-fn a_remote_that_cannot_be_reached_stops_only_a_push() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.sh("git remote set-url origin ../gone");
-    project.refuses("push=true", "the remote origin cannot be reached", "remote=NAME");
-    assert_contains(&project.plan("")["warnings"], "origin cannot be reached, so it may have newer commits or tags");
+fn an_unreachable_remote_is_an_error_with_push_and_a_warning_without() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("git remote set-url origin ../gone");
+    // The rest of the message is git's.
+    let error = repo.release_error("push=true");
+    assert_contains(&error, "the remote origin cannot be reached");
+    assert_contains(&error, "remote=NAME");
+    assert_contains(&repo.plan("")["warnings"], "origin cannot be reached, so it may have newer commits or tags");
 }
 
 #[test]
-fn a_tag_that_exists_here_or_on_the_remote() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.refuses("version=1.2.3", "the tag v1.2.3 exists already", "choose a higher version");
-    project.sh("git tag 1.2.4 $(git commit-tree -m other HEAD^{tree})");
-    project.refuses("", "the tag 1.2.4 exists already, on a commit that this branch lacks", "version= or bump=");
-    project.sh("cd ../origin; git tag v1.3.0 $(git commit-tree -m theirs HEAD^{tree})");
-    project.refuses("bump=minor", "the tag v1.3.0 exists already on origin", "version= or bump=");
+fn the_version_of_the_last_tag_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    assert_snapshot!(repo.release_error("version=1.2.3"), @r#"
+    error: step "plan": the tag v1.2.3 exists already
+      help: choose a higher version, or release from a branch that does not contain that tag
+    "#);
 }
 
 #[test]
-fn a_manifest_that_disagrees_with_the_last_tag_until_the_version_is_named() {
-    let project = Project::with_fix("v1.0.0", &[PACKAGE]);
-    project.refuses("", "package.json says 1.2.3, but the last tag is v1.0.0", "version=X.Y.Z");
-    project.refuses("version=1.1.0", "package.json says 1.2.3, and a version never goes down", "a higher version");
-    assert_eq!(project.release("version=1.2.3"), "v1.2.3");
+fn a_version_that_is_tagged_on_another_branch_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("git tag 1.2.4 $(git commit-tree -m other HEAD^{tree})");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": the tag 1.2.4 exists already, on a commit that this branch lacks
+      help: merge the commit that has it, or choose another version with version= or bump=
+    "#);
 }
 
 #[test]
-fn a_version_that_cannot_be_found_until_files_are_left_alone() {
-    let project = Project::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nname = 'a'\ndynamic = ['version']\n")]);
-    project.refuses("", "pyproject.toml has a dynamic version, and no file was found", "version_files=false");
-    assert_eq!(project.release("version_files=false"), "v1.2.4");
+fn a_version_that_is_tagged_on_the_remote_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.sh("cd ../origin; git tag v1.3.0 $(git commit-tree -m theirs HEAD^{tree})");
+    assert_snapshot!(repo.release_error("bump=minor"), @r#"
+    error: step "plan": the tag v1.3.0 exists already on origin
+      help: merge the commit that has it, or choose another version with version= or bump=
+    "#);
 }
 
 #[test]
-fn a_version_that_python_cannot_have() {
-    let project = Project::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nname = 'a'\nversion = '1.2.3'\n")]);
-    project.refuses("pre=next", "1.2.4-next.1 cannot be set in pyproject.toml", "pre=rc");
+fn a_manifest_that_disagrees_with_the_last_tag_needs_an_explicit_version() {
+    let repo = Repo::with_fix("v1.0.0", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": package.json says 1.2.3, but the last tag is v1.0.0
+      help: say which version to release with version=X.Y.Z, which also sets it there; version_files=false releases without setting it, and files= can then name the places
+    "#);
+    assert_eq!(repo.release("version=1.2.3"), "v1.2.3");
 }
 
 #[test]
-fn a_manifest_that_cannot_be_read() {
-    let project = Project::with_fix("v1.2.3", &[("Cargo.toml", "[package]\nversion = 1.2.3\n")]);
-    project.refuses("", "Cargo.toml cannot be read", "at line 2");
+fn a_version_below_the_manifests_is_refused() {
+    let repo = Repo::with_fix("v1.0.0", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("version=1.1.0"), @r#"
+    error: step "plan": package.json says 1.2.3, and a version never goes down to 1.1.0
+      help: choose a higher version, or correct that file and commit it
+    "#);
 }
 
 #[test]
-fn tags_that_are_no_semantic_versions() {
-    Project::with_fix("2026.01.05", &[]).refuses("", "2026.01.05, is not a semantic version", "version=X.Y.Z");
-    Project::with_fix("v5", &[]).refuses("", "v5, is not a semantic version", "version=X.Y.Z");
+fn a_dynamic_version_that_cannot_be_found_needs_version_files_false() {
+    let repo = Repo::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nname = 'a'\ndynamic = ['version']\n")]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": pyproject.toml has a dynamic version, and no file was found that sets it
+      help: version_files=false releases without setting it, and files= can then name the places
+    "#);
+    assert_eq!(repo.release("version_files=false"), "v1.2.4");
 }
 
 #[test]
-fn nothing_to_release() {
-    Project::new("v1.2.3", &[]).refuses("", "nothing to release: no commit since v1.2.3", "commit a change first");
+fn a_pre_release_label_that_python_does_not_allow_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nname = 'a'\nversion = '1.2.3'\n")]);
+    assert_snapshot!(repo.release_error("pre=next"), @r#"
+    error: step "plan": 1.2.4-next.1 cannot be set in pyproject.toml: Python has no such pre-release
+      help: use pre=alpha, pre=beta, pre=rc or pre=dev
+    "#);
 }
 
 #[test]
-fn a_git_that_does_not_know_who_commits_until_variables_say() {
-    let project = Project::with_fix("v1.2.3", &[]);
-    project.0.write("../.gitconfig", "[user]\nuseConfigOnly = true\n");
-    project.refuses("", "git does not know your name", "git config user.name");
-    let mut command = project.command("flow release");
+fn a_manifest_with_a_syntax_error_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[("Cargo.toml", "[package]\nversion = 1.2.3\n")]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": Cargo.toml cannot be read: toml.decode: this is not TOML: invalid float, expected nothing at line 2
+      help: fix the file and commit it
+    "#);
+}
+
+#[test]
+fn a_last_tag_that_is_a_date_is_refused() {
+    let repo = Repo::with_fix("2026.01.05", &[]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": the last tag, 2026.01.05, is not a semantic version, so the next one cannot be worked out
+      help: say which version to release with version=X.Y.Z
+    "#);
+}
+
+#[test]
+fn a_last_tag_that_is_a_single_number_is_refused() {
+    let repo = Repo::with_fix("v5", &[]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": the last tag, v5, is not a semantic version, so the next one cannot be worked out
+      help: say which version to release with version=X.Y.Z
+    "#);
+}
+
+#[test]
+fn a_release_without_new_commits_is_refused() {
+    let repo = Repo::new("v1.2.3", &[]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": there is nothing to release: no commit since v1.2.3
+      help: commit a change first, or `git pull` those that others made
+    "#);
+}
+
+#[test]
+fn a_release_needs_a_committer_from_gits_config_or_the_environment() {
+    let repo = Repo::with_fix("v1.2.3", &[]);
+    repo.hub.write("../.gitconfig", "[user]\nuseConfigOnly = true\n");
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": git does not know your name and address, which a commit and a tag need
+      help: run `git config user.name NAME` and `git config user.email ADDRESS`
+    "#);
+    let mut command = repo.command("flow release");
     command.envs([("GIT_COMMITTER_NAME", "T"), ("GIT_COMMITTER_EMAIL", "t@example.com")]);
-    CommandOutput::at_terminal(command, "y\n").assert_exit_code(0);
+    let output = CommandOutput::at_terminal(command, "y\n").assert_exit_code(0);
+    assert_eq!(output.json()["tagged"], "v1.2.4");
 }
 
 #[test]
-fn arguments_that_cannot_be_followed() {
-    let project = Project::with_fix("v1.2.3", &[PACKAGE]);
-    project.refuses("version=1.3", "version=1.3 is not a semantic version", "three numbers");
-    project.refuses("version=1.3.0 bump=major", "version= and bump= both say", "only one");
-    project.refuses("pre=rc.1", "pre=rc.1 is not a label", "pre=rc");
-    project.refuses("package=lmap", "there is no package lmap", "the packages are lamp");
-    project.refuses("files=../desk/hub.lua", "is not a committed file", "from the repository's root");
-    project.refuses("files=README", "README, which does not say 1.2.3", "leave it out");
-    project.refuses("github=true", "github=true needs the tag on GitHub", "add push=true");
+fn a_version_with_two_numbers_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("version=1.3"), @r#"
+    error: step "plan": version=1.3 is not a semantic version
+      help: give three numbers, as in version=1.4.0 or version=2.0.0-rc.1
+    "#);
 }
 
 #[test]
-fn a_changelog_that_git_ignores() {
-    let project = Project::with_fix("v1.2.3", &[(".gitignore", "CHANGELOG.md"), ("CHANGELOG.md", "the only copy")]);
-    project.refuses("changelog=true", "CHANGELOG.md exists, and is not a committed file", "changelog=false");
+fn version_and_bump_together_are_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("version=1.3.0 bump=major"), @r#"
+    error: step "plan": version= and bump= both say which version to release
+      help: give only one of them
+    "#);
 }
 
 #[test]
-fn a_manifest_with_no_semantic_version_until_one_is_named() {
-    let project = Project::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nversion = '1.2.3.post1'\n")]);
-    project.refuses("", "pyproject.toml says \"1.2.3.post1\", which is not a semantic version", "version=X.Y.Z");
-    project.release("version=1.2.4");
-    assert_eq!(project.read("pyproject.toml"), "[project]\nversion = '1.2.4'\n");
+fn a_pre_release_label_with_a_number_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("pre=rc.1"), @r#"
+    error: step "plan": pre=rc.1 is not a label
+      help: give a word with no number, as in pre=rc
+    "#);
+}
+
+#[test]
+fn an_unknown_package_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("package=lmap"), @r#"
+    error: step "plan": there is no package lmap
+      help: the packages are lamp
+    "#);
+}
+
+#[test]
+fn a_file_outside_the_repository_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("files=../desk/hub.lua"), @r#"
+    error: step "plan": files= names ../desk/hub.lua, which is not a committed file
+      help: give its path from the repository's root
+    "#);
+}
+
+#[test]
+fn a_file_that_does_not_contain_the_version_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("files=README"), @r#"
+    error: step "plan": files= names README, which does not say 1.2.3
+      help: leave it out, or write that version in it and commit
+    "#);
+}
+
+#[test]
+fn github_without_push_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[PACKAGE_JSON]);
+    assert_snapshot!(repo.release_error("github=true"), @r#"
+    error: step "plan": github=true needs the tag on GitHub, and nothing is pushed by default
+      help: add push=true
+    "#);
+}
+
+#[test]
+fn a_changelog_that_git_ignores_is_refused() {
+    let repo = Repo::with_fix("v1.2.3", &[(".gitignore", "CHANGELOG.md"), ("CHANGELOG.md", "the only copy")]);
+    assert_snapshot!(repo.release_error("changelog=true"), @r#"
+    error: step "plan": CHANGELOG.md exists, and is not a committed file
+      help: commit it, or give changelog=false
+    "#);
+}
+
+#[test]
+fn a_manifest_without_a_semantic_version_needs_an_explicit_version() {
+    let repo = Repo::with_fix("v1.2.3", &[("pyproject.toml", "[project]\nversion = '1.2.3.post1'\n")]);
+    assert_snapshot!(repo.release_error(""), @r#"
+    error: step "plan": pyproject.toml says "1.2.3.post1", which is not a semantic version
+      help: say which version to release with version=X.Y.Z, which also sets it there
+    "#);
+    repo.release("version=1.2.4");
+    assert_eq!(repo.read("pyproject.toml"), "[project]\nversion = '1.2.4'\n");
 }
