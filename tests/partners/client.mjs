@@ -1,4 +1,4 @@
-// The official TypeScript client's side of test_clients.py.
+// The test of the official TypeScript client. test_clients.py runs it, and passes its settings as JSON.
 import assert from "node:assert/strict";
 import { openSync, readFileSync, writeFileSync } from "node:fs";
 import { createRequire } from "node:module";
@@ -9,36 +9,57 @@ const require = createRequire(import.meta.url);
 const { Client, StreamableHTTPClientTransport } = require("@modelcontextprotocol/client");
 const { StdioClientTransport } = require("@modelcontextprotocol/client/stdio");
 
-const { command, url, token, era, revision, log, tool } = JSON.parse(process.argv[2]);
-const transport = url
-  ? new StreamableHTTPClientTransport(new URL(`${url}/mcp`), {
-      requestInit: { headers: { Authorization: `Bearer ${token}` } },
-    })
-  : new StdioClientTransport({ command: command[0], args: [...command.slice(1), "mcp"], stderr: openSync(log, "a") });
+const settings = JSON.parse(process.argv[2]);
 
-let announced = [];
-const onChanged = (_, tools) => {
-  announced = tools ?? [];
-};
+function createTransport() {
+  if (settings.url) {
+    const headers = { Authorization: `Bearer ${settings.token}` };
+    return new StreamableHTTPClientTransport(new URL(`${settings.url}/mcp`), { requestInit: { headers } });
+  }
+  const [command, ...args] = settings.command;
+  return new StdioClientTransport({ command, args: [...args, "mcp"], stderr: openSync(settings.log, "a") });
+}
+
+async function toolNames(client) {
+  const { tools } = await client.listTools();
+  return tools.map((tool) => tool.name);
+}
+
+// test_clients.py sets the time limit.
+async function waitUntil(condition) {
+  while (!condition()) {
+    await sleep(20);
+  }
+}
+
+let announcedTools = [];
+function onChanged(_error, tools) {
+  announcedTools = tools ?? [];
+}
+
 const client = new Client(
   { name: "test", version: "1" },
-  { versionNegotiation: { mode: era }, listChanged: { tools: { onChanged } } },
+  { versionNegotiation: { mode: settings.mode }, listChanged: { tools: { onChanged } } },
 );
-await client.connect(transport);
-assert.equal(client.getNegotiatedProtocolVersion(), revision);
+await client.connect(createTransport());
+assert.equal(client.getNegotiatedProtocolVersion(), settings.protocolVersion);
 
-const names = async () => (await client.listTools()).tools.map(({ name }) => name);
-assert.ok((await names()).includes("stock_level"));
+// A tool is listed and can be called.
+assert.ok((await toolNames(client)).includes("stock_level"));
 const stock = await client.callTool({ name: "stock_level", arguments: { sku: "LMP-2041", location: "north" } });
 assert.deepEqual(stock.structuredContent.stock, { north: 14 });
 
-const file = `${command[2]}/tools/fresh.lua`;
-writeFileSync(file, tool);
-while (!announced.some(({ name }) => name === "fresh")) await sleep(20);
-const before = await names();
+// A new tool is announced.
+const file = `${settings.root}/tools/fresh.lua`;
+writeFileSync(file, settings.newTool);
+await waitUntil(() => announcedTools.some((tool) => tool.name === "fresh"));
+const namesBefore = await toolNames(client);
 
+// A file that fails to load keeps its last good version.
 writeFileSync(file, "tool {{");
-while (!readFileSync(log, "utf8").includes("fresh.lua does not load")) await sleep(20);
-assert.deepEqual(await names(), before);
-assert.equal((await client.callTool({ name: "fresh", arguments: {} })).content[0].text, "here");
+await waitUntil(() => readFileSync(settings.log, "utf8").includes("fresh.lua does not load"));
+assert.deepEqual(await toolNames(client), namesBefore);
+const result = await client.callTool({ name: "fresh", arguments: {} });
+assert.equal(result.content[0].text, "here");
+
 await client.close();

@@ -1,4 +1,4 @@
-"""A copy of the ops desk, and the processes around it. `.ci/run` installs the partners."""
+"""A copy of the ops-desk hub, and the processes that tests start around it. `.ci/run` installs the partners."""
 
 import json
 import os
@@ -14,10 +14,10 @@ PROJECT = Path(__file__).resolve().parents[2]
 HUBRUN = os.environ.get("HUBRUN", str(PROJECT / "target/debug/hubrun"))
 
 
-def eventually(holds, what):
+def eventually(condition, description):
     deadline = time.monotonic() + 60
-    while not holds():
-        assert time.monotonic() < deadline, f"it never came about that {what}"
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting until {description}"
         time.sleep(0.05)
 
 
@@ -32,43 +32,68 @@ def free_port():
         return probe.getsockname()[1]
 
 
-class Desk:
+class Hub:
     def __init__(self, folder):
-        self.root, self.log, self.processes = folder / "desk", folder / "log", []
-        shutil.copytree(PROJECT / "hubs/ops-desk", self.root, ignore=shutil.ignore_patterns(".hubrun", ".env"))
+        self.root = folder / "desk"
+        self.log = folder / "log"
         self.command = [HUBRUN, "--hub", str(self.root)]
+        self.processes = []
+        self.server = None
+        self.url = None
+        shutil.copytree(PROJECT / "hubs/ops-desk", self.root, ignore=shutil.ignore_patterns(".hubrun", ".env"))
+
+    def write(self, path, text):
+        (self.root / path).write_text(text)
+
+    def write_connectors(self, **servers):
+        self.write("connectors/.mcp.json", json.dumps({"mcpServers": servers}))
 
     def json(self, *args):
-        ran = subprocess.run([*self.command, *args, "--json"], capture_output=True, text=True, timeout=600, check=False)
-        print(ran.stderr)
-        return json.loads(ran.stdout)
+        command = [*self.command, *args, "--json"]
+        result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
+        print(result.stderr)
+        return json.loads(result.stdout)
 
     def call(self, tool, **args):
         return self.json("call", tool, "--args", json.dumps(args))
 
     def start(self, command, port=None, **options):
+        """Starts a process that writes to the log and stops with the test. With `port`, waits until it listens."""
         with self.log.open("a") as log:
-            self.processes.append(subprocess.Popen(command, stderr=log, **options))
+            process = subprocess.Popen(command, stderr=log, **options)
+        self.processes.append(process)
         if port:
             eventually(lambda: is_listening(port), f"{command} listens")
-        return self.processes[-1]
+        return process
 
     def serve(self):
-        """Gives the server's URL and a token."""
+        """Starts `hubrun serve`, and sets `server` and `url`."""
         port = free_port()
-        self.start([*self.command, "serve", "--port", str(port)], port)
-        return f"http://127.0.0.1:{port}", self.json("token", "create", "ana")["token"]
+        self.server = self.start([*self.command, "serve", "--port", str(port)], port)
+        self.url = f"http://127.0.0.1:{port}"
 
-    def connectors(self, **servers):
-        (self.root / "connectors/.mcp.json").write_text(json.dumps({"mcpServers": servers}))
+    def create_token(self, *args):
+        return self.json("token", "create", *args)["token"]
+
+    def wait_for_log(self, text):
+        eventually(lambda: text in self.log.read_text(), f"the log contains {text!r}")
+
+    def assert_not_stored_or_logged(self, secrets):
+        assert secrets, "there is nothing to look for"
+        state_files = [file for file in (self.root / ".hubrun").rglob("*") if file.is_file()]
+        for file in [*state_files, self.log]:
+            content = file.read_bytes()
+            for secret in secrets:
+                assert secret.encode() not in content, f"{file} contains a secret"
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch):
+def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("HUBRUN_KEY", "a key for this test alone")
-    desk = Desk(tmp_path)
-    yield desk
-    for process in reversed(desk.processes):
+    hub = Hub(tmp_path)
+    yield hub
+    for process in reversed(hub.processes):
         process.terminate()
         process.wait()
-    print(desk.log.read_text() if desk.log.exists() else "")
+    if hub.log.exists():
+        print(hub.log.read_text())

@@ -1,4 +1,4 @@
-// server-everything listens on every interface. Loaded before it, this keeps it to loopback.
+// server-everything listens on every interface. Import this file first to make it listen only on loopback.
 import { Server } from "node:net";
 
 const listen = Server.prototype.listen;

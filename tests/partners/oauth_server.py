@@ -12,17 +12,17 @@ from mcp.server.auth.settings import ClientRegistrationOptions
 from starlette.responses import JSONResponse
 
 
-class Counting(InMemoryOAuthProvider):
+class CountingProvider(InMemoryOAuthProvider):
     refreshes = 0
 
-    async def exchange_refresh_token(self, *args, **named):
+    async def exchange_refresh_token(self, *args, **kwargs):
         self.refreshes += 1
-        return await super().exchange_refresh_token(*args, **named)
+        return await super().exchange_refresh_token(*args, **kwargs)
 
 
 port = int(sys.argv[1])
 registration = ClientRegistrationOptions(enabled=True)
-provider = Counting(base_url=f"http://127.0.0.1:{port}", client_registration_options=registration)
+provider = CountingProvider(base_url=f"http://127.0.0.1:{port}", client_registration_options=registration)
 server = FastMCP("guarded", auth=provider)
 
 
@@ -35,18 +35,21 @@ def refreshes() -> str:
 @server.tool(output_schema=None)
 def whoami() -> str:
     """The provider has no users, so each sign-in counts as an account of its own."""
-    return f"account {list(provider.clients).index(get_access_token().client_id) + 1}"
+    position = list(provider.clients).index(get_access_token().client_id)
+    return f"account {position + 1}"
 
 
 @server.custom_route("/revoke", methods=["POST"])
-async def revoke(_):
+async def revoke(_request):
+    """Revokes every token, so that none can be refreshed."""
     provider.access_tokens.clear()
     provider.refresh_tokens.clear()
     return JSONResponse([])
 
 
 @server.custom_route("/expire", methods=["POST"])
-async def expire(_):
+async def expire(_request):
+    """Expires the access tokens. Returns every token that was valid."""
     tokens = [*provider.access_tokens, *provider.refresh_tokens]
     provider.access_tokens.clear()
     return JSONResponse(tokens)

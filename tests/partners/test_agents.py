@@ -1,4 +1,4 @@
-"""The ops desk's stock question on every provider. The providers' own SDKs say what is valid on the wire."""
+"""An agent answers a question on every provider. The providers' own SDKs validate the requests and events."""
 
 import os
 from collections.abc import Iterable
@@ -11,7 +11,8 @@ import pytest
 from pydantic import TypeAdapter
 
 QUESTION = "How many LMP-2041 lamps are in the north store?"
-TOOLS = [
+CHAT_REQUEST = {"model": "north-desk", "messages": [{"role": "user", "content": QUESTION}]}
+AGENT_TOOLS = [
     "card",
     "flow__reorder",
     "low_stock",
@@ -21,12 +22,16 @@ TOOLS = [
     "search_knowledge",
     "stock_level",
 ]
-OPENAI = (
+# The SDKs' types for a request and for a streamed event.
+OPENAI_TYPES = (
     openai.types.chat.completion_create_params.CompletionCreateParamsStreaming,
     openai.types.chat.ChatCompletionChunk,
 )
-ANTHROPIC = (anthropic.types.message_create_params.MessageCreateParamsStreaming, anthropic.types.RawMessageStreamEvent)
-CODEX = """model_provider = "mock"
+ANTHROPIC_TYPES = (
+    anthropic.types.message_create_params.MessageCreateParamsStreaming,
+    anthropic.types.RawMessageStreamEvent,
+)
+CODEX_CONFIG = """model_provider = "mock"
 [model_providers.mock]
 name = "mock"
 base_url = "{url}/v1"
@@ -39,71 +44,113 @@ command = "mcp-server-everything"
 
 @pytest.fixture
 def model(tmp_path, monkeypatch):
+    """A mock model, in an environment that points every provider at it."""
     server = models.start()
+    home = tmp_path / "home"
+    (home / ".codex").mkdir(parents=True)
+    (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
     for name in set(os.environ) - {"PATH", "HUBRUN_KEY", "PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
-    (tmp_path / "home/.codex").mkdir(parents=True)
-    (tmp_path / "home/.codex/config.toml").write_text(CODEX.format(url=server.url))
-    variables = {"HOME": tmp_path / "home", "OPENAI_API_KEY": "made-up-key", "ANTHROPIC_API_KEY": "made-up-key"}
-    variables |= {"OPENAI_BASE_URL": f"{server.url}/v1", "ANTHROPIC_BASE_URL": server.url, "OLLAMA_HOST": server.url}
+    variables = {
+        "HOME": str(home),
+        "OPENAI_API_KEY": "made-up-key",
+        "OPENAI_BASE_URL": f"{server.url}/v1",
+        "ANTHROPIC_API_KEY": "made-up-key",
+        "ANTHROPIC_BASE_URL": server.url,
+        "OLLAMA_HOST": server.url,
+    }
     for name, value in variables.items():
-        monkeypatch.setenv(name, str(value))
+        monkeypatch.setenv(name, value)
     yield server
     server.shutdown()
 
 
-def whole(value):
-    """pydantic checks the items of an iterable only as they are read."""
+def consume_iterables(value):
+    """Turns every iterable into a list, because pydantic validates the items only as they are read."""
     if isinstance(value, dict):
-        return {name: whole(field) for name, field in value.items()}
-    return [whole(item) for item in value] if isinstance(value, Iterable) and not isinstance(value, str) else value
+        return {name: consume_iterables(field) for name, field in value.items()}
+    if isinstance(value, Iterable) and not isinstance(value, str):
+        return [consume_iterables(item) for item in value]
+    return value
 
 
-def offered(request):
-    extra = [tool for item in request.get("input", []) for tool in item.get("tools", [])]
-    tools = [inner for tool in [*(request.get("tools") or []), *extra] for inner in tool.get("tools", [tool])]
-    return sorted(tool.get("function", tool).get("name", tool.get("type")) for tool in tools)
+def assert_valid_for_sdk(sdk_types, request, events):
+    request_type, event_type = sdk_types
+    request_adapter = TypeAdapter(request_type)
+    assert consume_iterables(request_adapter.validate_python(request)) == request
+    event_adapter = TypeAdapter(event_type)
+    for event in events:
+        assert event_adapter.validate_python(event)
 
 
-@pytest.mark.parametrize(
-    "name, types, prefix",
-    [
-        ("openai/m", OPENAI, ""),
-        ("ollama/m", OPENAI, ""),
-        ("anthropic/m", ANTHROPIC, ""),
-        ("claude-local", None, "mcp__hub__"),
-        ("codex-local", None, ""),
-        ("codex-local/gpt-5.5", None, ""),
-    ],
-)
-def test_the_stock_question(desk, model, name, types, prefix):
-    answer = desk.json("ask", QUESTION, "--agent", "north-desk", "--as", "ana", "--model", name)
+def offered_tool_names(request):
+    entries = list(request.get("tools") or [])
+    # Codex can also list tools in the input, and can group them.
+    for item in request.get("input", []):
+        entries += item.get("tools", [])
+    names = []
+    for entry in entries:
+        for tool in entry.get("tools", [entry]):
+            function = tool.get("function", tool)
+            names.append(function.get("name", tool.get("type")))
+    return sorted(names)
+
+
+PROVIDERS = [
+    ("openai/m", OPENAI_TYPES, ""),
+    ("ollama/m", OPENAI_TYPES, ""),
+    ("anthropic/m", ANTHROPIC_TYPES, ""),
+    ("claude-local", None, "mcp__hub__"),
+    ("codex-local", None, ""),
+    ("codex-local/gpt-5.5", None, ""),
+]
+
+
+@pytest.mark.parametrize(("model_name", "sdk_types", "tool_prefix"), PROVIDERS)
+def test_an_agent_answers_with_a_tool_call(hub, model, model_name, sdk_types, tool_prefix):
+    answer = hub.json("ask", QUESTION, "--agent", "north-desk", "--as", "ana", "--model", model_name)
     assert '"north":14' in answer["text"]
     assert [(call["tool"], call["outcome"]) for call in answer["calls"]] == [("stock_level", "ok")]
     assert answer["usage"] == {"input_tokens": 20, "output_tokens": 4}
-    assert {(row["caller"], row["agent"]) for row in desk.json("audit", "--tool", "stock_level")} == {
-        ("ana", "north-desk")
-    }
+
+    audit_rows = hub.json("audit", "--tool", "stock_level")
+    assert {(row["caller"], row["agent"]) for row in audit_rows} == {("ana", "north-desk")}
+
+    needs_api_key = model_name != "ollama/m"
     for headers, request, events in model.exchanges:
-        assert offered(request) == [prefix + tool for tool in TOOLS]
-        assert ("made-up-key" in str(headers)) == (name != "ollama/m")
-        if types:
-            request_type, event_type = map(TypeAdapter, types)
-            assert whole(request_type.validate_python(request)) == request
-            assert all(event_type.validate_python(event) for event in events)
-    assert [case["passed"] for case in desk.json("eval", "--model", name)] == [True]
+        assert offered_tool_names(request) == [tool_prefix + tool for tool in AGENT_TOOLS]
+        assert ("made-up-key" in str(headers)) == needs_api_key
+        if sdk_types:
+            assert_valid_for_sdk(sdk_types, request, events)
 
 
-def test_the_openai_client_chats_with_the_hub(desk, model):
-    (desk.root / ".env").write_text("HUBRUN_MODEL=anthropic/m")
-    url, token = desk.serve()
-    client = openai.OpenAI(base_url=f"{url}/v1", api_key=token)
-    assert [one.id for one in client.models.list()] == ["default", "buyer", "north-desk", "ops"]
-    asked = {"model": "north-desk", "messages": [{"role": "user", "content": QUESTION}]}
-    reply = client.chat.completions.create(**asked)
-    assert '"north":14' in reply.choices[0].message.content and reply.usage.total_tokens == 24
-    with client.chat.completions.stream(**asked, stream_options={"include_usage": True}) as stream:
+@pytest.mark.parametrize("model_name", [provider[0] for provider in PROVIDERS])
+def test_the_hubs_eval_passes(hub, model, model_name):
+    assert [case["passed"] for case in hub.json("eval", "--model", model_name)] == [True]
+
+
+@pytest.fixture
+def openai_client(hub, model):
+    hub.write(".env", "HUBRUN_MODEL=anthropic/m")
+    hub.serve()
+    return openai.OpenAI(base_url=f"{hub.url}/v1", api_key=hub.create_token("ana"))
+
+
+def test_the_openai_client_lists_the_agents_as_models(openai_client):
+    assert [model.id for model in openai_client.models.list()] == ["default", "buyer", "north-desk", "ops"]
+
+
+def test_the_openai_client_gets_the_same_reply_with_and_without_streaming(openai_client):
+    reply = openai_client.chat.completions.create(**CHAT_REQUEST)
+    assert '"north":14' in reply.choices[0].message.content
+    assert reply.usage.total_tokens == 24
+
+    with openai_client.chat.completions.stream(**CHAT_REQUEST, stream_options={"include_usage": True}) as stream:
         streamed = stream.get_final_completion()
-    assert (streamed.choices[0].message.content, streamed.usage) == (reply.choices[0].message.content, reply.usage)
-    with pytest.raises(openai.NotFoundError):
-        client.chat.completions.create(**asked | {"model": "nobody"}, stream=True)
+    assert streamed.choices[0].message.content == reply.choices[0].message.content
+    assert streamed.usage == reply.usage
+
+
+def test_the_openai_client_raises_not_found_for_an_unknown_agent(openai_client):
+    with pytest.raises(openai.NotFoundError, match="nobody"):
+        openai_client.chat.completions.create(model="nobody", messages=CHAT_REQUEST["messages"], stream=True)

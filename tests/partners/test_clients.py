@@ -1,4 +1,4 @@
-"""The official Python and TypeScript clients use the ops desk, on both transports and in both eras."""
+"""The official Python and TypeScript MCP clients, on both transports and in both protocol versions."""
 
 import asyncio
 import contextlib
@@ -9,70 +9,117 @@ from pathlib import Path
 import httpx2
 import openapi_spec_validator
 import pytest
-from conftest import eventually
 from mcp import Client, StdioServerParameters
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 NEW_TOOL = 'tool "fresh" { description = "New.", run = function() return "here" end }'
-EVERY_WAY = pytest.mark.parametrize("transport, era", [(t, e) for t in ("stdio", "http") for e in ("legacy", "auto")])
-REVISIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
+# The protocol version that each of the clients' negotiation modes must arrive at.
+PROTOCOL_VERSIONS = {"legacy": "2025-11-25", "auto": "2026-07-28"}
+
+every_transport = pytest.mark.parametrize("transport", ["stdio", "http"])
+every_mode = pytest.mark.parametrize("mode", PROTOCOL_VERSIONS)
 
 
-async def use_desk(desk, transport, era):
-    changed = asyncio.Event()
-
-    async def on_message(message):
-        if getattr(message, "method", None) == "notifications/tools/list_changed":
-            changed.set()
-
+@contextlib.asynccontextmanager
+async def python_client(hub, transport, mode, on_message=None):
     async with contextlib.AsyncExitStack() as stack:
         if transport == "stdio":
-            program = StdioServerParameters(command=desk.command[0], args=[*desk.command[1:], "mcp"])
-            wire = stdio_client(program, errlog=stack.enter_context(desk.log.open("a")))
+            program = StdioServerParameters(command=hub.command[0], args=[*hub.command[1:], "mcp"])
+            log = stack.enter_context(hub.log.open("a"))
+            connection = stdio_client(program, errlog=log)
         else:
-            url, token = desk.serve()
-            http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {token}"}, timeout=60)
-            wire = streamable_http_client(f"{url}/mcp", http_client=await stack.enter_async_context(http))
-        client = await stack.enter_async_context(Client(wire, mode=era, message_handler=on_message, cache=None))
-        assert client.protocol_version == REVISIONS[era]
-        events = await stack.enter_async_context(client.listen(tools_list_changed=True)) if era == "auto" else None
-
-        async def names():
-            return [tool.name for tool in (await client.list_tools()).tools]
-
-        assert {"stock_level", "order_quote", "flow__reorder"} <= set(await names())
-        stock = await client.call_tool("stock_level", {"sku": "LMP-2041", "location": "north"})
-        assert stock.structured_content["stock"] == {"north": 14}
-        assert (await client.call_tool("stock_level", {})).is_error
-
-        (desk.root / "tools/fresh.lua").write_text(NEW_TOOL)
-        await asyncio.wait_for(anext(aiter(events)) if events else changed.wait(), 60)
-        before = await names()
-        assert "fresh" in before
-
-        (desk.root / "tools/fresh.lua").write_text("tool {{")
-        await asyncio.to_thread(eventually, lambda: "fresh.lua does not load" in desk.log.read_text(), "it is logged")
-        assert await names() == before
-        assert (await client.call_tool("fresh", {})).content[0].text == "here"
+            hub.serve()
+            headers = {"Authorization": f"Bearer {hub.create_token('ana')}"}
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=60))
+            connection = streamable_http_client(f"{hub.url}/mcp", http_client=http)
+        async with Client(connection, mode=mode, message_handler=on_message, cache=None) as client:
+            assert client.protocol_version == PROTOCOL_VERSIONS[mode]
+            yield client
 
 
-@EVERY_WAY
-def test_the_python_client(desk, transport, era):
-    asyncio.run(use_desk(desk, transport, era))
+async def tool_names(client):
+    listing = await client.list_tools()
+    return [tool.name for tool in listing.tools]
 
 
-@EVERY_WAY
-def test_the_typescript_client(desk, transport, era):
-    url, token = desk.serve() if transport == "http" else (None, None)
-    given = {"command": desk.command, "url": url, "token": token, "era": era, "log": str(desk.log), "tool": NEW_TOOL}
+@every_transport
+@every_mode
+def test_the_python_client_lists_and_calls_tools(hub, transport, mode):
+    async def scenario():
+        async with python_client(hub, transport, mode) as client:
+            assert {"stock_level", "order_quote", "flow__reorder"} <= set(await tool_names(client))
+            stock = await client.call_tool("stock_level", {"sku": "LMP-2041", "location": "north"})
+            assert stock.structured_content["stock"] == {"north": 14}
+            invalid = await client.call_tool("stock_level", {})
+            assert invalid.is_error
+            assert "`sku`" in invalid.content[0].text
+
+    asyncio.run(scenario())
+
+
+@every_transport
+@every_mode
+def test_the_python_client_is_told_of_a_new_tool_and_keeps_it_after_a_broken_edit(hub, transport, mode):
+    async def scenario():
+        list_changed = asyncio.Event()
+
+        async def on_message(message):
+            if getattr(message, "method", None) == "notifications/tools/list_changed":
+                list_changed.set()
+
+        async with python_client(hub, transport, mode, on_message) as client, contextlib.AsyncExitStack() as stack:
+            assert "fresh" not in await tool_names(client)
+            if mode == "auto":
+                # From 2026-07-28 on, a client must subscribe to notifications.
+                events = await stack.enter_async_context(client.listen(tools_list_changed=True))
+                notification = anext(aiter(events))
+            else:
+                notification = list_changed.wait()
+            hub.write("tools/fresh.lua", NEW_TOOL)
+            await asyncio.wait_for(notification, 60)
+            names_before = await tool_names(client)
+            assert "fresh" in names_before
+
+            hub.write("tools/fresh.lua", "tool {{")
+            await asyncio.to_thread(hub.wait_for_log, "fresh.lua does not load")
+            assert await tool_names(client) == names_before
+            result = await client.call_tool("fresh", {})
+            assert result.content[0].text == "here"
+
+    asyncio.run(scenario())
+
+
+@every_transport
+@every_mode
+def test_the_typescript_client_calls_tools_and_follows_reloads(hub, transport, mode):
+    settings = {
+        "command": hub.command,
+        "root": str(hub.root),
+        "log": str(hub.log),
+        "mode": mode,
+        "protocolVersion": PROTOCOL_VERSIONS[mode],
+        "newTool": NEW_TOOL,
+    }
+    if transport == "http":
+        hub.serve()
+        settings["url"] = hub.url
+        settings["token"] = hub.create_token("ana")
     script = Path(__file__).with_name("client.mjs")
-    subprocess.run(["node", script, json.dumps(given | {"revision": REVISIONS[era]})], check=True, timeout=120)
+    subprocess.run(["node", script, json.dumps(settings)], check=True, timeout=120)
 
 
-def test_the_openapi_document_is_valid(desk):
-    url, token = desk.serve()
-    document = httpx2.get(f"{url}/api/openapi.json", headers={"Authorization": f"Bearer {token}"}).json()
-    openapi_spec_validator.validate(document)
-    assert {"/api/tools/stock_level", "/api/flows/reorder"} <= set(document["paths"])
-    assert "/api/tools/refund" not in document["paths"]
+@pytest.fixture
+def openapi_document(hub):
+    hub.serve()
+    headers = {"Authorization": f"Bearer {hub.create_token('ana')}"}
+    return httpx2.get(f"{hub.url}/api/openapi.json", headers=headers).json()
+
+
+def test_the_openapi_document_is_valid(openapi_document):
+    openapi_spec_validator.validate(openapi_document)
+
+
+def test_the_openapi_document_lists_only_what_the_caller_may_call(openapi_document):
+    assert {"/api/tools/stock_level", "/api/flows/reorder"} <= set(openapi_document["paths"])
+    assert "/api/tools/refund" not in openapi_document["paths"]

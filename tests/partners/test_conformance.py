@@ -1,4 +1,4 @@
-"""Each scenario that the official conformance suite requires of a server and of a client, in both eras."""
+"""Each scenario that the official conformance suite requires of a server and of a client, in both protocol versions."""
 
 import json
 import os
@@ -23,34 +23,37 @@ NOT_OFFERED = {
 }
 
 
-def required(side):
-    for revision in ("2025-11-25", "2026-07-28"):
-        for scenario in yaml.safe_load((SUITE / f"requirements/{revision}.yaml").read_text())[side]:
-            yield revision, scenario
+def required_scenarios(role):
+    for protocol_version in ("2025-11-25", "2026-07-28"):
+        requirements = yaml.safe_load((SUITE / f"requirements/{protocol_version}.yaml").read_text())
+        for scenario in requirements[role]:
+            yield protocol_version, scenario
 
 
-def failed_checks(folder, revision, scenario, *args):
-    command = ["conformance", *args, "--spec-version", revision, "--scenario", scenario, "--output-dir", folder]
-    subprocess.run(command, check=False, timeout=300)
+def failed_checks(folder, protocol_version, scenario, *args):
+    options = ["--spec-version", protocol_version, "--scenario", scenario, "--output-dir", folder]
+    subprocess.run(["conformance", *args, *options], check=False, timeout=300)
     [results] = folder.rglob("checks.json")
     return {check["id"] for check in json.loads(results.read_text()) if check["status"] == "FAILURE"}
 
 
 @pytest.fixture(scope="module")
-def server(tmp_path_factory):
-    hub, port = shutil.copytree(PROJECT / "tests/conformance/hub", tmp_path_factory.mktemp("hub") / "hub"), free_port()
-    with subprocess.Popen([HUBRUN, "--hub", hub, "serve", "--anonymous", "--port", str(port)]) as process:
+def server_url(tmp_path_factory):
+    root = shutil.copytree(PROJECT / "tests/conformance/hub", tmp_path_factory.mktemp("hub") / "hub")
+    port = free_port()
+    with subprocess.Popen([HUBRUN, "--hub", root, "serve", "--anonymous", "--port", str(port)]) as process:
         eventually(lambda: is_listening(port), "the hub listens")
         yield f"http://127.0.0.1:{port}/mcp"
         process.terminate()
 
 
-@pytest.mark.parametrize(("revision", "scenario"), list(required("server")))
-def test_as_server(server, tmp_path, revision, scenario):
-    assert failed_checks(tmp_path, revision, scenario, "server", "--url", server) <= NOT_OFFERED
+@pytest.mark.parametrize(("protocol_version", "scenario"), list(required_scenarios("server")))
+def test_hubrun_conforms_as_a_server(server_url, tmp_path, protocol_version, scenario):
+    assert failed_checks(tmp_path, protocol_version, scenario, "server", "--url", server_url) <= NOT_OFFERED
 
 
-@pytest.mark.parametrize(("revision", "scenario"), list(required("client")))
-def test_as_client(tmp_path, revision, scenario):
+@pytest.mark.parametrize(("protocol_version", "scenario"), list(required_scenarios("client")))
+def test_hubrun_conforms_as_a_client(tmp_path, protocol_version, scenario):
     client = f"env HUBRUN={HUBRUN} {sys.executable} {PROJECT}/tests/conformance/client.py"
-    assert not failed_checks(tmp_path, revision, scenario, "client", "--command", client, "--timeout", "120000")
+    failed = failed_checks(tmp_path, protocol_version, scenario, "client", "--command", client, "--timeout", "120000")
+    assert failed == set()

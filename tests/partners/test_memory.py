@@ -1,17 +1,17 @@
-"""Memory with the real embedding model, which hubrun fetches the first time."""
+"""Memory with the real embedding model, which hubrun downloads on first use."""
 
 import pytest
 
 
 @pytest.mark.network
-def test_couch_finds_a_sofa_and_never_another_callers(desk):
-    thoughts = {
+def test_search_matches_by_meaning_among_only_the_callers_own_memories(hub):
+    memories = {
         "ana": ["Renew the van's insurance in May", "The blue sofa arrives on Friday"],
         "ben": ["My couch is green"],
     }
-    for name, texts in thoughts.items():
+    for name, texts in memories.items():
         for text in texts:
-            desk.json("call", "capture_thought", f"content={text}", "--as", name)
-    found = desk.json("call", "search_thoughts", "query=couch", "--as", "ana")["value"]
+            hub.json("call", "capture_thought", f"content={text}", "--as", name)
+    found = hub.json("call", "search_thoughts", "query=couch", "--as", "ana")["value"]
     assert found["by"] == "meaning and words", found
     assert [thought["text"] for thought in found["thoughts"]] == ["The blue sofa arrives on Friday"]

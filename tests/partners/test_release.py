@@ -1,4 +1,4 @@
-"""`hubrun flow release` beside git-cliff, and its edits as Cargo, npm and uv read them."""
+"""`hubrun flow release`: its versions compared with git-cliff's, and its lock files with Cargo's, npm's and uv's."""
 
 import json
 import random
@@ -7,9 +7,14 @@ import subprocess
 import pytest
 from conftest import HUBRUN
 
-# By default git-cliff skips some commits, and makes 1.0.0 of a breaking change below it.
-CLIFF = "[bump]\nbreaking_always_bump_major = false\n[git]\nfilter_unconventional = false\ncommit_parsers = []\n"
-MESSAGES = {
+# By default git-cliff skips some commits, and bumps 0.x to 1.0.0 for a breaking change.
+CLIFF_CONFIG = """[bump]
+breaking_always_bump_major = false
+[git]
+filter_unconventional = false
+commit_parsers = []
+"""
+MESSAGE_WEIGHTS = {
     "fix: the count": 8,
     "fix(cart): the sum\n\nIt was off by one.\n\nRefs: #12": 4,
     "docs: mention BREAKING CHANGE: footers": 2,
@@ -33,22 +38,23 @@ class Repository:
         self.run("git", "init", "--initial-branch=main")
 
     def run(self, *command):
-        ran = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        assert ran.returncode == 0, ran.stdout + ran.stderr
-        return ran.stdout.strip()
+        result = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
+        assert result.returncode == 0, result.stdout + result.stderr
+        return result.stdout.strip()
 
     def write(self, files):
         for path, content in files.items():
-            (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (self.folder / path).write_text(
-                content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
-            )
+            file = self.folder / path
+            file.parent.mkdir(parents=True, exist_ok=True)
+            text = content if isinstance(content, str) else json.dumps(content, indent=2) + "\n"
+            file.write_text(text)
 
     def commit(self, message):
         self.run("git", "add", "--all")
         self.run("git", "commit", "--allow-empty", "--message", message)
 
     def release(self, *args):
+        """Starts and approves a release. Returns the new tag."""
         command = [HUBRUN, "--json", "flow", "release", *args]
         started = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
         assert started.returncode == 4, started.stderr
@@ -63,23 +69,28 @@ def repository(tmp_path, monkeypatch):
     return Repository(tmp_path / "repository")
 
 
-@pytest.mark.parametrize("seed", range(12))
-def test_the_version_is_git_cliffs(repository, tmp_path, seed):
-    chance = random.Random(seed)
-    (tmp_path / "cliff.toml").write_text(CLIFF)
-    repository.commit("first")
-    style = chance.choice(["v", "", "lamp-v"])
-    repository.run("git", "tag", f"{style}{chance.choice([0, 1, 9])}.{chance.choice([1, 9])}.{chance.choice([0, 9])}")
+def add_random_commits(repository, rng):
+    count = rng.randint(1, 3)
+    for message in rng.choices(list(MESSAGE_WEIGHTS), list(MESSAGE_WEIGHTS.values()), k=count):
+        repository.commit(message)
 
-    def commit_some():
-        for message in chance.choices(list(MESSAGES), list(MESSAGES.values()), k=chance.randint(1, 3)):
-            repository.commit(message)
+
+@pytest.mark.parametrize("seed", range(12))
+def test_the_next_version_matches_git_cliff(repository, tmp_path, seed):
+    rng = random.Random(seed)
+    (tmp_path / "cliff.toml").write_text(CLIFF_CONFIG)
+    repository.commit("first")
+    prefix = rng.choice(["v", "", "lamp-v"])
+    major = rng.choice([0, 1, 9])
+    minor = rng.choice([1, 9])
+    patch = rng.choice([0, 9])
+    repository.run("git", "tag", f"{prefix}{major}.{minor}.{patch}")
 
     for number in range(5):
-        commit_some()
-        if chance.random() < 0.4:
+        add_random_commits(repository, rng)
+        if rng.random() < 0.4:
             repository.run("git", "switch", "--create", f"topic-{number}")
-            commit_some()
+            add_random_commits(repository, rng)
             repository.run("git", "switch", "main")
             repository.run("git", "merge", "--no-ff", "--no-edit", f"topic-{number}")
         expected = repository.run("git-cliff", "--config", str(tmp_path / "cliff.toml"), "--bumped-version")
@@ -91,10 +102,11 @@ def crate(name, version, dependencies=""):
     return {f"{name}/Cargo.toml": manifest, f"{name}/src/lib.rs": ""}
 
 
-def project(name, more=""):
-    return f'[project]\nname = "{name}"\nversion = "0.13.5"\nrequires-python = ">=3.9"\n{more}'
+def pyproject(name, extra_lines=""):
+    return f'[project]\nname = "{name}"\nversion = "0.13.5"\nrequires-python = ">=3.9"\n{extra_lines}'
 
 
+# The files of each kind of workspace, and the command that writes its lock file.
 WORKSPACES = {
     "cargo": (
         {
@@ -116,9 +128,9 @@ WORKSPACES = {
     ),
     "uv": (
         {
-            "pyproject.toml": project("a", 'dependencies = ["b==0.13.5"]\n')
+            "pyproject.toml": pyproject("a", 'dependencies = ["b==0.13.5"]\n')
             + '[tool.uv]\nworkspace.members = ["b"]\nsources.b.workspace = true\n',
-            "b/pyproject.toml": project("b"),
+            "b/pyproject.toml": pyproject("b"),
         },
         ["uv", "lock", "--offline"],
     ),
@@ -126,15 +138,16 @@ WORKSPACES = {
 
 
 @pytest.mark.parametrize("kind", WORKSPACES)
-def test_the_lock_file_is_as_its_own_tool_writes_it(repository, kind):
-    files, lock = WORKSPACES[kind]
+def test_the_package_manager_leaves_the_released_lock_file_unchanged(repository, kind):
+    files, lock_command = WORKSPACES[kind]
     repository.write(files)
-    repository.run(*lock)
+    repository.run(*lock_command)
     repository.commit("first")
     repository.run("git", "tag", "v0.13.5")
     repository.commit("feat: lamps")
     for args, tag in [(["pre=rc"], "v0.14.0-rc.1"), ([], "v0.14.0")]:
         assert repository.release(*args) == tag
-        repository.run(*lock)
+        repository.run(*lock_command)
         assert repository.run("git", "diff") == ""
-    assert not any("0.13.5" in (repository.folder / path).read_text() for path in files)
+    for path in files:
+        assert "0.13.5" not in (repository.folder / path).read_text(), path

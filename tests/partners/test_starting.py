@@ -3,11 +3,13 @@
 import json
 import subprocess
 import urllib.request
+from pathlib import Path
 
 import pytest
 from conftest import HUBRUN, free_port
 
-MISTAKES = """tool "wrong" { description = "d", run = function(_, ctx)
+# Lines 4 and 5 have errors.
+TOOL_WITH_ERRORS = """tool "wrong" { description = "d", run = function(_, ctx)
   ctx.tools.greet { name = "Ada" }
   ctx.http.get "https://a.example"
   ctx.tools.greet { name = 1 }
@@ -20,43 +22,49 @@ def run(*command, check=True):
 
 
 @pytest.fixture
-def hub(tmp_path, monkeypatch):
+def new_hub(tmp_path, monkeypatch):
+    """The folder that `hubrun init` creates, as the working directory."""
     (tmp_path / "home/.codex").mkdir(parents=True)
     monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    run(HUBRUN, "init", tmp_path / "my shop")
-    monkeypatch.chdir(tmp_path / "my shop")
-    return tmp_path / "my shop"
+    folder = tmp_path / "my shop"
+    run(HUBRUN, "init", folder)
+    monkeypatch.chdir(folder)
+    return folder
 
 
-def test_a_new_hub_serves_and_runs_a_flow(hub, desk):
-    port, token = free_port(), run(HUBRUN, "token", "create", "ana").strip()
-    desk.start([HUBRUN, "serve", "--port", str(port)], port)
+def test_a_new_hub_runs_its_flow_over_http(new_hub, hub):
+    token = run(HUBRUN, "token", "create", "ana").strip()
+    port = free_port()
+    # This serves the new hub. `hub` only stops the process after the test.
+    hub.start([HUBRUN, "serve", "--port", str(port)], port)
     headers = {"authorization": f"Bearer {token}", "content-type": "application/json"}
     request = urllib.request.Request(f"http://127.0.0.1:{port}/api/flows/welcome", b"{}", headers)
     assert json.load(urllib.request.urlopen(request))["value"] == "Hello, world!"
+
+
+def test_a_new_hub_runs_its_flow_from_the_shell(new_hub):
     assert run(HUBRUN, "flow", "welcome", "name=Ada") == "Hello, Ada!\n"
 
 
-def test_an_editor_knows_the_host_and_the_hubs_tools(hub, tmp_path):
-    (hub / "tools/wrong.lua").write_text(MISTAKES)
+def test_the_lua_language_server_checks_calls_to_host_functions_and_tools(new_hub, tmp_path):
+    (new_hub / "tools/wrong.lua").write_text(TOOL_WITH_ERRORS)
     report = tmp_path / "report.json"
-    places = [f"--logpath={tmp_path}", f"--metapath={tmp_path}/meta", f"--check_out_path={report}"]
-    run("lua-language-server", f"--check={hub}", "--check_format=json", *places, check=False)
-    found = {
-        (file.rpartition("/")[2], problem["range"]["start"]["line"] + 1)
-        for file, problems in json.loads(report.read_text()).items()
-        for problem in problems
-    }
-    assert found == {("wrong.lua", 4), ("wrong.lua", 5)}
+    output_paths = [f"--logpath={tmp_path}", f"--metapath={tmp_path}/meta", f"--check_out_path={report}"]
+    run("lua-language-server", f"--check={new_hub}", "--check_format=json", *output_paths, check=False)
+    locations = set()
+    for uri, problems in json.loads(report.read_text()).items():
+        for problem in problems:
+            locations.add((Path(uri).name, problem["range"]["start"]["line"] + 1))
+    assert locations == {("wrong.lua", 4), ("wrong.lua", 5)}
 
 
-def test_claude_code_starts_the_hub_from_its_configuration(hub):
+def test_claude_code_starts_the_hub_from_its_configuration(new_hub):
     server = json.loads(run(HUBRUN, "client", "claude-code"))["mcpServers"]["my-shop"]
     run("claude", "mcp", "add-json", "my-shop", json.dumps(server))
     assert "Connected" in run("claude", "mcp", "list")
 
 
-def test_codex_reads_its_configuration(hub, tmp_path):
+def test_codex_reads_its_configuration(new_hub, tmp_path):
     (tmp_path / "home/.codex/config.toml").write_text(run(HUBRUN, "client", "codex"))
     [server] = json.loads(run("codex", "mcp", "list", "--json"))
-    assert server["transport"]["args"] == ["--hub", str(hub), "mcp", "--as", "codex"]
+    assert server["transport"]["args"] == ["--hub", str(new_hub), "mcp", "--as", "codex"]
