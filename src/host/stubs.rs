@@ -196,7 +196,7 @@ mod tests {
                 std::fs::write(&path, &current).unwrap();
             }
             let stored = std::fs::read_to_string(path).unwrap_or_default();
-            assert!(stored == current, "{file} is stale: run `HUBRUN_REGENERATE=1 cargo test generated`");
+            assert!(stored == current, "{file} is stale: run `HUBRUN_REGENERATE=1 cargo test --lib generated`");
         }
     }
 }

@@ -8,9 +8,13 @@ use crate::support::*;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Does {
+    /// It changes nothing, and needs no fake.
     Nothing,
+    /// It runs in a dry run, but a test must fake it.
     ReadsOutside,
+    /// It is a change to something that a test has its own copy of.
     ChangesTheHub,
+    /// It is a change, and a test must fake it.
     ChangesOutside,
 }
 
