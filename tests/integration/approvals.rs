@@ -254,7 +254,7 @@ fn a_tool_fails_if_a_nested_call_is_held_after_it_made_a_change() {
     assert_snapshot!(hub.run("call hasty amount=900"), @r#"
     exit code: 1
     --- stderr
-    error: it had already made a change when a nested call had to wait ("refund" waits for approval [id] by someone else with `finance`)
+    error: "hasty" had already made a change when a nested call had to wait ("refund" waits for approval [id] by someone else with `finance`)
       help: split the work: make the call that needs approval first, or give it a step of its own in a flow
     "#);
 }

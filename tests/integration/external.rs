@@ -185,13 +185,13 @@ fn uses_cannot_include_a_folder_with_secrets_or_write_to_scripts() {
     }
     assert_snapshot!(redact(&errors.join("\n")), @r#"
     {"read":["."]}: no program may read `.`, because it includes .env
-      help: grant a folder of its own, such as workspace, with no file named .env in it
+      help: list a separate folder, such as workspace, that contains none of the hub's scripts or secrets
     {"read":["/"]}: no program may read `/`, because it includes .env
-      help: grant a folder of its own, such as workspace, with no file named .env in it
+      help: list a separate folder, such as workspace, that contains none of the hub's scripts or secrets
     {"write":["lib"]}: no program may write `lib`, because it includes lib
-      help: grant a folder of its own, such as workspace, with no file named .env in it
+      help: list a separate folder, such as workspace, that contains none of the hub's scripts or secrets
     {"read":["tools"]}: no program may read `tools`, because it includes tools/my tool/.env
-      help: grant a folder of its own, such as workspace, with no file named .env in it
+      help: list a separate folder, such as workspace, that contains none of the hub's scripts or secrets
     "#);
 }
 

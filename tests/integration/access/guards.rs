@@ -43,7 +43,8 @@ fn granting_a_misspelled_permission_suggests_the_right_one() {
     --- stderr
     warning: nothing in the hub uses the permission `finanse`
       help: did you mean `finance`?
-      help: the hub uses `admin`, `finance`, `shell`, `write`
+      help: the permissions of this hub and its built-in tools are `admin`, `finance`, `shell`, `write`
+      help: the name comes first; to undo this, run `hubrun revoke ana finanse`
     ");
 }
 

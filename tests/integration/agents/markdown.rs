@@ -97,7 +97,7 @@ fn eval_fails_if_there_are_no_evals() {
     assert_snapshot!(hub_with_evals(&[]).run("eval"), @r"
     exit code: 2
     --- stderr
-    error: there is no such eval
+    error: there are no evals to run
       help: an eval is a file evals/NAME.md with a `## Prompt`
     ");
 }

@@ -108,7 +108,7 @@ fn grep_files_says_when_a_file_is_too_large_to_search() {
 
 #[test]
 fn grep_files_says_when_its_path_matches_no_file() {
-    assert_snapshot!(hub_with_awkward_files().ok("call grep_files pattern=lamp path=missing"), @"No file that can be read is at missing.");
+    assert_snapshot!(hub_with_awkward_files().ok("call grep_files pattern=lamp path=missing"), @"There is no readable file at missing.");
 }
 
 #[test]

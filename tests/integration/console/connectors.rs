@@ -79,7 +79,7 @@ fn everyone_can_use_the_hubs_connector_until_it_is_disabled() {
     assert_eq!(response.status, 404);
     assert_snapshot!(message_in(&response.body), @r#"
     Not found
-    "mcp__shared__who" is disabled: it is disabled in the console
+    "mcp__shared__who" is disabled: someone turned its connector off in the console
     "#);
 }
 

@@ -134,7 +134,7 @@ fn a_run_finishes_on_the_code_that_it_started_with() {
     exit code: 0
     --- stdout
     approved [id]  "go" of flow "f" (flows/f.lua@[id])
-    asked by local on cli, flow "f"; to be decided by someone else with `p` before [time]
+    asked by local on cli, flow "f"
     old module, old tool
     --- stderr
     ✓ go [duration]
@@ -153,7 +153,7 @@ fn a_guard_that_is_added_after_a_run_started_applies_to_it() {
     exit code: 1
     --- stdout
     approved [id]  "go" of flow "f" (flows/f.lua@[id])
-    asked by local on cli, flow "f"; to be decided by someone else with `p` before [time]
+    asked by local on cli, flow "f"
     --- stderr
     ✓ go [duration]
     · s

@@ -11,7 +11,7 @@ fn hub_that_does_not_load() -> TestHub {
 }
 
 fn hub_with_a_misspelt_override() -> TestHub {
-    let source = tool("stock", "", "1") + &override_tool("stok", "", "2");
+    let source = tool("stock", "", "1") + &*override_tool("stok", "", "2");
     TestHub::new(&[("tools/a.lua", &source)])
 }
 
@@ -62,11 +62,6 @@ fn check_lists_every_mistake_with_its_line_and_a_hint() {
     --- stdout
     12 errors, 0 warnings
     --- stderr
-    error: agent "x" lists `C`, which matches no tool
-      --> agents/x.lua:1
-      help: did you mean `c`?
-      help: or it is in a file that does not load
-
     error: `schedule` of flow "n": "61 * * * *" is not a cron expression: Component error: Number out of bounds.
       --> flows/n.lua:2
       help: it has five fields, minute hour day month weekday, as in "30 2 * * 1-5"
@@ -108,6 +103,11 @@ fn check_lists_every_mistake_with_its_line_and_a_hint() {
     error: loading took over 2s
       --> tools/h.lua:1
       help: the top level of a file should only declare; move the work into `run`
+
+    error: agent "x" lists `C`, which matches no tool
+      --> agents/x.lua:1
+      help: did you mean `c`?
+      help: an error above may be the cause; fix that first
     "#);
     assert!(!hub.path(".hubrun").exists(), "`check` created the state folder");
 }

@@ -162,8 +162,8 @@ fn every_malformed_line_gets_an_error_and_the_connection_stays_open() {
         errors.push(format!("{problem}: id {}, {}, {}", response["id"], error["code"], text(&error["message"])));
     }
     assert_snapshot!(errors.join("\n"), @r#"
-    not JSON: id null, -32700, the message is not JSON: see column 2
-    truncated: id null, -32700, the message is not JSON: see column 0
+    not JSON: id null, -32700, the message is not JSON: expected ident at line 1 column 2
+    truncated: id null, -32700, the message is not JSON: EOF while parsing an object at line 2 column 0
     a batch: id null, -32600, a message must be one JSON-RPC object; batches are not supported
     a number: id null, -32600, a message must be one JSON-RPC object; batches are not supported
     no method: id 7, -32600, the message has no `method`
