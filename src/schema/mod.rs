@@ -21,6 +21,7 @@ use jsonschema::Validator;
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 use normalize::normalize;
+use prepare::Preparer;
 use secrets::SecretVisitor;
 use validation_error::validation_error;
 
@@ -33,6 +34,8 @@ pub struct Schema {
     /// Compiled on first use, so that a large hub starts quickly.
     validator: OnceLock<Result<Validator>>,
     has_secrets: bool,
+    /// Whether `format` is enforced in the drafts that enforce it by default.
+    checks_formats: bool,
 }
 
 impl PartialEq for Schema {
@@ -44,10 +47,14 @@ impl PartialEq for Schema {
 impl Eq for Schema {}
 
 impl Schema {
-    pub fn new(mut json: Value) -> Arc<Self> {
+    pub fn new(json: Value) -> Arc<Self> {
+        Arc::new(Self::unshared(json))
+    }
+
+    fn unshared(mut json: Value) -> Self {
         normalize(&mut json);
         let has_secrets = json.to_string().contains("\"writeOnly\"");
-        Arc::new(Self { json, validator: OnceLock::new(), has_secrets })
+        Self { json, validator: OnceLock::new(), has_secrets, checks_formats: true }
     }
 
     /// The schema of a tool with no parameters.
@@ -55,17 +62,25 @@ impl Schema {
         Self::new(json!({ "type": "object", "properties": {}, "additionalProperties": false }))
     }
 
+    /// The schema of a tool that takes any arguments.
+    pub fn any_object() -> Arc<Self> {
+        Self::new(json!({ "type": "object" }))
+    }
+
     /// Accepts a tool's input schema that is written as JSON Schema. It is compiled now, so that errors show on load.
-    pub fn from_json_schema(mut json: Value) -> Result<Arc<Self>> {
-        if let Some(root) = json.as_object_mut() {
-            root.entry("type").or_insert("object".into());
-        }
-        if json["type"] != "object" {
-            return Err(Error::invalid("arguments are an object, so the schema needs `\"type\": \"object\"`"));
-        }
-        let schema = Self::new(json);
+    pub fn from_json_schema(json: Value) -> Result<Arc<Self>> {
+        let schema = Self::new(object_schema(json)?);
         schema.validator()?;
         Ok(schema)
+    }
+
+    /// Accepts a schema that another program enforces. It must be well formed, since a client may otherwise reject
+    /// the hub's whole list. It need not compile here: its patterns may be in another dialect.
+    pub fn from_server(json: Value) -> Result<Arc<Self>> {
+        let mut schema = Self::unshared(object_schema(json)?);
+        schema.checks_formats = false;
+        jsonschema::meta::validate(&schema.json).map_err(invalid_schema)?;
+        Ok(Arc::new(schema))
     }
 
     pub fn json(&self) -> &Value {
@@ -82,7 +97,12 @@ impl Schema {
 
     /// Fills in defaults and corrects common type errors of clients. It leaves any other error for `check` to report.
     pub fn prepare(&self, value: &mut Value) {
-        prepare::prepare(&self.json, value);
+        Preparer { root: &self.json, applies_defaults: true }.prepare(&self.json, value);
+    }
+
+    /// Corrects common type errors of clients, and neither adds nor removes a field.
+    pub fn coerce_types(&self, value: &mut Value) {
+        Preparer { root: &self.json, applies_defaults: false }.prepare(&self.json, value);
     }
 
     /// Removes the fields that are not declared, at any depth.
@@ -93,6 +113,11 @@ impl Schema {
     pub fn check(&self, value: &Value) -> Result<()> {
         let validator = self.validator()?;
         if validator.is_valid(value) { Ok(()) } else { Err(validation_error(&self.json, validator, value)) }
+    }
+
+    /// Returns how `value` breaks the schema. A schema that does not compile finds nothing.
+    pub fn mismatch(&self, value: &Value) -> Option<Error> {
+        self.validator().ok().and_then(|_| self.check(value).err())
     }
 
     pub fn has_secrets(&self) -> bool {
@@ -113,9 +138,24 @@ impl Schema {
 
     fn validator(&self) -> Result<&Validator> {
         let compile = || {
-            jsonschema::validator_for(&self.json)
-                .map_err(|error| Error::invalid(format!("the schema is not valid: {error}")))
+            let options = jsonschema::options();
+            let options = if self.checks_formats { options } else { options.should_validate_formats(false) };
+            options.build(&self.json).map_err(invalid_schema)
         };
         self.validator.get_or_init(compile).as_ref().map_err(Error::clone)
     }
+}
+
+fn object_schema(mut json: Value) -> Result<Value> {
+    if let Some(root) = json.as_object_mut() {
+        root.entry("type").or_insert("object".into());
+    }
+    if json["type"] != "object" {
+        return Err(Error::invalid("arguments are an object, so the schema needs `\"type\": \"object\"`"));
+    }
+    Ok(json)
+}
+
+fn invalid_schema(error: jsonschema::ValidationError) -> Error {
+    Error::invalid(format!("the schema is not valid: {error}"))
 }

@@ -5,7 +5,7 @@
 //! `:min(1)`, `a` is the descriptor of the type that it refines.
 
 use super::describe;
-use super::prepare::prepare;
+use super::prepare::Preparer;
 use crate::error::{Error, Result};
 use crate::value::{List, Map, Value, decode, json, marker};
 
@@ -96,7 +96,7 @@ fn refine(mut field: FieldType, refinement: &str, argument: &Value) -> Result<Fi
             field.is_optional = true;
             if !argument.is_null() {
                 let mut default = argument.clone();
-                prepare(&field.schema, &mut default);
+                Preparer { root: &field.schema, applies_defaults: true }.prepare(&field.schema, &mut default);
                 check_default(&field.schema, &default)?;
                 field.schema["default"] = default;
             }

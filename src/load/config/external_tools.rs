@@ -11,7 +11,7 @@ use crate::load::declare::{
     DeclaredUses, DefinitionsBuilder, check_name, read_annotations, read_external_tool_uses, read_guard, read_timeout,
 };
 use crate::schema::Schema;
-use crate::value::{self, Value, json};
+use crate::value::{self, Value};
 
 /// Runs `run.sh`, even if it is not executable. A download or a copy often loses that bit.
 const DEFAULT_COMMAND: &str = "read -r first <run.sh || [ -e run.sh ] || exit
@@ -60,7 +60,7 @@ fn add_tool(builder: &mut DefinitionsBuilder, name: String, entry: Value) {
 
     builder.definitions.tools.push(Arc::new(Tool {
         description,
-        params: Some(params.unwrap_or_else(|| Schema::new(json!({ "type": "object" })))),
+        params: Some(params.unwrap_or_else(Schema::any_object)),
         uses,
         timeout,
         annotations,
