@@ -84,13 +84,25 @@ struct Details {
     hints: Vec<String>,
     approval: Option<String>,
     run: Option<String>,
+    /// A connector's failed response as its server sent it, `{"result": ...}` or `{"error": ...}`, for the hub's own
+    /// MCP client.
+    #[serde(skip)]
+    relayed_response: Option<serde_json::Value>,
 }
 
 impl Error {
     /// An error of the given kind.
     pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self(Box::new(Details { kind, message, location: None, hints: Vec::new(), approval: None, run: None }))
+        Self(Box::new(Details {
+            kind,
+            message,
+            location: None,
+            hints: Vec::new(),
+            approval: None,
+            run: None,
+            relayed_response: None,
+        }))
     }
 
     /// An ordinary failure.
@@ -176,6 +188,15 @@ impl Error {
 
     pub(crate) fn with_run(mut self, id: impl Into<Option<String>>) -> Self {
         self.0.run = id.into();
+        self
+    }
+
+    pub(crate) fn relayed_response(&self) -> Option<&serde_json::Value> {
+        self.0.relayed_response.as_ref()
+    }
+
+    pub(crate) fn with_relayed_response(mut self, response: Option<serde_json::Value>) -> Self {
+        self.0.relayed_response = response;
         self
     }
 

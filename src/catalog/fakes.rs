@@ -9,7 +9,7 @@ use super::Catalog;
 use crate::domain::{Allowlist, Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
-use crate::value::{Value, json};
+use crate::value::Value;
 
 impl Catalog {
     pub fn with_faked_connector_tools(&self, faked_names: &BTreeSet<String>) -> Self {
@@ -18,8 +18,8 @@ impl Catalog {
 }
 
 fn faked_tools(connector: &Arc<Connector>, faked_names: &BTreeSet<String>) -> ConnectorTools {
-    let prefix = format!("{}{}__", Connector::PREFIX, connector.name);
-    let tools: Vec<_> = faked_names.iter().filter_map(|name| faked_tool(connector, &prefix, name)).collect();
+    let prefix = if connector.uses_prefix { format!("{}__", connector.placeholder.name) } else { String::new() };
+    let tools: Vec<_> = faked_names.iter().filter_map(|name| faked_tool(connector, name)).collect();
     let tools = if tools.is_empty() {
         Err(not_faked_error().hint(format!("add desk.fake.tool(\"{prefix}NAME\", reply)")))
     } else {
@@ -29,20 +29,22 @@ fn faked_tools(connector: &Arc<Connector>, faked_names: &BTreeSet<String>) -> Co
 }
 
 /// Returns `None` if the name belongs to another connector, or if this one's `only` excludes it.
-fn faked_tool(connector: &Connector, prefix: &str, name: &str) -> Option<Arc<Tool>> {
-    let unprefixed_name = name.strip_prefix(prefix)?;
+fn faked_tool(connector: &Connector, faked_name: &str) -> Option<Tool> {
+    let is_own_name = !connector.uses_prefix && !faked_name.starts_with(Connector::PREFIX);
+    let unprefixed_name = if is_own_name { faked_name } else { connector.strip_prefix(faked_name)? };
+    let name = &format!("{}__{unprefixed_name}", connector.placeholder.name);
     let is_listed_in = |allowlist: &Allowlist| allowlist.matches(unprefixed_name) || allowlist.matches(name);
     if !connector.only.as_ref().is_none_or(is_listed_in) {
         return None;
     }
-    Some(Arc::new(Tool {
+    Some(Tool {
         name: name.to_owned(),
         origin: Origin::Connector { server: connector.name.clone(), relayed: is_listed_in(&connector.relay) },
-        params: Some(Schema::new(json!({ "type": "object" }))),
+        params: Some(Schema::any_object()),
         handler: Some(Arc::new(FakedToolHandler)),
         disabled: None,
         ..Tool::clone(&connector.placeholder)
-    }))
+    })
 }
 
 fn not_faked_error() -> Error {

@@ -27,6 +27,7 @@ pub use chain::{Chain, Layer};
 use crate::domain::{
     Agent, Caller, Connector, Definitions, Environment, Flow, Layout, Origin, Scope, Settings, Team, Tool,
 };
+use crate::error::Error;
 use flows::flow_as_tool;
 use precedence::compare_precedence;
 
@@ -44,6 +45,8 @@ pub struct Catalog {
     conflicting_connectors: Vec<Arc<Connector>>,
     /// The tool that stands in for each of `connectors`. It is disabled unless the server's tools are known.
     placeholders: Vec<Arc<Tool>>,
+    /// Why tools of connectors were left out.
+    pub withheld: Vec<Error>,
     /// Every definition of each name, weakest first.
     tools: BTreeMap<String, Vec<Arc<Tool>>>,
     /// The live catalog, whose guards apply. It is set only in the catalog of a run's pinned scripts.

@@ -22,10 +22,10 @@ pub async fn run(cli: &Invocation, Args { tool, surface, who }: Args) -> Result<
     let hub = cli.open_hub().await?;
     let caller = who.caller_on(surface.into());
     let snapshot = hub.snapshot_for(&caller);
-    if let Some(connector) = snapshot.catalog().connector_for(&tool, &caller)
-        && let Some(supervisor) = snapshot.supervisor_of(connector)
-    {
-        supervisor.wait_briefly().await;
+    for connector in snapshot.catalog().connectors_for(&tool, &caller) {
+        if let Some(supervisor) = snapshot.supervisor_of(connector) {
+            supervisor.wait_briefly().await;
+        }
     }
     let gate = snapshot.gate();
     let is_in_scope = gate.catalog.resolve(&tool, &caller).is_some();

@@ -67,7 +67,11 @@ fn format_event(event: Event) -> Option<String> {
         Event::ToolEnded { result: Ok(output), .. } if output.cards().next().is_some() => {
             escape_control_chars(&output.text()).into_owned()
         }
-        Event::ToolEnded { result: Ok(_), .. } | Event::Text { .. } | Event::TokensUsed(_) | Event::Log { .. } => {
+        Event::ToolEnded { result: Ok(_), .. }
+        | Event::Text { .. }
+        | Event::TokensUsed(_)
+        | Event::Log { .. }
+        | Event::ServerLog { .. } => {
             return None;
         }
     };

@@ -1,11 +1,9 @@
 //! Forwards a server's elicitations to whoever made the call.
 
-use rmcp::model::InputResponses;
-
 use crate::domain::RequestContext;
 use crate::error::{Error, Result};
 use crate::schema::Schema;
-use crate::value::{self, Value, json};
+use crate::value::{self, Map, Value, json};
 
 /// Returns the `ElicitResult` for an elicitation's `params`. One that cannot be forwarded counts as cancelled.
 pub(super) async fn answer(context: Option<&RequestContext>, name: &str, params: &Value) -> Value {
@@ -19,8 +17,8 @@ pub(super) async fn answer(context: Option<&RequestContext>, name: &str, params:
 }
 
 /// Returns the `inputResponses` for a result's `inputRequests`.
-pub(super) async fn answer_all(context: &RequestContext, requests: &Value) -> Result<InputResponses> {
-    let mut responses = InputResponses::new();
+pub(super) async fn answer_all(context: &RequestContext, requests: &Value) -> Result<Map> {
+    let mut responses = Map::new();
     for (name, request) in requests.as_object().into_iter().flatten() {
         let method = &request["method"];
         if method != "elicitation/create" {

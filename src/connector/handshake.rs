@@ -1,204 +1,152 @@
 //! Opens a transport to a server, and negotiates a protocol version over it.
 
-use std::collections::BTreeMap;
+use std::time::Duration;
 
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use reqwest::redirect;
-use rmcp::RoleClient;
-use rmcp::model::ProtocolVersion;
-use rmcp::service::{ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService};
-use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
-use rmcp::transport::{IntoTransport, StreamableHttpClientTransport};
-use url::Url;
+use tokio::time::timeout;
 
-use super::errors::{TransportFailure, unauthorized};
-use super::listener::ServerListener;
+use super::connection::{Connection, RequestOptions};
+use super::errors::RequestError;
 use super::server::UpstreamServer;
-use super::sse::SseTransport;
-use super::stdio::{ServerProcess, StdioTransport};
-use super::{MAX_MESSAGE_BYTES, oauth};
-use crate::domain::{Protocol, RemoteAccess, Transport};
-use crate::error::{Context, Error, ErrorKind, Result};
-use crate::net;
+use super::transport::{HttpEndpoint, SseTransport, StdioTransport, StreamableHttpTransport};
+use crate::domain::{Protocol, Transport};
+use crate::error::{Error, ErrorKind, Result};
+use crate::value::{Map, Value, json};
 
-const MAX_CONCURRENT_REQUESTS: usize = 256;
-/// The most URLs that one request may visit, counting the first.
-const MAX_REDIRECT_CHAIN: usize = 5;
+/// The protocol version with no handshake and no sessions.
+const STATELESS_VERSION: &str = "2026-07-28";
+/// The newest protocol version that begins with `initialize`.
+const NEWEST_SESSION_VERSION: &str = "2025-11-25";
+/// An older server may ignore `server/discover`.
+const DISCOVER_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(super) type RunningClient = RunningService<RoleClient, ServerListener>;
-
-/// A connection whose handshake has succeeded.
-pub(super) struct OpenConnection {
-    pub client: RunningClient,
-    /// Only a stdio server has one.
-    pub process: Option<ServerProcess>,
-    /// The OAuth access token that the connection sends.
-    pub access_token: Option<String>,
+/// What a server says of itself in the handshake.
+pub(super) struct ServerInfo {
+    pub protocol_version: String,
+    pub capabilities: Value,
+    pub instructions: Option<String>,
 }
 
-/// `rejected_token` is an OAuth access token that the server no longer accepts.
-pub(super) async fn connect(server: &UpstreamServer, rejected_token: Option<String>) -> Result<OpenConnection> {
-    match &server.transport {
-        Transport::Stdio { .. } => connect_stdio(server).await,
-        Transport::Remote { url, headers, protocol, access } => {
-            HttpEndpoint { server, url, headers, protocol: *protocol, access }.connect(rejected_token).await
+impl ServerInfo {
+    fn new(protocol_version: &str, result: &Value) -> Self {
+        let instructions = result["instructions"].as_str().filter(|text| !text.trim().is_empty());
+        Self {
+            protocol_version: protocol_version.to_owned(),
+            capabilities: result["capabilities"].clone(),
+            instructions: instructions.map(String::from),
         }
     }
+
+    pub fn is_stateless(&self) -> bool {
+        self.protocol_version == STATELESS_VERSION
+    }
 }
 
-async fn connect_stdio(server: &UpstreamServer) -> Result<OpenConnection> {
-    let (process, transport) = ServerProcess::start(server)?;
-    if let Ok(connection) = handshake_with_process(server, process, transport, newest_with_fallback()).await {
-        return Ok(connection);
+pub(super) async fn connect(server: &UpstreamServer) -> Result<(Connection, ServerInfo)> {
+    let Transport::Remote { url, headers, protocol, access } = &server.transport else {
+        return connect_stdio(server).await;
+    };
+    let endpoint = HttpEndpoint::new(server, url, headers, access).await?;
+    let connect_sse = async || {
+        let connection = Connection::start(server, SseTransport::open(endpoint.clone()).await?);
+        let info = initialize(&connection).await.map_err(|failure| handshake_error(&failure))?;
+        Ok((connection, info))
+    };
+    if *protocol == Protocol::Sse {
+        return connect_sse().await;
     }
+    let connection = Connection::start(server, StreamableHttpTransport::new(endpoint.clone()));
+    match negotiate(&connection).await {
+        Ok(info) => Ok((connection, info)),
+        // An HTTP+SSE server refuses the POST.
+        Err(failure @ RequestError::Status(..)) if *protocol == Protocol::Either => {
+            let is_unauthorized = |error: &Error| error.kind() == ErrorKind::Denied;
+            connect_sse().await.map_err(|error| if is_unauthorized(&error) { error } else { failure.to_error() })
+        }
+        Err(failure) => Err(handshake_error(&failure)),
+    }
+}
+
+async fn connect_stdio(server: &UpstreamServer) -> Result<(Connection, ServerInfo)> {
+    let connection = Connection::start(server, StdioTransport::start(server)?);
+    if let Ok(info) = negotiate(&connection).await {
+        return Ok((connection, info));
+    }
+    drop(connection);
     // Some old servers exit when they do not know the first message.
-    let (process, transport) = ServerProcess::start(server)?;
-    handshake_with_process(server, process, transport, ClientLifecycleMode::Initialize).await
-}
-
-/// Stops the process if the handshake fails.
-async fn handshake_with_process(
-    server: &UpstreamServer,
-    process: ServerProcess,
-    transport: StdioTransport,
-    mode: ClientLifecycleMode,
-) -> Result<OpenConnection> {
-    match handshake(server, transport, mode).await {
-        Ok(client) => Ok(OpenConnection { client, process: Some(process), access_token: None }),
-        Err(error) => {
-            let exit = process.stop().await;
-            Err(Error::failed(format!("{}; {}", error.message(), exit.message())))
-        }
+    let connection = Connection::start(server, StdioTransport::start(server)?);
+    match initialize(&connection).await {
+        Ok(info) => Ok((connection, info)),
+        Err(RequestError::NotDelivered(_) | RequestError::Lost(_)) => Err(connection.ended().await),
+        Err(failure) => Err(handshake_error(&failure)),
     }
 }
 
-/// A remote server, with the parts of its [`Transport::Remote`].
-struct HttpEndpoint<'a> {
-    server: &'a UpstreamServer,
-    url: &'a Url,
-    headers: &'a BTreeMap<String, String>,
-    protocol: Protocol,
-    access: &'a RemoteAccess,
-}
-
-impl HttpEndpoint<'_> {
-    /// If the server rejects the access token, this refreshes it and tries once more.
-    async fn connect(&self, rejected_token: Option<String>) -> Result<OpenConnection> {
-        let mut access_token = oauth::access_token(self.server, self.url, self.access, rejected_token).await?;
-        let mut result = self.connect_with_token(access_token.as_deref()).await;
-        if access_token.is_some() && result.as_ref().is_err_and(is_unauthorized) {
-            access_token = oauth::access_token(self.server, self.url, self.access, access_token).await?;
-            result = self.connect_with_token(access_token.as_deref()).await;
+/// Asks for the stateless protocol version, and falls back to `initialize`.
+async fn negotiate(connection: &Connection) -> Result<ServerInfo, RequestError> {
+    match timeout(DISCOVER_TIMEOUT, discover(connection)).await {
+        Ok(Ok(result)) if lists_stateless_version(&result["supportedVersions"]) => {
+            Ok(ServerInfo::new(STATELESS_VERSION, &result))
         }
-        match result {
-            Ok(client) => Ok(OpenConnection { client, process: None, access_token }),
-            Err(error) if is_unauthorized(&error) && error.hints().is_empty() => {
-                Err(error.hint(oauth::sign_in_hint(self.server, self.access)))
-            }
-            Err(error) => Err(error),
-        }
-    }
-
-    async fn connect_with_token(&self, access_token: Option<&str>) -> Result<RunningClient> {
-        let http = self.http_client(access_token).await?;
-        if self.protocol != Protocol::StreamableHttp {
-            match SseTransport::open(http.clone(), self.url).await {
-                Ok(transport) => return handshake(self.server, transport, ClientLifecycleMode::Initialize).await,
-                Err(error) if self.protocol == Protocol::Sse => return Err(error),
-                Err(_) => {}
-            }
-        }
-        match handshake(self.server, self.streamable_transport(&http), newest_with_fallback()).await {
-            Err(error) if !is_unauthorized(&error) => {
-                handshake(self.server, self.streamable_transport(&http), ClientLifecycleMode::Initialize).await
-            }
-            result => result,
-        }
-    }
-
-    async fn http_client(&self, access_token: Option<&str>) -> Result<reqwest::Client> {
-        let headers = self.default_headers(access_token)?;
-        let mut builder = net::builder().default_headers(headers).redirect(same_origin_redirects(self.url));
-        if self.access.public_only {
-            net::refuse_private(self.url).await.map_err(|error| error.with_kind(ErrorKind::Failed))?;
-            builder = net::public_only(builder);
-        }
-        builder.build().context(|| "cannot set up HTTP")
-    }
-
-    /// An `authorization` header among the connector's headers replaces the access token.
-    fn default_headers(&self, access_token: Option<&str>) -> Result<HeaderMap> {
-        let mut headers = HeaderMap::new();
-        if let Some(token) = access_token {
-            insert_header(&mut headers, "authorization", &format!("Bearer {token}"))?;
-        }
-        for (name, value) in self.headers {
-            insert_header(&mut headers, name, value)?;
-        }
-        Ok(headers)
-    }
-
-    fn streamable_transport(&self, http: &reqwest::Client) -> StreamableHttpClientTransport<reqwest::Client> {
-        let config = StreamableHttpClientTransportConfig::with_uri(self.url.as_str())
-            .reinit_on_expired_session(true)
-            .max_concurrent_requests(MAX_CONCURRENT_REQUESTS)
-            .max_sse_event_size(MAX_MESSAGE_BYTES)
-            .max_json_response_size(MAX_MESSAGE_BYTES);
-        StreamableHttpClientTransport::with_client(http.clone(), config)
+        Ok(Err(failure)) if failure.is_unauthorized() => Err(failure),
+        _ => initialize(connection).await,
     }
 }
 
-fn insert_header(headers: &mut HeaderMap, name: &str, value: &str) -> Result<()> {
-    let invalid = || format!("the header {name:?} cannot be sent");
-    headers.insert(HeaderName::try_from(name).context(invalid)?, HeaderValue::try_from(value).context(invalid)?);
-    Ok(())
-}
-
-/// The headers are secrets, so a request follows a redirect only within the server's origin.
-fn same_origin_redirects(url: &Url) -> redirect::Policy {
-    let origin = url.origin();
-    redirect::Policy::custom(move |attempt| {
-        if attempt.url().origin() == origin && attempt.previous().len() < MAX_REDIRECT_CHAIN {
-            attempt.follow()
-        } else {
-            attempt.stop()
+/// The protocol has a client try again with a version that the server's error lists.
+async fn discover(connection: &Connection) -> Result<Value, RequestError> {
+    let send = async || {
+        let params = Map::from_iter([("_meta".to_owned(), stateless_meta().into())]);
+        connection.request("server/discover", params, RequestOptions::default()).await
+    };
+    match send().await {
+        Err(failure)
+            if failure.rpc_error().is_some_and(|error| lists_stateless_version(&error["data"]["supported"])) =>
+        {
+            send().await
         }
-    })
-}
-
-/// Asks for the newest protocol version, and falls back to an `initialize` request.
-fn newest_with_fallback() -> ClientLifecycleMode {
-    ClientLifecycleMode::Auto {
-        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
-        legacy_version: Some(ProtocolVersion::V_2025_11_25),
+        result => result,
     }
 }
 
-fn is_unauthorized(error: &Error) -> bool {
-    error.kind() == ErrorKind::Denied
+fn lists_stateless_version(versions: &Value) -> bool {
+    versions.as_array().is_some_and(|versions| versions.iter().any(|version| version == STATELESS_VERSION))
 }
 
-async fn handshake<E, A>(
-    server: &UpstreamServer,
-    transport: impl IntoTransport<RoleClient, E, A>,
-    mode: ClientLifecycleMode,
-) -> Result<RunningClient>
-where
-    E: std::error::Error + Send + Sync + 'static,
-{
-    let result = ServerListener::default().serve_with_lifecycle(transport, mode).await;
-    result.map_err(|error| handshake_error(server, error))
+async fn initialize(connection: &Connection) -> Result<ServerInfo, RequestError> {
+    let params = Map::from_iter([
+        ("protocolVersion".to_owned(), NEWEST_SESSION_VERSION.into()),
+        ("capabilities".to_owned(), client_capabilities()),
+        ("clientInfo".to_owned(), client_info()),
+    ]);
+    let result = connection.request("initialize", params, RequestOptions::default()).await?;
+    // Any answer to `initialize` means a session, whichever version it names.
+    let named_version = result["protocolVersion"].as_str().filter(|version| *version < STATELESS_VERSION);
+    let version = named_version.unwrap_or(NEWEST_SESSION_VERSION);
+    connection.transport().set_negotiated_version(version);
+    connection.notify("notifications/initialized").await?;
+    Ok(ServerInfo::new(version, &result))
 }
 
-fn handshake_error(server: &UpstreamServer, error: ClientInitializeError) -> Error {
-    if let Some(challenge) = error.auth_challenge() {
-        return oauth::handle_challenge(server, challenge);
-    }
-    if error.is_authorization_required() {
-        return unauthorized();
-    }
-    match error {
-        ClientInitializeError::TransportError { error, .. } => TransportFailure::classify(&error).error,
-        other => Error::failed(format!("its MCP handshake failed: {other}")),
+/// What each request says in `_meta`, in place of a handshake.
+pub(super) fn stateless_meta() -> Map {
+    Map::from_iter([
+        ("io.modelcontextprotocol/protocolVersion".to_owned(), STATELESS_VERSION.into()),
+        ("io.modelcontextprotocol/clientInfo".to_owned(), client_info()),
+        ("io.modelcontextprotocol/clientCapabilities".to_owned(), client_capabilities()),
+    ])
+}
+
+fn client_info() -> Value {
+    json!({ "name": "hubrun", "version": env!("CARGO_PKG_VERSION") })
+}
+
+fn client_capabilities() -> Value {
+    json!({ "elicitation": { "form": {} } })
+}
+
+fn handshake_error(failure: &RequestError) -> Error {
+    match failure {
+        RequestError::Rpc(_) => failure.to_error().about("its MCP handshake failed"),
+        _ => failure.to_error(),
     }
 }

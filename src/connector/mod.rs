@@ -1,47 +1,59 @@
-//! The hub as an MCP client: it connects to servers, lists their tools and calls them.
+//! The hub as an MCP client: it connects to servers, lists what they offer, and forwards calls to them.
 //!
-//! - [`Connectors`] holds what all connections share, and hands out one supervisor for each connector.
-//! - [`Supervisor`] keeps one server connected, and offers its tools as the hub's. It outlives reloads for as long as
-//!   the connector's name, scope and transport stay the same.
-//! - [`session::ConnectorSession`] is one connection, over stdio, Streamable HTTP or HTTP+SSE.
+//! - [`Connectors`] has what all connections share, and hands out one supervisor for each connector.
+//! - [`Supervisor`] keeps one server connected, and offers its tools, prompts and resources as the hub's. It outlives
+//!   reloads for as long as the connector's name, scope and transport stay the same.
+//! - [`session::ConnectorSession`] is one connection after its handshake. Beneath it, [`connection`] speaks JSON-RPC
+//!   over a [`transport`], and [`inbox`] routes what arrives.
 //! - [`StandaloneMcpClient`] is a single unsupervised session, for a server that is not a connector.
 //! - [`oauth`] signs in to remote servers.
 //! - [`loopback`] works in the other direction: it serves tools to a program on this machine.
+//!
+//! This module does not use rmcp's client. A relay must pass on fields that rmcp's types drop, survive one malformed
+//! entry in a list, and see the HTTP status of a failure.
 
 mod client;
+mod connection;
+mod definitions;
 mod elicitation;
 mod errors;
+mod forward;
 mod handshake;
-mod listener;
+mod inbox;
+mod listing;
 pub mod loopback;
+mod message;
+mod names;
 pub mod oauth;
+mod remote_tool;
 mod server;
 mod session;
-mod sse;
 mod status;
-mod stdio;
+mod subscription;
 mod supervisor;
-mod tool_call;
-mod tool_list;
+mod tool_result;
+mod transport;
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use client::StandaloneMcpClient;
+pub use server::ServerNotice;
+pub use subscription::ResourceSubscription;
 pub use supervisor::Supervisor;
 
 use crate::domain::{Connector, Transport};
 use crate::secrets::Secrets;
 use crate::store::Store;
 
-/// The largest message that a server may send.
-const MAX_MESSAGE_BYTES: usize = 64 << 20;
+/// A client that falls further behind than this misses notices.
+const MAX_QUEUED_NOTICES: usize = 256;
 
 pub struct Connectors {
     /// The folder in which stdio servers are started.
@@ -52,6 +64,7 @@ pub struct Connectors {
     supervisors: Mutex<Vec<Weak<Supervisor>>>,
     generation: AtomicU64,
     changes: watch::Sender<()>,
+    pub notices: broadcast::Sender<ServerNotice>,
     pub closing: CancellationToken,
     /// The tasks that must finish before the hub has closed.
     pub tasks: TaskTracker,
@@ -66,6 +79,7 @@ impl Connectors {
             supervisors: Mutex::default(),
             generation: AtomicU64::new(0),
             changes,
+            notices: broadcast::Sender::new(MAX_QUEUED_NOTICES),
             closing: CancellationToken::new(),
             tasks: TaskTracker::new(),
         })

@@ -2,15 +2,15 @@
 
 use std::sync::Arc;
 
+use super::listing::Listing;
 use super::session::ConnectorSession;
-use super::tool_list::RemoteTool;
 use crate::error::{Error, ErrorKind};
 
 #[derive(Clone, Default)]
 pub struct ConnectorStatus {
     pub(super) session: Option<Arc<ConnectorSession>>,
     /// The tools stay listed while the server reconnects, and are dropped if that fails.
-    pub(super) tools: Option<Arc<Vec<RemoteTool>>>,
+    pub(super) listing: Option<Arc<Listing>>,
     /// The last attempt to connect failed, so calls do not wait for the server.
     pub(super) is_down: bool,
     pub last_error: Option<Error>,
@@ -29,13 +29,21 @@ impl ConnectorStatus {
 
     /// Returns the protocol version of the current session.
     pub fn protocol_version(&self) -> Option<String> {
-        let server_info = self.session.as_ref()?.peer.peer_info()?;
-        Some(server_info.protocol_version.to_string())
+        Some(self.session.as_ref()?.info.protocol_version.clone())
+    }
+
+    /// Returns the server's advice to models on how to use it.
+    pub fn instructions(&self) -> Option<&str> {
+        self.listing.as_ref()?.instructions.as_deref()
+    }
+
+    pub(super) fn usable_session(&self) -> Option<&Arc<ConnectorSession>> {
+        self.session.as_ref().filter(|session| session.connection.is_usable())
     }
 
     /// Whether a call need not wait, because the server is either usable or down.
     pub(super) fn is_settled(&self) -> bool {
-        self.is_down || self.session.as_ref().is_some_and(|session| session.is_usable())
+        self.is_down || self.usable_session().is_some()
     }
 
     /// Explains why the connector `name` has no tools.
@@ -44,7 +52,8 @@ impl ConnectorStatus {
             Some(error) if self.is_down => {
                 error.clone().with_kind(ErrorKind::Failed).about(format_args!("the connector \"{name}\" is down"))
             }
-            _ => Error::failed(format!("the connector \"{name}\" has not started yet")),
+            _ => Error::failed(format!("the connector \"{name}\" has not started yet"))
+                .hint("if it needs longer, raise its `timeout`"),
         }
     }
 }

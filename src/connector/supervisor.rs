@@ -1,21 +1,26 @@
 //! Keeps one server connected: starts it, notices when it stops, and reconnects with a backoff.
 
+use std::collections::HashMap;
 use std::sync::atomic::Ordering;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Connectors;
+use super::connection::RequestOptions;
+use super::listing::{self, ListedKinds, Listing};
 use super::server::UpstreamServer;
 use super::session::ConnectorSession;
 use super::status::ConnectorStatus;
-use super::tool_list::{RemoteTool, list_tools};
+use super::subscription::ResourceSubscription;
 use crate::backoff::Backoff;
 use crate::domain::{Connector, Scope, Transport};
 use crate::error::{Error, Result};
+use crate::value::{Map, Value};
 
 /// This is long enough for `npx` to fetch a package.
 const STARTUP_TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,12 +30,14 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const BACKOFF_RESET_UPTIME: Duration = Duration::from_secs(10);
 /// How long after a server's start a listing of tools still waits for it.
 const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(3);
+const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it stops the server.
 pub struct Supervisor {
     task: Arc<SupervisorTask>,
     scope: Scope,
     started_at: OnceLock<Instant>,
+    subscriptions: Mutex<HashMap<String, Weak<ResourceSubscription>>>,
     _stop_on_drop: DropGuard,
 }
 
@@ -39,6 +46,7 @@ impl Supervisor {
         let stop = connectors.closing.child_token();
         let task = SupervisorTask {
             server: UpstreamServer::new(connectors, &connector.name, transport),
+            kinds: listed_kinds(connector),
             status: watch::Sender::default(),
             stop: stop.clone(),
         };
@@ -46,6 +54,7 @@ impl Supervisor {
             task: Arc::new(task),
             scope: connector.placeholder.scope.clone(),
             started_at: OnceLock::new(),
+            subscriptions: Mutex::default(),
             _stop_on_drop: stop.drop_guard(),
         })
     }
@@ -58,6 +67,7 @@ impl Supervisor {
     pub(super) fn serves(&self, connector: &Connector) -> bool {
         self.server().name == connector.name
             && self.scope == connector.placeholder.scope
+            && self.task.kinds == listed_kinds(connector)
             && connector.transport.as_ref() == Some(&self.server().transport)
     }
 
@@ -68,7 +78,7 @@ impl Supervisor {
     /// Whether the server has neither listed its tools nor failed yet.
     pub fn is_on_first_attempt(&self) -> bool {
         let status = self.task.status.borrow();
-        status.tools.is_none() && !status.is_down
+        status.listing.is_none() && !status.is_down
     }
 
     /// Starts the server unless it has been started, and returns the time of its first start.
@@ -93,14 +103,48 @@ impl Supervisor {
     }
 
     pub(super) async fn session(&self) -> Result<Arc<ConnectorSession>> {
-        let status = self.wait_until_ready().await;
+        if let Some(session) = self.task.status.borrow().usable_session() {
+            return Ok(session.clone());
+        }
+        let status = Box::pin(self.wait_until_ready()).await;
         status.session.clone().ok_or_else(|| status.unavailable_error(&self.server().name))
     }
+
+    /// Updates arrive as a [`ServerNotice`](super::ServerNotice) for as long as the subscription is kept.
+    pub fn subscribe(&self, uri: &str) -> Arc<ResourceSubscription> {
+        let mut subscriptions = self.subscriptions.lock();
+        if let Some(existing) = subscriptions.get(uri).and_then(Weak::upgrade) {
+            return existing;
+        }
+        subscriptions.retain(|_, subscription| subscription.strong_count() > 0);
+        let status = self.task.status.subscribe();
+        let subscription = Arc::new(ResourceSubscription::start(
+            self.server().id,
+            status,
+            uri.to_owned(),
+            self.task.stop.child_token(),
+        ));
+        subscriptions.insert(uri.to_owned(), Arc::downgrade(&subscription));
+        subscription
+    }
+
+    /// Forwards a `completion/complete`, and returns the masked result if the server has one.
+    pub async fn complete(&self, params: Map) -> Option<Value> {
+        let session = self.status().session?;
+        let request = session.request("completion/complete", params, RequestOptions::default());
+        let result = timeout(COMPLETION_TIMEOUT, request).await.ok()?.ok()?;
+        Some(self.server().mask().value(result))
+    }
+}
+
+fn listed_kinds(connector: &Connector) -> ListedKinds {
+    ListedKinds { prompts: connector.relays_prompts, resources: connector.relays_resources }
 }
 
 /// The part of a supervisor that its background task shares. The task must not keep the supervisor itself alive.
 struct SupervisorTask {
     server: UpstreamServer,
+    kinds: ListedKinds,
     status: watch::Sender<ConnectorStatus>,
     stop: CancellationToken,
 }
@@ -113,58 +157,62 @@ impl SupervisorTask {
 
     async fn reconnect_forever(&self) {
         let mut backoff = Backoff::new(INITIAL_BACKOFF, MAX_BACKOFF);
-        let mut rejected_token = None;
         loop {
             let attempt_started = Instant::now();
-            match self.connect(rejected_token.take()).await {
-                Ok((session, tools)) => {
-                    let reason = self.track_tools(&session, tools).await;
-                    rejected_token = session.rejected_token();
-                    self.record_failure(reason, false);
-                }
-                Err(error) => self.record_failure(error, true),
+            let (error, is_down) = match within_startup_timeout(self.connect()).await {
+                Ok((session, listing)) => (self.serve(&session, listing).await, false),
+                Err(error) => (error, true),
+            };
+            // A connection that ends because the hub is closing has not failed.
+            if self.server.connectors.closing.is_cancelled() {
+                return;
             }
-            if attempt_started.elapsed() > BACKOFF_RESET_UPTIME && !self.status.borrow().is_down {
+            self.record_failure(error, is_down);
+            if attempt_started.elapsed() > BACKOFF_RESET_UPTIME && !is_down {
                 backoff.reset();
             }
-            let delay = backoff.next_delay();
-            // An expired token is routine, and calls are waiting.
-            tokio::time::sleep(if rejected_token.is_some() { Duration::ZERO } else { delay }).await;
+            tokio::time::sleep(backoff.next_delay()).await;
         }
     }
 
-    async fn connect(&self, rejected_token: Option<String>) -> Result<(Arc<ConnectorSession>, Vec<RemoteTool>)> {
-        let open_and_list = async {
-            let session = ConnectorSession::open(&self.server, rejected_token).await?;
-            let tools = list_tools(&self.server, &session).await?;
-            Ok((session, tools))
-        };
-        match timeout(STARTUP_TIMEOUT, open_and_list).await {
-            Ok(result) => result,
-            Err(_) => Err(Error::failed(format!("it did not answer in {} s", STARTUP_TIMEOUT.as_secs()))),
+    async fn connect(&self) -> Result<(Arc<ConnectorSession>, Listing)> {
+        let session = ConnectorSession::open(&self.server).await?;
+        let listing = listing::read(&self.server, &session, self.kinds).await?;
+        Ok((session, listing))
+    }
+
+    /// Keeps the listing current until the session ends, and returns the reason why it ended.
+    async fn serve(&self, session: &Arc<ConnectorSession>, listing: Listing) -> Error {
+        self.publish(session, listing);
+        tokio::select! {
+            biased;
+            reason = session.connection.ended() => reason,
+            reason = session.listen_for_list_changes() => reason,
+            reason = self.follow_list_changes(session) => reason,
         }
     }
 
-    /// Keeps the list of tools current until the session ends, and returns the reason why it ended.
-    async fn track_tools(&self, session: &Arc<ConnectorSession>, mut tools: Vec<RemoteTool>) -> Error {
+    async fn follow_list_changes(&self, session: &Arc<ConnectorSession>) -> Error {
         loop {
-            self.update_status(|status| {
-                status.session = Some(session.clone());
-                status.tools = Some(Arc::new(tools));
-                status.is_down = false;
-            });
-            let next_list = async {
-                session.listener.tools_changed().await;
-                list_tools(&self.server, session).await
-            };
-            tools = tokio::select! {
-                reason = session.ended() => return reason,
-                listed = next_list => match listed {
-                    Ok(tools) => tools,
-                    Err(error) => return error,
-                },
-            };
+            session.connection.inbox().lists_changed.notified().await;
+            match within_startup_timeout(listing::read(&self.server, session, self.kinds)).await {
+                Ok(listing) => self.publish(session, listing),
+                Err(error) => return error,
+            }
         }
+    }
+
+    /// A warning is logged only once for as long as it applies.
+    fn publish(&self, session: &Arc<ConnectorSession>, listing: Listing) {
+        let previous = self.status.borrow().listing.clone().unwrap_or_default();
+        for warning in listing.warnings.iter().filter(|warning| !previous.warnings.contains(warning)) {
+            tracing::warn!("the connector \"{}\": {}", self.server.name, self.server.mask().text(warning));
+        }
+        self.update_status(|status| {
+            status.session = Some(session.clone());
+            status.listing = Some(Arc::new(listing));
+            status.is_down = false;
+        });
     }
 
     /// `is_down` is true if connecting failed, and false if a working session ended.
@@ -176,7 +224,7 @@ impl SupervisorTask {
         }
         self.update_status(|status| {
             if is_down {
-                status.tools = None;
+                status.listing = None;
             }
             status.session = None;
             status.is_down = is_down;
@@ -193,4 +241,9 @@ impl SupervisorTask {
         });
         connectors.changes.send_replace(());
     }
+}
+
+async fn within_startup_timeout<T>(work: impl Future<Output = Result<T>>) -> Result<T> {
+    let timed_out = |_| Error::failed(format!("it did not answer in {} s", STARTUP_TIMEOUT.as_secs()));
+    timeout(STARTUP_TIMEOUT, work).await.map_err(timed_out)?
 }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
 use super::{
-    AgentOptions, Caller, DeferredApproval, Elicitor, Environment, Event, Fakes, Layout, Limits, ListedTool, Observer,
-    Output, Question, Settings, Uses,
+    AgentOptions, Caller, ClientRequest, DeferredApproval, Elicitor, Environment, Event, Fakes, Layout, Limits,
+    ListedTool, Observer, Output, Question, Settings, Uses,
 };
 use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
@@ -90,6 +90,8 @@ pub struct RequestContext {
     pub observer: Option<Observer>,
     /// `None` in a run, or when the client cannot show a question.
     pub elicitor: Option<Arc<dyn Elicitor>>,
+    /// Set if an MCP client's request has anything for a connector to pass on.
+    pub client: Option<Arc<ClientRequest>>,
     pub dry_run: bool,
     /// The run that this is a step of.
     pub run: Option<Arc<dyn ActiveRun>>,
@@ -144,6 +146,8 @@ pub struct Call {
     pub params: Option<Arc<Schema>>,
     /// Whether it may read `restricted/.env`.
     pub restricted: bool,
+    /// Whether any approval rule guards the tool.
+    pub is_subject_to_approval: bool,
     pub timeout: Duration,
     pub deadline: Instant,
     pub cancel: CancellationToken,
@@ -190,6 +194,7 @@ impl Call {
             uses: NO_USES.clone(),
             params: None,
             restricted: false,
+            is_subject_to_approval: false,
             timeout,
             deadline,
             cancel,

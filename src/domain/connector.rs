@@ -23,6 +23,10 @@ pub struct Connector {
     pub only: Option<Allowlist>,
     /// The tools that callers with no agent get over MCP and the API.
     pub relay: Allowlist,
+    pub relays_prompts: bool,
+    pub relays_resources: bool,
+    /// Whether its tools and prompts are named `mcp__<server>__<name>`, and not by the server's names alone.
+    pub uses_prefix: bool,
     /// The values of the variables that its `env` and `headers` refer to.
     pub secrets: Vec<String>,
     /// Whether each person signs in separately. If so, the hub itself never connects.
@@ -37,6 +41,11 @@ impl Connector {
     /// Returns the permission that a person needs to connect their account to it.
     pub fn permission(&self) -> String {
         format!("connector_{}", self.name)
+    }
+
+    /// Returns the server's own name for one of this connector's tools or prompts, given its prefixed name.
+    pub fn strip_prefix<'a>(&self, name: &'a str) -> Option<&'a str> {
+        name.strip_prefix(&self.placeholder.name)?.strip_prefix("__")
     }
 
     /// Returns a copy of this connector that is signed in as `person`.
@@ -117,12 +126,12 @@ pub struct ConnectorAccount {
 pub enum Protocol {
     StreamableHttp,
     Sse,
-    /// HTTP+SSE if the server has it, and otherwise Streamable HTTP.
+    /// Streamable HTTP, or HTTP+SSE if the server refuses that.
     Either,
 }
 
-/// A connector's current tools, or the reason why it has none.
+/// A connector's current definitions under their prefixed names, or the reason why it has none.
 pub struct ConnectorTools {
     pub connector: Arc<Connector>,
-    pub tools: Result<Vec<Arc<Tool>>>,
+    pub tools: Result<Vec<Tool>>,
 }

@@ -49,6 +49,10 @@ pub enum Event<'a> {
     Log {
         text: &'a str,
     },
+    /// The parameters of a `notifications/message` that a connector's server sent about the called tool.
+    ServerLog {
+        params: &'a Value,
+    },
     /// A change that a dry run skipped.
     ChangeSkipped {
         change: &'a str,

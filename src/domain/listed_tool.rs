@@ -17,6 +17,8 @@ pub struct ListedTool {
     pub params: Arc<Schema>,
     pub returns: Option<Arc<Schema>>,
     pub annotations: Option<Map>,
+    /// See [`Tool::listing`](super::Tool::listing).
+    pub listing: Option<Arc<Map>>,
 }
 
 impl ListedTool {

@@ -26,10 +26,12 @@ pub enum Origin {
 impl Origin {
     /// Infers the origin that a tool of this name would have.
     pub fn from_name(name: &str) -> Self {
-        if let Some(rest) = name.strip_prefix(tool_name::CONNECTOR_PREFIX) {
+        let (kind, unqualified) = DefinitionKind::split(name);
+        let may_be_relayed = matches!(kind, DefinitionKind::Tool | DefinitionKind::Prompt | DefinitionKind::Resource);
+        if may_be_relayed && let Some(rest) = unqualified.strip_prefix(tool_name::CONNECTOR_PREFIX) {
             let server = rest.split_once("__").map_or(rest, |(server, _)| server);
             Self::Connector { server: server.to_owned(), relayed: false }
-        } else if DefinitionKind::of(name) == DefinitionKind::Flow {
+        } else if kind == DefinitionKind::Flow {
             Self::Flow
         } else {
             Self::Script

@@ -2,7 +2,7 @@
 
 use crate::error::Error;
 use crate::secrets::Mask;
-use crate::value::{self, Value, json, marker};
+use crate::value::{self, Map, Value, json, marker};
 
 const CARD_URI: &str = "ui://hubrun/card";
 
@@ -12,12 +12,14 @@ pub struct Output {
     pub value: Value,
     /// MCP content blocks, when the result is more than its value's text.
     pub content: Option<Vec<Value>>,
+    /// The other fields of a connector's result, such as `_meta`, if it goes straight to the hub's own client.
+    pub relayed_fields: Option<Map>,
 }
 
 impl From<Value> for Output {
     fn from(value: Value) -> Self {
         let content = value::marked(&value, marker::CONTENT).and_then(Value::as_array).cloned();
-        Self { value, content }
+        Self { value, content, relayed_fields: None }
     }
 }
 
@@ -64,7 +66,8 @@ impl Output {
 
     pub fn masked(self, mask: &Mask) -> Self {
         let content = self.content.map(|blocks| blocks.into_iter().map(|block| mask.value(block)).collect());
-        Self { value: mask.value(self.value), content }
+        let relayed_fields = self.relayed_fields.map(|fields| mask.fields(fields));
+        Self { value: mask.value(self.value), content, relayed_fields }
     }
 }
 

@@ -22,6 +22,8 @@ pub struct Tool {
     pub uses: Option<Arc<Uses>>,
     pub timeout: Option<Duration>,
     pub annotations: Option<Map>,
+    /// What a connector's server lists besides the fields above, such as `title`, for the hub's own MCP clients.
+    pub listing: Option<Arc<Map>>,
     pub guard: Guard,
     pub audience: Audience,
     pub handler: Option<Arc<dyn Handler>>,
@@ -49,11 +51,17 @@ impl Tool {
             uses: None,
             timeout: None,
             annotations: None,
+            listing: None,
             guard: Guard::default(),
             audience: Audience::Anyone,
             handler: None,
             disabled: None,
         }
+    }
+
+    /// Whether this override leaves the arguments and the result alone.
+    pub fn is_only_guards(&self) -> bool {
+        self.handler.is_none() && self.params.is_none()
     }
 
     /// Returns the name of the function that declares it in a script.

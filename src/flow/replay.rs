@@ -78,6 +78,7 @@ impl Replay {
             caller: Arc::new(run.caller.clone()),
             mask: mask.clone(),
             elicitor: None,
+            client: None,
             observer,
             dry_run: run.dry_run,
             run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),

@@ -48,12 +48,14 @@ impl Gate {
         record.set_definition(entry_layer);
         record.check_secret_count()?;
 
-        validate_arguments(entry_layer, handler_layer, &mut args)
+        validate_arguments(&chain, entry_layer, handler_layer, &mut args)
             .map_err(|error| error.about(format_args!("wrong arguments for \"{name}\"")))?;
 
-        let call = Arc::new(self.new_call(&source, name, &args, entry_layer, handler_layer, record));
+        let mut call = self.new_call(&source, name, &args, entry_layer, handler_layer, record);
+        call.is_subject_to_approval = chain.approvals().next().is_some();
+        let call = Arc::new(call);
         record.set_call(&call);
-        let is_guarded = chain.permissions().next().is_some() || chain.approvals().next().is_some();
+        let is_guarded = chain.permissions().next().is_some() || call.is_subject_to_approval;
         if is_guarded {
             record.write_ahead()?;
         }
@@ -79,7 +81,7 @@ impl Gate {
             result = Err(error);
         }
         match result {
-            Ok(output) => self.finish_successful_call(&call, entry_layer, output),
+            Ok(output) => self.finish_successful_call(&call, &chain, entry_layer, output),
             Err(error) => Err(self.finish_failed_call(&call, &chain, error)),
         }
     }
@@ -151,12 +153,21 @@ impl Gate {
         call
     }
 
-    fn finish_successful_call(&self, call: &Call, entry_layer: Layer, mut output: Output) -> Result<Output> {
+    fn finish_successful_call(
+        &self,
+        call: &Call,
+        chain: &Chain,
+        entry_layer: Layer,
+        mut output: Output,
+    ) -> Result<Output> {
         // If the parent is held later, it refunds these together with the ones that it spent itself.
         if let Some(parent) = &call.parent {
             parent.spent_approvals.lock().append(&mut call.spent_approvals.lock());
         }
         self.catalog.settings.limits.check_result(&output.value)?;
+        if !is_relayed(call, chain) {
+            output.relayed_fields = None;
+        }
         validate_result(entry_layer, &mut output)?;
         Ok(output)
     }
@@ -166,9 +177,17 @@ impl Gate {
         if *chain.origin() == Origin::Flow {
             return error;
         }
-        let error = self.catalog.settings.limits.truncate_error(error, &call.context.mask);
+        let limits = &self.catalog.settings.limits;
+        let is_relayable = |response: &&Value| is_relayed(call, chain) && limits.check_result(response).is_ok();
+        let response = error.relayed_response().filter(is_relayable).cloned();
+        let error = limits.truncate_error(error, &call.context.mask).with_relayed_response(response);
         self.refund_or_fail_if_held(call, error)
     }
+}
+
+/// Whether the result may be a server's own, on its way straight to the hub's client.
+fn is_relayed(call: &Call, chain: &Chain) -> bool {
+    call.parent.is_none() && matches!(chain.origin(), Origin::Connector { .. })
 }
 
 fn limit_error(setting: &str, message: String) -> Error {
@@ -181,7 +200,18 @@ fn find_entry_layer<'a>(source: &CallSource, chain: &'a Chain) -> Result<Layer<'
 }
 
 /// An override without a `run` may narrow `params`, but the inherited `run` still gets what it declared.
-fn validate_arguments(entry_layer: Layer, handler_layer: Layer, args: &mut Value) -> Result<()> {
+///
+/// A connector's server validates its own arguments and fills in its own defaults. The hub does that too only where a
+/// script decides by them.
+fn validate_arguments(chain: &Chain, entry_layer: Layer, handler_layer: Layer, args: &mut Value) -> Result<()> {
+    if matches!(chain.origin(), Origin::Connector { .. })
+        && entry_layer.self_and_bases().map(Layer::tool).all(|tool| !tool.is_override || tool.is_only_guards())
+        && chain.approvals().all(|approval| approval.rule.when.is_none())
+        && args.is_object()
+    {
+        entry_layer.params().coerce_types(args);
+        return Ok(());
+    }
     for layer in entry_layer.self_and_bases().take_while(|layer| layer.index >= handler_layer.index) {
         layer.params().prepare(args);
         layer.params().check(args)?;

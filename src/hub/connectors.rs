@@ -10,7 +10,7 @@ use super::Hub;
 use super::snapshot::{CachedGate, Snapshot};
 use crate::access::Refusal;
 use crate::connector::Supervisor;
-use crate::domain::{Call, Caller, Connector, Dispatcher};
+use crate::domain::{Call, Caller, Connector, DefinitionKind, Dispatcher};
 use crate::error::Error;
 use crate::gate::Gate;
 use crate::value::{Value, json};
@@ -35,6 +35,11 @@ impl Snapshot {
             store: self.base_gate.store.clone(),
             metrics: self.base_gate.metrics.clone(),
         });
+        for warning in &gate.catalog.withheld {
+            if cached.as_ref().is_none_or(|previous| !previous.gate.catalog.withheld.contains(warning)) {
+                tracing::warn!("{warning}");
+            }
+        }
         self.cached_gate.store(Some(Arc::new(CachedGate { generation, gate: gate.clone() })));
         gate
     }
@@ -52,23 +57,35 @@ impl Snapshot {
         parent: Option<&Call>,
         cancel: &CancellationToken,
     ) -> Arc<Gate> {
-        let gate = self.gate();
-        let Some(connector) = self.catalog().connector_for(name, caller) else { return gate };
-        let Some(supervisor) = self.supervisor_of(connector).filter(|supervisor| supervisor.is_on_first_attempt())
-        else {
-            return self.gate();
-        };
-        let decision = gate.policy(caller).nested_in(parent).authorize(name).map(drop);
-        if matches!(decision, Ok(()) | Err(Refusal::Unavailable(_))) {
-            let deadline = self.startup_deadline(connector, parent);
-            cancel.run_until_cancelled(tokio::time::timeout_at(deadline, supervisor.wait_until_ready())).await;
+        if self.supervisors.iter().any(|(_, supervisor)| supervisor.is_on_first_attempt()) {
+            cancel.run_until_cancelled(Box::pin(self.start_connectors_for(name, caller, parent))).await;
         }
         self.gate()
     }
 
+    async fn start_connectors_for(&self, name: &str, caller: &Caller, parent: Option<&Call>) {
+        let gate = self.gate();
+        let mut startups = Vec::new();
+        for connector in self.catalog().connectors_for(name, caller) {
+            let Some(supervisor) = self.supervisor_of(connector) else { continue };
+            let policy = gate.policy(caller).nested_in(parent);
+            // Until it has started, the only thing known of an unprefixed name, a prompt or a resource is its guard.
+            let may_use = if connector.strip_prefix(name).is_some() || name == connector.placeholder.name {
+                matches!(policy.authorize(name), Ok(_) | Err(Refusal::Unavailable(_)))
+            } else {
+                policy.check_permissions(&connector.placeholder.name).is_ok()
+            };
+            if may_use && supervisor.is_on_first_attempt() {
+                let deadline = self.startup_deadline(connector, parent);
+                startups.push(tokio::time::timeout_at(deadline, supervisor.wait_until_ready()));
+            }
+        }
+        join_all(startups).await;
+    }
+
     /// Returns until when a call waits for a connector to start.
     fn startup_deadline(&self, connector: &Connector, parent: Option<&Call>) -> tokio::time::Instant {
-        let timeout = connector.placeholder.timeout.unwrap_or_default().max(self.limits().timeout.0);
+        let timeout = connector.placeholder.timeout.unwrap_or(self.limits().timeout.0);
         let deadline = tokio::time::Instant::now() + timeout;
         parent.map_or(deadline, |parent| deadline.min(parent.deadline.into()))
     }
@@ -79,7 +96,11 @@ impl Snapshot {
         let placeholder = &connector.placeholder;
         let status = supervisor.map(|supervisor| supervisor.status());
         let tools = supervisor.and_then(|supervisor| supervisor.connector_tools(connector).tools.ok());
-        let tool_names: Vec<_> = tools.iter().flatten().map(|tool| &tool.name).collect();
+        let mut tool_names = Vec::new();
+        for tool in tools.iter().flatten().filter(|tool| DefinitionKind::of(&tool.name) == DefinitionKind::Tool) {
+            let own_name = connector.strip_prefix(&tool.name).filter(|_| !connector.uses_prefix);
+            tool_names.push(own_name.unwrap_or(&tool.name));
+        }
         let state = match &status {
             Some(status) => status.state(),
             None if connector.per_user && placeholder.disabled.is_none() => "personal",
@@ -105,7 +126,18 @@ impl Snapshot {
 
     /// Waits briefly for the connectors in the caller's scopes to connect. Call this before listing tools.
     pub async fn await_connectors(&self, caller: &Caller) {
-        let in_scope = self.supervisors.iter().filter(|(connector, _)| connector.placeholder.scope.includes(caller));
+        self.await_connectors_with(DefinitionKind::Tool, caller).await;
+    }
+
+    /// Waits briefly for those that may have definitions of this kind.
+    pub async fn await_connectors_with(&self, kind: DefinitionKind, caller: &Caller) {
+        let is_needed = |connector: &Connector| match kind {
+            DefinitionKind::Prompt => connector.relays_prompts,
+            DefinitionKind::Resource => connector.relays_resources,
+            _ => true,
+        };
+        let needed = self.supervisors.iter().filter(|(connector, _)| is_needed(connector));
+        let in_scope = needed.filter(|(connector, _)| connector.placeholder.scope.includes(caller));
         join_all(in_scope.map(|(_, supervisor)| supervisor.wait_briefly())).await;
     }
 }

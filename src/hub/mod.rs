@@ -19,6 +19,7 @@ mod native;
 mod personal;
 mod pinned;
 mod publish;
+mod relay;
 mod reload;
 mod request;
 mod runs;

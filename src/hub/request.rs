@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::Hub;
-use crate::domain::{AgentOptions, Caller, DefinitionKind, Elicitor, Observer, Output, RequestContext};
+use crate::domain::{AgentOptions, Caller, ClientRequest, DefinitionKind, Elicitor, Observer, Output, RequestContext};
 use crate::error::Result;
 use crate::gate::CallSource;
 use crate::value::Value;
@@ -21,6 +21,7 @@ pub(crate) struct HubRequest<'a> {
     pub idempotency_key: Option<String>,
     pub dry_run: bool,
     pub elicitor: Option<Arc<dyn Elicitor>>,
+    pub client: Option<Arc<ClientRequest>>,
     pub kind: DefinitionKind,
     pub agent_options: AgentOptions,
 }
@@ -36,6 +37,7 @@ impl<'a> HubRequest<'a> {
             idempotency_key: None,
             dry_run: false,
             elicitor: None,
+            client: None,
             kind: DefinitionKind::Tool,
             agent_options: AgentOptions::default(),
         }
@@ -68,6 +70,7 @@ impl Hub {
             mask: result_mask.without_arguments(),
             observer,
             elicitor,
+            client: request.client,
             dry_run,
             run: None,
         });

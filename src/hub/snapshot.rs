@@ -8,13 +8,14 @@ use parking_lot::Mutex;
 
 use super::{Hub, HubState};
 use crate::access::{Permissions, Policy, Refusal};
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Layer};
 use crate::connector::{Connectors, Supervisor};
 use crate::domain::{Caller, Connector, DefinitionKind, Fakes, ListedTool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Gate, Metrics};
 use crate::load::LoadedFile;
 use crate::store::{Connections, Store};
+use crate::value::Map;
 
 pub(crate) struct Snapshot {
     /// The gate without the tools of connectors. Calls use [`Snapshot::gate`], which adds them.
@@ -124,7 +125,17 @@ pub(super) fn callable_tools(policy: &Policy) -> Vec<ListedTool> {
             params: top.params().clone(),
             returns: top.inherited(|tool| tool.returns.clone()),
             annotations: top.inherited(|tool| tool.annotations.clone()),
+            listing: listing_of(top),
         }
     });
     tools.collect()
+}
+
+/// An override with a `run` may return anything, so the server's output schema no longer applies.
+fn listing_of(top: Layer) -> Option<Arc<Map>> {
+    let mut listing = top.inherited(|tool| tool.listing.clone())?;
+    if top.nearest_handler().is_some_and(|(layer, _)| layer.tool().is_override) {
+        Arc::make_mut(&mut listing).shift_remove("outputSchema");
+    }
+    Some(listing)
 }

@@ -27,6 +27,9 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
         transport: transport.ok(),
         only: None,
         relay: Allowlist::default(),
+        relays_prompts: false,
+        relays_resources: false,
+        uses_prefix: true,
         secrets: server.api_key.iter().flatten().cloned().collect(),
         per_user: false,
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::Secrets;
 use crate::error::Error;
-use crate::value::{self, Value};
+use crate::value::{self, Map, Value};
 
 const PLACEHOLDER: &str = "[secret]";
 
@@ -133,16 +133,18 @@ impl Mask {
     }
 
     pub fn error(&self, error: Error) -> Error {
-        error.map_text(|text| self.text(text).into_owned())
+        let response = error.relayed_response().map(|response| self.value(response.clone()));
+        error.map_text(|text| self.text(text).into_owned()).with_relayed_response(response)
+    }
+
+    pub fn fields(&self, fields: Map) -> Map {
+        fields.into_iter().map(|(key, field)| (self.text(&key).into_owned(), self.mask_recursively(field))).collect()
     }
 
     fn mask_recursively(&self, value: Value) -> Value {
         match value {
             Value::Array(items) => items.into_iter().map(|item| self.mask_recursively(item)).collect(),
-            Value::Object(fields) => fields
-                .into_iter()
-                .map(|(key, field)| (self.text(&key).into_owned(), self.mask_recursively(field)))
-                .collect(),
+            Value::Object(fields) => self.fields(fields).into(),
             Value::String(_) | Value::Number(_) => match self.text(&value::text(&value)) {
                 Cow::Owned(masked) => masked.into(),
                 Cow::Borrowed(_) => value.clone(),

@@ -3,7 +3,7 @@
 //! - [`PendingAuthorization`] waits for the provider's callback. The console drives one itself, and
 //!   [`sign_in`] drives one from a terminal.
 //! - [`access_token`] returns the stored token for a connection, and refreshes it when needed.
-//! - [`handle_challenge`] records what a server demanded when it rejected a request.
+//! - [`save_challenge`] records what a server demanded when it rejected a request.
 
 mod authorize;
 mod manager;
@@ -11,4 +11,4 @@ mod storage;
 mod token;
 
 pub use authorize::{PendingAuthorization, sign_in};
-pub(super) use token::{access_token, handle_challenge, sign_in_hint};
+pub(super) use token::{access_token, save_challenge, sign_in_hint};

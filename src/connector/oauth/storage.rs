@@ -40,12 +40,18 @@ impl SignIn {
         json!(self.credentials.token_response)[name].as_str().map(String::from)
     }
 
-    /// Whether nine tenths of the access token's lifetime have passed.
     pub fn is_about_to_expire(&self) -> bool {
-        let Some(lifetime) = json!(self.credentials.token_response)["expires_in"].as_u64() else { return false };
+        self.has_used_lifetime(0.9)
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.has_used_lifetime(1.0)
+    }
+
+    fn has_used_lifetime(&self, fraction: f64) -> bool {
+        let Some(lifetime) = json!(self.credentials.token_response)["expires_in"].as_f64() else { return false };
         let Some(received_at) = self.credentials.token_received_at else { return false };
-        let now_seconds = (clock::now() / 1000).unsigned_abs();
-        now_seconds >= received_at.saturating_add(lifetime - lifetime / 10)
+        clock::now() as f64 / 1000.0 >= received_at as f64 + lifetime * fraction
     }
 }
 

@@ -7,13 +7,12 @@ use url::Url;
 
 use super::manager::{client_config, new_manager};
 use super::storage::{self, SignIn};
-use crate::connector::errors::unauthorized;
 use crate::connector::server::UpstreamServer;
-use crate::domain::{Caller, RemoteAccess, Surface, Transport};
-use crate::error::{Context, Error, Result};
+use crate::domain::{Caller, RemoteAccess, Surface};
+use crate::error::{Context, Result};
 
 /// Returns the access token, or `None` if nobody has signed in. The token is refreshed first if it is about to expire,
-/// or if it is `rejected_token`.
+/// or if it is `rejected_token`. One that cannot be refreshed is used for as long as it is valid.
 pub(in crate::connector) async fn access_token(
     server: &UpstreamServer,
     url: &Url,
@@ -22,9 +21,10 @@ pub(in crate::connector) async fn access_token(
 ) -> Result<Option<String>> {
     let store = &server.connectors.store;
     let key = storage::credentials_key(url, access);
-    let needs_refresh = |sign_in: &SignIn| {
-        sign_in.is_about_to_expire() || (rejected_token.is_some() && sign_in.access_token() == rejected_token)
+    let is_unusable = |sign_in: &SignIn| {
+        sign_in.has_expired() || (rejected_token.is_some() && sign_in.access_token() == rejected_token)
     };
+    let needs_refresh = |sign_in: &SignIn| is_unusable(sign_in) || sign_in.is_about_to_expire();
     let Some(mut sign_in) = SignIn::load(store, &key)? else { return Ok(None) };
     if needs_refresh(&sign_in) {
         // A refresh token may be valid only once, so one process refreshes and the others read its result.
@@ -35,8 +35,10 @@ pub(in crate::connector) async fn access_token(
         });
         let _lock = locking.await.context(|| "cannot lock the token to refresh it")??;
         sign_in = SignIn::load(store, &key)?.unwrap_or(sign_in);
-        if needs_refresh(&sign_in) {
+        if is_unusable(&sign_in) {
             refresh_or_forget_account(server, url, access, &mut sign_in).await?;
+            sign_in.save(store, &key)?;
+        } else if needs_refresh(&sign_in) && refresh(server, url, access, &mut sign_in).await.is_ok() {
             sign_in.save(store, &key)?;
         }
     }
@@ -54,7 +56,7 @@ async fn refresh_or_forget_account(
     access: &RemoteAccess,
     sign_in: &mut SignIn,
 ) -> Result<()> {
-    let result = refresh(url, access, sign_in).await;
+    let result = refresh(server, url, access, sign_in).await;
     let must_sign_in_again =
         matches!(result, Err(AuthError::TokenRefreshRejected(_) | AuthError::AuthorizationRequired));
     if must_sign_in_again && let Some(account) = &access.account {
@@ -63,10 +65,22 @@ async fn refresh_or_forget_account(
     result.context(|| "its sign-in could not be renewed").map_err(|error| error.hint(sign_in_hint(server, access)))
 }
 
-async fn refresh(url: &Url, access: &RemoteAccess, sign_in: &mut SignIn) -> Result<(), AuthError> {
+async fn refresh(
+    server: &UpstreamServer,
+    url: &Url,
+    access: &RemoteAccess,
+    sign_in: &mut SignIn,
+) -> Result<(), AuthError> {
+    if sign_in.refresh_token().is_none() {
+        return Err(AuthError::AuthorizationRequired);
+    }
     let credentials = InMemoryCredentialStore::new();
     credentials.save(sign_in.credentials.clone()).await?;
     let mut manager = new_manager(url, access, &credentials).await?;
+    // Discovery finds the `resource` that the sign-in named, which may differ from the URL. The provider stays the
+    // stored one, so that the refresh token goes nowhere else.
+    let challenge = storage::load_challenge(&server.connectors.store, &storage::credentials_key(url, access));
+    _ = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
     manager.set_metadata(sign_in.metadata.clone());
     let client = client_config(&sign_in.credentials.client_id, sign_in.client_secret.as_deref(), &sign_in.redirect_uri);
     manager.configure_client(client)?;
@@ -75,12 +89,9 @@ async fn refresh(url: &Url, access: &RemoteAccess, sign_in: &mut SignIn) -> Resu
     Ok(())
 }
 
-/// Returns the error for a request that the server rejected with `challenge`. The challenge is stored, so that the
-/// next sign-in requests the scopes that it names.
-pub(in crate::connector) fn handle_challenge(server: &UpstreamServer, challenge: &str) -> Error {
-    let Transport::Remote { url, access, .. } = &server.transport else { return unauthorized() };
+/// Stores the `WWW-Authenticate` of a rejected request, so that the next sign-in requests the scopes that it names.
+pub(in crate::connector) fn save_challenge(server: &UpstreamServer, url: &Url, access: &RemoteAccess, challenge: &str) {
     storage::save_challenge(&server.connectors.store, &storage::credentials_key(url, access), challenge);
-    unauthorized().hint(sign_in_hint(server, access))
 }
 
 pub(in crate::connector) fn sign_in_hint(server: &UpstreamServer, access: &RemoteAccess) -> String {

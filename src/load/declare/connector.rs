@@ -34,6 +34,9 @@ impl DefinitionsBuilder<'_> {
 
         let only = fields.parse("tools", |List(globs)| Allowlist::new(globs));
         let relay = fields.parse("relay", parse_relay).unwrap_or_default();
+        let relays_prompts = fields.optional("prompts").unwrap_or(false);
+        let relays_resources = fields.optional("resources").unwrap_or(false);
+        let uses_prefix = fields.optional("prefix").unwrap_or(true);
         let timeout = read_timeout(fields, "timeout");
         let per_user = fields.optional("per_user").unwrap_or(false);
         if per_user && matches!(transport, Some(Transport::Stdio { .. })) {
@@ -56,8 +59,18 @@ impl DefinitionsBuilder<'_> {
             audience: if per_user { Audience::Person } else { Audience::Anyone },
             ..Tool::new(format!("{}{name}", Connector::PREFIX), self.source_path.scope(), source, origin)
         };
-        let connector =
-            Connector { name, placeholder: Arc::new(placeholder), transport, only, relay, secrets, per_user };
+        let connector = Connector {
+            name,
+            placeholder: Arc::new(placeholder),
+            transport,
+            only,
+            relay,
+            relays_prompts,
+            relays_resources,
+            uses_prefix,
+            secrets,
+            per_user,
+        };
         self.definitions.connectors.push(Arc::new(connector));
     }
 }

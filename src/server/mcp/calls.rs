@@ -5,8 +5,8 @@ use rmcp::model::{CallToolResult, GetPromptResult, ReadResourceResult};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::convert;
 use super::message::{CallMethod, McpResult};
+use super::{convert, resources};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, HubRequest};
@@ -37,7 +37,9 @@ async fn call_tool(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
         }
     } else {
         match hub.request(request).await {
-            Ok(output) if output.content.is_some() => return validate::<CallToolResult>(convert::tool_result(output)),
+            Ok(output) if output.content.is_some() && output.relayed_fields.is_none() => {
+                return validate::<CallToolResult>(convert::tool_result(output));
+            }
             Ok(output) => return Ok(convert::tool_result(output)),
             Err(error) => error,
         }
@@ -45,28 +47,41 @@ async fn call_tool(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     if hub.snapshot_for(&caller).is_hidden_tool_error(&caller, name, &error) {
         return Err(ErrorData::invalid_params(error.to_string(), None));
     }
-    Ok(convert::tool_error(&error))
+    convert::tool_error(&error)
 }
 
 async fn get_prompt(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     let name = DefinitionKind::Prompt.qualify(request.tool);
-    let prompts = hub.snapshot().list_kind(DefinitionKind::Prompt, &request.caller);
+    let prompts = list(hub, DefinitionKind::Prompt, &request.caller).await;
+    let prompt = prompts.iter().find(|prompt| prompt.name == name);
+    let is_own = prompt.is_some_and(|prompt| prompt.origin == Origin::Prompt);
     let text_args = request.args.as_object().cloned().unwrap_or_default();
-    let args = coerce_arguments(prompts.iter().find(|prompt| prompt.name == name), text_args);
+    let args = coerce_arguments(prompt.filter(|_| is_own), text_args);
     let result = hub.request(HubRequest { tool: &name, kind: DefinitionKind::Prompt, args, ..request }).await;
     let output = result.map_err(protocol_error)?;
-    validate::<GetPromptResult>(convert::prompt_result(output))
+    if is_own { validate::<GetPromptResult>(convert::prompt_result(output)) } else { Ok(output.value) }
 }
 
 async fn read_resource(hub: &Hub, request: HubRequest<'_>) -> McpResult<Value> {
     let uri = request.tool;
+    let definitions = list(hub, DefinitionKind::Resource, &request.caller).await;
     let (resource, text_args) =
-        find_resource(hub, &request.caller, uri).inspect_err(|_| audit_unknown_resource(hub, &request.caller, uri))?;
-    let args = coerce_arguments(Some(&resource), text_args);
+        resources::find(&definitions, uri).inspect_err(|_| audit_unknown_resource(hub, &request.caller, uri))?;
+    let is_own = matches!(resource.origin, Origin::Resource(_));
+    let args = coerce_arguments(is_own.then_some(resource), text_args);
     let result =
         hub.request(HubRequest { tool: &resource.name, kind: DefinitionKind::Resource, args, ..request }).await;
     let output = result.map_err(protocol_error)?;
-    validate::<ReadResourceResult>(convert::resource_result(&resource, uri, output.value.into()))
+    if !is_own {
+        return Ok(output.value);
+    }
+    validate::<ReadResourceResult>(convert::resource_result(resource, uri, output.value.into()))
+}
+
+/// Lists the caller's definitions of one kind, after a short wait for the connectors that are starting.
+pub async fn list(hub: &Hub, kind: DefinitionKind, caller: &Caller) -> Vec<ListedTool> {
+    hub.snapshot_for(caller).await_connectors_with(kind, caller).await;
+    hub.snapshot_for(caller).list_kind(kind, caller)
 }
 
 /// A read of an unknown URI never reaches the gate, so it is audited here.
@@ -74,18 +89,6 @@ fn audit_unknown_resource(hub: &Hub, caller: &Caller, uri: &str) {
     let details = json!({ "uri": value::truncate(&hub.mask().text(uri), MAX_AUDITED_URI_LENGTH) });
     let row = AuditRow::action(caller, "resource-read", details);
     _ = hub.store().record(&row.refused(&Error::denied("the caller has no resource at that URI")));
-}
-
-/// Returns the resource at `uri` and the values of its variables. The match with the fewest variables wins.
-pub fn find_resource(hub: &Hub, caller: &Caller, uri: &str) -> McpResult<(ListedTool, Map)> {
-    let resources = hub.snapshot().list_kind(DefinitionKind::Resource, caller);
-    let matching = resources.into_iter().filter_map(|resource| match &resource.origin {
-        Origin::Resource(template) => template.arguments(uri).map(|args| (resource, args)),
-        _ => None,
-    });
-    let not_found =
-        || ErrorData::resource_not_found(format!("there is no resource {uri:.200}"), Some(json!({ "uri": uri })));
-    matching.min_by_key(|(_, args)| args.len()).ok_or_else(not_found)
 }
 
 /// Checks content that a script built, since a client may drop the connection if it gets an invalid result.
@@ -110,6 +113,9 @@ fn coerce_arguments(definition: Option<&ListedTool>, args: Map) -> Value {
 }
 
 fn protocol_error(error: Error) -> ErrorData {
+    if let Some(rpc_error) = convert::relayed_error(&error) {
+        return rpc_error;
+    }
     match error.kind() {
         ErrorKind::Invalid | ErrorKind::Denied => ErrorData::invalid_params(error.to_string(), None),
         _ => ErrorData::internal_error(error.to_string(), None),

@@ -7,7 +7,7 @@ use rmcp::model::{Implementation, Tool};
 use serde::de::DeserializeOwned;
 
 use super::message::McpResult;
-use crate::domain::{DefinitionKind, ListedTool, Origin, Output, ResourceTemplate};
+use crate::domain::{DefinitionKind, ListedTool, Origin, Output};
 use crate::error::Error;
 use crate::store::{Run, RunStatus};
 use crate::value::{self, Map, Value, json};
@@ -38,9 +38,22 @@ fn content_blocks(output: &Output) -> Vec<Value> {
 pub fn tool(listed: ListedTool) -> Tool {
     let input_schema = object_schema(listed.params.json()).unwrap_or_default();
     let mut tool = Tool::new(listed.name, listed.description, input_schema);
-    tool.output_schema = listed.returns.and_then(|returns| object_schema(returns.json()));
+    tool.description = tool.description.filter(|description| !description.is_empty());
     tool.annotations = listed.annotations.and_then(|hints| serde_json::from_value(hints.into()).ok());
+    if let Some(listing) = &listed.listing {
+        tool.title = decode_field(listing, "title");
+        tool.icons = decode_field(listing, "icons");
+        tool.meta = decode_field(listing, "_meta");
+        tool.output_schema = listing.get("outputSchema").and_then(object_schema);
+    }
+    if let Some(returns) = listed.returns {
+        tool.output_schema = object_schema(returns.json());
+    }
     tool
+}
+
+fn decode_field<T: DeserializeOwned>(fields: &Map, name: &str) -> Option<T> {
+    T::deserialize(fields.get(name)?).ok()
 }
 
 fn object_schema(schema: &Value) -> Option<Arc<Map>> {
@@ -51,16 +64,35 @@ fn object_schema(schema: &Value) -> Option<Arc<Map>> {
 }
 
 pub fn tool_result(mut output: Output) -> Value {
-    let mut result = json!({ "isError": false });
-    result["content"] = output.content.take().unwrap_or_else(|| vec![text_block(output.text())]).into();
+    let relayed_fields = output.relayed_fields.take();
+    let content = match output.content.take() {
+        Some(blocks) => blocks,
+        // The server sent no blocks.
+        None if relayed_fields.is_some() && (output.value.is_object() || output.value == "") => Vec::new(),
+        None => vec![text_block(output.text())],
+    };
+    let mut result = relayed_fields.map_or_else(|| json!({ "isError": false }), Value::from);
+    result["content"] = content.into();
     if let Some(structured) = output.into_structured() {
         result["structuredContent"] = structured;
     }
     result
 }
 
-pub fn tool_error(error: &Error) -> Value {
-    json!({ "isError": true, "content": [text_block(error.to_string())] })
+/// A connector's failure is passed on as its server sent it.
+pub fn tool_error(error: &Error) -> McpResult<Value> {
+    if let Some(rpc_error) = relayed_error(error) {
+        return Err(rpc_error);
+    }
+    match error.relayed_response().map(|response| &response["result"]) {
+        Some(result) if result["content"].is_array() => Ok(result.clone()),
+        _ => Ok(json!({ "isError": true, "content": [text_block(error.to_string())] })),
+    }
+}
+
+/// Returns the JSON-RPC error that a connector's server answered with.
+pub fn relayed_error(error: &Error) -> Option<ErrorData> {
+    serde_json::from_value(error.relayed_response()?.get("error")?.clone()).ok()
 }
 
 /// A waiting run is not an error, because a model that saw an error might start the flow again.
@@ -83,7 +115,13 @@ pub fn prompt(listed: &ListedTool) -> Value {
     };
     let arguments: Value = listed.params.properties().map(argument).collect();
     let name = DefinitionKind::Prompt.unqualify(&listed.name);
-    json!({ "name": name, "description": listed.description, "arguments": arguments })
+    let Some(listing) = &listed.listing else {
+        return json!({ "name": name, "description": listed.description, "arguments": arguments });
+    };
+    let mut prompt = json!(listing);
+    prompt["name"] = name.into();
+    prompt["description"] = Some(&*listed.description).filter(|text| !text.is_empty()).into();
+    prompt
 }
 
 /// A list of `{role, content}` is a conversation. Any other value is a message from the user.
@@ -106,29 +144,6 @@ pub fn prompt_result(output: Output) -> Value {
 fn prompt_messages(role: &Value, content: Value) -> Vec<Value> {
     let blocks = content_blocks(&Output::from(content));
     blocks.into_iter().map(|block| json!({ "role": role, "content": block })).collect()
-}
-
-/// Lists the resources whose URI has no variables.
-pub fn resources(definitions: &[ListedTool]) -> Value {
-    list_resources(definitions, "uri", |template| template.variables.is_empty())
-}
-
-/// Lists the resources whose URI has variables.
-pub fn resource_templates(definitions: &[ListedTool]) -> Value {
-    list_resources(definitions, "uriTemplate", |template| !template.variables.is_empty())
-}
-
-fn list_resources(definitions: &[ListedTool], uri_key: &str, include: fn(&ResourceTemplate) -> bool) -> Value {
-    let entry = |listed: &ListedTool| match &listed.origin {
-        Origin::Resource(template) if include(template) => Some(json!({
-            "name": DefinitionKind::Resource.unqualify(&listed.name),
-            uri_key: template.uri,
-            "description": listed.description,
-            "mimeType": template.mime_type,
-        })),
-        _ => None,
-    };
-    definitions.iter().filter_map(entry).collect()
 }
 
 pub fn resource_result(listed: &ListedTool, uri: &str, output: Output) -> Value {

@@ -13,10 +13,10 @@ use super::handler::McpHandler;
 use super::message::{self, CallMethod, CallRequest, McpResult, RpcResponse};
 use super::outbox::{self, DeliveryOptions, Outbox, Outgoing, PendingQuestion};
 use super::parked::{CallIdentity, ParkedCall, RunningCall};
-use super::session::{self, ClientFeatures, ServerSession};
+use super::session::{ClientFeatures, ServerSession};
 use super::{calls, convert};
 use crate::clock;
-use crate::domain::Caller;
+use crate::domain::{Caller, ClientRequest, LogLevel};
 use crate::hub::{Hub, HubRequest};
 use crate::value::{Map, Value, json};
 
@@ -198,12 +198,15 @@ fn delivery_options(
         None => inherited.supports_forms,
     };
     let can_deliver_questions = is_stateless || (can_stream && session.is_some());
-    let wants_log = inherited.wants_log || session::includes_info(request.meta.log_level.as_deref());
+    let log_level = request.meta.log_level.as_deref().and_then(LogLevel::parse).or(inherited.log_level);
+    // Until a session sets a level, a server sends what it likes.
+    let default_server_log_level = (!is_stateless).then_some(LogLevel::Debug);
     DeliveryOptions {
         features: ClientFeatures {
             supports_forms: supports_forms && can_deliver_questions,
-            wants_log: wants_log && can_stream,
+            log_level: log_level.filter(|_| can_stream),
         },
+        server_log_level: log_level.or(default_server_log_level).filter(|_| can_stream),
         progress_token: if can_stream { request.meta.progress_token.clone() } else { None },
         session: if is_stateless { None } else { session.cloned() },
     }
@@ -220,6 +223,7 @@ fn start_call(
     arguments: Map,
     options: DeliveryOptions,
 ) -> RunningCall {
+    let client = client_request(request, options.features.log_level);
     let outbox = Outbox::new(options);
     let cancel = CancellationToken::new();
     let result = {
@@ -234,6 +238,7 @@ fn start_call(
             let request = HubRequest {
                 observer: Some(Arc::new(move |event| observer_outbox.observe(event))),
                 elicitor: Some(outbox),
+                client,
                 cancel: Some(&cancel),
                 ..HubRequest::new(caller, &name, arguments.into())
             };
@@ -241,6 +246,12 @@ fn start_call(
         }
     };
     RunningCall { outbox, cancel, result: result.boxed() }
+}
+
+fn client_request(request: &CallRequest, log_level: Option<LogLevel>) -> Option<Arc<ClientRequest>> {
+    let mut meta = request.meta.other.clone();
+    meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
+    (!meta.is_empty() || log_level.is_some()).then(|| Arc::new(ClientRequest { meta, log_level }))
 }
 
 /// Adds the result fields, and uses the error codes, of the stateless protocol versions.
@@ -254,7 +265,7 @@ fn adapt_for_stateless_client(result: &mut McpResult<Value>, method: CallMethod)
                     result["cacheScope"] = "private".into();
                 }
             }
-            result["_meta"] = json!({ "io.modelcontextprotocol/serverInfo": convert::server_info() });
+            result["_meta"]["io.modelcontextprotocol/serverInfo"] = json!(convert::server_info());
         }
         Err(error) if error.code == ErrorCode::RESOURCE_NOT_FOUND => error.code = ErrorCode::INVALID_PARAMS,
         Err(_) => {}

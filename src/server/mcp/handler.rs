@@ -6,21 +6,22 @@ use std::time::Duration;
 use axum::http::request::Parts;
 use parking_lot::Mutex;
 use rmcp::model::{
-    CompleteRequestParams, CompleteResult, Extensions, ListPromptsResult, ListResourceTemplatesResult,
-    ListResourcesResult, ListToolsResult, PaginatedRequestParams, ResourceUpdatedNotificationParam, ServerConfig,
-    SetLevelRequestParams, SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams,
+    CompleteRequestParams, CompleteResult, CustomNotification, DiscoverResult, Extensions, InitializeRequestParams,
+    InitializeResult, ListPromptsResult, ListResourceTemplatesResult, ListResourcesResult, ListToolsResult,
+    PaginatedRequestParams, ResourceUpdatedNotificationParam, ServerConfig, ServerNotification, SetLevelRequestParams,
+    SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams,
 };
 use rmcp::service::{NotificationContext, Peer, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::calls;
 use super::changes::{Change, ChangeWatcher, SubscribedUris};
 use super::convert::{self, decode_result};
 use super::message::McpResult;
 use super::parked::ParkedCalls;
-use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
+use super::{calls, outbox, resources};
+use crate::domain::{Caller, DefinitionKind, ListedTool, LogLevel};
 use crate::hub::Hub;
-use crate::value::json;
+use crate::value::{Map, json};
 
 /// How often a session's notification task checks whether the session has closed.
 const CLOSED_CHECK_INTERVAL: Duration = Duration::from_secs(30);
@@ -36,15 +37,23 @@ pub struct McpHandler {
     pub parked: Arc<ParkedCalls>,
     /// The resources that a client of a 2025 protocol version has subscribed to.
     subscribed: SubscribedUris,
+    /// The level that such a client has set.
+    log_level: Arc<Mutex<Option<LogLevel>>>,
 }
 
 impl McpHandler {
     pub fn new(hub: Hub, stdio_caller: Option<Caller>) -> Self {
-        Self { hub, stdio_caller: stdio_caller.map(Arc::new), parked: Arc::default(), subscribed: Arc::default() }
+        Self {
+            hub,
+            stdio_caller: stdio_caller.map(Arc::new),
+            parked: Arc::default(),
+            subscribed: Arc::default(),
+            log_level: Arc::default(),
+        }
     }
 
     pub fn for_new_session(&self) -> Self {
-        Self { subscribed: Arc::default(), ..self.clone() }
+        Self { subscribed: Arc::default(), log_level: Arc::default(), ..self.clone() }
     }
 
     fn caller(&self, extensions: &Extensions) -> McpResult<Arc<Caller>> {
@@ -53,9 +62,20 @@ impl McpHandler {
         caller.cloned().ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
-    fn list(&self, kind: DefinitionKind, context: &RmcpContext) -> McpResult<Vec<ListedTool>> {
+    async fn list(&self, kind: DefinitionKind, context: &RmcpContext) -> McpResult<Vec<ListedTool>> {
         let caller = self.caller(&context.extensions)?;
-        Ok(self.hub.snapshot().list_kind(kind, &caller))
+        Ok(calls::list(&self.hub, kind, &caller).await)
+    }
+
+    /// Adds the instructions of the connectors that the caller can use to the hub's own.
+    async fn instructions(&self, own: Option<String>, context: &RmcpContext) -> Option<String> {
+        let Ok(caller) = self.caller(&context.extensions) else { return own };
+        let of_connectors = self.hub.snapshot_for(&caller).connector_instructions(&caller).await;
+        if let (None, [(_, only)]) = (&own, &of_connectors[..]) {
+            return Some(only.clone());
+        }
+        let sections = of_connectors.iter().map(|(name, text)| format!("# The connector \"{name}\"\n\n{text}"));
+        own.into_iter().chain(sections).reduce(|all, section| format!("{all}\n\n{section}"))
     }
 }
 
@@ -78,10 +98,21 @@ impl ServerHandler for McpHandler {
         info
     }
 
+    async fn initialize(&self, request: InitializeRequestParams, context: RmcpContext) -> McpResult<InitializeResult> {
+        context.peer.set_peer_info(request.clone());
+        let mut result = self.negotiate_initialize(&request)?;
+        result.instructions = self.instructions(result.instructions, &context).await;
+        Ok(result)
+    }
+
+    async fn discover(&self, context: RmcpContext) -> McpResult<DiscoverResult> {
+        let mut info = self.get_info();
+        info.instructions = self.instructions(info.instructions, &context).await;
+        Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
+    }
+
     async fn list_tools(&self, _: Option<PaginatedRequestParams>, context: RmcpContext) -> McpResult<ListToolsResult> {
-        let caller = self.caller(&context.extensions)?;
-        self.hub.snapshot_for(&caller).await_connectors(&caller).await;
-        let tools = self.hub.snapshot_for(&caller).list(&caller);
+        let tools = self.list(DefinitionKind::Tool, &context).await?;
         Ok(ListToolsResult::with_all_items(tools.into_iter().map(convert::tool).collect()))
     }
 
@@ -90,7 +121,7 @@ impl ServerHandler for McpHandler {
         _: Option<PaginatedRequestParams>,
         context: RmcpContext,
     ) -> McpResult<ListPromptsResult> {
-        let prompts = self.list(DefinitionKind::Prompt, &context)?;
+        let prompts = self.list(DefinitionKind::Prompt, &context).await?;
         decode_result(prompts.iter().map(convert::prompt).collect()).map(ListPromptsResult::with_all_items)
     }
 
@@ -99,8 +130,8 @@ impl ServerHandler for McpHandler {
         _: Option<PaginatedRequestParams>,
         context: RmcpContext,
     ) -> McpResult<ListResourcesResult> {
-        let resources = self.list(DefinitionKind::Resource, &context)?;
-        decode_result(convert::resources(&resources)).map(ListResourcesResult::with_all_items)
+        let definitions = self.list(DefinitionKind::Resource, &context).await?;
+        decode_result(resources::list(&definitions)).map(ListResourcesResult::with_all_items)
     }
 
     async fn list_resource_templates(
@@ -108,36 +139,52 @@ impl ServerHandler for McpHandler {
         _: Option<PaginatedRequestParams>,
         context: RmcpContext,
     ) -> McpResult<ListResourceTemplatesResult> {
-        let resources = self.list(DefinitionKind::Resource, &context)?;
-        decode_result(convert::resource_templates(&resources)).map(ListResourceTemplatesResult::with_all_items)
+        let definitions = self.list(DefinitionKind::Resource, &context).await?;
+        decode_result(resources::list_templates(&definitions)).map(ListResourceTemplatesResult::with_all_items)
     }
 
     async fn complete(&self, params: CompleteRequestParams, context: RmcpContext) -> McpResult<CompleteResult> {
-        let reference = json!(params.r#ref);
-        let is_referenced = |listed: &ListedTool| match &listed.origin {
-            Origin::Resource(template) => reference["uri"] == template.uri,
-            _ => DefinitionKind::Prompt.unqualify(&listed.name) == reference["name"].as_str(),
+        let mut reference = json!(params.r#ref);
+        let kind = if reference["uri"].is_string() { DefinitionKind::Resource } else { DefinitionKind::Prompt };
+        let definitions = self.list(kind, &context).await?;
+        let target = match reference["uri"].as_str() {
+            Some(uri) => resources::find_for_completion(&definitions, uri),
+            None => definitions.iter().find(|listed| kind.unqualify(&listed.name) == reference["name"].as_str()),
         };
-        let prompts = self.list(DefinitionKind::Prompt, &context)?;
-        let resources = self.list(DefinitionKind::Resource, &context)?;
-        let target = prompts.into_iter().chain(resources).find(is_referenced);
-        decode_result(convert::completion(target.as_ref(), &params.argument.name, &params.argument.value))
+        if let Some(listed @ ListedTool { listing: Some(listing), .. }) = target {
+            if let Some(remote_name) = listing.get("name") {
+                reference["name"] = remote_name.clone();
+            }
+            let mut forwarded =
+                Map::from_iter([("ref".into(), reference), ("argument".into(), json!(params.argument))]);
+            forwarded.extend(params.context.map(|arguments| ("context".into(), json!(arguments))));
+            let caller = self.caller(&context.extensions)?;
+            if let Some(result) = self.hub.snapshot_for(&caller).complete(listed, &caller, forwarded).await {
+                return decode_result(json!({ "completion": result["completion"] }));
+            }
+        }
+        decode_result(convert::completion(target, &params.argument.name, &params.argument.value))
     }
 
-    /// `ServerSession::route` has already recorded the level.
-    async fn set_level(&self, _: SetLevelRequestParams, _: RmcpContext) -> McpResult<()> {
+    /// `ServerSession::route` has already recorded the level for calls.
+    async fn set_level(&self, params: SetLevelRequestParams, _: RmcpContext) -> McpResult<()> {
+        *self.log_level.lock() = json!(params)["level"].as_str().and_then(LogLevel::parse);
         Ok(())
     }
 
     async fn subscribe(&self, params: SubscribeRequestParams, context: RmcpContext) -> McpResult<()> {
         let caller = self.caller(&context.extensions)?;
-        calls::find_resource(&self.hub, &caller, &params.uri)?;
-        let mut subscribed = self.subscribed.lock();
-        if subscribed.len() >= MAX_SUBSCRIPTIONS {
+        let definitions = self.list(DefinitionKind::Resource, &context).await?;
+        let (resource, _) = resources::find(&definitions, &params.uri)?;
+        if self.subscribed.lock().len() >= MAX_SUBSCRIPTIONS {
             let message = format!("a session has at most {MAX_SUBSCRIPTIONS} subscriptions");
             return Err(ErrorData::invalid_request(message, None));
         }
-        subscribed.insert(params.uri);
+        let at_server = self.hub.snapshot_for(&caller).subscribe(resource, &caller, &params.uri);
+        self.subscribed.lock().insert(params.uri, at_server.clone());
+        if let Some(subscription) = at_server {
+            subscription.wait_until_active().await;
+        }
         Ok(())
     }
 
@@ -149,7 +196,7 @@ impl ServerHandler for McpHandler {
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let Ok(caller) = self.caller(&context.extensions) else { return };
         let watcher = ChangeWatcher::new(&self.hub, caller, self.subscribed.clone());
-        tokio::spawn(notify_until_closed(context.peer, watcher));
+        tokio::spawn(notify_until_closed(context.peer, watcher, self.log_level.clone()));
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
@@ -158,7 +205,7 @@ impl ServerHandler for McpHandler {
 
     async fn listen(&self, context: SubscriptionContext) -> McpResult<()> {
         let requested_uris = context.accepted().resource_subscriptions.iter().flatten();
-        let uris = requested_uris.take(MAX_SUBSCRIPTIONS).cloned().collect();
+        let uris = requested_uris.take(MAX_SUBSCRIPTIONS).map(|uri| (uri.clone(), None)).collect();
         let caller = self.caller(&context.request_context().extensions)?;
         let mut watcher = ChangeWatcher::new(&self.hub, caller, Arc::new(Mutex::new(uris)));
         loop {
@@ -173,6 +220,8 @@ impl ServerHandler for McpHandler {
                     Change::List(DefinitionKind::Resource) => context.sink().notify_resource_list_changed().await,
                     Change::List(_) => context.sink().notify_tool_list_changed().await,
                     Change::Resource(uri) => context.sink().notify_resource_updated(uri).await,
+                    // A stateless client gets log messages only in the response to a request.
+                    Change::Log(_) => continue,
                 };
             }
         }
@@ -180,7 +229,11 @@ impl ServerHandler for McpHandler {
 }
 
 /// Sends change notifications to a client that has a session. A stateless client uses `listen` instead.
-async fn notify_until_closed(peer: Peer<RoleServer>, mut watcher: ChangeWatcher) {
+async fn notify_until_closed(
+    peer: Peer<RoleServer>,
+    mut watcher: ChangeWatcher,
+    log_level: Arc<Mutex<Option<LogLevel>>>,
+) {
     while !peer.is_transport_closed() {
         let changes = tokio::time::timeout(CLOSED_CHECK_INTERVAL, watcher.next()).await.unwrap_or_default();
         for change in changes {
@@ -189,6 +242,11 @@ async fn notify_until_closed(peer: Peer<RoleServer>, mut watcher: ChangeWatcher)
                 Change::List(DefinitionKind::Resource) => peer.notify_resource_list_changed().await,
                 Change::List(_) => peer.notify_tool_list_changed().await,
                 Change::Resource(uri) => peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await,
+                Change::Log(params) if outbox::is_at_level(&params, log_level.lock().unwrap_or(LogLevel::Debug)) => {
+                    let message = CustomNotification::new("notifications/message", Some(params));
+                    peer.send_notification(ServerNotification::CustomNotification(message)).await
+                }
+                Change::Log(_) => continue,
             };
         }
     }

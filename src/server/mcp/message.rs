@@ -73,6 +73,10 @@ pub struct RequestMeta {
     pub capabilities: Option<ClientCapabilities>,
     #[serde(rename = "io.modelcontextprotocol/logLevel")]
     pub log_level: Option<String>,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+    _client_info: Option<IgnoredAny>,
+    #[serde(flatten)]
+    pub other: Map,
 }
 
 #[derive(Default, Deserialize)]

@@ -22,6 +22,7 @@ mod http_sessions;
 mod message;
 mod outbox;
 mod parked;
+mod resources;
 mod session;
 mod stdio;
 

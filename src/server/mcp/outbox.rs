@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 
 use super::session::{ClientFeatures, ServerSession};
 use crate::clock;
-use crate::domain::{Elicitor, Event, Question};
+use crate::domain::{Elicitor, Event, LogLevel, Question};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
 
@@ -25,6 +25,8 @@ const MAX_PROGRESS_MESSAGE_LENGTH: usize = 8 << 10;
 pub struct DeliveryOptions {
     pub features: ClientFeatures,
     pub progress_token: Option<RequestId>,
+    /// The lowest level at which a connector's log messages are passed on.
+    pub server_log_level: Option<LogLevel>,
     /// A client of a 2025 protocol version gets questions as requests in this session.
     pub session: Option<Arc<ServerSession>>,
 }
@@ -98,8 +100,8 @@ impl Outbox {
 
     /// Whether any message may be sent to the client before the response.
     pub fn accepts_messages(&self) -> bool {
-        let DeliveryOptions { features, progress_token, session } = &self.0.lock().options;
-        progress_token.is_some() || features.wants_log || (features.supports_forms && session.is_some())
+        let DeliveryOptions { features, progress_token, session, .. } = &self.0.lock().options;
+        progress_token.is_some() || features.log_level.is_some() || (features.supports_forms && session.is_some())
     }
 
     /// Switches to the options of another request, which resumes the call.
@@ -117,8 +119,13 @@ impl Outbox {
         match event {
             Event::Progress { done, total, text } => state.report_progress(Some(done), total, text),
             Event::StepStarted { name, .. } => state.report_progress(None, None, Some(name)),
-            Event::Log { text } if state.options.features.wants_log => {
+            Event::Log { text } if state.options.features.log_level.is_some_and(|level| level <= LogLevel::Info) => {
                 state.notify("notifications/message", json!({ "level": "info", "data": text }))
+            }
+            Event::ServerLog { params }
+                if state.options.server_log_level.is_some_and(|level| is_at_level(params, level)) =>
+            {
+                state.notify("notifications/message", params.clone())
             }
             _ => {}
         }
@@ -189,6 +196,11 @@ impl Elicitor for Outbox {
         self.0.lock().send(Outgoing::Question(PendingQuestion { name: question.name, request, answer_sender }));
         answer_receiver.await.map_err(|_| Error::failed("the client disconnected"))
     }
+}
+
+/// Whether the parameters of a `notifications/message` have the level `lowest` or a higher one.
+pub fn is_at_level(params: &Value, lowest: LogLevel) -> bool {
+    params["level"].as_str().and_then(LogLevel::parse).is_some_and(|level| level >= lowest)
 }
 
 fn elicitation_request(question: &Question) -> Value {

@@ -11,6 +11,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::message::{CallRequest, ClientCapabilities, IncomingMessage};
+use crate::domain::LogLevel;
 use crate::value::Value;
 
 #[derive(Default)]
@@ -29,7 +30,8 @@ struct SessionState {
 #[derive(Clone, Copy, Default)]
 pub struct ClientFeatures {
     pub supports_forms: bool,
-    pub wants_log: bool,
+    /// The lowest level of log message that it has asked for.
+    pub log_level: Option<LogLevel>,
 }
 
 /// What is left to do with a message.
@@ -47,11 +49,6 @@ struct SessionParams {
     capabilities: ClientCapabilities,
     level: Option<String>,
     request_id: Option<RequestId>,
-}
-
-/// Whether a client at this log level gets a script's log lines, which have the level `info`.
-pub fn includes_info(level: Option<&str>) -> bool {
-    matches!(level, Some("debug" | "info"))
 }
 
 impl ServerSession {
@@ -76,10 +73,10 @@ impl ServerSession {
         match method {
             "initialize" => {
                 let supports_forms = params.capabilities.supports_forms();
-                state.features = Some(ClientFeatures { supports_forms, wants_log: false });
+                state.features = Some(ClientFeatures { supports_forms, log_level: None });
             }
             "logging/setLevel" if let Some(features) = &mut state.features => {
-                features.wants_log = includes_info(params.level.as_deref());
+                features.log_level = params.level.as_deref().and_then(LogLevel::parse);
             }
             "notifications/cancelled" if let Some(call) = params.request_id.and_then(|id| state.calls.get(&id)) => {
                 call.cancel();

@@ -1,0 +1,142 @@
+//! Forwards a call to a server: to one of its tools, prompts or resources.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+
+use super::connection::RequestOptions;
+use super::errors::RequestError;
+use super::inbox::Response;
+use super::supervisor::Supervisor;
+use super::transport::HeaderParams;
+use super::{elicitation, tool_result};
+use crate::domain::{Call, Handler, HandlerEffect, Output};
+use crate::error::{Error, ErrorKind, Result};
+use crate::schema::Schema;
+use crate::value::{Map, Value, json};
+
+/// How many times a server may ask for more input during one call.
+const MAX_INPUT_ROUNDS: usize = 10;
+
+pub(super) enum RemoteOperation {
+    CallTool {
+        name: String,
+        params: Arc<Schema>,
+        is_read_only: bool,
+        header_params: Arc<HeaderParams>,
+    },
+    GetPrompt {
+        name: String,
+    },
+    /// The call's argument `uri` says which.
+    ReadResource,
+}
+
+pub(super) struct ForwardingHandler {
+    pub supervisor: Arc<Supervisor>,
+    pub operation: RemoteOperation,
+}
+
+#[async_trait]
+impl Handler for ForwardingHandler {
+    fn effect(&self, call: &Call) -> HandlerEffect {
+        HandlerEffect::external_call(
+            call,
+            !matches!(self.operation, RemoteOperation::CallTool { is_read_only: false, .. }),
+        )
+    }
+
+    /// The value of a prompt or a resource is the server's whole result.
+    async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
+        let named = |name: &str, args| Map::from_iter([("name".into(), name.into()), ("arguments".into(), args)]);
+        let (method, mut params) = match &self.operation {
+            RemoteOperation::CallTool { name, .. } => ("tools/call", named(name, args)),
+            RemoteOperation::GetPrompt { name } => ("prompts/get", named(name, args)),
+            RemoteOperation::ReadResource => ("resources/read", Map::from_iter([("uri".into(), args["uri"].clone())])),
+        };
+        let result = self.request_until_complete(&call, method, &mut params).await;
+        let RemoteOperation::CallTool { params: schema, .. } = &self.operation else {
+            return Ok(Output { value: tool_result::without_protocol_fields(result?).into(), ..Output::default() });
+        };
+        let output = result.and_then(|result| tool_result::into_output(result));
+        output.map_err(|error| blame_arguments(error, schema, &params["arguments"]))
+    }
+}
+
+impl ForwardingHandler {
+    /// Answers the server's questions, and repeats the request with the answers, until it has a result.
+    async fn request_until_complete(&self, call: &Arc<Call>, method: &str, params: &mut Map) -> Result<Value> {
+        for _ in 0..MAX_INPUT_ROUNDS {
+            let mut response = self.send(call, method, params.clone()).await;
+            if matches!(response, Err(RequestError::NotDelivered(_))) {
+                response = Box::pin(self.send(call, method, params.clone())).await;
+            }
+            let result = response.map_err(|failure| call_error(&failure))?;
+            match result["resultType"].as_str() {
+                None | Some("complete") if result["task"].is_null() => return Ok(result),
+                Some("input_required") => {
+                    let responses = elicitation::answer_all(&call.context, &result["inputRequests"]).await?;
+                    params.insert(
+                        "inputResponses".into(),
+                        if responses.is_empty() { Value::Null } else { responses.into() },
+                    );
+                    params.insert("requestState".into(), result["requestState"].clone());
+                    params.retain(|_, value| !value.is_null());
+                }
+                _ => return Err(Error::failed("the server answered with a task, which the hub cannot follow")),
+            }
+        }
+        Err(Error::failed(format!("the server asked for more input over {MAX_INPUT_ROUNDS} times")))
+    }
+
+    async fn send(&self, call: &Arc<Call>, method: &str, mut params: Map) -> Response {
+        let session = tokio::select! {
+            biased;
+            session = self.supervisor.session() => session.map_err(RequestError::Failed)?,
+            reason = call.stopped() => return Err(RequestError::Failed(reason)),
+        };
+        // A nested call, or an override's `base`, is the script's own request.
+        if let Some(client) = call.context.client.as_ref().filter(|_| call.parent.is_none()) {
+            // An approval covers only the arguments, so nothing else may steer the server.
+            let mut meta = if call.is_subject_to_approval { Map::new() } else { client.meta.clone() };
+            if let Some(level) = client.log_level {
+                Box::pin(session.request_logs(level, &mut meta)).await;
+            }
+            params.insert("_meta".into(), meta.into());
+        }
+        let header_params = match &self.operation {
+            RemoteOperation::CallTool { header_params, .. } => Some(&**header_params),
+            _ => None,
+        };
+        session.request(method, params, RequestOptions { call: Some(call), header_params, ..Default::default() }).await
+    }
+}
+
+fn call_error(failure: &RequestError) -> Error {
+    let error = failure.to_error();
+    let may_have_run = match failure {
+        RequestError::Lost(_) => true,
+        RequestError::Status(status, rpc_error) => status.is_server_error() && rpc_error.is_none(),
+        _ => false,
+    };
+    if may_have_run {
+        return error
+            .with_kind(ErrorKind::Unknown)
+            .about("the server may already have run the call, so it was not retried");
+    }
+    if error.kind() == ErrorKind::Denied {
+        // It is the hub that the server refused, and not the caller.
+        return error.with_kind(ErrorKind::Failed);
+    }
+    error.with_relayed_response(failure.rpc_error().map(|rpc_error| json!({ "error": rpc_error })))
+}
+
+/// The server validates the arguments. If it fails a call whose arguments break its schema, the outcome is `invalid`.
+fn blame_arguments(error: Error, schema: &Schema, args: &Value) -> Error {
+    match error.relayed_response().and_then(|_| schema.mismatch(args)) {
+        Some(mismatch) => {
+            error.with_kind(ErrorKind::Invalid).hint(mismatch.message()).with_hints(mismatch.hints().to_vec())
+        }
+        None => error,
+    }
+}
