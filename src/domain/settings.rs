@@ -27,6 +27,8 @@ pub struct Settings {
     pub notify: Option<String>,
     pub sandbox: bool,
     pub code_mode: bool,
+    /// The built-in tools to keep. If it is `None`, all are kept.
+    pub built_ins: Option<Vec<String>>,
 }
 
 impl Settings {
@@ -50,6 +52,7 @@ impl Default for Settings {
             notify: None,
             sandbox: true,
             code_mode: false,
+            built_ins: None,
         }
     }
 }

@@ -27,9 +27,9 @@ impl Hub {
 
         let mut errors = Vec::new();
         let mut warnings = Vec::new();
-        for file in &snapshot.files {
-            errors.extend_from_slice(&file.diagnostics.check_errors);
-            warnings.extend_from_slice(&file.diagnostics.warnings);
+        for diagnostics in snapshot.files.iter().map(|file| &file.diagnostics).chain([&*snapshot.load_diagnostics]) {
+            errors.extend_from_slice(&diagnostics.check_errors);
+            warnings.extend_from_slice(&diagnostics.warnings);
         }
         errors.extend(catalog.dangling_references());
         warnings.extend(catalog.warnings());

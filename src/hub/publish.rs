@@ -37,6 +37,7 @@ impl HubState {
 
         let mut snapshot = Snapshot::new(self, catalog, files);
         snapshot.connections = connections;
+        snapshot.load_diagnostics = loaded.diagnostics.clone();
         let snapshot = Arc::new(snapshot);
         if self.is_long_lived.load(Ordering::Relaxed) && tokio::runtime::Handle::try_current().is_ok() {
             snapshot.start_connectors();

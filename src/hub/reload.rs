@@ -11,7 +11,7 @@ use super::{Hub, HubState};
 use crate::domain::Dispatcher;
 use crate::error::{Error, Result};
 use crate::load::watch::FileWatcher;
-use crate::load::{DELETE_GRACE_PERIOD, LoadOutcome};
+use crate::load::{DELETE_GRACE_PERIOD, FileDiagnostics, LoadOutcome};
 use crate::process::{blocking, workers};
 
 /// How often the files are checked for changes that the system does not report, as on a network drive.
@@ -25,6 +25,7 @@ struct ReportedProblems {
     errors: Vec<Error>,
     deferred_files: Vec<String>,
     diagnostics: Vec<Error>,
+    load_diagnostics: Arc<FileDiagnostics>,
 }
 
 impl HubState {
@@ -51,7 +52,11 @@ impl HubState {
                 tracing::warn!("{error}");
             }
         }
-        if !outcome.changed.is_empty() || loader.loaded.layout != self.live.load().catalog().layout {
+        let live = self.live.load_full();
+        if !outcome.changed.is_empty()
+            || loader.loaded.layout != live.catalog().layout
+            || loader.loaded.diagnostics != live.load_diagnostics
+        {
             self.publish(&loader.loaded);
         }
         let mask = Hub(self.clone()).mask();
@@ -126,6 +131,10 @@ impl Hub {
 
         if !changed.is_empty() {
             tracing::info!("reloaded {}", summarize_files(&changed));
+        }
+        let load_diagnostics = self.snapshot().load_diagnostics.clone();
+        if !changed.is_empty() || load_diagnostics != reported.load_diagnostics {
+            reported.load_diagnostics = load_diagnostics;
             let diagnostics = self.diagnostics().all();
             for diagnostic in diagnostics.iter().filter(|diagnostic| !reported.diagnostics.contains(diagnostic)) {
                 tracing::warn!("{diagnostic}");

@@ -13,7 +13,7 @@ use crate::connector::{Connectors, Supervisor};
 use crate::domain::{Caller, Connector, DefinitionKind, Fakes, ListedTool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Gate, Metrics};
-use crate::load::LoadedFile;
+use crate::load::{FileDiagnostics, LoadedFile};
 use crate::store::{Connections, Store};
 use crate::value::Map;
 
@@ -25,6 +25,7 @@ pub(crate) struct Snapshot {
     pub(super) connectors: Option<Arc<Connectors>>,
     pub(super) cached_gate: ArcSwapOption<CachedGate>,
     pub files: Vec<Arc<LoadedFile>>,
+    pub(super) load_diagnostics: Arc<FileDiagnostics>,
     pub connections: Connections,
     /// The variants of this snapshot for people who have personal connectors, by name.
     pub(super) personal_snapshots: Mutex<HashMap<String, Arc<Snapshot>>>,
@@ -50,6 +51,7 @@ impl Snapshot {
             connectors: None,
             cached_gate: ArcSwapOption::default(),
             files: Vec::new(),
+            load_diagnostics: Arc::default(),
             connections: Connections::default(),
             personal_snapshots: Mutex::default(),
             hub_state: Weak::new(),

@@ -52,11 +52,23 @@ impl BuiltInTools {
         !self.tools.is_empty()
     }
 
-    /// Returns the built-in tools that no native tool replaces, each with its audience under `settings`.
+    /// Returns the built-in tools that `settings` keeps and no native tool replaces, each with its audience.
     pub fn definitions_for(&self, natives: &Definitions, settings: &Settings) -> Definitions {
         let is_replaced = |tool: &Tool| natives.tools.iter().any(|native| native.name == tool.name);
-        let tools = self.tools.iter().filter(|tool| !is_replaced(tool)).map(|tool| with_audience(tool, settings));
-        Definitions { tools: tools.collect(), ..Definitions::default() }
+        let is_kept = |tool: &Tool| settings.built_ins.as_ref().is_none_or(|names| names.contains(&tool.name));
+        let tools = self.tools.iter().filter(|tool| is_kept(tool) && !is_replaced(tool));
+        Definitions { tools: tools.map(|tool| with_audience(tool, settings)).collect(), ..Definitions::default() }
+    }
+
+    /// Returns an error for each name in the hub's `built_ins` that is not a built-in tool.
+    pub(super) fn unknown_names(&self, settings: &Settings) -> Vec<Error> {
+        let known: Vec<_> = self.tools.iter().map(|tool| &tool.name).collect();
+        let unknown = settings.built_ins.iter().flatten().filter(|name| !known.contains(name));
+        let error_for = |name: &String| {
+            let error = Error::invalid(format!("the hub's `built_ins`: there is no built-in tool \"{name}\""));
+            error.suggest(name, &known).at(settings.location.clone())
+        };
+        unknown.map(error_for).collect()
     }
 }
 

@@ -4,9 +4,15 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::loaded_file::LoadedFile;
+use crate::domain::Settings;
 
 /// Loaded files by their path.
 pub type FileSet = BTreeMap<String, Arc<LoadedFile>>;
+
+/// Returns the settings that one of the files declares, or else the defaults.
+pub fn settings(files: &FileSet) -> Settings {
+    files.values().find_map(|file| file.definitions.settings.clone()).unwrap_or_default()
+}
 
 /// Whether the file at `path` was added, removed or edited between `old` and `new`.
 pub fn is_changed(path: &str, old: &FileSet, new: &FileSet) -> bool {

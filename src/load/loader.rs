@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::built_in::BuiltInTools;
+use super::declare::FileDiagnostics;
 use super::discover::{DiscoveredFile, Discovery, discover, find_hub};
 use super::duplicates::revert_duplicates;
 use super::environment::load_environment;
@@ -35,6 +36,8 @@ pub struct LoadedHub {
     pub environment: Environment,
     pub layout: Layout,
     pub built_in: BuiltInTools,
+    /// What is wrong with the hub apart from the files in `files`, and does not stop it from starting.
+    pub diagnostics: Arc<FileDiagnostics>,
 }
 
 /// The report of one load.
@@ -119,8 +122,10 @@ impl Loader {
         let is_waiting_for_file = is_unsettled
             && cache.has_missing_file()
             && self.missing_since.get_or_insert_with(Instant::now).elapsed() < DELETE_GRACE_PERIOD;
-        let has_effect =
-            !outcome.changed.is_empty() || !outcome.errors.is_empty() || loaded.layout != self.loaded.layout;
+        let has_effect = !outcome.changed.is_empty()
+            || !outcome.errors.is_empty()
+            || loaded.layout != self.loaded.layout
+            || loaded.diagnostics != self.loaded.diagnostics;
         let is_consistent = || cache.is_unchanged() && self.discover() == discovery;
         if is_waiting_for_file || (has_effect && !is_consistent()) {
             self.library = previous_library;
@@ -189,6 +194,7 @@ impl Loader {
     /// Builds the next version of the hub, without making it the current one.
     fn load_discovered(&mut self, discovery: &Discovery, is_unsettled: bool) -> (LoadedHub, LoadOutcome) {
         let mut errors = discovery.errors.clone();
+        let mut diagnostics = FileDiagnostics::default();
         let environment = load_environment(
             &self.root,
             &mut self.cache.lock(),
@@ -228,7 +234,9 @@ impl Loader {
             changed.push(".env".to_owned());
         }
         let built_in = self.load_built_in_tools(&context, &mut errors);
-        let loaded = LoadedHub { files, environment, layout: self.layout(discovery), built_in };
+        diagnostics.check_errors.extend(built_in.unknown_names(&file_set::settings(&files)));
+        let layout = self.layout(discovery);
+        let loaded = LoadedHub { files, environment, layout, built_in, diagnostics: Arc::new(diagnostics) };
         (loaded, LoadOutcome { changed, errors, deferred })
     }
 

@@ -29,7 +29,7 @@ mod source_input;
 mod source_path;
 pub mod watch;
 
-pub use declare::check_name;
+pub use declare::{FileDiagnostics, check_name};
 pub use discover::find_hub;
 pub use loaded_file::LoadedFile;
 pub use loader::{DELETE_GRACE_PERIOD, LoadOutcome, LoadedHub, Loader};

@@ -100,6 +100,7 @@ t = {}
 ---@field connect? boolean|table
 ---@field allow_private? boolean|string[]
 ---@field code_mode? boolean
+---@field built_ins? boolean|string[] The built-in tools to keep.
 ---@field notify? string
 
 ---@class AgentFields
@@ -132,6 +133,9 @@ t = {}
 ---@field enabled? boolean
 ---@field tools? string[]
 ---@field relay? boolean|string[]
+---@field prompts? boolean
+---@field resources? boolean
+---@field prefix? boolean
 ---@field restricted? string|string[]
 ---@field approval? Approval|boolean
 ---@field per_user? boolean

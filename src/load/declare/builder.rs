@@ -10,7 +10,7 @@ use crate::load::source_input::SourceInput;
 use crate::load::source_path::SourcePath;
 
 /// What is wrong with a file that still loads.
-#[derive(Default)]
+#[derive(Default, PartialEq)]
 pub struct FileDiagnostics {
     /// These fail `hubrun check`, and are warnings elsewhere.
     pub check_errors: Vec<Error>,

@@ -35,6 +35,7 @@ impl DefinitionsBuilder<'_> {
             limits: fields.optional("limits").unwrap_or(defaults.limits),
             notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
+            built_ins: fields.parse("built_ins", parse_built_ins).flatten(),
         });
     }
 }
@@ -49,5 +50,13 @@ fn parse_connect_link_lifetime(declared: Value) -> Result<Option<Duration>> {
     match declared {
         Value::Bool(is_enabled) => Ok(is_enabled.then_some(Settings::CONNECT_LINK_LIFETIME)),
         table => value::decode(table).map(|Connect { within }| Some(within.0)),
+    }
+}
+
+/// `built_ins` is a list of the tools to keep, or a boolean for all or none of them.
+fn parse_built_ins(declared: Value) -> Result<Option<Vec<String>>> {
+    match declared {
+        Value::Bool(keeps_all) => Ok((!keeps_all).then(Vec::new)),
+        list => value::decode(list).map(|List(names)| Some(names)),
     }
 }
