@@ -28,13 +28,13 @@ fn faked_tools(connector: &Arc<Connector>, faked_names: &BTreeSet<String>) -> Co
     ConnectorTools { connector: connector.clone(), tools }
 }
 
-/// Returns `None` if the name belongs to another connector, or if this one's `only` excludes it.
+/// Returns `None` if the name belongs to another connector, or if this one does not import it.
 fn faked_tool(connector: &Connector, faked_name: &str) -> Option<Tool> {
     let is_own_name = !connector.uses_prefix && !faked_name.starts_with(Connector::PREFIX);
     let unprefixed_name = if is_own_name { faked_name } else { connector.strip_prefix(faked_name)? };
     let name = &format!("{}__{unprefixed_name}", connector.placeholder.name);
     let is_listed_in = |allowlist: &Allowlist| allowlist.matches(unprefixed_name) || allowlist.matches(name);
-    if !connector.only.as_ref().is_none_or(is_listed_in) {
+    if !connector.imports(is_listed_in) {
         return None;
     }
     Some(Tool {

@@ -68,5 +68,5 @@ fn described_by(remote: &RemoteTool, kind: DefinitionKind, definition: Tool) -> 
 fn is_offered(connector: &Connector, remote: &RemoteTool) -> bool {
     let runs_code_on_host =
         connector.name == BrowserSettings::CONNECTOR && remote.remote_name.starts_with("browser_run_code");
-    !runs_code_on_host && connector.only.as_ref().is_none_or(|allowlist| remote.is_in(allowlist))
+    !runs_code_on_host && connector.imports(|allowlist| remote.is_in(allowlist))
 }

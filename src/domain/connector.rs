@@ -21,6 +21,8 @@ pub struct Connector {
     pub transport: Option<Transport>,
     /// If set, the hub uses only these of the server's tools.
     pub only: Option<Allowlist>,
+    /// The hub never uses these.
+    pub excluded: Allowlist,
     /// The tools that callers with no agent get over MCP and the API.
     pub relay: Allowlist,
     pub relays_prompts: bool,
@@ -46,6 +48,11 @@ impl Connector {
     /// Returns the server's own name for one of this connector's tools or prompts, given its prefixed name.
     pub fn strip_prefix<'a>(&self, name: &'a str) -> Option<&'a str> {
         name.strip_prefix(&self.placeholder.name)?.strip_prefix("__")
+    }
+
+    /// Whether the hub uses a tool, given whether a list has either of the tool's names.
+    pub fn imports(&self, is_listed_in: impl Fn(&Allowlist) -> bool) -> bool {
+        self.only.as_ref().is_none_or(&is_listed_in) && !is_listed_in(&self.excluded)
     }
 
     /// Returns a copy of this connector that is signed in as `person`.
@@ -104,13 +111,16 @@ pub struct RemoteAccess {
 #[derive(Clone, Default, PartialEq, serde::Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OAuthClient {
-    #[serde(alias = "clientId")]
+    #[serde(alias = "clientId", alias = "CLIENT_ID")]
     pub client_id: Option<String>,
-    #[serde(alias = "clientSecret")]
+    #[serde(alias = "clientSecret", alias = "CLIENT_SECRET")]
     pub client_secret: Option<String>,
     #[serde(alias = "callbackPort")]
     pub callback_port: u16,
     pub scopes: List<String>,
+    /// Where the provider's metadata is, if the server does not lead to it.
+    #[serde(alias = "authServerMetadataUrl")]
+    pub metadata_url: Option<String>,
 }
 
 /// One person's sign-in to a connector.

@@ -37,6 +37,13 @@ impl Environment {
         self.get(name, false).map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
+    /// Returns the names in the `.env` files, for a program that gets all of them. hubrun's own are left out, since
+    /// they include the encryption key.
+    pub fn names_for_programs(&self, is_restricted: bool) -> impl Iterator<Item = &String> {
+        let restricted = self.restricted.keys().filter(move |_| is_restricted);
+        self.unrestricted.keys().chain(restricted).filter(|name| !name.starts_with("HUBRUN_"))
+    }
+
     /// Returns the value of `name` in every source that sets it, regardless of precedence.
     pub fn values_of(&self, name: &str) -> impl Iterator<Item = String> {
         let sources = [&self.test_overrides, &self.restricted, &self.unrestricted];

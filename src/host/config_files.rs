@@ -24,7 +24,7 @@ pub fn register(table: &mut Table) {
     table.budgeted(
         "toml.decode(text: string): table",
         "The value of TOML text. Dates are strings.",
-        |budget, (text,): (String,)| Ok(from_toml(parse_toml(budget, &text)?.as_item())),
+        |budget, (text,): (String,)| Ok(value::from_toml(parse_toml(budget, &text)?.as_item())),
     );
     table.budgeted(
         "toml.edit(text: string, changes: table): string",
@@ -112,26 +112,7 @@ fn toml_literal(value: &Value, prefer_single_quotes: bool) -> Option<String> {
 
 fn parse_toml<'a>(budget: &Budget, text: &'a str) -> Result<Document<&'a str>> {
     budget.ensure_tree_fits(text, ",=.[{\n", 250)?;
-    Document::parse(text).map_err(|error| {
-        let start = error.span().map_or(0, |span| span.start);
-        let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
-        Error::failed(format!("this is not TOML: {} at line {line}", error.message()))
-    })
-}
-
-fn from_toml(item: &Item) -> Value {
-    if let Some(table) = item.as_table_like() {
-        return table.iter().map(|(key, item)| (key, from_toml(item))).collect();
-    }
-    match item.as_value() {
-        Some(toml_edit::Value::String(text)) => text.value().as_str().into(),
-        Some(toml_edit::Value::Integer(integer)) => (*integer.value()).into(),
-        Some(toml_edit::Value::Float(float)) => value::number(*float.value()).into(),
-        Some(toml_edit::Value::Boolean(flag)) => (*flag.value()).into(),
-        Some(toml_edit::Value::Datetime(time)) => time.value().to_string().into(),
-        // What remains is an array, of values or of tables.
-        _ => (0..).map_while(|index| item.get(index)).map(from_toml).collect(),
-    }
+    value::parse_toml(text)
 }
 
 /// Returns the keys in a JSON Pointer (RFC 6901).

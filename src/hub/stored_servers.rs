@@ -26,6 +26,7 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
         placeholder: placeholder.into(),
         transport: transport.ok(),
         only: None,
+        excluded: Allowlist::default(),
         relay: Allowlist::default(),
         relays_prompts: false,
         relays_resources: false,

@@ -51,6 +51,11 @@ impl SourcePath {
         self.path.rsplit('/').nth(1)
     }
 
+    /// Whether the file is directly in a folder of this name, in any letter case.
+    pub fn is_in_folder(&self, name: &str) -> bool {
+        self.parent_folder_name().is_some_and(|parent| parent.eq_ignore_ascii_case(name))
+    }
+
     /// Returns `agents` and `buyer` for both `Agents/buyer.lua` and `agents/buyer/agent.lua`. A leading `tools/` or
     /// `$TOOL_DIR/` is skipped, because the special folders also work inside those.
     fn top_folder_and_name(&self) -> Option<(String, String)> {

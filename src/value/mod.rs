@@ -10,6 +10,7 @@ mod hash;
 pub mod marker;
 mod strings;
 mod thrown;
+mod toml;
 mod units;
 
 use std::borrow::Cow;
@@ -23,6 +24,7 @@ pub use hash::digest;
 pub use marker::{from_bytes, marked, marked_bytes};
 pub use strings::{escape_control_chars, normalize_text, spreadsheet_cell, truncate};
 pub use thrown::{thrown_error, thrown_text};
+pub use toml::{from_toml, parse_toml};
 pub use units::{ByteSize, HumanDuration, parse_since};
 
 pub type Map = serde_json::Map<String, Value>;

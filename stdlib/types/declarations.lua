@@ -132,6 +132,7 @@ t = {}
 ---@field timeout? Duration
 ---@field enabled? boolean
 ---@field tools? string[]
+---@field disabled_tools? string[]
 ---@field relay? boolean|string[]
 ---@field prompts? boolean
 ---@field resources? boolean

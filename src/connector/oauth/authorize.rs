@@ -1,5 +1,7 @@
 //! The authorization code flow, by which someone signs in to a server.
 
+use std::time::Duration;
+
 use axum::extract::{RawQuery, State};
 use rmcp::transport::auth::{
     AuthorizationCallback, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
@@ -16,6 +18,8 @@ use crate::domain::RemoteAccess;
 use crate::error::{Context, Error, Result};
 use crate::net;
 use crate::store::Store;
+
+const METADATA_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// An authorization that waits for the provider's callback.
 pub struct PendingAuthorization {
@@ -40,7 +44,10 @@ impl PendingAuthorization {
         let mut manager = new_manager(url, access, &credentials).await.context(|| "cannot set up OAuth")?;
         let challenge = storage::load_challenge(store, &key);
         let discovered = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
-        let metadata = discovered.context(|| "the server does not publish its OAuth metadata")?.metadata;
+        let metadata = match &access.oauth.metadata_url {
+            Some(metadata_url) => fetch_metadata(metadata_url).await?,
+            None => discovered.context(|| "the server does not publish its OAuth metadata")?.metadata,
+        };
         manager.set_metadata(metadata.clone());
 
         let mut scopes = if access.oauth.scopes.0.is_empty() {
@@ -94,6 +101,12 @@ fn granted_scopes(store: &Store, key: &str) -> Vec<String> {
         Ok(Some(previous)) => previous.credentials.granted_scopes,
         Ok(None) | Err(_) => Vec::new(),
     }
+}
+
+async fn fetch_metadata(url: &str) -> Result<AuthorizationMetadata> {
+    let client = net::client()?;
+    let fetch = async { client.get(url).timeout(METADATA_TIMEOUT).send().await?.error_for_status()?.json().await };
+    fetch.await.context(|| format!("cannot read the OAuth metadata at {url}"))
 }
 
 async fn register_client(

@@ -3,7 +3,8 @@
 use std::path::Path;
 
 use super::entry::{entry_fields, take_entry_errors};
-use super::mcp_servers::add_server;
+use super::mcp_servers::{add_server, is_server};
+use super::server_dialects::Placeholders;
 use crate::domain::{Connector, Scope};
 use crate::error::{Error, Result};
 use crate::load::declare::{DefinitionsBuilder, Fields};
@@ -56,9 +57,8 @@ pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &
     translate_allowlist(&mut fields)?;
     for (server_name, entry) in servers {
         // Any other entry only grants a server that is defined elsewhere.
-        let defines_server = entry.get("command").is_some() || entry.get("url").is_some();
-        if defines_server {
-            add_server(builder, &server_name, entry);
+        if is_server(&entry) {
+            add_server(builder, &server_name, entry, &Placeholders::new(builder.input, &Value::Null));
         }
     }
     if fields.peek("instructions").is_none()

@@ -5,7 +5,7 @@ use super::{agent, external_tools, mcp_servers};
 use crate::error::{Error, Location, Result};
 use crate::load::declare::DefinitionsBuilder;
 use crate::script::ReadFile;
-use crate::value::Value;
+use crate::value::{self, Value};
 
 /// Adds the definitions in the builder's file. `read_file` reads the files next to it.
 pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, read_file: &ReadFile) -> Result<()> {
@@ -13,10 +13,13 @@ pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, r
     let text = &builder.input.text;
     let document = match format {
         ConfigFormat::AgentMarkdown => agent::parse_markdown(path, text)?,
+        _ if path.ends_with(".toml") => value::from_toml(value::parse_toml(text)?.as_item()),
         _ => parse_json(path, text)?,
     };
     match format {
-        ConfigFormat::McpServers => mcp_servers::add_servers(builder, document),
+        ConfigFormat::McpServers | ConfigFormat::ClientSettings => {
+            mcp_servers::add_servers(builder, document, format == ConfigFormat::ClientSettings)
+        }
         ConfigFormat::Tool | ConfigFormat::ToolList => external_tools::add_tools(builder, format, document),
         ConfigFormat::AgentJson | ConfigFormat::AgentMarkdown => agent::add_agent(builder, document, read_file),
         ConfigFormat::Team => {

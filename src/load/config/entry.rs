@@ -6,18 +6,18 @@ use crate::load::source_input::SourceInput;
 use crate::value::Value;
 
 /// A misspelling of one of these would leave a guard off, so it is an error and not a warning.
-const GUARD_FIELDS: [&str; 5] = ["restricted", "approval", "tools", "enabled", "disabled"];
+const GUARD_FIELDS: [&str; 6] = ["restricted", "approval", "tools", "disabled_tools", "enabled", "disabled"];
 
 /// Returns the fields of the entry `name`. `kind` is what errors call it, such as "server".
 pub fn entry_fields<'a>(input: &'a SourceInput, kind: &str, name: &str, values: Value) -> Fields<'a> {
-    let location = Location::new(&input.source_path.path, line_of_name(&input.text, name));
-    Fields::new(format!("{kind} \"{name}\""), values, location, &input.text)
+    Fields::new(format!("{kind} \"{name}\""), values, location_of_name(input, name), &input.text)
 }
 
-/// Returns the first line that has `name` as a key, or else the first that has it as a string.
-fn line_of_name(text: &str, name: &str) -> Option<usize> {
-    let first_line_with = |needle: &str| text.lines().position(|line| line.contains(needle)).map(|index| index + 1);
-    first_line_with(&format!("\"{name}\":")).or_else(|| first_line_with(&format!("\"{name}\"")))
+/// Returns the first line that has `name` as a JSON key, or else as a string, or else as a TOML table or key.
+pub fn location_of_name(input: &SourceInput, name: &str) -> Location {
+    let needles = [format!("\"{name}\":"), format!("\"{name}\""), format!("{name}]"), format!("{name} =")];
+    let index = needles.iter().find_map(|needle| input.text.lines().position(|line| line.contains(needle)));
+    Location::new(&input.source_path.path, index.map(|index| index + 1))
 }
 
 /// Returns the errors in an entry whose fields have been read. An unknown field may be meant for another program, so

@@ -6,6 +6,8 @@ use crate::load::source_path::SourcePath;
 #[derive(Clone, Copy, PartialEq)]
 pub enum ConfigFormat {
     McpServers,
+    /// All of a client's settings, of which only the MCP servers are used.
+    ClientSettings,
     /// One external tool.
     Tool,
     /// A list of external tools.
@@ -22,6 +24,8 @@ impl ConfigFormat {
         let is_in_owners_folder = source_path.parent_folder_name() == scope.owner();
         match (source_path.lowercase_file_name().as_str(), scope) {
             (".mcp.json" | "mcp.json" | "mcp-servers.json", _) => Some(Self::McpServers),
+            ("nebflow.json" | "claude_desktop_config.json", _) => Some(Self::ClientSettings),
+            ("config.toml", _) if source_path.is_in_folder("connectors") => Some(Self::ClientSettings),
             ("tool.json", _) => Some(Self::Tool),
             ("global-tools.json", _) => Some(Self::ToolList),
             ("agent.json", Scope::Agent(_)) if is_in_owners_folder => Some(Self::AgentJson),

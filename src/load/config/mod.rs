@@ -10,6 +10,7 @@ mod entry;
 mod external_tools;
 mod format;
 mod mcp_servers;
+mod server_dialects;
 
 pub use document::add_config_file;
 pub use format::ConfigFormat;

@@ -33,6 +33,7 @@ impl DefinitionsBuilder<'_> {
         let TransportReader { secrets, unset_variable, .. } = reader;
 
         let only = fields.parse("tools", |List(globs)| Allowlist::new(globs));
+        let excluded = fields.parse("disabled_tools", |List(globs)| Allowlist::new(globs)).unwrap_or_default();
         let relay = fields.parse("relay", parse_relay).unwrap_or_default();
         let relays_prompts = fields.optional("prompts").unwrap_or(false);
         let relays_resources = fields.optional("resources").unwrap_or(false);
@@ -64,6 +65,7 @@ impl DefinitionsBuilder<'_> {
             placeholder: Arc::new(placeholder),
             transport,
             only,
+            excluded,
             relay,
             relays_prompts,
             relays_resources,
@@ -167,6 +169,8 @@ impl<'a> TransportReader<'a> {
         client.client_id = client.client_id.map(|id| self.expand(&id, false)).filter(|id| !id.is_empty());
         client.client_secret =
             client.client_secret.map(|secret| self.expand(&secret, true)).filter(|secret| !secret.is_empty());
+        client.metadata_url = client.metadata_url.map(|url| self.expand(&url, false));
+        client.scopes.0 = client.scopes.0.iter().flat_map(|line| line.split_whitespace()).map(String::from).collect();
         client
     }
 
