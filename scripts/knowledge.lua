@@ -1,5 +1,5 @@
 local KNOWLEDGE_GLOB = "knowledge/**/*.md"
-local SKILLS_GLOB = "skills/*/SKILL.md"
+local SKILLS_GLOB = "skills/{*/SKILL.md,*.md}"
 local MAX_NAMES_IN_ERROR = 50
 local READ_ONLY = { readOnlyHint = true }
 
@@ -15,7 +15,7 @@ local READ_ONLY = { readOnlyHint = true }
 ---@param path string
 ---@return boolean
 local function is_page(path)
-  return not (path:find "/%." or path:find "/node_modules/")
+  return not (path:find "/%." or path:find "/node_modules/" or path:lower() == "skills/readme.md")
 end
 
 ---@param ctx Ctx
@@ -39,7 +39,7 @@ local function read_page(ctx, path)
   local source = text.decode(ctx.files.read(path))
   local ok, parsed = pcall(markdown.parse, source)
   local fields = ok and parsed.fields or {}
-  local stem = path:match "^skills/([^/]+)" or path:match "^knowledge/(.*)%.[^.]*$"
+  local stem = path:match "^skills/([^/]+)/" or path:match "^[^/]+/(.*)%.[^.]*$"
   return {
     name = tostring(fields.name or stem),
     path = path,

@@ -21,6 +21,7 @@ pub struct Layout {
 
 impl Layout {
     pub const STATE_FOLDER: &str = ".hubrun";
+    pub const SKILLS_FOLDER: &str = "skills";
     pub const HUB_FILES: [&str; 2] = ["hub.lua", "hub.rhai"];
     pub const SCRIPT_FOLDERS: [&str; 6] = ["tools", "restricted", "agents", "teams", "flows", "connectors"];
     const OTHER_LOADED_PATHS: [&str; 5] = ["lib", "schedule", "evals", "tests", "AGENTS.md"];

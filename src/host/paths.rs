@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use super::Ctx;
-use crate::domain::Uses;
+use crate::domain::{Layout, Uses};
 use crate::error::{Context, Error, Result};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -47,11 +47,27 @@ pub fn authorize(ctx: &Ctx, path: &Path, access: FileAccess) -> Result<PathBuf> 
     if allowed_folders.iter().any(|folder| layout.resolve(folder).is_ok_and(|folder| resolved.starts_with(folder))) {
         return Ok(resolved);
     }
+    if access == FileAccess::Read
+        && allowed_folders.iter().any(|folder| *folder == Path::new(Layout::SKILLS_FOLDER))
+        && is_in_linked_skill(layout, path, &resolved)
+    {
+        return Ok(resolved);
+    }
     if uses.hub_files {
         return Err(outside_hub_folders_error(path, access, &allowed_folders));
     }
     let folder_to_allow = if resolved.is_dir() { path } else { parent_or_dot(path) };
     Err(Uses::refusal(&ctx.call.file, access.field_name(), &folder_to_allow.to_string_lossy(), path.display()))
+}
+
+/// Installers keep a skill elsewhere, and make `skills/<name>` a symbolic link to it.
+fn is_in_linked_skill(layout: &Layout, path: &Path, resolved: &Path) -> bool {
+    let skills = layout.root.join(Layout::SKILLS_FOLDER);
+    let path = layout.root.join(path);
+    let Some(name) = path.strip_prefix(&skills).ok().and_then(|rest| rest.iter().next()) else { return false };
+    let link = skills.join(name);
+    link.is_symlink()
+        && layout.resolve(&link).is_ok_and(|skill| resolved.starts_with(&skill) && skill.join("SKILL.md").is_file())
 }
 
 fn parent_or_dot(path: &Path) -> &Path {

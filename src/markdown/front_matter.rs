@@ -1,5 +1,6 @@
 //! The YAML front matter at the top of a Markdown file.
 
+use super::prose::quote_prose;
 use crate::budget::Budget;
 use crate::error::{Error, Location, Result};
 use crate::value::{self, ByteSize, Map, Value};
@@ -11,7 +12,7 @@ pub fn split_front_matter<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str
     split_with_budget(&Budget::new(DEFAULT_MEMORY_LIMIT), path, text)
 }
 
-/// Like [`split`], with the given memory budget.
+/// Like [`split_front_matter`], with the given memory budget.
 pub fn split_with_budget<'a>(budget: &Budget, path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     let (front_matter, body) = match text.trim_start().strip_prefix("---") {
         Some(rest) => {
@@ -19,7 +20,7 @@ pub fn split_with_budget<'a>(budget: &Budget, path: &str, text: &'a str) -> Resu
         }
         None => ("", text),
     };
-    let yaml: String = front_matter.split('\n').map(quote_description).collect();
+    let yaml = quote_prose(front_matter);
     ensure_yaml_fits(budget, &yaml)?;
     let fields = yaml_serde::from_str::<Option<Map>>(&yaml).map_err(|error| {
         Error::invalid(format!("the front matter is not YAML: {error}"))
@@ -42,20 +43,6 @@ pub fn ensure_yaml_fits(budget: &Budget, text: &str) -> Result<()> {
         budget.ensure_document_fits(yaml_serde::Deserializer::from_str(text))?;
     }
     Ok(())
-}
-
-/// Returns the line with a newline at its end. A description is prose, and often contains a colon that YAML would
-/// reject, so such a description is quoted.
-fn quote_description(line: &str) -> String {
-    if let Some((key, text)) = line.split_once(": ")
-        && key.eq_ignore_ascii_case("description")
-    {
-        let text = text.trim();
-        if text.starts_with(char::is_alphanumeric) && text.contains(": ") {
-            return format!("{key}: {}\n", Value::from(text));
-        }
-    }
-    format!("{line}\n")
 }
 
 /// Fails if the file has front matter that is not at the top. It would be read as prose, and its guards and checks

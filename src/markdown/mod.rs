@@ -5,6 +5,7 @@
 //! - [`section`] and [`headings`] find the parts of the body.
 
 mod front_matter;
+mod prose;
 mod sections;
 
 pub use front_matter::{
