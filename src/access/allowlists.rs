@@ -118,7 +118,7 @@ impl Policy<'_, '_> {
         if let Origin::Agent(target) = origin {
             return agent.agents.contains(&target.name) || (target.name != agent.name && self.is_teammate(target));
         }
-        if lists_flow(&agent.flows, name) {
+        if lists_flow(&agent.flows, name) || (agent.has_all_connectors && matches!(origin, Origin::Connector { .. })) {
             return true;
         }
         match &agent.tools {

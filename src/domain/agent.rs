@@ -12,6 +12,8 @@ pub struct Agent {
     pub max_turns: u32,
     /// `None` if it declares no allowlist. Only the hub's default agent gets more tools that way.
     pub tools: Option<Allowlist>,
+    /// Whether its file has `"mcpServers": ["*"]`.
+    pub has_all_connectors: bool,
     pub agents: Vec<String>,
     pub flows: Vec<String>,
     pub restricted: Vec<String>,

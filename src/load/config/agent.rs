@@ -1,36 +1,19 @@
-//! `agent.json`, `AGENTS.md` and `team.json`.
+//! `agent.json`, `AGENTS.md`, `agents/<name>.md` and `team.json`.
 
 use std::path::Path;
 
+use super::agent_allowlist::{ALLOWLIST_ALIASES, server_entries, translate_allowlist};
 use super::entry::{entry_fields, take_entry_errors};
 use super::mcp_servers::{add_server, is_server};
 use super::server_dialects::Placeholders;
-use crate::domain::{Connector, Scope};
+use crate::domain::Scope;
 use crate::error::{Error, Result};
 use crate::load::declare::{DefinitionsBuilder, Fields};
 use crate::markdown;
 use crate::script::ReadFile;
-use crate::value::{self, Value, json};
+use crate::value::Value;
 
-/// Claude Code's name for each built-in tool, and the hub's.
-const CLAUDE_CODE_TOOL_NAMES: [(&str, &str); 11] = [
-    ("Read", "read_file"),
-    ("Write", "write_file"),
-    ("Edit", "edit_file"),
-    ("Bash", "bash"),
-    ("Grep", "grep_files"),
-    ("Glob", "list_files"),
-    ("Mail", "mail"),
-    ("WebSearch", "web_search"),
-    ("WebFetch", "web_fetch"),
-    ("Card", "card"),
-    ("Screenshot", "screenshot"),
-];
 const AGENT_FIELDS: [&str; 8] = ["name", "description", "model", "tools", "agents", "flows", "max_turns", "restricted"];
-/// Other programs' names for `tools`.
-const ALLOWLIST_ALIASES: [&str; 4] = ["allowed_tools", "allowed-tools", "allowedtools", "allowedTools"];
-/// Other programs' fields for excluding tools, which the hub does not support.
-const DENYLIST_FIELDS: [&str; 4] = ["disallowed_tools", "disallowed-tools", "disallowedtools", "disallowedTools"];
 /// The file next to an agent's that contains its instructions, in any letter case.
 const INSTRUCTIONS_FILE: &str = "system.md";
 
@@ -53,7 +36,12 @@ pub fn add_team(builder: &mut DefinitionsBuilder, document: Value) {
 
 pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &ReadFile) -> Result<()> {
     let (name, mut fields) = name_and_fields(builder, "agent", document);
-    let servers = fields.peek("mcpServers").and_then(Value::as_object).cloned().unwrap_or_default();
+    let servers = fields.peek("mcpServers").cloned().and_then(|declared| server_entries(declared).ok());
+    let servers = servers.unwrap_or_default();
+    let has_all_connectors = servers.contains_key("*");
+    for alias in ["maxTurns", "maxturns"] {
+        fields.accept_alias(alias, "max_turns");
+    }
     translate_allowlist(&mut fields)?;
     for (server_name, entry) in servers {
         // Any other entry only grants a server that is defined elsewhere.
@@ -62,6 +50,7 @@ pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &
         }
     }
     if fields.peek("instructions").is_none()
+        && !builder.source_path.is_in_folder("agents")
         && let Some(instructions) = read_instructions_file(&builder.input.folder, read_file)?
     {
         fields.set("instructions", instructions.into());
@@ -69,7 +58,7 @@ pub fn add_agent(builder: &mut DefinitionsBuilder, document: Value, read_file: &
     if builder.source_path.scope() == Scope::Global {
         builder.definitions.default_agent = Some(name.clone());
     }
-    builder.add_agent(name, &mut fields);
+    builder.add_agent(name, &mut fields, has_all_connectors);
     let errors = take_entry_errors(builder, &mut fields);
     builder.errors.extend(errors);
     Ok(())
@@ -83,57 +72,11 @@ fn name_and_fields<'a>(builder: &mut DefinitionsBuilder<'a>, kind: &str, documen
     let mut fields = entry_fields(builder.input, kind, &name, document);
     fields.take("name");
     if is_name_ignored {
-        let warning = fields.field_error("name", Error::invalid("the folder's name is used instead"));
+        let named_after = if builder.source_path.is_in_folder("agents") { "file" } else { "folder" };
+        let warning = fields.field_error("name", Error::invalid(format!("the {named_after}'s name is used instead")));
         builder.diagnostics.warnings.push(warning);
     }
     (name, fields)
-}
-
-/// Rewrites `tools`, its aliases and `mcpServers` into one `tools` list with the hub's names.
-fn translate_allowlist(fields: &mut Fields) -> Result<()> {
-    for alias in ALLOWLIST_ALIASES {
-        fields.accept_alias(alias, "tools");
-    }
-    // Without a list the default agent has every tool, so neither a blank list nor a denylist may count as no list.
-    if fields.peek("tools").is_some_and(Value::is_null) {
-        fields.set("tools", json!([]));
-    }
-    if fields.peek("tools").is_none()
-        && let Some(denylist) = DENYLIST_FIELDS.iter().find(|name| fields.peek(name).is_some())
-    {
-        let error = Error::invalid("tools cannot be excluded").hint("list the allowed ones under `tools`");
-        return Err(fields.field_error(denylist, error));
-    }
-    let tools = fields.parse("tools", parse_names);
-    let servers = fields.parse("mcpServers", parse_names);
-    if tools.is_some() || servers.is_some() {
-        let tools = tools.unwrap_or_default().into_iter().map(translate_tool_name);
-        let servers = servers.iter().flatten().map(|server| connector_allowlist_entry(server));
-        fields.set("tools", tools.chain(servers).collect());
-    }
-    Ok(())
-}
-
-/// Accepts a list, a comma-separated string, or an object whose keys are the names.
-fn parse_names(declared: Value) -> Result<Vec<String>> {
-    match declared {
-        Value::String(line) => {
-            Ok(line.split(',').map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect())
-        }
-        Value::Object(entries) => Ok(entries.keys().cloned().collect()),
-        list => value::decode(list),
-    }
-}
-
-fn translate_tool_name(name: String) -> String {
-    match CLAUDE_CODE_TOOL_NAMES.iter().find(|(claude_code_name, _)| *claude_code_name == name) {
-        Some((_, hub_name)) => (*hub_name).to_owned(),
-        None => name,
-    }
-}
-
-fn connector_allowlist_entry(server: &str) -> String {
-    format!("{}{}", Connector::PREFIX, Connector::sanitize_name(server))
 }
 
 /// Fails only if the file exists and cannot be read.

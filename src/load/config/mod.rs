@@ -5,6 +5,7 @@
 //! - [`add_config_file`] parses one, and translates its entries into the fields that a script would declare.
 
 mod agent;
+mod agent_allowlist;
 mod document;
 mod entry;
 mod external_tools;

@@ -10,7 +10,7 @@ use crate::domain::{Agent, Allowlist, Team};
 use crate::value::List;
 
 impl DefinitionsBuilder<'_> {
-    pub fn add_agent(&mut self, name: String, fields: &mut Fields) {
+    pub fn add_agent(&mut self, name: String, fields: &mut Fields, has_all_connectors: bool) {
         let agent = Agent {
             name,
             source: self.source(fields),
@@ -19,6 +19,7 @@ impl DefinitionsBuilder<'_> {
             max_turns: fields.optional::<NonZeroU32>("max_turns").map_or(Agent::DEFAULT_MAX_TURNS, u32::from),
             instructions: fields.optional("instructions"),
             tools: fields.parse("tools", |List(entries)| Allowlist::new(entries)),
+            has_all_connectors,
             agents: fields.list("agents").unwrap_or_default(),
             flows: fields.list("flows").unwrap_or_default(),
             restricted: read_restricted(fields, self.source_path.permission()),

@@ -42,7 +42,7 @@ impl DefinitionsBuilder<'_> {
         };
         match keyword.as_str() {
             "hub" => self.add_settings(name, &mut fields),
-            "agent" => self.add_agent(name, &mut fields),
+            "agent" => self.add_agent(name, &mut fields, false),
             "team" => self.add_team(name, &mut fields),
             "mcp" => self.add_connector(&name, &mut fields, Some(function_at(APPROVAL_CONDITION_FIELD)), |_, _| None),
             "flow" => self.add_flow(name, &mut fields, function_at(RUN_FIELD)),
