@@ -24,7 +24,9 @@ impl Layout {
     pub const SKILLS_FOLDER: &str = "skills";
     pub const HUB_FILES: [&str; 2] = ["hub.lua", "hub.rhai"];
     pub const SCRIPT_FOLDERS: [&str; 6] = ["tools", "restricted", "agents", "teams", "flows", "connectors"];
-    const OTHER_LOADED_PATHS: [&str; 5] = ["lib", "schedule", "evals", "tests", "AGENTS.md"];
+    /// A folder with one of these is a hub too, but only if the user names it.
+    pub const OTHER_HUB_FILES: [&str; 2] = ["AGENTS.md", "nebflow.json"];
+    const OTHER_LOADED_PATHS: [&str; 6] = ["lib", "schedule", "evals", "tests", "AGENTS.md", "nebflow.json"];
 
     /// Returns the paths that no script may read. Any file named `.env` is secret too, wherever it is.
     pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {

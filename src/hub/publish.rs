@@ -21,8 +21,9 @@ impl HubState {
     pub(super) fn publish(self: &Arc<Self>, loaded: &LoadedHub) {
         let files: Vec<_> = loaded.files.values().cloned().collect();
         let native_tools = self.native_tools.lock().clone();
-        let settings = files.iter().find_map(|file| file.definitions.settings.clone()).unwrap_or_default();
+        let settings = loaded.settings();
         let mut built_in = loaded.built_in.definitions_for(&native_tools, &settings);
+        built_in.settings = Some(settings.clone());
         let previous = self.live.load_full();
         let connections = self.store.connections().unwrap_or_else(|_| previous.connections.clone());
 

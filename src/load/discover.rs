@@ -37,14 +37,20 @@ pub struct Discovery {
 /// Returns the real path of the hub in the `given` folder, or else of the nearest one at or above `start`.
 pub fn find_hub(given: Option<&Path>, start: &Path) -> Result<PathBuf> {
     let found = match given {
-        Some(folder) => hub_in(folder),
+        Some(folder) => hub_in(folder).or_else(|| has_other_hub_file(folder).then(|| folder.to_owned())),
         None => start.ancestors().find_map(hub_in),
     };
     let Some(root) = found else {
         let error = match given {
-            Some(folder) => Error::invalid(format!("{} is not a hub: it has no hub.lua or hub.rhai", folder.display())),
+            Some(folder) => Error::invalid(format!(
+                "{} is not a hub: it has no hub.lua, hub.rhai, AGENTS.md or nebflow.json",
+                folder.display()
+            )),
             None => Error::invalid("there is no hub.lua in this folder or any above it"),
         };
+        if has_other_hub_file(start) {
+            return Err(error.hint("to use this folder as a hub, add `--hub .`"));
+        }
         return Err(error.hint("name a hub's folder with --hub, or make one with `hubrun init DIR`"));
     };
     fs::canonicalize(&root).context(|| format!("cannot open {}", root.display()))
@@ -59,9 +65,14 @@ fn is_hub(folder: &Path) -> bool {
     Layout::HUB_FILES.iter().any(|name| folder.join(name).is_file())
 }
 
-pub fn discover(root: &Path, tool_dir: Option<&Path>) -> Discovery {
+fn has_other_hub_file(folder: &Path) -> bool {
+    Layout::OTHER_HUB_FILES.iter().any(|name| folder.join(name).is_file())
+}
+
+/// `had_hub_file` means that the hub has been loaded with a `hub.lua` or `hub.rhai`, whose settings must not lapse.
+pub fn discover(root: &Path, tool_dir: Option<&Path>, had_hub_file: bool) -> Discovery {
     let mut discovery = Discovery::default();
-    if !is_hub(root) {
+    if !is_hub(root) && (had_hub_file || !has_other_hub_file(root)) {
         discovery.errors.push(Error::invalid("the file is gone").at(Location::new(Layout::HUB_FILES[0], None)));
     }
     discovery.visit_folder(root, "", &mut Vec::new());
@@ -139,7 +150,8 @@ fn should_visit(folder: &str, is_external_tool: bool, entry: &fs::DirEntry, name
     if folder.is_empty() {
         Layout::HUB_FILES.contains(&name)
             || Layout::SCRIPT_FOLDERS.contains(&lowercase_name.as_str())
-            || matches!(name, "lib" | "schedule" | "AGENTS.md")
+            || Layout::OTHER_HUB_FILES.contains(&name)
+            || matches!(name, "lib" | "schedule")
     } else if is_external_tool {
         lowercase_name == "tool.json"
     } else if scheduled_task::is_in_schedule_folder(folder) {
@@ -151,7 +163,7 @@ fn should_visit(folder: &str, is_external_tool: bool, entry: &fs::DirEntry, name
     }
 }
 
-fn is_ignored(name: &str) -> bool {
+pub(super) fn is_ignored(name: &str) -> bool {
     (name.starts_with(['.', '_', '#']) && name != ".mcp.json") || name.ends_with('~') || name == "node_modules"
 }
 

@@ -4,10 +4,14 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use super::loaded_file::LoadedFile;
-use crate::domain::Settings;
+use crate::domain::{Layout, Settings};
 
 /// Loaded files by their path.
 pub type FileSet = BTreeMap<String, Arc<LoadedFile>>;
+
+pub fn has_hub_file(files: &FileSet) -> bool {
+    Layout::HUB_FILES.iter().any(|name| files.contains_key(*name))
+}
 
 /// Returns the settings that one of the files declares, or else the defaults.
 pub fn settings(files: &FileSet) -> Settings {

@@ -7,21 +7,23 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
+use super::attempt::LoadAttempt;
 use super::built_in::BuiltInTools;
 use super::declare::FileDiagnostics;
 use super::discover::{DiscoveredFile, Discovery, discover, find_hub};
 use super::duplicates::revert_duplicates;
 use super::environment::load_environment;
 use super::file_cache::FileCache;
-use super::file_reader::{FileRead, FileReader};
+use super::file_reader::FileReader;
 use super::file_set::{self, FileSet};
 use super::guard_removal::defer_guard_removals;
 use super::layout::resolve_layout;
 use super::library::ModuleLibrary;
 use super::loaded_file::LoadedFile;
-use super::source_input::{Modules, SourceInput, compile_main};
+use super::optional_files;
+use super::source_input::{SourceInput, compile_main};
 use super::source_path::SourcePath;
-use crate::domain::{Environment, Layout, Variables};
+use crate::domain::{Environment, Layout, Settings, Variables};
 use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::script::{Chunk, Script};
@@ -40,6 +42,19 @@ pub struct LoadedHub {
     pub diagnostics: Arc<FileDiagnostics>,
 }
 
+impl LoadedHub {
+    /// A hub with no `hub.lua` or `hub.rhai` is named after its folder.
+    pub fn settings(&self) -> Settings {
+        let settings = file_set::settings(&self.files);
+        match self.layout.root.file_name() {
+            Some(name) if !file_set::has_hub_file(&self.files) => {
+                Settings { name: name.to_string_lossy().into_owned(), ..settings }
+            }
+            _ => settings,
+        }
+    }
+}
+
 /// The report of one load.
 pub struct LoadOutcome {
     /// The files whose definitions were added, removed or changed. It is empty if the hub is unchanged.
@@ -50,15 +65,6 @@ pub struct LoadOutcome {
     pub deferred: Vec<String>,
 }
 
-/// The latest attempt to load one file, whether or not it succeeded, with the inputs that it depended on.
-struct LoadAttempt {
-    text: Arc<str>,
-    main: Option<Arc<Chunk>>,
-    modules: Modules,
-    reads: Vec<FileRead>,
-    result: Result<Arc<LoadedFile>, Vec<Error>>,
-}
-
 /// What all the files of one load share.
 struct LoadContext<'a> {
     environment: &'a Environment,
@@ -66,6 +72,15 @@ struct LoadContext<'a> {
     layout: &'a Layout,
     /// The paths of the modules that fail to load and have no good version.
     broken_modules: &'a BTreeSet<String>,
+}
+
+/// What one load has produced so far.
+struct LoadProgress {
+    files: FileSet,
+    /// The attempts of the last load, for the files that this one has not reached.
+    previous_attempts: BTreeMap<String, LoadAttempt>,
+    errors: Vec<Error>,
+    diagnostics: FileDiagnostics,
 }
 
 pub struct Loader {
@@ -179,7 +194,7 @@ impl Loader {
     }
 
     fn discover(&self) -> Discovery {
-        discover(&self.root, self.tool_dir.as_deref())
+        discover(&self.root, self.tool_dir.as_deref(), file_set::has_hub_file(&self.loaded.files))
     }
 
     fn read_source(&self, path: &str, disk_path: &Path) -> Result<Arc<str>> {
@@ -194,7 +209,6 @@ impl Loader {
     /// Builds the next version of the hub, without making it the current one.
     fn load_discovered(&mut self, discovery: &Discovery, is_unsettled: bool) -> (LoadedHub, LoadOutcome) {
         let mut errors = discovery.errors.clone();
-        let mut diagnostics = FileDiagnostics::default();
         let environment = load_environment(
             &self.root,
             &mut self.cache.lock(),
@@ -216,7 +230,14 @@ impl Loader {
             layout: &self.layout(discovery),
             broken_modules: &broken_modules,
         };
-        let mut files = self.load_files(&discovery.files, &last_good, &context, &mut errors);
+        let mut progress = LoadProgress {
+            files: FileSet::new(),
+            previous_attempts: std::mem::take(&mut self.attempts),
+            errors,
+            diagnostics: FileDiagnostics::default(),
+        };
+        self.load_files(discovery, &last_good, &context, &mut progress);
+        let LoadProgress { mut files, mut errors, mut diagnostics, .. } = progress;
         for (path, file) in &last_good {
             if discovery.is_unreadable(path) {
                 files.insert(path.clone(), file.clone());
@@ -259,40 +280,68 @@ impl Loader {
         self.loaded.built_in.clone()
     }
 
-    /// Loads each file, or falls back to its last good version. It replaces `self.attempts`.
     fn load_files(
         &mut self,
-        discovered: &[DiscoveredFile],
+        discovery: &Discovery,
         last_good: &FileSet,
         context: &LoadContext,
-        errors: &mut Vec<Error>,
-    ) -> FileSet {
-        let mut attempts = BTreeMap::new();
-        let mut files = FileSet::new();
-        for file in discovered {
+        progress: &mut LoadProgress,
+    ) {
+        let (optional, required): (Vec<_>, Vec<_>) =
+            discovery.files.iter().partition(|file| optional_files::is_optional(&file.path));
+        for file in required {
+            self.load_file(file, last_good.get(&file.path), context, progress);
+        }
+        for file in optional {
             let last_good = last_good.get(&file.path);
-            let previous_attempt = self.attempts.remove(&file.path);
-            let result = match self.attempt_load(file, previous_attempt, context) {
-                Ok(attempt) => {
-                    let result = attempt.validate(last_good, context.broken_modules);
-                    attempts.insert(file.path.clone(), attempt);
-                    result
-                }
-                Err(error) => Err(vec![error]),
-            };
-            let version = match result {
-                Ok(loaded) => Some(loaded),
-                Err(file_errors) => {
-                    errors.extend(file_errors);
-                    last_good.cloned()
-                }
-            };
-            if let Some(version) = version {
-                files.insert(file.path.clone(), version);
+            if self.is_read_by_script(file) || (last_good.is_none() && !self.has_definitions(file)) {
+                continue;
+            }
+            match optional_files::duplicate_agent_warning(&file.path, &progress.files) {
+                Some(warning) => progress.diagnostics.warnings.push(warning),
+                None => self.load_file(file, last_good, context, progress),
             }
         }
-        self.attempts = attempts;
-        files
+    }
+
+    fn is_read_by_script(&self, file: &DiscoveredFile) -> bool {
+        let mut reads =
+            self.attempts.values().filter(|attempt| attempt.main.is_some()).flat_map(|attempt| &attempt.reads);
+        let is_same_file = |path: &Path| path.canonicalize().ok() == file.disk_path.canonicalize().ok();
+        reads.any(|read| read.path.file_name() == file.disk_path.file_name() && is_same_file(&read.path))
+    }
+
+    fn has_definitions(&self, file: &DiscoveredFile) -> bool {
+        optional_files::has_definitions(&file.path, self.cache.lock().read(&file.disk_path).ok().as_deref())
+    }
+
+    /// Loads a file, or falls back to its last good version.
+    fn load_file(
+        &mut self,
+        file: &DiscoveredFile,
+        last_good: Option<&Arc<LoadedFile>>,
+        context: &LoadContext,
+        progress: &mut LoadProgress,
+    ) {
+        let result = match self.attempt_load(file, progress.previous_attempts.remove(&file.path), context) {
+            Ok(attempt) => {
+                let result = attempt.validate(last_good, context.broken_modules);
+                self.attempts.insert(file.path.clone(), attempt);
+                result
+            }
+            Err(error) => Err(vec![error]),
+        };
+        match (result, last_good) {
+            (Ok(loaded), _) => _ = progress.files.insert(file.path.clone(), loaded),
+            (Err(errors), Some(last_good)) => {
+                progress.errors.extend(errors);
+                progress.files.insert(file.path.clone(), last_good.clone());
+            }
+            (Err(errors), None) if optional_files::is_optional(&file.path) => {
+                progress.diagnostics.check_errors.extend(errors);
+            }
+            (Err(errors), None) => progress.errors.extend(errors),
+        }
     }
 
     /// Returns `previous` if none of its inputs has changed. Fails if the file cannot be read or compiled.
@@ -327,32 +376,5 @@ impl Loader {
         };
         let result = LoadedFile::build(input, reader.to_function(), context.environment, &self.services);
         Ok(LoadAttempt { text, main, modules, reads: reader.take_reads(), result })
-    }
-}
-
-impl LoadAttempt {
-    /// Whether the attempt used exactly these `modules`, and the files that it read are unchanged.
-    fn has_same_dependencies(&self, modules: &Modules, cache: &Mutex<FileCache>) -> bool {
-        self.modules.values().map(Arc::as_ptr).eq(modules.values().map(Arc::as_ptr))
-            && self.reads.iter().all(|read| cache.lock().read(&read.path) == read.result)
-    }
-
-    /// Returns the loaded file if it may go live. It may not if it imports a broken module, or has just been emptied.
-    fn validate(
-        &self,
-        last_good: Option<&Arc<LoadedFile>>,
-        broken_modules: &BTreeSet<String>,
-    ) -> Result<Arc<LoadedFile>, Vec<Error>> {
-        for chunk in self.main.iter().chain(self.modules.values()) {
-            if let Some((module, line)) = chunk.imports.iter().find(|(path, _)| broken_modules.contains(path)) {
-                let error = Error::invalid(format!("it needs {module}, which does not load"));
-                return Err(vec![error.at(Location::new(&chunk.path, *line))]);
-            }
-        }
-        let file = self.result.clone()?;
-        if let Some(last_good) = last_good {
-            file.check_not_emptied(last_good).map_err(|error| vec![error])?;
-        }
-        Ok(file)
     }
 }

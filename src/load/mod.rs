@@ -8,6 +8,7 @@
 //!
 //! [`declare`] turns a file's declarations into definitions, and [`config`] reads the files of other programs.
 
+mod attempt;
 mod built_in;
 mod config;
 mod declare;
@@ -24,6 +25,7 @@ mod layout;
 mod library;
 mod loaded_file;
 mod loader;
+mod optional_files;
 mod scheduled_task;
 mod source_input;
 mod source_path;

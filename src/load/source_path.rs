@@ -47,6 +47,10 @@ impl SourcePath {
         self.path.rsplit('/').next().unwrap_or_default().to_lowercase()
     }
 
+    pub fn file_stem(&self) -> Option<&str> {
+        std::path::Path::new(&self.path).file_stem()?.to_str()
+    }
+
     pub fn parent_folder_name(&self) -> Option<&str> {
         self.path.rsplit('/').nth(1)
     }

@@ -12,7 +12,7 @@ pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, r
     let path = &builder.source_path.path;
     let text = &builder.input.text;
     let document = match format {
-        ConfigFormat::AgentMarkdown => agent::parse_markdown(path, text)?,
+        ConfigFormat::AgentMarkdown | ConfigFormat::FlatAgent => agent::parse_markdown(path, text)?,
         _ if path.ends_with(".toml") => value::from_toml(value::parse_toml(text)?.as_item()),
         _ => parse_json(path, text)?,
     };
@@ -20,13 +20,22 @@ pub fn add_config_file(builder: &mut DefinitionsBuilder, format: ConfigFormat, r
         ConfigFormat::McpServers | ConfigFormat::ClientSettings => {
             mcp_servers::add_servers(builder, document, format == ConfigFormat::ClientSettings)
         }
-        ConfigFormat::Tool | ConfigFormat::ToolList => external_tools::add_tools(builder, format, document),
-        ConfigFormat::AgentJson | ConfigFormat::AgentMarkdown => agent::add_agent(builder, document, read_file),
+        ConfigFormat::Tool | ConfigFormat::FlatTool | ConfigFormat::ToolList => {
+            external_tools::add_tools(builder, format, document)
+        }
+        ConfigFormat::AgentJson | ConfigFormat::AgentMarkdown | ConfigFormat::FlatAgent => {
+            agent::add_agent(builder, document, read_file)
+        }
         ConfigFormat::Team => {
             agent::add_team(builder, document);
             Ok(())
         }
     }
+}
+
+/// Whether a JSON file is meant as an external tool, and is not some script's data.
+pub fn looks_like_tool(text: &str) -> bool {
+    text.contains("\"command\"") && parse_json("", text).map_or(true, |document| document.get("command").is_some())
 }
 
 /// Accepts comments and trailing commas.

@@ -1,4 +1,4 @@
-//! `tool.json` and `global-tools.json`, which declare external tools.
+//! `tool.json`, `tools/<name>.json` and `global-tools.json`, which declare external tools.
 
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ exec sh run.sh";
 pub fn add_tools(builder: &mut DefinitionsBuilder, format: ConfigFormat, document: Value) -> Result<()> {
     let default_name = match format {
         ConfigFormat::Tool => Value::from(builder.source_path.parent_folder_name()),
+        ConfigFormat::FlatTool => Value::from(builder.source_path.file_stem()),
         _ => Value::Null,
     };
     for entry in tool_entries(format, document)? {
@@ -36,7 +37,7 @@ fn tool_entries(format: ConfigFormat, mut document: Value) -> Result<Vec<Value>>
     if document.is_null() {
         return Ok(Vec::new());
     }
-    if format == ConfigFormat::Tool {
+    if format != ConfigFormat::ToolList {
         return Ok(vec![document]);
     }
     match document.get_mut("tools").map(Value::take).unwrap_or(document) {

@@ -10,10 +10,14 @@ pub enum ConfigFormat {
     ClientSettings,
     /// One external tool.
     Tool,
+    /// One external tool in `tools/<name>.json`.
+    FlatTool,
     /// A list of external tools.
     ToolList,
     AgentJson,
     AgentMarkdown,
+    /// `agents/<name>.md`.
+    FlatAgent,
     Team,
 }
 
@@ -31,6 +35,13 @@ impl ConfigFormat {
             ("agent.json", Scope::Agent(_)) if is_in_owners_folder => Some(Self::AgentJson),
             ("agents.md", Scope::Agent(_) | Scope::Global) if is_in_owners_folder => Some(Self::AgentMarkdown),
             ("team.json", Scope::Team(_)) if is_in_owners_folder => Some(Self::Team),
+            ("readme.md", _) => None,
+            (name, Scope::Agent(owner))
+                if name == owner.to_lowercase() + ".md" && source_path.is_in_folder("agents") =>
+            {
+                Some(Self::FlatAgent)
+            }
+            (name, _) if name.ends_with(".json") && source_path.is_in_folder("tools") => Some(Self::FlatTool),
             _ => None,
         }
     }

@@ -13,5 +13,5 @@ mod format;
 mod mcp_servers;
 mod server_dialects;
 
-pub use document::add_config_file;
+pub use document::{add_config_file, looks_like_tool};
 pub use format::ConfigFormat;
