@@ -170,7 +170,7 @@ async fn probe_sandbox(catalog: &Catalog) -> Result<()> {
     let temp_dir = tempfile::tempdir().context(|| "no temporary folder")?;
     let mut command = child::command("sh");
     command.args(["-c", ":"]);
-    confine::confine(&mut command, &SandboxAccess::basic(&catalog.layout, temp_dir.path(), temp_dir.path()))?;
+    confine::confine(&mut command, &SandboxAccess::basic(&catalog.layout, temp_dir.path()))?;
     let status = command.status().await.context(|| "no program starts in it")?;
     if !status.success() {
         return Err(Error::failed(format!("`sh` fails in it: {status}")));

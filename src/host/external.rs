@@ -9,6 +9,7 @@ use super::sandbox::SandboxedCommand;
 use crate::domain::{Call, Handler, HandlerEffect, Impact, Output};
 use crate::error::{Context, Error, Result};
 use crate::process::child;
+use crate::process::denial::sandbox_hint;
 use crate::value::Value;
 
 /// The part of the result limit that is reserved for the marker at the end of truncated output.
@@ -34,6 +35,9 @@ impl Handler for ExternalToolHandler {
         let mut command = child::command("sh");
         // With an empty IFS, `$TOOL_DIR/run.py` stays one word when the path has a space.
         command.arg("-c").arg(format!("IFS=; {}", self.command)).env("TOOL_DIR", &folder);
+        if let Some(python) = hub.layout().venv_python() {
+            child::activate_venv(&mut command, &python);
+        }
 
         let stdin = format!("{args}\n");
         let sandboxed = SandboxedCommand {
@@ -46,7 +50,9 @@ impl Handler for ExternalToolHandler {
         let output = sandboxed.run(&call).await?;
         if output.code != 0 {
             let tail = output.output_tail(&call.context.mask);
-            return Err(Error::failed(format!("the program failed with status {}{tail}", output.code)));
+            let hint =
+                sandbox_hint(&tail, hub.layout(), &folder, &call.uses, "uses").filter(|_| hub.settings().sandbox);
+            return Err(Error::failed(format!("the program failed with status {}{tail}", output.code)).with_hints(hint));
         }
         let stdout = String::from_utf8_lossy(&output.stdout);
         Ok(Value::from(stdout.strip_suffix('\n').unwrap_or(&stdout)).into())

@@ -14,7 +14,7 @@ pub struct SandboxedCommand<'a> {
     pub command: Command,
     /// The default is the program's temporary folder.
     pub working_folder: Option<PathBuf>,
-    /// A folder that the program may read whatever `uses` says.
+    /// An external tool's folder. It may read that and the hub's `.venv`, whatever `uses` says.
     pub tool_folder: Option<&'a Path>,
     pub stdin: &'a str,
     pub max_output_bytes: usize,
@@ -24,11 +24,10 @@ impl SandboxedCommand<'_> {
     /// Runs the program until it exits or the call stops. If the hub turns `sandbox` off, it runs unconfined.
     pub async fn run(mut self, call: &Call) -> Result<ProcessOutput> {
         let temp = tempfile::Builder::new().prefix("hubrun-").tempdir().context(|| "cannot make a temporary folder")?;
-        let tool_folder = self.tool_folder.unwrap_or(temp.path());
         let working_folder = self.working_folder.as_deref().unwrap_or(temp.path());
         let child = blocking(|| {
             set_environment(call, &mut self.command, temp.path());
-            restrict_access(call, &mut self.command, tool_folder, temp.path())?;
+            restrict_access(call, &mut self.command, self.tool_folder, temp.path())?;
             self.command.current_dir(working_folder).spawn().context(|| "cannot start the program")
         })?;
         tokio::select! {
@@ -51,7 +50,7 @@ fn set_environment(call: &Call, command: &mut Command, temp_folder: &Path) {
 }
 
 /// Creates the folders that the program may write, and confines it if the sandbox is on.
-fn restrict_access(call: &Call, command: &mut Command, tool_folder: &Path, temp_folder: &Path) -> Result<()> {
+fn restrict_access(call: &Call, command: &mut Command, tool_folder: Option<&Path>, temp_folder: &Path) -> Result<()> {
     let uses = &call.uses;
     let layout = call.context.hub.layout();
     let settings = call.context.hub.settings();
@@ -63,7 +62,13 @@ fn restrict_access(call: &Call, command: &mut Command, tool_folder: &Path, temp_
     }
     let Some((readable, writable)) = allowed_paths else { return Ok(()) };
 
-    let mut access = SandboxAccess { network: uses.network, ..SandboxAccess::basic(layout, tool_folder, temp_folder) };
+    let mut access = SandboxAccess { network: uses.network, ..SandboxAccess::basic(layout, temp_folder) };
+    if let Some(folder) = tool_folder {
+        access.allow_program_folder(layout, folder);
+        if let Some(python) = layout.venv_python() {
+            access.allow_interpreter(layout, &python);
+        }
+    }
     access.read.extend(readable);
     access.write.extend(writable);
     confine::confine(command, &access)

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::pin::pin;
 use std::process::Stdio;
 use std::time::Duration;
@@ -35,6 +35,15 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
     command.process_group(0);
     command
+}
+
+/// Activates a Python virtual environment for the command, given its interpreter.
+pub fn activate_venv(command: &mut Command, interpreter: &Path) {
+    let Some(programs) = interpreter.parent() else { return };
+    let inherited = std::env::var_os("PATH").unwrap_or_default();
+    let folders = [programs.to_owned()].into_iter().chain(std::env::split_paths(&inherited));
+    command.env("PATH", std::env::join_paths(folders).unwrap_or_else(|_| inherited.clone()));
+    command.env("VIRTUAL_ENV", programs.parent().unwrap_or(programs));
 }
 
 /// Returns where a program is on `PATH`.

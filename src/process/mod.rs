@@ -6,9 +6,11 @@
 //! - [`log`] keeps the output of a program that runs for long.
 //! - [`descendants`] finds a process's descendants, even outside its process group.
 //! - [`sandbox`] lists what an external tool may access, and [`confine`] makes the kernel enforce that list.
+//!   [`denial`] explains a failure that it caused.
 
 pub mod child;
 pub mod confine;
+pub mod denial;
 pub mod descendants;
 pub mod log;
 pub mod memory;

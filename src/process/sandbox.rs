@@ -53,38 +53,53 @@ pub struct SandboxAccess {
 }
 
 impl SandboxAccess {
-    /// Allows reading the system's folders, the interpreters on `PATH` and `program_folder`, and writing `scratch`.
-    pub fn basic(layout: &Layout, program_folder: &Path, scratch: &Path) -> Self {
-        let system_paths = system_and_installation_paths();
-        let mut read = Vec::new();
-
-        // The hub may itself be inside a system folder, such as /opt.
-        let hub_paths: Vec<_> = layout.secret_paths().chain([layout.root.clone()]).collect();
-        for path in &system_paths {
-            allow_except(path, &hub_paths, &mut read);
-        }
-
-        let mut secrets: Vec<_> = layout.secret_paths().filter(|secret| !program_folder.starts_with(secret)).collect();
-        secrets.extend(Layout::env_files_under(program_folder));
-        allow_except(program_folder, &secrets, &mut read);
-
+    /// Allows reading the system's folders and the interpreters on `PATH`, and writing `scratch`.
+    pub fn basic(layout: &Layout, scratch: &Path) -> Self {
         let write = WRITABLE_DEVICES.iter().map(PathBuf::from).chain([scratch.to_owned()]).collect();
-        Self { read, write, network: false }
+        let mut access = Self { read: Vec::new(), write, network: false };
+        let installations = executable_folders().into_iter().flat_map(installation_paths);
+        access.allow_outside_hub(layout, SYSTEM_PATHS.map(PathBuf::from).into_iter().chain(installations));
+        access
+    }
+
+    /// Allows reading a folder of the program's own files, except for its secrets.
+    pub fn allow_program_folder(&mut self, layout: &Layout, folder: &Path) {
+        let mut secrets: Vec<_> = layout.secret_paths().filter(|secret| !folder.starts_with(secret)).collect();
+        secrets.extend(Layout::env_files_under(folder));
+        allow_except(folder, &secrets, &mut self.read);
+    }
+
+    /// Allows reading an interpreter's installation. For a virtual environment, that includes the one that it is
+    /// based on.
+    pub fn allow_interpreter(&mut self, layout: &Layout, interpreter: &Path) {
+        let Some(folder) = interpreter.parent() else { return };
+        let config = fs::read_to_string(folder.with_file_name("pyvenv.cfg")).unwrap_or_default();
+        let base = config.lines().find_map(|line| line.strip_prefix("home = ")).map(PathBuf::from);
+        let linked = fs::canonicalize(interpreter).ok().and_then(|target| target.parent().map(Path::to_owned));
+        let secrets: Vec<_> = layout.secret_paths().collect();
+        for path in [Some(folder.to_owned()), base, linked].into_iter().flatten().flat_map(installation_paths) {
+            if let Ok(path) = fs::canonicalize(path) {
+                allow_except(&path, &secrets, &mut self.read);
+            }
+        }
+    }
+
+    /// The hub may itself be inside a system folder, such as /opt.
+    fn allow_outside_hub(&mut self, layout: &Layout, candidates: impl Iterator<Item = PathBuf>) {
+        let mut paths: Vec<_> = candidates.filter_map(|path| fs::canonicalize(path).ok()).collect();
+        paths.sort();
+        paths.dedup_by(|inner, outer| inner.starts_with(outer));
+        let hub_paths: Vec<_> = layout.secret_paths().chain([layout.root.clone()]).collect();
+        for path in &paths {
+            allow_except(path, &hub_paths, &mut self.read);
+        }
     }
 }
 
-/// Returns the paths that programs need in order to run. They are canonical, and none is inside another.
-fn system_and_installation_paths() -> Vec<PathBuf> {
-    let mut candidates = Vec::from(SYSTEM_PATHS.map(PathBuf::from));
-    for folder in executable_folders() {
-        if let Some(prefix) = folder.parent() {
-            candidates.extend(INSTALLATION_PARTS.map(|part| prefix.join(part)));
-        }
-        candidates.push(folder);
-    }
-    let mut paths: Vec<_> = candidates.into_iter().filter_map(|path| fs::canonicalize(path).ok()).collect();
-    paths.sort();
-    paths.dedup_by(|inner, outer| inner.starts_with(outer));
+/// Returns a folder of programs, and the folders beside it that they need in order to run.
+fn installation_paths(folder: PathBuf) -> Vec<PathBuf> {
+    let mut paths = Vec::from(INSTALLATION_PARTS.map(|part| folder.with_file_name(part)));
+    paths.push(folder);
     paths
 }
 
