@@ -5,10 +5,12 @@
 //! - [`EncryptionKey`] encrypts the secrets that the database stores.
 
 mod encodings;
+mod heuristics;
 mod key;
 mod mask;
 mod set;
 
+pub use heuristics::{has_secret_name, has_url_credentials, is_plain_setting};
 pub use key::EncryptionKey;
 pub use mask::Mask;
 pub use set::Secrets;

@@ -14,6 +14,7 @@ use crate::domain::{
     Transport,
 };
 use crate::error::{Error, Result};
+use crate::secrets::is_plain_setting;
 use crate::value::{self, List, Map, Value};
 
 impl DefinitionsBuilder<'_> {
@@ -202,26 +203,4 @@ fn parse_http_url(text: &str) -> Result<Url> {
 /// These values appear in many results that are not secret, so they are never masked.
 fn is_home_path_or_user(value: &str) -> bool {
     ["HOME", "PATH", "USER"].iter().any(|name| std::env::var(name).is_ok_and(|inherited| inherited == value))
-}
-
-/// Whether an entry is a setting such as `APP_ENV=prod`. Masking that would garble every "product". When in doubt, it
-/// stays a secret. `template` is the entry's `value` before its variables were expanded.
-fn is_plain_setting(name: &str, template: &str, value: &str) -> bool {
-    const SECRET_WORDS: &str =
-        "AUTH CERT CODE COOKIE CRED DSN HOOK KEY PASS PAT_ PIN PRIV PW SALT SECRET SEED SESSION SIG TOKEN";
-    const SETTING_SUFFIXES: &str =
-        "DEBUG DIR ENV ENVIRONMENT FORMAT HOST LANG LEVEL LOCALE MODE PORT REGION STAGE TIMEOUT TZ VERSION";
-    const MAX_WORD_LENGTH: usize = 12;
-
-    // Both the entry's name and the names of the variables in it can suggest a secret.
-    let all_names = format!("{name}_{template}").to_uppercase().replace('}', "_");
-    if SECRET_WORDS.split(' ').any(|word| all_names.contains(word)) {
-        return false;
-    }
-    let is_short_word = value.len() <= MAX_WORD_LENGTH && value.bytes().all(|byte| byte.is_ascii_lowercase());
-    let name = name.to_uppercase();
-    let last_word = name.rsplit(['_', '-']).next();
-    let has_setting_name = SETTING_SUFFIXES.split(' ').any(|suffix| last_word == Some(suffix));
-    let may_embed_credentials = value.contains(['@', '?', '=']);
-    is_short_word || (has_setting_name && !may_embed_credentials)
 }
