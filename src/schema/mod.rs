@@ -20,7 +20,7 @@ use jsonschema::Validator;
 
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
-use normalize::normalize;
+use normalize::{normalize, without_required};
 use prepare::Preparer;
 use secrets::SecretVisitor;
 use validation_error::validation_error;
@@ -36,6 +36,7 @@ pub struct Schema {
     has_secrets: bool,
     /// Whether `format` is enforced in the drafts that enforce it by default.
     checks_formats: bool,
+    checks_required: bool,
 }
 
 impl PartialEq for Schema {
@@ -54,7 +55,7 @@ impl Schema {
     fn unshared(mut json: Value) -> Self {
         normalize(&mut json);
         let has_secrets = json.to_string().contains("\"writeOnly\"");
-        Self { json, validator: OnceLock::new(), has_secrets, checks_formats: true }
+        Self { json, validator: OnceLock::new(), has_secrets, checks_formats: true, checks_required: true }
     }
 
     /// The schema of a tool with no parameters.
@@ -77,10 +78,19 @@ impl Schema {
     /// Accepts a schema that another program enforces. It must be well formed, since a client may otherwise reject
     /// the hub's whole list. It need not compile here: its patterns may be in another dialect.
     pub fn from_server(json: Value) -> Result<Arc<Self>> {
-        let mut schema = Self::unshared(object_schema(json)?);
-        schema.checks_formats = false;
+        Self::foreign(json).map(Arc::new)
+    }
+
+    /// Accepts a schema in OpenAI's strict mode, which lists optional fields as required too. The program that made
+    /// it must check for missing fields.
+    pub fn from_strict_mode(json: Value) -> Result<Arc<Self>> {
+        Ok(Arc::new(Self { checks_required: false, ..Self::foreign(json)? }))
+    }
+
+    fn foreign(json: Value) -> Result<Self> {
+        let schema = Self { checks_formats: false, ..Self::unshared(object_schema(json)?) };
         jsonschema::meta::validate(&schema.json).map_err(invalid_schema)?;
-        Ok(Arc::new(schema))
+        Ok(schema)
     }
 
     pub fn json(&self) -> &Value {
@@ -140,7 +150,8 @@ impl Schema {
         let compile = || {
             let options = jsonschema::options();
             let options = if self.checks_formats { options } else { options.should_validate_formats(false) };
-            options.build(&self.json).map_err(invalid_schema)
+            let relaxed = (!self.checks_required).then(|| without_required(self.json.clone()));
+            options.build(relaxed.as_ref().unwrap_or(&self.json)).map_err(invalid_schema)
         };
         self.validator.get_or_init(compile).as_ref().map_err(Error::clone)
     }
