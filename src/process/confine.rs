@@ -78,7 +78,8 @@ mod linux {
         let denied = [(libc::SYS_socket, socket_rules), (libc::SYS_io_uring_setup, Vec::new())];
         // These report success but do nothing, so every process stays in the group that a timeout kills.
         let ignored = [(libc::SYS_setsid, Vec::new()), (libc::SYS_setpgid, Vec::new())];
-        Ok([errno_filter(denied.into(), libc::EACCES)?, errno_filter(ignored.into(), 0)?])
+        let ignored = if access.process_groups { BTreeMap::new() } else { ignored.into() };
+        Ok([errno_filter(denied.into(), libc::EACCES)?, errno_filter(ignored, 0)?])
     }
 
     /// Builds a filter that skips the matching system calls and returns `errno`. A call without rules always matches.

@@ -24,8 +24,11 @@ pub struct ProgramLog {
 
 impl ProgramLog {
     pub fn new(root: &Path, name: &str, mask: Mask) -> Self {
-        let path = Path::new(Layout::STATE_FOLDER).join("logs").join(format!("{name}.log"));
-        Self { root: root.to_owned(), path, mask, last_line: String::new() }
+        Self { root: root.to_owned(), path: Self::path(name), mask, last_line: String::new() }
+    }
+
+    pub fn path(name: &str) -> PathBuf {
+        Path::new(Layout::STATE_FOLDER).join("logs").join(format!("{name}.log"))
     }
 
     /// Masks the line. A log that cannot be written is skipped, since that must not stop the program.

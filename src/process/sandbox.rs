@@ -50,13 +50,15 @@ pub struct SandboxAccess {
     pub read: Vec<PathBuf>,
     pub write: Vec<PathBuf>,
     pub network: bool,
+    /// Whether it may start process groups. It must then end them itself.
+    pub process_groups: bool,
 }
 
 impl SandboxAccess {
     /// Allows reading the system's folders and the interpreters on `PATH`, and writing `scratch`.
     pub fn basic(layout: &Layout, scratch: &Path) -> Self {
         let write = WRITABLE_DEVICES.iter().map(PathBuf::from).chain([scratch.to_owned()]).collect();
-        let mut access = Self { read: Vec::new(), write, network: false };
+        let mut access = Self { read: Vec::new(), write, network: false, process_groups: false };
         let installations = executable_folders().into_iter().flat_map(installation_paths);
         access.allow_outside_hub(layout, SYSTEM_PATHS.map(PathBuf::from).into_iter().chain(installations));
         access
