@@ -37,6 +37,7 @@ mod load;
 mod markdown;
 mod net;
 mod process;
+mod python;
 mod schema;
 mod script;
 mod secrets;

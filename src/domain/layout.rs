@@ -22,14 +22,15 @@ pub struct Layout {
 impl Layout {
     pub const STATE_FOLDER: &str = ".hubrun";
     pub const SKILLS_FOLDER: &str = "skills";
+    pub const PYTHON_FOLDER: &str = "tools_local";
     /// The hub's Python virtual environment.
     pub const VENV_FOLDER: &str = ".venv";
     pub const HUB_FILES: [&str; 2] = ["hub.lua", "hub.rhai"];
     pub const SCRIPT_FOLDERS: [&str; 6] = ["tools", "restricted", "agents", "teams", "flows", "connectors"];
     /// A folder with one of these is a hub too, but only if the user names it.
     pub const OTHER_HUB_FILES: [&str; 2] = ["AGENTS.md", "nebflow.json"];
-    const OTHER_LOADED_PATHS: [&str; 7] =
-        ["lib", "schedule", "evals", "tests", "AGENTS.md", "nebflow.json", Self::VENV_FOLDER];
+    const OTHER_LOADED_PATHS: [&str; 8] =
+        ["lib", "schedule", "evals", "tests", "AGENTS.md", "nebflow.json", Self::PYTHON_FOLDER, Self::VENV_FOLDER];
 
     /// Returns the paths that no script may read. Any file named `.env` is secret too, wherever it is.
     pub fn secret_paths(&self) -> impl Iterator<Item = PathBuf> {
@@ -41,6 +42,13 @@ impl Layout {
     pub fn protected_paths(&self) -> impl Iterator<Item = PathBuf> {
         let names = Self::HUB_FILES.iter().chain(&Self::SCRIPT_FOLDERS).chain(&Self::OTHER_LOADED_PATHS);
         names.map(|name| self.root.join(name)).chain(self.external_loaded_paths.clone()).chain(self.secret_paths())
+    }
+
+    /// Returns an equivalent layout, without the loaded paths that its usual folders already protect.
+    pub fn without_redundant_paths(&self) -> Self {
+        let base = Self { external_loaded_paths: BTreeSet::new(), ..self.clone() };
+        let paths = self.external_loaded_paths.iter().filter(|path| !base.is_protected(path));
+        Self { external_loaded_paths: paths.cloned().collect(), ..base }
     }
 
     /// Returns the interpreter of the hub's virtual environment, if there is one.

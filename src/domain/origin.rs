@@ -9,7 +9,7 @@ pub enum Origin {
     Script,
     /// An embedded script, or a native tool.
     BuiltIn,
-    /// A program that runs in the sandbox.
+    /// A program or a Python function, which runs in the sandbox.
     External,
     Flow,
     Agent(AgentTarget),

@@ -29,6 +29,7 @@ pub struct Settings {
     pub code_mode: bool,
     /// The built-in tools to keep. If it is `None`, all are kept.
     pub built_ins: Option<Vec<String>>,
+    pub python: PythonSettings,
 }
 
 impl Settings {
@@ -53,6 +54,7 @@ impl Default for Settings {
             sandbox: true,
             code_mode: false,
             built_ins: None,
+            python: PythonSettings::default(),
         }
     }
 }
@@ -69,6 +71,23 @@ impl Default for Folders {
     fn default() -> Self {
         let read = ["workspace", "knowledge", "skills", "raw_data"].map(PathBuf::from);
         Self { read: List(read.into()), write: List(vec!["workspace".into()]) }
+    }
+}
+
+/// How Python tools run.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct PythonSettings {
+    pub interpreter: Option<String>,
+    pub network: bool,
+    /// The default is the hub's readable folders.
+    pub read: Option<List<PathBuf>>,
+    pub write: List<PathBuf>,
+}
+
+impl Default for PythonSettings {
+    fn default() -> Self {
+        Self { interpreter: None, network: true, read: None, write: Folders::default().write }
     }
 }
 

@@ -67,6 +67,7 @@ use crate::access::Permissions;
 use crate::budget::Budget;
 use crate::domain::{Call, Job, StepFunction};
 use crate::embeddings::Embeddings;
+use crate::python::Python;
 use crate::store::{DocumentIndex, Store};
 
 /// Every host function. The generated files list them in this order.
@@ -99,16 +100,17 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     table
 });
 
-/// State that host functions need and that outlives a reload.
+/// State that host functions and handlers need, and that outlives a reload.
 pub struct Services {
     store: Arc<Store>,
     documents: DocumentIndex,
     embeddings: Embeddings,
+    pub python: Arc<Python>,
 }
 
 impl Services {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self { store, documents: DocumentIndex::default(), embeddings: Embeddings::default() }
+    pub fn new(store: Arc<Store>, python: Python) -> Self {
+        Self { store, documents: DocumentIndex::default(), embeddings: Embeddings::default(), python: Arc::new(python) }
     }
 }
 

@@ -53,6 +53,7 @@ use crate::gate::Metrics;
 use crate::host::Services;
 use crate::load::{self, Loader};
 use crate::process::{blocking, workers};
+use crate::python::Python;
 use crate::secrets::{Mask, Secrets};
 use crate::store::Store;
 
@@ -111,9 +112,9 @@ impl Hub {
 
     async fn load_with(root: &Path, store: Store, fakes: Option<Arc<Fakes>>) -> Result<(Self, Vec<Error>)> {
         let store = Arc::new(store);
-        let services = Arc::new(Services::new(store.clone()));
         let metrics = Arc::<Metrics>::default();
         let secrets = Arc::<Secrets>::default();
+        let services = Arc::new(Services::new(store.clone(), Python::new(secrets.clone(), fakes.is_some())));
         let changes = watch::Sender::new(());
         let hub = Self(Arc::new(HubState {
             connectors: Connectors::new(root.to_owned(), store.clone(), secrets.clone(), changes.clone()),
@@ -148,6 +149,7 @@ impl Hub {
         self.0.connectors.close().await;
         self.0.background.close();
         _ = tokio::time::timeout(DRAIN_TIMEOUT, self.0.background.wait()).await;
+        self.0.services.python.close();
         if let Err(error) = blocking(|| self.0.store.close()) {
             tracing::warn!("the newest audit rows stay in their file for now: {error}");
         }
