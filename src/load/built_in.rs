@@ -91,6 +91,7 @@ fn load_script(name: &str, text: &str, environment: &Environment, services: &Arc
         text,
         main: Some(main),
         modules: Modules::new(),
+        python_paths: Arc::default(),
     };
     let read_file = Arc::new(|_: &str| Err(Error::failed("a built-in script has no files")));
     LoadedFile::build(input, read_file, environment, services).map_err(|mut errors| errors.remove(0))

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::config::ConfigFormat;
-use super::scheduled_task;
 use super::source_path::{SourcePath, TOOL_DIR_PREFIX};
+use super::{python, scheduled_task};
 use crate::domain::Layout;
 use crate::error::{Context, Error, Location, Result};
 use crate::script::Language;
@@ -27,6 +27,8 @@ pub struct Discovery {
     pub files: Vec<DiscoveredFile>,
     /// The scripts in `lib/`.
     pub modules: Vec<DiscoveredFile>,
+    /// The path of every Python file, with or without tools.
+    pub python_paths: Vec<String>,
     /// The real path of each folder that was listed.
     pub folders: BTreeSet<PathBuf>,
     pub symlinks: Vec<PathBuf>,
@@ -80,6 +82,7 @@ pub fn discover(root: &Path, tool_dir: Option<&Path>, had_hub_file: bool) -> Dis
         discovery.visit_folder(folder, TOOL_DIR_PREFIX, &mut Vec::new());
     }
     discovery.files.sort_by(|a, b| a.path.cmp(&b.path));
+    discovery.python_paths.sort();
     discovery
 }
 
@@ -104,6 +107,9 @@ impl Discovery {
         }
         self.folders.insert(real_path.clone());
         ancestors.push(real_path);
+        if python::files::is_source_folder(path) {
+            self.python_paths.extend(python::files::list(disk_path).map(|name| format!("{path}/{name}")));
+        }
         let is_external_tool = entries.iter().any(|entry| entry.file_name().eq_ignore_ascii_case("tool.json"));
         for entry in entries {
             let name = entry.file_name().to_string_lossy().into_owned();
@@ -124,12 +130,13 @@ impl Discovery {
         }
         let is_script = Language::of(&path).is_some() || scheduled_task::is_task_file(&path);
         let is_config = !is_script && !is_in_library(&path) && ConfigFormat::of(&SourcePath::new(&path)).is_some();
+        let is_source = is_script || is_config || python::files::is_tool_path(&path);
         match file_type.context(|| "the symbolic link's target does not exist") {
             Ok(file_type) if file_type.is_dir() => self.visit_folder(&disk_path, &path, ancestors),
             Ok(_) if is_script && is_in_library(&path) => self.modules.push(DiscoveredFile { path, disk_path }),
-            Ok(_) if is_script || is_config => self.files.push(DiscoveredFile { path, disk_path }),
+            Ok(_) if is_source => self.files.push(DiscoveredFile { path, disk_path }),
             // A broken symlink without an extension probably led to a folder.
-            Err(error) if is_script || is_config || disk_path.extension().is_none() => {
+            Err(error) if is_source || disk_path.extension().is_none() => {
                 self.errors.push(error.at(Location::new(path, None)));
             }
             Ok(_) | Err(_) => {}
@@ -151,7 +158,10 @@ fn should_visit(folder: &str, is_external_tool: bool, entry: &fs::DirEntry, name
         Layout::HUB_FILES.contains(&name)
             || Layout::SCRIPT_FOLDERS.contains(&lowercase_name.as_str())
             || Layout::OTHER_HUB_FILES.contains(&name)
+            || lowercase_name == Layout::PYTHON_FOLDER
             || matches!(name, "lib" | "schedule")
+    } else if folder.eq_ignore_ascii_case(Layout::PYTHON_FOLDER) {
+        !is_ignored(name) && name.ends_with(".py") && !entry.path().is_dir()
     } else if is_external_tool {
         lowercase_name == "tool.json"
     } else if scheduled_task::is_in_schedule_folder(folder) {

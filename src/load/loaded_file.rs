@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 
 use super::config::{self, ConfigFormat};
 use super::declare::{DefinitionsBuilder, FileDiagnostics};
-use super::empty_file;
 use super::source_input::{IncludedFiles, Modules, SourceInput, compile_main};
 use super::source_path::SourcePath;
+use super::{empty_file, python};
 use crate::domain::{DefinitionSource, Definitions, Environment, Scope};
 use crate::error::{Context, Error, Location, Result};
 use crate::host::Services;
@@ -46,7 +46,7 @@ struct Pinned {
 }
 
 impl LoadedFile {
-    /// Runs a script's top level or parses a configuration file, and builds its definitions.
+    /// Runs a script's top level, imports a Python file or parses a configuration file, and builds its definitions.
     pub(super) fn build(
         input: SourceInput,
         read_file: ReadFile,
@@ -62,15 +62,21 @@ impl LoadedFile {
             None => None,
         };
 
+        let path = &input.source_path.path;
+        let python_helpers = python::files::is_tool_path(path)
+            .then(|| python::files::read_helpers(path, &input.text, &input.python_paths, &read_file));
+
         let version = input.version(&included_files.lock());
+        let in_this_file = |error: Error| vec![error.at(Location::new(path, None))];
         let mut builder = DefinitionsBuilder::new(&input, version, environment, services);
         let mut script = None;
         if let Some((evaluated_script, declarations)) = evaluated {
             builder.add_script(&evaluated_script, declarations);
             script = Some(evaluated_script);
+        } else if let Some(helpers) = python_helpers {
+            python::add_tools(&mut builder, helpers).map_err(in_this_file)?;
         } else if let Some(format) = ConfigFormat::of(&input.source_path) {
-            config::add_config_file(&mut builder, format, &read_file)
-                .map_err(|error| vec![error.at(Location::new(&input.source_path.path, None))])?;
+            config::add_config_file(&mut builder, format, &read_file).map_err(in_this_file)?;
         }
         let (definitions, diagnostics) = builder.finish()?;
 
@@ -161,7 +167,14 @@ impl LoadedFile {
             let module = Chunk::compile(&path, read_stored(&hash)?.into())?;
             modules.insert(path, module);
         }
-        let input = SourceInput { source_path: pinned.path, folder: PathBuf::new(), text: pinned.text, main, modules };
+        let input = SourceInput {
+            source_path: pinned.path,
+            folder: PathBuf::new(),
+            text: pinned.text,
+            main,
+            modules,
+            python_paths: Arc::default(),
+        };
         Self::build(input, in_memory_reader(pinned.files), environment, services).map_err(|errors| {
             errors.into_iter().next().unwrap_or_else(|| Error::failed("a stored script does not load"))
         })

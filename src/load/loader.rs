@@ -20,12 +20,13 @@ use super::guard_removal::defer_guard_removals;
 use super::layout::resolve_layout;
 use super::library::ModuleLibrary;
 use super::loaded_file::LoadedFile;
-use super::optional_files;
 use super::source_input::{SourceInput, compile_main};
 use super::source_path::SourcePath;
+use super::{optional_files, python};
 use crate::domain::{Environment, Layout, Settings, Variables};
 use crate::error::{Error, Location, Result};
 use crate::host::Services;
+use crate::python::PythonSetup;
 use crate::script::{Chunk, Script};
 
 /// How long a file must be missing before it counts as deleted. Some editors rename a file away and then write it.
@@ -94,6 +95,7 @@ pub struct Loader {
     cache: Arc<Mutex<FileCache>>,
     library: ModuleLibrary,
     attempts: BTreeMap<String, LoadAttempt>,
+    python_paths: Arc<[String]>,
     /// The variables that a test has set.
     pub test_variables: Arc<Variables>,
     pub loaded: LoadedHub,
@@ -115,6 +117,7 @@ impl Loader {
             cache: Arc::default(),
             library: ModuleLibrary::default(),
             attempts: BTreeMap::new(),
+            python_paths: Arc::default(),
             test_variables: Arc::default(),
             loaded: LoadedHub::default(),
             watched_folders: BTreeSet::new(),
@@ -263,8 +266,11 @@ impl Loader {
 
     /// Applies new variables to `files`. A file that fails to load with them stays as it is.
     fn rebuild_all(&self, files: &mut FileSet, environment: &Environment) {
-        for file in files.values_mut() {
-            if let Ok(rebuilt) = file.rebuild(environment, &self.services) {
+        for (path, file) in files {
+            // A Python tool gets its variables from its fork server.
+            if !python::files::is_tool_path(path)
+                && let Ok(rebuilt) = file.rebuild(environment, &self.services)
+            {
                 *file = rebuilt;
             }
         }
@@ -292,6 +298,9 @@ impl Loader {
         for file in required {
             self.load_file(file, last_good.get(&file.path), context, progress);
         }
+        if self.configure_python(discovery, &file_set::settings(&progress.files), context.environment) {
+            progress.previous_attempts.retain(|path, _| !python::files::is_tool_path(path));
+        }
         for file in optional {
             let last_good = last_good.get(&file.path);
             if self.is_read_by_script(file) || (last_good.is_none() && !self.has_definitions(file)) {
@@ -302,6 +311,18 @@ impl Loader {
                 None => self.load_file(file, last_good, context, progress),
             }
         }
+    }
+
+    /// Returns whether the Python files must be imported again, even if their text is the same.
+    fn configure_python(&mut self, discovery: &Discovery, settings: &Settings, environment: &Environment) -> bool {
+        let has_tools = |file: &DiscoveredFile| python::files::is_tool_path(&file.path) && self.has_definitions(file);
+        if !self.services.python.is_configured() && !discovery.files.iter().any(has_tools) {
+            return false;
+        }
+        let previous_paths = std::mem::replace(&mut self.python_paths, discovery.python_paths[..].into());
+        let folders = python::files::source_folders(&self.root, &self.python_paths);
+        let setup = PythonSetup::new(&self.layout(discovery), settings, environment, folders);
+        self.services.python.configure(setup) || previous_paths != self.python_paths
     }
 
     fn is_read_by_script(&self, file: &DiscoveredFile) -> bool {
@@ -373,6 +394,7 @@ impl Loader {
             text: text.clone(),
             main: main.clone(),
             modules: modules.clone(),
+            python_paths: self.python_paths.clone(),
         };
         let result = LoadedFile::build(input, reader.to_function(), context.environment, &self.services);
         Ok(LoadAttempt { text, main, modules, reads: reader.take_reads(), result })

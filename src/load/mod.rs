@@ -6,7 +6,8 @@
 //! - [`LoadedFile`] is one version of one file, with its definitions. A run pins it, so that it can be replayed.
 //! - [`watch::FileWatcher`] signals when to load again.
 //!
-//! [`declare`] turns a file's declarations into definitions, and [`config`] reads the files of other programs.
+//! [`declare`] turns a file's declarations into definitions. [`config`] reads the files of other programs, and
+//! [`python`] those of Python tools.
 
 mod attempt;
 mod built_in;
@@ -26,6 +27,7 @@ mod library;
 mod loaded_file;
 mod loader;
 mod optional_files;
+mod python;
 mod scheduled_task;
 mod source_input;
 mod source_path;

@@ -4,18 +4,21 @@
 
 use super::config::{ConfigFormat, looks_like_tool};
 use super::file_set::FileSet;
+use super::python;
 use super::source_path::SourcePath;
 use crate::error::{Error, Location};
 
 pub fn is_optional(path: &str) -> bool {
     let format = ConfigFormat::of(&SourcePath::new(path));
     matches!(format, Some(ConfigFormat::FlatAgent | ConfigFormat::FlatTool | ConfigFormat::ClientSettings))
+        || python::files::is_tool_path(path)
 }
 
 /// Whether the text is that of a file with definitions. It is `None` if it cannot be read.
 pub fn has_definitions(path: &str, text: Option<&str>) -> bool {
     match ConfigFormat::of(&SourcePath::new(path)) {
         Some(ConfigFormat::FlatTool) => text.is_some_and(looks_like_tool),
+        _ if python::files::is_tool_path(path) => text.is_none_or(python::files::has_tools),
         _ => true,
     }
 }

@@ -20,12 +20,14 @@ pub type IncludedFiles = BTreeMap<String, String>;
 #[derive(Clone)]
 pub struct SourceInput {
     pub source_path: SourcePath,
-    /// The file's folder on disk. Only configuration files need it.
+    /// The file's folder on disk. Scripts do not need it.
     pub folder: PathBuf,
     pub text: Arc<str>,
     /// This is `None` for a file that is not a script.
     pub main: Option<Arc<Chunk>>,
     pub modules: Modules,
+    /// The paths of all the hub's Python files. Only a Python file needs them.
+    pub python_paths: Arc<[String]>,
 }
 
 impl SourceInput {

@@ -1,6 +1,6 @@
 //! The files of a hub that a test sees, and the temporary copy of them in which it runs.
 
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
@@ -11,7 +11,7 @@ use crate::domain::Layout;
 use crate::process::blocking;
 
 /// The hub's state, and large folders that are not part of a hub.
-const EXCLUDED_AT_TOP_LEVEL: [&str; 4] = [Layout::STATE_FOLDER, "workspace", "target", ".venv"];
+const EXCLUDED_AT_TOP_LEVEL: [&str; 4] = [Layout::STATE_FOLDER, "workspace", "target", Layout::VENV_FOLDER];
 const EXCLUDED_AT_ANY_DEPTH: [&str; 2] = [".git", "node_modules"];
 
 /// A temporary copy of a hub's folder, which is deleted on drop.
@@ -27,6 +27,10 @@ impl HubCopy {
         let temp_dir = tempfile::Builder::new().prefix("hubrun-test-").permissions(owner_only).tempdir()?;
         let root = blocking(|| {
             copy_files(source, temp_dir.path())?;
+            // Python files must be imported to list their tools. Nothing may write to this folder.
+            if let Ok(venv) = source.join(Layout::VENV_FOLDER).canonicalize() {
+                symlink(venv, temp_dir.path().join(Layout::VENV_FOLDER))?;
+            }
             temp_dir.path().canonicalize()
         })?;
         Ok(Self { root, _temp_dir: temp_dir })

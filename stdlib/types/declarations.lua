@@ -101,6 +101,7 @@ t = {}
 ---@field allow_private? boolean|string[]
 ---@field code_mode? boolean
 ---@field built_ins? boolean|string[] The built-in tools to keep.
+---@field python? { interpreter?: string, network?: boolean, read?: string[], write?: string[] }
 ---@field notify? string
 
 ---@class AgentFields

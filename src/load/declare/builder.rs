@@ -55,10 +55,16 @@ impl<'a> DefinitionsBuilder<'a> {
 
     /// A definition belongs to this file, even if a module declares it on the file's behalf. It then has no line.
     pub fn source(&self, fields: &Fields) -> DefinitionSource {
-        let path = &self.source_path.path;
-        let line = if fields.location.file == *path { fields.location.line } else { None };
+        self.source_at(fields.location.line.filter(|_| fields.location.file == self.source_path.path))
+    }
+
+    pub fn version(&self) -> &str {
+        &self.version
+    }
+
+    pub fn source_at(&self, line: Option<usize>) -> DefinitionSource {
         DefinitionSource {
-            location: Location::new(path, line),
+            location: Location::new(&self.source_path.path, line),
             version: self.version.clone(),
             is_from_tool_dir: self.source_path.is_in_tool_dir(),
         }

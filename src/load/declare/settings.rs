@@ -36,6 +36,7 @@ impl DefinitionsBuilder<'_> {
             notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
             built_ins: fields.parse("built_ins", parse_built_ins).flatten(),
+            python: fields.optional("python").unwrap_or(defaults.python),
         });
     }
 }
