@@ -1,7 +1,9 @@
 //! Warnings about definitions that load, but may not do what their author meant.
 
+use std::sync::Arc;
+
 use super::Catalog;
-use crate::domain::{Allowlist, DefinitionSource, Origin, Scope, Tool};
+use crate::domain::{Allowlist, Connector, DefinitionSource, Origin, Scope, Tool};
 use crate::error::Error;
 use crate::secrets::Secrets;
 
@@ -35,8 +37,32 @@ impl Catalog {
         warnings
     }
 
+    /// Returns the warnings that are not worth repeating whenever the hub starts.
+    pub fn warnings_for_check(&self) -> Vec<Error> {
+        let mut warnings = self.long_name_warnings();
+        warnings
+            .extend(self.tools.values().filter_map(|definitions| self.unverified_override_warning(&definitions[0])));
+        warnings
+    }
+
+    /// A misspelled override of an unprefixed tool would leave that tool unguarded, and nothing else can notice it.
+    fn unverified_override_warning(&self, tool: &Tool) -> Option<Error> {
+        let is_unprefixed = Origin::from_name(&tool.name) == Origin::Script && self.may_be_connector_tool(&tool.name);
+        let is_listed = |connector: &Arc<Connector>| {
+            let mut entries = connector.only.iter().flat_map(Allowlist::entries);
+            !connector.uses_prefix && entries.any(|entry| entry.text == tool.name)
+        };
+        if !is_unprefixed || self.connectors.iter().any(is_listed) {
+            return None;
+        }
+        let message =
+            format!("override \"{}\" has no tool to wrap, unless a connector has one of that name", tool.name);
+        let hint = "if it is a connector's, list it in that connector's `tools`";
+        Some(Error::invalid(message).at(tool.source.location.clone()).hint(hint))
+    }
+
     /// Returns a warning for each tool whose name clients will truncate.
-    pub fn long_name_warnings(&self) -> Vec<Error> {
+    fn long_name_warnings(&self) -> Vec<Error> {
         let mut warnings = Vec::new();
         for definitions in self.tools.values() {
             let tool = &definitions[0];

@@ -11,7 +11,8 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let diagnostics = hub.diagnostics();
     let snapshot = hub.snapshot();
     let every_file_loads = errors.is_empty();
-    errors.extend(workers::run(move || Ok(hub.unknown_names())).await?);
+    let (unknown_names, unused_files) = workers::run(move || Ok((hub.unknown_names(), hub.unused_files()))).await?;
+    errors.extend(unknown_names);
 
     let mut reference_errors = diagnostics.errors;
     for case in crate::eval::load_cases(&cli.hub_root()?) {
@@ -31,7 +32,8 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
         });
     }
     errors.dedup();
-    let warnings = [diagnostics.warnings, diagnostics.disabled, snapshot.catalog().long_name_warnings()].concat();
+    let catalog_warnings = snapshot.catalog().warnings_for_check();
+    let warnings = [diagnostics.warnings, diagnostics.disabled, catalog_warnings, unused_files].concat();
 
     print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })

@@ -49,4 +49,9 @@ impl Hub {
     pub(crate) fn unknown_names(&self) -> Vec<Error> {
         self.0.loader.lock().unknown_names()
     }
+
+    /// Returns a warning for each file that looks meant for the hub and is not used. Call this on a worker.
+    pub(crate) fn unused_files(&self) -> Vec<Error> {
+        self.0.loader.lock().unused_files()
+    }
 }

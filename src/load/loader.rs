@@ -22,6 +22,7 @@ use super::library::ModuleLibrary;
 use super::loaded_file::LoadedFile;
 use super::source_input::{SourceInput, compile_main};
 use super::source_path::SourcePath;
+use super::unused::find_unused;
 use super::{optional_files, python};
 use crate::domain::{Environment, Layout, Settings, Variables};
 use crate::error::{Error, Location, Result};
@@ -183,6 +184,11 @@ impl Loader {
             }
         }
         errors
+    }
+
+    /// Returns a warning for each file that looks meant for the hub and is not used.
+    pub fn unused_files(&self) -> Vec<Error> {
+        find_unused(&self.root, &self.discover(), &self.attempts)
     }
 
     /// A deploy may point the symlink by which the hub was named at another folder.

@@ -31,6 +31,7 @@ mod python;
 mod scheduled_task;
 mod source_input;
 mod source_path;
+mod unused;
 pub mod watch;
 
 pub use declare::{FileDiagnostics, check_name};

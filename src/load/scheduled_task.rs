@@ -9,6 +9,15 @@ use crate::value::{self, Map, Value};
 const FIELDS: [&str; 8] = ["schedule", "timezone", "agent", "run_as", "timeout", "enabled", "name", "description"];
 /// The fields that are copied to the flow unchanged.
 const FLOW_FIELDS: [&str; 5] = ["schedule", "timezone", "run_as", "timeout", "description"];
+/// Hubzoid's fields that have no effect here, each with what to write instead.
+const UNUSED_FIELDS: [(&str, &str); 6] = [
+    ("write", "list the folders in the hub's `files.write`"),
+    ("commit", "write a flow that runs git in a step"),
+    ("push", "write a flow that runs git in a step"),
+    ("model", "name an `agent` that has this `model`"),
+    ("max_turns", "name an `agent` that has this `max_turns`"),
+    ("max_rounds", "the agent is asked once; to ask again, write a flow"),
+];
 
 pub fn is_in_schedule_folder(path: &str) -> bool {
     path.split('/').next() == Some("schedule")
@@ -41,9 +50,20 @@ pub fn to_lua_flow(path: &str, text: &str) -> Result<String> {
     Ok(lines.join("\n") + "}")
 }
 
+pub fn unused_field_warnings(path: &str, text: &str) -> Vec<Error> {
+    let Ok((fields, _)) = markdown::split_front_matter(path, text) else { return Vec::new() };
+    let unused = UNUSED_FIELDS.iter().filter(|(name, _)| fields.contains_key(*name));
+    let warning = |&(name, hint): &(&str, &str)| {
+        let location = Location::new(path, markdown::line_of(text, name).unwrap_or(1));
+        Error::invalid(format!("the task's `{name}` is not used")).at(location).hint(hint)
+    };
+    unused.map(warning).collect()
+}
+
 /// Returns the fields that are set, and the prompt. A task that is not enabled loses its `schedule`.
 fn parse_task<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     let (mut fields, prompt) = markdown::split_front_matter(path, text)?;
+    fields.retain(|name, _| UNUSED_FIELDS.iter().all(|(unused, _)| name != unused));
     markdown::reject_unknown(path, text, &fields, &FIELDS)?;
     let invalid =
         |field: &str, message: &str| Error::invalid(message).at(Location::new(path, markdown::line_of(text, field)));

@@ -1,0 +1,122 @@
+//! Unused files inside the folders that the hub loads.
+
+use std::fs;
+use std::path::Path;
+
+use walkdir::{DirEntry, WalkDir};
+
+use super::not_used;
+use crate::domain::Layout;
+use crate::error::{Error, Location};
+use crate::load::discover::{Discovery, is_ignored};
+use crate::load::{optional_files, python, scheduled_task};
+use crate::script::Language;
+use crate::{markdown, value};
+
+const MAX_DEPTH: usize = 6;
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+pub fn warnings(root: &Path, discovery: &Discovery) -> Vec<Error> {
+    let walker = WalkDir::new(root).follow_links(true).min_depth(1).max_depth(MAX_DEPTH).sort_by_file_name();
+    let mut warnings = Vec::new();
+    for entry in walker.into_iter().filter_entry(should_visit).flatten() {
+        let Some(path) = entry.path().strip_prefix(root).ok().and_then(Path::to_str) else { continue };
+        if !entry.metadata().is_ok_and(|metadata| metadata.is_file() && metadata.len() <= MAX_FILE_BYTES) {
+            continue;
+        }
+        let Ok(text) = fs::read_to_string(entry.path()).map(|text| value::normalize_text(&text)) else { continue };
+        let is_loaded =
+            discovery.files.iter().any(|file| file.path == path) && optional_files::has_definitions(path, Some(&text));
+        if scheduled_task::is_task_file(path) {
+            warnings.extend(scheduled_task::unused_field_warnings(path, &text));
+        } else if Path::new(path).starts_with(Layout::SKILLS_FOLDER) {
+            warnings.extend(skill_warning(path, &text, root));
+        } else if !is_loaded {
+            warnings.extend(file_warning(path, &text));
+        }
+    }
+    warnings
+}
+
+/// The other files in an external tool's folder are its program's.
+fn should_visit(entry: &DirEntry) -> bool {
+    let name = entry.file_name().to_string_lossy().to_lowercase();
+    if entry.depth() == 1 {
+        let others = [Layout::PYTHON_FOLDER, Layout::SKILLS_FOLDER, "schedule"];
+        return Layout::SCRIPT_FOLDERS.iter().chain(&others).any(|folder| *folder == name);
+    }
+    let is_program_folder = || ["tool.json", "pyvenv.cfg"].iter().any(|marker| entry.path().join(marker).exists());
+    !is_ignored(&name) && name != "readme.md" && !(entry.file_type().is_dir() && is_program_folder())
+}
+
+fn file_warning(path: &str, text: &str) -> Option<Error> {
+    let lowercase_path = path.to_lowercase();
+    let (top_folder, _) = lowercase_path.split_once('/')?;
+    let (_, name) = lowercase_path.rsplit_once('/')?;
+    let (_, extension) = name.rsplit_once('.')?;
+    let is_data = matches!(extension, "json" | "jsonc" | "toml" | "yaml" | "yml");
+    let has_any = |words: &[&str]| words.iter().any(|word| text.contains(word));
+    let (reason, hint) = match (top_folder, name, extension) {
+        (_, "flow.json", _) => {
+            ("hubrun does not run Nebflow's flows", "write it as flow.lua, with a `job.step` for each node")
+        }
+        (_, "agent.json" | "agents.md", _) => ("it is not in an agent's folder", "move it to agents/<name>/"),
+        (_, "team.json", _) => ("it is not in a team's folder", "move it to teams/<name>/"),
+        (_, "skill.md", _) => ("skills are read only from skills/", "move its folder to skills/"),
+        (_, _, "py") if python::files::has_tools(text) => (
+            "Python tools are not read from this folder",
+            "move it directly into tools_local/, or import its tools in a file there",
+        ),
+        (_, _, "py") if python::files::is_tool_path(path) => (
+            "it has no `@function_tool`, and no tool imports it",
+            "put the Agents SDK's `@function_tool` above each function that is a tool",
+        ),
+        (Layout::PYTHON_FOLDER, ..) if Language::of(name).is_some() || has_any(&["\"inputSchema\""]) => {
+            ("only Python files are read from this folder", "move it to tools/")
+        }
+        ("agents", _, "md") if has_description(path, text) => {
+            ("an agent's file is agents/<name>.md or agents/<name>/AGENTS.md", "move it to one of the two")
+        }
+        ("agents" | "teams", ..)
+            if is_data && has_any(&["description"]) && has_any(&["tools", "instructions", "members"]) =>
+        {
+            (
+                "the hub does not read a file of this name",
+                "write it as agents/<name>/agent.json or teams/<name>/team.json",
+            )
+        }
+        _ if is_data && (top_folder == "connectors" || has_any(&["mcpServers", "mcp_servers"])) => {
+            ("MCP servers are read from .mcp.json, mcp.json or connectors/config.toml", "give it one of those names")
+        }
+        ("tools", _, "json") if has_any(&["\"inputSchema\"", "\"input_schema\"", "\"parameters\""]) => (
+            "an external tool is tools/<name>.json with a `command`, or tools/<name>/tool.json",
+            "add the `command` that runs it, or move it",
+        ),
+        ("tools", "tool.yaml" | "tool.yml" | "tool.toml", _) => {
+            ("an external tool is declared in JSON", "write it as tool.json")
+        }
+        _ => return None,
+    };
+    Some(not_used(path, reason, hint))
+}
+
+fn has_description(path: &str, text: &str) -> bool {
+    markdown::split_front_matter(path, text).is_ok_and(|(fields, _)| fields.contains_key("description"))
+}
+
+/// Skills are read when they are asked for, by `scripts/knowledge.lua`.
+fn skill_warning(path: &str, text: &str, root: &Path) -> Option<Error> {
+    let parts: Vec<_> = path.split('/').collect();
+    match parts[..] {
+        [_, name] | [_, _, name @ "SKILL.md"] if name.ends_with(".md") => {
+            let error = markdown::split_front_matter(path, text).err()?;
+            Some(error.about("the skill has no name or description").at(Location::new(path, 1)))
+        }
+        [_, folder, .., name] if name.eq_ignore_ascii_case("SKILL.md") => {
+            let is_in_skill = root.join(Layout::SKILLS_FOLDER).join(folder).join("SKILL.md").is_file();
+            let reason = "a skill is skills/<name>/SKILL.md or skills/<name>.md";
+            (!is_in_skill).then(|| not_used(path, reason, "move or rename it"))
+        }
+        _ => None,
+    }
+}

@@ -1,0 +1,40 @@
+//! Finds what looks meant for the hub but is not used, so that `hubrun check` can name it.
+//!
+//! - [`top_level`] looks at the hub's own folder: misspelled folders, and other programs' features.
+//! - [`files`] looks inside the folders that the hub loads.
+
+mod files;
+mod top_level;
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use super::attempt::LoadAttempt;
+use super::discover::Discovery;
+use crate::error::{Error, Location};
+
+/// Returns a warning for each unused file or folder.
+pub fn find_unused(root: &Path, discovery: &Discovery, attempts: &BTreeMap<String, LoadAttempt>) -> Vec<Error> {
+    let mut warnings = top_level::warnings(root);
+    warnings.extend(files::warnings(root, discovery));
+    warnings.retain(|warning| !warning.location().is_some_and(|place| is_referenced(root, place, attempts)));
+    warnings
+}
+
+/// Whether a script or an external tool names the file, or a loaded file read it. It is then that one's data.
+fn is_referenced(root: &Path, place: &Location, attempts: &BTreeMap<String, LoadAttempt>) -> bool {
+    let real_path = root.join(&place.file).canonicalize().ok();
+    let name = place.file.rsplit('/').next().unwrap_or_default();
+    let mentions = [format!("{name}\""), format!("{name}'"), format!("{name}/")];
+    let is_in_text = |text: &str| mentions.iter().any(|mention| text.contains(mention));
+    place.line.is_none()
+        && attempts.iter().any(|(path, attempt)| {
+            let is_code = !path.ends_with(".md") && !path.ends_with(".py");
+            (is_code && is_in_text(&attempt.text))
+                || attempt.reads.iter().any(|read| read.path.canonicalize().ok() == real_path)
+        })
+}
+
+fn not_used(path: &str, reason: &str, hint: impl Into<String>) -> Error {
+    Error::invalid(format!("{path} is not used: {reason}")).at(Location::new(path, None)).hint(hint)
+}
