@@ -2,9 +2,15 @@
 
 mod access;
 mod config_files;
+mod dialects;
+mod fidelity;
 mod http;
+mod prefix;
 mod processes;
+mod prompts_and_resources;
+mod recovery;
 mod relay;
+mod scripted;
 
 use crate::support::*;
 
