@@ -255,3 +255,21 @@ fn the_ops_desk_example_names_the_variable_that_its_connector_needs() {
       help: set TICKETS_URL in .env or in the environment
     ");
 }
+
+#[test]
+fn a_tool_runs_under_the_hubs_own_venv() {
+    let hub = shell_hub(json!({}));
+    CommandOutput::of(hub.program("python3").args(["-m", "venv", "--without-pip", ".venv"])).assert_exit_code(0);
+    let report = run_script(&hub, "python3 -c 'import sys; print(sys.prefix)'");
+    assert_eq!(report["value"], hub.path(".venv").to_str().unwrap(), "{report}");
+}
+
+#[test]
+fn a_denial_by_the_sandbox_names_the_uses_to_add() {
+    let hub = shell_hub(json!({}));
+    let hint_for = |script: &str| text(&run_script(&hub, script)["error"]).lines().last().unwrap().trim().to_owned();
+    assert_snapshot!(hint_for("cat $HUBRUN_HUB/data/in.txt"), @"");
+    assert_snapshot!(hint_for("echo 1 > $HUBRUN_HUB/data/out.txt"), @"");
+    assert_snapshot!(hint_for("cat $HUBRUN_HUB/.env"), @"");
+    assert_snapshot!(hint_for("python3 -c 'import socket; socket.socket()'"), @"");
+}

@@ -30,6 +30,7 @@ mod mcp;
 mod memory_limit;
 mod prompts;
 mod properties;
+mod python;
 mod release;
 mod reload;
 mod schedules;

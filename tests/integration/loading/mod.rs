@@ -2,4 +2,6 @@
 
 mod arguments;
 mod files;
+mod layouts;
 mod mistakes;
+mod unused;

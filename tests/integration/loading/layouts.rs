@@ -1,0 +1,84 @@
+//! Hubzoid's, Nebflow's and Claude Code's files, as those programs write them.
+
+use crate::support::*;
+
+const GREETER: &str = "---\nname: greeter\ndescription: Greets.\ntools: Read, Grep\n---\nSay hello.\n";
+
+fn without_hub_file(files: &[(&str, &str)]) -> TestHub {
+    let hub = TestHub::new(files);
+    std::fs::remove_file(hub.path("hub.lua")).unwrap();
+    hub
+}
+
+#[test]
+fn a_named_folder_with_another_programs_file_is_a_hub_named_after_the_folder() {
+    for file in [("AGENTS.md", "Be brief."), ("nebflow.json", "{}")] {
+        let hub = without_hub_file(&[file]);
+        let response = McpClient::start(&hub, "--hub .").request("initialize", McpClient::hello());
+        assert_eq!(response["result"]["serverInfo"]["title"], "desk");
+    }
+}
+
+#[test]
+fn such_a_folder_is_not_a_hub_unless_it_is_named() {
+    let hub = without_hub_file(&[("AGENTS.md", "Be brief.")]);
+    assert_snapshot!(CommandOutput::of(hub.program(env!("CARGO_BIN_EXE_hubrun")).arg("check")), @"");
+}
+
+#[test]
+fn a_markdown_file_in_agents_is_an_agent() {
+    assert_eq!(TestHub::new(&[("agents/greeter.md", GREETER)]).names("--agent greeter"), ["grep_files", "read_file"]);
+}
+
+#[test]
+fn a_markdown_file_that_a_script_reads_is_not_an_agent() {
+    let script = "agent 'clerk' { instructions = file 'greeter.md' }";
+    let hub = TestHub::new(&[("agents/greeter.md", GREETER), ("agents/clerk.lua", script)]);
+    assert_snapshot!(hub.run("tools --agent greeter"), @"");
+}
+
+#[test]
+fn a_broken_markdown_agent_fails_check_and_leaves_the_hub_running() {
+    let hub = TestHub::new(&[("agents/greeter.md", "---\ntools: [\n---\nHi."), ("tools/a.lua", &tool("a", "", "1"))]);
+    assert_eq!(hub.ok("call a"), "1");
+    assert_snapshot!(hub.run("check"), @"");
+}
+
+#[test]
+fn claude_codes_front_matter_sets_tools_and_delegates() {
+    let lead = "---\ndescription: Use when: the user asks.\ntools: Agent(greeter), Read, Bash\n\
+                disallowedTools: Bash\nmaxTurns: 3\n---\nLead.";
+    let hub = TestHub::new(&[("agents/greeter.md", GREETER), ("agents/lead.md", lead)]);
+    assert_eq!(hub.names("--agent lead"), ["agent__greeter", "read_file"]);
+    assert_eq!(hub.json("check")["warnings"], json!([]));
+}
+
+#[test]
+fn a_json_file_in_tools_is_an_external_tool_only_if_it_has_a_command() {
+    let hub = TestHub::new(&[
+        ("tools/greet.json", r#"{"description": "Greets.", "command": "echo hello"}"#),
+        ("tools/prices.json", r#"{"lamp": 24.5}"#),
+    ]);
+    assert_eq!(hub.ok("call greet"), "hello");
+    assert_eq!(hub.ok("check"), "ok: 2 files, 0 warnings");
+}
+
+#[test]
+fn a_markdown_file_in_skills_is_a_skill() {
+    let skill =
+        "---\nname: refund\ndescription: Use when: a customer asks.\nargument-hint: [order] [reason]\n---\nDo it.";
+    let hub = TestHub::new(&[("skills/refund.md", skill)]);
+    assert_eq!(hub.call("list_skills", &json!({}))["value"][0]["description"], "Use when: a customer asks.");
+    assert_eq!(hub.ok("call load_skill name=refund"), "Do it.");
+}
+
+#[test]
+fn built_ins_keeps_only_the_listed_tools() {
+    assert_eq!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = { 'read_file' } }")]).names(""), ["read_file"]);
+    assert_eq!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = false }")]).names(""), [] as [&str; 0]);
+}
+
+#[test]
+fn a_misspelled_built_in_fails_check() {
+    assert_snapshot!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = { 'read_fil' } }")]).run("check"), @"");
+}
