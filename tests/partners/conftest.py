@@ -5,6 +5,7 @@ import os
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -43,16 +44,24 @@ class Hub:
         shutil.copytree(PROJECT / "hubs/ops-desk", self.root, ignore=shutil.ignore_patterns(".hubrun", ".env"))
 
     def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
         (self.root / path).write_text(text)
+
+    def remove_scripts(self):
+        for folder in ["tools", "restricted", "agents", "teams", "flows", "connectors", "schedule", "evals", "tests"]:
+            shutil.rmtree(self.root / folder, ignore_errors=True)
+        self.write("hub.lua", 'hub "desk"')
 
     def write_connectors(self, **servers):
         self.write("connectors/.mcp.json", json.dumps({"mcpServers": servers}))
 
+    def run(self, *args):
+        result = subprocess.run([*self.command, *args], capture_output=True, text=True, timeout=600, check=False)
+        print(result.stdout[:4000], result.stderr)
+        return result
+
     def json(self, *args):
-        command = [*self.command, *args, "--json"]
-        result = subprocess.run(command, capture_output=True, text=True, timeout=600, check=False)
-        print(result.stderr)
-        return json.loads(result.stdout)
+        return json.loads(self.run(*args, "--json").stdout)
 
     def call(self, tool, **args):
         return self.json("call", tool, "--args", json.dumps(args))
@@ -97,3 +106,11 @@ def hub(tmp_path, monkeypatch):
         process.wait()
     if hub.log.exists():
         print(hub.log.read_text())
+
+
+@pytest.fixture
+def python_hub(hub):
+    """A hub with no scripts, whose `.venv` is the environment of these tests, which has the Agents SDK."""
+    hub.remove_scripts()
+    (hub.root / ".venv").symlink_to(sys.prefix)
+    return hub
