@@ -268,8 +268,8 @@ fn a_tool_runs_under_the_hubs_own_venv() {
 fn a_denial_by_the_sandbox_names_the_uses_to_add() {
     let hub = shell_hub(json!({}));
     let hint_for = |script: &str| text(&run_script(&hub, script)["error"]).lines().last().unwrap().trim().to_owned();
-    assert_snapshot!(hint_for("cat $HUBRUN_HUB/data/in.txt"), @"");
-    assert_snapshot!(hint_for("echo 1 > $HUBRUN_HUB/data/out.txt"), @"");
-    assert_snapshot!(hint_for("cat $HUBRUN_HUB/.env"), @"");
-    assert_snapshot!(hint_for("python3 -c 'import socket; socket.socket()'"), @"");
+    assert_snapshot!(hint_for("cat $HUBRUN_HUB/data/in.txt"), @r#"help: the sandbox may have stopped it: add "data" to `uses.read`"#);
+    assert_snapshot!(hint_for("echo 1 > $HUBRUN_HUB/data/out.txt"), @r#"help: the sandbox may have stopped it: add "data" to `uses.write`"#);
+    assert_snapshot!(hint_for("cat $HUBRUN_HUB/.env"), @"help: the sandbox may have stopped it: no program may read the hub's secrets, so take them from environment variables");
+    assert_snapshot!(hint_for("python3 -c 'import socket; socket.socket()'"), @"help: the sandbox may have stopped it: to allow the network, set `uses.network` to true");
 }

@@ -19,18 +19,43 @@ fn a_hub_without_python_tools_needs_no_python() {
 
 #[test]
 fn a_missing_interpreter_is_reported_with_the_commands_that_install_it() {
-    assert_snapshot!(TestHub::new(&[("tools_local/stock.py", TOOL)]).with_env("PATH", "").run("check"), @"");
+    assert_snapshot!(TestHub::new(&[("tools_local/stock.py", TOOL)]).with_env("PATH", "").run("check"), @r"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: Python tools need `python3`, which is not on PATH
+      --> tools_local/stock.py
+      help: install it, for example with `sudo apt install python3-venv` or `brew install python`
+      help: then run `python3 -m venv .venv && .venv/bin/pip install openai-agents` in the hub's folder
+    ");
 }
 
 #[test]
 fn a_wrong_interpreter_setting_is_reported() {
     let settings = "hub 'desk' { python = { interpreter = 'env/bin/python' } }";
-    assert_snapshot!(TestHub::new(&[("tools_local/stock.py", TOOL), ("hub.lua", settings)]).run("check"), @"");
+    assert_snapshot!(TestHub::new(&[("tools_local/stock.py", TOOL), ("hub.lua", settings)]).run("check"), @r"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: the Python interpreter `env/bin/python` does not exist
+      --> tools_local/stock.py
+      help: correct `python.interpreter`, or remove it and run `python3 -m venv .venv && .venv/bin/pip install openai-agents` in the hub's folder
+    ");
 }
 
 #[test]
 fn a_missing_sdk_is_reported_although_the_hub_has_a_folder_of_its_name() {
-    assert_snapshot!(hub_with_empty_venv().run("check"), @"");
+    assert_snapshot!(hub_with_empty_venv().run("check"), @r"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: ModuleNotFoundError: No module named 'agents'
+      --> tools_local/stock.py:2
+      help: in the hub's folder, run `uv pip install --python .venv/bin/python openai-agents`
+    ");
 }
 
 #[test]
@@ -44,10 +69,26 @@ fn the_other_tools_work_while_a_python_file_does_not_load() {
 fn python_may_not_be_given_the_hubs_scripts_to_write() {
     let hub = hub_with_empty_venv();
     hub.write("hub.lua", "hub 'desk' { python = { write = { 'tools_local' } } }");
-    assert_snapshot!(hub.run("check"), @"");
+    assert_snapshot!(hub.run("check"), @r"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: `python`: no program may write `tools_local`, because it includes tools_local
+      --> tools_local/stock.py
+      help: list a separate folder, such as workspace, that contains none of the hub's scripts or secrets
+    ");
 }
 
 #[test]
 fn a_misspelled_python_setting_is_an_error() {
-    assert_snapshot!(TestHub::new(&[("hub.lua", "hub 'desk' { python = { netwrok = false } }")]).run("check"), @"");
+    assert_snapshot!(TestHub::new(&[("hub.lua", "hub 'desk' { python = { netwrok = false } }")]).run("check"), @r#"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: `python` of hub "desk": unknown field `netwrok`, expected one of `interpreter`, `network`, `read`, `write`
+      --> hub.lua:1
+      help: did you mean `network`?
+    "#);
 }

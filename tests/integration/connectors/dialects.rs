@@ -39,7 +39,15 @@ fn a_vs_code_input_is_a_variable() {
 #[test]
 fn an_unset_input_names_its_variable() {
     let document = json!({ "servers": { "s": server(json!({ "KEY": "${input:db.password}" })) } });
-    assert_snapshot!(TestHub::new(&[("connectors/mcp.json", &document.to_string())]).run("check"), @"");
+    assert_snapshot!(TestHub::new(&[("connectors/mcp.json", &document.to_string())]).run("check"), @r#"
+    exit code: 0
+    --- stdout
+    ok: 2 files, 1 warning
+    --- stderr
+    warning: "mcp__s" is disabled: the variable INPUT_DB_PASSWORD is not set
+      --> connectors/mcp.json:1
+      help: set INPUT_DB_PASSWORD in .env or in the environment
+    "#);
 }
 
 #[test]
@@ -68,5 +76,20 @@ fn check_names_the_settings_that_are_not_used() {
     let config = "model = 'o3'\n[mcp_servers.s]\ncommand = 'x'\nrequired = true\n";
     let milliseconds = r#"{"mcpServers": {"t": {"command": "x", "timeout": 60000}}}"#;
     let hub = TestHub::new(&[("connectors/config.toml", config), ("connectors/mcp.json", milliseconds)]);
-    assert_snapshot!(hub.run("check"), @"");
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 0
+    --- stdout
+    ok: 3 files, 3 warnings
+    --- stderr
+    warning: server "s" has no field `required`
+      --> connectors/config.toml:4
+      help: its fields are `disabled`, `restricted`, `approval`, `command`, `url`, `cwd`, `args`, `env`, `headers`, `transport`, `oauth`, `tools`, `disabled_tools`, `relay`, `prompts`, `resources`, `prefix`, `timeout`, `per_user`, `enabled`, `$schema`
+
+    warning: `model` is not used, because the hub reads only this file's MCP servers
+      --> connectors/config.toml:1
+
+    warning: `timeout` of server "t": 60000 is read as seconds, but other clients mean milliseconds
+      --> connectors/mcp.json:1
+      help: for that, write "60s"
+    "#);
 }

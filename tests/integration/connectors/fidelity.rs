@@ -135,7 +135,7 @@ fn an_unreadable_answer_fails_its_call_with_the_cause() {
         assert_eq!(report["outcome"], "error", "{report}");
         text(&report["error"]).to_owned()
     };
-    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":{"content":"#), @"");
-    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":{"content":"text"}}"#), @"");
-    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":null}"#), @"");
+    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":{"content":"#), @"the server's answer is not valid JSON: EOF while parsing a value at line 2 column 0");
+    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":{"content":"text"}}"#), @"the `content` of the server's answer is not a list of content blocks");
+    assert_snapshot!(error_for(r#"{"jsonrpc":"2.0","id":ID,"result":null}"#), @"the server's answer has no `result` object");
 }

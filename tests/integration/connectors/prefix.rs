@@ -37,5 +37,13 @@ fn a_server_cannot_take_the_name_of_one_of_the_hubs_tools() {
 fn check_warns_of_an_override_that_it_cannot_match_to_a_tool() {
     let hub = scripted_hub("prefix = false", json!({}));
     hub.write("tools/a.lua", "override 'fnd' { restricted = 'finance' }");
-    assert_snapshot!(hub.run("check"), @"");
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 0
+    --- stdout
+    ok: 3 files, 1 warning
+    --- stderr
+    warning: override "fnd" has no tool to wrap, unless a connector has one of that name
+      --> tools/a.lua:1
+      help: if it is a connector's, list it in that connector's `tools`
+    "#);
 }

@@ -70,7 +70,12 @@ fn a_rate_limited_call_is_sent_again() {
 #[test]
 fn a_retry_after_beyond_the_timeout_fails_at_once() {
     let server = server(|_, _| Some(too_many_requests("600")));
-    assert_snapshot!(hub_for(&server).run("call mcp__m__say"), @"");
+    assert_snapshot!(hub_for(&server).run("call mcp__m__say"), @r"
+    exit code: 1
+    --- stderr
+    error: the server limits the rate of requests (status 429), and did not run this one
+      help: try again in 10m
+    ");
 }
 
 #[test]
@@ -83,5 +88,10 @@ fn the_first_request_is_a_post() {
 #[test]
 fn a_call_waits_for_a_start_only_as_long_as_the_connectors_timeout() {
     let hub = TestHub::new(&[("connectors/m.lua", "mcp 'm' { command = 'sleep', args = { '600' }, timeout = '1s' }")]);
-    assert_snapshot!(hub.run("call mcp__m__say"), @"");
+    assert_snapshot!(hub.run("call mcp__m__say"), @r#"
+    exit code: 1
+    --- stderr
+    error: the connector "m" has not started yet
+      help: if it needs longer, raise its `timeout`
+    "#);
 }

@@ -22,7 +22,12 @@ fn a_named_folder_with_another_programs_file_is_a_hub_named_after_the_folder() {
 #[test]
 fn such_a_folder_is_not_a_hub_unless_it_is_named() {
     let hub = without_hub_file(&[("AGENTS.md", "Be brief.")]);
-    assert_snapshot!(CommandOutput::of(hub.program(env!("CARGO_BIN_EXE_hubrun")).arg("check")), @"");
+    assert_snapshot!(CommandOutput::of(hub.program(env!("CARGO_BIN_EXE_hubrun")).arg("check")), @r"
+    exit code: 2
+    --- stderr
+    error: there is no hub.lua in this folder or any above it
+      help: to use this folder as a hub, add `--hub .`
+    ");
 }
 
 #[test]
@@ -34,14 +39,26 @@ fn a_markdown_file_in_agents_is_an_agent() {
 fn a_markdown_file_that_a_script_reads_is_not_an_agent() {
     let script = "agent 'clerk' { instructions = file 'greeter.md' }";
     let hub = TestHub::new(&[("agents/greeter.md", GREETER), ("agents/clerk.lua", script)]);
-    assert_snapshot!(hub.run("tools --agent greeter"), @"");
+    assert_snapshot!(hub.run("tools --agent greeter"), @r#"
+    exit code: 3
+    --- stderr
+    error: there is no agent "greeter"
+    "#);
 }
 
 #[test]
 fn a_broken_markdown_agent_fails_check_and_leaves_the_hub_running() {
     let hub = TestHub::new(&[("agents/greeter.md", "---\ntools: [\n---\nHi."), ("tools/a.lua", &tool("a", "", "1"))]);
     assert_eq!(hub.ok("call a"), "1");
-    assert_snapshot!(hub.run("check"), @"");
+    assert_snapshot!(hub.run("check"), @r"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: the front matter is not YAML: did not find expected node content at line 3 column 1, while parsing a flow node
+      --> agents/greeter.md:3
+      help: put a value that has `*` or `:` in it in quotes
+    ");
 }
 
 #[test]
@@ -80,5 +97,13 @@ fn built_ins_keeps_only_the_listed_tools() {
 
 #[test]
 fn a_misspelled_built_in_fails_check() {
-    assert_snapshot!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = { 'read_fil' } }")]).run("check"), @"");
+    assert_snapshot!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = { 'read_fil' } }")]).run("check"), @r#"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: the hub's `built_ins`: there is no built-in tool "read_fil"
+      --> hub.lua:1
+      help: did you mean `read_file`?
+    "#);
 }

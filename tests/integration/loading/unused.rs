@@ -13,13 +13,22 @@ fn warnings(files: &[(&str, &str)]) -> String {
 #[test]
 fn flows_that_hubrun_does_not_run() {
     let files = [("flows/triage/flow.json", "{}"), ("workflows/digest/main.py", ""), ("workflows/sync.py", "")];
-    assert_snapshot!(warnings(&files), @"");
+    assert_snapshot!(warnings(&files), @r"
+    workflows/digest is not used: hubrun does not run Python workflows (write it as a flow, in flows/digest.lua)
+    workflows/sync.py is not used: hubrun does not run Python workflows (write it as a flow, in flows/sync.lua)
+    flows/triage/flow.json is not used: hubrun does not run Nebflow's flows (write it as flow.lua, with a `job.step` for each node)
+    ");
 }
 
 #[test]
 fn folders_with_nearly_the_right_name() {
     let files = [("agent/a.md", ""), ("Skills/a.md", ""), ("local-tools/a.py", ""), ("schedules/a.md", "")];
-    assert_snapshot!(warnings(&files), @"");
+    assert_snapshot!(warnings(&files), @r"
+    Skills is not used: the hub reads skills/ (move its files to skills/)
+    agent is not used: the hub reads agents/ (move its files to agents/)
+    local-tools is not used: the hub reads tools_local/ (move its files to tools_local/)
+    schedules is not used: the hub reads schedule/ (move its files to schedule/)
+    ");
 }
 
 #[test]
@@ -34,23 +43,36 @@ fn files_in_the_wrong_place() {
         ("tools/stock.py", "@function_tool\ndef stock(): ..."),
         ("tools/price.json", r#"{"inputSchema": {}}"#),
         ("tools_local/stock.lua", ""),
-    ]), @"");
+    ]), @r"
+    stock.lua is not used: only the hub's own file is loaded from this folder (move it to tools/ or lib/)
+    .mcp.json is not used: the hub reads MCP servers from connectors/ (to make its servers connectors, copy it to connectors/.mcp.json)
+    agents/agent.json is not used: it is not in an agent's folder (move it to agents/<name>/)
+    agents/sales/buyer.md is not used: an agent's file is agents/<name>.md or agents/<name>/AGENTS.md (move it to one of the two)
+    connectors/servers.yaml is not used: MCP servers are read from .mcp.json, mcp.json or connectors/config.toml (give it one of those names)
+    skills/sales/refund/SKILL.md is not used: a skill is skills/<name>/SKILL.md or skills/<name>.md (move or rename it)
+    tools/price.json is not used: an external tool is tools/<name>.json with a `command`, or tools/<name>/tool.json (add the `command` that runs it, or move it)
+    tools/stock.py is not used: Python tools are not read from this folder (move it directly into tools_local/, or import its tools in a file there)
+    tools_local/stock.lua is not used: only Python files are read from this folder (move it to tools/)
+    ");
 }
 
 #[test]
 fn a_python_file_with_no_tool_is_named_and_not_run() {
-    assert_snapshot!(warnings(&[("tools_local/stock.py", "raise SystemExit  # add @function_tool")]), @"");
+    assert_snapshot!(warnings(&[("tools_local/stock.py", "raise SystemExit  # add @function_tool")]), @"tools_local/stock.py is not used: it has no `@function_tool`, and no tool imports it (put the Agents SDK's `@function_tool` above each function that is a tool)");
 }
 
 #[test]
 fn a_skill_whose_front_matter_is_broken() {
-    assert_snapshot!(warnings(&[("skills/refund/SKILL.md", "---\nname: refund\n  extra: [\n- x\n---\nRefund.")]), @"");
+    assert_snapshot!(warnings(&[("skills/refund/SKILL.md", "---\nname: refund\n  extra: [\n- x\n---\nRefund.")]), @"the skill has no name or description: the front matter is not YAML: mapping values are not allowed in this context at line 3 column 8 (put a value that has `*` or `:` in it in quotes)");
 }
 
 #[test]
 fn the_fields_of_a_hubzoid_task_that_have_no_effect() {
     let task = "---\nschedule: '0 8 * * 1'\nwrite: [output]\npush: true\n---\nReport.";
-    assert_snapshot!(warnings(&[("AGENTS.md", "Be brief."), ("schedule/report.md", task)]), @"");
+    assert_snapshot!(warnings(&[("AGENTS.md", "Be brief."), ("schedule/report.md", task)]), @r"
+    the task's `write` is not used (list the folders in the hub's `files.write`)
+    the task's `push` is not used (write a flow that runs git in a step)
+    ");
 }
 
 #[test]
