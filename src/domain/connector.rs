@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Deserializer};
 use url::Url;
 
 use super::{Allowlist, Tool, tool_name};
 use crate::error::Result;
-use crate::value::{self, List};
+use crate::value::{self, List, Value};
 
 #[derive(Clone)]
 pub struct Connector {
@@ -108,7 +109,7 @@ pub struct RemoteAccess {
 }
 
 /// A pre-registered OAuth client, for a provider without dynamic client registration.
-#[derive(Clone, Default, PartialEq, serde::Deserialize)]
+#[derive(Clone, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct OAuthClient {
     #[serde(alias = "clientId", alias = "CLIENT_ID")]
@@ -117,10 +118,19 @@ pub struct OAuthClient {
     pub client_secret: Option<String>,
     #[serde(alias = "callbackPort")]
     pub callback_port: u16,
+    /// Each may be several, separated by spaces.
+    #[serde(deserialize_with = "string_or_list")]
     pub scopes: List<String>,
     /// Where the provider's metadata is, if the server does not lead to it.
     #[serde(alias = "authServerMetadataUrl")]
     pub metadata_url: Option<String>,
+}
+
+fn string_or_list<'de, D: Deserializer<'de>>(deserializer: D) -> Result<List<String>, D::Error> {
+    match Value::deserialize(deserializer)? {
+        Value::String(line) => Ok(List(vec![line])),
+        list => List::deserialize(list).map_err(serde::de::Error::custom),
+    }
 }
 
 /// One person's sign-in to a connector.

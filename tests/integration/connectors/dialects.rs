@@ -93,3 +93,9 @@ fn check_names_the_settings_that_are_not_used() {
       help: for that, write "60s"
     "#);
 }
+
+#[test]
+fn oauth_scopes_may_be_one_string() {
+    let document = json!({ "s": { "url": "https://s.example", "oauth": { "scopes": "chat:read chat:write" } } });
+    assert_eq!(TestHub::new(&[("connectors/mcp.json", &document.to_string())]).ok("check"), "ok: 2 files, 0 warnings");
+}
