@@ -133,18 +133,15 @@ impl Inbox {
         }
     }
 
-    /// Fails the request that a message answers. Any other text, such as a banner on stdout, is only logged.
+    /// Fails the request that a message answers. Any other text, such as a banner on stdout, is skipped.
     pub fn receive_unreadable(&self, bytes: &[u8], error: Error) {
-        match message::guess_response_id(bytes) {
-            Some(id) => self.respond(id, Err(RequestError::Failed(error))),
-            None => self.log_in_hub(&String::from_utf8_lossy(bytes)),
+        if let Some(id) = message::guess_response_id(bytes) {
+            self.respond(id, Err(RequestError::Failed(error)));
         }
     }
 
     fn dispatch(&self, mut message: Value, stream_of: Option<u64>) {
-        if !message.is_object() {
-            self.log_in_hub(&value::text(&message));
-        } else if !message["method"].is_string() {
+        if !message["method"].is_string() {
             // An error about a request that the server could not read has no id.
             let id = request_id(&message["id"]).or(stream_of.filter(|_| message["error"].is_object()));
             if let Some(id) = id {

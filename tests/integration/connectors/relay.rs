@@ -39,7 +39,7 @@ fn a_tool_with_an_invalid_schema_is_not_offered() {
     let names = client.names();
     assert!(names.contains(&"mcp__s__say".into()), "{names:?}");
     assert!(!names.iter().any(|name| name.ends_with("broken")), "{names:?}");
-    client.process.wait_for_log(r#""broken" of the connector "s" is not offered"#);
+    client.process.wait_for_log(r#"the connector "s": the tool "broken" is not offered"#);
 }
 
 #[test]
