@@ -12,6 +12,7 @@ use tempfile::TempDir;
 
 use super::setup::PythonSetup;
 use crate::error::{Context, Result};
+use crate::process::descendants::Descendants;
 use crate::process::log::{MAX_LINE_BYTES, ProgramLog};
 use crate::secrets::Mask;
 
@@ -20,7 +21,7 @@ pub(super) const LOG_NAME: &str = "python";
 
 pub(super) struct ForkServer {
     pub setup: Arc<PythonSetup>,
-    /// The server's stdin. When this closes, even because the hub was killed, the server kills its workers and exits.
+    /// The server's stdin. If the hub is killed, this closes, and the server then kills its workers and exits.
     control: UnixStream,
     process: parking_lot::Mutex<tokio::process::Child>,
     _temp_folder: TempDir,
@@ -62,6 +63,15 @@ impl ForkServer {
         ancillary.push(SendAncillaryMessage::ScmRights(&descriptors));
         sendmsg(&self.control, &[IoSlice::new(b"\n")], &mut ancillary, SendFlags::empty())?;
         Ok(ours)
+    }
+}
+
+impl Drop for ForkServer {
+    /// The server would kill only its workers' process groups, and a tool's child may have left its group.
+    fn drop(&mut self) {
+        if let Some(pid) = self.process.get_mut().id() {
+            Descendants::of(pid).kill();
+        }
     }
 }
 

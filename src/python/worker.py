@@ -80,7 +80,7 @@ class Worker:
         for line in connection.makefile("rb"):
             try:
                 response = self.handle(json.loads(line))
-            except BaseException as error:  # A tool may call `sys.exit`.
+            except BaseException as error:  # noqa: BLE001 (a tool may call `sys.exit`)
                 response = json.dumps({"failure": self.describe_failure(error)}).encode()
             connection.sendall(response + b"\n")
 

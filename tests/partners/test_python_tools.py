@@ -83,7 +83,7 @@ def test_results_and_failures(hub):
     assert client.text("refund", order="A1") == f"ValueError: no order A1\n  --> tools_local/orders.py:{line}"
     assert client.text("quote", lines=[{}]) == "`lines.0.sku`: Field required"
     assert "quantity" in client.text("quote", lines=[{"sku": "a", "quantity": 0}])
-    assert [row["outcome"] for row in hub.json("audit")] == ["ok", "ok", "error", "invalid", "invalid"]
+    assert [row["outcome"] for row in reversed(hub.json("audit"))] == ["ok", "ok", "error", "invalid", "invalid"]
 
 
 def test_helpers_are_imported_in_each_usual_way(hub):
@@ -103,6 +103,7 @@ def test_a_restricted_file_needs_its_permission_and_alone_gets_its_secrets(hub):
     names = "return [os.environ.get(name) for name in ['REGION', 'API_KEY', 'LEDGER', 'HUBRUN_KEY']]"
     hub.write("restricted/finance.py", tool(f"print(os.environ['LEDGER']); {names}", name="ledger"))
     hub.write("tools_local/a.py", tool(names) + tool("return open(path).read()", name="read", parameters="path: str"))
+    hub.run("grant", "local", "finance")
     client = RawClient(hub, [*hub.command, "mcp"])
     assert json.loads(client.text("ledger")) == ["north", "[secret]", "[secret]", None]
     assert json.loads(client.text("probe")) == ["north", "[secret]", None, None]
@@ -135,8 +136,8 @@ def test_a_hubs_test_must_fake_it(hub):
     hub.write("tools_local/a.py", tool("return 'real'"))
     hub.write(
         "tests/a_test.lua",
-        """test("faked", function(hub) hub.fake.tool("probe", "fake") expect(hub.call "probe").equals "fake" end)
-        test("not faked", function(hub) expect(hub.try("probe").outcome).equals "denied" end)""",
+        """test("faked", function(hub) hub.fake.tool("probe", "fake") expect(hub.call("probe").value).equals "fake" end)
+        test("not faked", function(hub) expect(hub.call("probe").outcome).equals "denied" end)""",
     )
     assert hub.run("test").returncode == 0
 

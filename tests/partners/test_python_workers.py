@@ -23,8 +23,8 @@ def pids() -> str:
     return f"{os.getpid()} {os.getppid()}"
 
 @function_tool
-def wait() -> str:
-    child = subprocess.Popen(["sleep", "600"], start_new_session=True)
+def wait(detach: bool) -> str:
+    child = subprocess.Popen(["sleep", "600"], start_new_session=detach)
     Path("workspace/waiting").write_text(f"{os.getpid()} {child.pid}")
     while not Path("workspace/go").exists():
         time.sleep(0.01)
@@ -48,9 +48,9 @@ def client(hub):
     return RawClient(hub, [*hub.command, "mcp"])
 
 
-def start_waiting(hub, client):
+def start_waiting(hub, client, detach=False):
     """Returns the call, and the ids of its worker and of that one's child."""
-    call = client.send("tools/call", name="wait")
+    call = client.send("tools/call", name="wait", arguments={"detach": detach})
     marker = hub.root / "workspace/waiting"
     eventually(lambda: marker.exists() and marker.read_text(), "the call has started")
     return call, marker.read_text().split()
@@ -90,7 +90,7 @@ def test_a_tool_that_prints_exits_or_crashes_harms_no_other_call(hub, client):
 
 
 def test_a_cancelled_call_ends_its_worker_and_that_ones_children(hub, client):
-    call, pids = start_waiting(hub, client)
+    call, pids = start_waiting(hub, client, detach=True)
     client.write({"method": "notifications/cancelled", "params": {"requestId": call.id}})
     eventually(lambda: have_ended(pids), "the processes have ended")
     assert client.text("version") == "one"
