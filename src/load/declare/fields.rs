@@ -62,7 +62,9 @@ impl<'a> Fields<'a> {
 
     /// Reads a field without checking it. A null counts as absent.
     pub fn take(&mut self, name: &'static str) -> Option<Value> {
-        self.known_names.push(name);
+        if !self.known_names.contains(&name) {
+            self.known_names.push(name);
+        }
         self.values.shift_remove(name).filter(|value| !value.is_null())
     }
 

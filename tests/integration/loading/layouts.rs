@@ -10,6 +10,11 @@ fn without_hub_file(files: &[(&str, &str)]) -> TestHub {
     hub
 }
 
+/// Includes the built-in tools.
+fn tool_names(hub: &TestHub, flags: &str) -> Vec<String> {
+    column(&hub.json(&format!("tools {flags}")), "name")
+}
+
 #[test]
 fn a_named_folder_with_another_programs_file_is_a_hub_named_after_the_folder() {
     for file in [("AGENTS.md", "Be brief."), ("nebflow.json", "{}")] {
@@ -32,7 +37,8 @@ fn such_a_folder_is_not_a_hub_unless_it_is_named() {
 
 #[test]
 fn a_markdown_file_in_agents_is_an_agent() {
-    assert_eq!(TestHub::new(&[("agents/greeter.md", GREETER)]).names("--agent greeter"), ["grep_files", "read_file"]);
+    let hub = TestHub::new(&[("agents/greeter.md", GREETER)]);
+    assert_eq!(tool_names(&hub, "--agent greeter"), ["grep_files", "read_file"]);
 }
 
 #[test]
@@ -66,7 +72,7 @@ fn claude_codes_front_matter_sets_tools_and_delegates() {
     let lead = "---\ndescription: Use when: the user asks.\ntools: Agent(greeter), Read, Bash\n\
                 disallowedTools: Bash\nmaxTurns: 3\n---\nLead.";
     let hub = TestHub::new(&[("agents/greeter.md", GREETER), ("agents/lead.md", lead)]);
-    assert_eq!(hub.names("--agent lead"), ["agent__greeter", "read_file"]);
+    assert_eq!(tool_names(&hub, "--agent lead"), ["agent__greeter", "read_file"]);
     assert_eq!(hub.json("check")["warnings"], json!([]));
 }
 
@@ -91,8 +97,9 @@ fn a_markdown_file_in_skills_is_a_skill() {
 
 #[test]
 fn built_ins_keeps_only_the_listed_tools() {
-    assert_eq!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = { 'read_file' } }")]).names(""), ["read_file"]);
-    assert_eq!(TestHub::new(&[("hub.lua", "hub 'desk' { built_ins = false }")]).names(""), [] as [&str; 0]);
+    let hub_with = |setting| TestHub::new(&[("hub.lua", &format!("hub 'desk' {{ built_ins = {setting} }}"))]);
+    assert_eq!(tool_names(&hub_with("{ 'read_file' }"), ""), ["read_file"]);
+    assert_eq!(tool_names(&hub_with("false"), ""), [] as [&str; 0]);
 }
 
 #[test]
