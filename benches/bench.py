@@ -4,15 +4,18 @@ import sys
 import tempfile
 from pathlib import Path
 
-from calls import calls, relay
+from calls import calls, python
 from flows import steps, waiting
+from relay import gateway, relay
 from scale import audit, code_mode, crowd, reload, sizes, soak
 
 from browser import browser
 
 BENCHMARKS = {
     "calls": calls,
+    "python": python,
     "relay": relay,
+    "gateway": gateway,
     "steps": steps,
     "waiting": waiting,
     "reload": reload,

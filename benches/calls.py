@@ -1,9 +1,8 @@
-"""The cost of a call, direct and relayed, compared with other MCP servers."""
+"""The cost of a call, in Lua and in Python, compared with other MCP servers."""
 
 import json
 import os
 import re
-import statistics
 import sys
 import time
 from pathlib import Path
@@ -11,8 +10,8 @@ from pathlib import Path
 from support import (
     ADD,
     CAPABILITIES,
-    ROUNDS,
     client,
+    compare,
     free_port,
     make_hub,
     median_seconds,
@@ -30,23 +29,11 @@ META = {
     "io.modelcontextprotocol/clientCapabilities": CAPABILITIES,
     "progressToken": 1,
 }
-# A minimal MCP server, so that what is measured is the relay.
-BARE_SERVER = """import json, sys
-about = {"capabilities": {"tools": {}}, "serverInfo": {"name": "bare", "version": "1"}}
-results = {
-    "initialize": lambda _: {"protocolVersion": "2025-11-25", **about},
-    "tools/list": lambda _: {"tools": [{"name": "add", "inputSchema": {"type": "object"}}]},
-    "tools/call": lambda params: {"content": [{"type": "text", "text": str(sum(params["arguments"].values()))}]},
-}
-for request in map(json.loads, sys.stdin):
-    if "id" in request:
-        result = results.get(request["method"])
-        answer = {"result": result(request.get("params"))} if result else {"error": {"code": -32601, "message": "no"}}
-        print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **answer}), flush=True)"""
-FASTMCP_PROXY = """import sys
-from fastmcp.server import create_proxy
-command, *args = sys.argv[1:]
-create_proxy({"mcpServers": {"far": {"command": command, "args": args}}}).run(show_banner=False)"""
+PYTHON_ADD = '''from agents import function_tool
+@function_tool
+def add(a: int, b: int) -> str:
+    """Add."""
+    return str(a + b)'''
 # Makes wrk fail on a wrong response.
 WRK_CHECK = """function response(_, _, body) if not body:find '"text":"5"' then os.exit(1) end end"""
 
@@ -74,7 +61,7 @@ def measure_stdio(command: list[str]) -> dict[str, float]:
         }
 
 
-def measure_http(command: list[str], token: str, scratch: Path) -> dict[str, float]:
+def measure_http(command: list[str], token: str, scratch: Path, path: str = "/mcp") -> dict[str, float]:
     params = {"name": "add", "arguments": {"a": 2, "b": 3}, "_meta": META}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     (scratch / "load.lua").write_text(f"wrk.method, wrk.body = 'POST', [[{body}]]\n{WRK_CHECK}")
@@ -88,7 +75,7 @@ def measure_http(command: list[str], token: str, scratch: Path) -> dict[str, flo
     ]
     header_flags = [f"-H{header}" for header in headers]
     port = free_port()
-    wrk = ["wrk", "-t1", "-c32", "-d2s", f"-s{scratch}/load.lua", *header_flags, f"http://127.0.0.1:{port}/mcp"]
+    wrk = ["wrk", "-t1", "-c32", "-d2s", f"-s{scratch}/load.lua", *header_flags, f"http://127.0.0.1:{port}{path}"]
     with running([*command, str(port)]):
         wait_for_port(port)
         # The first run is a warm-up.
@@ -108,42 +95,16 @@ def calls(scratch: Path) -> None:
         "TypeScript SDK": (typescript, typescript),
         "FastMCP": (fastmcp, fastmcp),
     }
-    samples = {name: [] for name in servers}
-    for _ in range(ROUNDS):
-        for name, (stdio_command, http_command) in servers.items():
-            samples[name].append(measure_stdio(stdio_command) | measure_http(http_command, token, scratch))
-
-    print("| |", " | ".join(servers), "|")
-    for metric in samples["hubrun"][0]:
-        cells = []
-        for name in servers:
-            median = statistics.median(sample[metric] for sample in samples[name])
-            cells.append(f"{median:,.0f}")
-        print("|", metric, "|", " | ".join(cells), "|")
-
-
-def median_add_seconds(command: list[str], tool: str) -> float:
-    with client(command) as mcp:
-        assert mcp.call(tool, a=2, b=3) == "5"
-        return median_seconds(lambda: mcp.call(tool, a=2, b=3), 500)
-
-
-def relay(scratch: Path) -> None:
-    script = scratch / "far.py"
-    script.write_text(BARE_SERVER)
-    server = [sys.executable, str(script)]
-    hub = make_hub(scratch, f'mcp "far" {{ command = "{sys.executable}", args = {{ "{script}" }}, relay = true }}')
-    routes = {
-        "direct": (server, "add"),
-        "hubrun": ([*hub, "mcp"], "mcp__far__add"),
-        "FastMCP's proxy": ([sys.executable, "-c", FASTMCP_PROXY, *server], "add"),
+    measurements = {
+        name: lambda stdio=stdio, http=http: measure_stdio(stdio) | measure_http(http, token, scratch)
+        for name, (stdio, http) in servers.items()
     }
-    samples = {name: [] for name in routes}
-    for _ in range(ROUNDS):
-        for name, (command, tool) in routes.items():
-            samples[name].append(median_add_seconds(command, tool))
+    compare(measurements)
 
-    medians = {name: statistics.median(samples[name]) for name in routes}
-    ratio = medians["hubrun"] / medians["FastMCP's proxy"]
-    print("median call:", ", ".join(f"{name} {seconds * 1e6:,.0f} us" for name, seconds in medians.items()))
-    print(f"  hubrun to the proxy: {ratio:.3f}")
+
+def python(scratch: Path) -> None:
+    hub = make_hub(scratch, "", f'python = {{ interpreter = "{sys.executable}" }}')
+    (scratch / "tools_local").mkdir()
+    (scratch / "tools_local/add.py").write_text(PYTHON_ADD)
+    fastmcp = [sys.executable, str(PEERS / "add.py")]
+    compare({"hubrun": lambda: measure_stdio([*hub, "mcp"]), "FastMCP": lambda: measure_stdio(fastmcp)})

@@ -126,3 +126,15 @@ def median_seconds(work: Callable[[], object], times: int) -> float:
 
 def run(*command: str) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+
+
+def compare(measurements: dict[str, Callable[[], dict[str, float]]]) -> None:
+    """Takes each measurement in turn, for several rounds, and prints a table of the medians."""
+    samples = {name: [] for name in measurements}
+    for _ in range(ROUNDS):
+        for name, measure in measurements.items():
+            samples[name].append(measure())
+    print("| |", " | ".join(samples), "|")
+    for metric in samples["hubrun"][0]:
+        medians = [statistics.median(sample[metric] for sample in rounds) for rounds in samples.values()]
+        print("|", metric, "|", " | ".join(f"{median:,.0f}" for median in medians), "|")
