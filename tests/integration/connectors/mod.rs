@@ -5,6 +5,7 @@ mod config_files;
 mod dialects;
 mod fidelity;
 mod http;
+mod oauth;
 mod prefix;
 mod processes;
 mod prompts_and_resources;
