@@ -112,6 +112,10 @@ impl Catalog {
             if entry.is_glob() && prefixes_without_globs.iter().any(|prefix| text.starts_with(prefix)) {
                 error = error.hint("a glob never matches a connector, the browser or a flow; list those by name");
             }
+            if text.ends_with(')') {
+                error =
+                    error.hint("an allowlist cannot limit arguments; list the tool, and narrow it with an override");
+            }
             if text == BrowserSettings::ALLOWLIST_ENTRY {
                 error = error.hint(ENABLE_BROWSER_HINT);
             }

@@ -10,7 +10,7 @@ const FIELDS: [&str; 8] = ["schedule", "timezone", "agent", "run_as", "timeout",
 /// The fields that are copied to the flow unchanged.
 const FLOW_FIELDS: [&str; 5] = ["schedule", "timezone", "run_as", "timeout", "description"];
 /// Hubzoid's fields that have no effect here, each with what to write instead.
-const UNUSED_FIELDS: [(&str, &str); 6] = [
+pub const UNUSED_FIELDS: [(&str, &str); 6] = [
     ("write", "list the folders in the hub's `files.write`"),
     ("commit", "write a flow that runs git in a step"),
     ("push", "write a flow that runs git in a step"),
@@ -48,16 +48,6 @@ pub fn to_lua_flow(path: &str, text: &str) -> Result<String> {
     let agent = fields.get("agent").map_or(Agent::DEFAULT.into(), value::text);
     lines[line_index("agent")].push_str(&ask_agent_fields(&agent, prompt));
     Ok(lines.join("\n") + "}")
-}
-
-pub fn unused_field_warnings(path: &str, text: &str) -> Vec<Error> {
-    let Ok((fields, _)) = markdown::split_front_matter(path, text) else { return Vec::new() };
-    let unused = UNUSED_FIELDS.iter().filter(|(name, _)| fields.contains_key(*name));
-    let warning = |&(name, hint): &(&str, &str)| {
-        let location = Location::new(path, markdown::line_of(text, name).unwrap_or(1));
-        Error::invalid(format!("the task's `{name}` is not used")).at(location).hint(hint)
-    };
-    unused.map(warning).collect()
 }
 
 /// Returns the fields that are set, and the prompt. A task that is not enabled loses its `schedule`.

@@ -60,7 +60,7 @@ fn a_list_of_disallowed_tools_is_an_error() {
     assert_snapshot!(hub.run("tools"), @r#"
     exit code: 2
     --- stderr
-    error: `disallowedtools` of agent "default": tools cannot be excluded
+    error: `disallowedtools` of agent "default": there is no list of tools to exclude these from
       --> AGENTS.md
       help: list the allowed ones under `tools`
     "#);

@@ -10,12 +10,13 @@ pub const ALLOWLIST_ALIASES: [&str; 4] = ["allowed_tools", "allowed-tools", "all
 /// Other programs' fields for excluding tools.
 const DENYLIST_FIELDS: [&str; 4] = ["disallowed_tools", "disallowed-tools", "disallowedtools", "disallowedTools"];
 /// Claude Code's name for each built-in tool, and the hub's.
-const CLAUDE_CODE_TOOL_NAMES: [(&str, &str); 14] = [
+const CLAUDE_CODE_TOOL_NAMES: [(&str, &str); 15] = [
     ("Read", "read_file"),
     ("Write", "write_file"),
     ("Edit", "edit_file"),
     ("MultiEdit", "edit_file"),
     ("Bash", "bash"),
+    ("Bash(*)", "bash"),
     ("Grep", "grep_files"),
     ("Glob", "list_files"),
     ("LS", "list_files"),
@@ -40,7 +41,8 @@ pub fn translate_allowlist(fields: &mut Fields) -> Result<()> {
     if let Some(denylist) = denylist
         && fields.peek("tools").is_none()
     {
-        let error = Error::invalid("tools cannot be excluded").hint("list the allowed ones under `tools`");
+        let error = Error::invalid("there is no list of tools to exclude these from")
+            .hint("list the allowed ones under `tools`");
         return Err(fields.field_error(denylist, error));
     }
     let tools = fields.parse("tools", parse_names);
@@ -110,10 +112,11 @@ fn split_names(line: &str) -> Vec<String> {
     line.split(is_separator).map(str::trim).filter(|name| !name.is_empty()).map(String::from).collect()
 }
 
-/// Returns the names in `Agent(buyer, clerk)`, or in `Task(...)`, its older spelling.
+/// Returns the names in `Agent(buyer, clerk)`, or in `Task(...)`, its older spelling. A plugin writes `plugin:buyer`.
 fn delegates_in(entry: &str) -> Option<Vec<String>> {
     let names = entry.strip_prefix("Agent(").or_else(|| entry.strip_prefix("Task("))?.strip_suffix(')')?;
-    Some(split_names(names))
+    let without_plugin = |name: &String| name.rsplit(':').next().unwrap_or(name).to_owned();
+    Some(split_names(names).iter().map(without_plugin).collect())
 }
 
 fn add_agents(fields: &mut Fields, mut agents: Vec<String>) {

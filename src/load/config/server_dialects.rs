@@ -94,7 +94,7 @@ fn add_to_table(fields: &mut Fields, table_name: &str, key: &str, value: Value) 
 
 /// The `${...}` references that a client fills in itself.
 pub struct Placeholders {
-    /// The folder of the file, which is the root of a Claude Code plugin.
+    /// The folder of the file, which is the root of a plugin.
     folder: String,
     /// VS Code's `inputs`.
     inputs: Vec<Value>,
@@ -111,7 +111,7 @@ impl Placeholders {
         let replace_one = |reference: &Captures| match &reference[1] {
             "workspaceFolder" | "CLAUDE_PROJECT_DIR" => ".".to_owned(),
             "pathSeparator" | "/" => "/".to_owned(),
-            "CLAUDE_PLUGIN_ROOT" => self.folder.clone(),
+            name @ ("CLAUDE_PLUGIN_ROOT" | "PLUGIN_ROOT") => format!("${{{name}:-{}}}", self.folder),
             name => name.strip_prefix("input:").map_or_else(|| reference[0].to_owned(), |id| self.input_variable(id)),
         };
         REFERENCE.replace_all(text, replace_one).into_owned()

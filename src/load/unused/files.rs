@@ -5,9 +5,9 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::not_used;
+use super::{not_used, skills, unused_field_warnings};
 use crate::domain::Layout;
-use crate::error::{Error, Location};
+use crate::error::Error;
 use crate::load::discover::{Discovery, is_ignored};
 use crate::load::{optional_files, python, scheduled_task};
 use crate::script::Language;
@@ -28,9 +28,10 @@ pub fn warnings(root: &Path, discovery: &Discovery) -> Vec<Error> {
         let is_loaded =
             discovery.files.iter().any(|file| file.path == path) && optional_files::has_definitions(path, Some(&text));
         if scheduled_task::is_task_file(path) {
-            warnings.extend(scheduled_task::unused_field_warnings(path, &text));
+            let (fields, _) = markdown::split_front_matter(path, &text).unwrap_or_default();
+            warnings.extend(unused_field_warnings("task", path, &text, &fields, &scheduled_task::UNUSED_FIELDS));
         } else if Path::new(path).starts_with(Layout::SKILLS_FOLDER) {
-            warnings.extend(skill_warning(path, &text, root));
+            warnings.extend(skills::warnings(root, path, &text));
         } else if !is_loaded {
             warnings.extend(file_warning(path, &text));
         }
@@ -102,21 +103,4 @@ fn file_warning(path: &str, text: &str) -> Option<Error> {
 
 fn has_description(path: &str, text: &str) -> bool {
     markdown::split_front_matter(path, text).is_ok_and(|(fields, _)| fields.contains_key("description"))
-}
-
-/// Skills are read when they are asked for, by `scripts/knowledge.lua`.
-fn skill_warning(path: &str, text: &str, root: &Path) -> Option<Error> {
-    let parts: Vec<_> = path.split('/').collect();
-    match parts[..] {
-        [_, name] | [_, _, name @ "SKILL.md"] if name.ends_with(".md") => {
-            let error = markdown::split_front_matter(path, text).err()?;
-            Some(error.about("the skill has no name or description").at(Location::new(path, 1)))
-        }
-        [_, folder, .., name] if name.eq_ignore_ascii_case("SKILL.md") => {
-            let is_in_skill = root.join(Layout::SKILLS_FOLDER).join(folder).join("SKILL.md").is_file();
-            let reason = "a skill is skills/<name>/SKILL.md or skills/<name>.md";
-            (!is_in_skill).then(|| not_used(path, reason, "move or rename it"))
-        }
-        _ => None,
-    }
 }

@@ -1,9 +1,10 @@
 //! Finds what looks meant for the hub but is not used, so that `hubrun check` can name it.
 //!
 //! - [`top_level`] looks at the hub's own folder: misspelled folders, and other programs' features.
-//! - [`files`] looks inside the folders that the hub loads.
+//! - [`files`] looks inside the folders that the hub loads, and [`skills`] at the skills.
 
 mod files;
+mod skills;
 mod top_level;
 
 use std::collections::BTreeMap;
@@ -12,6 +13,8 @@ use std::path::Path;
 use super::attempt::LoadAttempt;
 use super::discover::Discovery;
 use crate::error::{Error, Location};
+use crate::markdown;
+use crate::value::Map;
 
 /// Returns a warning for each unused file or folder.
 pub fn find_unused(root: &Path, discovery: &Discovery, attempts: &BTreeMap<String, LoadAttempt>) -> Vec<Error> {
@@ -37,4 +40,13 @@ fn is_referenced(root: &Path, place: &Location, attempts: &BTreeMap<String, Load
 
 fn not_used(path: &str, reason: &str, hint: impl Into<String>) -> Error {
     Error::invalid(format!("{path} is not used: {reason}")).at(Location::new(path, None)).hint(hint)
+}
+
+/// `fields` are the front matter of a Markdown file, and `unused` has the name and the hint of each field to report.
+fn unused_field_warnings(kind: &str, path: &str, text: &str, fields: &Map, unused: &[(&str, &str)]) -> Vec<Error> {
+    let warning = |&(name, hint): &(&str, &str)| {
+        let location = Location::new(path, markdown::line_of(text, name).unwrap_or(1));
+        Error::invalid(format!("the {kind}'s `{name}` is not used")).at(location).hint(hint)
+    };
+    unused.iter().filter(|(name, _)| fields.contains_key(*name)).map(warning).collect()
 }

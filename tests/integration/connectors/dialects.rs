@@ -99,3 +99,9 @@ fn oauth_scopes_may_be_one_string() {
     let document = json!({ "s": { "url": "https://s.example", "oauth": { "scopes": "chat:read chat:write" } } });
     assert_eq!(TestHub::new(&[("connectors/mcp.json", &document.to_string())]).ok("check"), "ok: 2 files, 0 warnings");
 }
+
+#[test]
+fn a_plugins_root_is_the_files_folder() {
+    let document = json!({ "s": { "command": "python3", "args": ["${PLUGIN_ROOT}/../server.py", "one"] } });
+    assert_eq!(key_seen_by_server("connectors/mcp.json", &document.to_string()), "None");
+}

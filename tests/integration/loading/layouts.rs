@@ -69,11 +69,25 @@ fn a_broken_markdown_agent_fails_check_and_leaves_the_hub_running() {
 
 #[test]
 fn claude_codes_front_matter_sets_tools_and_delegates() {
-    let lead = "---\ndescription: Use when: the user asks.\ntools: Agent(greeter), Read, Bash\n\
+    let lead = "---\ndescription: Use when: the user asks.\ntools: Agent(shop:greeter), Read, Bash\n\
                 disallowedTools: Bash\nmaxTurns: 3\n---\nLead.";
     let hub = TestHub::new(&[("agents/greeter.md", GREETER), ("agents/lead.md", lead)]);
     assert_eq!(tool_names(&hub, "--agent lead"), ["agent__greeter", "read_file"]);
     assert_eq!(hub.json("check")["warnings"], json!([]));
+}
+
+#[test]
+fn a_pattern_for_arguments_grants_nothing_and_fails_check() {
+    let hub = TestHub::new(&[("agents/git.md", "---\ndescription: Commits.\ntools: Bash(git *)\n---\nCommit.")]);
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 1
+    --- stdout
+    1 error, 0 warnings
+    --- stderr
+    error: agent "git" lists `Bash(git *)`, which matches no tool
+      --> agents/git.md
+      help: an allowlist cannot limit arguments; list the tool, and narrow it with an override
+    "#);
 }
 
 #[test]

@@ -67,6 +67,16 @@ fn a_skill_whose_front_matter_is_broken() {
 }
 
 #[test]
+fn the_fields_of_a_skill_that_have_no_effect() {
+    let skill =
+        "---\ndescription: Deploys.\nlicense: MIT\nallowed-tools: Read\ndisable-model-invocation: true\n---\nGo.";
+    assert_snapshot!(warnings(&[("skills/deploy.md", skill)]), @r"
+    the skill's `allowed-tools` is not used (a skill is only text here; set this on the agent that loads it)
+    the skill's `disable-model-invocation` is not used (models can load every skill; for one that only people start, write a `prompt`)
+    ");
+}
+
+#[test]
 fn the_fields_of_a_hubzoid_task_that_have_no_effect() {
     let task = "---\nschedule: '0 8 * * 1'\nwrite: [output]\npush: true\n---\nReport.";
     assert_snapshot!(warnings(&[("AGENTS.md", "Be brief."), ("schedule/report.md", task)]), @r"
