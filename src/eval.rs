@@ -157,7 +157,7 @@ impl EvalCase {
             let may_exist =
                 name.starts_with(Connector::PREFIX) || name.contains('*') || !catalog.definitions(name).is_empty();
             if !may_exist {
-                errors.push(Error::invalid(format!("there is no tool \"{name}\"")).suggest(name, catalog.names()));
+                errors.push(catalog.suggest_tool(Error::invalid(format!("there is no tool \"{name}\"")), name));
             }
         }
         if let Some(name) = &self.agent

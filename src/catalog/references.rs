@@ -7,8 +7,24 @@ use crate::domain::{Agent, Allowlist, BrowserSettings, DefinitionKind, Origin, S
 use crate::error::Error;
 
 const ENABLE_BROWSER_HINT: &str = "set `browser = true` in hub.lua";
+/// Hubzoid's built-in tools that the hub has under another name.
+const HUBZOID_TOOLS: [(&str, &str); 5] = [
+    ("grep_data", "grep_files"),
+    ("http_get", "web_fetch"),
+    ("remember", "capture_thought"),
+    ("write_artifact", "write_file"),
+    ("write_hub_file", "write_file"),
+];
 
 impl Catalog {
+    /// Adds a hint about what an unknown tool's name may mean.
+    pub fn suggest_tool(&self, error: Error, name: &str) -> Error {
+        match HUBZOID_TOOLS.iter().find(|(hubzoid_name, _)| *hubzoid_name == name) {
+            Some((_, own_name)) => error.hint(format!("that is one of Hubzoid's tools; the hub's own is `{own_name}`")),
+            None => error.suggest(name, self.names()),
+        }
+    }
+
     /// Returns an error for each name that refers to nothing. These fail `check`, and are warnings elsewhere.
     pub fn dangling_references(&self) -> Vec<Error> {
         let mut errors = Vec::new();
@@ -107,7 +123,7 @@ impl Catalog {
                 continue;
             }
             let message = format!("{subject} lists `{text}`, which matches no tool");
-            let mut error = Error::invalid(message).suggest(text, self.names());
+            let mut error = self.suggest_tool(Error::invalid(message), text);
             let prefixes_without_globs = ["mcp__", "browser_", DefinitionKind::Flow.prefix()];
             if entry.is_glob() && prefixes_without_globs.iter().any(|prefix| text.starts_with(prefix)) {
                 error = error.hint("a glob never matches a connector, the browser or a flow; list those by name");

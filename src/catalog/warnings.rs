@@ -40,9 +40,22 @@ impl Catalog {
     /// Returns the warnings that are not worth repeating whenever the hub starts.
     pub fn warnings_for_check(&self) -> Vec<Error> {
         let mut warnings = self.long_name_warnings();
+        warnings.extend(self.delegation_warning());
         warnings
             .extend(self.tools.values().filter_map(|definitions| self.unverified_override_warning(&definitions[0])));
         warnings
+    }
+
+    /// Hubzoid lets the default agent ask all others, so a folder without a `hub` declaration probably expects that.
+    fn delegation_warning(&self) -> Option<Error> {
+        let default_agent = self.agents.get(self.settings.agent.as_ref()?)?;
+        let others: Vec<_> = self.agents.keys().filter(|name| **name != default_agent.name).cloned().collect();
+        if self.settings.location.is_some() || !default_agent.agents.is_empty() || others.is_empty() {
+            return None;
+        }
+        let warning = Error::invalid("the default agent cannot ask the other agents, because it does not list them");
+        let hint = format!("add `agents: [{}]` to its front matter", others.join(", "));
+        Some(warning.at(default_agent.source.location.clone()).hint(hint))
     }
 
     /// A misspelled override of an unprefixed tool would leave that tool unguarded, and nothing else can notice it.

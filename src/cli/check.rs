@@ -10,11 +10,13 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = cli.open_hub_with_errors().await?;
     let diagnostics = hub.diagnostics();
     let snapshot = hub.snapshot();
+    errors.extend(diagnostics.file_errors);
     let every_file_loads = errors.is_empty();
     let (unknown_names, unused_files) = workers::run(move || Ok((hub.unknown_names(), hub.unused_files()))).await?;
     errors.extend(unknown_names);
 
     let mut reference_errors = diagnostics.errors;
+    reference_errors.retain(|error| !errors.contains(error));
     for case in crate::eval::load_cases(&cli.hub_root()?) {
         match case {
             Ok(case) => reference_errors.extend(case.unknown_references(snapshot.catalog())),

@@ -7,6 +7,8 @@ use crate::error::Error;
 pub(crate) struct HubDiagnostics {
     /// These fail `check`, and are warnings elsewhere.
     pub errors: Vec<Error>,
+    /// Those of `errors` that are about a file which does not load, and which the hub can start without.
+    pub file_errors: Vec<Error>,
     pub warnings: Vec<Error>,
     /// What is disabled, for example until a variable is set. That may be intended, so not every command reports it.
     pub disabled: Vec<Error>,
@@ -25,9 +27,9 @@ impl Hub {
         let catalog = snapshot.catalog();
         let mask = self.mask();
 
-        let mut errors = Vec::new();
-        let mut warnings = Vec::new();
-        for diagnostics in snapshot.files.iter().map(|file| &file.diagnostics).chain([&*snapshot.load_diagnostics]) {
+        let mut errors = snapshot.load_diagnostics.check_errors.clone();
+        let mut warnings = snapshot.load_diagnostics.warnings.clone();
+        for diagnostics in snapshot.files.iter().map(|file| &file.diagnostics) {
             errors.extend_from_slice(&diagnostics.check_errors);
             warnings.extend_from_slice(&diagnostics.warnings);
         }
@@ -37,7 +39,12 @@ impl Hub {
         disabled.extend(self.browser_error());
 
         let mask_all = |errors: Vec<Error>| errors.into_iter().map(|error| mask.error(error)).collect();
-        HubDiagnostics { errors: mask_all(errors), warnings: mask_all(warnings), disabled: mask_all(disabled) }
+        HubDiagnostics {
+            file_errors: mask_all(snapshot.load_diagnostics.check_errors.clone()),
+            errors: mask_all(errors),
+            warnings: mask_all(warnings),
+            disabled: mask_all(disabled),
+        }
     }
 
     /// Returns an error if the browser needs something that is not installed.

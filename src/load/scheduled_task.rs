@@ -10,8 +10,12 @@ const FIELDS: [&str; 8] = ["schedule", "timezone", "agent", "run_as", "timeout",
 /// The fields that are copied to the flow unchanged.
 const FLOW_FIELDS: [&str; 5] = ["schedule", "timezone", "run_as", "timeout", "description"];
 /// Hubzoid's fields that have no effect here, each with what to write instead.
-pub const UNUSED_FIELDS: [(&str, &str); 6] = [
-    ("write", "list the folders in the hub's `files.write`"),
+pub const UNUSED_FIELDS: [(&str, &str); 7] = [
+    ("on_webhook", "write a flow that has a `webhook`; until then, the task runs only when it is started by hand"),
+    (
+        "write",
+        "for `write_file`, grant `write` to the task's `run_as`, and move the folders to the hub's `files.write`",
+    ),
     ("commit", "write a flow that runs git in a step"),
     ("push", "write a flow that runs git in a step"),
     ("model", "name an `agent` that has this `model`"),
@@ -53,6 +57,7 @@ pub fn to_lua_flow(path: &str, text: &str) -> Result<String> {
 /// Returns the fields that are set, and the prompt. A task that is not enabled loses its `schedule`.
 fn parse_task<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     let (mut fields, prompt) = markdown::split_front_matter(path, text)?;
+    let is_for_webhook = fields.contains_key("on_webhook");
     fields.retain(|name, _| UNUSED_FIELDS.iter().all(|(unused, _)| name != unused));
     markdown::reject_unknown(path, text, &fields, &FIELDS)?;
     let invalid =
@@ -60,7 +65,7 @@ fn parse_task<'a>(path: &str, text: &'a str) -> Result<(Map, &'a str)> {
     if prompt.is_empty() {
         return Err(invalid("", "the task has no prompt").hint("write it below the front matter"));
     }
-    if fields.get("schedule").is_none_or(Value::is_null) {
+    if !is_for_webhook && fields.get("schedule").is_none_or(Value::is_null) {
         return Err(invalid("", "the task has no `schedule`")
             .hint("begin the file with `---`, `schedule: \"0 7 * * *\"` and `---`"));
     }

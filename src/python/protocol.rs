@@ -95,6 +95,12 @@ impl Failure {
             (Some(module), Ok(interpreter)) => Some(interpreter.install_hint(root, module)),
             _ => setup.sandbox_hint(&self.traceback),
         };
-        Error::new(self.kind, self.message).at(file.map(|file| Location::new(file, self.line))).with_hints(hint)
+        let error = Error::new(self.kind, self.message).at(file.map(|file| Location::new(file, self.line)));
+        match self.missing_module.as_deref() {
+            Some("hubzoid") => {
+                error.with_hints(hint).hint("Hubzoid itself does not run, so its `current_user()` is None")
+            }
+            _ => error.with_hints(hint),
+        }
     }
 }

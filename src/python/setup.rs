@@ -128,6 +128,11 @@ impl PythonSetup {
     pub(super) fn sandbox_hint(&self, traceback: &str) -> Option<String> {
         let mut uses = self.uses();
         uses.read.extend(self.default_read.iter().chain(&self.source_folders).cloned());
-        denial::sandbox_hint(traceback, &self.layout, &self.layout.root, &uses, "python").filter(|_| self.sandbox)
+        let hint = denial::sandbox_hint(traceback, &self.layout, &self.layout.root, &uses, "python");
+        let mut hint = hint.filter(|_| self.sandbox)?;
+        if hint.ends_with("`python.read`") || hint.ends_with("`python.write`") {
+            hint += ", which replaces the default folders";
+        }
+        Some(hint)
     }
 }

@@ -69,7 +69,7 @@ class Sources:
 
 class Worker:
     def __init__(self) -> None:
-        self.sources: dict[str, str] = {}
+        self.root = os.environ["HUBRUN_HUB"]
         self.tools: dict[str, FunctionTool] = {}
         self.context: ToolContext[None] | None = None
         self.loop = asyncio.new_event_loop()
@@ -95,10 +95,9 @@ class Worker:
 
     def load(self, request: Message) -> list[Message]:
         """Imports a file, and describes the tools that it has at module level."""
-        self.sources = request["sources"]
         self.raise_tool_errors()
         folder, file_name = os.path.split(request["path"])
-        Sources(self.sources, folder).install()
+        Sources(request["sources"], folder).install()
         package = add_package(os.path.basename(folder), [folder])
         shared = add_package("tools_local", [])
         shared.__path__.append(request["shared_folder"])
@@ -167,7 +166,7 @@ class Worker:
         elif isinstance(error, Refused):
             failure.update(kind="denied", message=str(error))
         for file, line in places:
-            if os.path.normpath(file) in self.sources:
+            if file.startswith(self.root + "/") and "/site-packages/" not in file:
                 failure.update(file=os.path.normpath(file), line=line)
         if "file" not in failure and type(error).__name__ == "ModelBehaviorError":
             failure.update(kind="invalid", message=describe_invalid_arguments(error))

@@ -5,9 +5,9 @@ use std::path::Path;
 
 use walkdir::{DirEntry, WalkDir};
 
-use super::{not_used, skills, unused_field_warnings};
+use super::{is_foreign, not_used, skills, unused_field_warnings};
 use crate::domain::Layout;
-use crate::error::Error;
+use crate::error::{Error, Location};
 use crate::load::discover::{Discovery, is_ignored};
 use crate::load::{optional_files, python, scheduled_task};
 use crate::script::Language;
@@ -28,8 +28,7 @@ pub fn warnings(root: &Path, discovery: &Discovery) -> Vec<Error> {
         let is_loaded =
             discovery.files.iter().any(|file| file.path == path) && optional_files::has_definitions(path, Some(&text));
         if scheduled_task::is_task_file(path) {
-            let (fields, _) = markdown::split_front_matter(path, &text).unwrap_or_default();
-            warnings.extend(unused_field_warnings("task", path, &text, &fields, &scheduled_task::UNUSED_FIELDS));
+            warnings.extend(task_warnings(root, path, &text));
         } else if Path::new(path).starts_with(Layout::SKILLS_FOLDER) {
             warnings.extend(skills::warnings(root, path, &text));
         } else if !is_loaded {
@@ -48,6 +47,18 @@ fn should_visit(entry: &DirEntry) -> bool {
     }
     let is_program_folder = || ["tool.json", "pyvenv.cfg"].iter().any(|marker| entry.path().join(marker).exists());
     !is_ignored(&name) && name != "readme.md" && !(entry.file_type().is_dir() && is_program_folder())
+}
+
+fn task_warnings(root: &Path, path: &str, text: &str) -> Vec<Error> {
+    let (fields, _) = markdown::split_front_matter(path, text).unwrap_or_default();
+    let mut warnings = unused_field_warnings("task", path, text, &fields, &scheduled_task::UNUSED_FIELDS);
+    let is_enabled = fields.get("enabled").and_then(markdown::flag) != Some(false);
+    if is_foreign(root) && is_enabled && fields.contains_key("schedule") && !fields.contains_key("timezone") {
+        let warning = Error::invalid("the task's `schedule` is in UTC, where Hubzoid uses the machine's time zone");
+        let location = Location::new(path, markdown::line_of(text, "schedule"));
+        warnings.push(warning.at(location).hint("add a `timezone`, such as `Europe/Oslo` or `UTC`"));
+    }
+    warnings
 }
 
 fn file_warning(path: &str, text: &str) -> Option<Error> {

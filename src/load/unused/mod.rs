@@ -10,8 +10,11 @@ mod top_level;
 use std::collections::BTreeMap;
 use std::path::Path;
 
+use regex::Regex;
+
 use super::attempt::LoadAttempt;
 use super::discover::Discovery;
+use crate::domain::Layout;
 use crate::error::{Error, Location};
 use crate::markdown;
 use crate::value::Map;
@@ -27,15 +30,22 @@ pub fn find_unused(root: &Path, discovery: &Discovery, attempts: &BTreeMap<Strin
 /// Whether a script or an external tool names the file, or a loaded file read it. It is then that one's data.
 fn is_referenced(root: &Path, place: &Location, attempts: &BTreeMap<String, LoadAttempt>) -> bool {
     let real_path = root.join(&place.file).canonicalize().ok();
-    let name = place.file.rsplit('/').next().unwrap_or_default();
-    let mentions = [format!("{name}\""), format!("{name}'"), format!("{name}/")];
-    let is_in_text = |text: &str| mentions.iter().any(|mention| text.contains(mention));
+    let name = regex::escape(place.file.rsplit('/').next().unwrap_or_default());
+    // A path through a folder uses the whole folder only if that is at the top, as data folders are.
+    let as_folder = if place.file.contains('/') { String::new() } else { format!(r#"|["']{name}/"#) };
+    let mention = Regex::new(&format!(r#"["'/]{name}["' ]{as_folder}"#));
+    let is_in_text = |text: &str| mention.as_ref().is_ok_and(|mention| mention.is_match(text));
     place.line.is_none()
         && attempts.iter().any(|(path, attempt)| {
             let is_code = !path.ends_with(".md") && !path.ends_with(".py");
             (is_code && is_in_text(&attempt.text))
                 || attempt.reads.iter().any(|read| read.path.canonicalize().ok() == real_path)
         })
+}
+
+/// Without a `hub.lua`, the folder was made for another program, so all of that program's files are meant for it.
+fn is_foreign(root: &Path) -> bool {
+    !Layout::HUB_FILES.iter().any(|name| root.join(name).is_file())
 }
 
 fn not_used(path: &str, reason: &str, hint: impl Into<String>) -> Error {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::Path;
 
-use super::not_used;
+use super::{is_foreign, not_used};
 use crate::domain::Layout;
 use crate::error::{Error, closest_match};
 use crate::load::discover::is_ignored;
@@ -32,8 +32,7 @@ const CLIENT_FILES: [(&str, &str); 6] = [
 ];
 
 pub fn warnings(root: &Path) -> Vec<Error> {
-    // Without a hub.lua, the folder was made for another program, so all of that program's files are meant for it.
-    let is_foreign = !Layout::HUB_FILES.iter().any(|name| root.join(name).is_file());
+    let is_foreign = is_foreign(root);
     let mut warnings = Vec::new();
     for name in entry_names(root) {
         if !root.join(&name).is_dir() {

@@ -91,6 +91,38 @@ fn a_pattern_for_arguments_grants_nothing_and_fails_check() {
 }
 
 #[test]
+fn check_says_where_a_hubzoid_hub_behaves_differently() {
+    let hub = without_hub_file(&[
+        ("AGENTS.md", "Be brief."),
+        ("agents/writer.md", "---\ndescription: Writes.\ntools: [write_artifact]\n---\nWrite."),
+        ("schedule/digest.md", "---\nschedule: '0 8 * * *'\n---\nSum up."),
+        ("schedule/intake.md", "---\non_webhook: alerts\n---\nTriage."),
+    ]);
+    assert_eq!(column(&hub.json("schedules"), "name"), ["digest"]);
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 1
+    --- stdout
+    1 error, 3 warnings
+    --- stderr
+    error: agent "writer" lists `write_artifact`, which matches no tool
+      --> agents/writer.md
+      help: that is one of Hubzoid's tools; the hub's own is `write_file`
+
+    warning: the default agent cannot ask the other agents, because it does not list them
+      --> AGENTS.md
+      help: add `agents: [writer]` to its front matter
+
+    warning: the task's `schedule` is in UTC, where Hubzoid uses the machine's time zone
+      --> schedule/digest.md:2
+      help: add a `timezone`, such as `Europe/Oslo` or `UTC`
+
+    warning: the task's `on_webhook` is not used
+      --> schedule/intake.md:2
+      help: write a flow that has a `webhook`; until then, the task runs only when it is started by hand
+    "#);
+}
+
+#[test]
 fn a_json_file_in_tools_is_an_external_tool_only_if_it_has_a_command() {
     let hub = TestHub::new(&[
         ("tools/greet.json", r#"{"description": "Greets.", "command": "echo hello"}"#),

@@ -12,7 +12,13 @@ fn warnings(files: &[(&str, &str)]) -> String {
 
 #[test]
 fn flows_that_hubrun_does_not_run() {
-    let files = [("flows/triage/flow.json", "{}"), ("workflows/digest/main.py", ""), ("workflows/sync.py", "")];
+    let settings = "hub 'desk' { python = { read = { 'workflows/digest/lib' } } }";
+    let files = [
+        ("hub.lua", settings),
+        ("flows/triage/flow.json", "{}"),
+        ("workflows/digest/main.py", ""),
+        ("workflows/sync.py", ""),
+    ];
     assert_snapshot!(warnings(&files), @r"
     workflows/digest is not used: hubrun does not run Python workflows (write it as a flow, in flows/digest.lua)
     workflows/sync.py is not used: hubrun does not run Python workflows (write it as a flow, in flows/sync.lua)
@@ -80,7 +86,7 @@ fn the_fields_of_a_skill_that_have_no_effect() {
 fn the_fields_of_a_hubzoid_task_that_have_no_effect() {
     let task = "---\nschedule: '0 8 * * 1'\nwrite: [output]\npush: true\n---\nReport.";
     assert_snapshot!(warnings(&[("AGENTS.md", "Be brief."), ("schedule/report.md", task)]), @r"
-    the task's `write` is not used (list the folders in the hub's `files.write`)
+    the task's `write` is not used (for `write_file`, grant `write` to the task's `run_as`, and move the folders to the hub's `files.write`)
     the task's `push` is not used (write a flow that runs git in a step)
     ");
 }
