@@ -82,9 +82,9 @@ impl Catalog {
     /// Returns the connectors that may have a definition of this name: one if the name says which, and otherwise
     /// those that use no prefix.
     pub fn connectors_for(&self, name: &str, caller: &Caller) -> Vec<&Arc<Connector>> {
-        let in_scope = self.connectors.iter().filter(|connector| connector.placeholder.scope.includes(caller));
+        let mut in_scope = self.connectors.iter().filter(|connector| connector.placeholder.scope.includes(caller));
         if let Origin::Connector { server, .. } = Origin::from_name(name) {
-            return in_scope.filter(|connector| connector.name == server).next_back().into_iter().collect();
+            return in_scope.rfind(|connector| connector.name == server).into_iter().collect();
         }
         in_scope.filter(|connector| !connector.uses_prefix && !self.is_declared(name)).collect()
     }

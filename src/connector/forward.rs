@@ -58,7 +58,7 @@ impl Handler for ForwardingHandler {
         let RemoteOperation::CallTool { params: schema, .. } = &self.operation else {
             return Ok(Output { value: tool_result::without_protocol_fields(result?).into(), ..Output::default() });
         };
-        let output = result.and_then(|result| tool_result::into_output(result));
+        let output = result.and_then(tool_result::into_output);
         output.map_err(|error| blame_arguments(error, schema, &params["arguments"]))
     }
 }

@@ -35,6 +35,7 @@ pub struct ClientFeatures {
 }
 
 /// What is left to do with a message.
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a call, so a box would only add an allocation")]
 pub enum Routed {
     Call(CallRequest),
     /// rmcp answers every request that is not a call.
