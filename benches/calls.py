@@ -107,4 +107,9 @@ def python(scratch: Path) -> None:
     (scratch / "tools_local").mkdir()
     (scratch / "tools_local/add.py").write_text(PYTHON_ADD)
     fastmcp = [sys.executable, str(PEERS / "add.py")]
-    compare({"hubrun": lambda: measure_stdio([*hub, "mcp"]), "FastMCP": lambda: measure_stdio(fastmcp)})
+
+    def measure_speed(command: list[str]) -> dict[str, float]:
+        # The hub's own memory says nothing of its Python processes.
+        return {metric: value for metric, value in measure_stdio(command).items() if "memory" not in metric}
+
+    compare({"hubrun": lambda: measure_speed([*hub, "mcp"]), "FastMCP": lambda: measure_speed(fastmcp)})
