@@ -59,7 +59,7 @@ use terminal::Severity;
 pub fn main() -> ExitCode {
     let Cli { hub, json, command } = Cli::try_parse().unwrap_or_else(|error| with_argument_tip(error).exit());
     let is_server = command.is_server();
-    crate::process::workers::limit_malloc_arenas();
+    crate::process::memory::limit_malloc_arenas();
     log::init(is_server);
     let folder = hub.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cli = Invocation::new(folder, command.fallback(), json && !is_server, is_server);

@@ -1,7 +1,16 @@
-//! Counts what each thread allocates. Rhai has no built-in memory limit, so its limit is based on this count.
+//! The allocator, which counts what each thread allocates. Rhai has no built-in memory limit, so its limit is based on
+//! this count.
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
+use std::sync::LazyLock;
+
+use mimalloc::MiMalloc;
+use rustix::process::{Resource, getrlimit};
+
+/// The lower of `ulimit -v` and `ulimit -d`, which also counts stacks since Linux 4.7. Reading it allocates nothing.
+pub(super) static ADDRESS_SPACE_LIMIT: LazyLock<Option<u64>> =
+    LazyLock::new(|| [Resource::As, Resource::Data].into_iter().filter_map(|limit| getrlimit(limit).current).min());
 
 /// What a thread has allocated and not freed.
 #[derive(Clone, Copy)]
@@ -16,7 +25,7 @@ thread_local! {
     static USAGE: Cell<Usage> = const { Cell::new(NO_USAGE) };
 }
 
-/// The system allocator, with the count that gives Rhai scripts their memory limit.
+/// The hub's allocator, with the count that gives Rhai scripts their memory limit.
 ///
 /// The `hubrun` binary installs it. A program that embeds the library and runs Rhai should too:
 ///
@@ -36,6 +45,23 @@ impl Allocator {
     }
 }
 
+/// mimalloc saves about a quarter of a call's CPU time, but reserves a gigabyte of address space.
+fn backend() -> &'static dyn GlobalAlloc {
+    if ADDRESS_SPACE_LIMIT.is_some() { &System } else { &MiMalloc }
+}
+
+/// glibc reserves 64 MB of address space for each of many threads, which would exhaust a limited address space.
+pub fn limit_malloc_arenas() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    if ADDRESS_SPACE_LIMIT.is_some() {
+        // SAFETY: it only sets a number, and may be called at any time.
+        #[allow(unsafe_code)]
+        unsafe {
+            libc::mallopt(libc::M_ARENA_MAX, 2)
+        };
+    }
+}
+
 fn add_usage(bytes: isize, allocations: isize) {
     let before = USAGE.get();
     USAGE.set(Usage {
@@ -44,27 +70,32 @@ fn add_usage(bytes: isize, allocations: isize) {
     });
 }
 
-// SAFETY: every request goes to `System` unchanged, and counting neither allocates nor unwinds.
+// Inlining these into every caller would add megabytes of code, which is most of a server's resident memory.
+// SAFETY: every request goes unchanged to a backend that never changes, and counting neither allocates nor unwinds.
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for Allocator {
+    #[inline(never)]
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         add_usage(layout.size() as isize, 1);
-        unsafe { System.alloc(layout) }
+        unsafe { backend().alloc(layout) }
     }
 
+    #[inline(never)]
     unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
         add_usage(layout.size() as isize, 1);
-        unsafe { System.alloc_zeroed(layout) }
+        unsafe { backend().alloc_zeroed(layout) }
     }
 
+    #[inline(never)]
     unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
         add_usage(-(layout.size() as isize), -1);
-        unsafe { System.dealloc(pointer, layout) }
+        unsafe { backend().dealloc(pointer, layout) }
     }
 
+    #[inline(never)]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
         add_usage(size as isize - layout.size() as isize, 0);
-        unsafe { System.realloc(pointer, layout, size) }
+        unsafe { backend().realloc(pointer, layout, size) }
     }
 }
 

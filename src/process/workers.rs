@@ -14,10 +14,10 @@ use std::thread;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
-use rustix::process::{Resource, getrlimit};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
+use super::memory::ADDRESS_SPACE_LIMIT;
 use crate::error::{Error, Result};
 
 /// This only reserves address space. Rhai recurses to copy or drop a value, which can nest as deep as memory allows.
@@ -46,10 +46,6 @@ struct WorkerPool {
 static POOL: LazyLock<Mutex<WorkerPool>> = LazyLock::new(Mutex::default);
 static CORE_COUNT: LazyLock<usize> = LazyLock::new(|| thread::available_parallelism().map_or(1, usize::from));
 
-/// The lower of `ulimit -v` and `ulimit -d`, which also counts stacks since Linux 4.7.
-static ADDRESS_SPACE_LIMIT: LazyLock<Option<u64>> =
-    LazyLock::new(|| [Resource::As, Resource::Data].into_iter().filter_map(|limit| getrlimit(limit).current).min());
-
 thread_local! {
     /// The size of this thread's stack, if it is a worker.
     static STACK_BYTES: Cell<Option<usize>> = const { Cell::new(None) };
@@ -61,18 +57,6 @@ pub fn is_worker() -> bool {
 
 pub fn stack_bytes() -> usize {
     STACK_BYTES.get().unwrap_or(SMALL_STACK_BYTES)
-}
-
-/// glibc reserves 64 MB of address space for each of many threads, which would exhaust a limited address space.
-pub fn limit_malloc_arenas() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    if ADDRESS_SPACE_LIMIT.is_some() {
-        // SAFETY: it only sets a number, and may be called at any time.
-        #[allow(unsafe_code)]
-        unsafe {
-            libc::mallopt(libc::M_ARENA_MAX, 2)
-        };
-    }
 }
 
 /// Starts `work` on a worker. It runs to its end even if the returned future is dropped.
