@@ -67,10 +67,7 @@ impl ForwardingHandler {
     /// Answers the server's questions, and repeats the request with the answers, until it has a result.
     async fn request_until_complete(&self, call: &Arc<Call>, method: &str, params: &mut Map) -> Result<Value> {
         for _ in 0..MAX_INPUT_ROUNDS {
-            let mut response = self.send(call, method, params.clone()).await;
-            if matches!(response, Err(RequestError::NotDelivered(_))) {
-                response = Box::pin(self.send(call, method, params.clone())).await;
-            }
+            let response = self.send_with_retry(call, method, params).await;
             let result = response.map_err(|failure| call_error(&failure))?;
             match result["resultType"].as_str() {
                 None | Some("complete") if result["task"].is_null() => return Ok(result),
@@ -87,6 +84,21 @@ impl ForwardingHandler {
             }
         }
         Err(Error::failed(format!("the server asked for more input over {MAX_INPUT_ROUNDS} times")))
+    }
+
+    /// Sends the request again, on a new connection, if the server did not run it.
+    async fn send_with_retry(&self, call: &Arc<Call>, method: &str, params: &Map) -> Response {
+        let failure = match self.send(call, method, params.clone()).await {
+            Err(failure @ RequestError::NotDelivered(_)) => failure,
+            response => return response,
+        };
+        match Box::pin(self.send(call, method, params.clone())).await {
+            // Only the first failure says why the credentials stopped working.
+            Err(RequestError::Failed(_)) if failure.is_unauthorized() && self.supervisor.status().is_down => {
+                Err(failure)
+            }
+            response => response,
+        }
     }
 
     async fn send(&self, call: &Arc<Call>, method: &str, mut params: Map) -> Response {

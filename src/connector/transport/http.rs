@@ -85,9 +85,8 @@ impl HttpEndpoint {
                     let error = self.challenge_error(&response);
                     if !has_renewed_token {
                         has_renewed_token = true;
-                        Box::pin(self.renew_token(token.as_deref().cloned()))
-                            .await
-                            .map_err(RequestError::NotDelivered)?;
+                        let renewal = Box::pin(self.renew_token(token.as_deref().cloned())).await;
+                        renewal.map_err(|error| RequestError::NotDelivered(error.with_kind(ErrorKind::Denied)))?;
                     }
                     if self.access_token.load_full() == token {
                         return Err(RequestError::NotDelivered(error));
