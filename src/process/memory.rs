@@ -71,7 +71,7 @@ fn add_usage(bytes: isize, allocations: isize) {
 }
 
 // Inlining these into every caller would add megabytes of code, which is most of a server's resident memory.
-// SAFETY: every request goes unchanged to a backend that never changes, and counting neither allocates nor unwinds.
+// SAFETY: every block comes from a backend that never changes, and counting neither allocates nor unwinds.
 #[allow(unsafe_code)]
 unsafe impl GlobalAlloc for Allocator {
     #[inline(never)]
@@ -94,6 +94,10 @@ unsafe impl GlobalAlloc for Allocator {
 
     #[inline(never)]
     unsafe fn realloc(&self, pointer: *mut u8, layout: Layout, size: usize) -> *mut u8 {
+        // Rhai's strings ask for the size that they have on every append, which can cost mimalloc a system call.
+        if size == layout.size() {
+            return pointer;
+        }
         add_usage(size as isize - layout.size() as isize, 0);
         unsafe { backend().realloc(pointer, layout, size) }
     }
