@@ -165,3 +165,27 @@ fn the_hubs_connector_wins_over_an_older_personal_one_with_the_same_name() {
     warning: ana's own server "own" is ignored, because the hub has a connector with that name
     "#);
 }
+
+#[test]
+fn a_restricted_connector_is_listed_only_for_those_with_its_permission() {
+    let ledger = "mcp 'ledger' { command = 'false', restricted = 'finance' }";
+    let hub = TestHub::new(&[("connectors/ledger.lua", ledger)]);
+    hub.ok("grant ana finance");
+    let server = Server::start(&hub, "");
+    let sees_ledger = |name| server.sign_in(&hub, name).get("/connectors").body.contains("ledger");
+    assert_eq!(["local", "ana", "ben"].map(sees_ledger), [true, true, false]);
+}
+
+#[test]
+fn only_an_agent_can_ask_for_a_link_to_connect_an_account() {
+    let hubs = TwoHubs::start("hub 'desk' { allow_private = true, connect = true }");
+    hubs.hub.write("agents/a.lua", "agent 'a' {}");
+    hubs.add_for_ana("own", &hubs.create_anas_key());
+    let answer = hubs.hub.ok("call connect_account app=own --as ana --agent a");
+    assert_contains(&answer, &format!("To connect own, open {}/connect/", hubs.server.url));
+    assert_snapshot!(hubs.hub.run("call connect_account app=own --as ana"), @r#"
+    exit code: 3
+    --- stderr
+    error: "connect_account" can be called only by an agent
+    "#);
+}
