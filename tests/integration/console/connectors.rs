@@ -189,3 +189,14 @@ fn only_an_agent_can_ask_for_a_link_to_connect_an_account() {
     error: "connect_account" can be called only by an agent
     "#);
 }
+
+#[test]
+fn a_personal_connector_that_is_left_out_is_listed_only_for_its_owner() {
+    let hubs = TwoHubs::with_anas_connector();
+    hubs.add_for_the_hub("own");
+    let sees_it = |name| {
+        let page = hubs.server.sign_in(&hubs.hub, name).get("/connectors");
+        page.body.contains("The hub has a connector of this name.")
+    };
+    assert_eq!(["ana", "ben", "local"].map(sees_it), [true, false, false]);
+}
