@@ -10,6 +10,10 @@
 ---@field type_marker string
 ---@field list_meta table The metatable of tables that came from a JSON array.
 ---@field load_basic fun(host: Host, frozen_names: table): table<string, function> Loads basic.lua.
+---@field load_freeze fun(host: Host): Frozen Loads freeze.lua.
+---@field load_schema fun(host: Host, frozen: Frozen): table Loads schema.lua.
+---@field load_ctx fun(host: Host, frozen: Frozen): table Loads ctx.lua.
+---@field load_calls fun(host: Host, frozen: Frozen, environment: Environment): table Loads calls.lua.
 ---@field bounded { string: table, table: table } From bounded.lua.
 ---@field order table From order.lua.
 ---@field snapshot table From snapshot.lua.
@@ -45,90 +49,40 @@ local host = ...
 ---@type ScriptState
 local state
 local was_seeded = false
--- The name of each read-only table.
-local frozen_names = {}
--- The values that no script can change, which a snapshot need not copy.
-local is_constant = { [host.list_meta] = true }
 local order = host.order
+local frozen = host.load_freeze(host)
+local freeze = frozen.freeze
+local strict_index = frozen.strict_index
+local is_constant = frozen.is_constant
 
--- A module in lib/ may add to these, as in `function string.split`. Only its own script sees the addition.
-local EXTENSIBLE = { math = true, string = true, table = true }
-
----@return boolean # Whether a module made the access that the calling metamethod handles.
-local function is_used_by_module()
-  return debug.getinfo(3, "S").source:sub(1, 5) == "@lib/"
+---Returns whether the function at a level of the stack is in a module. Level 1 is the caller of this function.
+---@param level integer
+---@return boolean
+local function is_module_at(level)
+  return debug.getinfo(level + 1, "S").source:sub(1, 5) == "@lib/"
 end
 
----Returns an `__index` that finds what modules added to the standard table `name`.
+---Freezes a standard table that a module in lib/ may add to, as in `function string.split`. Only the module's own
+---script sees the addition.
 ---@param name string
----@return fun(members: table, key: any): any
-local function extension_index(name)
-  return function(_, key)
+---@param members table
+---@return table
+local function freeze_extensible(name, members)
+  local function find_addition(_, key)
     if type(key) == "string" and state then
       return state.shims[name .. "." .. key] or nil
     end
     return nil
   end
-end
-
----Returns a read-only view of `members`.
----@param name string
----@param members table
----@param on_missing? fun(members: table, key: any): any Handles a read of a member that does not exist.
----@return table
-local function freeze(name, members, on_missing)
-  local proxy = setmetatable({}, {
-    __index = setmetatable(members, { __index = on_missing }),
-    __newindex = function(_, key, value)
-      local is_new = rawget(members, key) == nil
-      if not (EXTENSIBLE[name] and is_new and type(key) == "string" and is_used_by_module()) then
-        error("`" .. name .. "` is read-only", 2)
-      end
+  local function add(key, value)
+    -- Level 2 is the `__newindex` metamethod.
+    local is_allowed = rawget(members, key) == nil and type(key) == "string" and is_module_at(3)
+    if is_allowed then
       state.shims[name .. "." .. key] = value
-    end,
-    __pairs = function()
-      return order.iterator(members)
-    end,
-    __metatable = false,
-  })
-  frozen_names[proxy] = name
-  is_constant[proxy] = true
-  for _, member in next, members do
-    is_constant[member] = true
-  end
-  return proxy
-end
-
----Returns an `__index` that raises an error for an unknown member.
----@param name string
----@return fun(members: table, key: any)
-local function strict_index(name)
-  return function(members, key)
-    host.raise_unknown_member(name, key, members)
-  end
-end
-
----@param members table<string, table> The functions under each path that begins with `ctx`.
----@param bind_tool fun(name: any): function
----@return table
-local function make_ctx(members, bind_tool)
-  local ctx = members.ctx
-  for path, functions in next, members do
-    if path:sub(1, 4) == "ctx." then
-      ctx[path:sub(5)] = freeze(path, functions, strict_index(path))
     end
+    return is_allowed
   end
-  for _, path in ipairs(host.lookup_paths) do
-    ctx[path:sub(5)] = freeze(path, {}, function(_, name)
-      return host.lookup(path, name)
-    end)
-  end
-  ctx.tools = freeze("ctx.tools", {}, function(_, name)
-    return bind_tool(name)
-  end)
-  return freeze("ctx", ctx, function(_, name)
-    return host.ctx_field(name)
-  end)
+  return freeze(name, members, find_addition, add)
 end
 
 ---The globals that every script sees.
@@ -150,7 +104,7 @@ local shared = {
   type = type,
 }
 
-for name, replacement in next, host.load_basic(host, frozen_names) do
+for name, replacement in next, host.load_basic(host, frozen.names) do
   shared[name] = replacement
 end
 
@@ -244,25 +198,7 @@ for _, keyword in ipairs(host.declarations) do
   shared[keyword] = declare
 end
 
-local types = {}
-local refinements = {}
-local type_marker = host.type_marker
-local type_meta = { __index = setmetatable(refinements, { __index = strict_index("a type") }), __metatable = false }
-
----Each function only records its name and arguments. The host converts the records to JSON Schema.
----@param functions table
----@param names string[]
-local function add_type_functions(functions, names)
-  for _, name in ipairs(names) do
-    functions[name] = function(a, b)
-      return setmetatable({ [type_marker] = name, a = a, b = b }, type_meta)
-    end
-  end
-end
-
-add_type_functions(types, host.constructors)
-add_type_functions(refinements, host.refinements)
-shared.t = freeze("t", types, strict_index("t"))
+shared.t = host.load_schema(host, frozen)
 
 -- A script may be older than a host module that is not in this list, and use its name for a global, as in
 -- `toml = toml or {}`. Such a module is visible only to scripts that never assign its name.
@@ -293,10 +229,10 @@ function math_members.randomseed(...)
   math.randomseed(...)
 end
 
-shared.math = freeze("math", math_members, extension_index "math")
+shared.math = freeze_extensible("math", math_members)
 shared.utf8 = freeze("utf8", utf8)
-shared.table = freeze("table", host.bounded.table, extension_index "table")
-shared.string = freeze("string", host.bounded.string, extension_index "string")
+shared.table = freeze_extensible("table", host.bounded.table)
+shared.string = freeze_extensible("string", host.bounded.string)
 local any_string = ""
 local string_meta = getmetatable(any_string)
 string_meta.__index = host.bounded.string
@@ -310,7 +246,7 @@ local globals_meta = {
       elseif overridable_modules[name] and not host.is_assigned(name) then
         return overridable_modules[name]
       end
-      local is_in_module = is_used_by_module()
+      local is_in_module = is_module_at(2)
       if is_in_module and not host.is_assigned(name) then
         local shim = get_shim(name)
         if shim then
@@ -324,7 +260,6 @@ local globals_meta = {
 }
 
 is_constant[globals_meta] = true
-is_constant[type_meta] = true
 for _, value in next, shared do
   is_constant[value] = true
 end
@@ -332,138 +267,41 @@ end
 ---Runs a file's top level in fresh globals.
 ---@param chunk function
 ---@param fields table? Collects each declaration's fields. Without it, the declarations are reported to the host.
+---@return ScriptState
 local function run_top_level(chunk, fields)
   local globals = setmetatable({}, globals_meta)
   state = { globals = globals, modules = {}, shims = {}, declaration_count = 0, fields = fields, at_top_level = true }
   run_file(chunk)
   state.at_top_level = false
+  return state
 end
 
----@class EvaluatedFile A file whose top level has run, and in which no call has changed anything since.
----@field state ScriptState
----@field functions table<integer, function> The same field of each declaration, such as its `run`.
----@field snapshots table<integer, Snapshot|false> It is false for a function whose state cannot be copied.
+---@class Environment What calls.lua needs of this file.
+local environment = { run_top_level = run_top_level }
 
----@param chunk function
----@param field string
----@param inner_field string?
----@return EvaluatedFile
-local function evaluate(chunk, field, inner_field)
-  local fields_by_position = {}
-  local functions = {}
-  run_top_level(chunk, fields_by_position)
-  for position, fields in next, fields_by_position do
-    local fn = type(fields) == "table" and rawget(fields, field) or nil
-    if inner_field then
-      fn = type(fn) == "table" and rawget(fn, inner_field) or nil
-    end
-    functions[position] = fn
-  end
-  state.fields = nil
-  return { state = state, functions = functions, snapshots = {} }
+---Makes an earlier run of a top level the current one.
+---@param earlier ScriptState
+function environment.resume(earlier)
+  state = earlier
 end
 
--- These describe the call in progress. `finish` puts its file back in the cache if the snapshot is unchanged.
-local active_cache, active_field, active_file, active_snapshot
-
-local job = {}
-for name, job_function in next, host.members.job do
-  local function reset_order_and_return(...)
-    order.reset()
-    return ...
-  end
-  -- A replay skips steps, so their use of `next` must not affect the flow's body.
-  job[name] = function(...)
-    order.reset()
-    return reset_order_and_return(job_function(...))
-  end
+---@return boolean
+function environment.is_reusable()
+  return not was_seeded
 end
 
-local INSTRUCTIONS_BETWEEN_CHECKS = 500
-
--- Once a call has ended every instruction fails, so that no `pcall` and no `__close` can keep it going.
--- The hook is a Lua function, since one in Rust would run `__close` handlers from inside the hook, where none fires.
-local function instruction_hook()
-  if not pcall(host.check_stop) then
-    debug.sethook(function()
-      host.check_stop()
-      debug.sethook(instruction_hook, "", INSTRUCTIONS_BETWEEN_CHECKS)
-    end, "", 1)
-    host.check_stop()
-  end
-end
-debug.sethook(instruction_hook, "", INSTRUCTIONS_BETWEEN_CHECKS)
+local context = host.load_ctx(host, frozen)
+local calls = host.load_calls(host, frozen, environment)
 
 return {
   shared = shared,
-  ctx = make_ctx(host.members, host.bind_tool),
-  job = freeze("job", job, strict_index("job")),
   run_top_level = run_top_level,
   freeze = freeze,
   strict_index = strict_index,
-
-  -- Returns the `ctx` for parallel steps. Its functions yield where they can, so that other steps run while one waits.
-  make_yielding_ctx = function(blocking, yielding)
-    local function yield_or_block(blocking_fn, yielding_fn)
-      return function(...)
-        if coroutine.isyieldable() then
-          return yielding_fn(...)
-        end
-        return blocking_fn(...)
-      end
-    end
-    for path, functions in next, yielding do
-      for name, yielding_fn in next, functions do
-        functions[name] = yield_or_block(blocking[path][name], yielding_fn)
-      end
-    end
-    local invoke = yielding.ctx.invoke
-    return make_ctx(yielding, function(name)
-      return function(args)
-        return invoke(name, args)
-      end
-    end)
-  end,
-
-  -- Calls a declared function. `cache` has this VM's evaluated files for the script, by field. Without a cache, the
-  -- top level runs for this call alone.
-  call = function(chunk, cache, position, field, inner_field, ...)
-    local file = cache and cache[field] or evaluate(chunk, field, inner_field)
-    state = file.state
-    local fn = file.functions[position]
-    if not fn then
-      error("the file declared something else when it ran again", 0)
-    end
-    if cache then
-      if file.snapshots[position] == nil then
-        local roots = { fn, state.globals, state.modules, state.shims }
-        file.snapshots[position] = host.snapshot.take(roots, is_constant) or false
-      end
-      cache[field] = nil
-      active_cache = cache
-      active_field = field
-      active_file = file
-      active_snapshot = file.snapshots[position]
-    end
-    order.reset()
-    return fn(...)
-  end,
-
-  protected_call = function(fn, ...)
-    -- Each coroutine has a hook of its own.
-    if coroutine.isyieldable() then
-      debug.sethook(instruction_hook, "", INSTRUCTIONS_BETWEEN_CHECKS)
-    end
-    return xpcall(fn, host.locate_error, ...)
-  end,
-
-  -- Runs after each use of the VM, and returns whether the VM can take another call.
-  finish = function()
-    if active_snapshot and host.snapshot.is_unchanged(active_snapshot) then
-      active_cache[active_field] = active_file
-    end
-    active_cache, active_file, active_snapshot = nil, nil, nil
-    order.reset()
-    return not was_seeded
-  end,
+  ctx = context.ctx,
+  job = context.job,
+  make_yielding_ctx = context.make_yielding_ctx,
+  call = calls.call,
+  protected_call = calls.protected_call,
+  finish = calls.finish,
 }

@@ -52,6 +52,10 @@ fn create_host(lua: &Lua) -> Result<Table> {
     host.set("null", mlua::Value::NULL)?;
 
     host.set("load_basic", stdlib::BASIC.load(lua)?)?;
+    host.set("load_freeze", stdlib::FREEZE.load(lua)?)?;
+    host.set("load_schema", stdlib::SCHEMA.load(lua)?)?;
+    host.set("load_ctx", stdlib::CTX.load(lua)?)?;
+    host.set("load_calls", stdlib::CALLS.load(lua)?)?;
     host.set("bounded", stdlib::BOUNDED.load(lua)?.call::<Table>(create_function(lua, simulate_search)?)?)?;
     host.set("order", stdlib::ORDER.load(lua)?.call::<Table>(())?)?;
     host.set("snapshot", stdlib::SNAPSHOT.load(lua)?.call::<Table>(())?)?;

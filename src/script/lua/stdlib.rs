@@ -7,9 +7,13 @@ use mlua::{Function, Lua};
 
 pub static BASIC: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/basic.lua"));
 pub static BOUNDED: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/bounded.lua"));
+pub static CALLS: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/calls.lua"));
+pub static CTX: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/ctx.lua"));
+pub static FREEZE: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/freeze.lua"));
 pub static ORDER: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/order.lua"));
 pub static PORTABLE: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/portable.lua"));
 pub static SANDBOX: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/sandbox.lua"));
+pub static SCHEMA: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/schema.lua"));
 pub static SNAPSHOT: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/snapshot.lua"));
 pub static TESTING: StdlibFile = StdlibFile::new(include_str!("../../../stdlib/testing.lua"));
 
