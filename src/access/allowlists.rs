@@ -10,11 +10,13 @@ impl Policy<'_, '_> {
     /// Whether the definition is meant for this kind of caller, whatever any allowlist says.
     pub(super) fn check_audience(&self, name: &str, chain: &Chain) -> Result<()> {
         let is_agent = self.caller.agent.is_some();
-        let agents_only = || Error::denied(format!("\"{name}\" can be called only by an agent"));
+        let agents_only = || {
+            Error::denied(format!("\"{name}\" can be called only by an agent")).hint("at the shell, add `--agent NAME`")
+        };
         match chain.audience() {
             Audience::Anyone => Ok(()),
             Audience::Agents if is_agent => Ok(()),
-            Audience::Agents => Err(agents_only().hint("at the shell, add `--agent NAME`")),
+            Audience::Agents => Err(agents_only()),
             Audience::AgentsByName if self.agent_lists_by_name(name) => Ok(()),
             Audience::AgentsByName => Err(Error::denied(format!("\"{name}\" is turned off"))
                 .hint("set `code_mode = true` in hub.lua, or list it in an agent's `tools`")),

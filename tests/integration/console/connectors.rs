@@ -187,6 +187,7 @@ fn only_an_agent_can_ask_for_a_link_to_connect_an_account() {
     exit code: 3
     --- stderr
     error: "connect_account" can be called only by an agent
+      help: at the shell, add `--agent NAME`
     "#);
 }
 
