@@ -1,10 +1,10 @@
 //! HTTP clients, and protection against server-side request forgery.
 //!
-//! [`client`] may reach any address. [`public_client`] is for URLs that are not trusted, and refuses loopback, private
+//! [`client_for`] may reach any address. [`public_client`] is for URLs that are not trusted, and refuses loopback, private
 //! and reserved addresses.
 
 use std::net::{IpAddr, Ipv4Addr};
-use std::sync::{LazyLock, OnceLock};
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
@@ -17,9 +17,25 @@ use crate::value::HumanDuration;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// Starts a client that follows no redirects, so that the sender of a request decides where its headers may go.
-pub fn builder() -> ClientBuilder {
+fn builder() -> ClientBuilder {
     let builder = Client::builder().user_agent(concat!("hubrun/", env!("CARGO_PKG_VERSION")));
     builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
+}
+
+/// Starts a client for `url`. It uses the system's proxy, except for loopback: a proxy has a loopback of its own.
+pub fn builder_for(url: &str) -> ClientBuilder {
+    if is_loopback(url) { builder().no_proxy() } else { builder() }
+}
+
+/// Whether `url` leads to this machine.
+pub fn is_loopback(url: &str) -> bool {
+    let is_local = |address: IpAddr| address.is_loopback() || address.is_unspecified();
+    match Url::parse(url).as_ref().ok().and_then(Url::host) {
+        Some(Host::Ipv4(address)) => is_local(address.into()),
+        Some(Host::Ipv6(address)) => is_local(address.to_canonical()),
+        Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
+        None => false,
+    }
 }
 
 /// Makes a client refuse host names that resolve to private addresses. Proxies are turned off, so that the address
@@ -28,9 +44,12 @@ pub fn public_only(builder: ClientBuilder) -> ClientBuilder {
     builder.no_proxy().dns_resolver(PublicOnlyResolver)
 }
 
-pub fn client() -> Result<Client> {
-    static CLIENT: LazyLock<Result<Client>> = LazyLock::new(|| builder().build().context(|| "cannot set up HTTP"));
-    CLIENT.clone()
+/// Returns a shared client, as [`builder_for`] sets it up.
+pub fn client_for(url: &str) -> Result<Client> {
+    static DIRECT: OnceLock<Result<Client>> = OnceLock::new();
+    static PROXIED: OnceLock<Result<Client>> = OnceLock::new();
+    let client = if is_loopback(url) { &DIRECT } else { &PROXIED };
+    client.get_or_init(|| builder_for(url).build().context(|| "cannot set up HTTP")).clone()
 }
 
 /// Returns the client for a URL that must not lead to a private address.
@@ -100,6 +119,16 @@ pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
 
 #[cfg(test)]
 mod tests {
+    #[test]
+    fn every_spelling_of_this_machine_is_loopback() {
+        let local = "127.0.0.1:80 127.9.9.9 0.0.0.0 [::1] [::ffff:127.0.0.1] localhost LOCALHOST. app.localhost";
+        for (hosts, expected) in [(local, true), ("10.0.0.1 localhost.example.com notlocalhost", false)] {
+            for host in hosts.split(' ') {
+                assert_eq!(super::is_loopback(&format!("http://{host}/v1")), expected, "{host}");
+            }
+        }
+    }
+
     #[test]
     fn only_addresses_on_the_internet_are_public() {
         let private = "127.9.9.9 0.0.0.0 10.1.2.3 172.16.0.1 192.168.1.1 169.254.1.1 100.64.0.1 255.255.255.255 \

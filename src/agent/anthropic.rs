@@ -35,7 +35,7 @@ impl AnthropicApi {
     }
 
     pub fn list_models_request(&self) -> Result<RequestBuilder> {
-        Ok(self.authenticate(net::client()?.get(format!("{}/v1/models", self.base_url))))
+        Ok(self.authenticate(net::client_for(&self.base_url)?.get(format!("{}/v1/models", self.base_url))))
     }
 
     fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {
@@ -56,7 +56,7 @@ impl ChatApi for AnthropicApi {
         if !tools.is_empty() {
             body["tools"] = tools.iter().map(tool_definition).collect();
         }
-        let request = net::client()?.post(format!("{}/v1/messages", self.base_url));
+        let request = net::client_for(&self.base_url)?.post(format!("{}/v1/messages", self.base_url));
         Ok(self.authenticate(request).json(&body))
     }
 

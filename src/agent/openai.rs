@@ -33,12 +33,12 @@ impl OpenAiEndpoint {
 
     fn post_request(&self, route: &str, mut body: Value) -> Result<RequestBuilder> {
         body["model"] = self.model.clone().into();
-        let request = net::client()?.post(format!("{}/{route}", self.base_url)).json(&body);
+        let request = net::client_for(&self.base_url)?.post(format!("{}/{route}", self.base_url)).json(&body);
         Ok(self.authenticate(request))
     }
 
     pub(super) fn list_models_request(&self) -> Result<RequestBuilder> {
-        Ok(self.authenticate(net::client()?.get(format!("{}/models", self.base_url))))
+        Ok(self.authenticate(net::client_for(&self.base_url)?.get(format!("{}/models", self.base_url))))
     }
 
     fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {

@@ -34,7 +34,8 @@ pub async fn default_model(call: &Call) -> Result<PathBuf> {
 
 /// The file appears complete, or not at all. Progress is reported after each megabyte.
 async fn download_file(call: &Call, url: &str, folder: &Path, name: &str) -> Result<()> {
-    let client = net::builder().redirect(Default::default()).read_timeout(READ_TIMEOUT).build().context(|| name)?;
+    let client =
+        net::builder_for(url).redirect(Default::default()).read_timeout(READ_TIMEOUT).build().context(|| name)?;
     let response = client.get(url).send().await.context(|| name)?;
     let mut response = response.error_for_status().context(|| name)?;
     std::fs::create_dir_all(folder).context(|| folder.display())?;

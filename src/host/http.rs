@@ -192,7 +192,7 @@ fn redirect_target(request_url: &Url, response: &Response) -> Option<Url> {
 /// unless `allow_private` covers it.
 async fn client_for(ctx: &Ctx, url: &Url) -> Result<Client> {
     let is_trusted = ctx.call.uses.allows_url(url) || ctx.call.context.hub.settings().allow_private.allows(url);
-    if is_trusted { net::client() } else { net::public_client(url).await }
+    if is_trusted { net::client_for(url.as_str()) } else { net::public_client(url).await }
 }
 
 async fn read_response(ctx: &Ctx, mut response: Response) -> Result<Value> {

@@ -46,7 +46,7 @@ impl HttpEndpoint {
     ) -> Result<Arc<Self>> {
         let headers = header_map(headers)?;
         let uses_oauth = !headers.contains_key(AUTHORIZATION);
-        let mut builder = net::builder().default_headers(headers).redirect(same_origin_redirects(url));
+        let mut builder = net::builder_for(url.as_str()).default_headers(headers).redirect(same_origin_redirects(url));
         if access.public_only {
             net::refuse_private(url).await.map_err(|error| error.with_kind(ErrorKind::Failed))?;
             builder = net::public_only(builder);

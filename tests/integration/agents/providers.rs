@@ -102,3 +102,14 @@ fn tools_still_work_when_the_model_name_is_invalid() {
     let hub = TestHub::new(&[("hub.lua", "hub 'desk' { model = 'gpt' }")]);
     assert_eq!(hub.run("call current_time --json").assert_exit_code(0).json()["outcome"], "ok");
 }
+
+#[test]
+fn loopback_never_goes_through_a_proxy() {
+    let proxy = MockServer::start(|_, _| StatusCode::FORBIDDEN.into_response());
+    let page = MockServer::start(|_, _| "direct".into_response());
+    let uses = format!("uses = {{ http = {{ '{}' }} }},", page.url);
+    let script = tool("fetch", &uses, &format!("ctx.http.get('{}').body", page.url));
+    let hub = super::hub(&MockModel::start(), &script).with_env("HTTP_PROXY", &proxy.url);
+    assert_eq!(answer(&hub, "", "fetch({})"), "got: direct");
+    assert_eq!(proxy.seen(), [] as [String; 0]);
+}
