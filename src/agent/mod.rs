@@ -10,21 +10,16 @@
 //! `docs/architecture.md` says how to add a model provider.
 
 mod answer;
-mod anthropic;
-mod chat_api;
-mod claude;
-mod codex;
+mod api;
 mod config;
 mod fakes;
-mod http;
+mod local;
 mod model_request;
-mod openai;
 mod probe;
-mod process;
 mod session;
 mod toolbox;
 
 pub use answer::answer;
+pub use api::chat_completions::OpenAiEndpoint;
 pub use config::AgentConfig;
-pub use openai::OpenAiEndpoint;
 pub use probe::probe;

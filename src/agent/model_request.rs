@@ -1,9 +1,10 @@
 //! A request to a model as an effect. This is where the provider is chosen.
 
-use super::anthropic::AnthropicApi;
-use super::openai::{OpenAiApi, OpenAiEndpoint};
+use super::api::anthropic::AnthropicApi;
+use super::api::chat_completions::{OpenAiApi, OpenAiEndpoint};
+use super::local::{claude, codex};
 use super::session::AgentSession;
-use super::{chat_api, claude, codex, fakes};
+use super::{api, fakes};
 use crate::domain::{ChatMessage, Effect, Fakes, Impact, Provider};
 use crate::error::Result;
 
@@ -37,11 +38,11 @@ impl Effect for ModelRequest<'_> {
         match model.provider {
             Provider::OpenAi | Provider::Ollama => {
                 let api = OpenAiApi(OpenAiEndpoint::new(environment, model)?);
-                chat_api::converse(session, &api, conversation).await
+                api::converse(session, &api, conversation).await
             }
             Provider::Anthropic => {
                 let api = AnthropicApi::new(environment, model)?;
-                chat_api::converse(session, &api, conversation).await
+                api::converse(session, &api, conversation).await
             }
             Provider::ClaudeLocal => claude::converse(session, model, conversation).await,
             Provider::CodexLocal => codex::converse(session, model, conversation).await,

@@ -5,9 +5,10 @@ use std::time::Duration;
 
 use reqwest::RequestBuilder;
 
-use super::anthropic::AnthropicApi;
-use super::openai::OpenAiEndpoint;
-use super::{http, process};
+use super::api::anthropic::AnthropicApi;
+use super::api::chat_completions::OpenAiEndpoint;
+use super::api::http;
+use super::local::process;
 use crate::domain::{Environment, Model, Provider};
 use crate::error::{Error, Result, root_cause};
 use crate::process::child;

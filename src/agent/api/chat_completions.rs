@@ -2,10 +2,10 @@
 
 use reqwest::RequestBuilder;
 
-use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
 use super::http;
-use super::session::AgentSession;
-use super::toolbox::ToolResult;
+use super::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
+use crate::agent::session::AgentSession;
+use crate::agent::toolbox::ToolResult;
 use crate::domain::{Environment, ListedTool, Model, Provider, TokenUsage};
 use crate::error::{Error, Result};
 use crate::value::{self, Map, Value, json};
@@ -37,7 +37,7 @@ impl OpenAiEndpoint {
         Ok(self.authenticate(request))
     }
 
-    pub(super) fn list_models_request(&self) -> Result<RequestBuilder> {
+    pub fn list_models_request(&self) -> Result<RequestBuilder> {
         Ok(self.authenticate(net::client_for(&self.base_url)?.get(format!("{}/models", self.base_url))))
     }
 

@@ -7,8 +7,8 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::process::{self, AgentProcess};
-use super::session::AgentSession;
-use super::toolbox::Toolbox;
+use crate::agent::session::AgentSession;
+use crate::agent::toolbox::Toolbox;
 use crate::domain::{ChatMessage, ListedTool, Model, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;

@@ -9,8 +9,8 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
-use super::session::AgentSession;
-use super::toolbox::{ToolResult, Toolbox};
+use crate::agent::session::AgentSession;
+use crate::agent::toolbox::{ToolResult, Toolbox};
 use crate::connector::loopback::LoopbackMcpServer;
 use crate::domain::{ChatMessage, Model, TokenUsage};
 use crate::error::{Context, Error, Result};

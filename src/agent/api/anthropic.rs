@@ -2,9 +2,9 @@
 
 use reqwest::RequestBuilder;
 
-use super::chat_api::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
-use super::session::AgentSession;
-use super::toolbox::ToolResult;
+use super::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
+use crate::agent::session::AgentSession;
+use crate::agent::toolbox::ToolResult;
 use crate::domain::{Environment, ListedTool, Model, TokenUsage};
 use crate::error::{Error, Result};
 use crate::net;

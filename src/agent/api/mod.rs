@@ -1,13 +1,16 @@
 //! The tool-calling loop for a model behind an HTTP API: ask, run the calls that it makes, and ask again.
 
+pub mod anthropic;
+pub mod chat_completions;
+pub mod http;
+
 use futures::StreamExt;
 use futures::future::join_all;
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
 
-use super::http;
-use super::session::AgentSession;
-use super::toolbox::ToolResult;
+use crate::agent::session::AgentSession;
+use crate::agent::toolbox::ToolResult;
 use crate::domain::{ChatMessage, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};

@@ -6,7 +6,7 @@ use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
-use super::session::AgentSession;
+use crate::agent::session::AgentSession;
 use crate::domain::ChatMessage;
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, ProcessTree};
