@@ -51,18 +51,11 @@ def model(tmp_path, monkeypatch):
     (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
     for name in set(os.environ) - {"PATH", "HUBRUN_KEY", "PYTEST_CURRENT_TEST"}:
         monkeypatch.delenv(name)
-    variables = {
-        "HOME": str(home),
-        "OPENAI_API_KEY": "made-up-key",
-        "OPENAI_BASE_URL": f"{server.url}/v1",
-        "ANTHROPIC_API_KEY": "made-up-key",
-        "ANTHROPIC_BASE_URL": server.url,
-        "OLLAMA_HOST": server.url,
-    }
-    for name, value in variables.items():
+    for name, value in (server.env | {"HOME": str(home)}).items():
         monkeypatch.setenv(name, value)
     yield server
     server.shutdown()
+    assert server.refusals == []
 
 
 def consume_iterables(value):
@@ -80,7 +73,8 @@ def assert_valid_for_sdk(sdk_types, request, events):
     assert consume_iterables(request_adapter.validate_python(request)) == request
     event_adapter = TypeAdapter(event_type)
     for event in events:
-        assert event_adapter.validate_python(event)
+        # The SDK skips Anthropic's pings, and has no type for them.
+        assert event.get("type") == "ping" or event_adapter.validate_python(event)
 
 
 def offered_tool_names(request):

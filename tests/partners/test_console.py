@@ -189,7 +189,7 @@ def test_a_second_person_approves_a_refund(hub, new_page):
 def test_chat_shows_the_answer_as_text_and_a_card_in_a_sandbox(hub, new_page):
     card = {"title": "Brass table lamp", "html": f"<table><tr><th>Store<th>Stock<tr><td>north<td>14</table>{MARKUP}"}
     model = models.start(call=("card", json.dumps(card)), answer=f"The north store has 14. {MARKUP}")
-    hub.write(".env", f"HUBRUN_MODEL=openai/m\nOPENAI_BASE_URL={model.url}/v1")
+    hub.write(".env", f"HUBRUN_MODEL=openai/m\nOPENAI_BASE_URL={model.url}/v1\nOPENAI_API_KEY={models.KEY}")
     hub.serve()
     page = new_page(signed_in_as="ana")
     page.goto("/chat")
