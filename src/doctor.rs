@@ -2,7 +2,7 @@
 //!
 //! [`run_checks`] returns at least one [`Finding`] for each check. A check fails only if the hub uses what it checks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
 
@@ -203,23 +203,25 @@ async fn probe_tcp(url: &str) -> Result<()> {
 }
 
 async fn check_models(catalog: &Catalog) -> Vec<Finding> {
-    let agent_models = catalog.agents.values().filter_map(|agent| agent.model.clone());
-    let names: BTreeSet<_> = agent_models.chain(AgentConfig::default_model(catalog)).collect();
-    if names.is_empty() {
+    let default_model = match AgentConfig::default_model(catalog).transpose() {
+        Ok(model) => model,
+        Err(error) => return vec![Finding::failed("model", error.about("HUBRUN_MODEL"))],
+    };
+    let declared = catalog.agents.values().filter_map(|agent| agent.model.as_ref()).chain(&default_model);
+    let by_address = |model: &'_ Model| (model.to_string(), model.base_url.clone());
+    let models: BTreeMap<_, _> =
+        declared.flat_map(Model::with_fallbacks).map(|model| (by_address(model), model)).collect();
+    if models.is_empty() {
         let warning = Error::invalid("none is set, so `ask`, `chat` and `eval` cannot be used")
             .hint(format!("set HUBRUN_MODEL in .env to {}", Model::FORMS));
         return vec![Finding::warning("model", warning)];
     }
-    join_all(names.iter().map(|name| check_model(catalog, name))).await
+    join_all(models.into_values().map(|model| check_model(catalog, model))).await
 }
 
-async fn check_model(catalog: &Catalog, name: &str) -> Finding {
-    let result = match Model::parse(name) {
-        Ok(model) => agent::probe(&catalog.environment, model).await,
-        Err(error) => Err(error),
-    };
-    match result {
-        Ok(Some(warning)) => Finding::warning("model", warning.about(name)),
-        result => Finding::from_result("model", name, result.map(|_| "is ready")),
+async fn check_model(catalog: &Catalog, model: &Model) -> Finding {
+    match agent::probe(&catalog.environment, model).await {
+        Ok(Some(warning)) => Finding::warning("model", warning.about(model)),
+        result => Finding::from_result("model", &model.to_string(), result.map(|_| "is ready")),
     }
 }

@@ -49,7 +49,7 @@ fn record_usage(session: &AgentSession, store: &Store) -> Result<()> {
     if input_tokens == 0 && output_tokens == 0 {
         return Ok(());
     }
-    let usage = json!({ "model": session.config.model, "input_tokens": input_tokens, "output_tokens": output_tokens });
+    let usage = json!({ "model": session.config.model.as_ref().ok().map(ToString::to_string), "input_tokens": input_tokens, "output_tokens": output_tokens });
     let mut row = AuditRow::action(&session.call.context.caller, "usage", usage);
     row.parent = Some(session.call.id.clone());
     store.record(&row)

@@ -9,7 +9,8 @@ use crate::error::{Error, Result};
 const DEFAULT_INSTRUCTIONS: &str = "Use your tools where they help to answer.";
 
 pub struct AgentConfig {
-    pub(super) model: Option<String>,
+    /// An error here matters only once a real model is asked. A test's fake needs none.
+    pub(super) model: Result<Model>,
     /// The system prompt, with secrets masked.
     pub(super) instructions: String,
     pub(super) max_turns: u32,
@@ -20,23 +21,25 @@ impl AgentConfig {
     pub fn for_call(catalog: &Catalog, call: &Call) -> Result<Self> {
         let agent = call.context.caller.agent.as_ref().and_then(|name| catalog.agents.get(name)).map(Arc::as_ref);
         let requested_model = call.self_and_ancestors().find_map(|outer| outer.agent_options.as_ref()?.model.clone());
-        let model = requested_model.or_else(|| agent?.model.clone()).or_else(|| Self::default_model(catalog));
+        let model = requested_model
+            .map(|name| Model::parse(&name))
+            .or_else(|| agent?.model.clone().map(Ok))
+            .or_else(|| Self::default_model(catalog))
+            .unwrap_or_else(|| Err(no_model_error()));
         let instructions = call.context.mask.text(&system_prompt(catalog, call, agent)).into_owned();
         let max_turns = agent.map_or(Agent::DEFAULT_MAX_TURNS, |agent| agent.max_turns);
         Ok(Self { model, instructions, max_turns })
     }
 
-    pub fn default_model(catalog: &Catalog) -> Option<String> {
-        catalog.settings.model.clone().or_else(|| catalog.environment.setting("HUBRUN_MODEL"))
+    pub fn default_model(catalog: &Catalog) -> Option<Result<Model>> {
+        let from_variable = || catalog.environment.setting("HUBRUN_MODEL").map(|name| Model::parse(&name));
+        catalog.settings.model.clone().map(Ok).or_else(from_variable)
     }
+}
 
-    pub(super) fn parse_model(&self) -> Result<Model> {
-        let Some(model) = &self.model else {
-            let hint = format!("set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to {}", Model::FORMS);
-            return Err(Error::invalid("no model is set").hint(hint));
-        };
-        Model::parse(model)
-    }
+fn no_model_error() -> Error {
+    let hint = format!("set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to {}", Model::FORMS);
+    Error::invalid("no model is set").hint(hint)
 }
 
 /// Joins the instructions of the agent, its team and the caller, and the required type of the answer.

@@ -4,7 +4,7 @@
 //! - [`AgentConfig`] is the model, instructions and turn limit that apply to one call.
 //! - [`session::AgentSession`] is the state of that call, which every provider is given.
 //! - [`toolbox::Toolbox`] lists the tools that the model sees, and calls them.
-//! - [`OpenAiEndpoint`] is a server with OpenAI's routes, which also provides embeddings.
+//! - [`Endpoint`] is the server of a model, which may also provide embeddings.
 //! - [`probe()`] checks for `hubrun doctor` whether a model can be used.
 //!
 //! `docs/architecture.md` says how to add a model provider.
@@ -20,6 +20,6 @@ mod session;
 mod toolbox;
 
 pub use answer::answer;
-pub use api::chat_completions::OpenAiEndpoint;
+pub use api::Endpoint;
 pub use config::AgentConfig;
 pub use probe::probe;

@@ -1,7 +1,7 @@
 //! A request to a model as an effect. This is where the provider is chosen.
 
 use super::api::anthropic::AnthropicApi;
-use super::api::chat_completions::{OpenAiApi, OpenAiEndpoint};
+use super::api::chat_completions::OpenAiApi;
 use super::local::{claude, codex};
 use super::session::AgentSession;
 use super::{api, fakes};
@@ -33,15 +33,15 @@ impl Effect for ModelRequest<'_> {
 
     async fn run(self) -> Result<String> {
         let Self { session, conversation } = self;
-        let model = session.config.parse_model()?;
+        let model = session.config.model.clone()?;
         let environment = session.call.context.hub.environment();
         match model.provider {
-            Provider::OpenAi | Provider::Ollama => {
-                let api = OpenAiApi(OpenAiEndpoint::new(environment, model)?);
+            Provider::OpenAi | Provider::Ollama | Provider::Azure | Provider::Gemini | Provider::OpenRouter => {
+                let api = OpenAiApi(api::Endpoint::new(environment, &model)?);
                 api::converse(session, &api, conversation).await
             }
             Provider::Anthropic => {
-                let api = AnthropicApi::new(environment, model)?;
+                let api = AnthropicApi(api::Endpoint::new(environment, &model)?);
                 api::converse(session, &api, conversation).await
             }
             Provider::ClaudeLocal => claude::converse(session, model, conversation).await,

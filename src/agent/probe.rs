@@ -3,10 +3,9 @@
 use std::io;
 use std::time::Duration;
 
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 
-use super::api::anthropic::AnthropicApi;
-use super::api::chat_completions::OpenAiEndpoint;
+use super::api::Endpoint;
 use super::api::http;
 use super::local::process;
 use crate::domain::{Environment, Model, Provider};
@@ -17,14 +16,12 @@ use crate::value::Value;
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Fails if the model cannot be used. Returns a warning if its server answers, but not as a provider would.
-pub async fn probe(environment: &Environment, model: Model) -> Result<Option<Error>> {
-    let list_models = match model.provider {
-        Provider::ClaudeLocal => return probe_program("claude"),
-        Provider::CodexLocal => return probe_program("codex"),
-        Provider::Anthropic => AnthropicApi::new(environment, model)?.list_models_request()?,
-        Provider::OpenAi | Provider::Ollama => OpenAiEndpoint::new(environment, model)?.list_models_request()?,
-    };
-    probe_server(list_models).await
+pub async fn probe(environment: &Environment, model: &Model) -> Result<Option<Error>> {
+    match model.provider {
+        Provider::ClaudeLocal => probe_program("claude"),
+        Provider::CodexLocal => probe_program("codex"),
+        _ => probe_server(Endpoint::new(environment, model)?.request(Method::GET, "models")?).await,
+    }
 }
 
 fn probe_program(name: &str) -> Result<Option<Error>> {

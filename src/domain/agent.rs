@@ -1,6 +1,6 @@
 //! The definitions of agents and teams.
 
-use super::{Allowlist, DefinitionKind, DefinitionSource, tool_name};
+use super::{Allowlist, DefinitionKind, DefinitionSource, Model, tool_name};
 use crate::value;
 
 pub struct Agent {
@@ -8,7 +8,7 @@ pub struct Agent {
     pub source: DefinitionSource,
     pub description: Option<String>,
     pub instructions: Option<String>,
-    pub model: Option<String>,
+    pub model: Option<Model>,
     pub max_turns: u32,
     /// `None` if it declares no allowlist. Only the hub's default agent gets more tools that way.
     pub tools: Option<Allowlist>,

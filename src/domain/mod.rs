@@ -69,7 +69,7 @@ pub use kind::DefinitionKind;
 pub use layout::Layout;
 pub use limits::Limits;
 pub use listed_tool::ListedTool;
-pub use model::{Model, Provider, TokenUsage};
+pub use model::{Model, OpenAiApi, Provider, Reasoning, TokenUsage};
 pub use origin::Origin;
 pub use output::Output;
 pub use principal::Principal;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::{BrowserSettings, Limits, Surface};
+use super::{BrowserSettings, Limits, Model, Surface};
 use crate::error::Location;
 use crate::value::List;
 
@@ -16,7 +16,7 @@ pub struct Settings {
     pub location: Option<Location>,
     pub description: Option<String>,
     pub agent: Option<String>,
-    pub model: Option<String>,
+    pub model: Option<Model>,
     pub files: Folders,
     /// How long a link from `connect_account` is valid. If it is `None`, agents do not have that tool.
     pub connect: Option<Duration>,

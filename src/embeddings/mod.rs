@@ -11,7 +11,7 @@ mod local;
 
 use std::sync::Arc;
 
-use crate::agent::OpenAiEndpoint;
+use crate::agent::Endpoint;
 use crate::domain::{Call, Model};
 use crate::error::{Error, Result};
 
@@ -31,7 +31,7 @@ pub struct Embedder {
 }
 
 enum EmbeddingBackend {
-    Endpoint(OpenAiEndpoint),
+    Endpoint(Endpoint),
     #[cfg(feature = "embeddings")]
     Local(Arc<local::SentenceModel>),
 }
@@ -41,7 +41,7 @@ impl Embeddings {
         let environment = call.context.hub.environment();
         let setting = environment.setting("HUBRUN_EMBEDDINGS").unwrap_or_default();
         let backend = match Model::parse(&setting) {
-            Ok(model) => EmbeddingBackend::Endpoint(OpenAiEndpoint::new(environment, model)?),
+            Ok(model) => EmbeddingBackend::Endpoint(Endpoint::new(environment, &model)?),
             Err(_) if setting.eq_ignore_ascii_case("off") => return Err(Error::failed("HUBRUN_EMBEDDINGS is off")),
             #[cfg(feature = "embeddings")]
             Err(_) => EmbeddingBackend::Local(

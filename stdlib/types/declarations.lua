@@ -88,9 +88,18 @@ t = {}
 ---@field timeout? Duration
 ---@field run fun(args: table, job: Job): any
 
+---@class ModelFields
+---@field name string Such as "openai/NAME" or "claude-local".
+---@field max_tokens? integer The most that one reply may have, reasoning included.
+---@field reasoning? "none"|"minimal"|"low"|"medium"|"high"|"xhigh"|"max"|integer An effort, or a number of tokens.
+---@field temperature? number
+---@field base_url? string
+---@field api? "responses"|"chat"
+---@field fallback? (string|ModelFields)[] The models to try when this one is unavailable.
+
 ---@class HubFields
 ---@field description? string
----@field model? string
+---@field model? string|ModelFields
 ---@field agent? string The default one.
 ---@field restricted_surfaces? string[]
 ---@field limits? table
@@ -107,7 +116,7 @@ t = {}
 ---@class AgentFields
 ---@field description? string
 ---@field instructions? string
----@field model? string
+---@field model? string|ModelFields
 ---@field tools? string[]
 ---@field agents? string[]
 ---@field flows? string[]

@@ -1,13 +1,13 @@
 //! Anthropic's Messages API.
 
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 
+use super::Endpoint;
 use super::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::ToolResult;
-use crate::domain::{Environment, ListedTool, Model, TokenUsage};
-use crate::error::{Error, Result};
-use crate::net;
+use crate::domain::{ListedTool, TokenUsage};
+use crate::error::Result;
 use crate::value::{self, Map, Value, json};
 
 /// The API requires a limit, and every current model accepts this one.
@@ -15,38 +15,12 @@ const MAX_TOKENS: u32 = 8192;
 /// The field of a block in which a tool call's arguments accumulate while they are streamed.
 const PARTIAL_JSON: &str = "partial_json";
 
-pub struct AnthropicApi {
-    base_url: String,
-    api_key: String,
-    model: String,
-}
-
-impl AnthropicApi {
-    pub fn new(environment: &Environment, model: Model) -> Result<Self> {
-        let Some(api_key) = environment.setting("ANTHROPIC_API_KEY") else {
-            return Err(Error::invalid("ANTHROPIC_API_KEY is not set").hint("set it in .env"));
-        };
-        let base_url = environment.setting("ANTHROPIC_BASE_URL").unwrap_or_else(|| "https://api.anthropic.com".into());
-        Ok(Self {
-            base_url: base_url.trim_end_matches('/').trim_end_matches("/v1").to_owned(),
-            api_key,
-            model: model.name.unwrap_or_default(),
-        })
-    }
-
-    pub fn list_models_request(&self) -> Result<RequestBuilder> {
-        Ok(self.authenticate(net::client_for(&self.base_url)?.get(format!("{}/v1/models", self.base_url))))
-    }
-
-    fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {
-        request.header("x-api-key", &self.api_key).header("anthropic-version", "2023-06-01")
-    }
-}
+pub struct AnthropicApi(pub Endpoint);
 
 impl ChatApi for AnthropicApi {
     fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
         let mut body = json!({
-            "model": self.model,
+            "model": self.0.model.name(),
             "max_tokens": MAX_TOKENS,
             "stream": true,
             "system": session.config.instructions,
@@ -56,8 +30,7 @@ impl ChatApi for AnthropicApi {
         if !tools.is_empty() {
             body["tools"] = tools.iter().map(tool_definition).collect();
         }
-        let request = net::client_for(&self.base_url)?.post(format!("{}/v1/messages", self.base_url));
-        Ok(self.authenticate(request).json(&body))
+        Ok(self.0.request(Method::POST, "messages")?.json(&body))
     }
 
     fn apply_event(&self, session: &AgentSession, event: &Value, reply: &mut ModelReply) {

@@ -1,92 +1,18 @@
 //! OpenAI's chat completions and embeddings, which Ollama and most other servers also implement.
 
-use reqwest::RequestBuilder;
+use reqwest::{Method, RequestBuilder};
 
-use super::http;
+use super::Endpoint;
 use super::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::ToolResult;
-use crate::domain::{Environment, ListedTool, Model, Provider, TokenUsage};
-use crate::error::{Error, Result};
+use crate::clock;
+use crate::domain::{ListedTool, TokenUsage};
+use crate::error::Result;
 use crate::value::{self, Map, Value, json};
-use crate::{clock, net};
-
-/// A model on a server with OpenAI's routes.
-pub struct OpenAiEndpoint {
-    base_url: String,
-    api_key: Option<String>,
-    model: String,
-}
-
-impl OpenAiEndpoint {
-    pub fn new(environment: &Environment, model: Model) -> Result<Self> {
-        let (base_url, api_key) = match model.provider {
-            Provider::Ollama => (ollama_base_url(environment), None),
-            Provider::OpenAi => {
-                let api_key = environment.setting("OPENAI_API_KEY");
-                (openai_base_url(environment, api_key.is_some())?, api_key)
-            }
-            _ => return Err(Error::invalid("only openai/NAME and ollama/NAME can be used here")),
-        };
-        Ok(Self { base_url: base_url.trim_end_matches('/').to_owned(), api_key, model: model.name.unwrap_or_default() })
-    }
-
-    fn post_request(&self, route: &str, mut body: Value) -> Result<RequestBuilder> {
-        body["model"] = self.model.clone().into();
-        let request = net::client_for(&self.base_url)?.post(format!("{}/{route}", self.base_url)).json(&body);
-        Ok(self.authenticate(request))
-    }
-
-    pub fn list_models_request(&self) -> Result<RequestBuilder> {
-        Ok(self.authenticate(net::client_for(&self.base_url)?.get(format!("{}/models", self.base_url))))
-    }
-
-    fn authenticate(&self, request: RequestBuilder) -> RequestBuilder {
-        match &self.api_key {
-            Some(api_key) => request.bearer_auth(api_key),
-            None => request,
-        }
-    }
-
-    /// Returns a vector for each text.
-    pub async fn embed(&self, texts: &[String]) -> Result<Vec<Vec<f32>>> {
-        let response = http::send_with_retries(|| self.post_request("embeddings", json!({ "input": texts }))).await?;
-        let body: Value = response.json().await.unwrap_or_default();
-        let to_vector = |item: &Value| serde_json::from_value(item["embedding"].clone()).ok();
-        let vectors: Vec<_> = body["data"].as_array().into_iter().flatten().filter_map(to_vector).collect();
-        if vectors.len() != texts.len() {
-            return Err(Error::failed("the endpoint's reply contains no embeddings"));
-        }
-        Ok(vectors)
-    }
-}
-
-/// OpenAI's own server needs an API key. Another server may not.
-fn openai_base_url(environment: &Environment, has_api_key: bool) -> Result<String> {
-    match environment.setting("OPENAI_BASE_URL") {
-        Some(base_url) => Ok(base_url),
-        None if has_api_key => Ok("https://api.openai.com/v1".to_owned()),
-        None => Err(Error::invalid("OPENAI_API_KEY is not set")
-            .hint("set it in .env, or set OPENAI_BASE_URL to a server that needs none")),
-    }
-}
-
-/// `OLLAMA_HOST` may leave out the scheme and the port.
-fn ollama_base_url(environment: &Environment) -> String {
-    let setting = environment.setting("OLLAMA_HOST");
-    let host = setting.as_deref().unwrap_or("127.0.0.1").trim_end_matches('/').trim_end_matches("/v1");
-    let has_port = host.rsplit_once(':').is_some_and(|(_, port)| port.parse::<u16>().is_ok());
-    if host.contains("://") {
-        format!("{host}/v1")
-    } else if has_port {
-        format!("http://{host}/v1")
-    } else {
-        format!("http://{host}:11434/v1")
-    }
-}
 
 /// The chat completions API of an endpoint.
-pub struct OpenAiApi(pub OpenAiEndpoint);
+pub struct OpenAiApi(pub Endpoint);
 
 impl ChatApi for OpenAiApi {
     fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
@@ -97,7 +23,8 @@ impl ChatApi for OpenAiApi {
         if !tools.is_empty() {
             body["tools"] = tools.iter().map(tool_definition).collect();
         }
-        self.0.post_request("chat/completions", body)
+        body["model"] = self.0.model.name().into();
+        Ok(self.0.request(Method::POST, "chat/completions")?.json(&body))
     }
 
     fn apply_event(&self, session: &AgentSession, event: &Value, reply: &mut ModelReply) {

@@ -2,7 +2,11 @@
 
 pub mod anthropic;
 pub mod chat_completions;
+mod embeddings;
+mod endpoint;
 pub mod http;
+
+pub use endpoint::Endpoint;
 
 use futures::StreamExt;
 use futures::future::join_all;

@@ -8,6 +8,7 @@ use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::load::source_input::SourceInput;
 use crate::load::source_path::SourcePath;
+use crate::value::{self, Value};
 
 /// What is wrong with a file that still loads.
 #[derive(Default, PartialEq)]
@@ -79,13 +80,19 @@ impl<'a> DefinitionsBuilder<'a> {
     }
 
     /// Reads `model`. Other clients' files have their own names for models, so an unknown one is not an error, and
-    /// leaves the choice to the hub.
-    pub(super) fn read_model(&mut self, fields: &mut Fields) -> Option<String> {
-        let model: String = fields.optional("model")?;
-        if matches!(model.as_str(), "" | "inherit") {
-            return None;
+    /// leaves the choice to the hub. A table is hubrun's own, so a mistake in it is an error.
+    pub(super) fn read_model(&mut self, fields: &mut Fields) -> Option<Model> {
+        if !fields.peek("model").is_some_and(Value::is_string) {
+            return fields.parse("model", |mut table: Value| {
+                value::rewrite_strings(&mut table, &mut |text| self.environment.expand(text, false, |_| {}))?;
+                Model::from_declaration(table)
+            });
         }
-        let Err(error) = Model::parse(&model) else { return Some(model) };
+        let name = fields.optional("model").filter(|name: &String| !matches!(name.as_str(), "" | "inherit"))?;
+        let error = match Model::parse(&name) {
+            Ok(model) => return Some(model),
+            Err(error) => error,
+        };
         let error = fields.field_error("model", error);
         let is_script = self.input.main.is_some();
         if is_script {
