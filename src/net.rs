@@ -7,10 +7,12 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use jiff::fmt::rfc2822::DateTimeParser;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::{Client, ClientBuilder};
 use url::{Host, Url};
 
+use crate::clock;
 use crate::error::{Context, Error, Result};
 use crate::value::HumanDuration;
 
@@ -110,11 +112,13 @@ impl Resolve for PublicOnlyResolver {
     }
 }
 
-/// Returns the delay that a response asks for before the next attempt.
+/// Returns the delay that a response asks for before the next attempt: in milliseconds, in seconds, or as a date.
 pub fn retry_after(response: &reqwest::Response) -> Option<Duration> {
-    let header = response.headers().get(reqwest::header::RETRY_AFTER)?;
-    let delay: HumanDuration = header.to_str().ok()?.parse().ok()?;
-    Some(delay.0)
+    let header = |name| response.headers().get(name)?.to_str().ok();
+    let parse = |text: &str| Some(text.parse::<HumanDuration>().ok()?.0);
+    let until = |date| Some(clock::time_until(DateTimeParser::new().parse_timestamp(date).ok()?.as_millisecond()));
+    let milliseconds = header("retry-after-ms").and_then(|count| parse(&format!("{count}ms")));
+    milliseconds.or_else(|| header("retry-after").and_then(|text| parse(text).or_else(|| until(text))))
 }
 
 #[cfg(test)]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::config::AgentConfig;
 use super::model_request::ModelRequest;
 use super::session::AgentSession;
-use crate::domain::{Call, ChatMessage, TokenUsage};
+use crate::domain::{Call, Role, TokenUsage};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::{AuditRow, Store};
@@ -58,16 +58,16 @@ fn record_usage(session: &AgentSession, store: &Store) -> Result<()> {
 /// Asks the model, and asks again with the validation error if its answer does not match `returns`.
 async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Result<Value> {
     let options = session.call.agent_options.clone().unwrap_or_default();
-    let mask = &session.call.context.mask;
-    let masked_message = |by_agent, text: &str| ChatMessage { by_agent, text: mask.text(text).into_owned() };
-
-    let history = options.history.iter().filter(|message| !message.text.trim().is_empty());
-    let mut conversation: Vec<_> = history.map(|message| masked_message(message.by_agent, &message.text)).collect();
-    conversation.push(masked_message(false, prompt));
+    for message in options.history.iter().filter(|message| !message.text.trim().is_empty()) {
+        session.add_prompt(if message.by_agent { Role::Assistant } else { Role::User }, &message.text);
+    }
+    session.add_prompt(Role::User, prompt);
 
     let mut corrections = 0;
     loop {
-        let text = session.call.perform(ModelRequest { session, conversation: &conversation }).await?;
+        let answer = session.call.perform(ModelRequest(session)).await?;
+        let text = answer.text.clone();
+        session.transcript.push(answer);
         let Some(returns) = &options.returns else { return Ok(text.into()) };
         let error = match parse_typed_answer(returns, &text) {
             Ok(value) => return Ok(value),
@@ -77,8 +77,7 @@ async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Resul
             return Err(error.with_kind(ErrorKind::Failed).about("the agent's answer does not match `returns`"));
         }
         let correction = format!("That answer cannot be used: {}. Reply with only the JSON.", error.message());
-        conversation.push(masked_message(true, &text));
-        conversation.push(masked_message(false, &correction));
+        session.add_prompt(Role::User, &correction);
         corrections += 1;
     }
 }

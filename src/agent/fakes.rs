@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::session::AgentSession;
-use crate::domain::{ChatMessage, Fakes};
+use crate::domain::{Fakes, Message};
 use crate::error::{ErrorKind, Result};
 use crate::value::{self, Map, Value, json};
 
@@ -16,14 +16,13 @@ struct ToolCall {
     args: Map,
 }
 
-pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes, conversation: &[ChatMessage]) -> Result<String> {
-    let mut messages: Vec<_> = conversation.iter().map(to_fake_message).collect();
+pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes) -> Result<String> {
     for _ in 0..session.config.max_turns {
         let request = json!({
             "agent": session.call.context.caller.agent,
             "instructions": session.config.instructions,
             "tools": session.toolbox.visible_tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
-            "messages": messages,
+            "messages": session.transcript.for_model().iter().flat_map(to_fake_messages).collect::<Value>(),
         });
         let reply = fakes.reply_or_refuse("model", None, request).await?;
         if let Value::String(answer) = reply {
@@ -31,13 +30,14 @@ pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes, conversation: &
         }
         let ToolCall { tool, args } =
             value::decode(reply).map_err(|error| error.with_kind(ErrorKind::Failed).about("the fake's reply"))?;
-        let result = session.toolbox.call_tool(&tool, args.into()).await;
-        messages.push(json!({ "role": "tool", "tool": tool, "text": result.text }));
+        session.toolbox.call_tool(&tool, &args.into()).await;
     }
     Err(session.max_turns_error())
 }
 
-fn to_fake_message(message: &ChatMessage) -> Value {
-    let role = if message.by_agent { "assistant" } else { "user" };
-    json!({ "role": role, "text": message.text })
+fn to_fake_messages(message: &Message) -> Vec<Value> {
+    if message.calls.is_empty() {
+        return vec![json!({ "role": message.role, "text": message.text })];
+    }
+    message.results().map(|(call, result)| json!({ "role": "tool", "tool": call.name, "text": result.text })).collect()
 }

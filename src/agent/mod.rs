@@ -3,6 +3,7 @@
 //! - [`answer()`] is the entry point. It takes an agent from a prompt to its answer.
 //! - [`AgentConfig`] is the model, instructions and turn limit that apply to one call.
 //! - [`session::AgentSession`] is the state of that call, which every provider is given.
+//! - [`transcript::Transcript`] is its messages, from which each provider builds its own format.
 //! - [`toolbox::Toolbox`] lists the tools that the model sees, and calls them.
 //! - [`Endpoint`] is the server of a model, which may also provide embeddings.
 //! - [`probe()`] checks for `hubrun doctor` whether a model can be used.
@@ -12,12 +13,14 @@
 mod answer;
 mod api;
 mod config;
+mod failure;
 mod fakes;
 mod local;
 mod model_request;
 mod probe;
 mod session;
 mod toolbox;
+mod transcript;
 
 pub use answer::answer;
 pub use api::Endpoint;

@@ -1,12 +1,14 @@
 //! The state of one call to an agent, which every provider reads and reports to.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
 use super::config::AgentConfig;
 use super::toolbox::Toolbox;
-use crate::domain::{Call, Event, TokenUsage};
+use super::transcript::Transcript;
+use crate::domain::{Call, Event, FinishReason, Message, Role, TokenUsage};
 use crate::error::{Error, Result};
 
 /// What a provider needs to take an agent from a prompt to an answer.
@@ -14,6 +16,9 @@ pub struct AgentSession<'a> {
     pub call: &'a Arc<Call>,
     pub config: &'a AgentConfig,
     pub toolbox: Arc<Toolbox>,
+    pub transcript: Arc<Transcript>,
+    /// How many replies the model has given since it was last prompted.
+    turns: AtomicU32,
     usage: Mutex<TokenUsage>,
     stream: Mutex<TextStream>,
 }
@@ -30,8 +35,34 @@ struct TextStream {
 
 impl<'a> AgentSession<'a> {
     pub async fn new(call: &'a Arc<Call>, config: &'a AgentConfig) -> Result<Self> {
-        let toolbox = Toolbox::new(call).await?;
-        Ok(Self { call, config, toolbox, usage: Mutex::default(), stream: Mutex::default() })
+        let transcript = Arc::<Transcript>::default();
+        let toolbox = Toolbox::new(call, transcript.clone()).await?;
+        let (turns, usage, stream) = Default::default();
+        Ok(Self { call, config, toolbox, transcript, turns, usage, stream })
+    }
+
+    /// Adds a prompt, which the model has `max_turns` replies to answer.
+    pub fn add_prompt(&self, role: Role, text: &str) {
+        self.transcript.push(Message::new(role, self.call.context.mask.text(text)));
+        self.turns.store(0, Ordering::Relaxed);
+    }
+
+    /// Counts a reply that is not the answer. Fails if it was the last, since the model could not see what follows.
+    pub fn count_turn(&self) -> Result<()> {
+        let turns = self.turns.fetch_add(1, Ordering::Relaxed) + 1;
+        if turns < self.config.max_turns { Ok(()) } else { Err(self.max_turns_error()) }
+    }
+
+    pub fn warn(&self, text: &str) {
+        let text = &self.call.context.mask.text(text);
+        tracing::warn!("{text}");
+        self.call.context.emit(Event::Warning { text });
+    }
+
+    pub fn report_stop(&self, reason: FinishReason) {
+        if self.call.parent.is_none() {
+            self.call.context.emit(Event::AnswerStopped(reason));
+        }
     }
 
     pub fn add_usage(&self, usage: TokenUsage) {

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
+use futures::future::try_join_all;
 use tokio::sync::SetOnce;
 
-use crate::domain::{Call, ListedTool, Output};
+use super::transcript::Transcript;
+use crate::clock;
+use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolImage, ToolResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
@@ -16,6 +19,7 @@ const CODE_MODE_THRESHOLD: usize = 40;
 
 pub struct Toolbox {
     call: Arc<Call>,
+    transcript: Arc<Transcript>,
     /// The tools that are listed for the model.
     pub visible_tools: Vec<ListedTool>,
     /// The tools that the model may also call, but has to find first.
@@ -24,34 +28,8 @@ pub struct Toolbox {
     interruption: SetOnce<Error>,
 }
 
-/// The result of a tool call, as it is sent to the model.
-pub struct ToolResult {
-    pub text: String,
-    pub images: Vec<ToolImage>,
-    pub is_error: bool,
-}
-
-pub struct ToolImage {
-    pub mime_type: String,
-    pub base64: String,
-}
-
-impl ToolImage {
-    /// Returns `None` unless the MCP content block is an image.
-    fn from_block(block: &Value) -> Option<Self> {
-        if block["type"] != "image" {
-            return None;
-        }
-        Some(Self { mime_type: block["mimeType"].as_str()?.to_owned(), base64: block["data"].as_str()?.to_owned() })
-    }
-
-    pub fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.mime_type, self.base64)
-    }
-}
-
 impl Toolbox {
-    pub async fn new(call: &Arc<Call>) -> Result<Arc<Self>> {
+    pub async fn new(call: &Arc<Call>, transcript: Arc<Transcript>) -> Result<Arc<Self>> {
         let tools = call.context.hub.list_tools(call).await?;
         let is_code_mode_tool = |tool: &ListedTool| CODE_MODE_TOOLS.contains(&tool.name.as_str());
         let supports_code_mode = tools.iter().filter(|tool| is_code_mode_tool(tool)).count() >= CODE_MODE_TOOLS.len();
@@ -60,7 +38,7 @@ impl Toolbox {
         } else {
             (tools, Vec::new())
         };
-        Ok(Arc::new(Self { call: call.clone(), visible_tools, hidden_tools, interruption: SetOnce::new() }))
+        Ok(Arc::new(Self { call: call.clone(), transcript, visible_tools, hidden_tools, interruption: SetOnce::new() }))
     }
 
     pub fn find(&self, name: &str) -> Option<&ListedTool> {
@@ -75,21 +53,44 @@ impl Toolbox {
         self.interruption.get().cloned()
     }
 
-    /// Calls a tool with arguments as JSON text. Invalid JSON still reaches the gate, as a string, so that the attempt
-    /// is refused and audited.
-    pub async fn parse_and_call_tool(&self, name: &str, args_json: &str) -> ToolResult {
+    /// Adds a model's reply to the transcript, and runs its calls in parallel.
+    pub async fn run_calls(&self, reply: Message) -> Result<Vec<ToolResult>> {
+        let (id, calls) = (&reply.id.clone(), reply.calls.clone());
+        self.transcript.push(reply);
+        let pending = calls.iter().enumerate().map(|(index, call)| async move {
+            let result = self.parse_and_call(&call.name, &call.args).await;
+            self.transcript.set_result(id, index, result.clone())?;
+            Ok(result)
+        });
+        try_join_all(pending).await
+    }
+
+    /// Runs one call, for a provider that does not show the model's whole reply.
+    pub async fn call_tool(&self, name: &str, args: &Value) -> ToolResult {
+        let calls = vec![ToolCall::new(clock::ordered_id(), name, args.to_string())];
+        match self.run_calls(Message { calls, ..Message::new(Role::Assistant, "") }).await {
+            Ok(mut results) => results.remove(0),
+            Err(error) => {
+                _ = self.interruption.set(error.clone());
+                self.to_tool_result(&Err(error))
+            }
+        }
+    }
+
+    /// Invalid JSON still reaches the gate, as a string, so that the attempt is refused and audited.
+    async fn parse_and_call(&self, name: &str, args_json: &str) -> ToolResult {
         let args_json = if args_json.trim().is_empty() { "{}" } else { args_json };
         match serde_json::from_str(args_json) {
-            Ok(args) => self.call_tool(name, args).await,
+            Ok(args) => self.call(name, args).await,
             Err(error) => {
-                let mut result = self.call_tool(name, format!("(not JSON: {error})").into()).await;
+                let mut result = self.call(name, format!("(not JSON: {error})").into()).await;
                 result.text.push_str(&format!("\nThe arguments were not valid JSON: {error}. Call the tool again."));
                 result
             }
         }
     }
 
-    pub async fn call_tool(&self, name: &str, args: Value) -> ToolResult {
+    async fn call(&self, name: &str, args: Value) -> ToolResult {
         let masked_args = self.mask_arguments(name, args.clone());
         let result = self.call.call_for_model(name, args, &masked_args).await;
         // In a run, nobody would read the model's message about a pending approval, so the step waits for it.
@@ -114,12 +115,20 @@ impl Toolbox {
             Ok(output) => output.text(),
             Err(error) => format!("{}: {error}", error.kind().as_str()),
         };
-        let text = if text.is_empty() { "(no output)" } else { &text };
+        let text = if text.trim().is_empty() { "(no output)" } else { &text };
         let blocks = result.iter().flat_map(|output| output.content.iter().flatten());
         ToolResult {
             text: value::truncate(text, self.call.context.hub.limits().model_result.0).into_owned(),
-            images: blocks.filter_map(ToolImage::from_block).collect(),
-            is_error: result.is_err(),
+            images: blocks.filter_map(to_image).collect(),
+            error: result.as_ref().err().map(Error::kind),
         }
     }
+}
+
+/// Returns `None` unless the MCP content block is an image.
+fn to_image(block: &Value) -> Option<ToolImage> {
+    if block["type"] != "image" {
+        return None;
+    }
+    Some(ToolImage { mime_type: block["mimeType"].as_str()?.to_owned(), base64: block["data"].as_str()?.to_owned() })
 }

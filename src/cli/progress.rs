@@ -70,6 +70,8 @@ fn format_event(event: Event) -> Option<String> {
         Event::ToolEnded { result: Ok(_), .. }
         | Event::Text { .. }
         | Event::TokensUsed(_)
+        | Event::AnswerStopped(_)
+        | Event::Warning { .. }
         | Event::Log { .. }
         | Event::ServerLog { .. } => {
             return None;

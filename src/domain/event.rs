@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{Output, TokenUsage};
+use super::{FinishReason, Output, TokenUsage};
 use crate::error::Error;
 use crate::value::Value;
 
@@ -45,6 +45,12 @@ pub enum Event<'a> {
     },
     /// The tokens that a model request used.
     TokensUsed(TokenUsage),
+    /// The answer of the agent that was asked is cut short or withheld.
+    AnswerStopped(FinishReason),
+    /// Something that the hub did to keep a question going, such as changing the model. It is also logged.
+    Warning {
+        text: &'a str,
+    },
     /// A line that the called tool itself wrote to the log.
     Log {
         text: &'a str,

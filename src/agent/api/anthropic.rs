@@ -1,55 +1,68 @@
 //! Anthropic's Messages API.
 
-use reqwest::{Method, RequestBuilder};
+use super::format::{PartialReply, Prompt, StopReason, WireFormat, append_delta, items, set_optional};
+use crate::domain::{ListedTool, Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
+use crate::value::{self, Value, json};
 
-use super::Endpoint;
-use super::{ChatApi, MAX_REPLY_PARTS, ModelReply, ModelToolCall, append_delta};
-use crate::agent::session::AgentSession;
-use crate::agent::toolbox::ToolResult;
-use crate::domain::{ListedTool, TokenUsage};
-use crate::error::Result;
-use crate::value::{self, Map, Value, json};
-
-/// The API requires a limit, and every current model accepts this one.
-const MAX_TOKENS: u32 = 8192;
+/// The API requires a limit, and thinking counts towards it. Every model of Anthropic's accepts this one.
+const MAX_TOKENS: u32 = 32_000;
+/// A compatible server may accept no more than this.
+const SAFE_MAX_TOKENS: u32 = 8192;
 /// The field of a block in which a tool call's arguments accumulate while they are streamed.
 const PARTIAL_JSON: &str = "partial_json";
 
-pub struct AnthropicApi(pub Endpoint);
+pub struct Anthropic;
 
-impl ChatApi for AnthropicApi {
-    fn build_request(&self, session: &AgentSession, messages: &[Value]) -> Result<RequestBuilder> {
-        let mut body = json!({
-            "model": self.0.model.name(),
-            "max_tokens": MAX_TOKENS,
-            "stream": true,
-            "system": session.config.instructions,
-            "messages": messages,
-        });
-        let tools = &session.toolbox.visible_tools;
-        if !tools.is_empty() {
-            body["tools"] = tools.iter().map(tool_definition).collect();
-        }
-        Ok(self.0.request(Method::POST, "messages")?.json(&body))
+impl WireFormat for Anthropic {
+    fn route(&self) -> &'static str {
+        "messages"
     }
 
-    fn apply_event(&self, session: &AgentSession, event: &Value, reply: &mut ModelReply) {
+    fn build_request(&self, prompt: &Prompt) -> Value {
+        let model = &prompt.endpoint.model;
+        let default_max_tokens = match model.reasoning {
+            Some(Reasoning::Tokens(budget)) => budget.saturating_add(SAFE_MAX_TOKENS),
+            None if !prompt.endpoint.is_anthropic() => SAFE_MAX_TOKENS,
+            _ => MAX_TOKENS,
+        };
+        let mut body = json!({
+            "model": model.name(),
+            "max_tokens": model.max_tokens.unwrap_or(default_max_tokens),
+            "stream": true,
+            // This caches the whole request, so the next turn pays in full only for what it adds.
+            "cache_control": { "type": "ephemeral" },
+            "system": prompt.instructions,
+            "messages": prompt.messages.iter().flat_map(to_api_messages).collect::<Value>(),
+        });
+        if !prompt.tools.is_empty() {
+            body["tools"] = prompt.tools.iter().map(tool_definition).collect();
+        }
+        set_optional(&mut body, "temperature", model.temperature);
+        match model.reasoning {
+            None => {}
+            Some(Reasoning::Effort("none") | Reasoning::Tokens(0)) => body["thinking"] = json!({ "type": "disabled" }),
+            Some(Reasoning::Tokens(budget)) => body["thinking"] = json!({ "type": "enabled", "budget_tokens": budget }),
+            Some(Reasoning::Effort(effort)) => {
+                body["thinking"] = json!({ "type": "adaptive" });
+                body["output_config"] = json!({ "effort": if effort == "minimal" { "low" } else { effort } });
+            }
+        }
+        body
+    }
+
+    fn apply_event(&self, event: &Value, reply: &mut PartialReply) {
         // A stream's first event wraps the message. A response that is not streamed is the message itself.
         let message = event.get("message").unwrap_or(event);
         let delta = &event["delta"];
         update_usage(&mut reply.usage, &message["usage"]);
-        if let Some(stop_reason) = delta["stop_reason"].as_str().or(message["stop_reason"].as_str()) {
-            reply.stop_reason = Some(stop_reason.to_owned());
+        if let Some(stop_reason) = read_stop_reason(delta).or_else(|| read_stop_reason(message)) {
+            reply.stop_reason = Some(stop_reason);
         }
-
-        let blocks = message["content"].as_array().into_iter().flatten().chain(event.get("content_block"));
-        let free_parts = MAX_REPLY_PARTS - reply.parts.len();
-        for block in blocks.filter(|block| block.is_object()).take(free_parts) {
-            append_text(session, block, reply);
+        for block in items(&message["content"]).chain(event.get("content_block")).filter(|block| block.is_object()) {
+            reply.text.extend(block["text"].as_str());
             reply.parts.push(block.clone());
         }
-        append_text(session, delta, reply);
-
+        reply.text.extend(delta["text"].as_str());
         if let Some(block) = event["index"].as_u64().and_then(|index| reply.parts.get_mut(index as usize)) {
             for field in ["text", "thinking", "signature", PARTIAL_JSON] {
                 if delta[field].is_string() {
@@ -59,27 +72,19 @@ impl ChatApi for AnthropicApi {
         }
     }
 
-    fn tool_calls(&self, reply: &ModelReply) -> Vec<ModelToolCall> {
-        let to_tool_call = |block: &Value| ModelToolCall {
-            id: value::text(&block["id"]).into_owned(),
-            name: value::text(&block["name"]).into_owned(),
-            args: value::text(block.get(PARTIAL_JSON).unwrap_or(&block["input"])).into_owned(),
-        };
-        reply.parts.iter().filter(|block| block["type"] == "tool_use").map(to_tool_call).collect()
-    }
-
-    /// Thinking blocks are sent back unchanged, because the API checks their signatures.
-    fn follow_up_messages(&self, reply: ModelReply, results: Vec<(ModelToolCall, ToolResult)>) -> Vec<Value> {
+    /// Thinking blocks stay as they are, because the API checks their signatures.
+    fn finish(&self, reply: PartialReply) -> (Vec<ToolCall>, Value) {
         let mut blocks = reply.parts;
         blocks.retain(|block| block["text"].as_str().is_none_or(|text| !text.trim().is_empty()));
-        for block in blocks.iter_mut().filter_map(Value::as_object_mut) {
-            if let Some(streamed_args) = block.shift_remove(PARTIAL_JSON) {
-                let input: Map = serde_json::from_str(&value::text(&streamed_args)).unwrap_or_default();
-                block.insert("input".into(), input.into());
-            }
+        let mut calls = Vec::new();
+        for block in blocks.iter_mut().filter(|block| block["type"] == "tool_use") {
+            let streamed_args = block.as_object_mut().and_then(|block| block.shift_remove(PARTIAL_JSON));
+            let args = value::text(streamed_args.as_ref().unwrap_or(&block["input"]));
+            let call = ToolCall::new(value::text(&block["id"]), value::text(&block["name"]), args);
+            block["input"] = call.args_object();
+            calls.push(call);
         }
-        let results: Value = results.iter().map(|(call, result)| tool_result_block(call, result)).collect();
-        vec![json!({ "role": "assistant", "content": blocks }), json!({ "role": "user", "content": results })]
+        (calls, blocks.into())
     }
 }
 
@@ -87,8 +92,46 @@ fn tool_definition(tool: &ListedTool) -> Value {
     json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json() })
 }
 
+fn to_api_messages(message: &Message) -> Vec<Value> {
+    let role = if message.role == Role::Assistant { "assistant" } else { "user" };
+    let content = match &message.original {
+        Some(original) => original.content.clone(),
+        None if message.calls.is_empty() => message.text.clone().into(),
+        None => {
+            let text = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
+            text.into_iter().chain(message.calls.iter().map(tool_use_block)).collect()
+        }
+    };
+    let mut messages = vec![json!({ "role": role, "content": content })];
+    if !message.calls.is_empty() {
+        messages
+            .push(json!({ "role": "user", "content": message.results().map(tool_result_block).collect::<Value>() }));
+    }
+    messages
+}
+
+fn tool_use_block(call: &ToolCall) -> Value {
+    json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.args_object() })
+}
+
+fn tool_result_block((call, result): (&ToolCall, &ToolResult)) -> Value {
+    let mut content = vec![json!({ "type": "text", "text": result.text })];
+    for image in &result.images {
+        let source = json!({ "type": "base64", "media_type": image.mime_type, "data": image.base64 });
+        content.push(json!({ "type": "image", "source": source }));
+    }
+    json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.error.is_some() })
+}
+
+fn read_stop_reason(message: &Value) -> Option<StopReason> {
+    Some(match message["stop_reason"].as_str()? {
+        "refusal" => StopReason::Refused(message["stop_details"]["explanation"].as_str().unwrap_or_default().into()),
+        other => StopReason::parse(other),
+    })
+}
+
 /// Events report running totals, and each may leave some of them out.
-fn update_usage(usage: &mut TokenUsage, reported: &Value) {
+pub fn update_usage(usage: &mut TokenUsage, reported: &Value) {
     let input_tokens = ["input_tokens", "cache_creation_input_tokens", "cache_read_input_tokens"]
         .into_iter()
         .filter_map(|field| reported[field].as_u64())
@@ -97,21 +140,4 @@ fn update_usage(usage: &mut TokenUsage, reported: &Value) {
     if let Some(output_tokens) = reported["output_tokens"].as_u64() {
         usage.output_tokens = output_tokens;
     }
-}
-
-/// Streams the text of a block or a delta, if it has any, and adds it to the reply.
-fn append_text(session: &AgentSession, block: &Value, reply: &mut ModelReply) {
-    if let Some(text) = block["text"].as_str() {
-        session.stream_text(text);
-        reply.text.push_str(text);
-    }
-}
-
-fn tool_result_block(call: &ModelToolCall, result: &ToolResult) -> Value {
-    let mut content = vec![json!({ "type": "text", "text": result.text })];
-    for image in &result.images {
-        let source = json!({ "type": "base64", "media_type": image.mime_type, "data": image.base64 });
-        content.push(json!({ "type": "image", "source": source }));
-    }
-    json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.is_error })
 }

@@ -10,9 +10,9 @@ use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
 use crate::agent::session::AgentSession;
-use crate::agent::toolbox::{ToolResult, Toolbox};
+use crate::agent::toolbox::Toolbox;
 use crate::connector::loopback::LoopbackMcpServer;
-use crate::domain::{ChatMessage, Model, TokenUsage};
+use crate::domain::{Model, TokenUsage, ToolResult};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
@@ -21,12 +21,12 @@ const MCP_CONFIG_FILE: &str = "mcp.json";
 const SYSTEM_PROMPT_FILE: &str = "system.md";
 const ENV_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_"];
 
-pub async fn converse(session: &AgentSession<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
+pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String> {
     let server = serve_tools(&session.toolbox).await?;
     let folder = write_config_files(session, &server).context(|| "cannot make a temporary folder")?;
-    let mut command = build_command(session, &model, folder.path());
+    let mut command = build_command(session, model, folder.path());
     let mut claude = AgentProcess::spawn("claude", &mut command)?;
-    claude.send_line(process::conversation_to_prompt(conversation)).await;
+    claude.send_line(process::build_prompt(session)).await;
     claude.close_stdin();
     loop {
         let event = claude.next_message().await?;
@@ -48,7 +48,7 @@ async fn serve_tools(toolbox: &Arc<Toolbox>) -> Result<LoopbackMcpServer> {
     let shared_toolbox = toolbox.clone();
     LoopbackMcpServer::open(&toolbox.visible_tools, move |name, args| {
         let toolbox = shared_toolbox.clone();
-        async move { to_mcp_result(&toolbox.call_tool(&name, args).await) }.boxed()
+        async move { to_mcp_result(&toolbox.call_tool(&name, &args).await) }.boxed()
     })
     .await
 }
@@ -58,7 +58,7 @@ fn to_mcp_result(result: &ToolResult) -> Value {
     for image in &result.images {
         content.push(json!({ "type": "image", "mimeType": image.mime_type, "data": image.base64 }));
     }
-    json!({ "content": content, "isError": result.is_error })
+    json!({ "content": content, "isError": result.error.is_some() })
 }
 
 /// The token and the instructions go in files, because arguments would be visible in the list of processes.
@@ -104,7 +104,7 @@ async fn audit_unknown_tool_calls(session: &AgentSession<'_>, blocks: &Value) {
         let full_name = block["name"].as_str().unwrap_or_default();
         let name = full_name.strip_prefix(&format!("mcp__{MCP_SERVER_NAME}__")).unwrap_or(full_name);
         if session.toolbox.find(name).is_none() {
-            session.toolbox.call_tool(name, block["input"].clone()).await;
+            session.toolbox.call_tool(name, &block["input"]).await;
         }
     }
 }

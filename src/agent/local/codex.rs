@@ -9,7 +9,7 @@ use futures::stream::FuturesUnordered;
 use super::process::{self, AgentProcess};
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::Toolbox;
-use crate::domain::{ChatMessage, ListedTool, Model, TokenUsage};
+use crate::domain::{ListedTool, Model, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
@@ -40,12 +40,12 @@ const MAX_MODEL_CATALOG_BYTES: usize = 64 << 20;
 /// JSON-RPC's error code for an unknown method.
 const METHOD_NOT_FOUND: i32 = -32601;
 
-pub async fn converse(session: &AgentSession<'_>, model: Model, conversation: &[ChatMessage]) -> Result<String> {
+pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String> {
     let folder = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
     write_model_catalog(session, folder.path()).await?;
     let mut codex = start_app_server(session, folder.path()).await?;
     let thread_id = start_thread(&mut codex, session, model).await?;
-    let prompt = process::conversation_to_prompt(conversation);
+    let prompt = process::build_prompt(session);
     let turn = json!({ "threadId": thread_id, "input": [{ "type": "text", "text": prompt }] });
     send_request(&mut codex, "turn/start", turn).await?;
     read_answer(&mut codex, session).await
@@ -99,7 +99,7 @@ async fn start_app_server(session: &AgentSession<'_>, folder: &Path) -> Result<A
 }
 
 /// Starts a thread that has the agent's tools and none of the user's MCP servers, and returns its id.
-async fn start_thread(codex: &mut AgentProcess, session: &AgentSession<'_>, model: Model) -> Result<Value> {
+async fn start_thread(codex: &mut AgentProcess, session: &AgentSession<'_>, model: &Model) -> Result<Value> {
     let user_config = send_request(codex, "config/read", json!({})).await?;
     let user_servers = user_config["config"]["mcp_servers"].as_object().into_iter().flatten();
     let disabled_servers: Map = user_servers.map(|(name, _)| (name.clone(), json!({ "enabled": false }))).collect();
@@ -196,12 +196,12 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
 /// Calls the tool that Codex requested, and returns the JSON-RPC response.
 async fn handle_tool_call(toolbox: &Toolbox, request: Value) -> Value {
     let name = to_hub_tool_name(toolbox, &value::text(&request["params"]["tool"]));
-    let result = toolbox.call_tool(&name, request["params"]["arguments"].clone()).await;
+    let result = toolbox.call_tool(&name, &request["params"]["arguments"]).await;
     let mut items = vec![json!({ "type": "inputText", "text": result.text })];
     for image in &result.images {
         items.push(json!({ "type": "inputImage", "imageUrl": image.data_url() }));
     }
-    json!({ "id": request["id"], "result": { "success": !result.is_error, "contentItems": items } })
+    json!({ "id": request["id"], "result": { "success": result.error.is_none(), "contentItems": items } })
 }
 
 fn tool_definition(tool: &ListedTool) -> Value {

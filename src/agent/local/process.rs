@@ -7,10 +7,10 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::agent::session::AgentSession;
-use crate::domain::ChatMessage;
+use crate::domain::Role;
 use crate::error::{Context, Error, Result};
 use crate::process::child::{self, ProcessTree};
-use crate::value::{self, Value};
+use crate::value::{self, Value, json};
 
 /// The variables that any program needs to reach its provider from behind a proxy.
 const COMMON_ENV_PREFIXES: [&str; 6] =
@@ -34,17 +34,26 @@ pub fn command(session: &AgentSession, program: &str, env_prefixes: &[&str], fol
 }
 
 /// These programs take a single prompt, so earlier messages are quoted at its start.
-pub fn conversation_to_prompt(conversation: &[ChatMessage]) -> String {
-    let Some((last, earlier)) = conversation.split_last() else { return String::new() };
-    if earlier.is_empty() {
-        return last.text.clone();
+pub fn build_prompt(session: &AgentSession) -> String {
+    let mut messages = session.transcript.for_model();
+    let question = messages.pop_if(|last| last.role != Role::Assistant).map(|last| last.text);
+    let mut quoted = String::new();
+    for message in &messages {
+        if !message.text.trim().is_empty() {
+            let speaker = if message.role == Role::Assistant { "You" } else { "User" };
+            quoted += &*format!("{speaker}: {}\n\n", message.text);
+        }
+        for (call, result) in message.results() {
+            // The result is a JSON string, so that it cannot pass for a line of the user's.
+            quoted +=
+                &*format!("You called {} with {}, and got: {}\n\n", call.name, call.args_object(), json!(result.text));
+        }
     }
-    let mut transcript = String::new();
-    for message in earlier {
-        let speaker = if message.by_agent { "You" } else { "User" };
-        transcript.push_str(&format!("{speaker}: {}\n\n", message.text));
+    match question {
+        Some(question) if messages.is_empty() => question,
+        Some(question) => format!("The conversation so far:\n\n{quoted}The user now says:\n\n{question}"),
+        None => format!("The conversation so far:\n\n{quoted}Go on from there. Do not repeat those calls."),
     }
-    format!("The conversation so far:\n\n{transcript}The user now says:\n\n{}", last.text)
 }
 
 pub fn spawn_error(program: &str, error: &std::io::Error) -> Error {

@@ -1,0 +1,81 @@
+//! Gets one reply from a model, however many requests that takes.
+
+use reqwest::Method;
+
+use super::Endpoint;
+use super::anthropic::Anthropic;
+use super::chat_completions::ChatCompletions;
+use super::format::{Prompt, StopReason, WireFormat};
+use super::http::{self, Retries};
+use super::stream::ReplyReader;
+use crate::agent::failure::Failure;
+use crate::agent::session::AgentSession;
+use crate::domain::{Message, Model, OriginalReply, Provider, Role};
+use crate::error::Result;
+use crate::value::digest;
+
+/// Mistral takes ids of exactly this many letters and digits, and every other provider takes those too.
+const PORTABLE_CALL_ID_LENGTH: usize = 9;
+
+pub struct Client<'a> {
+    pub(super) session: &'a AgentSession<'a>,
+    pub(super) endpoint: Endpoint,
+    pub(super) format: &'static dyn WireFormat,
+}
+
+impl<'a> Client<'a> {
+    pub fn new(session: &'a AgentSession<'a>, model: &Model) -> Result<Self> {
+        let endpoint = Endpoint::new(session.call.context.hub.environment(), model)?;
+        let format: &dyn WireFormat = match model.provider {
+            Provider::Anthropic => &Anthropic,
+            _ => &ChatCompletions,
+        };
+        Ok(Self { session, endpoint, format })
+    }
+
+    pub async fn ask(&mut self) -> Result<(Message, StopReason), Failure> {
+        let mut retries = Retries::new(false);
+        loop {
+            match self.send().await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => retries.wait_after(failure).await?,
+            }
+        }
+    }
+
+    async fn send(&self) -> Result<(Message, StopReason), Failure> {
+        let body = self.format.build_request(&Prompt {
+            endpoint: &self.endpoint,
+            instructions: &self.session.config.instructions,
+            tools: &self.session.toolbox.visible_tools,
+            messages: &self.messages(),
+        });
+        let response = http::send(self.endpoint.request(Method::POST, self.format.route())?.json(&body)).await?;
+        let mut reply = ReplyReader::new(self.session, self.format).read(response).await?;
+        let stop_reason = reply.stop_reason.take().unwrap_or_default();
+        let text = reply.text.clone();
+        let (calls, content) = self.format.finish(reply);
+        let original = Some(OriginalReply { source: self.source(), content });
+        Ok((Message { calls, original, ..Message::new(Role::Assistant, text) }, stop_reason))
+    }
+
+    /// Returns the transcript without what only another model could use.
+    fn messages(&self) -> Vec<Message> {
+        let source = self.source();
+        let mut messages = self.session.transcript.for_model();
+        for message in &mut messages {
+            message.original.take_if(|original| original.source != source);
+            if message.original.is_none() {
+                for (index, call) in message.calls.iter_mut().enumerate() {
+                    call.id = digest([&message.id, &index.to_string()])[..PORTABLE_CALL_ID_LENGTH].to_owned();
+                }
+            }
+        }
+        messages
+    }
+
+    /// It is a hash, because a URL may contain a secret.
+    fn source(&self) -> String {
+        digest([&self.endpoint.base_url, self.format.route(), self.endpoint.model.name()])
+    }
+}

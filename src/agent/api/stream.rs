@@ -1,0 +1,81 @@
+//! Reads a model's reply from a response, and passes its text on as it arrives.
+
+use futures::StreamExt;
+use reqwest::Response;
+use reqwest::header::CONTENT_TYPE;
+
+use super::format::{MAX_REPLY_PARTS, PartialReply, WireFormat};
+use super::http;
+use crate::agent::failure::{Cause, Failure};
+use crate::agent::session::AgentSession;
+use crate::error::{Context, Error, Result};
+
+const INCOMPLETE: &str = "the model's reply ended before it was complete";
+
+pub struct ReplyReader<'a> {
+    session: &'a AgentSession<'a>,
+    format: &'a dyn WireFormat,
+    reply: PartialReply,
+    received_bytes: usize,
+}
+
+impl<'a> ReplyReader<'a> {
+    pub fn new(session: &'a AgentSession<'a>, format: &'a dyn WireFormat) -> Self {
+        Self { session, format, reply: PartialReply::default(), received_bytes: 0 }
+    }
+
+    pub async fn read(mut self, response: Response) -> Result<PartialReply, Failure> {
+        let result = self.read_events(response).await;
+        self.session.add_usage(self.reply.usage);
+        match result {
+            Ok(()) => Ok(self.reply),
+            Err(failure) if self.reply.text.is_empty() || failure.cause == Cause::Refused => Err(failure),
+            // The caller has seen text, which another attempt would repeat.
+            Err(failure) => Err(failure.error.into()),
+        }
+    }
+
+    async fn read_events(&mut self, response: Response) -> Result<(), Failure> {
+        let interrupted = |error| Failure::new(Cause::Connection, error);
+        // Some compatible servers answer in one piece, although they were asked to stream.
+        if is_json(&response) {
+            return self.apply(&response.text().await.context(|| INCOMPLETE).map_err(interrupted)?);
+        }
+        let mut events = std::pin::pin!(sse_stream::SseStream::from_bytes_stream(response.bytes_stream()));
+        while let Some(event) = events.next().await {
+            match event.context(|| INCOMPLETE).map_err(interrupted)?.data.as_deref().map(str::trim) {
+                Some("[DONE]") => return Ok(()),
+                Some("") | None => {}
+                Some(data) => self.apply(data)?,
+            }
+        }
+        if self.reply.stop_reason.is_none() {
+            return Err(interrupted(Error::failed(INCOMPLETE)));
+        }
+        Ok(())
+    }
+
+    fn apply(&mut self, data: &str) -> Result<(), Failure> {
+        let limits = self.session.call.context.hub.limits();
+        self.received_bytes += data.len();
+        if self.received_bytes > limits.result.0 * 4 {
+            return Err(limits.too_large("the model's reply").into());
+        }
+        let event = serde_json::from_str(data).context(|| "the model's reply is not JSON")?;
+        if let Some(failure) = http::failure_in_event(&event) {
+            return Err(failure);
+        }
+        let streamed_length = self.reply.text.len();
+        self.format.apply_event(&event, &mut self.reply);
+        self.session.stream_text(&self.reply.text[streamed_length..]);
+        if self.reply.parts.len() > MAX_REPLY_PARTS {
+            return Err(Error::failed(format!("the model's reply has over {MAX_REPLY_PARTS} calls or parts")).into());
+        }
+        Ok(())
+    }
+}
+
+fn is_json(response: &Response) -> bool {
+    let content_type = response.headers().get(CONTENT_TYPE);
+    content_type.is_some_and(|content_type| content_type.as_bytes().starts_with(b"application/json"))
+}

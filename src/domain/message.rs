@@ -1,0 +1,101 @@
+//! The messages of a conversation, in a form that every provider's format can be built from.
+//!
+//! A tool call contains its result. So whichever messages are kept, no call loses its result and no result its call.
+
+use serde::{Deserialize, Serialize};
+
+use crate::clock;
+use crate::error::ErrorKind;
+use crate::value::Value;
+
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Role {
+    User,
+    Assistant,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Message {
+    pub id: String,
+    pub role: Role,
+    pub text: String,
+    pub calls: Vec<ToolCall>,
+    pub original: Option<OriginalReply>,
+}
+
+/// A reply as its provider sent it, with the reasoning state that the provider needs back.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct OriginalReply {
+    /// Identifies the server, API and model. No other can use `content`.
+    pub source: String,
+    pub content: Value,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolCall {
+    pub id: String,
+    pub name: String,
+    /// JSON text, which the model may have got wrong.
+    pub args: String,
+    /// `None` while it runs, or if it was interrupted.
+    pub result: Option<ToolResult>,
+}
+
+/// The result of a tool call, as it is sent to the model.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolResult {
+    pub text: String,
+    pub images: Vec<ToolImage>,
+    pub error: Option<ErrorKind>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolImage {
+    pub mime_type: String,
+    pub base64: String,
+}
+
+/// Why an answer ends, in the words of OpenAI's chat completions.
+#[derive(Clone, Copy, Default, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FinishReason {
+    #[default]
+    Stop,
+    Length,
+    ContentFilter,
+}
+
+impl Message {
+    pub fn new(role: Role, text: impl Into<String>) -> Self {
+        Self { id: clock::ordered_id(), role, text: text.into(), calls: Vec::new(), original: None }
+    }
+
+    /// Returns each call that has a result, with that result.
+    pub fn results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
+        self.calls.iter().filter_map(|call| Some((call, call.result.as_ref()?)))
+    }
+}
+
+impl ToolCall {
+    pub fn new(id: impl Into<String>, name: impl Into<String>, args: impl Into<String>) -> Self {
+        Self { id: id.into(), name: name.into(), args: args.into(), result: None }
+    }
+
+    /// Returns the arguments to repeat in a history. Providers reject all of it if one call's are not an object.
+    pub fn args_object(&self) -> Value {
+        Value::Object(serde_json::from_str(&self.args).unwrap_or_default())
+    }
+}
+
+impl ToolResult {
+    pub fn failed(kind: ErrorKind, text: &str) -> Self {
+        Self { text: format!("{}: {text}", kind.as_str()), images: Vec::new(), error: Some(kind) }
+    }
+}
+
+impl ToolImage {
+    pub fn data_url(&self) -> String {
+        format!("data:{};base64,{}", self.mime_type, self.base64)
+    }
+}
