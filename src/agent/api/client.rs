@@ -7,10 +7,11 @@ use super::anthropic::Anthropic;
 use super::chat_completions::ChatCompletions;
 use super::format::{Prompt, StopReason, WireFormat};
 use super::http::{self, Retries};
+use super::responses::Responses;
 use super::stream::ReplyReader;
 use crate::agent::failure::Failure;
 use crate::agent::session::AgentSession;
-use crate::domain::{Message, Model, OriginalReply, Provider, Role};
+use crate::domain::{Message, Model, OpenAiApi, OriginalReply, Provider, Role};
 use crate::error::Result;
 use crate::value::digest;
 
@@ -26,8 +27,10 @@ pub struct Client<'a> {
 impl<'a> Client<'a> {
     pub fn new(session: &'a AgentSession<'a>, model: &Model) -> Result<Self> {
         let endpoint = Endpoint::new(session.call.context.hub.environment(), model)?;
-        let format: &dyn WireFormat = match model.provider {
-            Provider::Anthropic => &Anthropic,
+        let format: &dyn WireFormat = match (model.provider, model.api) {
+            (Provider::Anthropic, _) => &Anthropic,
+            (_, Some(OpenAiApi::Responses)) => &Responses,
+            (_, None) if endpoint.is_openai() => &Responses,
             _ => &ChatCompletions,
         };
         Ok(Self { session, endpoint, format })

@@ -10,6 +10,7 @@ mod embeddings;
 mod endpoint;
 mod format;
 pub mod http;
+mod responses;
 mod stream;
 
 use client::Client;
