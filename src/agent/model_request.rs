@@ -1,10 +1,10 @@
 //! A request to a model as an effect. This is where the provider is chosen.
 
-use super::failure::Failure;
+use super::failure::{Cause, Failure};
 use super::local::{claude, codex};
 use super::session::AgentSession;
 use super::{api, fakes};
-use crate::domain::{Effect, Fakes, Impact, Message, Model, Provider, Role};
+use crate::domain::{Effect, Fakes, FinishReason, Impact, Message, Model, Provider, Role};
 use crate::error::Result;
 
 /// Asks the agent's model for its next answer, and runs the tool calls that it makes on the way.
@@ -28,7 +28,25 @@ impl Effect for ModelRequest<'_> {
 
     async fn run(self) -> Result<Message> {
         let Self(session) = self;
-        converse(session, &session.config.model.clone()?).await.map_err(|failure| failure.error)
+        // Each attempt goes on from the transcript, so no call is repeated.
+        loop {
+            let model = session.model()?;
+            let Failure { error, cause } = match converse(session, model).await {
+                Ok(answer) => return Ok(answer),
+                Err(failure) => failure,
+            };
+            match cause {
+                Cause::Unavailable if let Some(next) = session.next_fallback() => {
+                    session.warn(&format!("{model} is unavailable, so {next} takes over: {}", error.message()));
+                    session.fall_back();
+                }
+                Cause::Refused => {
+                    session.report_stop(FinishReason::ContentFilter);
+                    return Err(error);
+                }
+                _ => return Err(error),
+            }
+        }
     }
 }
 

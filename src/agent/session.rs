@@ -1,14 +1,14 @@
 //! The state of one call to an agent, which every provider reads and reports to.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use parking_lot::Mutex;
 
 use super::config::AgentConfig;
 use super::toolbox::Toolbox;
 use super::transcript::Transcript;
-use crate::domain::{Call, Event, FinishReason, Message, Role, TokenUsage};
+use crate::domain::{Call, Event, FinishReason, Message, Model, Role, TokenUsage};
 use crate::error::{Error, Result};
 
 /// What a provider needs to take an agent from a prompt to an answer.
@@ -19,6 +19,8 @@ pub struct AgentSession<'a> {
     pub transcript: Arc<Transcript>,
     /// How many replies the model has given since it was last prompted.
     turns: AtomicU32,
+    /// The position of the model in use, among the agent's model and its fallbacks.
+    model_index: AtomicUsize,
     usage: Mutex<TokenUsage>,
     stream: Mutex<TextStream>,
 }
@@ -37,8 +39,22 @@ impl<'a> AgentSession<'a> {
     pub async fn new(call: &'a Arc<Call>, config: &'a AgentConfig) -> Result<Self> {
         let transcript = Arc::<Transcript>::default();
         let toolbox = Toolbox::new(call, transcript.clone()).await?;
-        let (turns, usage, stream) = Default::default();
-        Ok(Self { call, config, toolbox, transcript, turns, usage, stream })
+        let (turns, model_index, usage, stream) = Default::default();
+        Ok(Self { call, config, toolbox, transcript, turns, model_index, usage, stream })
+    }
+
+    pub fn model(&self) -> Result<&Model> {
+        let first = self.config.model.as_ref().map_err(Error::clone)?;
+        Ok(first.with_fallbacks().nth(self.model_index.load(Ordering::Relaxed)).unwrap_or(first))
+    }
+
+    pub fn next_fallback(&self) -> Option<&Model> {
+        self.config.model.as_ref().ok()?.fallback.get(self.model_index.load(Ordering::Relaxed))
+    }
+
+    /// Changes to the next fallback for the rest of this call.
+    pub fn fall_back(&self) {
+        self.model_index.fetch_add(1, Ordering::Relaxed);
     }
 
     /// Adds a prompt, which the model has `max_turns` replies to answer.

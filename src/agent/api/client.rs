@@ -37,7 +37,7 @@ impl<'a> Client<'a> {
     }
 
     pub async fn ask(&mut self) -> Result<(Message, StopReason), Failure> {
-        let mut retries = Retries::new(false);
+        let mut retries = Retries::new(self.session.next_fallback().is_some());
         loop {
             match self.send().await {
                 Ok(reply) => return Ok(reply),
