@@ -88,6 +88,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
     findings.push(check_sandbox(catalog).await);
     findings.push(browser);
     findings.extend(models);
+    findings.extend(hub.model_warnings().into_iter().map(|warning| Finding::warning("model", warning)));
     findings.push(database);
     hub.close().await;
 

@@ -21,7 +21,7 @@ pub async fn converse(session: &AgentSession<'_>, fakes: &Fakes) -> Result<Strin
         let request = json!({
             "agent": session.call.context.caller.agent,
             "instructions": session.config.instructions,
-            "tools": session.toolbox.visible_tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
+            "tools": session.toolbox.offered_tools.iter().map(|tool| &tool.name).collect::<Vec<_>>(),
             "messages": session.transcript.for_model().iter().flat_map(to_fake_messages).collect::<Value>(),
         });
         let reply = fakes.reply_or_refuse("model", None, request).await?;

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tokio::sync::SetOnce;
 
+use super::model_tools::{self, ModelTool};
 use super::transcript::Transcript;
 use crate::clock;
 use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolImage, ToolResult};
@@ -12,18 +13,13 @@ use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
 
-/// In code mode, the model sees only these tools, and uses them to find and call the others.
-const CODE_MODE_TOOLS: [&str; 2] = ["find_tools", "run_lua"];
-/// An agent with more tools than this is put in code mode, if it has both of [`CODE_MODE_TOOLS`].
-const CODE_MODE_THRESHOLD: usize = 40;
-
 pub struct Toolbox {
     call: Arc<Call>,
     transcript: Arc<Transcript>,
     /// The tools that are listed for the model.
-    pub visible_tools: Vec<ListedTool>,
-    /// The tools that the model may also call, but has to find first.
-    hidden_tools: Vec<ListedTool>,
+    pub offered_tools: Vec<ModelTool>,
+    /// All that the model may call. In code mode, it has to find most of them first.
+    tools: Vec<ListedTool>,
     /// An error that stops the agent, because it is not for the model to handle.
     interruption: SetOnce<Error>,
 }
@@ -31,18 +27,12 @@ pub struct Toolbox {
 impl Toolbox {
     pub async fn new(call: &Arc<Call>, transcript: Arc<Transcript>) -> Result<Arc<Self>> {
         let tools = call.context.hub.list_tools(call).await?;
-        let is_code_mode_tool = |tool: &ListedTool| CODE_MODE_TOOLS.contains(&tool.name.as_str());
-        let supports_code_mode = tools.iter().filter(|tool| is_code_mode_tool(tool)).count() >= CODE_MODE_TOOLS.len();
-        let (visible_tools, hidden_tools) = if supports_code_mode && tools.len() > CODE_MODE_THRESHOLD {
-            tools.into_iter().partition(is_code_mode_tool)
-        } else {
-            (tools, Vec::new())
-        };
-        Ok(Arc::new(Self { call: call.clone(), transcript, visible_tools, hidden_tools, interruption: SetOnce::new() }))
+        let offered_tools = model_tools::offered_tools(&tools);
+        Ok(Arc::new(Self { call: call.clone(), transcript, offered_tools, tools, interruption: SetOnce::new() }))
     }
 
     pub fn find(&self, name: &str) -> Option<&ListedTool> {
-        self.visible_tools.iter().chain(&self.hidden_tools).find(|tool| tool.name == name)
+        self.tools.iter().find(|tool| tool.name == name)
     }
 
     pub async fn wait_for_interruption(&self) -> Error {
@@ -90,7 +80,10 @@ impl Toolbox {
         }
     }
 
-    async fn call(&self, name: &str, args: Value) -> ToolResult {
+    async fn call(&self, name: &str, mut args: Value) -> ToolResult {
+        if let Some(tool) = self.offered_tools.iter().find(|tool| tool.name == name) {
+            tool.params.restore_names(&mut args);
+        }
         let masked_args = self.mask_arguments(name, args.clone());
         let result = self.call.call_for_model(name, args, &masked_args).await;
         // In a run, nobody would read the model's message about a pending approval, so the step waits for it.

@@ -9,6 +9,7 @@ use crate::value::{Value, json};
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = cli.open_hub_with_errors().await?;
     let diagnostics = hub.diagnostics();
+    let model_warnings = hub.model_warnings();
     let snapshot = hub.snapshot();
     errors.extend(diagnostics.file_errors);
     let every_file_loads = errors.is_empty();
@@ -35,7 +36,8 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     }
     errors.dedup();
     let catalog_warnings = snapshot.catalog().warnings_for_check();
-    let warnings = [diagnostics.warnings, diagnostics.disabled, catalog_warnings, unused_files].concat();
+    let warnings =
+        [diagnostics.warnings, diagnostics.disabled, catalog_warnings, model_warnings, unused_files].concat();
 
     print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })

@@ -18,7 +18,6 @@ use tokio::net::TcpListener;
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use crate::clock;
-use crate::domain::ListedTool;
 use crate::error::{Context, Result};
 use crate::value::{Value, digest};
 
@@ -40,16 +39,12 @@ struct LoopbackHandler {
 
 impl LoopbackMcpServer {
     pub async fn open(
-        tools: &[ListedTool],
+        tools: Vec<Tool>,
         call: impl Fn(String, Value) -> BoxFuture<'static, Value> + Send + Sync + 'static,
     ) -> Result<Self> {
         let stop = CancellationToken::new();
         let authorization = format!("Bearer {}", clock::random_hex(32));
-        let handler = LoopbackHandler {
-            tools: tools.iter().map(to_mcp_tool).collect(),
-            call: Arc::new(call),
-            stop: stop.clone(),
-        };
+        let handler = LoopbackHandler { tools: tools.into(), call: Arc::new(call), stop: stop.clone() };
         let router = router(handler, &authorization);
 
         let cannot_listen = || "cannot listen on loopback";
@@ -59,11 +54,6 @@ impl LoopbackMcpServer {
         tokio::spawn(server.into_future());
         Ok(Self { url, authorization, _stop_on_drop: stop.drop_guard() })
     }
-}
-
-fn to_mcp_tool(tool: &ListedTool) -> Tool {
-    let input_schema = tool.params.json().as_object().cloned().unwrap_or_default();
-    Tool::new(tool.name.clone(), tool.description.clone(), input_schema)
 }
 
 fn router(handler: LoopbackHandler, authorization: &str) -> axum::Router {

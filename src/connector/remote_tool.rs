@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use super::transport::HeaderParams;
 use crate::domain::Allowlist;
 use crate::error::{Error, Result};
-use crate::schema::Schema;
+use crate::schema::{Schema, flatten_root_combinators};
 use crate::value::{Map, Value, json};
 
 pub(super) struct RemoteTool {
@@ -28,7 +28,7 @@ impl RemoteTool {
     /// clients reject the hub's whole list.
     pub fn from_tool(entry: &Value, name: String, mirrors_headers: bool) -> Result<Self> {
         let schema = match &entry["inputSchema"] {
-            Value::Object(schema) => flatten_root_combinators(schema.clone(), &name),
+            Value::Object(schema) => flatten(schema.clone(), &name),
             Value::Null => Map::new(),
             _ => return Err(Error::invalid("its `inputSchema` is not an object")),
         };
@@ -102,23 +102,10 @@ fn well_formed_annotations(annotations: &Map) -> Map {
     annotations
 }
 
-/// Model providers reject a whole list of tools if one schema has `anyOf`, `oneOf` or `allOf` at its root. This merges
-/// the properties of the subschemas into one object instead. The server still checks how they are combined.
-fn flatten_root_combinators(mut schema: Map, tool_name: &str) -> Map {
-    for keyword in ["anyOf", "oneOf", "allOf"] {
-        let Some(Value::Array(subschemas)) = schema.shift_remove(keyword) else { continue };
+/// The server still checks how the subschemas are combined.
+fn flatten(mut schema: Map, tool_name: &str) -> Map {
+    for keyword in flatten_root_combinators(&mut schema) {
         tracing::warn!("the schema of {tool_name} has `{keyword}` at its root, so it is offered as one plain object");
-        let mut properties = schema.get("properties").and_then(Value::as_object).cloned().unwrap_or_default();
-        for (name, property) in subschemas.iter().filter_map(|subschema| subschema["properties"].as_object()).flatten()
-        {
-            let merged = properties.entry(name).or_insert_with(|| property.clone());
-            if merged != property {
-                *merged = json!({ "anyOf": [merged, property] });
-            }
-        }
-        schema.insert("type".into(), "object".into());
-        schema.insert("properties".into(), properties.into());
-        schema.shift_remove("additionalProperties");
     }
     schema
 }

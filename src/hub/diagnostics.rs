@@ -1,6 +1,8 @@
 //! The problems of a hub that loads.
 
 use super::Hub;
+use crate::agent::{self, AgentConfig};
+use crate::domain::{Caller, Origin};
 use crate::error::Error;
 
 #[derive(Default)]
@@ -45,6 +47,29 @@ impl Hub {
             warnings: mask_all(warnings),
             disabled: mask_all(disabled),
         }
+    }
+
+    /// Returns a warning for each schema and each list of tools that a model is not offered as it is. It covers the
+    /// tools of the connectors that have been started.
+    pub(crate) fn model_warnings(&self) -> Vec<Error> {
+        let snapshot = self.snapshot();
+        let catalog = &snapshot.gate().catalog;
+        let mut warnings = Vec::new();
+        for tool in catalog.all_tools().filter(|tool| !matches!(tool.origin, Origin::Prompt | Origin::Resource(_))) {
+            let warning = tool.params.as_ref().and_then(|params| agent::schema_warning(&tool.name, params));
+            warnings.extend(warning.map(|warning| warning.at(tool.source.location.clone())));
+        }
+        let default_model = AgentConfig::default_model(catalog).and_then(Result::ok);
+        for agent in catalog.agents.values() {
+            let Some(model) = agent.model.as_ref().or(default_model.as_ref()) else { continue };
+            let warning = agent::tool_count_warning(model, &snapshot.list(&Caller::local().as_agent(&agent.name)));
+            let subject = format!("agent \"{}\"", agent.name);
+            warnings.extend(warning.map(|warning| warning.about(subject).at(agent.source.location.clone())));
+        }
+        if let Some(model) = default_model.filter(|_| catalog.settings.agent.is_none()) {
+            warnings.extend(agent::tool_count_warning(&model, &snapshot.list(&Caller::local())));
+        }
+        warnings.into_iter().map(|warning| self.mask().error(warning)).collect()
     }
 
     /// Returns an error if the browser needs something that is not installed.

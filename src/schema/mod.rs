@@ -2,12 +2,14 @@
 //!
 //! - [`Schema`] validates a value, fills in its defaults, and finds its secret parts.
 //! - [`types`] converts the `t` types of scripts into schemas, and [`luacats`] converts schemas into editor stubs.
+//! - [`PortableSchema`] is a schema in the form that model providers accept.
 //! - [`describe()`] puts a schema into words, and [`parse_user_input`] parses what a person typed for it.
 
 mod describe;
 mod keywords;
 pub mod luacats;
 mod normalize;
+mod portable;
 mod prepare;
 mod secrets;
 pub mod types;
@@ -27,6 +29,7 @@ use validation_error::validation_error;
 
 pub use describe::describe;
 pub use keywords::names_type;
+pub use portable::{PortableSchema, flatten_root_combinators};
 pub use user_input::parse_user_input;
 
 pub struct Schema {

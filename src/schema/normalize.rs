@@ -24,7 +24,7 @@ pub fn without_required(mut schema: Value) -> Value {
     schema
 }
 
-fn rewrite(schema: &mut Value, change: fn(&mut Map)) {
+pub fn rewrite(schema: &mut Value, change: fn(&mut Map)) {
     let Some(schema) = schema.as_object_mut() else { return };
     change(schema);
     for (keyword, value) in schema {

@@ -1,7 +1,8 @@
 //! Anthropic's Messages API.
 
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, append_delta, items, set_optional};
-use crate::domain::{ListedTool, Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
+use crate::agent::model_tools::ModelTool;
+use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
 use crate::value::{self, Value, json};
 
 /// The API requires a limit, and thinking counts towards it. Every model of Anthropic's accepts this one.
@@ -88,8 +89,8 @@ impl WireFormat for Anthropic {
     }
 }
 
-fn tool_definition(tool: &ListedTool) -> Value {
-    json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json() })
+fn tool_definition(tool: &ModelTool) -> Value {
+    json!({ "name": tool.name, "description": tool.description, "input_schema": tool.params.json })
 }
 
 fn to_api_messages(message: &Message) -> Vec<Value> {

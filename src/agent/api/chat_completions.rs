@@ -1,8 +1,9 @@
 //! OpenAI's Chat Completions API, which Azure, Gemini, OpenRouter, Ollama and most other servers also implement.
 
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, append_delta, items, set_optional};
+use crate::agent::model_tools::ModelTool;
 use crate::clock;
-use crate::domain::{ListedTool, Message, Model, Provider, Reasoning, Role, TokenUsage, ToolCall};
+use crate::domain::{Message, Model, Provider, Reasoning, Role, TokenUsage, ToolCall};
 use crate::value::{self, Map, Value, json};
 
 /// What Gemini accepts as the signature of a call that it did not make.
@@ -106,10 +107,10 @@ fn max_tokens_field(model: &Model) -> &'static str {
     }
 }
 
-fn tool_definition(tool: &ListedTool) -> Value {
+fn tool_definition(tool: &ModelTool) -> Value {
     json!({
         "type": "function",
-        "function": { "name": tool.name, "description": tool.description, "parameters": tool.params.json() },
+        "function": { "name": tool.name, "description": tool.description, "parameters": tool.params.json },
     })
 }
 

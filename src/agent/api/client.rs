@@ -50,7 +50,7 @@ impl<'a> Client<'a> {
         let body = self.format.build_request(&Prompt {
             endpoint: &self.endpoint,
             instructions: &self.session.config.instructions,
-            tools: &self.session.toolbox.visible_tools,
+            tools: &self.session.toolbox.offered_tools,
             messages: &self.messages(),
         });
         let response = http::send(self.endpoint.request(Method::POST, self.format.route())?.json(&body)).await?;

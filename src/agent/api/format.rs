@@ -1,7 +1,8 @@
 //! What the request and response formats of all APIs have in common.
 
 use super::Endpoint;
-use crate::domain::{ListedTool, Message, TokenUsage, ToolCall};
+use crate::agent::model_tools::ModelTool;
+use crate::domain::{Message, TokenUsage, ToolCall};
 use crate::value::{self, Map, Value};
 
 /// The most tool calls or content blocks that one reply may have.
@@ -23,7 +24,7 @@ pub trait WireFormat: Sync {
 pub struct Prompt<'a> {
     pub endpoint: &'a Endpoint,
     pub instructions: &'a str,
-    pub tools: &'a [ListedTool],
+    pub tools: &'a [ModelTool],
     /// A message has its `original` only if this model wrote it through this API.
     pub messages: &'a [Message],
 }

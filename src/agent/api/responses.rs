@@ -1,7 +1,8 @@
 //! OpenAI's Responses API. Nothing is stored at the provider, so reasoning comes back encrypted and is sent again.
 
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, items, set_optional};
-use crate::domain::{ListedTool, Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
+use crate::agent::model_tools::ModelTool;
+use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
 use crate::value::{self, Value, json};
 
 /// The field of a partial reply that says that the current item's text came in pieces.
@@ -108,12 +109,12 @@ fn to_tool_call(item: &Value) -> ToolCall {
 }
 
 /// Without `strict: false`, the provider would make every optional parameter required.
-fn tool_definition(tool: &ListedTool) -> Value {
+fn tool_definition(tool: &ModelTool) -> Value {
     json!({
         "type": "function",
         "name": tool.name,
         "description": tool.description,
-        "parameters": tool.params.json(),
+        "parameters": tool.params.json,
         "strict": false,
     })
 }

@@ -5,10 +5,12 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::FutureExt;
+use rmcp::model::Tool;
 use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
+use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::Toolbox;
 use crate::connector::loopback::LoopbackMcpServer;
@@ -46,11 +48,16 @@ pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Strin
 
 async fn serve_tools(toolbox: &Arc<Toolbox>) -> Result<LoopbackMcpServer> {
     let shared_toolbox = toolbox.clone();
-    LoopbackMcpServer::open(&toolbox.visible_tools, move |name, args| {
+    LoopbackMcpServer::open(toolbox.offered_tools.iter().map(to_mcp_tool).collect(), move |name, args| {
         let toolbox = shared_toolbox.clone();
         async move { to_mcp_result(&toolbox.call_tool(&name, &args).await) }.boxed()
     })
     .await
+}
+
+fn to_mcp_tool(tool: &ModelTool) -> Tool {
+    let input_schema = tool.params.json.as_object().cloned().unwrap_or_default();
+    Tool::new(tool.name.clone(), tool.description.clone(), input_schema)
 }
 
 fn to_mcp_result(result: &ToolResult) -> Value {

@@ -7,9 +7,10 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
 use super::process::{self, AgentProcess};
+use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::Toolbox;
-use crate::domain::{ListedTool, Model, TokenUsage};
+use crate::domain::{Model, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
@@ -103,7 +104,7 @@ async fn start_thread(codex: &mut AgentProcess, session: &AgentSession<'_>, mode
     let user_config = send_request(codex, "config/read", json!({})).await?;
     let user_servers = user_config["config"]["mcp_servers"].as_object().into_iter().flatten();
     let disabled_servers: Map = user_servers.map(|(name, _)| (name.clone(), json!({ "enabled": false }))).collect();
-    let tools: Value = session.toolbox.visible_tools.iter().map(tool_definition).collect();
+    let tools: Value = session.toolbox.offered_tools.iter().map(tool_definition).collect();
     let params = json!({
         "model": model.name,
         "baseInstructions": session.config.instructions,
@@ -204,9 +205,9 @@ async fn handle_tool_call(toolbox: &Toolbox, request: Value) -> Value {
     json!({ "id": request["id"], "result": { "success": result.error.is_none(), "contentItems": items } })
 }
 
-fn tool_definition(tool: &ListedTool) -> Value {
+fn tool_definition(tool: &ModelTool) -> Value {
     let name = to_codex_tool_name(&tool.name);
-    json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.params.json() })
+    json!({ "type": "function", "name": name, "description": tool.description, "inputSchema": tool.params.json })
 }
 
 fn to_codex_tool_name(hub_name: &str) -> String {
@@ -218,7 +219,7 @@ fn to_codex_tool_name(hub_name: &str) -> String {
 
 /// Undoes [`to_codex_tool_name`], unless a tool really has the name that Codex used.
 fn to_hub_tool_name(toolbox: &Toolbox, codex_name: &str) -> String {
-    let is_real_name = toolbox.visible_tools.iter().any(|tool| tool.name == codex_name);
+    let is_real_name = toolbox.offered_tools.iter().any(|tool| tool.name == codex_name);
     match codex_name.strip_prefix(SUBSTITUTE_PREFIX) {
         Some(rest) if !is_real_name => format!("{RESERVED_PREFIX}{rest}"),
         _ => codex_name.to_owned(),
