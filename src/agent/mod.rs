@@ -15,6 +15,7 @@ mod api;
 mod config;
 mod failure;
 mod fakes;
+mod images;
 mod local;
 mod model_request;
 mod model_tools;

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tokio::sync::SetOnce;
 
+use super::images;
 use super::model_tools::{self, ModelTool};
 use super::transcript::Transcript;
 use crate::clock;
-use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolImage, ToolResult};
+use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::value::{self, Value};
@@ -109,19 +110,14 @@ impl Toolbox {
             Err(error) => format!("{}: {error}", error.kind().as_str()),
         };
         let text = if text.trim().is_empty() { "(no output)" } else { &text };
-        let blocks = result.iter().flat_map(|output| output.content.iter().flatten());
-        ToolResult {
+        let mut tool_result = ToolResult {
             text: value::truncate(text, self.call.context.hub.limits().model_result.0).into_owned(),
-            images: blocks.filter_map(to_image).collect(),
+            images: Vec::new(),
             error: result.as_ref().err().map(Error::kind),
+        };
+        if let Ok(Output { content: Some(blocks), .. }) = result {
+            images::attach(&mut tool_result, blocks);
         }
+        tool_result
     }
-}
-
-/// Returns `None` unless the MCP content block is an image.
-fn to_image(block: &Value) -> Option<ToolImage> {
-    if block["type"] != "image" {
-        return None;
-    }
-    Some(ToolImage { mime_type: block["mimeType"].as_str()?.to_owned(), base64: block["data"].as_str()?.to_owned() })
 }

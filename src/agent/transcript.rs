@@ -2,6 +2,7 @@
 
 use parking_lot::Mutex;
 
+use super::images;
 use crate::domain::{Message, ToolResult};
 use crate::error::{ErrorKind, Result};
 
@@ -40,6 +41,7 @@ impl Transcript {
                 call.result.get_or_insert_with(|| ToolResult::failed(ErrorKind::Unknown, INTERRUPTED));
             }
         }
+        images::keep_newest(&mut messages);
         messages
     }
 }

@@ -75,6 +75,10 @@ impl Message {
     pub fn results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
         self.calls.iter().filter_map(|call| Some((call, call.result.as_ref()?)))
     }
+
+    pub fn results_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut ToolResult> {
+        self.calls.iter_mut().filter_map(|call| call.result.as_mut())
+    }
 }
 
 impl ToolCall {

@@ -9,7 +9,9 @@ use super::format::{Prompt, StopReason, WireFormat};
 use super::http::{self, Retries};
 use super::responses::Responses;
 use super::stream::ReplyReader;
-use crate::agent::failure::Failure;
+use crate::agent::failure::{Cause, Failure};
+use crate::agent::images;
+use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
 use crate::domain::{Message, Model, OpenAiApi, OriginalReply, Provider, Role};
 use crate::error::Result;
@@ -22,6 +24,9 @@ pub struct Client<'a> {
     pub(super) session: &'a AgentSession<'a>,
     pub(super) endpoint: Endpoint,
     pub(super) format: &'static dyn WireFormat,
+    pub(super) tools: Vec<ModelTool>,
+    pub(super) simplified_tools: Vec<String>,
+    pub(super) sends_images: bool,
 }
 
 impl<'a> Client<'a> {
@@ -33,7 +38,12 @@ impl<'a> Client<'a> {
             (_, None) if endpoint.is_openai() => &Responses,
             _ => &ChatCompletions,
         };
-        Ok(Self { session, endpoint, format })
+        let tools = session.toolbox.offered_tools.clone();
+        let mut client = Self { session, endpoint, format, tools, simplified_tools: Vec::new(), sends_images: true };
+        if client.endpoint.is_openai() || model.provider == Provider::Azure {
+            client.withhold_excess_tools();
+        }
+        Ok(client)
     }
 
     pub async fn ask(&mut self) -> Result<(Message, StopReason), Failure> {
@@ -41,6 +51,7 @@ impl<'a> Client<'a> {
         loop {
             match self.send().await {
                 Ok(reply) => return Ok(reply),
+                Err(Failure { cause: Cause::Rejected(said), .. }) if self.adapt(&said) => {}
                 Err(failure) => retries.wait_after(failure).await?,
             }
         }
@@ -50,7 +61,7 @@ impl<'a> Client<'a> {
         let body = self.format.build_request(&Prompt {
             endpoint: &self.endpoint,
             instructions: &self.session.config.instructions,
-            tools: &self.session.toolbox.offered_tools,
+            tools: &self.tools,
             messages: &self.messages(),
         });
         let response = http::send(self.endpoint.request(Method::POST, self.format.route())?.json(&body)).await?;
@@ -66,6 +77,9 @@ impl<'a> Client<'a> {
     fn messages(&self) -> Vec<Message> {
         let source = self.source();
         let mut messages = self.session.transcript.for_model();
+        if !self.sends_images {
+            images::withhold_all(&mut messages);
+        }
         for message in &mut messages {
             message.original.take_if(|original| original.source != source);
             if message.original.is_none() {

@@ -116,8 +116,9 @@ pub fn failure_in_event(event: &Value) -> Option<Failure> {
     let is_transient = |code: &Value| {
         matches!(code.as_u64(), Some(408 | 429 | 500..600)) || TRANSIENT_CODES.iter().any(|known| code == known)
     };
-    if failure.cause == Cause::Other && (is_transient(&reported["type"]) || is_transient(&reported["code"])) {
-        failure.cause = Cause::Transient(None);
+    if failure.cause == Cause::Other {
+        let is_transient = is_transient(&reported["type"]) || is_transient(&reported["code"]);
+        failure.cause = if is_transient { Cause::Transient(None) } else { Cause::Rejected(reported.to_string()) };
     }
     Some(failure)
 }

@@ -3,6 +3,7 @@
 //! - [`Endpoint`] is a model's server, and [`client::Client`] gets one reply from it.
 //! - [`format::WireFormat`] is the request and response format of one API.
 
+mod adapt;
 mod anthropic;
 mod chat_completions;
 mod client;
