@@ -27,7 +27,7 @@ pub async fn probe(environment: &Environment, model: &Model) -> Result<Option<Er
 fn probe_program(name: &str) -> Result<Option<Error>> {
     match child::find_on_path(name) {
         Some(_) => Ok(None),
-        None => Err(process::spawn_error(name, &io::ErrorKind::NotFound.into())),
+        None => Err(process::spawn_failure(name, &io::ErrorKind::NotFound.into()).error),
     }
 }
 

@@ -8,7 +8,7 @@ use super::transport::HeaderParams;
 use crate::domain::Allowlist;
 use crate::error::{Error, Result};
 use crate::schema::{Schema, flatten_root_combinators};
-use crate::value::{Map, Value, json};
+use crate::value::{Map, Value};
 
 pub(super) struct RemoteTool {
     /// Its name on the server.

@@ -10,20 +10,24 @@ use tempfile::TempDir;
 use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
+use super::variables;
+use crate::agent::failure::{Cause, Failure};
 use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::Toolbox;
 use crate::connector::loopback::LoopbackMcpServer;
-use crate::domain::{Model, TokenUsage, ToolResult};
+use crate::domain::{Model, Reasoning, TokenUsage, ToolResult};
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value, json};
 
 const MCP_SERVER_NAME: &str = "hub";
 const MCP_CONFIG_FILE: &str = "mcp.json";
 const SYSTEM_PROMPT_FILE: &str = "system.md";
-const ENV_PREFIXES: [&str; 4] = ["ANTHROPIC_", "CLAUDE_CONFIG_DIR", "CLAUDE_CODE_OAUTH_", "CLAUDE_CODE_USE_"];
+/// Claude Code moves a longer result to a file that the model could not read. This is the most that it lets a tool ask
+/// for.
+const MAX_RESULT_CHARS: usize = 500_000;
 
-pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String> {
+pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String, Failure> {
     let server = serve_tools(&session.toolbox).await?;
     let folder = write_config_files(session, &server).context(|| "cannot make a temporary folder")?;
     let mut command = build_command(session, model, folder.path());
@@ -34,7 +38,7 @@ pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Strin
         let event = claude.next_message().await?;
         match event["type"].as_str().unwrap_or_default() {
             "system" if event["subtype"] == "init" && event["mcp_servers"][0]["status"] != "connected" => {
-                return Err(Error::failed("Claude Code could not connect to the agent's tools"));
+                return Err(Error::failed("Claude Code could not connect to the agent's tools").into());
             }
             "stream_event" => session.stream_text(event["event"]["delta"]["text"].as_str().unwrap_or_default()),
             // Tool results appear as user messages.
@@ -57,7 +61,9 @@ async fn serve_tools(toolbox: &Arc<Toolbox>) -> Result<LoopbackMcpServer> {
 
 fn to_mcp_tool(tool: &ModelTool) -> Tool {
     let input_schema = tool.params.json.as_object().cloned().unwrap_or_default();
+    let meta = json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS });
     Tool::new(tool.name.clone(), tool.description.clone(), input_schema)
+        .with_meta(serde_json::from_value(meta).unwrap_or_default())
 }
 
 fn to_mcp_result(result: &ToolResult) -> Value {
@@ -70,7 +76,12 @@ fn to_mcp_result(result: &ToolResult) -> Value {
 
 /// The token and the instructions go in files, because arguments would be visible in the list of processes.
 fn write_config_files(session: &AgentSession, server: &LoopbackMcpServer) -> io::Result<TempDir> {
-    let server = json!({ "type": "http", "url": server.url, "headers": { "Authorization": server.authorization } });
+    let server = json!({
+        "type": "http",
+        "url": server.url,
+        "headers": { "Authorization": server.authorization },
+        "timeout": timeout_ms(session),
+    });
     let mcp_config = json!({ "mcpServers": { MCP_SERVER_NAME: server } });
     let folder = tempfile::tempdir()?;
     std::fs::write(folder.path().join(MCP_CONFIG_FILE), mcp_config.to_string())?;
@@ -78,8 +89,14 @@ fn write_config_files(session: &AgentSession, server: &LoopbackMcpServer) -> io:
     Ok(folder)
 }
 
+/// The hub ends a slow call itself, so Claude Code must wait for as long as the question may take.
+fn timeout_ms(session: &AgentSession) -> u128 {
+    session.call.timeout.as_millis().clamp(1000, i32::MAX as u128)
+}
+
 fn build_command(session: &AgentSession, model: &Model, folder: &Path) -> Command {
-    let mut command = process::command(session, "claude", &ENV_PREFIXES, folder);
+    let env_prefixes = variables::for_claude(session.call.context.hub.environment());
+    let mut command = process::command(session, "claude", &env_prefixes, folder);
     command
         .arg("-p")
         .args(["--tools", ""])
@@ -98,6 +115,17 @@ fn build_command(session: &AgentSession, model: &Model, folder: &Path) -> Comman
     if let Some(name) = &model.name {
         command.args(["--model", name]);
     }
+    match model.reasoning.as_ref().and_then(Reasoning::effort) {
+        Some("none") => _ = command.env("MAX_THINKING_TOKENS", "0"),
+        Some(effort) => _ = command.args(["--effort", if effort == "minimal" { "low" } else { effort }]),
+        None => {}
+    }
+    if let Some(max_tokens) = model.max_tokens {
+        command.env("CLAUDE_CODE_MAX_OUTPUT_TOKENS", max_tokens.to_string());
+    }
+    command.env("CLAUDE_CODE_MCP_TOOL_IDLE_TIMEOUT", timeout_ms(session).to_string());
+    command.env("CLAUDE_CODE_DISABLE_BACKGROUND_TASKS", "1");
+    command.env("MAX_MCP_OUTPUT_TOKENS", MAX_RESULT_CHARS.to_string());
     // With attachments on, `@file` in a prompt would send that file to the model.
     command.env("CLAUDE_CODE_DISABLE_ATTACHMENTS", "1");
     command.env("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "1");
@@ -117,18 +145,26 @@ async fn audit_unknown_tool_calls(session: &AgentSession<'_>, blocks: &Value) {
 }
 
 /// Records the usage in the final event, and returns its answer or its error.
-fn handle_result(session: &AgentSession, event: &Value) -> Result<String> {
+fn handle_result(session: &AgentSession, event: &Value) -> Result<String, Failure> {
     let tokens = |field| event["usage"][field].as_u64().unwrap_or_default();
     let input_tokens =
         tokens("input_tokens") + tokens("cache_creation_input_tokens") + tokens("cache_read_input_tokens");
     session.add_usage(TokenUsage { input_tokens, output_tokens: tokens("output_tokens") });
 
     if event["subtype"] == "error_max_turns" {
-        return Err(session.max_turns_error());
+        return Err(session.max_turns_error().into());
     }
     let text = value::text(event.get("result").unwrap_or(&event["errors"])).into_owned();
+    if event["stop_reason"] == "refusal" {
+        return Err(Failure::new(Cause::Refused, Error::failed(format!("the model refused to answer: {text}"))));
+    }
     if event["is_error"] == true {
-        return Err(Error::failed(format!("Claude Code failed: {text}")));
+        let is_unavailable = matches!(event["api_error_status"].as_u64(), Some(404 | 429 | 500..));
+        return Err(process::reported_failure(
+            &text,
+            is_unavailable,
+            Error::failed(format!("Claude Code failed: {text}")),
+        ));
     }
     Ok(text)
 }

@@ -5,17 +5,19 @@ use std::path::Path;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
+use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
+use super::variables;
+use crate::agent::failure::Failure;
 use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
 use crate::agent::toolbox::Toolbox;
-use crate::domain::{Model, TokenUsage};
+use crate::domain::{Model, Reasoning, TokenUsage};
 use crate::error::{Context, Error, Result};
 use crate::process::child::ProcessTree;
 use crate::value::{self, Map, Value, json};
 
-const ENV_PREFIXES: [&str; 2] = ["OPENAI_", "CODEX_"];
 /// No single switch turns the built-in tools off. These settings and the model catalog do it together.
 const CONFIG_OVERRIDES: [&str; 14] = [
     "web_search=\"disabled\"",
@@ -36,27 +38,35 @@ const CONFIG_OVERRIDES: [&str; 14] = [
 /// Codex reserves tool names with this prefix for its own MCP servers, so [`SUBSTITUTE_PREFIX`] replaces it.
 const RESERVED_PREFIX: &str = "mcp__";
 const SUBSTITUTE_PREFIX: &str = "hub__";
+/// The kinds of error that another model would not have.
+const UNAVAILABLE_ERRORS: [&str; 5] =
+    ["LimitExceeded", "serverOverloaded", "internalServerError", "ConnectionFailed", "TooManyFailedAttempts"];
 const MODEL_CATALOG_FILE: &str = "models.json";
 const MAX_MODEL_CATALOG_BYTES: usize = 64 << 20;
 /// JSON-RPC's error code for an unknown method.
 const METHOD_NOT_FOUND: i32 = -32601;
 
-pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String> {
+pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<String, Failure> {
     let folder = tempfile::tempdir().context(|| "cannot make a temporary folder")?;
     write_model_catalog(session, folder.path()).await?;
     let mut codex = start_app_server(session, folder.path()).await?;
     let thread_id = start_thread(&mut codex, session, model).await?;
     let prompt = process::build_prompt(session);
-    let turn = json!({ "threadId": thread_id, "input": [{ "type": "text", "text": prompt }] });
+    let effort = model.reasoning.as_ref().and_then(Reasoning::effort);
+    let turn = json!({ "threadId": thread_id, "input": [{ "type": "text", "text": prompt }], "effort": effort });
     send_request(&mut codex, "turn/start", turn).await?;
     read_answer(&mut codex, session).await
 }
 
+fn command(session: &AgentSession, folder: &Path) -> Command {
+    process::command(session, "codex", &variables::for_codex(session.call.context.hub.environment()), folder)
+}
+
 /// Writes a copy of Codex's model catalog in which no model has built-in tools.
-async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Result<()> {
-    let mut command = process::command(session, "codex", &ENV_PREFIXES, folder);
+async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Result<(), Failure> {
+    let mut command = command(session, folder);
     command.args(["debug", "models", "--bundled"]);
-    let child = command.spawn().map_err(|error| process::spawn_error("codex", &error))?;
+    let child = command.spawn().map_err(|error| process::spawn_failure("codex", &error))?;
     let output = ProcessTree::new(child)
         .communicate(&[], MAX_MODEL_CATALOG_BYTES)
         .await
@@ -78,18 +88,21 @@ async fn write_model_catalog(session: &AgentSession<'_>, folder: &Path) -> Resul
         }
     }
     let path = folder.join(MODEL_CATALOG_FILE);
-    std::fs::write(path, json!(catalog).to_string()).context(|| "cannot write a temporary file")
+    Ok(std::fs::write(path, json!(catalog).to_string()).context(|| "cannot write a temporary file")?)
 }
 
 /// Starts Codex and completes its handshake.
-async fn start_app_server(session: &AgentSession<'_>, folder: &Path) -> Result<AgentProcess> {
-    let mut command = process::command(session, "codex", &ENV_PREFIXES, folder);
+async fn start_app_server(session: &AgentSession<'_>, folder: &Path) -> Result<AgentProcess, Failure> {
+    let mut command = command(session, folder);
     command.arg("app-server");
     for setting in CONFIG_OVERRIDES {
         command.args(["-c", setting]);
     }
     let catalog_path = json!(folder.join(MODEL_CATALOG_FILE).to_string_lossy());
     command.args(["-c", &format!("model_catalog_json={catalog_path}")]);
+    // The hub has already limited each result. Codex would cut the middle out of one that is over this many tokens.
+    let max_result_bytes = session.call.context.hub.limits().model_result.0;
+    command.args(["-c", &format!("tool_output_token_limit={}", max_result_bytes.max(1000))]);
     let mut codex = AgentProcess::spawn("codex", &mut command)?;
 
     let client = json!({ "name": "hubrun", "version": env!("CARGO_PKG_VERSION") });
@@ -135,7 +148,7 @@ async fn send_request(codex: &mut AgentProcess, method: &str, params: Value) -> 
 }
 
 /// Handles Codex's messages and tool calls until it has finished, and returns the text of its last message.
-async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Result<String> {
+async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Result<String, Failure> {
     // Codex has no turn limit. It reports its usage once for each turn, so those reports are counted.
     let max_turns = session.config.max_turns;
     let mut finished_turns = 0;
@@ -154,14 +167,14 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
         match message["method"].as_str().unwrap_or_default() {
             "item/tool/call" => {
                 if finished_turns + 1 >= max_turns {
-                    return Err(session.max_turns_error());
+                    return Err(session.max_turns_error().into());
                 }
                 session.end_paragraph();
                 running_calls.push(handle_tool_call(&session.toolbox, message));
             }
             "thread/tokenUsage/updated" => {
                 if finished_turns >= max_turns {
-                    return Err(session.max_turns_error());
+                    return Err(session.max_turns_error().into());
                 }
                 let tokens = |field| params["tokenUsage"]["last"][field].as_u64().unwrap_or_default();
                 session.add_usage(TokenUsage {
@@ -182,9 +195,7 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
                 was_streamed = false;
             }
             "turn/completed" if params["turn"]["status"] == "completed" => return Ok(answer),
-            "turn/completed" => {
-                return Err(Error::failed(format!("Codex failed: {}", value::thrown_text(&params["turn"]["error"]))));
-            }
+            "turn/completed" => return Err(turn_failure(&params["turn"]["error"])),
             _ if message.get("id").is_some() => {
                 let error = json!({ "code": METHOD_NOT_FOUND, "message": "the hub does not support this request" });
                 codex.send_line(json!({ "id": message["id"], "error": error })).await;
@@ -192,6 +203,13 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
             _ => {}
         }
     }
+}
+
+fn turn_failure(reported: &Value) -> Failure {
+    let kind = reported["codexErrorInfo"].to_string();
+    let is_unavailable = UNAVAILABLE_ERRORS.iter().any(|unavailable| kind.contains(unavailable));
+    let error = Error::failed(format!("Codex failed: {}", value::thrown_text(reported)));
+    process::reported_failure(&reported.to_string(), is_unavailable, error)
 }
 
 /// Calls the tool that Codex requested, and returns the JSON-RPC response.

@@ -6,6 +6,7 @@ use tempfile::NamedTempFile;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
+use crate::agent::failure::{Cause, Failure};
 use crate::agent::session::AgentSession;
 use crate::domain::Role;
 use crate::error::{Context, Error, Result};
@@ -15,21 +16,29 @@ use crate::value::{self, Value, json};
 /// The variables that any program needs to reach its provider from behind a proxy.
 const COMMON_ENV_PREFIXES: [&str; 6] =
     ["HTTPS_PROXY", "HTTP_PROXY", "NO_PROXY", "SSL_CERT_", "NODE_EXTRA_CA_CERTS", "XDG_"];
+const LOOPBACK_HOSTS: &str = "localhost,127.0.0.1,::1";
 
 /// Builds a command that runs in `folder`. Beyond the variables that every child inherits, it gets only those whose
 /// names begin with one of `env_prefixes` or [`COMMON_ENV_PREFIXES`].
-pub fn command(session: &AgentSession, program: &str, env_prefixes: &[&str], folder: &Path) -> Command {
+pub fn command(session: &AgentSession, program: &str, env_prefixes: &[String], folder: &Path) -> Command {
     let environment = session.call.context.hub.environment();
     let mut command = child::command(program);
     let process_variables = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
     for name in environment.unrestricted.keys().cloned().chain(process_variables) {
         let uppercase = name.to_uppercase();
-        let is_passed = env_prefixes.iter().chain(&COMMON_ENV_PREFIXES).any(|prefix| uppercase.starts_with(prefix));
-        if is_passed && let Some(value) = environment.get(&name, false) {
+        let mut prefixes = env_prefixes.iter().map(String::as_str).chain(COMMON_ENV_PREFIXES);
+        if prefixes.any(|prefix| uppercase.starts_with(prefix))
+            && let Some(value) = environment.get(&name, false)
+        {
             command.env(name, value);
         }
     }
-    command.current_dir(folder);
+    let no_proxy = match environment.setting("no_proxy").or_else(|| environment.setting("NO_PROXY")) {
+        Some(all) if all == "*" => all,
+        Some(hosts) => format!("{hosts},{LOOPBACK_HOSTS}"),
+        None => LOOPBACK_HOSTS.to_owned(),
+    };
+    command.env("NO_PROXY", &no_proxy).env("no_proxy", &no_proxy).current_dir(folder);
     command
 }
 
@@ -56,9 +65,14 @@ pub fn build_prompt(session: &AgentSession) -> String {
     }
 }
 
-pub fn spawn_error(program: &str, error: &std::io::Error) -> Error {
-    Error::invalid(format!("cannot start `{program}`: {error}"))
-        .hint("install it and sign in to it, or choose another model")
+pub fn spawn_failure(program: &str, error: &std::io::Error) -> Failure {
+    let error = Error::invalid(format!("cannot start `{program}`: {error}"));
+    Failure::new(Cause::Unavailable, error.hint("install it and sign in to it, or choose another model"))
+}
+
+/// Returns the failure that a program reports. `is_unavailable` says that its provider is overloaded or out of reach.
+pub fn reported_failure(said: &str, is_unavailable: bool, error: Error) -> Failure {
+    if is_unavailable { Failure::new(Cause::Unavailable, error) } else { Failure::recognize(said, error) }
 }
 
 /// A running coding agent. Dropping it ends the program and all that it started.
@@ -71,11 +85,11 @@ pub struct AgentProcess {
 }
 
 impl AgentProcess {
-    pub fn spawn(program: &'static str, command: &mut Command) -> Result<Self> {
+    pub fn spawn(program: &'static str, command: &mut Command) -> Result<Self, Failure> {
         let no_temp_file = || "cannot make a temporary file";
         let stderr_file = NamedTempFile::new().context(no_temp_file)?;
         command.stderr(stderr_file.reopen().context(no_temp_file)?);
-        let child = command.spawn().map_err(|error| spawn_error(program, &error))?;
+        let child = command.spawn().map_err(|error| spawn_failure(program, &error))?;
         let mut tree = ProcessTree::new(child);
         let stdout =
             tree.child.stdout.take().ok_or_else(|| Error::failed("cannot open the program's stdin and stdout"))?;
