@@ -5,19 +5,19 @@ use std::sync::Arc;
 use super::config::AgentConfig;
 use super::model_request::ModelRequest;
 use super::session::AgentSession;
-use crate::domain::{Call, Role, TokenUsage};
+use crate::domain::{Call, Role};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
-use crate::store::{AuditRow, Store};
-use crate::value::{Value, json};
+use crate::store::Store;
+use crate::value::Value;
 
 /// How many times a model is asked again after an answer of the wrong type.
 const MAX_CORRECTIONS: usize = 2;
 
 /// Returns the agent's answer to `prompt`. The tokens that it used go into the audit log, even if it fails.
-pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store: &Store) -> Result<Value> {
+pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store: &Arc<Store>) -> Result<Value> {
     check_delegation_depth(call)?;
-    let session = AgentSession::new(call, config).await?;
+    let session = AgentSession::new(call, config, store).await?;
     let result = tokio::select! {
         biased;
         reason = call.stopped() => Err(reason),
@@ -29,7 +29,7 @@ pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store:
         },
     };
     session.end_paragraph();
-    record_usage(&session, store)?;
+    session.usage.write_audit_rows()?;
     result
 }
 
@@ -42,17 +42,6 @@ fn check_delegation_depth(call: &Call) -> Result<()> {
             .hint("to allow more, raise the hub's `limits.delegation`"));
     }
     Ok(())
-}
-
-fn record_usage(session: &AgentSession, store: &Store) -> Result<()> {
-    let TokenUsage { input_tokens, output_tokens } = session.total_usage();
-    if input_tokens == 0 && output_tokens == 0 {
-        return Ok(());
-    }
-    let usage = json!({ "model": session.config.model.as_ref().ok().map(ToString::to_string), "input_tokens": input_tokens, "output_tokens": output_tokens });
-    let mut row = AuditRow::action(&session.call.context.caller, "usage", usage);
-    row.parent = Some(session.call.id.clone());
-    store.record(&row)
 }
 
 /// Asks the model, and asks again with the validation error if its answer does not match `returns`.

@@ -23,9 +23,11 @@ mod probe;
 mod session;
 mod toolbox;
 mod transcript;
+mod usage;
 
 pub use answer::answer;
 pub use api::Endpoint;
 pub use config::AgentConfig;
 pub use model_tools::{schema_warning, tool_count_warning};
 pub use probe::probe;
+pub use usage::check_token_budget;

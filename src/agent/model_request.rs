@@ -31,6 +31,7 @@ impl Effect for ModelRequest<'_> {
         // Each attempt goes on from the transcript, so no call is repeated.
         loop {
             let model = session.model()?;
+            session.usage.check_budget()?;
             let Failure { error, cause } = match converse(session, model).await {
                 Ok(answer) => return Ok(answer),
                 Err(failure) => failure,

@@ -8,8 +8,10 @@ use parking_lot::Mutex;
 use super::config::AgentConfig;
 use super::toolbox::Toolbox;
 use super::transcript::Transcript;
-use crate::domain::{Call, Event, FinishReason, Message, Model, Role, TokenUsage};
+use super::usage::UsageMeter;
+use crate::domain::{Call, Event, FinishReason, Message, Model, Role};
 use crate::error::{Error, Result};
+use crate::store::Store;
 
 /// What a provider needs to take an agent from a prompt to an answer.
 pub struct AgentSession<'a> {
@@ -17,11 +19,11 @@ pub struct AgentSession<'a> {
     pub config: &'a AgentConfig,
     pub toolbox: Arc<Toolbox>,
     pub transcript: Arc<Transcript>,
+    pub usage: UsageMeter<'a>,
     /// How many replies the model has given since it was last prompted.
     turns: AtomicU32,
     /// The position of the model in use, among the agent's model and its fallbacks.
     model_index: AtomicUsize,
-    usage: Mutex<TokenUsage>,
     stream: Mutex<TextStream>,
 }
 
@@ -36,10 +38,11 @@ struct TextStream {
 }
 
 impl<'a> AgentSession<'a> {
-    pub async fn new(call: &'a Arc<Call>, config: &'a AgentConfig) -> Result<Self> {
+    pub async fn new(call: &'a Arc<Call>, config: &'a AgentConfig, store: &'a Arc<Store>) -> Result<Self> {
         let transcript = Arc::<Transcript>::default();
         let toolbox = Toolbox::new(call, transcript.clone()).await?;
-        let (turns, model_index, usage, stream) = Default::default();
+        let usage = UsageMeter::new(call, store);
+        let (turns, model_index, stream) = Default::default();
         Ok(Self { call, config, toolbox, transcript, turns, model_index, usage, stream })
     }
 
@@ -63,10 +66,11 @@ impl<'a> AgentSession<'a> {
         self.turns.store(0, Ordering::Relaxed);
     }
 
-    /// Counts a reply that is not the answer. Fails if it was the last, since the model could not see what follows.
+    /// Counts a reply that is not the answer. Fails if the model may not be asked again, since it could not see the
+    /// results of its calls.
     pub fn count_turn(&self) -> Result<()> {
         let turns = self.turns.fetch_add(1, Ordering::Relaxed) + 1;
-        if turns < self.config.max_turns { Ok(()) } else { Err(self.max_turns_error()) }
+        if turns < self.config.max_turns { self.usage.check_budget() } else { Err(self.max_turns_error()) }
     }
 
     pub fn warn(&self, text: &str) {
@@ -79,15 +83,6 @@ impl<'a> AgentSession<'a> {
         if self.call.parent.is_none() {
             self.call.context.emit(Event::AnswerStopped(reason));
         }
-    }
-
-    pub fn add_usage(&self, usage: TokenUsage) {
-        *self.usage.lock() += usage;
-        self.call.context.emit(Event::TokensUsed(usage));
-    }
-
-    pub fn total_usage(&self) -> TokenUsage {
-        *self.usage.lock()
     }
 
     /// Streams the model's text to the caller, with secrets masked. A nested call streams nothing.

@@ -6,7 +6,7 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, check, client, connectors, doctor, eval, explain, flow, init, login, people,
-    runs, schedules, serve, test, token, tools, types,
+    runs, schedules, serve, test, token, tools, types, usage,
 };
 use crate::error::Result;
 
@@ -59,6 +59,9 @@ pub enum Command {
     /// Talk with an agent
     #[command(after_help = "Example: hubrun chat --team ops --model claude-local")]
     Chat(ask::ChatArgs),
+    /// Show how many tokens models have used
+    #[command(after_help = "Example: hubrun usage --by model --since 7d")]
+    Usage(usage::Args),
     /// Run the cases in evals/ with a real model
     #[command(after_help = "Example: hubrun eval --tag stock")]
     Eval(eval::Args),
@@ -156,6 +159,7 @@ impl Command {
             Self::Explain(args) => explain::run(cli, args).await,
             Self::Ask(args) => ask::ask(cli, args).await,
             Self::Chat(args) => ask::chat(cli, args).await,
+            Self::Usage(args) => usage::run(cli, args),
             Self::Eval(args) => eval::run(cli, args).await,
             Self::Flow(args) => flow::run(cli, args).await,
             Self::Runs(args) => runs::run(cli, args).await,

@@ -42,6 +42,7 @@ mod test;
 mod token;
 mod tools;
 mod types;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -22,6 +22,7 @@ pub struct Limits {
     pub ask: HumanDuration,
     pub delegation: usize,
     pub model_result: ByteSize,
+    pub tokens_per_day: Option<u64>,
     pub audit_args: ByteSize,
     pub audit_retention: Option<HumanDuration>,
 }
@@ -66,6 +67,7 @@ impl Default for Limits {
             ask: HumanDuration(Duration::from_secs(600)),
             delegation: 4,
             model_result: ByteSize(64 << 10),
+            tokens_per_day: None,
             audit_args: ByteSize(4096),
             audit_retention: None,
         }

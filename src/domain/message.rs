@@ -8,6 +8,9 @@ use crate::clock;
 use crate::error::ErrorKind;
 use crate::value::Value;
 
+/// An image takes about as many tokens as this many bytes of text.
+const IMAGE_SIZE: usize = 6000;
+
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Role {
@@ -76,6 +79,12 @@ impl Message {
         self.calls.iter().filter_map(|call| Some((call, call.result.as_ref()?)))
     }
 
+    /// Returns about how much of a context window it takes, in bytes of text.
+    pub fn size(&self) -> usize {
+        let call_size = |call: &ToolCall| call.args.len() + call.result.as_ref().map_or(0, ToolResult::size);
+        self.text.len() + self.calls.iter().map(call_size).sum::<usize>()
+    }
+
     pub fn results_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut ToolResult> {
         self.calls.iter_mut().filter_map(|call| call.result.as_mut())
     }
@@ -95,6 +104,10 @@ impl ToolCall {
 impl ToolResult {
     pub fn failed(kind: ErrorKind, text: &str) -> Self {
         Self { text: format!("{}: {text}", kind.as_str()), images: Vec::new(), error: Some(kind) }
+    }
+
+    pub fn size(&self) -> usize {
+        self.text.len() + self.images.len() * IMAGE_SIZE
     }
 }
 

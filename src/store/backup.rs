@@ -18,13 +18,14 @@ use crate::error::{Context, Error, ErrorKind, Result};
 use crate::value::json;
 
 /// A restore replaces every table but these.
-const PRESERVED_TABLES: &str = "'audit', 'audit_files', 'tokens'";
-/// The audit log loses no row, and a revoked token stays revoked.
+const PRESERVED_TABLES: &str = "'audit', 'audit_files', 'token_usage', 'tokens'";
+/// The audit log and the record of usage lose no row, and a revoked token stays revoked.
 const MERGE_PRESERVED_TABLES: &str = "
     INSERT INTO audit
         (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms)
         SELECT id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms
         FROM backup.audit WHERE id NOT IN (SELECT id FROM main.audit) ORDER BY seq;
+    INSERT OR IGNORE INTO main.token_usage SELECT * FROM backup.token_usage;
     DELETE FROM main.tokens WHERE revoked IS NULL;
     INSERT OR IGNORE INTO main.tokens SELECT * FROM backup.tokens;";
 /// Since the backup, links may have been used and web sessions ended. The full-text index of memories stores no text

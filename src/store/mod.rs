@@ -39,6 +39,7 @@ mod servers;
 mod sql;
 mod steps;
 mod stored_value;
+mod token_usage;
 mod tokens;
 mod values;
 mod wait;
@@ -68,6 +69,7 @@ pub use runs::{Run, RunStatus};
 pub use servers::{Connections, StoredServer};
 pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;
+pub use token_usage::UsageGroup;
 pub use tokens::{NewToken, Token};
 pub use wait::{Wait, WaitReason};
 

@@ -58,14 +58,15 @@ impl<'a> Client<'a> {
     }
 
     async fn send(&self) -> Result<(Message, StopReason), Failure> {
-        let body = self.format.build_request(&Prompt {
+        let prompt = Prompt {
             endpoint: &self.endpoint,
             instructions: &self.session.config.instructions,
             tools: &self.tools,
             messages: &self.messages(),
-        });
+        };
+        let body = self.format.build_request(&prompt);
         let response = http::send(self.endpoint.request(Method::POST, self.format.route())?.json(&body)).await?;
-        let mut reply = ReplyReader::new(self.session, self.format).read(response).await?;
+        let mut reply = ReplyReader::new(self.session, self.format, &prompt).read(response).await?;
         let stop_reason = reply.stop_reason.take().unwrap_or_default();
         let text = reply.text.clone();
         let (calls, content) = self.format.finish(reply);

@@ -29,6 +29,15 @@ pub struct Prompt<'a> {
     pub messages: &'a [Message],
 }
 
+impl Prompt<'_> {
+    /// Returns about how many bytes of text it has.
+    pub fn size(&self) -> usize {
+        let tool_size = |tool: &ModelTool| tool.description.len() + value::size(&tool.params.json).unwrap_or_default();
+        let message_bytes: usize = self.messages.iter().map(Message::size).sum();
+        self.instructions.len() + self.tools.iter().map(tool_size).sum::<usize>() + message_bytes
+    }
+}
+
 /// One reply of the model, as far as it has been received.
 #[derive(Default)]
 pub struct PartialReply {

@@ -14,6 +14,7 @@ pub mod http;
 mod responses;
 mod stream;
 
+pub use anthropic::update_usage;
 use client::Client;
 pub use endpoint::Endpoint;
 use format::StopReason;
@@ -36,6 +37,8 @@ pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Messa
         session.count_turn()?;
         session.end_paragraph();
         session.toolbox.run_calls(reply).await?;
+        // Delegates may have used what was left.
+        session.usage.check_budget()?;
     }
 }
 

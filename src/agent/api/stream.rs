@@ -4,35 +4,49 @@ use futures::StreamExt;
 use reqwest::Response;
 use reqwest::header::CONTENT_TYPE;
 
-use super::format::{MAX_REPLY_PARTS, PartialReply, WireFormat};
+use super::format::{MAX_REPLY_PARTS, PartialReply, Prompt, WireFormat};
 use super::http;
 use crate::agent::failure::{Cause, Failure};
 use crate::agent::session::AgentSession;
+use crate::domain::TokenUsage;
 use crate::error::{Context, Error, Result};
+use crate::value;
 
 const INCOMPLETE: &str = "the model's reply ended before it was complete";
 
+/// It records the request's usage however the reading ends, even if the question is cancelled.
 pub struct ReplyReader<'a> {
     session: &'a AgentSession<'a>,
     format: &'a dyn WireFormat,
+    prompt: &'a Prompt<'a>,
     reply: PartialReply,
     received_bytes: usize,
 }
 
 impl<'a> ReplyReader<'a> {
-    pub fn new(session: &'a AgentSession<'a>, format: &'a dyn WireFormat) -> Self {
-        Self { session, format, reply: PartialReply::default(), received_bytes: 0 }
+    pub fn new(session: &'a AgentSession<'a>, format: &'a dyn WireFormat, prompt: &'a Prompt<'a>) -> Self {
+        Self { session, format, prompt, reply: PartialReply::default(), received_bytes: 0 }
     }
 
     pub async fn read(mut self, response: Response) -> Result<PartialReply, Failure> {
-        let result = self.read_events(response).await;
-        self.session.add_usage(self.reply.usage);
-        match result {
-            Ok(()) => Ok(self.reply),
+        match self.read_events(response).await {
+            Ok(()) => Ok(self.take_reply()),
             Err(failure) if self.reply.text.is_empty() || failure.cause == Cause::Refused => Err(failure),
             // The caller has seen text, which another attempt would repeat.
             Err(failure) => Err(failure.error.into()),
         }
+    }
+
+    fn take_reply(&mut self) -> PartialReply {
+        let reply = std::mem::take(&mut self.reply);
+        let model = &self.prompt.endpoint.model;
+        if reply.usage != TokenUsage::default() {
+            self.session.usage.add(model, reply.usage);
+        } else if !reply.text.is_empty() || !reply.parts.is_empty() {
+            let call_bytes: usize = reply.parts.iter().filter_map(value::size).sum();
+            self.session.usage.add_estimate(model, self.prompt.size(), reply.text.len() + call_bytes);
+        }
+        reply
     }
 
     async fn read_events(&mut self, response: Response) -> Result<(), Failure> {
@@ -72,6 +86,12 @@ impl<'a> ReplyReader<'a> {
             return Err(Error::failed(format!("the model's reply has over {MAX_REPLY_PARTS} calls or parts")).into());
         }
         Ok(())
+    }
+}
+
+impl Drop for ReplyReader<'_> {
+    fn drop(&mut self) {
+        self.take_reply();
     }
 }
 

@@ -11,6 +11,7 @@ use tokio::process::Command;
 
 use super::process::{self, AgentProcess};
 use super::variables;
+use crate::agent::api::update_usage;
 use crate::agent::failure::{Cause, Failure};
 use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
@@ -34,17 +35,24 @@ pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Strin
     let mut claude = AgentProcess::spawn("claude", &mut command)?;
     claude.send_line(process::build_prompt(session)).await;
     claude.close_stdin();
+    let mut usage = ClaudeUsage::default();
     loop {
         let event = claude.next_message().await?;
         match event["type"].as_str().unwrap_or_default() {
             "system" if event["subtype"] == "init" && event["mcp_servers"][0]["status"] != "connected" => {
                 return Err(Error::failed("Claude Code could not connect to the agent's tools").into());
             }
-            "stream_event" => session.stream_text(event["event"]["delta"]["text"].as_str().unwrap_or_default()),
+            "stream_event" => {
+                session.stream_text(event["event"]["delta"]["text"].as_str().unwrap_or_default());
+                usage.apply_event(session, model, &event["event"])?;
+            }
             // Tool results appear as user messages.
             "user" => session.end_paragraph(),
             "assistant" => audit_unknown_tool_calls(session, &event["message"]["content"]).await,
-            "result" => return handle_result(session, &event),
+            "result" => {
+                usage.record_rest(session, model, &event["usage"]);
+                return handle_result(session, &event);
+            }
             _ => {}
         }
     }
@@ -144,13 +152,36 @@ async fn audit_unknown_tool_calls(session: &AgentSession<'_>, blocks: &Value) {
     }
 }
 
-/// Records the usage in the final event, and returns its answer or its error.
-fn handle_result(session: &AgentSession, event: &Value) -> Result<String, Failure> {
-    let tokens = |field| event["usage"][field].as_u64().unwrap_or_default();
-    let input_tokens =
-        tokens("input_tokens") + tokens("cache_creation_input_tokens") + tokens("cache_read_input_tokens");
-    session.add_usage(TokenUsage { input_tokens, output_tokens: tokens("output_tokens") });
+/// Usage is recorded after each reply, so that the budget can end a loop that Claude Code runs.
+#[derive(Default)]
+struct ClaudeUsage {
+    current_reply: TokenUsage,
+    recorded: TokenUsage,
+}
 
+impl ClaudeUsage {
+    fn apply_event(&mut self, session: &AgentSession, model: &Model, event: &Value) -> Result<()> {
+        update_usage(&mut self.current_reply, &event.get("message").unwrap_or(event)["usage"]);
+        if event["type"] != "message_delta" {
+            return Ok(());
+        }
+        self.recorded += self.current_reply;
+        session.usage.add(model, std::mem::take(&mut self.current_reply));
+        if event["delta"]["stop_reason"] == "tool_use" { session.usage.check_budget() } else { Ok(()) }
+    }
+
+    /// The total also covers requests that were not streamed.
+    fn record_rest(&self, session: &AgentSession, model: &Model, reported_total: &Value) {
+        let mut total = TokenUsage::default();
+        update_usage(&mut total, reported_total);
+        let input_tokens = total.input_tokens.saturating_sub(self.recorded.input_tokens);
+        let output_tokens = total.output_tokens.saturating_sub(self.recorded.output_tokens);
+        session.usage.add(model, TokenUsage { input_tokens, output_tokens });
+    }
+}
+
+/// Returns the answer or the error in the final event.
+fn handle_result(session: &AgentSession, event: &Value) -> Result<String, Failure> {
     if event["subtype"] == "error_max_turns" {
         return Err(session.max_turns_error().into());
     }

@@ -55,7 +55,7 @@ pub async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Strin
     let effort = model.reasoning.as_ref().and_then(Reasoning::effort);
     let turn = json!({ "threadId": thread_id, "input": [{ "type": "text", "text": prompt }], "effort": effort });
     send_request(&mut codex, "turn/start", turn).await?;
-    read_answer(&mut codex, session).await
+    read_answer(&mut codex, session, model).await
 }
 
 fn command(session: &AgentSession, folder: &Path) -> Command {
@@ -148,12 +148,13 @@ async fn send_request(codex: &mut AgentProcess, method: &str, params: Value) -> 
 }
 
 /// Handles Codex's messages and tool calls until it has finished, and returns the text of its last message.
-async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Result<String, Failure> {
+async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>, model: &Model) -> Result<String, Failure> {
     // Codex has no turn limit. It reports its usage once for each turn, so those reports are counted.
     let max_turns = session.config.max_turns;
     let mut finished_turns = 0;
     let mut running_calls = FuturesUnordered::new();
     let mut answer = String::new();
+    let mut has_called_tool = false;
     let mut was_streamed = false;
     loop {
         let message = tokio::select! {
@@ -169,6 +170,7 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
                 if finished_turns + 1 >= max_turns {
                     return Err(session.max_turns_error().into());
                 }
+                has_called_tool = true;
                 session.end_paragraph();
                 running_calls.push(handle_tool_call(&session.toolbox, message));
             }
@@ -177,11 +179,14 @@ async fn read_answer(codex: &mut AgentProcess, session: &AgentSession<'_>) -> Re
                     return Err(session.max_turns_error().into());
                 }
                 let tokens = |field| params["tokenUsage"]["last"][field].as_u64().unwrap_or_default();
-                session.add_usage(TokenUsage {
-                    input_tokens: tokens("inputTokens"),
-                    output_tokens: tokens("outputTokens"),
-                });
+                session.usage.add(
+                    model,
+                    TokenUsage { input_tokens: tokens("inputTokens"), output_tokens: tokens("outputTokens") },
+                );
                 finished_turns += 1;
+                if std::mem::take(&mut has_called_tool) {
+                    session.usage.check_budget()?;
+                }
             }
             "item/agentMessage/delta" => {
                 session.stream_text(&value::text(&params["delta"]));

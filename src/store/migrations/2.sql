@@ -20,3 +20,20 @@ UPDATE runs SET
         ELSE 'sleep'
     END
 WHERE wait_explanation IS NOT NULL;
+
+-- One row for each request to a model. Until now, the audit log had the only record.
+CREATE TABLE token_usage (
+    id TEXT PRIMARY KEY,
+    time INTEGER NOT NULL,
+    caller TEXT NOT NULL,
+    agent TEXT NOT NULL,
+    model TEXT NOT NULL,
+    input_tokens INTEGER NOT NULL,
+    output_tokens INTEGER NOT NULL
+) STRICT, WITHOUT ROWID;
+CREATE INDEX token_usage_by_caller ON token_usage (caller, time, input_tokens, output_tokens);
+INSERT INTO token_usage
+    SELECT id, time, caller, coalesce(agent, 'default'), coalesce(args ->> 'model', ''),
+        min(coalesce(CAST(args ->> 'input_tokens' AS INTEGER), 0), 4294967295),
+        min(coalesce(CAST(args ->> 'output_tokens' AS INTEGER), 0), 4294967295)
+    FROM audit WHERE tool = 'hubrun:usage' AND source IS NULL AND outcome = 'ok' AND json_valid(args);
