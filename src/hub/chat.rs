@@ -8,7 +8,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::Hub;
 use super::request::HubRequest;
-use crate::domain::{Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, Observer, Origin, TokenUsage};
+use crate::domain::{
+    Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, FinishReason, Observer, Origin, TokenUsage,
+};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
@@ -21,6 +23,8 @@ pub(crate) struct ChatRequest {
     pub observer: Option<Observer>,
     pub elicitor: Option<Arc<dyn Elicitor>>,
     pub cancel: CancellationToken,
+    /// Whether a refusal gives a response with its `refusal`, and not an error.
+    pub accepts_refusal: bool,
 }
 
 /// What `ask --json` prints. The calls and the usage include those of delegates.
@@ -29,6 +33,12 @@ pub(crate) struct ChatResponse {
     pub text: String,
     pub calls: Vec<ModelCall>,
     pub usage: TokenUsage,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
+    #[serde(skip)]
+    pub finish_reason: FinishReason,
+    #[serde(skip)]
+    pub refusal: Option<String>,
 }
 
 /// A tool call that a model made.
@@ -47,6 +57,8 @@ impl ChatResponse {
     fn record(&mut self, event: &Event) {
         match *event {
             Event::TokensUsed(usage) => self.usage += usage,
+            Event::AnswerStopped(reason) => self.finish_reason = reason,
+            Event::Warning { text } => self.warnings.push(text.to_owned()),
             Event::ToolStarted { id, agent, name, args } => self.calls.push(ModelCall {
                 id: id.to_owned(),
                 tool: name.to_owned(),
@@ -69,7 +81,7 @@ impl ChatResponse {
 
 impl Hub {
     pub(crate) async fn chat(&self, caller: &Caller, chat: ChatRequest) -> Result<ChatResponse> {
-        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel } = chat;
+        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel, accepts_refusal } = chat;
         let response = Arc::new(Mutex::new(ChatResponse::default()));
         let tool = match &to {
             Some(name) => Agent::tool_name(name),
@@ -83,8 +95,15 @@ impl Hub {
             cancel: Some(&cancel),
             ..HubRequest::new(caller.clone(), &tool, json!({ "prompt": prompt }))
         };
-        let text = self.request(request).await?.text();
-        Ok(ChatResponse { text, ..response.lock().clone() })
+        let result = self.request(request).await;
+        let response = response.lock().clone();
+        match result {
+            Ok(output) => Ok(ChatResponse { text: output.text(), ..response }),
+            Err(error) if accepts_refusal && response.finish_reason == FinishReason::ContentFilter => {
+                Ok(ChatResponse { refusal: Some(error.message().to_owned()), ..response })
+            }
+            Err(error) => Err(error),
+        }
     }
 
     /// Returns the names of the agents and teams that `caller` may talk to, with its default first.

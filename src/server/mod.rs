@@ -7,7 +7,6 @@
 mod api;
 mod auth;
 mod chat_stream;
-mod completions;
 mod connections;
 mod console;
 mod errors;
@@ -15,6 +14,7 @@ mod mcp;
 mod metrics;
 mod openapi;
 mod rate_limit;
+mod v1;
 mod webhooks;
 
 use std::net::SocketAddr;
@@ -104,8 +104,7 @@ fn routes() -> Router<Arc<ServerState>> {
         .route("/api/flows/{name}", post(api::run_flow))
         .route("/api/runs/{id}", get(api::show_run))
         .route("/api/openapi.json", get(openapi::document))
-        .route("/v1/models", get(completions::list_models))
-        .route("/v1/chat/completions", post(completions::complete))
+        .nest("/v1", v1::routes())
         .route("/metrics", get(metrics::export))
         .route("/hooks/{flow}", post(webhooks::receive))
         .route("/healthz", get(health))

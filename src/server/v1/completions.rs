@@ -1,4 +1,4 @@
-//! `/v1`: agents as models, for front ends that use OpenAI's chat completions API. The agent brings its tools.
+//! `/v1/chat/completions`.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -6,21 +6,21 @@ use std::sync::Arc;
 use axum::Json;
 use axum::body::Bytes;
 use axum::extract::State;
-use axum::http::StatusCode;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
 use futures::StreamExt;
 use serde::Deserialize;
 
-use super::ServerState;
-use super::api::parse_arguments;
-use super::auth::Bearer;
-use super::chat_stream::{self, ChatStreamItem};
-use super::errors::status_of;
+use super::{errors, models};
+use crate::agent::check_token_budget;
 use crate::clock;
-use crate::domain::{AgentOptions, ChatMessage, Event, TokenUsage};
+use crate::domain::{AgentOptions, Caller, ChatMessage, Dispatcher, Event, FinishReason, TokenUsage};
 use crate::error::{Error, ErrorKind, Result};
-use crate::hub::{ChatRequest, ChatResponse};
+use crate::hub::{ChatRequest, ChatResponse, Hub};
+use crate::server::ServerState;
+use crate::server::api::parse_arguments;
+use crate::server::auth::Bearer;
+use crate::server::chat_stream::{self, ChatStreamItem};
 use crate::value::{self, Value, json};
 
 #[derive(Deserialize)]
@@ -56,7 +56,7 @@ impl CompletionRequest {
         self.messages.iter().filter(move |message| roles.contains(&message.role.as_str()))
     }
 
-    fn to_chat_request(&self) -> Result<ChatRequest> {
+    fn to_chat_request(&self, hub: &Hub, caller: &Caller) -> Result<ChatRequest> {
         let mut history: Vec<_> = self
             .messages_from(["user", "assistant"])
             .map(|message| ChatMessage { by_agent: message.role == "assistant", text: message.text() })
@@ -67,10 +67,18 @@ impl CompletionRequest {
         };
         let system_texts = self.messages_from(["system", "developer"]).map(Message::text);
         let notes = system_texts.reduce(|joined, text| format!("{joined}\n\n{text}"));
+        let bare_agent = models::agent_without_tools(hub, caller, &self.model);
+        let without_tools = bare_agent.is_some();
         Ok(ChatRequest {
-            to: Some(self.model.clone()),
+            to: Some(bare_agent.unwrap_or_else(|| self.model.clone())),
             prompt,
-            agent_options: AgentOptions { history, extra_instructions: notes, ..AgentOptions::default() },
+            agent_options: AgentOptions {
+                history,
+                extra_instructions: notes,
+                without_tools,
+                ..AgentOptions::default()
+            },
+            accepts_refusal: true,
             ..ChatRequest::default()
         })
     }
@@ -100,14 +108,17 @@ impl CompletionEncoder {
     }
 
     fn completion(&self, response: &ChatResponse) -> Value {
-        let message = json!({ "role": "assistant", "content": response.text });
-        let choices = json!([{ "index": 0, "message": message, "finish_reason": "stop" }]);
+        let mut message = json!({ "role": "assistant", "content": response.text });
+        if let Some(refusal) = &response.refusal {
+            message["refusal"] = refusal.as_str().into();
+        }
+        let choices = json!([{ "index": 0, "message": message, "finish_reason": response.finish_reason }]);
         let mut completion = self.object("chat.completion", choices);
         completion["usage"] = usage_json(response.usage);
         completion
     }
 
-    fn chunk(&self, delta: Value, finish_reason: Option<&str>) -> Value {
+    fn chunk(&self, delta: Value, finish_reason: Option<FinishReason>) -> Value {
         self.object("chat.completion.chunk", json!([{ "index": 0, "delta": delta, "finish_reason": finish_reason }]))
     }
 
@@ -115,9 +126,11 @@ impl CompletionEncoder {
     fn stream_events(&self, item: ChatStreamItem) -> Vec<Value> {
         match item {
             ChatStreamItem::Event(delta) => vec![self.chunk(delta, None)],
-            ChatStreamItem::End(Err(error)) => vec![openai_error_body(&error)],
+            ChatStreamItem::End(Err(error)) => vec![errors::body(&error)],
             ChatStreamItem::End(Ok(response)) => {
-                let mut events = vec![self.chunk(json!({}), Some("stop"))];
+                let refusal = response.refusal.map(|refusal| json!({ "role": "assistant", "refusal": refusal }));
+                let mut events: Vec<_> = refusal.map(|delta| self.chunk(delta, None)).into_iter().collect();
+                events.push(self.chunk(json!({}), Some(response.finish_reason)));
                 if self.include_usage {
                     let mut usage_chunk = self.object("chat.completion.chunk", json!([]));
                     usage_chunk["usage"] = usage_json(response.usage);
@@ -130,12 +143,6 @@ impl CompletionEncoder {
     }
 }
 
-pub async fn list_models(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
-    let model = |name| json!({ "id": name, "object": "model", "created": 0, "owned_by": "hubrun" });
-    let models: Value = server.hub.chat_targets(&caller).into_iter().map(model).collect();
-    Json(json!({ "object": "list", "data": models }))
-}
-
 pub async fn complete(
     State(server): State<Arc<ServerState>>,
     Bearer(caller): Bearer,
@@ -143,25 +150,27 @@ pub async fn complete(
 ) -> Result<Response, Response> {
     let request: CompletionRequest = parse_arguments(&body)
         .and_then(value::decode)
-        .map_err(|error| openai_error_response(&server.hub.mask().error(error)))?;
-    let chat = request.to_chat_request().map_err(|error| openai_error_response(&error))?;
+        .map_err(|error| errors::response(&server.hub.mask().error(error)))?;
+    let chat = request.to_chat_request(&server.hub, &caller).map_err(|error| errors::response(&error))?;
     let encoder = CompletionEncoder::new(&request);
+    let failed = |error| failure_response(&server.hub, &caller, &error);
     if request.stream != Some(true) {
-        let response = server.hub.chat(&caller, chat).await.map_err(|error| openai_error_response(&error))?;
+        let response = server.hub.chat(&caller, chat).await.map_err(failed)?;
         return Ok(Json(encoder.completion(&response)).into_response());
     }
 
-    let mut items = chat_stream::start(&server.hub, caller, chat, delta_for);
+    let mut items = chat_stream::start(&server.hub, caller.clone(), chat, delta_for);
     // A failure before the first event can still set the HTTP status.
     let first = match items.next().await {
-        Some(ChatStreamItem::End(Err(error))) => return Err(openai_error_response(&error)),
+        Some(ChatStreamItem::End(Err(error))) => return Err(failed(error)),
         first => first,
     };
     let events = futures::stream::iter(first)
         .chain(items)
         .flat_map(move |item| futures::stream::iter(encoder.stream_events(item)))
         .map(|data| Ok::<_, Infallible>(sse::Event::default().data(value::text(&data))));
-    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
+    // The header stops nginx from holding the stream back.
+    Ok(([("x-accel-buffering", "no")], Sse::new(events).keep_alive(KeepAlive::default())).into_response())
 }
 
 fn delta_for(event: Event) -> Option<Value> {
@@ -180,19 +189,11 @@ fn usage_json(TokenUsage { input_tokens, output_tokens }: TokenUsage) -> Value {
     })
 }
 
-fn openai_error_body(error: &Error) -> Value {
-    json!({
-        "error": {
-            "message": error.to_string(),
-            "type": "invalid_request_error",
-            "param": null,
-            "code": error.kind().as_str(),
-        },
-    })
-}
-
-fn openai_error_response(error: &Error) -> Response {
-    let status = if error.kind() == ErrorKind::Denied { StatusCode::NOT_FOUND } else { status_of(error) };
-    // The header stops OpenAI's clients from retrying, which would run the agent's tools again.
-    (status, [("x-should-retry", "false")], Json(openai_error_body(error))).into_response()
+fn failure_response(hub: &Hub, caller: &Caller, error: &Error) -> Response {
+    let is_over_budget = || check_token_budget(hub.store(), hub.snapshot().limits(), caller).is_err();
+    if error.kind() == ErrorKind::Denied && is_over_budget() {
+        errors::over_budget(error)
+    } else {
+        errors::response(error)
+    }
 }
