@@ -21,6 +21,7 @@ mod model_request;
 mod model_tools;
 mod probe;
 mod session;
+mod shorten;
 mod toolbox;
 mod transcript;
 mod usage;

@@ -1,5 +1,6 @@
 //! The state of one call to an agent, which every provider reads and reports to.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
@@ -25,6 +26,7 @@ pub struct AgentSession<'a> {
     /// The position of the model in use, among the agent's model and its fallbacks.
     model_index: AtomicUsize,
     stream: Mutex<TextStream>,
+    warnings: Mutex<HashSet<String>>,
 }
 
 /// The state of the model's text as it is streamed to the caller.
@@ -42,8 +44,8 @@ impl<'a> AgentSession<'a> {
         let transcript = Arc::<Transcript>::default();
         let toolbox = Toolbox::new(call, transcript.clone()).await?;
         let usage = UsageMeter::new(call, store);
-        let (turns, model_index, stream) = Default::default();
-        Ok(Self { call, config, toolbox, transcript, turns, model_index, usage, stream })
+        let (turns, model_index, stream, warnings) = Default::default();
+        Ok(Self { call, config, toolbox, transcript, turns, model_index, usage, stream, warnings })
     }
 
     pub fn model(&self) -> Result<&Model> {
@@ -73,10 +75,13 @@ impl<'a> AgentSession<'a> {
         if turns < self.config.max_turns { self.usage.check_budget() } else { Err(self.max_turns_error()) }
     }
 
+    /// Gives each warning once.
     pub fn warn(&self, text: &str) {
         let text = &self.call.context.mask.text(text);
-        tracing::warn!("{text}");
-        self.call.context.emit(Event::Warning { text });
+        if self.warnings.lock().insert(text.to_string()) {
+            tracing::warn!("{text}");
+            self.call.context.emit(Event::Warning { text });
+        }
     }
 
     pub fn report_stop(&self, reason: FinishReason) {

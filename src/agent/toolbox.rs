@@ -114,6 +114,7 @@ impl Toolbox {
             text: value::truncate(text, self.call.context.hub.limits().model_result.0).into_owned(),
             images: Vec::new(),
             error: result.as_ref().err().map(Error::kind),
+            max_bytes: None,
         };
         if let Ok(Output { content: Some(blocks), .. }) = result {
             images::attach(&mut tool_result, blocks);

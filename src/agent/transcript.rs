@@ -3,14 +3,20 @@
 use parking_lot::Mutex;
 
 use super::images;
-use crate::domain::{Message, ToolResult};
+use super::shorten::shorten;
+use crate::domain::{Message, Role, ToolResult};
 use crate::error::{ErrorKind, Result};
+use crate::value;
 
+pub const SHORTENED: &str =
+    "the conversation is too long for the model, so its oldest tool results or turns are left out";
 const INTERRUPTED: &str = "the call was interrupted, and may or may not have taken effect";
 
 #[derive(Default)]
 pub struct Transcript {
     messages: Mutex<Vec<Message>>,
+    /// The messages as they were, while it is not known whether shortening them helps.
+    before_shortening: Mutex<Option<Vec<Message>>>,
 }
 
 impl Transcript {
@@ -19,6 +25,7 @@ impl Transcript {
     }
 
     pub fn push(&self, message: Message) {
+        *self.before_shortening.lock() = None;
         self.messages.lock().push(message);
     }
 
@@ -29,19 +36,58 @@ impl Transcript {
         Ok(())
     }
 
+    /// Returns false if there is nothing left to omit. It then puts back what it has omitted in vain, so that one
+    /// oversized prompt does not cost a conversation its history.
+    pub fn shorten(&self) -> bool {
+        let mut before = self.before_shortening.lock();
+        let mut messages = self.messages.lock();
+        if before.is_none() {
+            *before = Some(messages.clone());
+            messages.push(Message { is_omitted: true, ..Message::new(Role::Notice, SHORTENED) });
+        }
+        let is_shorter = shorten(&mut messages);
+        if let Some(original) = before.take_if(|_| !is_shorter) {
+            *messages = original;
+        }
+        is_shorter
+    }
+
     /// Returns the messages to send to a model. Every call in them has a result, and none is blank.
     pub fn for_model(&self) -> Vec<Message> {
-        let mut messages = self.messages.lock().clone();
-        for message in &mut messages {
-            if message.calls.is_empty() && message.text.trim().is_empty() {
-                message.text = "(no text)".into();
-                message.original = None;
-            }
-            for call in &mut message.calls {
-                call.result.get_or_insert_with(|| ToolResult::failed(ErrorKind::Unknown, INTERRUPTED));
+        let mut messages: Vec<Message> = Vec::new();
+        for message in self.messages.lock().iter().filter(|message| !message.is_omitted) {
+            let message = prepare_for_model(message.clone());
+            match messages.last_mut() {
+                // Some models refuse two messages in a row from the user's side.
+                Some(last) if last.role == Role::Notice && message.role != Role::Assistant => {
+                    last.text = format!("{}\n\n{}", last.text, message.text);
+                }
+                _ => messages.push(message),
             }
         }
         images::keep_newest(&mut messages);
         messages
     }
+}
+
+fn prepare_for_model(mut message: Message) -> Message {
+    if message.calls.is_empty() && message.text.trim().is_empty() {
+        message.text = "(no text)".into();
+        message.original = None;
+    }
+    if message.role == Role::Notice {
+        message.text = format!("[From the hub: {}]", message.text);
+    }
+    if message.follows_omitted {
+        message.text = format!("[Earlier messages are left out to fit the context window.]\n\n{}", message.text);
+    }
+    for call in &mut message.calls {
+        let result = call.result.get_or_insert_with(|| ToolResult::failed(ErrorKind::Unknown, INTERRUPTED));
+        match result.max_bytes {
+            Some(0) => result.text = "[The call has ended. Its result is left out to shorten the conversation.]".into(),
+            Some(max_bytes) => result.text = value::truncate(&result.text, max_bytes).into_owned(),
+            None => {}
+        }
+    }
+    message
 }

@@ -16,6 +16,8 @@ const IMAGE_SIZE: usize = 6000;
 pub enum Role {
     User,
     Assistant,
+    /// The hub itself says what has happened, such as a decision.
+    Notice,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,10 @@ pub struct Message {
     pub text: String,
     pub calls: Vec<ToolCall>,
     pub original: Option<OriginalReply>,
+    /// Whether it is no longer sent to the model.
+    pub is_omitted: bool,
+    /// Whether the messages before it were omitted to fit the context window.
+    pub follows_omitted: bool,
 }
 
 /// A reply as its provider sent it, with the reasoning state that the provider needs back.
@@ -51,6 +57,8 @@ pub struct ToolResult {
     pub text: String,
     pub images: Vec<ToolImage>,
     pub error: Option<ErrorKind>,
+    /// How much of it the model still gets, once it has been shortened to fit the context window.
+    pub max_bytes: Option<usize>,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -71,7 +79,15 @@ pub enum FinishReason {
 
 impl Message {
     pub fn new(role: Role, text: impl Into<String>) -> Self {
-        Self { id: clock::ordered_id(), role, text: text.into(), calls: Vec::new(), original: None }
+        Self {
+            id: clock::ordered_id(),
+            role,
+            text: text.into(),
+            calls: Vec::new(),
+            original: None,
+            is_omitted: false,
+            follows_omitted: false,
+        }
     }
 
     /// Returns each call that has a result, with that result.
@@ -103,11 +119,17 @@ impl ToolCall {
 
 impl ToolResult {
     pub fn failed(kind: ErrorKind, text: &str) -> Self {
-        Self { text: format!("{}: {text}", kind.as_str()), images: Vec::new(), error: Some(kind) }
+        Self { text: format!("{}: {text}", kind.as_str()), images: Vec::new(), error: Some(kind), max_bytes: None }
+    }
+
+    /// Gives the model only the start of the text from now on, and no images.
+    pub fn limit_to(&mut self, max_bytes: usize) {
+        self.max_bytes = Some(max_bytes.min(self.text.len()));
+        self.images.clear();
     }
 
     pub fn size(&self) -> usize {
-        self.text.len() + self.images.len() * IMAGE_SIZE
+        self.max_bytes.unwrap_or(self.text.len() + self.images.len() * IMAGE_SIZE)
     }
 }
 
