@@ -9,10 +9,12 @@ use crate::domain::{Call, Role};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::Store;
-use crate::value::Value;
+use crate::value::{self, Value};
 
 /// How many times a model is asked again after an answer of the wrong type.
 const MAX_CORRECTIONS: usize = 2;
+/// How much of an error a conversation keeps, to say why a turn has no answer.
+const MAX_REASON_BYTES: usize = 300;
 
 /// Returns the agent's answer to `prompt`. The tokens that it used go into the audit log, even if it fails.
 pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store: &Arc<Store>) -> Result<Value> {
@@ -29,6 +31,12 @@ pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store:
         },
     };
     session.end_paragraph();
+    if let Err(error) = &result {
+        session
+            .transcript
+            .end_without_answer(&value::truncate(&call.context.mask.text(error.message()), MAX_REASON_BYTES));
+    }
+    session.transcript.save()?;
     session.usage.write_audit_rows()?;
     result
 }
@@ -50,6 +58,8 @@ async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Resul
     for message in options.history.iter().filter(|message| !message.text.trim().is_empty()) {
         session.add_prompt(if message.by_agent { Role::Assistant } else { Role::User }, &message.text);
     }
+    // A question that is refused leaves no trace in a conversation.
+    session.usage.check_budget()?;
     session.add_prompt(Role::User, prompt);
 
     let mut corrections = 0;

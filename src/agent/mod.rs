@@ -13,6 +13,7 @@
 mod answer;
 mod api;
 mod config;
+mod conversation;
 mod failure;
 mod fakes;
 mod images;

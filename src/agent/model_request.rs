@@ -43,8 +43,11 @@ impl Effect for ModelRequest<'_> {
                     session.fall_back();
                 }
                 Cause::ContextFull if session.transcript.shorten() => session.warn(SHORTENED),
-                Cause::Refused => {
-                    session.report_stop(FinishReason::ContentFilter);
+                Cause::ContextFull | Cause::Refused => {
+                    session.transcript.omit_newest();
+                    if cause == Cause::Refused {
+                        session.report_stop(FinishReason::ContentFilter);
+                    }
                     return Err(error);
                 }
                 _ => return Err(error),

@@ -44,10 +44,17 @@ impl Toolbox {
         self.interruption.get().cloned()
     }
 
-    /// Adds a model's reply to the transcript, and runs its calls in parallel.
-    pub async fn run_calls(&self, reply: Message) -> Result<Vec<ToolResult>> {
+    /// Adds a model's reply to the transcript, and runs its calls in parallel. A conversation has the calls before
+    /// they start and each result as it comes, so that it can tell after a crash which calls finished.
+    pub async fn run_calls(&self, mut reply: Message) -> Result<Vec<ToolResult>> {
+        if self.transcript.conversation.is_some() {
+            for call in &mut reply.calls {
+                call.masked_args = self.hide_secret_arguments(call);
+            }
+        }
         let (id, calls) = (&reply.id.clone(), reply.calls.clone());
         self.transcript.push(reply);
+        self.transcript.save()?;
         let pending = calls.iter().enumerate().map(|(index, call)| async move {
             let result = self.parse_and_call(&call.name, &call.args).await;
             self.transcript.set_result(id, index, result.clone())?;
@@ -82,9 +89,7 @@ impl Toolbox {
     }
 
     async fn call(&self, name: &str, mut args: Value) -> ToolResult {
-        if let Some(tool) = self.offered_tools.iter().find(|tool| tool.name == name) {
-            tool.params.restore_names(&mut args);
-        }
+        self.restore_names(name, &mut args);
         let masked_args = self.mask_arguments(name, args.clone());
         let result = self.call.call_for_model(name, args, &masked_args).await;
         // In a run, nobody would read the model's message about a pending approval, so the step waits for it.
@@ -95,6 +100,32 @@ impl Toolbox {
             _ = self.interruption.set(error.clone());
         }
         self.to_tool_result(&result)
+    }
+
+    fn restore_names(&self, name: &str, args: &mut Value) {
+        if let Some(tool) = self.offered_tools.iter().find(|tool| tool.name == name) {
+            tool.params.restore_names(args);
+        }
+    }
+
+    /// Masks the call's secret arguments from now on. If it has any, this returns its arguments without them.
+    fn hide_secret_arguments(&self, call: &ToolCall) -> Option<String> {
+        let tool = self.find(&call.name).filter(|tool| tool.params.has_secrets())?;
+        let Ok(mut args @ Value::Object(_)) = serde_json::from_str(&call.args) else {
+            return Some(Mask::placeholder().to_string());
+        };
+        self.restore_names(&call.name, &mut args);
+        tool.params.prepare(&mut args);
+        let mut has_secret = false;
+        let mut hide = |secret: &mut Value| {
+            self.call.context.mask.add_argument(&std::mem::replace(secret, Mask::placeholder()));
+            has_secret = true;
+        };
+        match tool.params.check(&args) {
+            Ok(()) => tool.params.visit_secrets(&mut args, &mut hide),
+            Err(_) => tool.params.visit_possible_secrets(&mut args, &mut hide),
+        }
+        has_secret.then(|| args.to_string())
     }
 
     fn mask_arguments(&self, name: &str, mut args: Value) -> Value {

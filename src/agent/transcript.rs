@@ -1,25 +1,63 @@
 //! The messages of one call to an agent, which grow as its model and its tools work.
 
+use std::sync::Arc;
+
 use parking_lot::Mutex;
 
+use super::conversation::StoredConversation;
 use super::images;
 use super::shorten::shorten;
-use crate::domain::{Message, Role, ToolResult};
+use crate::domain::{Call, Message, Role, ToolResult};
 use crate::error::{ErrorKind, Result};
+use crate::store::Store;
 use crate::value;
 
 pub const SHORTENED: &str =
     "the conversation is too long for the model, so its oldest tool results or turns are left out";
 const INTERRUPTED: &str = "the call was interrupted, and may or may not have taken effect";
 
-#[derive(Default)]
 pub struct Transcript {
+    pub conversation: Option<StoredConversation>,
     messages: Mutex<Vec<Message>>,
     /// The messages as they were, while it is not known whether shortening them helps.
     before_shortening: Mutex<Option<Vec<Message>>>,
 }
 
 impl Transcript {
+    /// It begins with the messages of the call's conversation, if the call has one.
+    pub fn open(call: &Arc<Call>, store: &Arc<Store>) -> Result<Self> {
+        let id = call.agent_options.as_ref().and_then(|options| options.conversation.as_ref());
+        let (conversation, messages) = id.map(|id| StoredConversation::open(id, call, store)).transpose()?.unzip();
+        let messages = Mutex::new(messages.unwrap_or_default());
+        let transcript = Self { conversation, messages, before_shortening: Mutex::default() };
+        transcript.end_without_answer("the hub was stopped");
+        Ok(transcript)
+    }
+
+    /// Does nothing unless this is a stored conversation.
+    pub fn save(&self) -> Result<()> {
+        self.conversation.as_ref().map_or(Ok(()), |conversation| conversation.save(&self.messages.lock()))
+    }
+
+    /// Ends a turn that has no answer, so that the model does not take it for one that it should finish.
+    pub fn end_without_answer(&self, reason: &str) {
+        let mut messages = self.messages.lock();
+        if let Some(last) = messages.iter().rfind(|message| message.role != Role::Notice)
+            && !last.is_answer()
+        {
+            let is_omitted = last.is_omitted;
+            messages.push(Message { is_omitted, ..Message::new(Role::Assistant, format!("[No answer: {reason}]")) });
+        }
+    }
+
+    /// Omits the prompt or the results that the model could not take, since every later turn would fail on them too.
+    pub fn omit_newest(&self) {
+        let mut messages = self.messages.lock();
+        let Some(newest) = messages.iter_mut().rfind(|message| !message.is_omitted) else { return };
+        newest.is_omitted = newest.role == Role::User;
+        newest.results_mut().for_each(|result| result.limit_to(0));
+    }
+
     pub fn edit<T>(&self, edit: impl FnOnce(&mut Vec<Message>) -> T) -> T {
         edit(&mut self.messages.lock())
     }
@@ -33,7 +71,7 @@ impl Transcript {
         if let Some(message) = self.messages.lock().iter_mut().rfind(|message| message.id == message_id) {
             message.calls[call_index].result = Some(result);
         }
-        Ok(())
+        self.save()
     }
 
     /// Returns false if there is nothing left to omit. It then puts back what it has omitted in vain, so that one
@@ -84,7 +122,7 @@ fn prepare_for_model(mut message: Message) -> Message {
     for call in &mut message.calls {
         let result = call.result.get_or_insert_with(|| ToolResult::failed(ErrorKind::Unknown, INTERRUPTED));
         match result.max_bytes {
-            Some(0) => result.text = "[The call has ended. Its result is left out to shorten the conversation.]".into(),
+            Some(0) => result.text = "[The call has ended. Its result is left out of this conversation.]".into(),
             Some(max_bytes) => result.text = value::truncate(&result.text, max_bytes).into_owned(),
             None => {}
         }

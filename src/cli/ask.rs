@@ -1,14 +1,13 @@
-//! `hubrun ask` and `hubrun chat`.
+//! `hubrun ask`.
 
 use std::io::{IsTerminal, Read, Write, stdin, stdout};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::caller_args::CallerArgs;
-use super::terminal::{self, Severity};
-use super::{Exit, Invocation, elicitor, progress};
-use crate::domain::{AgentOptions, Caller, ChatMessage, Event, Observer};
-use crate::error::{Context, Error, ErrorKind, Result};
+use super::{Exit, Invocation, elicitor, progress, terminal};
+use crate::domain::{AgentOptions, Caller, Event, Observer};
+use crate::error::{Context, Error, Result};
 use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::value::json;
 
@@ -25,12 +24,15 @@ pub struct Args {
 pub struct ChatArgs {
     /// Use this model in place of the agent's own
     #[arg(long)]
-    model: Option<String>,
+    pub model: Option<String>,
+    /// Carry on the stored conversation of this name, or start it
+    #[arg(long, value_name = "NAME")]
+    pub conversation: Option<String>,
     #[command(flatten)]
-    who: CallerArgs,
+    pub who: CallerArgs,
 }
 
-pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } }: Args) -> Result<Exit> {
+pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, conversation, who } }: Args) -> Result<Exit> {
     let mut prompt = prompt.join(" ");
     if prompt == "-" {
         prompt.clear();
@@ -41,60 +43,19 @@ pub async fn ask(cli: &Invocation, Args { prompt, with: ChatArgs { model, who } 
     }
     let hub = cli.open_hub().await?;
     let agent_options = AgentOptions { model, ..AgentOptions::default() };
-    send_prompt(cli, &hub, &who.cli_caller(), prompt, agent_options).await?;
+    let request = ChatRequest { prompt, conversation, agent_options, ..ChatRequest::default() };
+    send_prompt(cli, &hub, &who.cli_caller(), request).await?;
     Ok(Exit::Done)
 }
 
-pub async fn chat(cli: &Invocation, ChatArgs { model, who }: ChatArgs) -> Result<Exit> {
-    let hub = cli.open_hub().await?;
-    let caller = who.cli_caller().in_new_session();
-    let mut agent_options = AgentOptions { model, ..AgentOptions::default() };
-    hub.watch();
-    let target = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
-    terminal::print_stderr(&format!(
-        "You are talking to \"{}\". /new starts a new conversation, and /exit or Ctrl-D quits.",
-        terminal::escape_control_chars(&target)
-    ));
-    let mut exit = Exit::Done;
-    while let Some(line) = terminal::prompt(">", &hub.shutdown().draining).await {
-        match line.trim() {
-            "" => {}
-            "/exit" | "/quit" => break,
-            "/new" => agent_options.history.clear(),
-            prompt => match send_prompt(cli, &hub, &caller, prompt.to_owned(), agent_options.clone()).await {
-                Ok(response) => {
-                    agent_options.history.push(ChatMessage { by_agent: false, text: prompt.to_owned() });
-                    agent_options.history.push(ChatMessage { by_agent: true, text: response.text });
-                }
-                Err(error) if error.kind() == ErrorKind::Cancelled => break,
-                Err(error) => {
-                    terminal::print_diagnostic(Severity::Error, &error);
-                    if !terminal::is_interactive() {
-                        exit = Exit::from(&error);
-                    }
-                }
-            },
-        }
-    }
-    Ok(exit)
-}
-
 /// At a terminal the answer is streamed. Otherwise stdout gets only the final answer.
-async fn send_prompt(
-    cli: &Invocation,
-    hub: &Hub,
-    caller: &Caller,
-    prompt: String,
-    agent_options: AgentOptions,
-) -> Result<ChatResponse> {
+pub async fn send_prompt(cli: &Invocation, hub: &Hub, caller: &Caller, request: ChatRequest) -> Result<ChatResponse> {
     let is_streaming = !cli.json && stdout().is_terminal();
     let printer = Arc::new(StreamPrinter::default());
     let request = ChatRequest {
-        prompt,
-        agent_options,
         observer: Some(chat_observer(printer.clone(), is_streaming)),
         elicitor: elicitor::for_terminal(hub),
-        ..ChatRequest::default()
+        ..request
     };
     let result = hub.chat(caller, request).await;
     printer.end_line();

@@ -21,6 +21,10 @@ pub struct CallerArgs {
 }
 
 impl CallerArgs {
+    pub fn named(name: Option<String>) -> Self {
+        Self { name, ..Self::default() }
+    }
+
     pub fn caller_on(&self, surface: Surface) -> Caller {
         let principal = self.name.clone().map_or(Principal::Local, Principal::from);
         Caller {

@@ -5,8 +5,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
-    approvals, ask, audit, backup, call, check, client, connectors, doctor, eval, explain, flow, init, login, people,
-    runs, schedules, serve, test, token, tools, types, usage,
+    approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
+    init, login, people, runs, schedules, serve, test, token, tools, types, usage,
 };
 use crate::error::Result;
 
@@ -59,6 +59,9 @@ pub enum Command {
     /// Talk with an agent
     #[command(after_help = "Example: hubrun chat --team ops --model claude-local")]
     Chat(ask::ChatArgs),
+    /// List, show or delete stored conversations
+    #[command(after_help = "Example: hubrun conversations show lamps --as ana")]
+    Conversations(conversations::Args),
     /// Show how many tokens models have used
     #[command(after_help = "Example: hubrun usage --by model --since 7d")]
     Usage(usage::Args),
@@ -158,7 +161,8 @@ impl Command {
             Self::Call(args) => call::run(cli, args).await,
             Self::Explain(args) => explain::run(cli, args).await,
             Self::Ask(args) => ask::ask(cli, args).await,
-            Self::Chat(args) => ask::chat(cli, args).await,
+            Self::Chat(args) => chat::run(cli, args).await,
+            Self::Conversations(args) => conversations::run(cli, args).await,
             Self::Usage(args) => usage::run(cli, args),
             Self::Eval(args) => eval::run(cli, args).await,
             Self::Flow(args) => flow::run(cli, args).await,

@@ -78,7 +78,7 @@ pub fn is_interactive() -> bool {
 
 /// Asks a question and reads one line. Returns `None` at the end of input, or on Ctrl-C.
 pub async fn prompt(question: &str, cancel: &CancellationToken) -> Option<String> {
-    _ = write!(stderr().lock(), "{} ", colorize(Style::Bold, question));
+    show_prompt(question);
     let read_line = tokio::task::spawn_blocking(|| stdin().lines().next());
     if let Some(Ok(Some(Ok(line)))) = cancel.run_until_cancelled(read_line).await {
         return Some(line);
@@ -86,6 +86,10 @@ pub async fn prompt(question: &str, cancel: &CancellationToken) -> Option<String
     // Nobody pressed Enter, so the prompt's line is still open.
     print_stderr("");
     None
+}
+
+pub fn show_prompt(question: &str) {
+    _ = write!(stderr().lock(), "{} ", colorize(Style::Bold, question));
 }
 
 pub fn is_yes(answer: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Caller;
+use super::{Caller, ConversationId};
 use crate::schema::Schema;
 
 /// Who answers when `name` is asked. If `agent` is `None`, the hub's model answers, with the caller's tools.
@@ -25,7 +25,10 @@ impl AgentTarget {
 /// What an agent receives in addition to the prompt.
 #[derive(Clone, Default)]
 pub struct AgentOptions {
+    /// The earlier messages, if the caller keeps them itself.
     pub history: Vec<ChatMessage>,
+    /// The stored conversation to carry on. The caller must hold its lock.
+    pub conversation: Option<ConversationId>,
     /// A front end's system prompt, which is appended to the agent's.
     pub extra_instructions: Option<String>,
     /// The type that the answer must have.

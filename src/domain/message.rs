@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::clock;
 use crate::error::ErrorKind;
-use crate::value::Value;
+use crate::secrets::Mask;
+use crate::value::{Value, json};
 
 /// An image takes about as many tokens as this many bytes of text.
 const IMAGE_SIZE: usize = 6000;
@@ -20,6 +21,7 @@ pub enum Role {
     Notice,
 }
 
+// Conversations store this as JSON, so a new field needs a default.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Message {
     pub id: String,
@@ -47,6 +49,8 @@ pub struct ToolCall {
     pub name: String,
     /// JSON text, which the model may have got wrong.
     pub args: String,
+    /// What is shown in place of `args`, if the tool declares some of them secret.
+    pub masked_args: Option<String>,
     /// `None` while it runs, or if it was interrupted.
     pub result: Option<ToolResult>,
 }
@@ -90,6 +94,45 @@ impl Message {
         }
     }
 
+    /// Returns the message as it may be shown, and stored without encryption.
+    pub fn masked(&self, mask: &Mask) -> Self {
+        let mut masked = self.clone();
+        masked.text = mask.text(&self.text).into_owned();
+        for call in &mut masked.calls {
+            call.name = mask.text(&call.name).into_owned();
+            call.masked_args = call.masked_args.as_ref().map(|args| mask.text(args).into_owned());
+            call.args = call.masked_args.clone().unwrap_or_else(|| mask.text(&call.args).into_owned());
+        }
+        for result in masked.results_mut() {
+            result.text = mask.text(&result.text).into_owned();
+        }
+        let has_secret = |original: &OriginalReply| mask.value(original.content.clone()) != original.content;
+        if masked != *self || self.original.as_ref().is_some_and(has_secret) {
+            masked.original = None;
+        }
+        masked
+    }
+
+    /// Returns what `conversations show --json` prints for it.
+    pub fn to_json(&self) -> Value {
+        let call_to_json = |call: &ToolCall| {
+            let result = call.result.as_ref();
+            let error = result.map_or(Some(ErrorKind::Unknown), |result| result.error);
+            json!({
+                "tool": call.name,
+                "args": serde_json::from_str(&call.args).unwrap_or_else(|_| json!(call.args)),
+                "outcome": error.map_or("ok", ErrorKind::as_str),
+                "result": result.map(|result| &result.text),
+            })
+        };
+        json!({ "role": self.role, "text": self.text, "calls": self.calls.iter().map(call_to_json).collect::<Value>() })
+    }
+
+    /// Whether it is the reply that ends a turn.
+    pub fn is_answer(&self) -> bool {
+        self.role == Role::Assistant && self.calls.is_empty()
+    }
+
     /// Returns each call that has a result, with that result.
     pub fn results(&self) -> impl Iterator<Item = (&ToolCall, &ToolResult)> {
         self.calls.iter().filter_map(|call| Some((call, call.result.as_ref()?)))
@@ -108,7 +151,7 @@ impl Message {
 
 impl ToolCall {
     pub fn new(id: impl Into<String>, name: impl Into<String>, args: impl Into<String>) -> Self {
-        Self { id: id.into(), name: name.into(), args: args.into(), result: None }
+        Self { id: id.into(), name: name.into(), args: args.into(), masked_args: None, result: None }
     }
 
     /// Returns the arguments to repeat in a history. Providers reject all of it if one call's are not an object.

@@ -19,6 +19,8 @@ pub(crate) struct ChatRequest {
     /// The agent or team to ask. `None` means the caller's default.
     pub to: Option<String>,
     pub prompt: String,
+    /// The name of the caller's stored conversation to carry on. It is created if it does not exist.
+    pub conversation: Option<String>,
     pub agent_options: AgentOptions,
     pub observer: Option<Observer>,
     pub elicitor: Option<Arc<dyn Elicitor>>,
@@ -80,8 +82,15 @@ impl ChatResponse {
 }
 
 impl Hub {
-    pub(crate) async fn chat(&self, caller: &Caller, chat: ChatRequest) -> Result<ChatResponse> {
-        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel, accepts_refusal } = chat;
+    pub(crate) async fn chat(&self, caller: &Caller, mut chat: ChatRequest) -> Result<ChatResponse> {
+        match chat.conversation.take() {
+            Some(name) => self.chat_in_conversation(caller, &name, chat).await,
+            None => self.ask_agent(caller, chat).await,
+        }
+    }
+
+    pub(super) async fn ask_agent(&self, caller: &Caller, chat: ChatRequest) -> Result<ChatResponse> {
+        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel, accepts_refusal, .. } = chat;
         let response = Arc::new(Mutex::new(ChatResponse::default()));
         let tool = match &to {
             Some(name) => Agent::tool_name(name),

@@ -11,6 +11,7 @@ mod approvals;
 mod chat;
 mod connect_account;
 mod connectors;
+mod conversations;
 mod diagnostics;
 mod dispatcher;
 mod history;

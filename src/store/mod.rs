@@ -14,6 +14,7 @@ mod audit;
 mod audit_files;
 mod audit_queries;
 mod backup;
+mod conversations;
 mod credentials;
 mod database;
 mod documents;

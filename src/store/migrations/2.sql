@@ -37,3 +37,24 @@ INSERT INTO token_usage
         min(coalesce(CAST(args ->> 'input_tokens' AS INTEGER), 0), 4294967295),
         min(coalesce(CAST(args ->> 'output_tokens' AS INTEGER), 0), 4294967295)
     FROM audit WHERE tool = 'hubrun:usage' AND source IS NULL AND outcome = 'ok' AND json_valid(args);
+
+CREATE TABLE conversations (
+    key TEXT PRIMARY KEY,
+    owner TEXT NOT NULL,
+    name TEXT NOT NULL,
+    agent TEXT, -- who answered last
+    team TEXT,
+    created INTEGER NOT NULL,
+    updated INTEGER NOT NULL
+) STRICT;
+CREATE INDEX conversations_by_owner ON conversations (owner, updated);
+
+CREATE TABLE conversation_messages (
+    seq INTEGER PRIMARY KEY,
+    id TEXT NOT NULL UNIQUE,
+    conversation TEXT NOT NULL,
+    is_omitted INTEGER NOT NULL, -- the model no longer gets it
+    message TEXT NOT NULL,
+    sealed BLOB
+) STRICT;
+CREATE INDEX conversation_messages_in_order ON conversation_messages (conversation, seq);

@@ -1,0 +1,128 @@
+//! Conversations with agents, and their messages. Whoever changes one holds its lock.
+
+use std::path::Path;
+
+use rusqlite::{Row, params};
+use serde::Serialize;
+
+use super::sql::{Json, Statements, json_column};
+use super::{AuditRow, FileLock, Store, StoredValue, audit};
+use crate::clock::{self, Millis};
+use crate::domain::{Caller, ConversationId, Message, Principal};
+use crate::error::{Context, Error, Result};
+use crate::secrets::Mask;
+use crate::value::json;
+
+const SELECT_CONVERSATIONS: &str = "SELECT *,
+    (SELECT message FROM conversation_messages WHERE conversation = key ORDER BY seq LIMIT 1) AS first_message
+    FROM conversations";
+const MAX_TITLE_LENGTH: usize = 80;
+
+#[derive(Serialize)]
+pub struct Conversation {
+    pub name: String,
+    /// The start of its first prompt.
+    pub title: String,
+    /// Who answered last.
+    pub agent: Option<String>,
+    pub team: Option<String>,
+    #[serde(serialize_with = "clock::serialize")]
+    pub created: Millis,
+    #[serde(serialize_with = "clock::serialize")]
+    pub updated: Millis,
+}
+
+impl Conversation {
+    fn read(row: &Row) -> rusqlite::Result<Self> {
+        let first_message: Option<Message> = json_column(row, "first_message")?;
+        let first_line = first_message.as_ref().and_then(|message| message.text.trim().lines().next());
+        Ok(Self {
+            name: row.get("name")?,
+            title: first_line.unwrap_or_default().chars().take(MAX_TITLE_LENGTH).collect(),
+            agent: row.get("agent")?,
+            team: row.get("team")?,
+            created: row.get("created")?,
+            updated: row.get("updated")?,
+        })
+    }
+}
+
+impl Store {
+    /// Waits for the turn that is under way, in this process or another.
+    pub async fn lock_conversation(&self, id: &ConversationId) -> Result<FileLock> {
+        self.lock_file(Path::new(&id.key())).await
+    }
+
+    /// Returns the most recently used first.
+    pub fn conversations_of(&self, owner: &Principal, limit: u32) -> Result<Vec<Conversation>> {
+        let query = format!("{SELECT_CONVERSATIONS} WHERE owner = ? ORDER BY updated DESC, name LIMIT ?");
+        self.read(|db| db.query_all(&query, (owner.name(), limit), Conversation::read))
+    }
+
+    pub fn find_conversation(&self, id: &ConversationId) -> Result<Option<Conversation>> {
+        self.read(|db| db.query_first(&format!("{SELECT_CONVERSATIONS} WHERE key = ?"), [id.key()], Conversation::read))
+    }
+
+    pub fn conversation(&self, id: &ConversationId) -> Result<Conversation> {
+        self.find_conversation(id)?.ok_or_else(|| {
+            Error::invalid(format!("{} has no conversation \"{}\"", id.owner, id.name))
+                .hint("`hubrun conversations` lists them")
+        })
+    }
+
+    /// Returns all its messages in their masked form, oldest first.
+    pub fn conversation_messages(&self, id: &ConversationId) -> Result<Vec<Message>> {
+        let query = "SELECT message FROM conversation_messages WHERE conversation = ? ORDER BY seq";
+        self.read(|db| db.query_all(query, [id.key()], |row| json_column(row, "message")))
+    }
+
+    /// Returns the messages that a model still gets, decrypted, and adds their secrets to `mask`.
+    pub fn load_messages(&self, id: &ConversationId, mask: &Mask) -> Result<Vec<Message>> {
+        let query = "SELECT * FROM conversation_messages WHERE conversation = ? AND NOT is_omitted ORDER BY seq";
+        let rows =
+            self.read(|db| db.query_all(query, [id.key()], |row| StoredValue::read(row, "message", "sealed")))?;
+        let decrypt = |stored: &StoredValue| {
+            serde_json::from_value(self.decrypt_value(stored, mask)?).context(|| "a stored message is damaged")
+        };
+        rows.iter().map(decrypt).collect()
+    }
+
+    /// Appends the messages that are new, and replaces the others. It creates the conversation if necessary.
+    pub fn save_messages(
+        &self,
+        id: &ConversationId,
+        caller: &Caller,
+        messages: &[&Message],
+        mask: &Mask,
+    ) -> Result<()> {
+        let encrypt = |message: &&Message| self.encrypt_value_as(&json!(message), json!(message.masked(mask)), mask);
+        let rows = messages.iter().map(encrypt).collect::<Result<Vec<_>>>()?;
+        let key = id.key();
+        self.write(|db| {
+            db.execute_cached(
+                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
+                 ON CONFLICT (key) DO UPDATE SET agent = ?4, team = ?5, updated = ?6",
+                params![key, id.owner.name(), id.name, caller.agent, caller.team, clock::now()],
+            )?;
+            for (message, row) in messages.iter().zip(&rows) {
+                db.execute_cached(
+                    "INSERT INTO conversation_messages (id, conversation, is_omitted, message, sealed)
+                     VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET is_omitted = ?3, message = ?4, sealed = ?5",
+                    params![message.id, key, message.is_omitted, Json(&row.masked), row.sealed],
+                )?;
+            }
+            Ok(())
+        })
+    }
+
+    pub async fn delete_conversation(&self, by: &Caller, id: &ConversationId) -> Result<Conversation> {
+        let _lock = self.lock_conversation(id).await?;
+        let conversation = self.conversation(id)?;
+        self.write_synced(|db| {
+            db.execute_cached("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
+            db.execute_cached("DELETE FROM conversations WHERE key = ?", [id.key()])?;
+            audit::insert(db, &AuditRow::action(by, "conversation-delete", json!({ "name": id.name })))
+        })?;
+        Ok(conversation)
+    }
+}
