@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::config::AgentConfig;
 use super::model_request::ModelRequest;
+use super::resume;
 use super::session::AgentSession;
 use crate::domain::{Call, Role};
 use crate::error::{Error, ErrorKind, Result};
@@ -25,7 +26,7 @@ pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store:
         reason = call.stopped() => Err(reason),
         reason = session.toolbox.wait_for_interruption() => Err(reason),
         // A fast model can finish before the interruption is noticed.
-        result = ask_with_corrections(&session, prompt) => match session.toolbox.interruption() {
+        result = take_turn(&session, prompt, store) => match session.toolbox.interruption() {
             Some(reason) => Err(reason),
             None => result,
         },
@@ -52,22 +53,34 @@ fn check_delegation_depth(call: &Call) -> Result<()> {
     Ok(())
 }
 
-/// Asks the model, and asks again with the validation error if its answer does not match `returns`.
-async fn ask_with_corrections(session: &AgentSession<'_>, prompt: &str) -> Result<Value> {
+async fn take_turn(session: &AgentSession<'_>, prompt: &str, store: &Store) -> Result<Value> {
     let options = session.call.agent_options.clone().unwrap_or_default();
-    for message in options.history.iter().filter(|message| !message.text.trim().is_empty()) {
-        session.add_prompt(if message.by_agent { Role::Assistant } else { Role::User }, &message.text);
+    match (&options.resumed_call, &options.conversation) {
+        (Some(resumed), Some(conversation)) => {
+            session.add_prompt(Role::Notice, prompt);
+            resume::finish_call(session, store, conversation, resumed).await?;
+        }
+        (Some(resumed), None) => return Ok(resume::make_call(session, resumed).await?.text().into()),
+        (None, _) => {
+            // A question that is refused leaves no trace in a conversation.
+            session.usage.check_budget()?;
+            for message in options.history.iter().filter(|message| !message.text.trim().is_empty()) {
+                session.add_prompt(if message.by_agent { Role::Assistant } else { Role::User }, &message.text);
+            }
+            session.add_prompt(Role::User, prompt);
+        }
     }
-    // A question that is refused leaves no trace in a conversation.
-    session.usage.check_budget()?;
-    session.add_prompt(Role::User, prompt);
+    ask_with_corrections(session, options.returns.as_deref()).await
+}
 
+/// Asks the model, and asks again with the validation error if its answer does not match `returns`.
+async fn ask_with_corrections(session: &AgentSession<'_>, returns: Option<&Schema>) -> Result<Value> {
     let mut corrections = 0;
     loop {
         let answer = session.call.perform(ModelRequest(session)).await?;
         let text = answer.text.clone();
         session.transcript.push(answer);
-        let Some(returns) = &options.returns else { return Ok(text.into()) };
+        let Some(returns) = returns else { return Ok(text.into()) };
         let error = match parse_typed_answer(returns, &text) {
             Ok(value) => return Ok(value),
             Err(error) => error,

@@ -21,6 +21,7 @@ mod local;
 mod model_request;
 mod model_tools;
 mod probe;
+mod resume;
 mod session;
 mod shorten;
 mod toolbox;

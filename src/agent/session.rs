@@ -42,7 +42,7 @@ struct TextStream {
 impl<'a> AgentSession<'a> {
     pub async fn new(call: &'a Arc<Call>, config: &'a AgentConfig, store: &'a Arc<Store>) -> Result<Self> {
         let transcript = Arc::new(Transcript::open(call, store)?);
-        let toolbox = Toolbox::new(call, transcript.clone()).await?;
+        let toolbox = Toolbox::new(call, store, transcript.clone()).await?;
         let usage = UsageMeter::new(call, store);
         let (turns, model_index, stream, warnings) = Default::default();
         Ok(Self { call, config, toolbox, transcript, turns, model_index, usage, stream, warnings })

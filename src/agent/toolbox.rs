@@ -9,13 +9,15 @@ use super::images;
 use super::model_tools::{self, ModelTool};
 use super::transcript::Transcript;
 use crate::clock;
-use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult};
+use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult, WaitsFor};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
+use crate::store::Store;
 use crate::value::{self, Value};
 
 pub struct Toolbox {
     call: Arc<Call>,
+    store: Arc<Store>,
     transcript: Arc<Transcript>,
     /// The tools that are listed for the model.
     pub offered_tools: Vec<ModelTool>,
@@ -26,10 +28,17 @@ pub struct Toolbox {
 }
 
 impl Toolbox {
-    pub async fn new(call: &Arc<Call>, transcript: Arc<Transcript>) -> Result<Arc<Self>> {
+    pub async fn new(call: &Arc<Call>, store: &Arc<Store>, transcript: Arc<Transcript>) -> Result<Arc<Self>> {
         let tools = call.context.hub.list_tools(call).await?;
         let offered_tools = model_tools::offered_tools(&tools);
-        Ok(Arc::new(Self { call: call.clone(), transcript, offered_tools, tools, interruption: SetOnce::new() }))
+        Ok(Arc::new(Self {
+            call: call.clone(),
+            store: store.clone(),
+            transcript,
+            offered_tools,
+            tools,
+            interruption: SetOnce::new(),
+        }))
     }
 
     pub fn find(&self, name: &str) -> Option<&ListedTool> {
@@ -46,21 +55,25 @@ impl Toolbox {
 
     /// Adds a model's reply to the transcript, and runs its calls in parallel. A conversation has the calls before
     /// they start and each result as it comes, so that it can tell after a crash which calls finished.
-    pub async fn run_calls(&self, mut reply: Message) -> Result<Vec<ToolResult>> {
-        if self.transcript.conversation.is_some() {
-            for call in &mut reply.calls {
-                call.masked_args = self.hide_secret_arguments(call);
-            }
-        }
+    pub async fn run_calls(&self, reply: Message) -> Result<Vec<ToolResult>> {
         let (id, calls) = (&reply.id.clone(), reply.calls.clone());
-        self.transcript.push(reply);
-        self.transcript.save()?;
+        self.record_reply(reply)?;
         let pending = calls.iter().enumerate().map(|(index, call)| async move {
             let result = self.parse_and_call(&call.name, &call.args).await;
             self.transcript.set_result(id, index, result.clone())?;
             Ok(result)
         });
         try_join_all(pending).await
+    }
+
+    pub fn record_reply(&self, mut reply: Message) -> Result<()> {
+        if self.transcript.conversation.is_some() {
+            for call in &mut reply.calls {
+                call.masked_args = call.masked_args.take().or_else(|| self.hide_secret_arguments(call));
+            }
+        }
+        self.transcript.push(reply);
+        self.transcript.save()
     }
 
     /// Runs one call, for a provider that does not show the model's whole reply.
@@ -79,27 +92,45 @@ impl Toolbox {
     async fn parse_and_call(&self, name: &str, args_json: &str) -> ToolResult {
         let args_json = if args_json.trim().is_empty() { "{}" } else { args_json };
         match serde_json::from_str(args_json) {
-            Ok(args) => self.call(name, args).await,
+            Ok(args) => self.to_tool_result(&self.call(name, args).await),
             Err(error) => {
-                let mut result = self.call(name, format!("(not JSON: {error})").into()).await;
+                let mut result = self.to_tool_result(&self.call(name, format!("(not JSON: {error})").into()).await);
                 result.text.push_str(&format!("\nThe arguments were not valid JSON: {error}. Call the tool again."));
                 result
             }
         }
     }
 
-    async fn call(&self, name: &str, mut args: Value) -> ToolResult {
+    /// Makes a call through the gate, without adding it to the transcript.
+    pub async fn call(&self, name: &str, mut args: Value) -> Result<Output> {
         self.restore_names(name, &mut args);
         let masked_args = self.mask_arguments(name, args.clone());
-        let result = self.call.call_for_model(name, args, &masked_args).await;
-        // In a run, nobody would read the model's message about a pending approval, so the step waits for it.
-        if let Err(error) = &result
-            && error.kind() == ErrorKind::Held
-            && self.call.context.run.is_some()
-        {
-            _ = self.interruption.set(error.clone());
+        let result = self.call.call_for_model(name, args.clone(), &masked_args).await;
+        match &result {
+            Err(error) if error.kind() == ErrorKind::Held => self.wait_for(error, name, args)?,
+            _ => {}
         }
-        self.to_tool_result(&result)
+        result
+    }
+
+    /// Arranges for a held call to be taken up again, where someone other than the model can do that.
+    fn wait_for(&self, held: &Error, name: &str, args: Value) -> Result<()> {
+        // In a run, nobody would read the model's message about a pending approval, so the step waits for it.
+        if self.call.context.run.is_some() {
+            _ = self.interruption.set(held.clone());
+            return Ok(());
+        }
+        // A run goes on by itself, and repeating its call would start another.
+        let run = held.run().map(|id| WaitsFor::Run(id.into()));
+        let waits_for = run.or_else(|| Some(WaitsFor::Approval(held.approval()?.into())));
+        let Some((conversation, waits_for)) = self.call.resuming_conversation().zip(waits_for) else { return Ok(()) };
+        let masked_args = self.mask_arguments(name, args.clone());
+        self.store.add_held_call(
+            conversation,
+            &self.call.held_call(name, args, waits_for),
+            masked_args,
+            &self.call.context.mask,
+        )
     }
 
     fn restore_names(&self, name: &str, args: &mut Value) {
@@ -135,7 +166,7 @@ impl Toolbox {
         self.call.context.mask.value(args)
     }
 
-    fn to_tool_result(&self, result: &Result<Output>) -> ToolResult {
+    pub fn to_tool_result(&self, result: &Result<Output>) -> ToolResult {
         let text = match result {
             Ok(output) => output.text(),
             Err(error) => format!("{}: {error}", error.kind().as_str()),

@@ -1,7 +1,7 @@
 //! `hubrun approvals`, `approve` and `reject`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, progress, render, run_outcome, runs, terminal};
+use super::{Exit, Invocation, conversations, progress, render, run_outcome, runs, terminal};
 use crate::access::Permissions;
 use crate::error::Result;
 use crate::hub::decide;
@@ -60,11 +60,17 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
     let hub = cli.open_hub().await?;
     let decider = who.cli_caller();
     let note = note.map(|note| hub.mask().text(&note).into_owned());
+    let is_awaited = hub.store().is_awaited_by_conversation(&id)?;
     let approval = decide(hub.store(), &id, &hub.snapshot().permissions(&decider), true, note.as_deref())?;
     cli.print_result(&approval.to_json(), || format!("approved {}", describe(&approval)));
 
     let Some(run_id) = &approval.run else {
-        terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name()));
+        if !is_awaited {
+            terminal::print_stderr(&format!("It runs when {} repeats the call.", approval.caller.name()));
+        } else if hub.store().has_server() {
+            terminal::print_stderr("The running server will make the call, and its conversation will go on.");
+        }
+        conversations::resume_due(cli, hub.store(), Some(&hub)).await?;
         return Ok(Exit::Done);
     };
     if hub.store().has_server() {
@@ -75,6 +81,7 @@ pub async fn approve(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs)
     run_outcome::print_pending_approval(hub.store(), run.approval());
     let exit = run_outcome::print(cli, &run);
     hub.resume_dependents(&run).await?;
+    conversations::resume_due(cli, hub.store(), Some(&hub)).await?;
     // The approval succeeded, even if the run now waits for something else.
     Ok(if exit == Exit::Waiting { Exit::Done } else { exit })
 }
@@ -94,5 +101,6 @@ pub async fn reject(cli: &Invocation, DecideArgs { id, note, who }: DecideArgs) 
         let run = runs::resume_to_end(cli, &store, run_id).await?;
         terminal::print_stderr(&format!("Run {} is {}.", run.id, run.status.as_str()));
     }
+    conversations::resume_due(cli, &store, None).await?;
     Ok(Exit::Done)
 }

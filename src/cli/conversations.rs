@@ -4,6 +4,8 @@ use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, render, terminal};
 use crate::domain::{ConversationId, Message, Role};
 use crate::error::Result;
+use crate::hub::Hub;
+use crate::store::Store;
 use crate::value::{self, Value, json};
 
 const MAX_RESULT_WIDTH: usize = 200;
@@ -45,6 +47,7 @@ pub async fn run(cli: &Invocation, Args { command, owner }: Args) -> Result<Exit
             let mut shown = json!(store.conversation(&id)?);
             let messages = store.conversation_messages(&id)?;
             shown["messages"] = messages.iter().map(Message::to_json).collect();
+            shown["waits_for"] = store.conversation_waits(&id)?.into();
             cli.print_result(&shown, || messages.iter().map(describe).collect::<Vec<_>>().join("\n"));
         }
         Some(Command::Delete { name }) => {
@@ -54,6 +57,27 @@ pub async fn run(cli: &Invocation, Args { command, owner }: Args) -> Result<Exit
         }
     }
     Ok(Exit::Done)
+}
+
+/// Carries on the conversations whose wait is over, unless a server will. Their answers are for their owners, and are
+/// not printed.
+pub async fn resume_due(cli: &Invocation, store: &Store, open_hub: Option<&Hub>) -> Result<()> {
+    let due = store.due_conversations()?;
+    if due.is_empty() || store.has_server() {
+        return Ok(());
+    }
+    let hub = match open_hub {
+        Some(hub) => hub.clone(),
+        None => cli.open_hub().await?,
+    };
+    for id in due {
+        hub.resume_conversation(&id).await?;
+        terminal::print_stderr(&terminal::escape_control_chars(&format!(
+            "A conversation of {} has gone on.",
+            id.owner
+        )));
+    }
+    Ok(())
 }
 
 /// Returns a message as `chat` would have shown it.

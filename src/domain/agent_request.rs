@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, ConversationId};
+use super::{Caller, ConversationId, ResumedCall};
 use crate::schema::Schema;
 
 /// Who answers when `name` is asked. If `agent` is `None`, the hub's model answers, with the caller's tools.
@@ -29,6 +29,8 @@ pub struct AgentOptions {
     pub history: Vec<ChatMessage>,
     /// The stored conversation to carry on. The caller must hold its lock.
     pub conversation: Option<ConversationId>,
+    /// A call to finish before the model is asked. The prompt is then a notice from the hub.
+    pub resumed_call: Option<Arc<ResumedCall>>,
     /// A front end's system prompt, which is appended to the agent's.
     pub extra_instructions: Option<String>,
     /// The type that the answer must have.

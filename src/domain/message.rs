@@ -56,7 +56,7 @@ pub struct ToolCall {
 }
 
 /// The result of a tool call, as it is sent to the model.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolResult {
     pub text: String,
     pub images: Vec<ToolImage>,

@@ -56,7 +56,7 @@ pub use call::{ActiveRun, Call, Dispatcher, RequestContext};
 pub use caller::Caller;
 pub use client::{ClientRequest, LogLevel};
 pub use connector::{Connector, ConnectorTools, OAuthClient, Protocol, RemoteAccess, Transport};
-pub use conversation::ConversationId;
+pub use conversation::{ConversationId, HeldCall, ResumedCall, WaitsFor};
 pub use deferred_approval::DeferredApproval;
 pub use definitions::{DECLARATIONS, Definitions};
 pub use effect::{Effect, Impact, LocalEffect};

@@ -57,7 +57,7 @@ impl Replay {
                 if approval.is_new {
                     self.body.context.hub.notify("approval", approval.notification_text(), &approval.id);
                 }
-                return Err(StopReason::Waiting(Wait::for_held_call(approval.held_error())));
+                return Err(StopReason::Waiting(Wait::for_held_call(approval.held_error(false))));
             }
             ApprovalOutcome::Approved(granted) => {
                 let approval = &granted[0];

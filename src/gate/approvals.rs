@@ -121,7 +121,7 @@ impl Gate {
                         call.context.hub.notify("approval", approval.notification_text(), &approval.id);
                     }
                 }
-                Err(pending[0].held_error())
+                Err(pending[0].held_error(call.resuming_conversation().is_some()))
             }
             ApprovalOutcome::Refused(reason) => Err(reason),
         }

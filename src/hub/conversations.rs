@@ -16,6 +16,7 @@ impl Hub {
     ) -> Result<ChatResponse> {
         let id = ConversationId::new(caller, name)?;
         let _lock = self.wait_for_turn(&id, &chat.cancel).await?;
+        self.resume_due_calls(&id).await?;
         // Its turns share a browser context.
         let mut caller = Caller { session: Some(id.key()), ..caller.clone() };
         let names_nobody = chat.to.is_none() && caller.agent.is_none() && caller.team.is_none();
@@ -26,7 +27,7 @@ impl Hub {
         self.ask_agent(&caller, chat).await
     }
 
-    async fn wait_for_turn(&self, id: &ConversationId, cancel: &CancellationToken) -> Result<FileLock> {
+    pub(super) async fn wait_for_turn(&self, id: &ConversationId, cancel: &CancellationToken) -> Result<FileLock> {
         let timeout = self.snapshot().limits().ask;
         let cancelled = || Error::new(ErrorKind::Cancelled, "the call was cancelled");
         tokio::select! {

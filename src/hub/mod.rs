@@ -14,6 +14,7 @@ mod connectors;
 mod conversations;
 mod diagnostics;
 mod dispatcher;
+mod held_calls;
 mod history;
 mod maintenance;
 mod native;

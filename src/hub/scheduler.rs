@@ -1,4 +1,4 @@
-//! A server's scheduler: it resumes the runs that are due, and starts scheduled flows.
+//! A server's scheduler: it resumes the runs and conversations that are due, and starts scheduled flows.
 
 use std::sync::Arc;
 
@@ -18,6 +18,7 @@ impl Hub {
             // This moves the registration into the closure, so that it lasts as long as the scheduler.
             let _registration = &registration;
             hub.flow_runner().resume_due_runs()?;
+            hub.spawn_due_conversations()?;
             let snapshot = hub.snapshot();
             for flow in snapshot.catalog().flows.values() {
                 if let Some(schedule) = &flow.schedule {

@@ -64,6 +64,8 @@ pub struct Approval {
     #[serde(serialize_with = "clock::serialize_optional")]
     pub decided: Option<Millis>,
     pub note: Option<String>,
+    #[serde(skip)]
+    is_spent: bool,
     /// Whether it was just created, so that nobody has been notified yet.
     #[serde(skip)]
     pub is_new: bool,
@@ -96,7 +98,7 @@ impl Approval {
     }
 
     /// Returns the error that the caller gets while the approval is pending.
-    pub fn held_error(&self) -> Error {
+    pub fn held_error(&self, is_in_conversation: bool) -> Error {
         let id = &self.id;
         let name = self.caller.name();
         let (approver, as_flag) = match &self.by {
@@ -104,8 +106,11 @@ impl Approval {
             None if self.caller.principal == Principal::Local => ("you, in person".to_owned(), String::new()),
             None => (format!("{name}, in person"), format!(" --as {name}")),
         };
-        let next_step =
-            if self.run.is_some() { "the run then resumes" } else { "then repeat this call with the same arguments" };
+        let next_step = match self.run {
+            Some(_) => "the run then resumes",
+            None if is_in_conversation => "the hub then makes this call, and the conversation goes on",
+            None => "then repeat this call with the same arguments",
+        };
         Error::new(ErrorKind::Held, format!("{} waits for approval {id} by {approver}", self.subject()))
             .with_approval(id.clone())
             .hint(format!("`hubrun approve {id}{as_flag}` approves it; {next_step}"))
@@ -115,6 +120,20 @@ impl Approval {
     pub fn notification_text(&self) -> String {
         let args = value::truncate(&self.args.to_string(), MAX_NOTIFICATION_ARGS_LENGTH).into_owned();
         format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
+    }
+
+    /// Fails unless a call could spend the approval now. It must no longer be pending, or must have expired.
+    pub fn check_spendable(&self) -> Result<()> {
+        let subject = self.subject();
+        match self.refusal() {
+            Some(refusal) => Err(refusal),
+            None if self.is_spent => Err(Error::new(
+                ErrorKind::Unknown,
+                format!("{subject} was already called with this approval, and is not repeated"),
+            )),
+            None if self.status == ApprovalStatus::Approved && self.expires > clock::now() => Ok(()),
+            None => Err(Error::denied(format!("the approval of {subject} expired"))),
+        }
     }
 
     /// Returns the error for the caller if the approval was rejected or has expired.
@@ -163,6 +182,7 @@ impl Approval {
             decided_by: row.get("decided_by")?,
             decided: row.get("decided")?,
             note: row.get("note")?,
+            is_spent: row.get("spent")?,
             is_new: false,
         })
     }
@@ -221,6 +241,14 @@ impl Store {
             Some(existing) => Ok(existing),
             None => insert_pending(db, request, fingerprint),
         }
+    }
+
+    /// Once a caller has been told of a rejection, its next attempt creates a new request.
+    pub fn spend_rejection(&self, approval: &Approval) -> Result<()> {
+        if approval.status != ApprovalStatus::Rejected {
+            return Ok(());
+        }
+        self.write(|db| set_spent(db, &approval.id, true))
     }
 
     /// Makes spent approvals usable again.

@@ -28,11 +28,12 @@ const MERGE_PRESERVED_TABLES: &str = "
     INSERT OR IGNORE INTO main.token_usage SELECT * FROM backup.token_usage;
     DELETE FROM main.tokens WHERE revoked IS NULL;
     INSERT OR IGNORE INTO main.tokens SELECT * FROM backup.tokens;";
-/// Since the backup, links may have been used and web sessions ended. The full-text index of memories stores no text
+/// Since the backup, links may have been used, web sessions ended and held calls made. The full-text index of memories stores no text
 /// to copy, so it is rebuilt.
 const CLEAN_UP_AFTER_RESTORE: &str = "
     DELETE FROM main.links;
     DELETE FROM main.visits;
+    DELETE FROM main.held_calls;
     INSERT INTO main.thought_words (thought_words) VALUES ('delete-all');
     INSERT INTO main.thought_words (rowid, text, tags) SELECT seq, text, tags FROM main.thoughts;";
 

@@ -120,6 +120,7 @@ impl Store {
         let conversation = self.conversation(id)?;
         self.write_synced(|db| {
             db.execute_cached("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
+            db.execute_cached("DELETE FROM held_calls WHERE conversation = ?", [id.key()])?;
             db.execute_cached("DELETE FROM conversations WHERE key = ?", [id.key()])?;
             audit::insert(db, &AuditRow::action(by, "conversation-delete", json!({ "name": id.name })))
         })?;

@@ -32,6 +32,7 @@ pub async fn decide(Path(id): Path<String>, PostedForm(user, form): PostedForm) 
     let is_visible = store.approval(&id).is_ok_and(|approval| may_see(&permissions, &approval));
     let note = form.optional("note").map(|note| user.hub.mask().text(&note).into_owned());
     let approved = form.get("action") == "approve";
+    let is_awaited = store.is_awaited_by_conversation(&id)?;
     let approval = match crate::hub::decide(store, &id, &permissions, approved, note.as_deref()) {
         Ok(approval) => approval,
         Err(refusal) if is_visible => return Err(refusal.into()),
@@ -41,6 +42,7 @@ pub async fn decide(Path(id): Path<String>, PostedForm(user, form): PostedForm) 
     let notice = match (approved, &approval.run) {
         (false, _) => "Rejected.".to_owned(),
         (true, Some(_)) => "Approved. The run is resuming.".to_owned(),
+        (true, None) if is_awaited => "Approved. The hub is making the call.".to_owned(),
         (true, None) => format!("Approved. It runs when {} repeats the call.", approval.caller.name()),
     };
     user.redirect_with_notice("/approvals", Ok(notice.into()))

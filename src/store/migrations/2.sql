@@ -58,3 +58,13 @@ CREATE TABLE conversation_messages (
     sealed BLOB
 ) STRICT;
 CREATE INDEX conversation_messages_in_order ON conversation_messages (conversation, seq);
+
+CREATE TABLE held_calls (
+    conversation TEXT NOT NULL,
+    waits_for TEXT NOT NULL, -- the id of an approval or a run
+    is_run INTEGER NOT NULL,
+    created INTEGER NOT NULL,
+    call TEXT NOT NULL,
+    sealed BLOB,
+    PRIMARY KEY (conversation, waits_for)
+) STRICT;
