@@ -65,6 +65,7 @@ pub fn routes() -> Router<Arc<ServerState>> {
         .route("/audit", get(audit::list))
         .route("/people", get(people::list).post(people::submit))
         .route("/chat", get(chat::show).post(chat::send))
+        .route("/chat/delete", post(chat::delete))
         .route("/connectors", get(connectors::list).post(connectors::submit))
         .route("/connect/callback", get(connect::callback))
         .route("/connect/{id}", get(connect::begin))

@@ -74,7 +74,7 @@ async function* jsonLines(response) {
  * @param {HTMLElement} messages
  * @param {Record<string, any>} event
  */
-function showEvent(messages, { text, call, name, args, result, error }) {
+function showEvent(messages, { text, call, name, args, result, warning, error }) {
   if (text) {
     if (!messages.lastElementChild.matches(".answer")) messages.append(element("p", "answer"));
     const answer = messages.lastElementChild;
@@ -87,9 +87,12 @@ function showEvent(messages, { text, call, name, args, result, error }) {
     const details = document.getElementById(call);
     const badge = details.querySelector(".badge");
     badge.textContent = badge.dataset.is = result.outcome;
+    if (result.outcome === "held") messages.dataset.waiting = "";
     details.append(element("pre", "", typeof result.value === "string" ? result.value : JSON.stringify(result.value, null, 2)));
     details.after(...result.images.map((src) => Object.assign(new Image(), { src, alt: "A picture from the tool" })));
     details.after(...result.cards.map((srcdoc) => Object.assign(element("iframe", ""), { sandbox: "", title: "Card", srcdoc })));
+  } else if (warning) {
+    messages.append(element("p", "muted", warning));
   } else if (error) {
     messages.append(element("p", "notice failed", error));
   }
@@ -98,22 +101,40 @@ function showEvent(messages, { text, call, name, args, result, error }) {
 
 /** @param {HTMLFormElement} form */
 function runChat(form) {
-  const [messages, prompt, button] = ["#messages", "textarea", "button"].map((selector) => form.querySelector(selector));
-  const history = [];
+  const [messages, prompt, button] = ["#messages", "textarea", ".composer button"].map((selector) => form.querySelector(selector));
+  const address = `/chat?${new URLSearchParams({ conversation: form.querySelector("[name=conversation][type=hidden]").value })}`;
   let working = null;
+  let promptsSent = 0;
+
+  /** While a call is held, the hub may go on at any time, and the stored messages replace those on the page. */
+  async function followWhileWaiting() {
+    let shown = messages.innerHTML;
+    for (;;) {
+      await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+      if (working || document.hidden || !("waiting" in messages.dataset)) continue;
+      const sentBefore = promptsSent;
+      const page = await fetch(address, { headers: { "x-hubrun-poll": "1" } }).then((answer) => answer.text(), () => "");
+      const fresh = new DOMParser().parseFromString(page, "text/html").getElementById("messages");
+      if (!fresh || promptsSent !== sentBefore) continue;
+      messages.toggleAttribute("data-waiting", "waiting" in fresh.dataset);
+      if (fresh.innerHTML === shown) continue;
+      shown = fresh.innerHTML;
+      messages.replaceChildren(...fresh.childNodes);
+      scrollTo(0, document.body.scrollHeight);
+    }
+  }
 
   async function send() {
     const asked = prompt.value;
-    const body = new URLSearchParams([...new FormData(form), ["history", JSON.stringify(history)]]);
+    const body = new URLSearchParams(new FormData(form));
+    promptsSent += 1;
+    history.replaceState(null, "", address);
     prompt.value = "";
-    messages.querySelector(".empty")?.remove();
+    if (messages.querySelector(".empty")) messages.replaceChildren();
     messages.append(element("p", "said", asked));
     const response = await fetch("/chat", { method: "POST", body, signal: working.signal });
     if (!response.ok) throw new Error("The hub refused the request. Reload the page.");
-    for await (const event of jsonLines(response)) {
-      showEvent(messages, event);
-      if ("answer" in event) history.push({ by_agent: false, text: asked }, { by_agent: true, text: event.answer });
-    }
+    for await (const event of jsonLines(response)) showEvent(messages, event);
   }
 
   /** @param {AbortController | null} controller */
@@ -136,6 +157,7 @@ function runChat(form) {
     event.preventDefault();
     if (!working) form.requestSubmit();
   });
+  followWhileWaiting();
 }
 
 /**
