@@ -1,9 +1,11 @@
 //! The problems of a hub that loads.
 
 use super::Hub;
+use super::snapshot::callable_tools;
+use crate::access::{Grants, Permissions, Policy};
 use crate::agent::{self, AgentConfig};
-use crate::domain::{Caller, Origin};
-use crate::error::Error;
+use crate::domain::{Caller, Origin, Principal};
+use crate::error::{Error, Result};
 
 #[derive(Default)]
 pub(crate) struct HubDiagnostics {
@@ -19,6 +21,15 @@ pub(crate) struct HubDiagnostics {
 impl HubDiagnostics {
     pub fn all(self) -> Vec<Error> {
         [self.errors, self.warnings, self.disabled].concat()
+    }
+}
+
+/// Grants everyone the same permissions, without reading the database.
+struct SameGrants(Vec<String>);
+
+impl Grants for SameGrants {
+    fn permissions_of(&self, _: &Principal) -> Result<Vec<String>> {
+        Ok(self.0.clone())
     }
 }
 
@@ -59,15 +70,20 @@ impl Hub {
             let warning = tool.params.as_ref().and_then(|params| agent::schema_warning(&tool.name, params));
             warnings.extend(warning.map(|warning| warning.at(tool.source.location.clone())));
         }
+        let every_permission = SameGrants(catalog.permissions().into_iter().collect());
+        let tools_of = |caller: Caller| {
+            let permissions = Permissions::without_settings(&caller, &every_permission);
+            callable_tools(&Policy::new(catalog, permissions))
+        };
         let default_model = AgentConfig::default_model(catalog).and_then(Result::ok);
         for agent in catalog.agents.values() {
             let Some(model) = agent.model.as_ref().or(default_model.as_ref()) else { continue };
-            let warning = agent::tool_count_warning(model, &snapshot.list(&Caller::local().as_agent(&agent.name)));
+            let warning = agent::tool_count_warning(model, &tools_of(Caller::local().as_agent(&agent.name)));
             let subject = format!("agent \"{}\"", agent.name);
             warnings.extend(warning.map(|warning| warning.about(subject).at(agent.source.location.clone())));
         }
         if let Some(model) = default_model.filter(|_| catalog.settings.agent.is_none()) {
-            warnings.extend(agent::tool_count_warning(&model, &snapshot.list(&Caller::local())));
+            warnings.extend(agent::tool_count_warning(&model, &tools_of(Caller::local())));
         }
         warnings.into_iter().map(|warning| self.mask().error(warning)).collect()
     }
