@@ -28,6 +28,8 @@ pub(super) struct CallRecord<'a> {
     parent: Option<Arc<Call>>,
     call: Option<Arc<Call>>,
     has_too_many_secrets: bool,
+    /// An agent's prompt. It is masked again at the end, since the model may pass a part of it as a secret argument.
+    agent_args: Option<Value>,
     state: RecordState,
 }
 
@@ -52,6 +54,7 @@ impl<'a> CallRecord<'a> {
             parent: parent.cloned(),
             call: None,
             has_too_many_secrets: false,
+            agent_args: None,
             state: RecordState::Running,
         }
     }
@@ -101,8 +104,9 @@ impl<'a> CallRecord<'a> {
         self.row.source = Some(layer.tool().source.label());
     }
 
-    pub fn set_call(&mut self, call: &Arc<Call>) {
+    pub fn set_call(&mut self, call: &Arc<Call>, args: &Value) {
         self.call = Some(call.clone());
+        self.agent_args = call.agent_options.is_some().then(|| args.clone());
     }
 
     /// Records a guarded call before it runs. If the process dies during the call, the outcome stays `unknown`.
@@ -137,6 +141,9 @@ impl<'a> CallRecord<'a> {
     fn queue_row(&mut self, error: Option<&Error>) -> Result<()> {
         // If queueing fails, `drop` must not record the call as abandoned.
         self.state = RecordState::Finished;
+        if let Some(args) = self.agent_args.take() {
+            self.set_arguments(&self.row.tool.clone(), &args);
+        }
         let duration = self.started.elapsed();
         let outcome = error.map_or("ok", |error| error.kind().as_str());
         let reason = match self.refusal.as_ref().or(error) {

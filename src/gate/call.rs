@@ -54,7 +54,7 @@ impl Gate {
         let mut call = self.new_call(&source, name, &args, entry_layer, handler_layer, record);
         call.is_subject_to_approval = chain.approvals().next().is_some();
         let call = Arc::new(call);
-        record.set_call(&call);
+        record.set_call(&call, &args);
         let is_guarded = chain.permissions().next().is_some() || call.is_subject_to_approval;
         if is_guarded {
             record.write_ahead()?;
