@@ -76,6 +76,11 @@ impl<'a> Permissions<'a> {
         is_own || self.is_admin()
     }
 
+    /// For one of the caller's own conversations. What it has from another surface may have needed a permission.
+    pub fn may_see_conversation(&self, only_surface: Option<&Surface>) -> bool {
+        only_surface == Some(&self.caller.surface) || self.is_on_trusted_surface() || self.caller.is_at_shell()
+    }
+
     /// `by` is the permission that the approval needs. Without one, the requester confirms it in person.
     pub fn may_decide(&self, requester: &Caller, by: Option<&str>) -> Result<()> {
         let requester = &requester.principal;

@@ -58,7 +58,9 @@ pub fn tool_count_warning(model: &Model, tools: &[ListedTool]) -> Option<Error> 
 /// Returns a warning if models are offered a different schema from `params`.
 pub fn schema_warning(tool_name: &str, params: &Arc<Schema>) -> Option<Error> {
     let changes = Some(PortableSchema::new(params).changes).filter(|changes| !changes.is_empty())?;
-    let message =
-        format!("model providers refuse the schema of \"{tool_name}\", so for agents {}", changes.join(", and "));
+    let message = format!(
+        "some model providers refuse the schema of \"{tool_name}\", so agents get an adapted one: {}",
+        changes.join(", and ")
+    );
     Some(Error::invalid(message))
 }

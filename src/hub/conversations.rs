@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::{ChatRequest, ChatResponse, Hub};
 use crate::domain::{Caller, ConversationId, Dispatcher};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::FileLock;
+use crate::store::{Conversation, FileLock};
 
 impl Hub {
     pub(super) async fn chat_in_conversation(
@@ -16,15 +16,26 @@ impl Hub {
     ) -> Result<ChatResponse> {
         let id = ConversationId::new(caller, name)?;
         let _lock = self.wait_for_turn(&id, &chat.cancel).await?;
+        let stored = self.open_conversation(caller, &id)?;
         self.resume_due_calls(&id).await?;
         // Its turns share a browser context.
         let mut caller = Caller { session: Some(id.key()), ..caller.clone() };
         let names_nobody = chat.to.is_none() && caller.agent.is_none() && caller.team.is_none();
-        if names_nobody && let Some(conversation) = self.store().find_conversation(&id)? {
+        if names_nobody && let Some(conversation) = stored {
             (caller.agent, caller.team) = (conversation.agent, conversation.team);
         }
         chat.agent_options.conversation = Some(id);
         self.ask_agent(&caller, chat).await
+    }
+
+    /// Returns `None` if the conversation is new. Fails if the caller may not see it on this surface.
+    pub(crate) fn open_conversation(&self, caller: &Caller, id: &ConversationId) -> Result<Option<Conversation>> {
+        let Some(stored) = self.store().find_conversation(id)? else { return Ok(None) };
+        if self.snapshot().permissions(caller).may_see_conversation(stored.surface.as_ref()) {
+            return Ok(Some(stored));
+        }
+        Err(Error::denied("this conversation has been used on another surface")
+            .hint(format!("to allow it, add \"{}\" to the hub's `restricted_surfaces`", caller.surface)))
     }
 
     pub(super) async fn wait_for_turn(&self, id: &ConversationId, cancel: &CancellationToken) -> Result<FileLock> {

@@ -60,7 +60,7 @@ impl Hub {
         let agent_options = AgentOptions {
             model: held.model.clone(),
             conversation: Some(id.clone()),
-            resumed_call: Some(Arc::new(ResumedCall { held, masked_args: due.masked_args(), result })),
+            resumed_call: Some(Arc::new(ResumedCall { held, masked_args: due.masked()?.args, result })),
             ..AgentOptions::default()
         };
         self.ask_agent(&caller, ChatRequest { prompt: notice, agent_options, ..ChatRequest::default() }).await?;
@@ -101,9 +101,8 @@ impl Hub {
         if !store.remove_held_call(id, &due.waits_for)? {
             return Ok(());
         }
+        let held = due.masked()?;
         let text = format!("the conversation could not go on after {}: {}", due.waits_for, error.message());
-        let last = store.conversation(id)?;
-        let caller = Caller { agent: last.agent, team: last.team, ..Caller::local() };
-        store.save_messages(id, &caller, &[&Message::new(Role::Notice, text)], &self.mask())
+        store.save_messages(id, &held.caller, &[&Message::new(Role::Notice, text)], &self.mask())
     }
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::sql::{Json, Statements, json_column};
 use super::{AuditRow, FileLock, Store, StoredValue, audit};
 use crate::clock::{self, Millis};
-use crate::domain::{Caller, ConversationId, Message, Principal};
+use crate::domain::{Caller, ConversationId, Message, Principal, Surface};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Mask;
 use crate::value::json;
@@ -26,6 +26,9 @@ pub struct Conversation {
     /// Who answered last.
     pub agent: Option<String>,
     pub team: Option<String>,
+    /// The surface that it has been used on, unless there are several.
+    #[serde(skip)]
+    pub surface: Option<Surface>,
     #[serde(serialize_with = "clock::serialize")]
     pub created: Millis,
     #[serde(serialize_with = "clock::serialize")]
@@ -41,6 +44,7 @@ impl Conversation {
             title: first_line.unwrap_or_default().chars().take(MAX_TITLE_LENGTH).collect(),
             agent: row.get("agent")?,
             team: row.get("team")?,
+            surface: row.get::<_, Option<String>>("surface")?.map(Surface::from),
             created: row.get("created")?,
             updated: row.get("updated")?,
         })
@@ -100,9 +104,10 @@ impl Store {
         let key = id.key();
         self.write(|db| {
             db.execute_cached(
-                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)
-                 ON CONFLICT (key) DO UPDATE SET agent = ?4, team = ?5, updated = ?6",
-                params![key, id.owner.name(), id.name, caller.agent, caller.team, clock::now()],
+                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
+                 ON CONFLICT (key) DO UPDATE SET agent = ?4, team = ?5, updated = ?7,
+                     surface = CASE WHEN surface = ?6 THEN ?6 END",
+                params![key, id.owner.name(), id.name, caller.agent, caller.team, caller.surface.to_string(), clock::now()],
             )?;
             for (message, row) in messages.iter().zip(&rows) {
                 db.execute_cached(

@@ -22,8 +22,8 @@ pub struct DueCall {
 }
 
 impl DueCall {
-    pub fn masked_args(&self) -> Value {
-        self.call.masked["args"].clone()
+    pub fn masked(&self) -> Result<HeldCall> {
+        parse_held_call(self.call.masked.clone())
     }
 }
 
@@ -74,6 +74,10 @@ impl Store {
     }
 
     pub fn decrypt_held_call(&self, due: &DueCall, mask: &Mask) -> Result<HeldCall> {
-        serde_json::from_value(self.decrypt_value(&due.call, mask)?).context(|| "a stored call is damaged")
+        parse_held_call(self.decrypt_value(&due.call, mask)?)
     }
+}
+
+fn parse_held_call(stored: Value) -> Result<HeldCall> {
+    serde_json::from_value(stored).context(|| "a stored call is damaged")
 }

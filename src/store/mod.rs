@@ -61,6 +61,7 @@ pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::AuditRow;
 pub use audit_files::AuditBatch;
 pub use audit_queries::AuditFilter;
+pub use conversations::Conversation;
 pub use documents::{Document, DocumentIndex};
 pub use held_calls::DueCall;
 pub use leases::Lease;

@@ -23,6 +23,9 @@ pub async fn show(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
     let store = user.hub.store();
     let name = query.optional("conversation").unwrap_or_else(|| clock::random_hex(8));
     let id = ConversationId::new(&user.caller, &name)?;
+    let stored = user.hub.open_conversation(&user.caller, &id)?;
+    let mut conversations = store.conversations_of(&id.owner, LISTED_CONVERSATIONS)?;
+    conversations.retain(|other| user.permissions().may_see_conversation(other.surface.as_ref()));
     // The waits are read first. A call that ends in between is then either still awaited, or in the messages.
     let has_held_calls = !store.conversation_waits(&id)?.is_empty();
     let messages = store.conversation_messages(&id)?;
@@ -31,11 +34,11 @@ pub async fn show(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
         "chat",
         json!({
             "agents": user.hub.chat_targets(&user.caller),
-            "answered_by": store.find_conversation(&id)?.and_then(|stored| stored.team.or(stored.agent)),
+            "answered_by": stored.and_then(|stored| stored.team.or(stored.agent)),
             "conversation": id.name,
             "messages": messages.iter().map(Message::to_json).collect::<Value>(),
             "is_waiting": has_held_calls || is_unanswered,
-            "conversations": store.conversations_of(&id.owner, LISTED_CONVERSATIONS)?,
+            "conversations": conversations,
         }),
     )
 }

@@ -44,6 +44,7 @@ CREATE TABLE conversations (
     name TEXT NOT NULL,
     agent TEXT, -- who answered last
     team TEXT,
+    surface TEXT, -- NULL once it has been used on more than one
     created INTEGER NOT NULL,
     updated INTEGER NOT NULL
 ) STRICT;
