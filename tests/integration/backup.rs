@@ -284,6 +284,17 @@ fn format_1_keeps_the_audit_log() {
 }
 
 #[test]
+fn the_usage_in_format_1s_audit_log_is_reported() {
+    let hub = hub_in_format_1();
+    let insert = "INSERT INTO audit (id, time, caller, surface, tool, args, outcome, duration_ms)
+                  VALUES (?1, 1, 'ana', 'cli', 'hubrun:usage', ?1, 'ok', 0)";
+    for args in [r#"{"model":"openai/m","input_tokens":20,"output_tokens":4}"#, r#"{"model":"open… [cut"#] {
+        hub.database().execute(insert, [args]).unwrap();
+    }
+    assert_eq!(hub.json("usage --by model"), json!([{ "name": "openai/m", "input_tokens": 20, "output_tokens": 4 }]));
+}
+
+#[test]
 fn format_1_keeps_memories() {
     assert_contains(&hub_in_format_1().ok("call search_thoughts query=sofa --as ana"), "a green sofa");
 }

@@ -2,9 +2,13 @@
 
 mod asking;
 mod chat_api;
+mod conversations;
 mod delegation;
+mod held_calls;
 mod markdown;
 mod providers;
+mod retries;
+mod usage;
 
 use crate::support::*;
 

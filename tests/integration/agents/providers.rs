@@ -1,7 +1,4 @@
-//! Model providers: their settings, rate limits and API keys.
-
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+//! Model providers: their settings and API keys, and what they are offered.
 
 use axum::http::StatusCode;
 use axum::response::IntoResponse;
@@ -19,17 +16,6 @@ fn ask_without_a_key(flags: &str) -> CommandOutput {
     let output = TestHub::new(&[]).with_env("ALL_PROXY", &proxy.url).ask(flags, "hi");
     assert_eq!(proxy.seen(), [] as [String; 0]);
     output
-}
-
-#[test]
-fn a_rate_limited_request_is_retried() {
-    let requests = Arc::new(AtomicUsize::new(0));
-    let provider = MockServer::start(move |_, _| match requests.fetch_add(1, Ordering::Relaxed) {
-        0 | 1 => (StatusCode::TOO_MANY_REQUESTS, [("retry-after", "0")]).into_response(),
-        _ => MockModel::stream("fine").into_response(),
-    });
-    assert_eq!(answer(&hub_with_provider(&provider), "--model openai/m", "hi"), "fine");
-    assert_eq!(provider.seen().len(), 3);
 }
 
 #[test]
@@ -52,10 +38,10 @@ fn asking_without_a_model_says_what_to_set() {
     assert_snapshot!(ask_without_a_key(""), @r#"
     exit code: 2
     --- stdout
-    {"outcome":"invalid","value":null,"error":"no model is set\n  help: set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to openai/NAME, anthropic/NAME, ollama/NAME, claude-local or codex-local","approval":null}
+    {"outcome":"invalid","value":null,"error":"no model is set\n  help: set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to openai/NAME, anthropic/NAME, azure/NAME, gemini/NAME, openrouter/NAME, ollama/NAME, claude-local or codex-local","approval":null}
     --- stderr
     error: no model is set
-      help: set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to openai/NAME, anthropic/NAME, ollama/NAME, claude-local or codex-local
+      help: set `model` in hub.lua or on the agent, or HUBRUN_MODEL in .env, to openai/NAME, anthropic/NAME, azure/NAME, gemini/NAME, openrouter/NAME, ollama/NAME, claude-local or codex-local
     "#);
 }
 
@@ -93,7 +79,7 @@ fn check_lists_the_valid_forms_of_a_model_name() {
     --- stderr
     error: `model` of hub "desk": "gpt" is not a model
       --> hub.lua:1
-      help: write openai/NAME, anthropic/NAME, ollama/NAME, claude-local or codex-local
+      help: write openai/NAME, anthropic/NAME, azure/NAME, gemini/NAME, openrouter/NAME, ollama/NAME, claude-local or codex-local
     "#);
 }
 
@@ -112,4 +98,83 @@ fn loopback_never_goes_through_a_proxy() {
     let hub = super::hub(&MockModel::start(), &script).with_env("HTTP_PROXY", &proxy.url);
     assert_eq!(answer(&hub, "", "fetch({})"), "got: direct");
     assert_eq!(proxy.seen(), [] as [String; 0]);
+}
+
+#[test]
+fn a_models_table_works_in_lua_rhai_and_markdown() {
+    for (path, script) in [
+        (
+            "agents/a.lua",
+            "agent 'a' { model = { name = 'ollama/m', base_url = '${URL}', max_tokens = 50, reasoning = 'low', temperature = 0 } }",
+        ),
+        (
+            "agents/a.rhai",
+            r#"agent("a", #{ model: #{ name: "ollama/m", base_url: "${URL}", max_tokens: 50, reasoning: "low", temperature: 0.0 } });"#,
+        ),
+        (
+            "agents/a.md",
+            "---\nmodel:\n  name: ollama/m\n  base_url: ${URL}\n  max_tokens: 50\n  reasoning: Low\n  temperature: 0\n---\nHelp.",
+        ),
+    ] {
+        let model = MockModel::start();
+        assert_eq!(answer(&TestHub::new(&[(path, script)]).with_env("URL", &model.mock.url), "--agent a", "hi"), "hi");
+        let request = &model.requests()[0];
+        let settings = ["model", "max_tokens", "reasoning_effort", "temperature"].map(|field| &request[field]);
+        assert_eq!(json!(settings), json!(["m", 50, "low", 0.0]), "{path}");
+    }
+}
+
+#[test]
+fn check_names_each_mistake_in_a_models_table() {
+    for (fields, message) in [
+        ("max_tokens = 5", "missing field `name`"),
+        ("name = 'openai/m', max_token = 5", "did you mean `max_tokens`?"),
+        ("name = 'openai/m', max_tokens = 0", "`max_tokens`"),
+        ("name = 'openai/m', api = 'response'", "did you mean `responses`?"),
+        ("name = 'openai/m', reasoning = 'hard'", "one of none, minimal, low"),
+        ("name = 'openai/m', reasoning = 2000", "openai/m takes no number for `reasoning`"),
+        ("name = 'openai/m', temperature = 7", "from 0 to 2"),
+        ("name = 'openai/m', base_url = 'localhost:8000'", "begins with http://"),
+        ("name = 'anthropic/m', api = 'chat'", "anthropic/m takes no `api`"),
+        ("name = 'openai/m', fallback = { 'gpt' }", "`fallback`: \"gpt\" is not a model"),
+    ] {
+        let hub = TestHub::new(&[("hub.lua", &format!("hub 'desk' {{ model = {{ {fields} }} }}"))]);
+        hub.run("check").assert_exit_code(1).assert_stderr_contains(message);
+    }
+}
+
+#[test]
+fn an_odd_parameter_is_renamed_for_the_model_and_check_says_so() {
+    let model = MockModel::start();
+    let hub = super::hub(&model, &tool("list", "params = { ['$top'] = t.integer() },", "args['$top']"));
+    assert_eq!(answer(&hub, "", r#"list({"_top":3})"#), "got: 3");
+    assert!(!model.requests()[0].to_string().contains("$top"));
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 0
+    --- stdout
+    ok: 3 files, 1 warning
+    --- stderr
+    warning: some model providers refuse the schema of "list", so agents get an adapted one: its parameter `$top` is offered as `_top`
+      --> tools/more.lua:1
+    "#);
+}
+
+#[test]
+fn check_warns_of_an_agent_with_more_tools_than_openai_takes() {
+    let tools: String = (0..130).map(|number| tool(&format!("t{number:03}"), "", "1")).collect();
+    let agents = "agent 'all' { tools = { 't*' } }\nagent 'coder' { tools = { 't*', 'find_tools', 'run_lua' } }";
+    let hub = TestHub::new(&[
+        ("hub.lua", "hub 'desk' { model = 'openai/m', agent = 'coder' }"),
+        ("tools/many.lua", &tools),
+        ("tools/agents.lua", agents),
+    ]);
+    assert_snapshot!(hub.run("check"), @r#"
+    exit code: 0
+    --- stdout
+    ok: 3 files, 1 warning
+    --- stderr
+    warning: agent "all": the model takes 128 tools, so 2 are withheld from it, beginning with "t128"
+      --> tools/agents.lua:1
+      help: list fewer in the agent's `tools`, or add `find_tools` and `run_lua` for code mode
+    "#);
 }

@@ -18,6 +18,12 @@ impl MockModel {
             let messages = request["messages"].as_array().unwrap();
             let results: Vec<_> = messages
                 .iter()
+                .skip(
+                    messages
+                        .iter()
+                        .rposition(|message| message["content"].is_string() && message["role"] == "user")
+                        .unwrap(),
+                )
                 .filter(|message| message["role"] == "tool")
                 .map(|message| text(&message["content"]))
                 .collect();
