@@ -9,6 +9,7 @@ import sys
 import time
 from pathlib import Path
 
+import models
 import pytest
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -114,3 +115,30 @@ def python_hub(hub):
     hub.remove_scripts()
     (hub.root / ".venv").symlink_to(sys.prefix)
     return hub
+
+
+CODEX_CONFIG = """model_provider = "mock"
+[model_providers.mock]
+name = "mock"
+base_url = "{url}/v1"
+wire_api = "responses"
+env_key = "OPENAI_API_KEY"
+[mcp_servers.own]
+command = "mcp-server-everything"
+"""
+
+
+@pytest.fixture
+def model(tmp_path, monkeypatch):
+    """A mock model, in an environment that points every provider at it."""
+    server = models.start()
+    home = tmp_path / "home"
+    (home / ".codex").mkdir(parents=True)
+    (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
+    for name in set(os.environ) - {"PATH", "HUBRUN_KEY", "PYTEST_CURRENT_TEST"}:
+        monkeypatch.delenv(name)
+    for name, value in (server.env | {"HOME": str(home)}).items():
+        monkeypatch.setenv(name, value)
+    yield server
+    server.shutdown()
+    assert server.refusals == [], "a test that expects a refusal takes it from the list"

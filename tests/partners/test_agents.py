@@ -1,6 +1,5 @@
 """An agent answers a question on every provider. The providers' own SDKs validate the requests and events."""
 
-import os
 from collections.abc import Iterable
 
 import anthropic.types.message_create_params
@@ -31,31 +30,6 @@ ANTHROPIC_TYPES = (
     anthropic.types.message_create_params.MessageCreateParamsStreaming,
     anthropic.types.RawMessageStreamEvent,
 )
-CODEX_CONFIG = """model_provider = "mock"
-[model_providers.mock]
-name = "mock"
-base_url = "{url}/v1"
-wire_api = "responses"
-env_key = "OPENAI_API_KEY"
-[mcp_servers.own]
-command = "mcp-server-everything"
-"""
-
-
-@pytest.fixture
-def model(tmp_path, monkeypatch):
-    """A mock model, in an environment that points every provider at it."""
-    server = models.start()
-    home = tmp_path / "home"
-    (home / ".codex").mkdir(parents=True)
-    (home / ".codex/config.toml").write_text(CODEX_CONFIG.format(url=server.url))
-    for name in set(os.environ) - {"PATH", "HUBRUN_KEY", "PYTEST_CURRENT_TEST"}:
-        monkeypatch.delenv(name)
-    for name, value in (server.env | {"HOME": str(home)}).items():
-        monkeypatch.setenv(name, value)
-    yield server
-    server.shutdown()
-    assert server.refusals == []
 
 
 def consume_iterables(value):
@@ -131,7 +105,7 @@ def openai_client(hub, model):
 
 
 def test_the_openai_client_lists_the_agents_as_models(openai_client):
-    assert [model.id for model in openai_client.models.list()] == ["default", "buyer", "north-desk", "ops"]
+    assert [model.id for model in openai_client.models.list()] == ["default", "buyer", "north-desk", "ops", "no-tools"]
 
 
 def test_the_openai_client_gets_the_same_reply_with_and_without_streaming(openai_client):
@@ -148,3 +122,22 @@ def test_the_openai_client_gets_the_same_reply_with_and_without_streaming(openai
 def test_the_openai_client_raises_not_found_for_an_unknown_agent(openai_client):
     with pytest.raises(openai.NotFoundError, match="nobody"):
         openai_client.chat.completions.create(model="nobody", messages=CHAT_REQUEST["messages"], stream=True)
+
+
+@pytest.mark.parametrize(("stop", "finish_reason"), [("cut", "length"), ("refusal", "content_filter")])
+def test_the_openai_client_sees_why_an_answer_ends(openai_client, model, stop, finish_reason):
+    model.replies = lambda _: models.Reply("The total is 1", stop=stop)
+    assert openai_client.chat.completions.create(**CHAT_REQUEST).choices[0].finish_reason == finish_reason
+    chunks = list(openai_client.chat.completions.create(**CHAT_REQUEST, stream=True))
+    assert chunks[-1].choices[0].finish_reason == finish_reason
+    for chunk in chunks:
+        openai.types.chat.ChatCompletionChunk.model_validate(chunk.to_dict())
+
+
+def test_the_openai_client_reads_models_and_errors(hub, openai_client):
+    assert openai_client.models.retrieve("buyer").id == "buyer"
+    with pytest.raises(openai.AuthenticationError) as refusal:
+        openai_client.with_options(api_key="wrong").models.list()
+    assert refusal.value.code == "invalid_api_key"
+    with pytest.raises(openai.NotFoundError, match="chat/completions"):
+        openai_client.responses.create(model="buyer", input="hi")

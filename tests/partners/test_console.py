@@ -277,3 +277,28 @@ def test_each_person_calls_with_their_own_account_until_it_is_revoked(hub, mailb
     httpx2.post(f"{mailbox_url}/revoke")
     assert "could not be renewed" in call_as_clerk(hub, "ana", "mcp__mailbox__whoami")
     assert "/connect/" in call_as_clerk(hub, "ana", "connect_account", "app=mailbox")
+
+
+def test_chat_is_stored_and_shows_the_answer_after_an_approval(hub, new_page):
+    model = models.start(call=("refund", "{}"))
+    hub.write(".env", f"HUBRUN_MODEL=openai/m\nOPENAI_BASE_URL={model.url}/v1\nOPENAI_API_KEY={models.KEY}")
+    hub.remove_scripts()
+    hub.write("tools/refund.lua", 'tool "refund" { description = "d", approval = true, run = function() return 5 end }')
+    hub.serve()
+    page = new_page(signed_in_as="ana")
+    page.goto("/chat")
+    page.fill("textarea", f"Refund this {MARKUP}")
+    page.press("textarea", "Enter")
+    expect(page.locator("details .badge")).to_have_text("held")
+    hub.json("approve", hub.json("approvals")[0]["id"], "--as", "ana")
+    expect(page.locator(".answer").last).to_have_text("Stock: 5", timeout=30000)
+    page.reload()
+    expect(page.locator("details .badge")).to_have_text(["held", "ok"])
+    expect(page.locator(".said")).to_contain_text(MARKUP)
+    check_layout(page, "stored chat")
+
+    page.get_by_role("link", name="New").click()
+    expect(page.get_by_role("link", name="Refund this")).to_be_visible()
+    check_layout(page, "conversations")
+    page.get_by_role("button", name="Delete").click()
+    expect(page.get_by_role("link", name="Refund this")).to_have_count(0)
