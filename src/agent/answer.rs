@@ -6,6 +6,7 @@ use super::config::AgentConfig;
 use super::model_request::ModelRequest;
 use super::resume;
 use super::session::AgentSession;
+use super::transcript::SHORTENED;
 use crate::domain::{Call, Role};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
@@ -32,6 +33,9 @@ pub async fn answer(call: &Arc<Call>, config: &AgentConfig, prompt: &str, store:
         },
     };
     session.end_paragraph();
+    if session.transcript.was_shortened() {
+        session.warn(SHORTENED);
+    }
     if let Err(error) = &result {
         session
             .transcript

@@ -3,7 +3,6 @@
 use super::failure::{Cause, Failure};
 use super::local::{claude, codex};
 use super::session::AgentSession;
-use super::transcript::SHORTENED;
 use super::{api, fakes};
 use crate::domain::{Effect, Fakes, FinishReason, Impact, Message, Model, Provider, Role};
 use crate::error::Result;
@@ -42,7 +41,7 @@ impl Effect for ModelRequest<'_> {
                     session.warn(&format!("{model} is unavailable, so {next} takes over: {}", error.message()));
                     session.fall_back();
                 }
-                Cause::ContextFull if session.transcript.shorten() => session.warn(SHORTENED),
+                Cause::ContextFull if session.transcript.shorten() => {}
                 Cause::ContextFull | Cause::Refused => {
                     session.transcript.omit_newest();
                     if cause == Cause::Refused {

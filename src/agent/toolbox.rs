@@ -169,6 +169,13 @@ impl Toolbox {
     pub fn to_tool_result(&self, result: &Result<Output>) -> ToolResult {
         let text = match result {
             Ok(output) => output.text(),
+            // A small model takes the hint about what happens next for a report that it has happened.
+            Err(error) if error.kind() == ErrorKind::Held && self.call.resuming_conversation().is_some() => {
+                format!(
+                    "held: NOT done yet. {}. Tell the user that it is waiting, and do not repeat the call.",
+                    error.message()
+                )
+            }
             Err(error) => format!("{}: {error}", error.kind().as_str()),
         };
         let text = if text.trim().is_empty() { "(no output)" } else { &text };

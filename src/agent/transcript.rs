@@ -90,6 +90,11 @@ impl Transcript {
         is_shorter
     }
 
+    /// Whether this call has shortened it. The notices of earlier calls are omitted, and so were not loaded.
+    pub fn was_shortened(&self) -> bool {
+        self.messages.lock().iter().any(|message| message.role == Role::Notice && message.text == SHORTENED)
+    }
+
     /// Returns the messages to send to a model. Every call in them has a result, and none is blank.
     pub fn for_model(&self) -> Vec<Message> {
         let mut messages: Vec<Message> = Vec::new();

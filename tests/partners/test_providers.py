@@ -149,8 +149,6 @@ def test_images_that_a_provider_would_refuse_are_withheld(ask, model, provider):
     calls = [Call("image", {"data": data, "type": mime_type}) for data, mime_type in images]
     assert ask(provider, Reply(calls=calls), "seen")["text"] == "seen"
     assert last_request(model).body.decode().count("An image is not shown") >= 3
-    if provider == "deepseek":
-        take_refusals(model)
 
 
 @every_provider

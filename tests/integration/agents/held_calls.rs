@@ -46,7 +46,9 @@ fn successful_calls(hub: &TestHub, tool: &str) -> usize {
 #[test]
 fn approving_makes_only_the_held_call_and_shows_the_approver_nothing() {
     let hub = hub();
-    assert_contains(&answer(&hub, ANA, OPEN_AND_REFUND), "the hub then makes this call");
+    let asked =
+        hub.ask(ANA, OPEN_AND_REFUND).assert_exit_code(0).assert_stderr_contains("the hub then makes this call");
+    assert_contains(&asked.stdout, "do not repeat the call");
     let id = pending_approval(&hub);
     assert_eq!(hub.json("conversations show c --as ana")["waits_for"], json!([id]));
     let approved = hub.run(&format!("approve {id} --as ben")).assert_exit_code(0);
