@@ -38,13 +38,18 @@ struct LoopbackHandler {
 }
 
 impl LoopbackMcpServer {
+    /// `tools` is a list of MCP tools, as JSON.
     pub async fn open(
-        tools: Vec<Tool>,
+        tools: Value,
         call: impl Fn(String, Value) -> BoxFuture<'static, Value> + Send + Sync + 'static,
     ) -> Result<Self> {
         let stop = CancellationToken::new();
         let authorization = format!("Bearer {}", clock::random_hex(32));
-        let handler = LoopbackHandler { tools: tools.into(), call: Arc::new(call), stop: stop.clone() };
+        let handler = LoopbackHandler {
+            tools: serde_json::from_value(tools).context(|| "the tools cannot be served")?,
+            call: Arc::new(call),
+            stop: stop.clone(),
+        };
         let router = router(handler, &authorization);
 
         let cannot_listen = || "cannot listen on loopback";

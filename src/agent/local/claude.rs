@@ -5,7 +5,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use rmcp::model::Tool;
 use tempfile::TempDir;
 use tokio::process::Command;
 
@@ -67,11 +66,13 @@ async fn serve_tools(toolbox: &Arc<Toolbox>) -> Result<LoopbackMcpServer> {
     .await
 }
 
-fn to_mcp_tool(tool: &ModelTool) -> Tool {
-    let input_schema = tool.params.json.as_object().cloned().unwrap_or_default();
-    let meta = json!({ "anthropic/maxResultSizeChars": MAX_RESULT_CHARS });
-    Tool::new(tool.name.clone(), tool.description.clone(), input_schema)
-        .with_meta(serde_json::from_value(meta).unwrap_or_default())
+fn to_mcp_tool(tool: &ModelTool) -> Value {
+    json!({
+        "name": tool.name,
+        "description": tool.description,
+        "inputSchema": tool.params.json,
+        "_meta": { "anthropic/maxResultSizeChars": MAX_RESULT_CHARS },
+    })
 }
 
 fn to_mcp_result(result: &ToolResult) -> Value {
