@@ -84,6 +84,9 @@ struct Details {
     hints: Vec<String>,
     approval: Option<String>,
     run: Option<String>,
+    /// The approvals that a held call spends when it is made again.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    approvals_needed: Vec<String>,
     /// A connector's failed response as its server sent it, `{"result": ...}` or `{"error": ...}`, for the hub's own
     /// MCP client.
     #[serde(skip)]
@@ -101,6 +104,7 @@ impl Error {
             hints: Vec::new(),
             approval: None,
             run: None,
+            approvals_needed: Vec::new(),
             relayed_response: None,
         }))
     }
@@ -188,6 +192,15 @@ impl Error {
 
     pub(crate) fn with_run(mut self, id: impl Into<Option<String>>) -> Self {
         self.0.run = id.into();
+        self
+    }
+
+    pub(crate) fn approvals_needed(&self) -> &[String] {
+        &self.0.approvals_needed
+    }
+
+    pub(crate) fn with_approvals_needed(mut self, ids: Vec<String>) -> Self {
+        self.0.approvals_needed = ids;
         self
     }
 

@@ -19,9 +19,11 @@ pub async fn finish_call(
     resumed: &ResumedCall,
 ) -> Result<()> {
     let held = &resumed.held;
+    // A delegate's secret arguments are not for this agent's model.
+    let args = if held.delegates.is_empty() { &held.args } else { &resumed.masked_args };
     let call = ToolCall {
-        masked_args: (resumed.masked_args != held.args).then(|| resumed.masked_args.to_string()),
-        ..ToolCall::new(clock::ordered_id(), &held.tool, held.args.to_string())
+        masked_args: (resumed.masked_args != *args).then(|| resumed.masked_args.to_string()),
+        ..ToolCall::new(clock::ordered_id(), &held.tool, args.to_string())
     };
     let reply = Message { calls: vec![call], ..Message::new(Role::Assistant, "") };
     let reply_id = reply.id.clone();
@@ -31,8 +33,7 @@ pub async fn finish_call(
         None => session.toolbox.to_tool_result(&make_call(session, resumed).await),
     };
     session.transcript.set_result(&reply_id, 0, result)?;
-    store.remove_held_call(id, held.waits_for.id())?;
-    Ok(())
+    store.remove_waits(id, held.waits_for())
 }
 
 /// A delegate's call goes through the gate as that delegate again, without its model being asked.

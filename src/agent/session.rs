@@ -62,10 +62,11 @@ impl<'a> AgentSession<'a> {
         self.model_index.fetch_add(1, Ordering::Relaxed);
     }
 
-    /// Adds a prompt, which the model has `max_turns` replies to answer.
+    /// Adds a prompt, which the model has `max_turns` replies to answer. A notice does not start the count again, or a
+    /// model that repeats an expired request would go on for ever.
     pub fn add_prompt(&self, role: Role, text: &str) {
         self.transcript.push(Message::new(role, self.call.context.mask.text(text)));
-        self.turns.store(0, Ordering::Relaxed);
+        self.turns.store(self.transcript.replies_since_prompt(), Ordering::Relaxed);
     }
 
     /// Counts a reply that is not the answer. Fails if the model may not be asked again, since it could not see the

@@ -9,7 +9,7 @@ use super::images;
 use super::model_tools::{self, ModelTool};
 use super::transcript::Transcript;
 use crate::clock;
-use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult, WaitsFor};
+use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::Store;
@@ -108,9 +108,18 @@ impl Toolbox {
         let result = self.call.call_for_model(name, args.clone(), &masked_args).await;
         match &result {
             Err(error) if error.kind() == ErrorKind::Held => self.wait_for(error, name, args)?,
-            _ => {}
+            _ => self.forget_spent_approvals()?,
         }
         result
+    }
+
+    /// A model may repeat a held call just after it is approved. The conversation then has nothing left to wait for.
+    fn forget_spent_approvals(&self) -> Result<()> {
+        let spent = self.call.spent_approvals.lock().clone();
+        match self.call.resuming_conversation() {
+            Some(conversation) if !spent.is_empty() => self.store.remove_waits(conversation, &spent),
+            _ => Ok(()),
+        }
     }
 
     /// Arranges for a held call to be taken up again, where someone other than the model can do that.
@@ -120,14 +129,11 @@ impl Toolbox {
             _ = self.interruption.set(held.clone());
             return Ok(());
         }
-        // A run goes on by itself, and repeating its call would start another.
-        let run = held.run().map(|id| WaitsFor::Run(id.into()));
-        let waits_for = run.or_else(|| Some(WaitsFor::Approval(held.approval()?.into())));
-        let Some((conversation, waits_for)) = self.call.resuming_conversation().zip(waits_for) else { return Ok(()) };
+        let Some(conversation) = self.call.resuming_conversation() else { return Ok(()) };
         let masked_args = self.mask_arguments(name, args.clone());
         self.store.add_held_call(
             conversation,
-            &self.call.held_call(name, args, waits_for),
+            &self.call.held_call(name, args, held),
             masked_args,
             &self.call.context.mask,
         )

@@ -19,6 +19,8 @@ const INTERRUPTED: &str = "the call was interrupted, and may or may not have tak
 pub struct Transcript {
     pub conversation: Option<StoredConversation>,
     messages: Mutex<Vec<Message>>,
+    /// How many of them are from earlier calls.
+    loaded_count: usize,
     /// The messages as they were, while it is not known whether shortening them helps.
     before_shortening: Mutex<Option<Vec<Message>>>,
 }
@@ -28,8 +30,9 @@ impl Transcript {
     pub fn open(call: &Arc<Call>, store: &Arc<Store>) -> Result<Self> {
         let id = call.agent_options.as_ref().and_then(|options| options.conversation.as_ref());
         let (conversation, messages) = id.map(|id| StoredConversation::open(id, call, store)).transpose()?.unzip();
+        let loaded_count = messages.as_ref().map_or(0, Vec::len);
         let messages = Mutex::new(messages.unwrap_or_default());
-        let transcript = Self { conversation, messages, before_shortening: Mutex::default() };
+        let transcript = Self { conversation, messages, loaded_count, before_shortening: Mutex::default() };
         transcript.end_without_answer("the hub was stopped");
         Ok(transcript)
     }
@@ -90,9 +93,18 @@ impl Transcript {
         is_shorter
     }
 
-    /// Whether this call has shortened it. The notices of earlier calls are omitted, and so were not loaded.
+    /// Whether this call has shortened it.
     pub fn was_shortened(&self) -> bool {
-        self.messages.lock().iter().any(|message| message.role == Role::Notice && message.text == SHORTENED)
+        self.messages.lock()[self.loaded_count..]
+            .iter()
+            .any(|message| message.role == Role::Notice && message.is_omitted)
+    }
+
+    /// Counts the replies with calls since the user last spoke.
+    pub fn replies_since_prompt(&self) -> u32 {
+        let messages = self.messages.lock();
+        let since_prompt = messages.iter().rev().take_while(|message| message.role != Role::User);
+        since_prompt.filter(|message| !message.calls.is_empty()).count() as u32
     }
 
     /// Returns the messages to send to a model. Every call in them has a result, and none is blank.

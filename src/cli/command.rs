@@ -60,7 +60,7 @@ pub enum Command {
     #[command(after_help = "Example: hubrun chat --team ops --model claude-local")]
     Chat(ask::ChatArgs),
     /// List, show or delete stored conversations
-    #[command(after_help = "Example: hubrun conversations show lamps --as ana")]
+    #[command(after_help = "Example: hubrun conversations --as ana")]
     Conversations(conversations::Args),
     /// Show how many tokens models have used
     #[command(after_help = "Example: hubrun usage --by model --since 7d")]

@@ -22,11 +22,13 @@ pub struct Args {
 #[derive(clap::Subcommand)]
 enum Command {
     /// Show a conversation's messages and tool calls
+    #[command(after_help = "Example: hubrun conversations show lamps")]
     Show {
         /// The conversation's name
         name: String,
     },
     /// Delete a conversation
+    #[command(after_help = "Example: hubrun conversations delete lamps")]
     Delete {
         /// The conversation's name
         name: String,
@@ -68,14 +70,16 @@ pub async fn resume_due(cli: &Invocation, store: &Store, open_hub: Option<&Hub>)
     }
     let hub = match open_hub {
         Some(hub) => hub.clone(),
-        None => cli.open_hub().await?,
+        None => match cli.open_hub().await {
+            Ok(hub) => hub,
+            // They stay due until the hub loads.
+            Err(_) => return Ok(()),
+        },
     };
     for id in due {
+        let text = format!("A conversation of {} waited for this.", id.owner);
+        terminal::print_stderr(&terminal::escape_control_chars(&text));
         hub.resume_conversation(&id).await?;
-        terminal::print_stderr(&terminal::escape_control_chars(&format!(
-            "A conversation of {} has gone on.",
-            id.owner
-        )));
     }
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! `hubrun runs`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, progress, render, run_outcome, terminal};
+use super::{Exit, Invocation, conversations, progress, render, run_outcome, terminal};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::store::{Run, Store, UnknownStepAction};
@@ -60,9 +60,13 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
         Some(Command::Show { id }) => show(cli, &store, &id),
         Some(Command::Resume { id, retry, skip }) => {
             let retry = if retry { Some(UnknownStepAction::Again) } else { skip.then_some(UnknownStepAction::Skip) };
-            resume(cli, &store, &caller, &id, retry).await
+            let exit = resume(cli, &store, &caller, &id, retry).await?;
+            conversations::resume_due(cli, &store, None).await.map(|()| exit)
         }
-        Some(Command::Cancel { id }) => cancel(cli, &store, &caller, &id).await,
+        Some(Command::Cancel { id }) => {
+            let exit = cancel(cli, &store, &caller, &id).await?;
+            conversations::resume_due(cli, &store, None).await.map(|()| exit)
+        }
     }
 }
 

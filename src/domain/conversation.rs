@@ -2,12 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Caller, DefinitionKind, Principal, ToolResult};
+use super::{Caller, DefinitionKind, Principal, ToolResult};
 use crate::error::{Error, Result};
 use crate::value::{self, Value};
-
-/// The built-in tool through which an agent can ask another.
-const MAIL_TOOL: &str = "mail";
 
 /// A name means something only together with its owner, so nobody can name another's conversation.
 #[derive(Clone, Debug, PartialEq)]
@@ -46,14 +43,10 @@ pub struct HeldCall {
     pub delegates: Vec<String>,
     pub tool: String,
     pub args: Value,
-    pub waits_for: WaitsFor,
-}
-
-#[derive(Clone, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum WaitsFor {
-    Approval(String),
-    Run(String),
+    /// The approvals that it spends when it is made again.
+    pub approvals: Vec<String>,
+    /// The run that it has started. A run goes on by itself.
+    pub run: Option<String>,
 }
 
 /// A held call whose wait is over.
@@ -62,43 +55,21 @@ pub struct ResumedCall {
     pub held: HeldCall,
     /// What is shown in place of its arguments.
     pub masked_args: Value,
-    /// How it ended. If this is `None`, it is approved, and is to be made now.
+    /// How it ended. If this is `None`, it is to be made again now.
     pub result: Option<ToolResult>,
 }
 
-impl WaitsFor {
-    pub fn id(&self) -> &str {
-        match self {
-            Self::Approval(id) | Self::Run(id) => id,
-        }
-    }
-}
+impl HeldCall {
+    /// The built-in tool through which an agent can ask another, or start a flow.
+    pub const MAIL_TOOL: &str = "mail";
 
-impl Call {
-    /// Returns the conversation that goes on by itself if this call is held. There is none if a script asked the agent
-    /// that made the call, because only that script could repeat it.
-    pub fn resuming_conversation(&self) -> Option<&ConversationId> {
-        let agent_call = self.self_and_ancestors().find(|call| call.agent_options.is_some())?;
-        let mut chain = agent_call.self_and_ancestors();
-        if !chain.all(|call| call.agent_options.is_some() || call.tool == MAIL_TOOL) {
-            return None;
-        }
-        agent_call.self_and_ancestors().last()?.agent_options.as_ref()?.conversation.as_ref()
+    /// Returns the id of its run, or else those of its approvals.
+    pub fn waits_for(&self) -> &[String] {
+        if self.run.is_some() { self.run.as_slice() } else { &self.approvals }
     }
 
-    /// Describes a call of this agent's model, so that the outermost agent can make it again.
-    pub fn held_call(&self, tool: &str, args: Value, waits_for: WaitsFor) -> HeldCall {
-        let mut agent_calls: Vec<_> = self.self_and_ancestors().filter(|call| call.agent_options.is_some()).collect();
-        let outermost = agent_calls.pop().unwrap_or(self);
-        let prefix = DefinitionKind::Agent.qualify("");
-        let agent_name = |call: &&Call| call.tool.strip_prefix(&prefix).unwrap_or(&call.tool).to_owned();
-        HeldCall {
-            caller: Caller::clone(&outermost.context.caller),
-            model: outermost.agent_options.as_ref().and_then(|options| options.model.clone()),
-            delegates: agent_calls.iter().rev().map(agent_name).collect(),
-            tool: tool.to_owned(),
-            args,
-            waits_for,
-        }
+    /// Whether its result is that of its run. Otherwise a script started the run, and had more to do.
+    pub fn is_flow(&self) -> bool {
+        DefinitionKind::of(&self.tool) == DefinitionKind::Flow || self.tool == Self::MAIL_TOOL
     }
 }

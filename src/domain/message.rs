@@ -100,8 +100,8 @@ impl Message {
         masked.text = mask.text(&self.text).into_owned();
         for call in &mut masked.calls {
             call.name = mask.text(&call.name).into_owned();
-            call.masked_args = call.masked_args.as_ref().map(|args| mask.text(args).into_owned());
-            call.args = call.masked_args.clone().unwrap_or_else(|| mask.text(&call.args).into_owned());
+            call.masked_args = call.masked_args.as_ref().map(|args| mask_json(args, mask));
+            call.args = call.masked_args.clone().unwrap_or_else(|| mask_json(&call.args, mask));
         }
         for result in masked.results_mut() {
             result.text = mask.text(&result.text).into_owned();
@@ -180,4 +180,11 @@ impl ToolImage {
     pub fn data_url(&self) -> String {
         format!("data:{};base64,{}", self.mime_type, self.base64)
     }
+}
+
+/// Masks what the text decodes to, since JSON can spell a character in several ways.
+fn mask_json(text: &str, mask: &Mask) -> String {
+    let decoded: Value = serde_json::from_str(text).unwrap_or_default();
+    let masked = mask.value(decoded.clone());
+    if masked == decoded { mask.text(text).into_owned() } else { masked.to_string() }
 }

@@ -87,7 +87,7 @@ impl Gate {
         }
         // A run that was started without a stable key resumes by itself, so the call that started it is not repeated.
         if error.run().is_some() && call.stable_key.get().is_none() {
-            return error;
+            return error.with_approvals_needed(Vec::new());
         }
         if call.has_changed() {
             return held_after_change_error(call, &error);
@@ -97,7 +97,10 @@ impl Gate {
             return error;
         }
         match self.store.refund_approvals(&spent_ids) {
-            Ok(()) => error,
+            Ok(()) => {
+                let needed = [error.approvals_needed(), &spent_ids].concat();
+                error.with_approvals_needed(needed)
+            }
             Err(refund_error) => refund_error,
         }
     }
@@ -121,7 +124,8 @@ impl Gate {
                         call.context.hub.notify("approval", approval.notification_text(), &approval.id);
                     }
                 }
-                Err(pending[0].held_error(call.resuming_conversation().is_some()))
+                let error = pending[0].held_error(call.resuming_conversation().is_some());
+                Err(error.with_approvals_needed(pending.into_iter().map(|approval| approval.id).collect()))
             }
             ApprovalOutcome::Refused(reason) => Err(reason),
         }

@@ -28,8 +28,9 @@ pub(super) struct CallRecord<'a> {
     parent: Option<Arc<Call>>,
     call: Option<Arc<Call>>,
     has_too_many_secrets: bool,
-    /// An agent's prompt. It is masked again at the end, since the model may pass a part of it as a secret argument.
-    agent_args: Option<Value>,
+    /// The arguments of an agent, or of a tool such as `run_lua` that calls others for its caller. They are masked again
+    /// at the end, since a part of them may have been passed on as a secret argument.
+    forwarded_args: Option<Value>,
     state: RecordState,
 }
 
@@ -54,7 +55,7 @@ impl<'a> CallRecord<'a> {
             parent: parent.cloned(),
             call: None,
             has_too_many_secrets: false,
-            agent_args: None,
+            forwarded_args: None,
             state: RecordState::Running,
         }
     }
@@ -106,7 +107,7 @@ impl<'a> CallRecord<'a> {
 
     pub fn set_call(&mut self, call: &Arc<Call>, args: &Value) {
         self.call = Some(call.clone());
-        self.agent_args = call.agent_options.is_some().then(|| args.clone());
+        self.forwarded_args = (call.agent_options.is_some() || call.uses.inherit).then(|| args.clone());
     }
 
     /// Records a guarded call before it runs. If the process dies during the call, the outcome stays `unknown`.
@@ -141,7 +142,7 @@ impl<'a> CallRecord<'a> {
     fn queue_row(&mut self, error: Option<&Error>) -> Result<()> {
         // If queueing fails, `drop` must not record the call as abandoned.
         self.state = RecordState::Finished;
-        if let Some(args) = self.agent_args.take() {
+        if let Some(args) = self.forwarded_args.take() {
             self.set_arguments(&self.row.tool.clone(), &args);
         }
         let duration = self.started.elapsed();

@@ -7,10 +7,10 @@ use tokio_util::sync::CancellationToken;
 
 use super::{ChatRequest, Hub};
 use crate::domain::{
-    AgentOptions, Caller, ConversationId, Dispatcher, Message, ResumedCall, Role, ToolResult, WaitsFor,
+    AgentOptions, Caller, ConversationId, Dispatcher, HeldCall, Message, ResumedCall, Role, ToolResult,
 };
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{DueCall, RunStatus};
+use crate::store::{Approval, DueCall, RunStatus};
 use crate::value;
 
 impl Hub {
@@ -37,13 +37,17 @@ impl Hub {
 
     /// The caller must hold the conversation's lock. A turn that fails says so in the conversation.
     pub(super) async fn resume_due_calls(&self, id: &ConversationId) -> Result<()> {
-        for due in self.store().due_calls(id)? {
-            match self.resume_call(id, &due).await {
+        while let Some(due) = self.store().oldest_due_call(id)? {
+            let result = self.resume_call(id, &due).await;
+            let is_still_held = self.store().conversation_waits(id)?.contains(&due.waits_for);
+            match result {
                 Ok(()) => {}
                 Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
                 Err(error) => {
                     tracing::warn!("a conversation of {} has no answer: {error}", id.owner);
-                    self.give_up_if_held(id, &due, &error)?;
+                    if is_still_held {
+                        self.give_up(id, &due, &error)?;
+                    }
                 }
             }
         }
@@ -52,9 +56,24 @@ impl Hub {
 
     async fn resume_call(&self, id: &ConversationId, due: &DueCall) -> Result<()> {
         let held = self.store().decrypt_held_call(due, &self.mask())?;
-        let (notice, result) = match &held.waits_for {
-            WaitsFor::Approval(approval) => self.approval_outcome(approval)?,
-            WaitsFor::Run(run) => self.run_outcome(run)?,
+        let approvals = held.approvals.iter().map(|approval| self.store().approval(approval));
+        let (pending, decided): (Vec<_>, Vec<_>) =
+            approvals.collect::<Result<Vec<_>>>()?.into_iter().partition(Approval::is_pending);
+        let refused = decided.iter().find_map(|approval| Some((approval, approval.check_spendable().err()?)));
+        let (notice, result) = match (&held.run, refused) {
+            // With the approval that it started the run with, a script finds that run again.
+            (Some(run), None) if !decided.is_empty() => (format!("run {run} has ended"), None),
+            (Some(run), _) => {
+                (format!("run {run} has ended, and was not repeated"), Some(self.run_result(&held, run)?))
+            }
+            (None, Some((approval, refusal))) => {
+                self.store().spend_rejection(approval)?;
+                (describe_decision(approval), Some(ToolResult::failed(refusal.kind(), refusal.message())))
+            }
+            (None, None) if pending.is_empty() => {
+                (decided.iter().map(describe_decision).collect::<Vec<_>>().join(", and "), None)
+            }
+            (None, None) => return self.store().remove_waits(id, std::slice::from_ref(&due.waits_for)),
         };
         let caller = Caller { session: Some(id.key()), ..held.caller.clone() };
         let agent_options = AgentOptions {
@@ -67,42 +86,37 @@ impl Hub {
         Ok(())
     }
 
-    /// Returns the notice for the conversation, and the call's result unless it can be made now.
-    fn approval_outcome(&self, id: &str) -> Result<(String, Option<ToolResult>)> {
-        let approval = self.store().approval(id)?;
-        let notice = match &approval.decided_by {
-            Some(decider) => {
-                format!("approval {id} of {} was {} by {decider}", approval.subject(), approval.status.as_str())
-            }
-            None => format!("approval {id} of {} has expired", approval.subject()),
-        };
-        self.store().spend_rejection(&approval)?;
-        let refusal = approval.check_spendable().err();
-        Ok((notice, refusal.map(|error| ToolResult::failed(error.kind(), error.message()))))
-    }
-
-    fn run_outcome(&self, id: &str) -> Result<(String, Option<ToolResult>)> {
-        let run = self.store().run(id)?;
-        let notice = format!(
-            "run {id} of flow \"{}\" has ended; the call that started it follows with its result, and was not repeated",
-            run.flow
-        );
+    fn run_result(&self, held: &HeldCall, run_id: &str) -> Result<ToolResult> {
+        let run = self.store().run(run_id)?;
         let mut result = match &run.error {
             Some(error) if run.status != RunStatus::Done => ToolResult::failed(error.kind(), error.message()),
-            _ => ToolResult { text: run.value.masked.to_string(), ..ToolResult::default() },
+            _ if held.is_flow() => ToolResult { text: run.value.masked.to_string(), ..ToolResult::default() },
+            _ => {
+                let text = format!(
+                    "the run of flow \"{}\" is done, but \"{}\" stopped when the run began to wait, and the rest of it did \
+                     not run. Calling it again would start another run.",
+                    run.flow, held.tool
+                );
+                ToolResult::failed(ErrorKind::Failed, &text)
+            }
         };
         result.text = value::truncate(&result.text, self.snapshot().limits().model_result.0).into_owned();
-        Ok((notice, Some(result)))
+        Ok(result)
     }
 
-    /// If the turn failed before the call was taken up, trying again would fail in the same way.
-    fn give_up_if_held(&self, id: &ConversationId, due: &DueCall, error: &Error) -> Result<()> {
-        let store = self.store();
-        if !store.remove_held_call(id, &due.waits_for)? {
-            return Ok(());
-        }
+    /// The turn failed before the call was taken up, and trying again would fail in the same way.
+    fn give_up(&self, id: &ConversationId, due: &DueCall, error: &Error) -> Result<()> {
         let held = due.masked()?;
+        self.store().remove_waits(id, held.waits_for())?;
         let text = format!("the conversation could not go on after {}: {}", due.waits_for, error.message());
-        store.save_messages(id, &held.caller, &[&Message::new(Role::Notice, text)], &self.mask())
+        self.store().save_messages(id, &held.caller, &[&Message::new(Role::Notice, text)], &self.mask())
     }
+}
+
+fn describe_decision(approval: &Approval) -> String {
+    let outcome = match &approval.decided_by {
+        Some(decider) => format!("was {} by {decider}", approval.status.as_str()),
+        None => "has expired".to_owned(),
+    };
+    format!("approval {} of {} {outcome}", approval.id, approval.subject())
 }

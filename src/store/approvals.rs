@@ -122,6 +122,10 @@ impl Approval {
         format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
     }
 
+    pub fn is_pending(&self) -> bool {
+        self.status == ApprovalStatus::Pending && self.expires > clock::now()
+    }
+
     /// Fails unless a call could spend the approval now. It must no longer be pending, or must have expired.
     pub fn check_spendable(&self) -> Result<()> {
         let subject = self.subject();

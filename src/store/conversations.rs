@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::sql::{Json, Statements, json_column};
 use super::{AuditRow, FileLock, Store, StoredValue, audit};
 use crate::clock::{self, Millis};
-use crate::domain::{Caller, ConversationId, Message, Principal, Surface};
+use crate::domain::{Caller, ConversationId, Message, Principal, Role, Surface};
 use crate::error::{Context, Error, Result};
 use crate::secrets::Mask;
 use crate::value::json;
@@ -23,7 +23,7 @@ pub struct Conversation {
     pub name: String,
     /// The start of its first prompt.
     pub title: String,
-    /// Who answered last.
+    /// Who got the last prompt.
     pub agent: Option<String>,
     pub team: Option<String>,
     /// The surface that it has been used on, unless there are several.
@@ -80,9 +80,9 @@ impl Store {
         self.read(|db| db.query_all(query, [id.key()], |row| json_column(row, "message")))
     }
 
-    /// Returns the messages that a model still gets, decrypted, and adds their secrets to `mask`.
+    /// Returns all its messages decrypted, and adds their secrets to `mask`.
     pub fn load_messages(&self, id: &ConversationId, mask: &Mask) -> Result<Vec<Message>> {
-        let query = "SELECT * FROM conversation_messages WHERE conversation = ? AND NOT is_omitted ORDER BY seq";
+        let query = "SELECT * FROM conversation_messages WHERE conversation = ? ORDER BY seq";
         let rows =
             self.read(|db| db.query_all(query, [id.key()], |row| StoredValue::read(row, "message", "sealed")))?;
         let decrypt = |stored: &StoredValue| {
@@ -102,18 +102,31 @@ impl Store {
         let encrypt = |message: &&Message| self.encrypt_value_as(&json!(message), json!(message.masked(mask)), mask);
         let rows = messages.iter().map(encrypt).collect::<Result<Vec<_>>>()?;
         let key = id.key();
-        self.write(|db| {
+        let has_prompt = messages.iter().any(|message| message.role == Role::User);
+        self.write_erasing(|db| {
             db.execute_cached(
                 "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
-                 ON CONFLICT (key) DO UPDATE SET agent = ?4, team = ?5, updated = ?7,
-                     surface = CASE WHEN surface = ?6 THEN ?6 END",
-                params![key, id.owner.name(), id.name, caller.agent, caller.team, caller.surface.to_string(), clock::now()],
+                 ON CONFLICT (key) DO UPDATE
+                 SET updated = ?7, surface = CASE WHEN conversations.surface = ?6 THEN ?6 END",
+                params![
+                    key,
+                    id.owner.name(),
+                    id.name,
+                    caller.agent,
+                    caller.team,
+                    caller.surface.as_str(),
+                    clock::now()
+                ],
             )?;
+            if has_prompt {
+                let update = "UPDATE conversations SET agent = ?, team = ? WHERE key = ?";
+                db.execute_cached(update, params![caller.agent, caller.team, key])?;
+            }
             for (message, row) in messages.iter().zip(&rows) {
                 db.execute_cached(
-                    "INSERT INTO conversation_messages (id, conversation, is_omitted, message, sealed)
-                     VALUES (?1, ?2, ?3, ?4, ?5) ON CONFLICT (id) DO UPDATE SET is_omitted = ?3, message = ?4, sealed = ?5",
-                    params![message.id, key, message.is_omitted, Json(&row.masked), row.sealed],
+                    "INSERT INTO conversation_messages (id, conversation, message, sealed) VALUES (?1, ?2, ?3, ?4)
+                     ON CONFLICT (id) DO UPDATE SET message = ?3, sealed = ?4",
+                    params![message.id, key, Json(&row.masked), row.sealed],
                 )?;
             }
             Ok(())
@@ -123,7 +136,7 @@ impl Store {
     pub async fn delete_conversation(&self, by: &Caller, id: &ConversationId) -> Result<Conversation> {
         let _lock = self.lock_conversation(id).await?;
         let conversation = self.conversation(id)?;
-        self.write_synced(|db| {
+        self.write_erasing(|db| {
             db.execute_cached("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
             db.execute_cached("DELETE FROM held_calls WHERE conversation = ?", [id.key()])?;
             db.execute_cached("DELETE FROM conversations WHERE key = ?", [id.key()])?;

@@ -88,6 +88,16 @@ impl Store {
         self.transact(true, work)
     }
 
+    /// Like `write_synced`, but what it deletes or replaces is also overwritten in the file.
+    pub(super) fn write_erasing<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.write_synced(|db| {
+            db.pragma_update(None, "secure_delete", true)?;
+            let result = work(db)?;
+            db.pragma_update(None, "secure_delete", false)?;
+            Ok(result)
+        })
+    }
+
     pub(super) fn transact<T>(&self, synced: bool, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         blocking(|| {
             let Some(_write_guard) = self.write_lock.try_lock_for(BUSY_TIMEOUT * 2) else {

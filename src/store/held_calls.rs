@@ -5,7 +5,7 @@ use rusqlite::{Row, params};
 use super::sql::{Json, Statements};
 use super::{Store, StoredValue};
 use crate::clock;
-use crate::domain::{ConversationId, HeldCall, WaitsFor};
+use crate::domain::{ConversationId, HeldCall};
 use crate::error::{Context, Result};
 use crate::secrets::Mask;
 use crate::value::{Value, json};
@@ -32,18 +32,24 @@ impl Store {
     pub fn add_held_call(&self, id: &ConversationId, held: &HeldCall, masked_args: Value, mask: &Mask) -> Result<()> {
         let masked = HeldCall { args: masked_args, ..held.clone() };
         let stored = self.encrypt_value_as(&json!(held), json!(masked), mask)?;
-        let is_run = matches!(held.waits_for, WaitsFor::Run(_));
-        let row = params![id.key(), held.waits_for.id(), is_run, clock::now(), Json(&stored.masked), stored.sealed];
+        let (call, is_run) = (Json(&stored.masked), held.run.is_some());
         self.write_synced(|db| {
-            db.execute_cached("INSERT INTO held_calls VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING", row)
-        })?;
-        Ok(())
+            for waits_for in held.waits_for() {
+                let insert = "INSERT INTO held_calls VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+                db.execute_cached(insert, params![id.key(), waits_for, is_run, clock::now(), call, stored.sealed])?;
+            }
+            Ok(())
+        })
     }
 
-    /// Returns whether it was there.
-    pub fn remove_held_call(&self, id: &ConversationId, waits_for: &str) -> Result<bool> {
-        let delete = "DELETE FROM held_calls WHERE conversation = ? AND waits_for = ?";
-        Ok(self.write(|db| db.execute_cached(delete, (id.key(), waits_for)))? > 0)
+    /// Stops waiting for these approvals or runs.
+    pub fn remove_waits(&self, id: &ConversationId, waits_for: &[String]) -> Result<()> {
+        self.write(|db| {
+            for one in waits_for {
+                db.execute_cached("DELETE FROM held_calls WHERE conversation = ? AND waits_for = ?", (id.key(), one))?;
+            }
+            Ok(())
+        })
     }
 
     /// Returns the ids of the approvals and runs that a conversation waits for.
@@ -64,13 +70,13 @@ impl Store {
         self.read(|db| db.query_all(&format!("SELECT DISTINCT owner, name FROM {DUE_CALLS}"), [clock::now()], read))
     }
 
-    /// Returns the oldest first.
-    pub fn due_calls(&self, id: &ConversationId) -> Result<Vec<DueCall>> {
-        let query = format!("SELECT held_calls.* FROM {DUE_CALLS} AND conversation = ?2 ORDER BY held_calls.created");
+    pub fn oldest_due_call(&self, id: &ConversationId) -> Result<Option<DueCall>> {
+        let query =
+            format!("SELECT held_calls.* FROM {DUE_CALLS} AND conversation = ?2 ORDER BY held_calls.created LIMIT 1");
         let read = |row: &Row| {
             Ok(DueCall { waits_for: row.get("waits_for")?, call: StoredValue::read(row, "call", "sealed")? })
         };
-        self.read(|db| db.query_all(&query, (clock::now(), id.key()), read))
+        self.read(|db| db.query_first(&query, (clock::now(), id.key()), read))
     }
 
     pub fn decrypt_held_call(&self, due: &DueCall, mask: &Mask) -> Result<HeldCall> {

@@ -93,7 +93,7 @@ def test_reasoning_goes_back_also_from_the_store(ask, model, provider, state):
 
 def test_a_conversation_can_move_between_all_providers(ask):
     for provider in MODELS:
-        assert ask(provider, Reply(calls=[ECHO, Call("echo", '{"text": ')]), "")["text"] == ""
+        assert ask(provider, Reply(calls=[ECHO, Call("echo", '{"text": '), Call("functions.echo")]), "")["text"] == ""
 
 
 @every_provider
@@ -134,6 +134,11 @@ def test_a_cut_call_is_not_run(ask, hub, provider):
 def test_an_early_stop_is_no_answer_and_the_conversation_survives(ask, provider, reply, message):
     assert message in ask(provider, reply)["error"]
     assert ask(provider, "fine")["text"] == "fine"
+
+
+def test_a_reply_that_is_interrupted_still_costs_tokens(ask, hub):
+    ask("anthropic", Reply("word " * 400, stop="drop"))
+    assert hub.json("usage")[0]["output_tokens"] >= 500
 
 
 def test_a_refused_prompt_is_not_sent_again(ask, model):

@@ -13,7 +13,7 @@ use crate::agent::failure::{Cause, Failure};
 use crate::agent::images;
 use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
-use crate::domain::{Message, Model, OpenAiApi, OriginalReply, Provider, Role};
+use crate::domain::{Message, Model, OpenAiApi, OriginalReply, Provider, Role, tool_name};
 use crate::error::Result;
 use crate::value::digest;
 
@@ -82,6 +82,11 @@ impl<'a> Client<'a> {
             images::withhold_all(&mut messages);
         }
         for message in &mut messages {
+            // A model can invent any name, and providers reject a history that has an invalid one.
+            for call in message.calls.iter_mut().filter(|call| !tool_name::is_valid(&call.name)) {
+                call.name = "invalid_tool_name".into();
+                message.original = None;
+            }
             message.original.take_if(|original| original.source != source);
             if message.original.is_none() {
                 for (index, call) in message.calls.iter_mut().enumerate() {

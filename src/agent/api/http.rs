@@ -84,6 +84,7 @@ pub async fn send(request: RequestBuilder) -> Result<Response, Failure> {
     let failure = match status {
         StatusCode::PAYLOAD_TOO_LARGE => Failure::context_full(error),
         StatusCode::TOO_MANY_REQUESTS => error.into(),
+        _ if status.is_server_error() && !body.contains("context") => error.into(),
         _ => Failure::recognize(&body, error),
     };
     let cause = match failure.cause {

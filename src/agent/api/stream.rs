@@ -21,44 +21,55 @@ pub struct ReplyReader<'a> {
     prompt: &'a Prompt<'a>,
     reply: PartialReply,
     received_bytes: usize,
+    is_recorded: bool,
 }
 
 impl<'a> ReplyReader<'a> {
     pub fn new(session: &'a AgentSession<'a>, format: &'a dyn WireFormat, prompt: &'a Prompt<'a>) -> Self {
-        Self { session, format, prompt, reply: PartialReply::default(), received_bytes: 0 }
+        Self { session, format, prompt, reply: PartialReply::default(), received_bytes: 0, is_recorded: false }
     }
 
     pub async fn read(mut self, response: Response) -> Result<PartialReply, Failure> {
-        match self.read_events(response).await {
-            Ok(()) => Ok(self.take_reply()),
+        let result = self.read_events(response).await;
+        let has_content = !self.reply.text.is_empty() || !self.reply.parts.is_empty() || !self.reply.fields.is_empty();
+        self.record_usage(has_content);
+        match result {
+            Ok(()) => Ok(std::mem::take(&mut self.reply)),
             Err(failure) if self.reply.text.is_empty() || failure.cause == Cause::Refused => Err(failure),
             // The caller has seen text, which another attempt would repeat.
             Err(failure) => Err(failure.error.into()),
         }
     }
 
-    fn take_reply(&mut self) -> PartialReply {
-        let reply = std::mem::take(&mut self.reply);
+    /// If the model has done work, what the provider has not reported is estimated.
+    fn record_usage(&mut self, has_worked: bool) {
+        self.is_recorded = true;
+        let PartialReply { text, parts, fields, usage, stop_reason } = &self.reply;
         let model = &self.prompt.endpoint.model;
-        if reply.usage != TokenUsage::default() {
-            self.session.usage.add(model, reply.usage);
-        } else if !reply.text.is_empty() || !reply.parts.is_empty() {
-            let call_bytes: usize = reply.parts.iter().filter_map(value::size).sum();
-            self.session.usage.add_estimate(model, self.prompt.size(), reply.text.len() + call_bytes);
+        self.session.usage.add(model, *usage);
+        let is_reported = stop_reason.is_some() && *usage != TokenUsage::default();
+        if has_worked && !is_reported {
+            let input_bytes = if usage.input_tokens == 0 { self.prompt.size() } else { 0 };
+            let other_bytes: usize = parts.iter().chain(fields.values()).filter_map(value::size).sum();
+            self.session.usage.add_estimate(model, input_bytes, text.len() + other_bytes);
         }
-        reply
     }
 
     async fn read_events(&mut self, response: Response) -> Result<(), Failure> {
         let interrupted = |error| Failure::new(Cause::Connection, error);
         // Some compatible servers answer in one piece, although they were asked to stream.
         if is_json(&response) {
-            return self.apply(&response.text().await.context(|| INCOMPLETE).map_err(interrupted)?);
+            self.apply(&response.text().await.context(|| INCOMPLETE).map_err(interrupted)?)?;
+            self.reply.stop_reason.get_or_insert_default();
+            return Ok(());
         }
         let mut events = std::pin::pin!(sse_stream::SseStream::from_bytes_stream(response.bytes_stream()));
         while let Some(event) = events.next().await {
             match event.context(|| INCOMPLETE).map_err(interrupted)?.data.as_deref().map(str::trim) {
-                Some("[DONE]") => return Ok(()),
+                Some("[DONE]") => {
+                    self.reply.stop_reason.get_or_insert_default();
+                    return Ok(());
+                }
                 Some("") | None => {}
                 Some(data) => self.apply(data)?,
             }
@@ -91,7 +102,9 @@ impl<'a> ReplyReader<'a> {
 
 impl Drop for ReplyReader<'_> {
     fn drop(&mut self) {
-        self.take_reply();
+        if !self.is_recorded {
+            self.record_usage(true);
+        }
     }
 }
 

@@ -45,6 +45,7 @@ pub async fn show(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
 
 pub async fn delete(PostedForm(user, form): PostedForm) -> PageResult {
     let id = ConversationId::new(&user.caller, form.get("conversation"))?;
+    user.hub.open_conversation(&user.caller, &id)?;
     let outcome = user.hub.store().delete_conversation(&user.caller, &id).await;
     user.redirect_with_notice("/chat", outcome.map(|_| "The conversation is deleted.".into()))
 }

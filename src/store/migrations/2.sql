@@ -42,7 +42,7 @@ CREATE TABLE conversations (
     key TEXT PRIMARY KEY,
     owner TEXT NOT NULL,
     name TEXT NOT NULL,
-    agent TEXT, -- who answered last
+    agent TEXT, -- who got the last prompt
     team TEXT,
     surface TEXT, -- NULL once it has been used on more than one
     created INTEGER NOT NULL,
@@ -54,12 +54,12 @@ CREATE TABLE conversation_messages (
     seq INTEGER PRIMARY KEY,
     id TEXT NOT NULL UNIQUE,
     conversation TEXT NOT NULL,
-    is_omitted INTEGER NOT NULL, -- the model no longer gets it
     message TEXT NOT NULL,
     sealed BLOB
 ) STRICT;
 CREATE INDEX conversation_messages_in_order ON conversation_messages (conversation, seq);
 
+-- One row for each approval or run that a call waits for.
 CREATE TABLE held_calls (
     conversation TEXT NOT NULL,
     waits_for TEXT NOT NULL, -- the id of an approval or a run

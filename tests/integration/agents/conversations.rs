@@ -118,6 +118,7 @@ fn a_value_is_masked_in_earlier_turns_once_it_is_used_as_a_secret() {
     let hub = hub(&MockModel::start(), &tool("sign_in", "params = { password = t.string():secret() },", "1"));
     answer(&hub, "--conversation c", "my password is correct-horse");
     answer(&hub, "--conversation c", r#"sign_in({"password":"correct-horse"})"#);
+    answer(&hub, "--conversation c", r#"open({"note":"correct\u002dhorse"})"#);
     assert!(!hub.ok("conversations show c --json").contains("correct-horse"));
 }
 
@@ -173,4 +174,12 @@ fn a_backup_has_the_conversations() {
     hub.ok("restore ../saved.db");
     answer(&hub, "--conversation c", "second");
     assert_eq!(last_history(&model), ["user: first", "assistant: first", "user: second"]);
+}
+
+#[test]
+fn a_deleted_conversation_is_gone_from_the_file() {
+    let hub = hub(&MockModel::start(), &tool("diary", "", "('a private matter '):rep(1000)"));
+    answer(&hub, "--conversation c", "diary({})");
+    hub.ok("conversations delete c");
+    assert!(!String::from_utf8_lossy(&std::fs::read(hub.path(".hubrun/hub.db")).unwrap()).contains("private matter"));
 }

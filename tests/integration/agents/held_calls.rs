@@ -122,6 +122,7 @@ fn the_call_is_made_once_and_as_its_agent_whatever_was_said_since() {
     hub.approve_all();
     assert_eq!(column(&hub.json("audit --tool refund --outcome ok"), "agent"), ["clerk"]);
     assert_eq!(hub.json("approvals"), json!([]));
+    assert_eq!(column(&hub.json("conversations --as ana"), "agent"), ["lead"]);
 }
 
 #[test]
@@ -165,4 +166,66 @@ fn a_deleted_or_restored_conversation_makes_no_call() {
     hub.ok("restore ../saved.db");
     answer(&hub, ANA, "well?");
     assert_eq!(successful_calls(&hub, "refund"), 0);
+}
+
+#[test]
+fn a_script_that_started_a_run_finishes_only_if_it_can_find_that_run_again() {
+    for (guard, expected) in [("approval = { by = 'finance' },", "got: ORDERED"), ("", "the rest of it did not run")] {
+        let hub = hub();
+        let fields = format!("{guard} uses = {{ flows = {{ 'reorder' }} }},");
+        hub.write("tools/wrap.lua", &tool("wrap", &fields, "ctx.invoke('flow__reorder', {}):upper()"));
+        answer(&hub, "--conversation c --as ana", "wrap({})");
+        hub.approve_all();
+        hub.approve_all();
+        assert_contains(&last_text(&hub), expected);
+        assert_eq!(column(&hub.json("runs"), "status"), ["done"]);
+        assert_contains(&answer(&hub, "--conversation c --as ana", "wrap({})"), "held");
+    }
+}
+
+#[test]
+fn a_tool_goes_on_past_a_guarded_call_inside_it() {
+    let hub = hub();
+    let fields = "approval = { by = 'finance' }, uses = { tools = { 'refund' } },";
+    hub.write("tools/wrap.lua", &tool("wrap", fields, "ctx.tools.refund { amount = 5 } .. ', wrapped'"));
+    answer(&hub, "--conversation c --as ana", "wrap({})");
+    hub.approve_all();
+    hub.approve_all();
+    assert_eq!(last_text(&hub), "got: refunded 5, wrapped");
+    assert_eq!(hub.json("conversations show c --as ana")["waits_for"], json!([]));
+}
+
+#[test]
+fn a_call_with_two_approvals_waits_for_both_or_for_one_rejection() {
+    for (second_decision, expected) in [("approve", "got: refunded 5 with the pin"), ("reject", "was rejected")] {
+        let hub = hub();
+        hub.write("tools/second.lua", "override 'refund' { approval = { by = 'audit' } }");
+        hub.ok("grant ben audit");
+        answer(&hub, ANA, OPEN_AND_REFUND);
+        let ids = column(&hub.json("approvals"), "id");
+        if second_decision == "approve" {
+            hub.ok(&format!("approve {} --as ben", ids[0]));
+            assert_contains(&last_text(&hub), "held");
+        }
+        hub.ok(&format!("{second_decision} {} --as ben", ids[1]));
+        assert_contains(&last_text(&hub), expected);
+        assert_eq!(hub.json("conversations show c --as ana")["waits_for"], json!([]));
+    }
+}
+
+#[test]
+fn a_model_that_asks_again_after_each_expiry_runs_out_of_turns() {
+    let model = MockModel::with(|request| {
+        let is_held = text(&super::last_message(request)["content"]).starts_with("held");
+        if is_held { "It waits.".into() } else { "quick({})".into() }
+    });
+    let hub = super::hub(
+        &model,
+        &(tool("quick", "approval = { within = '100ms' },", "1")
+            + "agent 'clerk' { tools = { 'quick' }, max_turns = 4 }"),
+    );
+    answer(&hub, ANA, "hi");
+    let _server = Server::start(&hub, "");
+    eventually("it gives up", || last_text(&hub).contains("no answer after 4 turns"));
+    assert_eq!(hub.json("conversations show c --as ana")["waits_for"], json!([]));
 }

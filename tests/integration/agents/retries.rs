@@ -51,6 +51,7 @@ fn a_request_is_retried_only_where_the_official_sdks_would() {
         (failure(400, "x-should-retry: true"), true),
         (events(&[json!({ "error": { "type": "overloaded_error", "message": "Overloaded" } })]), true),
         (events(&[]), true),
+        ((503, "retry-after: 0", "Overloaded; see our usage policy".into()), true),
         (failure(400, ""), false),
         (failure(401, ""), false),
         (failure(504, "x-should-retry: false"), false),
