@@ -56,12 +56,20 @@ pub fn find_on_path(program: &str) -> Option<PathBuf> {
 pub struct ProcessTree {
     pub child: Child,
     group: Option<Pid>,
+    #[cfg(target_os = "linux")]
+    _kill_on_death: Option<super::owner_death::KillOnClose>,
 }
 
 impl ProcessTree {
     pub fn new(child: Child) -> Self {
         let group = child.id().and_then(|id| Pid::from_raw(id as i32));
-        Self { child, group }
+        Self {
+            child,
+            group,
+            // This fails if the program has already ended, or if no more files can be opened.
+            #[cfg(target_os = "linux")]
+            _kill_on_death: group.and_then(|group| super::owner_death::KillOnClose::new(group).ok()),
+        }
     }
 
     pub fn signal(&self, signal: Signal) {

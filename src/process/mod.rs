@@ -2,7 +2,8 @@
 //!
 //! - [`workers`] is the thread pool for scripts, and [`blocking`] runs blocking work from an async task.
 //! - [`memory`] is the allocator that counts each thread's memory.
-//! - [`child`] starts programs. Its `ProcessTree` kills a program's process group when it is dropped.
+//! - [`child`] starts programs. Its `ProcessTree` kills a program's process group when it is dropped, or
+//!   when this process dies.
 //! - [`log`] keeps the output of a program that runs for long.
 //! - [`descendants`] finds a process's descendants, even outside its process group.
 //! - [`sandbox`] lists what an external tool may access, and [`confine`] makes the kernel enforce that list.
@@ -14,6 +15,8 @@ pub mod denial;
 pub mod descendants;
 pub mod log;
 pub mod memory;
+#[cfg(target_os = "linux")]
+mod owner_death;
 pub mod sandbox;
 pub mod workers;
 

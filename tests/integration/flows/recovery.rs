@@ -171,3 +171,14 @@ fn a_run_that_fills_the_disk_fails_and_can_be_resumed() {
     let attempts = trace(&hub).split(' ').count();
     assert!((20..=21).contains(&attempts), "{}", trace(&hub));
 }
+
+#[test]
+fn a_steps_programs_end_when_their_owner_is_killed() {
+    let hub = hub_with_flow(
+        r#"job.step("s", function(ctx) ctx.exec { "sh", "-c", "sleep 60 & sleep 0.1; echo $$ $! >> trace; wait" } end)"#,
+    );
+    let owner = Process::start(&mut hub.command("flow f"));
+    eventually("the programs have started", || trace(&hub).contains(' '));
+    owner.signal(Signal::KILL);
+    eventually("the program and its child have ended", || !trace(&hub).split(' ').any(is_running));
+}
