@@ -23,11 +23,23 @@ pub struct Limits {
     pub delegation: usize,
     pub model_result: ByteSize,
     pub tokens_per_day: Option<u64>,
+    pub lease: HumanDuration,
+    pub recoveries: u32,
     pub audit_args: ByteSize,
     pub audit_retention: Option<HumanDuration>,
 }
 
 impl Limits {
+    /// A lease is renewed a few times within its term, and a shorter one would be lost by a healthy process.
+    const MIN_LEASE: Duration = Duration::from_secs(1);
+
+    pub fn validate(self) -> Result<Self> {
+        if self.lease.0 < Self::MIN_LEASE {
+            return Err(Error::invalid(format!("`lease` must be at least {}", HumanDuration(Self::MIN_LEASE))));
+        }
+        Ok(self)
+    }
+
     /// Fails if `result` is over the size limit or is nested too deeply.
     pub fn check_result(&self, result: &Value) -> Result<()> {
         match value::size(result) {
@@ -68,6 +80,8 @@ impl Default for Limits {
             delegation: 4,
             model_result: ByteSize(64 << 10),
             tokens_per_day: None,
+            lease: HumanDuration(Duration::from_secs(30)),
+            recoveries: 5,
             audit_args: ByteSize(4096),
             audit_retention: None,
         }

@@ -7,10 +7,12 @@
 //! nothing runs. Otherwise the work is done and recorded. The body must therefore take the same path every time, and a
 //! replay that differs from the journal fails the run.
 //!
-//! **Waiting.** For an approval or a sleep, the body is aborted and the lease is released. A later replay gets further.
+//! **Waiting.** For an approval, a sleep or a long backoff, the body is aborted and the lease is released. A later
+//! replay gets further.
 //!
 //! **Retries.** A step that fails or times out is attempted up to `retries` more times, with backoff. A step that a
-//! crash interrupted runs again, unless it is marked `once`. Then its outcome is unknown, and a person has to decide.
+//! crash interrupted runs again, unless it is marked `once` or has used up `limits.recoveries`. Then its outcome is
+//! unknown, and a person has to decide.
 //!
 //! **Undo.** When a run fails or is cancelled, the `undo` functions of its finished steps run, last step first.
 //!
@@ -23,6 +25,7 @@
 //! - [`Shutdown`] stops runs and calls when the hub closes.
 
 mod approval;
+mod backoff;
 mod drive;
 mod job;
 mod parallel;

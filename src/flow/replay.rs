@@ -35,7 +35,7 @@ pub(super) struct Replay {
     pub body: Arc<Call>,
     /// The first reason for which the body was aborted.
     pub stop_reason: OnceLock<StopReason>,
-    /// When the run is due again, if it stopped in a `job.sleep`.
+    /// When the run is due again, if it stopped in a `job.sleep` or a backoff.
     pub wake_at: Mutex<Option<Millis>>,
     /// Since when the body has run without using `job`. It is `None` during a use of `job`, and during undo.
     pub outside_steps_since: Mutex<Option<Instant>>,
@@ -213,6 +213,7 @@ impl Replay {
     ) -> Result<Value, StopReason> {
         let result = result.map_err(|error| self.mask.error(error));
         step.duration_ms = Some(clock::now() - step.started);
+        step.interruptions = 0;
         step.error = result.as_ref().err().cloned();
         step.status = if result.is_ok() { StepStatus::Done } else { StepStatus::Failed };
         if let Ok(value) = &result {
@@ -237,6 +238,9 @@ fn new_entry(position: u32, kind: &str, name: &str, branch: &str) -> JournalEntr
         name: name.to_owned(),
         status: StepStatus::Waiting,
         tries: 0,
+        once: false,
+        interruptions: 0,
+        retry_at: None,
         undoable: false,
         value: StoredValue::default(),
         error: None,

@@ -7,26 +7,24 @@
 //! | returns a value | `Done` | The script gets the value. |
 //! | is held | `Waiting` | The run waits. The attempt does not count, and is made again later. |
 //! | of a `once` step may have taken effect | `Unknown` | The run fails without undo, and a person decides. |
-//! | is interrupted by a crash or a shutdown | stays `Running` | A replay runs the step again, unless it is `once`. |
-//! | fails or times out, with retries left | `Waiting` | The next attempt follows after a backoff. |
+//! | is interrupted by a crash or a shutdown | stays `Running` | A replay runs the step again, unless it is `once` or past `limits.recoveries`. |
+//! | fails or times out, with retries left | `Waiting` | The next attempt follows after a backoff (`backoff.rs`). |
 //! | fails in any other case | `Failed` | The script gets the error. |
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::backoff::retry_time;
 use super::pinned::PinnedVersion;
 use super::replay::{Durability, Replay, UndoableStep};
 use super::stop_reason::StopReason;
-use crate::backoff::Backoff;
 use crate::clock;
 use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{JournalEntry, StepStatus, Wait};
 use crate::value::{self, Value};
-
-const MAX_BACKOFF: Duration = Duration::from_secs(3600);
 
 impl Replay {
     /// Returns the step's recorded result, or runs the step if it has none.
@@ -39,14 +37,34 @@ impl Replay {
     ) -> Result<Value, StopReason> {
         let value = match self.recorded_result(&step) {
             Some(result) => result?,
-            None if options.once && step.status == StepStatus::Running => {
-                return Err(self.mark_outcome_unknown(&mut step, "was interrupted"));
+            None => {
+                if step.status == StepStatus::Running {
+                    self.recover_interrupted(&mut step, options)?;
+                }
+                self.run_with_retries(&mut step, &spec, options, in_parallel).await?
             }
-            None => self.run_with_retries(&mut step, &spec, options, in_parallel).await?,
         };
         // This also happens for a replayed step, because an `undo` function cannot be stored in the journal.
         self.register_undo(step, options);
         Ok(value)
+    }
+
+    /// Fails if a step that was cut short may not run again. It may be what brings the process down.
+    fn recover_interrupted(&self, step: &mut JournalEntry, options: &StepOptions) -> Result<(), StopReason> {
+        if options.once {
+            return Err(self.mark_outcome_unknown(step, "was interrupted"));
+        }
+        // A child run counts for its own steps, and a run that is being undone repeats none.
+        if step.kind == "flow" || self.run.error.is_some() {
+            return Ok(());
+        }
+        step.interruptions += 1;
+        if step.interruptions > self.limits().recoveries {
+            let what_happened =
+                format!("was interrupted more often than `limits.recoveries` allows ({})", self.limits().recoveries);
+            return Err(self.mark_outcome_unknown(step, &what_happened));
+        }
+        Ok(())
     }
 
     fn register_undo(&self, step: JournalEntry, options: &StepOptions) {
@@ -69,8 +87,8 @@ impl Replay {
         options: &StepOptions,
         in_parallel: bool,
     ) -> Result<Value, StopReason> {
-        let mut backoff = Backoff::new(options.backoff, MAX_BACKOFF);
         loop {
+            self.wait_for_backoff(step).await?;
             let call = self.begin_attempt(step, options)?;
             let result = spec.work.call(call.clone(), spec.argument.clone(), in_parallel).await;
             let error = match result.and_then(|value| self.check_result_size(value)) {
@@ -80,18 +98,17 @@ impl Replay {
 
             let is_retryable = matches!(error.kind(), ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unknown);
             let failure = self.failure_or_stop(step, options, &call, error)?;
-            if step.tries > options.retries || !is_retryable {
+            let failed_attempts = step.tries.saturating_sub(step.interruptions);
+            if failed_attempts > options.retries || !is_retryable {
                 let failure = failure.about(format_args!("{} \"{}\"", step.kind, step.label()));
                 return self.finish_entry(step, Err(failure), durability_of(options));
             }
 
             step.status = StepStatus::Waiting;
             step.error = Some(self.mask.error(failure));
+            step.retry_at = Some(retry_time(options, failed_attempts));
             self.write_entry(step, Durability::Normal)?;
             self.emit_step_ended(step, step.error.as_ref());
-            // The attempt's file locks and browser permit must not stay taken during the backoff.
-            drop(call);
-            self.wait_before_retry(backoff.next_delay()).await;
         }
     }
 
@@ -111,6 +128,8 @@ impl Replay {
 
         step.status = StepStatus::Running;
         step.tries += 1;
+        step.once = options.once;
+        step.retry_at = None;
         step.undoable = options.undo.is_some();
         step.started = clock::now();
         self.write_entry(step, durability_of(options))?;
@@ -150,13 +169,6 @@ impl Replay {
             ErrorKind::Unknown | ErrorKind::Cancelled => Ok(error.with_kind(ErrorKind::Failed)),
             _ => Ok(error),
         }
-    }
-
-    /// Sleeps for `delay`, but not past the run's deadline, its cancellation or the start of a shutdown.
-    async fn wait_before_retry(&self, delay: Duration) {
-        let until_deadline = self.body.deadline.saturating_duration_since(Instant::now());
-        let sleep = self.body.cancel.run_until_cancelled(clock::sleep(delay.min(until_deadline)));
-        self.runner.shutdown.draining.run_until_cancelled(sleep).await;
     }
 
     /// Returns the call that a step or its undo runs in. Its stable key is the same in every attempt and replay.

@@ -10,8 +10,8 @@ use std::time::Instant;
 use super::replay::{Durability, Replay, UndoableStep};
 use super::stop_reason::StopReason;
 use crate::domain::Event;
-use crate::error::ErrorKind;
-use crate::store::{StepStatus, Wait};
+use crate::error::{Error, ErrorKind};
+use crate::store::{JournalEntry, StepStatus, Wait};
 
 impl Replay {
     /// Undoes the finished steps, last first. Returns a message for each undo that failed. Those are not retried, and
@@ -45,12 +45,24 @@ impl Replay {
 
         let started = Instant::now();
         let step_value = self.runner.store.decrypt_value(&step.value, &self.mask)?;
-        let in_parallel = false;
-        let result = undo.call(call.clone(), Some(step_value), in_parallel).await;
+        let result = if step.interruptions > self.limits().recoveries {
+            Err(Error::new(ErrorKind::Unknown, "it was interrupted more often than `limits.recoveries` allows"))
+        } else {
+            // The count is written first, since an undo that brings the process down cannot record that.
+            self.write_entry(
+                &JournalEntry { interruptions: step.interruptions + 1, ..step.clone() },
+                Durability::Normal,
+            )?;
+            let in_parallel = false;
+            undo.call(call.clone(), Some(step_value), in_parallel).await
+        };
         step.error = match result.map_err(|error| call.context.hub.refund_or_fail_if_held(&call, error)) {
             Ok(_) => None,
             Err(_) if call.cancel.is_cancelled() => return Err(StopReason::interrupted()),
-            Err(held) if held.kind() == ErrorKind::Held => return Err(StopReason::Waiting(Wait::for_held_call(held))),
+            Err(held) if held.kind() == ErrorKind::Held => {
+                self.write_entry(&step, Durability::Normal)?;
+                return Err(StopReason::Waiting(Wait::for_held_call(held)));
+            }
             Err(error) => Some(self.mask.error(error)),
         };
 

@@ -24,6 +24,7 @@ impl HubState {
         let settings = loaded.settings();
         let mut built_in = loaded.built_in.definitions_for(&native_tools, &settings);
         built_in.settings = Some(settings.clone());
+        self.store.set_lease_duration(settings.limits.lease.0);
         let previous = self.live.load_full();
         let connections = self.store.connections().unwrap_or_else(|_| previous.connections.clone());
 

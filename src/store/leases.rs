@@ -16,15 +16,13 @@ pub struct Lease {
     /// `<process>/<claim>`. The random second part tells one process's claims apart.
     owner: String,
     pub(super) claimed_at: Millis,
+    duration: Duration,
     expires: Mutex<Millis>,
     /// The time since the claim that was spent in `job.sleep`, which does not count as work.
     pub slept: Mutex<Duration>,
 }
 
 impl Lease {
-    /// How long an owner that is alive but unresponsive, such as a stopped process, keeps a run.
-    pub const DURATION: Duration = Duration::from_secs(30);
-
     pub(super) fn active_ms(&self) -> Millis {
         let elapsed = clock::now() - self.claimed_at;
         let slept = self.slept.lock().as_millis() as Millis;
@@ -40,6 +38,15 @@ impl Lease {
 }
 
 impl Store {
+    /// Sets how long this process keeps a run while it is alive but silent, as when it is stopped.
+    pub fn set_lease_duration(&self, duration: Duration) {
+        *self.lease_duration.lock() = duration;
+    }
+
+    pub(super) fn lease_duration(&self) -> Duration {
+        *self.lease_duration.lock()
+    }
+
     /// Returns whether a live process is driving the run.
     pub fn is_leased(&self, run: &Run) -> bool {
         let (Some(owner), Some(expires)) = (&run.lease_owner, run.lease_expires) else { return false };
@@ -67,8 +74,10 @@ impl Store {
         if run.ended.is_some() || self.is_leased(&run) {
             return Ok((run, None));
         }
-        let expires = clock::from_now(Lease::DURATION);
+        let duration = self.lease_duration();
+        let expires = clock::from_now(duration);
         let lease = Lease {
+            duration,
             expires: Mutex::new(expires),
             slept: Mutex::default(),
             run: run.id.clone(),
@@ -85,8 +94,8 @@ impl Store {
     /// Returns the reason if the run has been asked to end.
     pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
         let mut expires = lease.expires.lock();
-        if clock::time_until(*expires) < Lease::DURATION * 2 / 3 {
-            let new_expiry = clock::from_now(Lease::DURATION);
+        if clock::time_until(*expires) < lease.duration * 2 / 3 {
+            let new_expiry = clock::from_now(lease.duration);
             let renew = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
             self.write(|db| db.execute_cached(renew, (new_expiry, &lease.run, &lease.owner)))?;
             *expires = new_expiry;

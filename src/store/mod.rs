@@ -53,6 +53,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
@@ -77,7 +78,7 @@ pub use token_usage::UsageGroup;
 pub use tokens::{NewToken, Token};
 pub use wait::{Wait, WaitReason};
 
-use crate::domain::Layout;
+use crate::domain::{Layout, Limits};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::EncryptionKey;
 
@@ -91,6 +92,7 @@ pub struct Store {
     audit_writer: Mutex<audit_files::AuditWriter>,
     /// Shows that this process is alive. It is created when the process first claims a run.
     lease_owner: OnceLock<LivenessLock>,
+    lease_duration: Mutex<Duration>,
     key: EncryptionKey,
     /// The database file that was first opened.
     database_id: OnceLock<database::FileId>,
@@ -110,6 +112,7 @@ impl Store {
             write_lock: Mutex::default(),
             audit_writer: Mutex::default(),
             lease_owner: OnceLock::new(),
+            lease_duration: Mutex::new(Limits::default().lease.0),
             key: EncryptionKey::default(),
             database_id: OnceLock::new(),
             is_lost: AtomicBool::new(false),

@@ -20,16 +20,37 @@ pub enum UnknownStepAction {
 }
 
 impl Store {
-    /// Makes a failed run ready to try its last step again. A run that has not ended is left as it is.
+    /// Makes a failed run ready to try its last step again, or ends the backoff of one that has not ended.
     pub fn reopen_run(&self, by: &Caller, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
         self.write_synced(|db| {
             reopen_run(db, id, on_unknown)?;
+            self.prepare_open_run(db, id, on_unknown)?;
             let choice = on_unknown.map(|choice| match choice {
                 UnknownStepAction::Again => "retry",
                 UnknownStepAction::Skip => "skip",
             });
             audit::insert(db, &AuditRow::action(by, "run-resume", json!({ "run": id, "unknown": choice })))
         })
+    }
+
+    /// After a crash, a `once` step is still `running`, because no replay has found it interrupted yet.
+    fn prepare_open_run(&self, db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
+        if self.is_leased(&runs::load(db, id)?) {
+            return Ok(());
+        }
+        if let Some(choice) = on_unknown {
+            db.execute_cached(
+                "UPDATE steps SET status = 'unknown' WHERE run = ? AND status = 'running' AND once",
+                [id],
+            )?;
+            resolve_unknown_steps(db, id, choice)?;
+        }
+        if db.execute_cached("UPDATE steps SET retry_at = NULL WHERE run = ? AND retry_at IS NOT NULL", [id])? > 0 {
+            runs::wake(db, id)?;
+        }
+        let children = db
+            .query_all("SELECT id FROM runs WHERE parent = ? AND ended IS NULL", [id], |row| row.get::<_, String>(0))?;
+        children.iter().try_for_each(|child| self.prepare_open_run(db, child, on_unknown))
     }
 }
 
@@ -73,7 +94,8 @@ fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: UnknownStepActio
         UnknownStepAction::Again => StepStatus::Waiting,
         UnknownStepAction::Skip => StepStatus::Done,
     };
-    let update = "UPDATE steps SET status = ?, error = NULL, undoable = false WHERE run = ? AND status = 'unknown'";
+    let update = "UPDATE steps SET status = ?, error = NULL, undoable = false, interruptions = 0
+                  WHERE run = ? AND status = 'unknown'";
     db.execute_cached(update, (status, run_id))?;
     Ok(())
 }

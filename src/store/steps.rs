@@ -34,6 +34,11 @@ pub struct JournalEntry {
     pub name: String,
     pub status: StepStatus,
     pub tries: u32,
+    pub once: bool,
+    /// How often its work was cut short, as by a crash. Once it is done, this counts the starts of its undo.
+    pub interruptions: u32,
+    /// When its backoff ends.
+    pub retry_at: Option<Millis>,
     pub undoable: bool,
     pub value: StoredValue,
     pub error: Option<Error>,
@@ -68,6 +73,9 @@ impl JournalEntry {
             name: row.get("name")?,
             status: row.get("status")?,
             tries: row.get("tries")?,
+            once: row.get("once")?,
+            interruptions: row.get("interruptions")?,
+            retry_at: row.get("retry_at")?,
             undoable: row.get("undoable")?,
             value: StoredValue::read(row, "value", "sealed")?,
             error: json_column(row, "error")?,
@@ -77,9 +85,10 @@ impl JournalEntry {
     }
 
     fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
-        let Self { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms } = self;
+        let Self { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms, .. } =
+            self;
         db.execute_cached(
-            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 run_id,
                 position,
@@ -93,7 +102,10 @@ impl JournalEntry {
                 value.sealed,
                 error.as_ref().map(Json),
                 started,
-                duration_ms
+                duration_ms,
+                self.once,
+                self.interruptions,
+                self.retry_at
             ],
         )?;
         Ok(())

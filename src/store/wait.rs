@@ -11,6 +11,8 @@ string_enum! {
         Approval = "approval",
         /// A `job.sleep` has not ended.
         Sleep = "sleep",
+        /// A step's backoff has not ended.
+        Backoff = "backoff",
         /// The flow is at its `concurrency` limit.
         Concurrency = "concurrency",
         /// The run `Wait::child` is waiting itself.

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::builder::DefinitionsBuilder;
 use super::fields::Fields;
-use crate::domain::{BrowserSettings, Layout, Settings, Surface};
+use crate::domain::{BrowserSettings, Layout, Limits, Settings, Surface};
 use crate::error::{Error, Result};
 use crate::value::{self, HumanDuration, List, Value};
 
@@ -32,7 +32,7 @@ impl DefinitionsBuilder<'_> {
             restricted_surfaces: fields
                 .optional::<List<Surface>>("restricted_surfaces")
                 .map_or(defaults.restricted_surfaces, |list| list.0),
-            limits: fields.optional("limits").unwrap_or(defaults.limits),
+            limits: fields.parse("limits", Limits::validate).unwrap_or(defaults.limits),
             notify: fields.optional("notify").filter(|tool: &String| !tool.is_empty()),
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
             built_ins: fields.parse("built_ins", parse_built_ins).flatten(),

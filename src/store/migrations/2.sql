@@ -21,6 +21,10 @@ UPDATE runs SET
     END
 WHERE wait_explanation IS NOT NULL;
 
+ALTER TABLE steps ADD COLUMN once INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE steps ADD COLUMN retry_at INTEGER;
+
 -- One row for each request to a model. Until now, the audit log had the only record.
 CREATE TABLE token_usage (
     id TEXT PRIMARY KEY,

@@ -182,3 +182,62 @@ fn a_steps_programs_end_when_their_owner_is_killed() {
     owner.signal(Signal::KILL);
     eventually("the program and its child have ended", || !trace(&hub).split(' ').any(is_running));
 }
+
+#[test]
+fn a_long_backoff_is_a_stored_wait_that_restarts_do_not_shorten() {
+    let hub = hub_with_flow(
+        r#"job.step("s", function(ctx) mark(ctx, "try") error "busy" end, { retries = 3, backoff = "20m" })"#,
+    );
+    assert_contains(&super::start_waiting_run(&hub)["waits_for"], "busy");
+    let minutes_until_retry = || {
+        let query = "SELECT (retry_at - started) / 60000 FROM steps";
+        hub.database().query_row(query, [], |row| row.get::<_, i64>(0)).unwrap()
+    };
+    assert!((20..=25).contains(&minutes_until_retry()));
+
+    let _server = Server::start(&hub, "");
+    let wake = "UPDATE runs SET wake = 1";
+    hub.database().execute(wake, []).unwrap();
+    let is_waiting_again = "SELECT status = 'waiting' AND coalesce(wake, 0) > 1 FROM runs";
+    eventually("it waits again", || hub.database().query_row(is_waiting_again, [], |row| row.get(0)).unwrap());
+    assert_eq!(trace(&hub), "try");
+
+    on_last_run(&hub, "resume").assert_exit_code(4);
+    assert_eq!(trace(&hub), "try try");
+    assert!((40..=50).contains(&minutes_until_retry()));
+}
+
+/// A function that kills the process that runs it.
+const CRASH: &str = r#"function(ctx) mark(ctx, "crash") ctx.exec { "sh", "-c", "[ -e go ] || kill -9 $PPID" } end"#;
+
+#[test]
+fn a_step_that_brings_its_process_down_is_tried_a_bounded_number_of_times() {
+    let hub = hub_with_flow(&format!("job.step('s', {CRASH}) return 'end'"));
+    hub.write("hub.lua", "hub 'desk' { limits = { recoveries = 2 } }");
+    assert_eq!(hub.run("flow f").code, None);
+    for _ in 0..2 {
+        assert_eq!(on_last_run(&hub, "resume").code, None);
+    }
+    assert_outcome_unknown(on_last_run(&hub, "resume"), "s");
+    assert_eq!(trace(&hub), "crash crash crash");
+    hub.write("go", "");
+    assert_eq!(on_last_run(&hub, "resume --retry").stdout, "end\n");
+}
+
+#[test]
+fn an_undo_that_brings_its_process_down_is_given_up() {
+    let hub = hub_with_flow(&format!("job.step('s', print, {{ undo = {CRASH} }}) error 'doomed'"));
+    hub.write("hub.lua", "hub 'desk' { limits = { recoveries = 1 } }");
+    assert_eq!([hub.run("flow f").code, on_last_run(&hub, "resume").code], [None, None]);
+    on_last_run(&hub, "resume").assert_exit_code(1).assert_stderr_contains("\"s\" could not be undone");
+    assert_eq!(trace(&hub), "crash crash");
+}
+
+#[test]
+fn the_first_resume_after_a_crash_obeys_skip_and_retry() {
+    for (choice, expected) in [("--skip", "waiting after"), ("--retry", "waiting waiting after")] {
+        let hub = hub_killed_in_a_once_step();
+        on_last_run(&hub, &format!("resume {choice}")).assert_exit_code(0);
+        assert_eq!(trace(&hub), expected);
+    }
+}

@@ -68,7 +68,7 @@ fn a_failed_attempt_does_not_keep_a_file_locked_during_the_backoff() {
         ctx.files.lock "workspace/a.txt"
         mark(ctx, "locked")
         error "not yet"
-      end, { retries = 1, backoff = "1h" })
+      end, { retries = 1, backoff = "45s" })
     end }"#;
     let lock = r#"tool "lock" { description = "d", uses = { write = { "workspace" } }, timeout = 10,
     run = function(_, ctx)
