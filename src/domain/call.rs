@@ -29,6 +29,8 @@ const CHILD_KEY_LENGTH: usize = 32;
 /// The run that a step belongs to, while this process drives it.
 pub trait ActiveRun: Send + Sync {
     fn id(&self) -> &str;
+    /// Identifies this claim on the run, so that a write to the store can check it in the same transaction.
+    fn lease_owner(&self) -> &str;
     /// Fails if another process has taken the run over.
     fn check_lease(&self) -> Result<()>;
 }

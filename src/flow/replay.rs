@@ -267,6 +267,10 @@ impl ActiveRun for LeasedRun {
         &self.lease.run
     }
 
+    fn lease_owner(&self) -> &str {
+        &self.lease.owner
+    }
+
     fn check_lease(&self) -> Result<()> {
         self.store.heartbeat(&self.lease).map(drop)
     }

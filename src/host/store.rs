@@ -38,7 +38,7 @@ fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<impl Effect<Output = V
     let verb = if value.is_null() { "delete" } else { "set" };
     let impact = Impact::Change(format!("{verb} \"{key}\" in the store"));
     let work = async move {
-        ctx.services.store.set_value(&key, &value, &ctx.call.context.mask)?;
+        ctx.services.store.set_value(&key, &value, &ctx.call.context)?;
         Ok(Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
@@ -75,6 +75,6 @@ impl Effect for IncrementEffect {
     }
 
     async fn run(self) -> Result<Value> {
-        self.ctx.services.store.add_to_value(&self.key, &self.amount, &self.ctx.call.context.mask)
+        self.ctx.services.store.add_to_value(&self.key, &self.amount, &self.ctx.call.context)
     }
 }

@@ -8,13 +8,14 @@ use rusqlite::Connection;
 use super::sql::{Statements, json_column};
 use super::{Run, Store, runs, wait};
 use crate::clock::{self, Millis};
+use crate::domain::RequestContext;
 use crate::error::{Error, ErrorKind, Result};
 
 /// The exclusive, expiring right to write one run's journal.
 pub struct Lease {
     pub run: String,
     /// `<process>/<claim>`. The random second part tells one process's claims apart.
-    owner: String,
+    pub owner: String,
     pub(super) claimed_at: Millis,
     duration: Duration,
     expires: Mutex<Millis>,
@@ -31,10 +32,22 @@ impl Lease {
 
     /// Fails if the lease is lost. Returns the reason if the run has been asked to end.
     pub(super) fn check(&self, db: &Connection) -> Result<Option<Error>> {
-        let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
-        let lost = || Error::new(ErrorKind::Cancelled, format!("another process has taken over run {}", self.run));
-        db.query_first(query, [&self.run, &self.owner], |row| json_column(row, "error"))?.ok_or_else(lost)
+        check_owner(db, &self.run, &self.owner)
     }
+}
+
+fn check_owner(db: &Connection, run_id: &str, owner: &str) -> Result<Option<Error>> {
+    let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
+    let lost = || Error::new(ErrorKind::Cancelled, format!("another process has taken over run {run_id}"));
+    db.query_first(query, [run_id, owner], |row| json_column(row, "error"))?.ok_or_else(lost)
+}
+
+/// Fails if the request is a step of a run that another process has taken over.
+pub(super) fn check_step_may_write(db: &Connection, context: &RequestContext) -> Result<()> {
+    if let Some(run) = &context.run {
+        check_owner(db, run.id(), run.lease_owner())?;
+    }
+    Ok(())
 }
 
 impl Store {

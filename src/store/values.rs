@@ -3,8 +3,10 @@
 use rusqlite::Connection;
 use serde_json::Number;
 
+use super::leases::check_step_may_write;
 use super::sql::{Json, Statements};
 use super::{Store, StoredValue};
+use crate::domain::RequestContext;
 use crate::error::{Error, Result};
 use crate::secrets::Mask;
 use crate::value::{self, ByteSize, Value};
@@ -18,12 +20,14 @@ impl Store {
     }
 
     /// Setting null deletes the key.
-    pub fn set_value(&self, key: &str, value: &Value, mask: &Mask) -> Result<()> {
+    pub fn set_value(&self, key: &str, value: &Value, context: &RequestContext) -> Result<()> {
+        let mask = &context.mask;
         if !value.is_null() {
             validate_key(key, mask)?;
         }
         let stored = self.encrypt_value(value, mask)?;
         self.write(|db| {
+            check_step_may_write(db, context)?;
             // A process with the wrong encryption key must not replace a value that it cannot read.
             let is_sealed = db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])?;
             if is_sealed == Some(true) {
@@ -34,9 +38,11 @@ impl Store {
     }
 
     /// Adds to a number and returns the sum. A key that is not set counts as 0.
-    pub fn add_to_value(&self, key: &str, amount: &Number, mask: &Mask) -> Result<Value> {
+    pub fn add_to_value(&self, key: &str, amount: &Number, context: &RequestContext) -> Result<Value> {
+        let mask = &context.mask;
         validate_key(key, mask)?;
         self.write(|db| {
+            check_step_may_write(db, context)?;
             let current = match self.load_value(db, key, mask)? {
                 Value::Null => Value::from(0),
                 current => current,

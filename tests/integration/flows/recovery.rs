@@ -241,3 +241,28 @@ fn the_first_resume_after_a_crash_obeys_skip_and_retry() {
         assert_eq!(trace(&hub), expected);
     }
 }
+
+#[test]
+fn a_stopped_owner_loses_its_run_after_the_lease_and_then_changes_nothing() {
+    let hub = hub_with_flow(r#"job.step("s", function(ctx) wait_for_go(ctx) ctx.store.add "effects" end)"#);
+    hub.write("hub.lua", "hub 'desk' { limits = { lease = '1s' } }");
+    let mut owner = run_until_trace(&hub, "waiting");
+    // It must not be stopped while it has SQLite's write lock, as when it renews its lease.
+    let mut database = hub.database();
+    let write_lock = database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
+    owner.signal(Signal::STOP);
+    drop(write_lock);
+    hub.write("go", "");
+    let _server = Server::start(&hub, "");
+    eventually("the server has finished the run", || last_run(&hub)["status"] == "done");
+    owner.signal(Signal::CONT);
+    owner.wait();
+    let effects: String = hub.database().query_row("SELECT value FROM kept_values", [], |row| row.get(0)).unwrap();
+    assert_eq!(effects, "1");
+}
+
+#[test]
+fn a_lease_that_a_healthy_process_would_lose_is_refused() {
+    let hub = TestHub::new(&[("hub.lua", "hub 'desk' { limits = { lease = '100ms' } }")]);
+    hub.run("check").assert_exit_code(1).assert_stderr_contains("`lease` must be at least 1s");
+}
