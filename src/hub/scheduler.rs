@@ -6,8 +6,8 @@ use super::Hub;
 use super::request::HubRequest;
 use crate::clock::{self, Millis};
 use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
-use crate::error::Result;
-use crate::store::AuditRow;
+use crate::error::{ErrorKind, Result};
+use crate::store::{AuditRow, SlotClaim};
 use crate::value::json;
 
 impl Hub {
@@ -39,43 +39,47 @@ impl Hub {
         if slot > now || state.paused {
             return Ok(());
         }
-        // Of the servers that share this hub, only one gets the slot.
-        if !store.claim_schedule_slot(&flow.name, state.last_slot, now)? {
-            return Ok(());
+        let skipped = skipped_slot_row(flow, schedule, slot);
+        match store.claim_schedule_slot(&flow.name, &state, &skipped)? {
+            SlotClaim::Taken => {}
+            SlotClaim::Skipped => tracing::warn!("flow \"{}\": {}", flow.name, skipped.reason.unwrap_or_default()),
+            SlotClaim::Claimed { run_key } => {
+                let hub = self.clone();
+                let flow = flow.clone();
+                self.0.shutdown.work.spawn(async move { hub.run_scheduled_flow(&flow, run_key).await });
+            }
         }
-        if store.has_open_run(&flow.name)? {
-            return self.record_skipped_slot(flow, schedule, slot);
-        }
-        let hub = self.clone();
-        let flow = flow.clone();
-        self.0.shutdown.work.spawn(async move { hub.run_scheduled_flow(&flow).await });
         Ok(())
     }
 
-    fn record_skipped_slot(&self, flow: &Flow, schedule: &Schedule, slot: Millis) -> Result<()> {
-        let reason =
-            format!("the run scheduled for {} is skipped: the previous run has not ended", schedule.format_slot(slot));
-        tracing::warn!("flow \"{}\": {reason}", flow.name);
-        self.store().record_in_database(&AuditRow {
-            args: "{}".into(),
-            outcome: "cancelled".into(),
-            reason: Some(reason),
-            ..AuditRow::new(&flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name))
-        })
-    }
-
-    async fn run_scheduled_flow(&self, flow: &Flow) {
+    async fn run_scheduled_flow(&self, flow: &Flow, run_key: String) {
         let name = &flow.name;
         let tool = DefinitionKind::Flow.qualify(name);
-        match self.request(HubRequest::new(flow.unattended_caller(), &tool, json!({}))).await {
+        let request = HubRequest::new(flow.unattended_caller(), &tool, json!({}));
+        match self.request(HubRequest { idempotency_key: Some(run_key.clone()), ..request }).await {
             Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),
             // A run that has started sends the notification of its failure itself.
             Err(error) if error.run().is_some() => tracing::warn!("the scheduled run of flow \"{name}\": {error}"),
+            // The hub is stopping, and the next server will take the slot.
+            Err(error) if error.kind() == ErrorKind::Cancelled => return,
             Err(error) => {
                 let text = format!("the scheduled run of flow \"{name}\" could not start: {error}");
                 tracing::error!("{text}");
                 self.snapshot().notify("run_failed", text, name);
             }
         }
+        if let Err(error) = self.store().drop_schedule_slot(&run_key) {
+            tracing::error!("{error}");
+        }
+    }
+}
+
+fn skipped_slot_row(flow: &Flow, schedule: &Schedule, slot: Millis) -> AuditRow {
+    let time = schedule.format_slot(slot);
+    AuditRow {
+        args: "{}".into(),
+        outcome: "cancelled".into(),
+        reason: Some(format!("the run scheduled for {time} is skipped: the previous run has not ended")),
+        ..AuditRow::new(&flow.unattended_caller(), DefinitionKind::Flow.qualify(&flow.name))
     }
 }

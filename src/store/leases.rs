@@ -62,7 +62,11 @@ impl Store {
 
     /// Returns whether a live process is driving the run.
     pub fn is_leased(&self, run: &Run) -> bool {
-        let (Some(owner), Some(expires)) = (&run.lease_owner, run.lease_expires) else { return false };
+        self.is_held(run.lease_owner.as_deref(), run.lease_expires)
+    }
+
+    pub(super) fn is_held(&self, owner: Option<&str>, expires: Option<Millis>) -> bool {
+        let (Some(owner), Some(expires)) = (owner, expires) else { return false };
         let process = owner.split('/').next().unwrap_or(owner);
         expires > clock::now() && self.is_alive(process)
     }

@@ -71,6 +71,7 @@ pub use locks::FileLock;
 pub use run_lifecycle::NewRun;
 pub use run_resume::UnknownStepAction;
 pub use runs::{Run, RunStatus};
+pub use schedules::SlotClaim;
 pub use servers::{Connections, StoredServer};
 pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;

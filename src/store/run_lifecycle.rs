@@ -3,7 +3,7 @@
 use rusqlite::{Connection, params};
 
 use super::sql::{Json, Statements};
-use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, wait};
+use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
@@ -24,7 +24,8 @@ pub struct NewRun<'a> {
 impl Store {
     /// Creates a run and claims it. If a run already has the key, returns that run and no lease.
     pub fn create_run(&self, new: &NewRun) -> Result<(Run, Option<Lease>)> {
-        self.write(|db| {
+        let slot_key = new.key.filter(|key| key.starts_with(schedules::RUN_KEY_PREFIX));
+        self.transact(slot_key.is_some(), |db| {
             // A key may be a hash of the arguments, so it is stored as a MAC if they contain a secret.
             let key_mac = match new.key {
                 Some(key) if new.args.sealed.is_some() => Some(self.key_for_writing(db)?.mac(key)?),
@@ -35,6 +36,11 @@ impl Store {
             let find = "SELECT * FROM runs WHERE key IN (?, ?)";
             if let Some(existing) = db.query_first(find, [key, new.key], Run::read)? {
                 return Ok((existing, None));
+            }
+            if let Some(slot_key) = slot_key
+                && !schedules::use_slot(db, slot_key)?
+            {
+                return Err(Error::new(ErrorKind::Cancelled, "the scheduled time has been skipped in the meantime"));
             }
             let id = clock::random_hex(6);
             db.execute_cached(

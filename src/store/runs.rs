@@ -131,12 +131,6 @@ impl Store {
         self.read(|db| db.query_all(query, [id], |row| row.get(0)))
     }
 
-    /// Returns whether the flow has a run that has not ended. Dry runs do not count.
-    pub fn has_open_run(&self, flow: &str) -> Result<bool> {
-        let query = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND NOT dry_run LIMIT 1";
-        self.read(|db| Ok(db.query_scalar(query, [flow])?.unwrap_or(false)))
-    }
-
     /// Returns the ids of the runs that became due when `run` ended: its parent, its children, or its flow's next run.
     pub fn runs_woken_by(&self, run: &Run) -> Result<Vec<String>> {
         let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' \

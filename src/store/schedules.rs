@@ -1,21 +1,53 @@
-//! The state of each flow's cron schedule: the last slot that was claimed, and whether it is paused.
+//! The state of each flow's cron schedule: the last slot that was used, and whether it is paused.
+//!
+//! A due slot is first *claimed*, so that only one server takes it through the gate. It is *used* in the transaction
+//! that stores its run. If the server dies in between, another takes the claim over, and no slot is lost.
 
-use rusqlite::Row;
+use rusqlite::{Connection, Row, params};
 
-use super::Store;
 use super::sql::Statements;
+use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::error::Result;
+
+/// The idempotency key of a scheduled run begins with this.
+pub(super) const RUN_KEY_PREFIX: &str = "schedule:";
+const CLEAR_CLAIM: &str = "run_key = NULL, holder = NULL, lease = NULL";
 
 pub struct ScheduleState {
     pub last_slot: Millis,
     pub paused: bool,
+    run_key: Option<String>,
+    holder: Option<String>,
+    lease: Option<Millis>,
 }
 
 impl ScheduleState {
     fn read(row: &Row) -> rusqlite::Result<Self> {
-        Ok(Self { last_slot: row.get("last_slot")?, paused: row.get("paused")? })
+        Ok(Self {
+            last_slot: row.get("last_slot")?,
+            paused: row.get("paused")?,
+            run_key: row.get("run_key")?,
+            holder: row.get("holder")?,
+            lease: row.get("lease")?,
+        })
     }
+}
+
+pub enum SlotClaim {
+    Claimed {
+        run_key: String,
+    },
+    /// The flow's previous run has not ended.
+    Skipped,
+    /// Another server was first, or the schedule is paused.
+    Taken,
+}
+
+/// Returns false if the claim has ended.
+pub(super) fn use_slot(db: &Connection, run_key: &str) -> Result<bool> {
+    let update = format!("UPDATE schedules SET last_slot = ?, {CLEAR_CLAIM} WHERE run_key = ?");
+    Ok(db.execute_cached(&update, (clock::now(), run_key))? > 0)
 }
 
 impl Store {
@@ -29,13 +61,39 @@ impl Store {
                       ON CONFLICT DO UPDATE SET cron = ?2, last_slot = iif(cron = ?2, last_slot, ?3) RETURNING *";
         let now = clock::now();
         let state = self.write(|db| db.query_first(upsert, (flow, cron, now), ScheduleState::read))?;
-        Ok(state.unwrap_or(ScheduleState { last_slot: now, paused: false }))
+        Ok(state.unwrap_or(ScheduleState { last_slot: now, paused: false, run_key: None, holder: None, lease: None }))
     }
 
-    /// Claims every slot from `last_slot` until `now`. If several servers try, only one gets true.
-    pub fn claim_schedule_slot(&self, flow: &str, last_slot: Millis, now: Millis) -> Result<bool> {
-        let claim = "UPDATE schedules SET last_slot = ? WHERE flow = ? AND last_slot = ? AND NOT paused";
-        self.write_synced(|db| Ok(db.execute_cached(claim, (now, flow, last_slot))? > 0))
+    /// Claims every slot from `seen.last_slot` until now, and returns the key to start their run with. If several
+    /// servers try, only one gets it. If the flow has an unfinished run, the slots are skipped and `skipped` is recorded.
+    pub fn claim_schedule_slot(&self, flow: &str, seen: &ScheduleState, skipped: &AuditRow) -> Result<SlotClaim> {
+        if self.is_held(seen.holder.as_deref(), seen.lease) {
+            return Ok(SlotClaim::Taken);
+        }
+        self.write(|db| {
+            let find = "SELECT * FROM schedules WHERE flow = ? AND last_slot = ? AND NOT paused";
+            let state = db.query_first(find, (flow, seen.last_slot), ScheduleState::read)?;
+            let Some(state) = state.filter(|state| !self.is_held(state.holder.as_deref(), state.lease)) else {
+                return Ok(SlotClaim::Taken);
+            };
+            let run_key = state.run_key.unwrap_or_else(|| format!("{RUN_KEY_PREFIX}{}", clock::random_hex(16)));
+            let claim = "UPDATE schedules SET run_key = ?, holder = ?, lease = ? WHERE flow = ?";
+            let lease = clock::from_now(self.lease_duration());
+            db.execute_cached(claim, params![run_key, self.lease_owner_name()?, lease, flow])?;
+
+            let open_run = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND NOT dry_run LIMIT 1";
+            if db.query_scalar::<bool>(open_run, [flow])?.is_none() {
+                return Ok(SlotClaim::Claimed { run_key });
+            }
+            use_slot(db, &run_key)?;
+            audit::insert(db, skipped)?;
+            Ok(SlotClaim::Skipped)
+        })
+    }
+
+    /// Gives up a claimed slot whose run was refused. It does nothing if the run was stored.
+    pub fn drop_schedule_slot(&self, run_key: &str) -> Result<()> {
+        self.write(|db| use_slot(db, run_key)).map(drop)
     }
 
     pub fn is_paused(&self, flow: &str) -> Result<bool> {
@@ -44,8 +102,9 @@ impl Store {
 
     /// Slots that pass while the schedule is paused are skipped.
     pub fn pause_schedule(&self, flow: &str, paused: bool) -> Result<()> {
-        let pause = "UPDATE schedules SET paused = ?1, last_slot = ?2 WHERE flow = ?3 AND paused != ?1";
-        self.write(|db| db.execute_cached(pause, (paused, clock::now(), flow)))?;
+        let pause =
+            format!("UPDATE schedules SET paused = ?1, last_slot = ?2, {CLEAR_CLAIM} WHERE flow = ?3 AND paused != ?1");
+        self.write(|db| db.execute_cached(&pause, (paused, clock::now(), flow)))?;
         Ok(())
     }
 }

@@ -182,3 +182,21 @@ fn a_repeated_delivery_does_not_start_another_run() {
     assert_ne!(second["id"], first["id"]);
     eventually("both runs are done", || column(&hub.json("runs"), "status") == ["done", "done"]);
 }
+
+#[test]
+fn a_crash_at_any_write_neither_loses_nor_repeats_a_scheduled_run() {
+    for point in 1..=10 {
+        let hub = scheduled_hub("", "return 1");
+        let first = Server::start(&hub, "");
+        eventually("the schedule is stored", || {
+            hub.database().query_row("SELECT count(*) = 1 FROM schedules", [], |row| row.get(0)).unwrap()
+        });
+        drop(first);
+        make_overdue(&hub);
+        let mut crashing = Process::start(hub.command("serve --port 0").env("HUBRUN_CRASH_AT", point.to_string()));
+        assert_eq!(crashing.wait(), None, "crash point {point}");
+        let _server = Server::start(&hub, "");
+        eventually("the run is done", || last_run(&hub)["status"] == "done");
+        assert_eq!(run_count(&hub), 1, "crash point {point}");
+    }
+}

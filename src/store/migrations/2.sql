@@ -25,6 +25,11 @@ ALTER TABLE steps ADD COLUMN once INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN retry_at INTEGER;
 
+-- A server's claim on the slots that are due. It ends in the transaction that stores their run.
+ALTER TABLE schedules ADD COLUMN run_key TEXT;
+ALTER TABLE schedules ADD COLUMN holder TEXT;
+ALTER TABLE schedules ADD COLUMN lease INTEGER;
+
 -- One row for each request to a model. Until now, the audit log had the only record.
 CREATE TABLE token_usage (
     id TEXT PRIMARY KEY,
