@@ -17,7 +17,7 @@
 //! **Undo.** When a run fails or is cancelled, the `undo` functions of its finished steps run, last step first.
 //!
 //! - [`FlowRunner`] starts and resumes runs (`runner.rs`). To *drive* a run is to replay it once and store how it
-//!   stopped (`drive.rs`).
+//!   stopped (`drive.rs`). A server takes due runs from the store as it has room (`queue.rs`).
 //! - `Replay` is the state of one replay (`replay.rs`). It implements the script's `job` (`job.rs`), with `step.rs`,
 //!   `parallel.rs`, `approval.rs`, `sleep.rs` and `undo.rs`.
 //! - `StopReason` is why a use of `job` returned no value.
@@ -30,6 +30,7 @@ mod drive;
 mod job;
 mod parallel;
 mod pinned;
+mod queue;
 mod replay;
 mod runner;
 pub mod schedule;

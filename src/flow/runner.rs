@@ -18,7 +18,6 @@ use crate::value::Value;
 pub(super) const MAX_SHORT_SLEEP: Duration = Duration::from_secs(60);
 /// How often the store is checked for what other processes have done to a run.
 pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(200);
-const MAX_RUNS_RESUMED_AT_ONCE: u32 = 64;
 
 #[derive(Clone)]
 pub struct FlowRunner {
@@ -39,7 +38,10 @@ impl FlowRunner {
 
         let claimed = if is_new { Ok((run, lease)) } else { self.store.claim_run(&id) };
         let driven = match claimed {
-            Ok(claimed) => self.drive_or_follow(claimed, context.observer.clone()).await,
+            Ok(claimed) => {
+                let _child_run = context.run.is_some().then(|| self.shutdown.child_runs.token());
+                self.drive_or_follow(claimed, context.observer.clone()).await
+            }
             Err(error) => Err(error),
         };
         let result = match driven {
@@ -67,21 +69,6 @@ impl FlowRunner {
             }
         };
         self.shutdown.work.spawn(task).await.context(|| "the run's task ended early")?
-    }
-
-    /// Resumes, in the background, runs that were interrupted or whose wait is over.
-    pub fn resume_due_runs(&self) -> Result<()> {
-        for due in self.store.due_runs(MAX_RUNS_RESUMED_AT_ONCE)? {
-            let (run, Some(lease)) = self.store.claim_run(&due.id)? else { continue };
-            let runner = self.clone();
-            self.shutdown.work.spawn(async move {
-                match runner.drive(run, lease, None).await {
-                    Ok(run) => tracing::info!("run {} of flow \"{}\" is {}", run.id, run.flow, run.status.as_str()),
-                    Err(error) => tracing::error!("run {} cannot continue: {error}", due.id),
-                }
-            });
-        }
-        Ok(())
     }
 
     /// Stores a new run and returns it with its lease, or returns the existing run of the call's key without one.

@@ -142,7 +142,7 @@ impl Hub {
 
     /// Lets the calls and steps in progress finish, for up to ten seconds, then cancels the rest.
     pub async fn close(&self) {
-        let Shutdown { draining, stopping, work } = &self.0.shutdown;
+        let Shutdown { draining, stopping, work, .. } = &self.0.shutdown;
         work.close();
         draining.cancel();
         _ = tokio::time::timeout(DRAIN_TIMEOUT, work.wait()).await;

@@ -60,7 +60,7 @@ impl Hub {
         let key = request.idempotency_key;
         let snapshot = self.snapshot_for(&caller);
         let shutdown = &self.0.shutdown;
-        let in_flight = shutdown.work.len();
+        let in_flight = shutdown.in_flight();
         let _in_flight_token = shutdown.work.token();
         // The context gets a separate mask, so a secret argument is masked in records but not from its caller.
         let result_mask = self.mask_for(&caller);

@@ -14,10 +14,11 @@ impl Hub {
     /// Registers this process as a server, and runs the scheduler until the hub closes.
     pub(crate) fn spawn_scheduler(&self) -> Result<()> {
         let registration = self.store().register_as_server()?;
+        let hub = self.clone();
+        self.0.background.spawn(async move { hub.flow_runner().serve_queue(|| hub.snapshot().limits().calls).await });
         self.spawn_periodic(move |hub| {
             // This moves the registration into the closure, so that it lasts as long as the scheduler.
             let _registration = &registration;
-            hub.flow_runner().resume_due_runs()?;
             hub.spawn_due_conversations()?;
             let snapshot = hub.snapshot();
             for flow in snapshot.catalog().flows.values() {

@@ -28,7 +28,7 @@ pub async fn export(State(server): State<Arc<ServerState>>, _: Bearer) -> impl I
     text += &format!("hubrun_call_duration_seconds_count {total}\n");
 
     text += &family_header("work_under_way", "gauge", "Outermost calls and runs that are under way.");
-    text += &format!("hubrun_work_under_way {}\n", server.hub.shutdown().work.len());
+    text += &format!("hubrun_work_under_way {}\n", server.hub.shutdown().in_flight());
 
     ([(CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], text)
 }

@@ -282,7 +282,7 @@ impl Store {
     pub fn decide_approval(&self, id: &str, by: &Caller, approved: bool, note: Option<&str>) -> Result<Approval> {
         let status = if approved { ApprovalStatus::Approved } else { ApprovalStatus::Rejected };
         let action = if approved { "approve" } else { "reject" };
-        let decided = self.write_synced(|db| {
+        let decided = self.transact_and_wake(true, |db| {
             let update = "UPDATE approvals \
                           SET status = ?1, decided_by = ?2, note = ?3, decided = ?4, expires = ?4 + expires - created
                           WHERE id = ?5 AND status = 'pending' AND expires > ?4 RETURNING *";

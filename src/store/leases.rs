@@ -72,13 +72,42 @@ impl Store {
     }
 
     /// Returns the runs that have work to do and that no process is driving.
-    pub fn due_runs(&self, limit: u32) -> Result<Vec<Run>> {
+    pub fn due_runs(&self, limit: usize) -> Result<Vec<Run>> {
         // The unary plus stops SQLite from using an index on `status`.
         let query = "SELECT * FROM runs WHERE status = 'running'
                      UNION ALL SELECT * FROM (\
                          SELECT * FROM runs WHERE wake <= ? AND +status = 'waiting' ORDER BY wake LIMIT ?)";
-        let runs = self.read(|db| db.query_all(query, (clock::now(), limit), Run::read))?;
-        Ok(runs.into_iter().filter(|run| !self.is_leased(run)).collect())
+        let runs = self.read(|db| db.query_all(query, (clock::now(), limit as i64), Run::read))?;
+        Ok(runs.into_iter().filter(|run| !self.is_leased(run)).take(limit).collect())
+    }
+
+    /// Claims up to `limit` of the due runs in one transaction. It writes nothing if none is due.
+    pub fn claim_due_runs(&self, limit: usize) -> Result<Vec<(Run, Lease)>> {
+        let due = self.due_runs(limit)?;
+        if due.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.write(|db| {
+            let mut claimed = Vec::new();
+            for run in &due {
+                if let (run, Some(lease)) = self.claim_in(db, &run.id)? {
+                    claimed.push((run, lease));
+                }
+            }
+            Ok(claimed)
+        })
+    }
+
+    /// Like `transact`, for work that may make a run due. The queue is told once that has been committed.
+    pub(super) fn transact_and_wake<T>(&self, synced: bool, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        let result = self.transact(synced, work)?;
+        self.run_woken.notify_one();
+        Ok(result)
+    }
+
+    /// Waits until this process may have made a run due, or returns at once if it has since the last wait.
+    pub async fn run_woken(&self) {
+        self.run_woken.notified().await;
     }
 
     /// Returns the run as it was before the claim. There is no lease if the run has ended or is already leased.

@@ -57,6 +57,7 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use rusqlite::Connection;
+use tokio::sync::Notify;
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::AuditRow;
@@ -94,6 +95,7 @@ pub struct Store {
     /// Shows that this process is alive. It is created when the process first claims a run.
     lease_owner: OnceLock<LivenessLock>,
     lease_duration: Mutex<Duration>,
+    run_woken: Notify,
     key: EncryptionKey,
     /// The database file that was first opened.
     database_id: OnceLock<database::FileId>,
@@ -114,6 +116,7 @@ impl Store {
             audit_writer: Mutex::default(),
             lease_owner: OnceLock::new(),
             lease_duration: Mutex::new(Limits::default().lease.0),
+            run_woken: Notify::new(),
             key: EncryptionKey::default(),
             database_id: OnceLock::new(),
             is_lost: AtomicBool::new(false),

@@ -13,7 +13,7 @@ impl Store {
     /// Records why the run must end, before its steps are undone. Returns that reason, or an earlier one if the run
     /// already has one.
     pub fn mark_failing(&self, lease: &Lease, reason: &Error) -> Result<Error> {
-        self.write(|db| {
+        self.transact_and_wake(false, |db| {
             let reason = lease.check(db)?.unwrap_or_else(|| reason.clone());
             if reason.kind() != ErrorKind::Unknown {
                 self.cancel_children(db, &lease.run, &Error::new(ErrorKind::Cancelled, "its parent run failed"))?;
@@ -25,7 +25,7 @@ impl Store {
 
     /// Ends a run and its children. A run that is leased, or has steps to undo, is asked to end itself.
     pub fn cancel_run(&self, by: &Caller, id: &str) -> Result<Run> {
-        self.write_synced(|db| {
+        self.transact_and_wake(true, |db| {
             let run = runs::load(db, id)?;
             if run.ended.is_some() {
                 return Err(run.already_ended_error());
@@ -49,7 +49,7 @@ impl Store {
         self.cancel_children(db, &run.id, reason)?;
         let reason = run.error.as_ref().unwrap_or(reason);
         if !self.is_leased(run) && !has_steps_to_undo(db, &run.id)? {
-            return end_run(db, run, Err(reason));
+            return end_run(db, run, Err(reason)).map(drop);
         }
         set_error(db, &run.id, reason)?;
         close_pending_approvals(db, &run.id)?;

@@ -69,24 +69,29 @@ impl Store {
     /// Returns whether the run may begin. At most `concurrency` runs of a flow are in progress, and they are admitted
     /// in the order of their creation.
     pub fn admit_run(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
-        self.write(|db| {
+        let (is_admitted, has_woken) = self.write(|db| {
             lease.check(db)?;
-            let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 > (
-                             SELECT count(*) FROM runs WHERE flow = ?2 AND ended IS NULL AND NOT dry_run \
-                             AND (admitted OR rowid < candidate.rowid)))";
+            // Each count stops at the limit, so a long queue costs no more than a short one.
+            let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 >
+                (SELECT count(*) FROM (SELECT 1 FROM runs
+                    WHERE flow = ?2 AND ended IS NULL AND admitted = 1 AND NOT dry_run LIMIT ?3)) +
+                (SELECT count(*) FROM (SELECT 1 FROM runs
+                    WHERE flow = ?2 AND ended IS NULL AND admitted = 0 AND NOT dry_run AND rowid < candidate.rowid LIMIT ?3)))";
             let is_admitted = db.execute_cached(admit, (&lease.run, flow, concurrency))? > 0;
             // If two runs ended together, both woke this one, so another slot may be free.
-            if is_admitted && concurrency.is_some_and(|limit| limit > 1) {
-                wake_next_queued_run(db, flow)?;
-            }
-            Ok(is_admitted)
-        })
+            let may_have_room = is_admitted && concurrency.is_some_and(|limit| limit > 1);
+            Ok((is_admitted, may_have_room && wake_next_queued_run(db, flow)?))
+        })?;
+        if has_woken {
+            self.run_woken.notify_one();
+        }
+        Ok(is_admitted)
     }
 
     /// Gives up the lease of a run that has not ended. With a `wait` it is waiting, and without one it was interrupted.
     /// It is due again at `wake`, or when one of its approvals expires.
     pub fn release_run(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
-        self.write(|db| {
+        let run = self.write(|db| {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
             db.execute_cached(
@@ -105,21 +110,29 @@ impl Store {
             let run = runs::load(db, &lease.run)?;
             propagate_wait_to_parent(db, &run)?;
             Ok(run)
-        })
+        })?;
+        // It was woken while it was being driven.
+        if run.wake_at.is_some_and(|wake_at| wake_at <= clock::now()) {
+            self.run_woken.notify_one();
+        }
+        Ok(run)
     }
 
     pub fn finish_run(&self, lease: &Lease, outcome: Result<&StoredValue, &Error>) -> Result<Run> {
-        self.write(|db| {
+        let (run, has_woken) = self.write(|db| {
             lease.check(db)?;
-            let run = runs::load(db, &lease.run)?;
-            end_run(db, &run, outcome)?;
-            runs::load(db, &lease.run)
-        })
+            let has_woken = end_run(db, &runs::load(db, &lease.run)?, outcome)?;
+            Ok((runs::load(db, &lease.run)?, has_woken))
+        })?;
+        if has_woken {
+            self.run_woken.notify_one();
+        }
+        Ok(run)
     }
 }
 
-/// Stores a run's outcome, and wakes the runs that were waiting for it to end.
-pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, &Error>) -> Result<()> {
+/// Stores a run's outcome, and wakes the runs that were waiting for it to end. Returns whether there were any.
+pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, &Error>) -> Result<bool> {
     let status = match outcome {
         Ok(_) => RunStatus::Done,
         Err(error) if error.kind() == ErrorKind::Cancelled => RunStatus::Cancelled,
@@ -137,7 +150,7 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
     if let Some(parent) = &run.parent {
         runs::wake(db, parent)?;
     }
-    wake_next_queued_run(db, &run.flow)
+    Ok(wake_next_queued_run(db, &run.flow)? || run.parent.is_some())
 }
 
 pub(super) fn close_pending_approvals(db: &Connection, run_id: &str) -> Result<()> {
@@ -156,11 +169,10 @@ fn propagate_wait_to_parent(db: &Connection, child: &Run) -> Result<()> {
     propagate_wait_to_parent(db, &runs::load(db, parent)?)
 }
 
-/// Wakes the flow's oldest run that has not been admitted yet.
-fn wake_next_queued_run(db: &Connection, flow: &str) -> Result<()> {
+/// Wakes the flow's oldest run that has not been admitted yet. Returns whether there is one.
+fn wake_next_queued_run(db: &Connection, flow: &str) -> Result<bool> {
     let query = "SELECT id FROM runs WHERE flow = ? AND ended IS NULL AND admitted = 0 ORDER BY rowid LIMIT 1";
-    if let Some(id) = db.query_scalar::<String>(query, [flow])? {
-        runs::wake(db, &id)?;
-    }
-    Ok(())
+    let Some(id) = db.query_scalar::<String>(query, [flow])? else { return Ok(false) };
+    runs::wake(db, &id)?;
+    Ok(true)
 }

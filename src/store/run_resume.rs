@@ -22,7 +22,7 @@ pub enum UnknownStepAction {
 impl Store {
     /// Makes a failed run ready to try its last step again, or ends the backoff of one that has not ended.
     pub fn reopen_run(&self, by: &Caller, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
-        self.write_synced(|db| {
+        self.transact_and_wake(true, |db| {
             reopen_run(db, id, on_unknown)?;
             self.prepare_open_run(db, id, on_unknown)?;
             let choice = on_unknown.map(|choice| match choice {

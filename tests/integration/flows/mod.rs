@@ -2,6 +2,7 @@
 
 mod approvals;
 mod children;
+mod queue;
 mod recovery;
 mod replay;
 mod steps;
