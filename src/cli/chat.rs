@@ -50,12 +50,15 @@ impl OpenConversation {
 
 pub async fn run(cli: &Invocation, ChatArgs { model, conversation, who }: ChatArgs) -> Result<Exit> {
     let hub = cli.open_hub().await?;
-    let caller = who.cli_caller().in_new_session();
+    let mut caller = who.cli_caller().in_new_session();
     let id = conversation.map(|name| ConversationId::new(&caller, &name)).transpose()?;
-    let last_agent =
-        id.as_ref().map(|id| hub.store().find_conversation(id)).transpose()?.flatten().and_then(|stored| stored.agent);
-    let default_target = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
-    let target = last_agent.filter(|_| caller.agent.is_none() && caller.team.is_none()).unwrap_or(default_target);
+    // The agent stays the same after `/new`, too.
+    if let Some(id) = &id
+        && let Some(stored) = hub.store().find_conversation(id)?
+    {
+        stored.supply_agent(&mut caller);
+    }
+    let target = hub.snapshot().catalog().default_chat_target(&caller).to_owned();
     hub.watch();
     terminal::print_stderr(&format!(
         "You are talking to \"{}\". /new starts a new conversation, and /exit or Ctrl-D quits.",

@@ -20,9 +20,8 @@ impl Hub {
         self.resume_due_calls(&id).await?;
         // Its turns share a browser context.
         let mut caller = Caller { session: Some(id.key()), ..caller.clone() };
-        let names_nobody = chat.to.is_none() && caller.agent.is_none() && caller.team.is_none();
-        if names_nobody && let Some(conversation) = stored {
-            (caller.agent, caller.team) = (conversation.agent, conversation.team);
+        if let Some(stored) = stored.filter(|_| chat.to.is_none()) {
+            stored.supply_agent(&mut caller);
         }
         chat.agent_options.conversation = Some(id);
         self.ask_agent(&caller, chat).await

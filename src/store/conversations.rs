@@ -36,6 +36,14 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    /// Makes a caller who names no agent or team go on with this conversation's.
+    pub fn supply_agent(self, caller: &mut Caller) {
+        if caller.agent.is_none() && caller.team.is_none() {
+            caller.agent = self.agent;
+            caller.team = self.team;
+        }
+    }
+
     fn read(row: &Row) -> rusqlite::Result<Self> {
         let first_message: Option<Message> = json_column(row, "first_message")?;
         let first_line = first_message.as_ref().and_then(|message| message.text.trim().lines().next());

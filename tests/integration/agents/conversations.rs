@@ -45,6 +45,17 @@ fn a_later_command_has_the_calls_and_the_agent_of_an_earlier_one() {
 }
 
 #[test]
+fn a_new_conversation_in_chat_keeps_the_agent_and_the_stored_messages() {
+    let model = MockModel::start();
+    let hub = hub(&model, CLERK);
+    answer(&hub, "--conversation c --agent clerk", "first");
+    CommandOutput::at_terminal(hub.command("chat --conversation c"), "/new\nsecond\n/exit\n");
+    assert_eq!(last_history(&model), ["user: second"]);
+    assert_eq!(model.tools(1), ["open"]);
+    assert_eq!(column(&hub.json("conversations show c")["messages"], "text"), ["first", "first"]);
+}
+
+#[test]
 fn nobody_reads_continues_or_deletes_anothers_conversation() {
     let model = MockModel::start();
     let hub = hub(&model, CLERK);
