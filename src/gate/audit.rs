@@ -107,7 +107,10 @@ impl<'a> CallRecord<'a> {
 
     pub fn set_call(&mut self, call: &Arc<Call>, args: &Value) {
         self.call = Some(call.clone());
-        self.forwarded_args = (call.agent_options.is_some() || call.uses.inherit).then(|| args.clone());
+        let is_forwarding = call.agent_options.is_some() || call.uses.inherit;
+        // A tool's own secret arguments are in the mask by then, and must not hide its other arguments.
+        let has_own_secrets = || has_secret_params(self.gate.catalog.definitions(&call.tool));
+        self.forwarded_args = (is_forwarding && !has_own_secrets()).then(|| args.clone());
     }
 
     /// Records a guarded call before it runs. If the process dies during the call, the outcome stays `unknown`.

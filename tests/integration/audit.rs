@@ -145,3 +145,11 @@ fn the_server_deletes_rows_older_than_the_retention() {
     let _server = Server::start(&hub, "");
     eventually("only the new row is left", || column(&hub.json("audit"), "caller") == ["new"]);
 }
+
+#[test]
+fn a_secret_argument_does_not_hide_another_of_a_tool_that_inherits() {
+    let fields = "params = { amount = t.string(), password = t.string():secret() }, uses = { inherit = true },";
+    let hub = TestHub::new(&[("tools/pay.lua", &tool("pay", fields, "1"))]);
+    hub.ok("call pay amount=50000 password=50000");
+    assert_eq!(hub.json("audit --tool pay")[0]["args"], json!({ "amount": "50000", "password": "[secret]" }));
+}
