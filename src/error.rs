@@ -249,6 +249,25 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     }
 }
 
+/// Logs the errors of a task that runs again and again. An error is logged when it first occurs, and not while it
+/// repeats.
+#[derive(Default)]
+pub(crate) struct RepeatingErrorLog {
+    last_error: Option<Error>,
+}
+
+impl RepeatingErrorLog {
+    pub fn record<T>(&mut self, result: &Result<T>) {
+        let error = result.as_ref().err();
+        if let Some(error) = error
+            && self.last_error.as_ref() != Some(error)
+        {
+            tracing::error!("{error}");
+        }
+        self.last_error = error.cloned();
+    }
+}
+
 /// Returns the message of the innermost error of a chain, which is the one that says what happened.
 pub(crate) fn root_cause(mut error: &dyn std::error::Error) -> String {
     while let Some(source) = error.source() {

@@ -28,7 +28,7 @@ impl Agent {
     /// truncated, and gets a hash to keep it unique.
     pub fn tool_name(name: &str) -> String {
         let qualified = DefinitionKind::Agent.qualify(name);
-        if qualified.len() <= tool_name::MAX_LENGTH && qualified.chars().all(tool_name::is_valid_char) {
+        if tool_name::is_valid(&qualified) {
             return qualified;
         }
         let sanitized = qualified.replace(|c| !tool_name::is_valid_char(c), "_");

@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use super::runner::{FlowRunner, POLL_INTERVAL};
-use crate::error::{Error, Result};
+use crate::error::{RepeatingErrorLog, Result};
 use crate::process::{blocking, workers};
 
 /// The most runs that are ahead of a caller's script in the workers' queue.
@@ -17,16 +17,11 @@ const FULL_RETRY_DELAY: Duration = Duration::from_millis(10);
 impl FlowRunner {
     /// Resumes due runs until the hub begins to close. `max_calls` returns the current `limits.calls`.
     pub async fn serve_queue(&self, max_calls: impl Fn() -> usize) {
-        let mut last_error = None::<Error>;
+        let mut error_log = RepeatingErrorLog::default();
         while !self.shutdown.draining.is_cancelled() {
             let room = self.room(max_calls()).min(BATCH_SIZE);
             let result = if room == 0 { Ok(0) } else { blocking(|| self.resume_due_runs(room)) };
-            if let Err(error) = &result
-                && last_error.as_ref() != Some(error)
-            {
-                tracing::error!("{error}");
-            }
-            last_error = result.as_ref().err().cloned();
+            error_log.record(&result);
             let pause = async {
                 match result {
                     _ if room == 0 => tokio::time::sleep(FULL_RETRY_DELAY).await,

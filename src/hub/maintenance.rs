@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Hub;
 use crate::clock::{self, Millis};
 use crate::domain::Dispatcher;
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, RepeatingErrorLog, Result};
 
 const TASK_INTERVAL: Duration = Duration::from_millis(200);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
@@ -46,18 +46,12 @@ impl Hub {
         let hub = self.clone();
         let task = Arc::new(Mutex::new(task));
         self.0.background.spawn(async move {
-            let mut last_error = None::<Error>;
+            let mut error_log = RepeatingErrorLog::default();
             while tokio::time::timeout(TASK_INTERVAL, hub.0.shutdown.draining.cancelled()).await.is_err() {
                 let hub = hub.clone();
                 let task = task.clone();
                 let joined = tokio::task::spawn_blocking(move || task.lock()(&hub)).await;
-                let error = joined.context(|| "upkeep failed").flatten().err();
-                if let Some(error) = &error
-                    && last_error.as_ref() != Some(error)
-                {
-                    tracing::error!("{error}");
-                }
-                last_error = error;
+                error_log.record(&joined.context(|| "upkeep failed").flatten());
             }
         });
     }
