@@ -41,13 +41,18 @@ impl StoredConversation {
     pub fn save(&self, messages: &[Message]) -> Result<()> {
         let context = &self.call.context;
         let mut saved = self.saved.lock();
-        let forms = |message: &Message| [message.clone(), message.masked(&context.mask)];
-        let changed: Vec<_> =
-            messages.iter().filter(|message| saved.get(&message.id) != Some(&forms(message))).collect();
+        let is_saved = |message: &Message| {
+            saved
+                .get(&message.id)
+                .is_some_and(|[whole, masked]| whole == message && *masked == message.masked(&context.mask))
+        };
+        let changed: Vec<_> = messages.iter().filter(|message| !is_saved(message)).collect();
         if !changed.is_empty() {
             self.store.save_messages(&self.id, &context.caller, &changed, &context.mask)?;
         }
-        saved.extend(changed.into_iter().map(|message| (message.id.clone(), forms(message))));
+        for message in changed {
+            saved.insert(message.id.clone(), [message.clone(), message.masked(&context.mask)]);
+        }
         Ok(())
     }
 }

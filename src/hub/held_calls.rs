@@ -38,17 +38,13 @@ impl Hub {
     /// The caller must hold the conversation's lock. A turn that fails says so in the conversation.
     pub(super) async fn resume_due_calls(&self, id: &ConversationId) -> Result<()> {
         while let Some(due) = self.store().oldest_due_call(id)? {
-            let result = self.resume_call(id, &due).await;
-            let is_still_held = self.store().conversation_waits(id)?.contains(&due.waits_for);
-            match result {
-                Ok(()) => {}
-                Err(error) if error.kind() == ErrorKind::Cancelled => return Err(error),
-                Err(error) => {
-                    tracing::warn!("a conversation of {} has no answer: {error}", id.owner);
-                    if is_still_held {
-                        self.give_up(id, &due, &error)?;
-                    }
-                }
+            let Err(error) = self.resume_call(id, &due).await else { continue };
+            if error.kind() == ErrorKind::Cancelled {
+                return Err(error);
+            }
+            tracing::warn!("a conversation of {} has no answer: {error}", id.owner);
+            if self.store().conversation_waits(id)?.contains(&due.waits_for) {
+                self.give_up(id, &due, &error)?;
             }
         }
         Ok(())
