@@ -55,3 +55,25 @@ fn read_codex_config(environment: &Environment) -> Option<Value> {
     let text = std::fs::read_to_string(home.join("config.toml")).ok()?;
     Some(value::from_toml(value::parse_toml(&text).ok()?.as_item()))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn claude_gets_a_clouds_variables_only_when_it_uses_that_cloud() {
+        for (switch, _) in CLAUDE_CLOUDS {
+            let variables = CLAUDE_CLOUDS.map(|(name, _)| (name.into(), if name == switch { "1" } else { "" }.into()));
+            let environment =
+                Environment { test_overrides: std::sync::Arc::new(variables.into()), ..Default::default() };
+            let prefixes = for_claude(&environment);
+            let passed = ["AWS_", "CLOUD_ML_REGION", "AZURE_"].map(|prefix| prefixes.iter().any(|one| one == prefix));
+            let expected = match switch {
+                "CLAUDE_CODE_USE_VERTEX" => [false, true, false],
+                "CLAUDE_CODE_USE_FOUNDRY" => [false, false, true],
+                _ => [true, false, false],
+            };
+            assert_eq!(passed, expected, "{switch}");
+        }
+    }
+}

@@ -103,6 +103,8 @@ fn an_untrusted_surface_does_not_get_what_a_permission_showed_elsewhere() {
     assert_eq!(answer(&hub, "--conversation c --as ana", "vault({})"), "got: gold");
     assert_eq!(ana.get("/chat?conversation=c").status, 403);
     assert_contains(&ana.post("/chat", "conversation=c&prompt=hi").body, "another surface");
+    assert_eq!(ana.post("/chat/delete", "conversation=c").status, 403);
+    assert_eq!(column(&hub.json("conversations --as ana"), "name"), ["c"]);
 }
 
 #[test]
