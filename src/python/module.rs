@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::fork_server::ForkServer;
 use super::protocol::{ModuleSources, Request, Response, ToolDescription};
 use super::runtime::Python;
-use super::worker::Worker;
+use super::worker::{Worker, ended_error};
 use crate::domain::{Limits, Output};
 use crate::error::Result;
 use crate::process::workers;
@@ -57,9 +57,7 @@ impl PythonModule {
 
     /// Dropping the future kills the worker.
     pub(super) async fn request(self: &Arc<Self>, request: &Request<'_>, limits: &Limits) -> Result<Output> {
-        let (mut worker, server) = self.send(&request.to_line()?).await?;
-        let response = worker.receive(limits).await?;
-        self.release(worker);
+        let (response, server) = self.exchange(&request.to_line()?, limits).await?;
         match response {
             Response::Value(value) => Ok(Output { value, ..Output::default() }),
             Response::Content(blocks) => Ok(json!({ marker::CONTENT: blocks }).into()),
@@ -68,13 +66,15 @@ impl PythonModule {
     }
 
     /// Sends a request to an idle worker, or else to a new one. Its server must be kept until it has answered.
-    async fn send(self: &Arc<Self>, line: &[u8]) -> Result<(Worker, Arc<ForkServer>)> {
+    async fn exchange(self: &Arc<Self>, line: &[u8], limits: &Limits) -> Result<(Response, Arc<ForkServer>)> {
         while let Some(mut worker) = self.take_idle() {
             if let Some(server) = worker.server.upgrade()
                 && self.python.is_current(&server)
                 && worker.send(line).await.is_ok()
+                && let Some(response) = worker.receive(limits).await?
             {
-                return Ok((worker, server));
+                self.release(worker);
+                return Ok((response, server));
             }
         }
         let module = self.clone();
@@ -84,7 +84,9 @@ impl PythonModule {
         });
         let (mut worker, server) = started.await?;
         worker.send(line).await?;
-        Ok((worker, server))
+        let response = worker.receive(limits).await?.ok_or_else(ended_error)?;
+        self.release(worker);
+        Ok((response, server))
     }
 
     fn take_idle(&self) -> Option<Worker> {

@@ -70,17 +70,22 @@ impl Worker {
         result.map_err(|_| ended_error())
     }
 
-    /// After an error, the worker cannot be used again.
-    pub async fn receive(&mut self, limits: &Limits) -> Result<Response> {
+    /// Returns `None` if the worker ended before it had read the request. After that or an error, it cannot be used again.
+    pub async fn receive(&mut self, limits: &Limits) -> Result<Option<Response>> {
         // JSON's escapes make the line longer than the result. The gate applies the exact limit.
         let max_bytes = limits.result.0.saturating_mul(6).saturating_add(1 << 20);
         let mut line = Vec::new();
-        _ = (&mut self.socket).take(max_bytes as u64).read_until(b'\n', &mut line).await;
+        let read = (&mut self.socket).take(max_bytes as u64).read_until(b'\n', &mut line).await;
         if line.len() == max_bytes {
             return Err(limits.too_large("the result"));
         }
         self.process.is_busy = false;
-        if line.ends_with(b"\n") { Response::parse(&line) } else { Err(ended_error()) }
+        match read {
+            // A socket that is closed with unread data resets its peer.
+            Err(error) if error.kind() == io::ErrorKind::ConnectionReset => Ok(None),
+            _ if line.ends_with(b"\n") => Response::parse(&line).map(Some),
+            _ => Err(ended_error()),
+        }
     }
 }
 
@@ -96,7 +101,7 @@ fn read_line(reader: &mut io::BufReader<&net::UnixStream>, action: &str) -> Resu
     }
 }
 
-fn ended_error() -> Error {
+pub(super) fn ended_error() -> Error {
     Error::failed("the Python process ended unexpectedly")
         .hint(format!("what it printed is in {}", ProgramLog::path(LOG_NAME).display()))
 }

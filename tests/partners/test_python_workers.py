@@ -62,13 +62,15 @@ def finish(hub, call):
 
 
 def have_ended(pids):
-    def state(pid):
+    def has_ended(pid):
         try:
-            return Path(f"/proc/{pid}/stat").read_text().split()[2]
+            status = Path(f"/proc/{pid}/status").read_text()
         except OSError:
-            return "Z"
+            return True
+        # A process is a zombie as soon as its first thread has ended, while the others still hold its files.
+        return "Z (zombie)" in status and "Threads:\t1\n" in status
 
-    return all(state(pid) == "Z" for pid in pids)
+    return all(has_ended(pid) for pid in pids)
 
 
 def test_calls_in_sequence_share_a_worker(client):
@@ -125,6 +127,17 @@ def test_killed_processes_are_replaced(client):
         os.kill(int(pid), signal.SIGKILL)
     eventually(lambda: have_ended(pids), "the processes have ended")
     assert client.text("version") == "one"
+
+
+def test_a_call_goes_to_a_new_worker_if_its_own_dies_before_reading_it(client):
+    worker = int(client.text("pids").split()[0])
+    os.kill(worker, signal.SIGSTOP)
+    eventually(lambda: "T (stopped)" in Path(f"/proc/{worker}/status").read_text(), "the worker has stopped")
+    call = client.send("tools/call", name="version", arguments={})
+    other = client.send("tools/call", name="version", arguments={})
+    eventually(lambda: call.done() or other.done(), "one call has the stopped worker, and the other has a new one")
+    os.kill(worker, signal.SIGKILL)
+    assert [each.result(60)["content"][0]["text"] for each in (call, other)] == ["one", "one"]
 
 
 def test_no_process_outlives_a_killed_hub(hub, client):
