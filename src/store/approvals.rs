@@ -3,10 +3,9 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, Row, params};
 use serde::Serialize;
 
-use super::sql::{Json, Statements, json_column, string_enum};
+use super::sql::{Connection, Json, Row, json_column, params, string_enum};
 use super::{AuditRow, Store, audit, runs};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal};
@@ -170,7 +169,7 @@ impl Approval {
         })
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             status: row.get("status")?,
@@ -234,7 +233,7 @@ impl Store {
             mac = self.key_for_writing(db)?.mac(&request.fingerprint)?;
             // Format 1 stored every fingerprint as it is.
             let upgrade = "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0";
-            db.execute_cached(upgrade, [&mac, &request.fingerprint])?;
+            db.execute(upgrade, [&mac, &request.fingerprint])?;
             &mac
         } else {
             &request.fingerprint
@@ -328,6 +327,6 @@ fn insert_pending(db: &Connection, request: &ApprovalRequest, fingerprint: &str)
 }
 
 fn set_spent(db: &Connection, id: &str, spent: bool) -> Result<()> {
-    db.execute_cached("UPDATE approvals SET spent = ? WHERE id = ?", (spent, id))?;
+    db.execute("UPDATE approvals SET spent = ? WHERE id = ?", (spent, id))?;
     Ok(())
 }

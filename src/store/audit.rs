@@ -2,11 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use rusqlite::{Connection, Params, Row};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use super::sql::Statements;
+use super::sql::{Connection, Row, ToSqlValue};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -78,10 +77,17 @@ impl AuditRow {
     }
 
     /// Returns the fields in the order of `COLUMNS`.
-    pub(super) fn fields(&self) -> impl Serialize + Params + Copy {
+    pub(super) fn fields(&self) -> impl Serialize {
         let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
             self;
         (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, self.duration_ms)
+    }
+
+    /// Returns the same as a statement's parameters.
+    pub(super) fn params(&self) -> [&dyn ToSqlValue; 14] {
+        let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
+            self;
+        [id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, &self.duration_ms]
     }
 
     pub fn refused(self, error: &Error) -> Self {
@@ -122,7 +128,7 @@ impl AuditRow {
         row
     }
 
-    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             parent: row.get("parent")?,
@@ -146,10 +152,9 @@ impl AuditRow {
 pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
     let insert = "INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let replace = "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    let fields = row.fields();
     // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is used only when needed.
-    if db.execute_cached(insert, fields)? == 0 {
-        db.execute_cached(replace, fields)?;
+    if db.execute(insert, row.params())? == 0 {
+        db.execute(replace, row.params())?;
     }
     Ok(())
 }
@@ -164,7 +169,7 @@ impl Store {
     pub fn prune_audit(&self, time: Millis) -> Result<()> {
         let delete_batch = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE id < ? LIMIT 5000)";
         loop {
-            let deleted = self.write(|db| db.execute_cached(delete_batch, [clock::first_id_at(time)]))?;
+            let deleted = self.write(|db| db.execute(delete_batch, [clock::first_id_at(time)]))?;
             if deleted == 0 {
                 return Ok(());
             }

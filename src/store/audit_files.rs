@@ -8,9 +8,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use rusqlite::Connection;
-
-use super::sql::Statements;
+use super::sql::Connection;
 use super::{AuditRow, Store, audit, liveness};
 use crate::clock;
 use crate::error::{Context, Result};
@@ -109,15 +107,15 @@ impl Store {
         Ok(())
     }
 
-    /// Imports the files into a backup, for when the hub's database cannot be bytes_written.
-    pub(super) fn import_audit_files_into(&self, backup: &mut Connection) -> Result<()> {
+    /// Imports the files into a backup, for when the hub's database cannot be written.
+    pub(super) fn import_audit_files_into(&self, backup: &mut rusqlite::Connection) -> Result<()> {
         let folder = self.audit_folder();
         let transaction = backup.transaction()?;
         let mut names = liveness::file_names(&folder);
         names.sort();
         for name in names {
             if let Ok(file) = File::open(folder.join(&name)) {
-                import_lines(&transaction, &name, file)?;
+                import_lines(&*transaction, &name, file)?;
             }
         }
         Ok(transaction.commit()?)
@@ -126,7 +124,7 @@ impl Store {
     /// Copies every complete line into the database exactly once, and deletes the files that no process still writes.
     pub fn import_audit_files(&self) -> Result<()> {
         let folder = self.audit_folder();
-        let offsets = self.read(|db| imported_offsets(db))?;
+        let offsets = self.read(imported_offsets)?;
         let mut names = liveness::file_names(&folder);
         names.retain(|name| needs_import(&folder.join(name), offsets.get(name).copied()));
         names.sort();
@@ -150,7 +148,7 @@ impl Store {
 
 /// Returns how many bytes of each file have been imported.
 fn imported_offsets(db: &Connection) -> Result<HashMap<String, i64>> {
-    let rows = db.query_all("SELECT name, folded FROM audit_files", [], |row| Ok((row.get(0)?, row.get(1)?)))?;
+    let rows = db.query_all("SELECT name, folded FROM audit_files", (), |row| Ok((row.get(0)?, row.get(1)?)))?;
     Ok(rows.into_iter().collect())
 }
 
@@ -164,7 +162,7 @@ fn needs_import(path: &Path, imported_offset: Option<i64>) -> bool {
 fn forget_deleted_files(db: &Connection, folder: &Path) -> Result<()> {
     for name in imported_offsets(db)?.keys() {
         if !folder.join(name).exists() {
-            db.execute_cached("DELETE FROM audit_files WHERE name = ?", [name])?;
+            db.execute("DELETE FROM audit_files WHERE name = ?", [name])?;
         }
     }
     Ok(())
@@ -190,7 +188,7 @@ fn import_lines(db: &Connection, name: &str, mut file: File) -> Result<()> {
         }
         offset += line.len() as i64;
     }
-    db.execute_cached("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, offset))?;
+    db.execute("INSERT OR REPLACE INTO audit_files VALUES (?, ?)", (name, offset))?;
     Ok(())
 }
 

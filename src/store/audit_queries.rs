@@ -1,9 +1,6 @@
 //! Reading the audit log. Each query first imports the audit files, so that it sees the newest rows.
 
-use rusqlite::types::Value as SqlValue;
-use rusqlite::{Row, params_from_iter};
-
-use super::sql::Statements;
+use super::sql::Row;
 use super::{AuditRow, Store};
 use crate::clock::{self, Millis};
 use crate::error::Result;
@@ -31,7 +28,7 @@ pub struct AuditFilter {
 
 impl AuditFilter {
     /// Returns SQL to append to a `WHERE` clause, and its parameters.
-    fn conditions(&self) -> (String, Vec<SqlValue>) {
+    fn conditions(&self) -> (String, Vec<String>) {
         let first_id = self.since.map(clock::first_id_at);
         let comparisons = [
             ("caller =", &self.caller),
@@ -45,14 +42,14 @@ impl AuditFilter {
         for (comparison, value) in comparisons {
             if let Some(value) = value {
                 sql += &format!(" AND {comparison} ?");
-                params.push(SqlValue::Text(value.clone()));
+                params.push(value.clone());
             }
         }
         (sql, params)
     }
 
     /// Returns the query for the newest matching rows, and its parameters.
-    fn newest_first(&self, limit: usize) -> (String, Vec<SqlValue>) {
+    fn newest_first(&self, limit: usize) -> (String, Vec<String>) {
         let (conditions, params) = self.conditions();
         let index = self.index_clause();
         (format!("SELECT * FROM audit {index} WHERE true{conditions} ORDER BY id DESC LIMIT {limit}"), params)
@@ -77,19 +74,20 @@ impl Store {
     pub fn audit_rows(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
         let (query, params) = filter.newest_first(limit);
-        self.read(|db| db.query_all(&query, params_from_iter(params), AuditRow::read))
+        self.read(|db| db.query_all(&query, params, AuditRow::read))
     }
 
     /// Returns the rows that arrived after `cursor`, and moves it past them. A cursor of `None` starts from now.
     pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
         self.read(|db| {
-            let newest = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", [])?.unwrap_or(0);
+            let newest = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", ())?.unwrap_or(0);
             let last_seen = cursor.unwrap_or(newest);
-            let (conditions, filter_params) = filter.conditions();
-            let query = format!("SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?{conditions} ORDER BY seq");
-            let params = [last_seen.into(), newest.into()].into_iter().chain(filter_params);
-            let rows = db.query_all(&query, params_from_iter(params), AuditRow::read)?;
+            let (conditions, params) = filter.conditions();
+            let query = format!(
+                "SELECT * FROM audit NOT INDEXED WHERE seq > {last_seen} AND seq <= {newest}{conditions} ORDER BY seq"
+            );
+            let rows = db.query_all(&query, params, AuditRow::read)?;
             *cursor = Some(newest);
             Ok(rows)
         })
@@ -107,7 +105,7 @@ impl Store {
         let read_row = |row: &Row| {
             Ok(MinuteStats { minute: row.get(0)?, calls: row.get(1)?, errors: row.get(2)?, mean_ms: row.get(3)? })
         };
-        self.read(|db| db.query_all(&query, params_from_iter(params), read_row))
+        self.read(|db| db.query_all(&query, params, read_row))
     }
 }
 
@@ -130,8 +128,7 @@ mod tests {
             };
             let (query, params) = filter.newest_first(50);
             let explain = format!("EXPLAIN QUERY PLAN {query}");
-            let plan: Vec<String> =
-                store.read(|db| db.query_all(&explain, params_from_iter(params), |row| row.get(3))).unwrap();
+            let plan: Vec<String> = store.read(|db| db.query_all(&explain, params, |row| row.get(3))).unwrap();
             assert!(plan.len() == 1 && plan[0].starts_with("SEARCH audit USING INDEX"), "{query}: {plan:?}");
         }
     }

@@ -4,13 +4,13 @@ use std::fs;
 use std::io;
 use std::path::{Path, PathBuf};
 
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{OpenFlags, TransactionBehavior};
 use tempfile::NamedTempFile;
 
 use super::database::DATABASE_FILE;
 use super::integrity::{check_not_corrupt, find_corruption};
 use super::migrations::{format_version, migrate};
-use super::sql::{Json, Statements};
+use super::sql::{Connection, Json};
 use super::{AuditRow, Store, audit, wait};
 use crate::clock;
 use crate::domain::{Caller, Layout};
@@ -53,9 +53,9 @@ impl Store {
             self.check_may_overwrite(destination)?;
         }
         let temp_file = temp_file_beside(destination).context(cannot_write)?;
-        self.read(|db| copy_database(db, temp_file.path()))?;
+        self.with_connection(|db| copy_database(db, temp_file.path()))?;
         if !is_audit_imported {
-            self.import_audit_files_into(&mut Connection::open(temp_file.path())?)?;
+            self.import_audit_files_into(&mut rusqlite::Connection::open(temp_file.path())?)?;
         }
         sync_and_persist(temp_file, destination).context(cannot_write)
     }
@@ -65,7 +65,7 @@ impl Store {
         let is_live = path.canonicalize().is_ok_and(|real_path| real_path.ends_with(live_suffix));
         let reason = match open_backup(path) {
             Ok(_) if is_live => "is a hub's own database, not a backup",
-            Ok(backup) if has_audit_rows(&backup)? && !self.read(|db| has_audit_rows(db))? => {
+            Ok(backup) if has_audit_rows(&backup)? && !self.read(has_audit_rows)? => {
                 "contains state, and the hub has none"
             }
             Ok(_) => return Ok(()),
@@ -80,7 +80,7 @@ impl Store {
         check_not_corrupt(&backup).map_err(|error| error.with_kind(ErrorKind::Invalid).about(source.display()))?;
         let migrated_backup = NamedTempFile::new_in(&self.folder).context(|| "cannot restore")?;
         copy_database(&backup, migrated_backup.path())?;
-        migrate(&mut Connection::open(migrated_backup.path())?)?;
+        migrate(&mut rusqlite::Connection::open(migrated_backup.path())?)?;
 
         let previous = self.save_current_database()?;
         let mut db = self.connect()?;
@@ -92,12 +92,12 @@ impl Store {
         transaction.execute_batch(CLEAN_UP_AFTER_RESTORE)?;
 
         // What was unfinished in the backup may have progressed since, so none of it continues automatically.
-        let approvals_voided = void_unspent_approvals(&transaction)?;
-        let runs_stopped = fail_open_runs(&transaction)?;
-        transaction.execute_cached("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
+        let approvals_voided = void_unspent_approvals(&*transaction)?;
+        let runs_stopped = fail_open_runs(&*transaction)?;
+        transaction.execute("UPDATE main.schedules SET last_slot = ?", [clock::now()])?;
 
         let details = json!({ "file": source.file_name().map(|name| name.to_string_lossy()) });
-        audit::insert(&transaction, &AuditRow::action(by, "restore", details))?;
+        audit::insert(&*transaction, &AuditRow::action(by, "restore", details))?;
         transaction.commit()?;
         Ok(RestoreReport { approvals_voided, runs_stopped, previous })
     }
@@ -107,7 +107,8 @@ impl Store {
     fn save_current_database(&self) -> Result<PathBuf> {
         let current = self.database_path();
         let saved = self.folder.join(format!("before-restore-{}.db", clock::now()));
-        let is_corrupt = Connection::open(&current).is_ok_and(|db| matches!(find_corruption(&db), Ok(Some(_))));
+        let is_corrupt =
+            rusqlite::Connection::open(&current).is_ok_and(|db| matches!(find_corruption(&db), Ok(Some(_))));
         if is_corrupt {
             self.idle_connections.lock().clear();
             for extension in ["db-wal", "db-shm"] {
@@ -134,21 +135,22 @@ fn sync_and_persist(temp_file: NamedTempFile, destination: &Path) -> io::Result<
 }
 
 /// `destination` must be an empty file.
-fn copy_database(db: &Connection, destination: &Path) -> Result<()> {
+fn copy_database(db: &rusqlite::Connection, destination: &Path) -> Result<()> {
     db.execute("VACUUM INTO ?", [destination.to_string_lossy()])?;
     Ok(())
 }
 
 fn has_audit_rows(db: &Connection) -> Result<bool> {
-    Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", [])?.is_some())
+    Ok(db.query_scalar::<bool>("SELECT true FROM audit LIMIT 1", ())?.is_some())
 }
 
-fn open_backup(path: &Path) -> Result<Connection> {
+fn open_backup(path: &Path) -> Result<rusqlite::Connection> {
     let not_a_backup = || Error::invalid(format!("{} is not a backup of a hub", path.display()));
     fs::File::open(path)
         .context(|| format!("cannot read {}", path.display()))
         .map_err(|error| error.with_kind(ErrorKind::Invalid))?;
-    let db = Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|_| not_a_backup())?;
+    let db =
+        rusqlite::Connection::open_with_flags(path, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(|_| not_a_backup())?;
     let has_tables = db.table_exists(None::<&str>, "audit_files").map_err(|_| not_a_backup())?;
     let version = format_version(&db).map_err(|error| error.about(path.display()))?;
     if version == 0 || !has_tables {
@@ -158,12 +160,12 @@ fn open_backup(path: &Path) -> Result<Connection> {
 }
 
 /// Replaces each table's rows with those of the attached backup.
-fn replace_tables(db: &Connection) -> Result<()> {
+fn replace_tables(db: &rusqlite::Connection) -> Result<()> {
     let list_tables = format!(
         "SELECT name FROM pragma_table_list WHERE schema = 'main' AND type = 'table'
          AND name NOT LIKE 'sqlite%' AND name NOT IN ({PRESERVED_TABLES})"
     );
-    for table in db.query_all(&list_tables, [], |row| row.get::<_, String>(0))? {
+    for table in Connection::query_all(db, &list_tables, (), |row| row.get::<String>(0))? {
         db.execute_batch(&format!("DELETE FROM main.{table}; INSERT INTO main.{table} SELECT * FROM backup.{table}"))?;
     }
     Ok(())
@@ -173,7 +175,7 @@ fn replace_tables(db: &Connection) -> Result<()> {
 fn void_unspent_approvals(db: &Connection) -> Result<usize> {
     let update = "UPDATE main.approvals SET status = 'closed' WHERE status IN ('pending', 'approved') AND spent = 0
                   AND (status = 'pending' OR run IS NULL OR run IN (SELECT id FROM main.runs WHERE status != 'done'))";
-    db.execute_cached(update, [])
+    db.execute(update, ())
 }
 
 /// Returns how many there were.
@@ -184,5 +186,5 @@ fn fail_open_runs(db: &Connection) -> Result<usize> {
         "UPDATE main.runs SET status = 'failed', error = ?, ended = ?, holder = NULL, {} WHERE ended IS NULL",
         wait::CLEAR_COLUMNS
     );
-    db.execute_cached(&update, (Json(error), clock::now()))
+    db.execute(&update, (Json(error), clock::now()))
 }

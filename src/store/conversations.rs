@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use rusqlite::{Row, params};
 use serde::Serialize;
 
-use super::sql::{Json, Statements, json_column};
+use super::sql::{Json, Row, json_column, params};
 use super::{AuditRow, FileLock, Store, StoredValue, audit};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, ConversationId, Message, Principal, Role, Surface};
@@ -44,7 +43,7 @@ impl Conversation {
         }
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         let first_message: Option<Message> = json_column(row, "first_message")?;
         let first_line = first_message.as_ref().and_then(|message| message.text.trim().lines().next());
         Ok(Self {
@@ -52,7 +51,7 @@ impl Conversation {
             title: first_line.unwrap_or_default().chars().take(MAX_TITLE_LENGTH).collect(),
             agent: row.get("agent")?,
             team: row.get("team")?,
-            surface: row.get::<_, Option<String>>("surface")?.map(Surface::from),
+            surface: row.get::<Option<String>>("surface")?.map(Surface::from),
             created: row.get("created")?,
             updated: row.get("updated")?,
         })
@@ -112,7 +111,7 @@ impl Store {
         let key = id.key();
         let has_prompt = messages.iter().any(|message| message.role == Role::User);
         self.write_erasing(|db| {
-            db.execute_cached(
+            db.execute(
                 "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
                  ON CONFLICT (key) DO UPDATE
                  SET updated = ?7, surface = CASE WHEN conversations.surface = ?6 THEN ?6 END",
@@ -128,10 +127,10 @@ impl Store {
             )?;
             if has_prompt {
                 let update = "UPDATE conversations SET agent = ?, team = ? WHERE key = ?";
-                db.execute_cached(update, params![caller.agent, caller.team, key])?;
+                db.execute(update, params![caller.agent, caller.team, key])?;
             }
             for (message, row) in messages.iter().zip(&rows) {
-                db.execute_cached(
+                db.execute(
                     "INSERT INTO conversation_messages (id, conversation, message, sealed) VALUES (?1, ?2, ?3, ?4)
                      ON CONFLICT (id) DO UPDATE SET message = ?3, sealed = ?4",
                     params![message.id, key, Json(&row.masked), row.sealed],
@@ -145,9 +144,9 @@ impl Store {
         let _lock = self.lock_conversation(id).await?;
         let conversation = self.conversation(id)?;
         self.write_erasing(|db| {
-            db.execute_cached("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
-            db.execute_cached("DELETE FROM held_calls WHERE conversation = ?", [id.key()])?;
-            db.execute_cached("DELETE FROM conversations WHERE key = ?", [id.key()])?;
+            db.execute("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
+            db.execute("DELETE FROM held_calls WHERE conversation = ?", [id.key()])?;
+            db.execute("DELETE FROM conversations WHERE key = ?", [id.key()])?;
             audit::insert(db, &AuditRow::action(by, "conversation-delete", json!({ "name": id.name })))
         })?;
         Ok(conversation)

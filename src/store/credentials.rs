@@ -2,7 +2,6 @@
 
 use std::fs::File;
 
-use super::sql::Statements;
 use super::{Store, StoredValue};
 use crate::error::{Context, Result};
 use crate::secrets::Mask;
@@ -12,7 +11,7 @@ impl Store {
     pub fn save_credentials(&self, key: &str, credentials: &Value) -> Result<()> {
         let stored = self.encrypt_value_as(credentials, Value::Null, &Mask::default())?;
         let upsert = "INSERT OR REPLACE INTO sign_ins VALUES (?, ?)";
-        self.write_synced(|db| db.execute_cached(upsert, (digest([key]), &stored.sealed)))?;
+        self.write_synced(|db| db.execute(upsert, (digest([key]), &stored.sealed)))?;
         Ok(())
     }
 

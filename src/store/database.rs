@@ -5,9 +5,10 @@ use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::TransactionBehavior;
 
-use super::sql::BUSY_TIMEOUT;
+use super::sql::Connection;
+use super::sqlite::BUSY_TIMEOUT;
 use super::{Store, migrations};
 use crate::domain::Layout;
 use crate::error::{Error, Result};
@@ -43,8 +44,8 @@ impl Store {
     }
 
     /// Opens a new connection, and migrates the database if necessary.
-    pub(super) fn connect(&self) -> Result<Connection> {
-        let mut db = Connection::open(self.database_path())?;
+    pub(super) fn connect(&self) -> Result<rusqlite::Connection> {
+        let mut db = rusqlite::Connection::open(self.database_path())?;
         db.busy_timeout(BUSY_TIMEOUT)?;
         db.set_prepared_statement_cache_capacity(64);
         // A negative size is in KB. It is small because most work is at the ends of tables, and the system caches
@@ -62,8 +63,13 @@ impl Store {
         Ok(db)
     }
 
-    /// Runs `work` on a pooled connection, outside any transaction. If it fails, the connection is closed.
-    pub(super) fn read<T>(&self, work: impl FnOnce(&mut Connection) -> Result<T>) -> Result<T> {
+    /// Runs `work` outside any transaction.
+    pub(super) fn read<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_connection(|db| work(db))
+    }
+
+    /// Runs `work` on a pooled connection. If it fails, the connection is closed.
+    pub(super) fn with_connection<T>(&self, work: impl FnOnce(&mut rusqlite::Connection) -> Result<T>) -> Result<T> {
         self.check_not_lost()?;
         let pooled = self.idle_connections.lock().pop();
         let mut db = match pooled {
@@ -91,9 +97,9 @@ impl Store {
     /// Like `write_synced`, but what it deletes or replaces is also overwritten in the file.
     pub(super) fn write_erasing<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
         self.write_synced(|db| {
-            db.pragma_update(None, "secure_delete", true)?;
+            db.query_scalar::<bool>("PRAGMA secure_delete = true", ())?;
             let result = work(db)?;
-            db.pragma_update(None, "secure_delete", false)?;
+            db.query_scalar::<bool>("PRAGMA secure_delete = false", ())?;
             Ok(result)
         })
     }
@@ -103,13 +109,13 @@ impl Store {
             let Some(_write_guard) = self.write_lock.try_lock_for(BUSY_TIMEOUT * 2) else {
                 return Err(Error::failed("the hub's database cannot be used: it is locked"));
             };
-            self.read(|db| {
+            self.with_connection(|db| {
                 if synced {
                     db.pragma_update(None, "synchronous", "FULL")?;
                 }
                 // `Immediate` takes the write lock first, so no other process can change what `work` has read.
                 let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
-                let result = work(&transaction)?;
+                let result = work(&*transaction)?;
                 crash_point();
                 transaction.commit()?;
                 crash_point();

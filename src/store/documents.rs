@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
 
 use super::full_text::any_word_query;
-use super::sql::{Json, Statements};
+use super::sql::{Connection, Json};
 use crate::error::Result;
 
 const MAX_RESULTS: usize = 1000;
@@ -22,7 +21,7 @@ pub struct Document {
 }
 
 struct FullTextIndex {
-    db: Connection,
+    db: rusqlite::Connection,
     files_by_path: HashMap<String, IndexedFile>,
 }
 
@@ -52,13 +51,13 @@ impl DocumentIndex {
                       ORDER BY bm25(documents, 0, 4, 1) LIMIT ?";
         let paths: Vec<_> = files.keys().collect();
         let params = (any_word_query(query), Json(paths), limit.min(MAX_RESULTS) as u32);
-        index.db.query_all(search, params, |row| Ok((row.get(0)?, row.get(1)?)))
+        Connection::query_all(&index.db, search, params, |row| Ok((row.get(0)?, row.get(1)?)))
     }
 }
 
 impl FullTextIndex {
     fn new() -> Result<Self> {
-        let db = Connection::open_in_memory()?;
+        let db = rusqlite::Connection::open_in_memory()?;
         db.execute_batch(
             "CREATE VIRTUAL TABLE documents \
              USING fts5(path UNINDEXED, head, body, tokenize = 'porter unicode61 remove_diacritics 2')",
@@ -74,7 +73,8 @@ impl FullTextIndex {
                 continue;
             }
             let Document { head, body } = read_document(path);
-            self.db.execute_cached(
+            Connection::execute(
+                &self.db,
                 "REPLACE INTO documents (rowid, path, head, body) VALUES (?, ?, ?, ?)",
                 (indexed.map(|indexed| indexed.row_id), path, head, body),
             )?;

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 
 use super::names::check_name;
-use super::sql::Statements;
 use super::{AuditRow, Store, audit};
 use crate::access::Grants;
 use crate::domain::{Caller, Principal};
@@ -21,7 +20,7 @@ impl Store {
     /// Returns each name's permissions.
     pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let query = "SELECT name, permission FROM grants ORDER BY permission";
-        let rows = self.read(|db| db.query_all(query, [], |row| Ok((row.get(0)?, row.get(1)?))))?;
+        let rows = self.read(|db| db.query_all(query, (), |row| Ok((row.get(0)?, row.get(1)?))))?;
         let mut grants = BTreeMap::<_, Vec<_>>::new();
         for (name, permission) in rows {
             grants.entry(name).or_default().push(permission);
@@ -33,7 +32,7 @@ impl Store {
     pub fn access_version(&self) -> Result<Vec<Option<String>>> {
         let query = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value)
                        FROM json_each('["grant", "revoke", "connector", "restore"]')"#;
-        self.read(|db| db.query_all(query, [], |row| row.get(0)))
+        self.read(|db| db.query_all(query, (), |row| row.get(0)))
     }
 
     /// Returns false if `name` already had the permission.
@@ -49,7 +48,7 @@ impl Store {
 
     fn change_grant(&self, by: &Caller, action: &str, statement: &str, name: &str, permission: &str) -> Result<bool> {
         self.write_synced(|db| {
-            let changed = db.execute_cached(statement, [name, permission])? > 0;
+            let changed = db.execute(statement, [name, permission])? > 0;
             if changed {
                 audit::insert(db, &AuditRow::action(by, action, json!({ "name": name, "permission": permission })))?;
             }

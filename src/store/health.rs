@@ -4,7 +4,6 @@ use std::io::{self, Write};
 use std::sync::atomic::Ordering;
 
 use super::Store;
-use super::sql::Statements;
 use crate::domain::Layout;
 use crate::error::{Error, Result};
 
@@ -24,7 +23,7 @@ impl Store {
     /// Checks that a call could be recorded now.
     pub fn check_health(&self) -> Result<()> {
         self.detect_state_loss()?;
-        self.read(|db| db.query_scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", []))?;
+        self.read(|db| db.query_scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", ()))?;
         self.write_probe_file().map_err(|error| {
             Error::failed(error.kind().to_string()).about(format_args!("{} cannot be written", Layout::STATE_FOLDER))
         })

@@ -1,8 +1,6 @@
 //! The calls that conversations wait for.
 
-use rusqlite::{Row, params};
-
-use super::sql::{Json, Statements};
+use super::sql::{Json, Row, params};
 use super::{Store, StoredValue};
 use crate::clock;
 use crate::domain::{ConversationId, HeldCall};
@@ -36,7 +34,7 @@ impl Store {
         self.write_synced(|db| {
             for waits_for in held.waits_for() {
                 let insert = "INSERT INTO held_calls VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-                db.execute_cached(insert, params![id.key(), waits_for, is_run, clock::now(), call, stored.sealed])?;
+                db.execute(insert, params![id.key(), waits_for, is_run, clock::now(), call, stored.sealed])?;
             }
             Ok(())
         })
@@ -46,7 +44,7 @@ impl Store {
     pub fn remove_waits(&self, id: &ConversationId, waits_for: &[String]) -> Result<()> {
         self.write(|db| {
             for one in waits_for {
-                db.execute_cached("DELETE FROM held_calls WHERE conversation = ? AND waits_for = ?", (id.key(), one))?;
+                db.execute("DELETE FROM held_calls WHERE conversation = ? AND waits_for = ?", (id.key(), one))?;
             }
             Ok(())
         })
@@ -66,7 +64,7 @@ impl Store {
 
     /// Returns the conversations that can go on.
     pub fn due_conversations(&self) -> Result<Vec<ConversationId>> {
-        let read = |row: &Row| Ok(ConversationId { owner: row.get::<_, String>(0)?.into(), name: row.get(1)? });
+        let read = |row: &Row| Ok(ConversationId { owner: row.get::<String>(0)?.into(), name: row.get(1)? });
         self.read(|db| db.query_all(&format!("SELECT DISTINCT owner, name FROM {DUE_CALLS}"), [clock::now()], read))
     }
 

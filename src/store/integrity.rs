@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 impl Store {
     /// Checks that the database is intact, and that the key is the one that its secrets were stored with.
     pub fn check_integrity(&self) -> Result<()> {
-        self.read(|db| check_not_corrupt(db))
+        self.with_connection(|db| check_not_corrupt(db))
             .map_err(|error| error.hint("`hubrun restore FILE` replaces it with a backup"))?;
         self.read(|db| self.check_key(db))?;
         Ok(())

@@ -1,9 +1,7 @@
 //! Makes sure that everything in the database is encrypted with the same key.
 
-use rusqlite::Connection;
-
 use super::Store;
-use super::sql::Statements;
+use super::sql::Connection;
 use crate::error::Result;
 use crate::secrets::EncryptionKey;
 
@@ -15,7 +13,7 @@ impl Store {
         let is_recorded = self.check_key(db)?;
         if !is_recorded {
             let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
-            db.execute_cached(claim, [self.key.encrypt(b"")?])?;
+            db.execute(claim, [self.key.encrypt(b"")?])?;
             // Another process may have been first.
             self.check_key(db)?;
         }
@@ -24,7 +22,7 @@ impl Store {
 
     /// Fails if the hub has a different key from this process. Returns whether the hub's key is recorded.
     pub(super) fn check_key(&self, db: &Connection) -> Result<bool> {
-        match db.query_scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", [])? {
+        match db.query_scalar::<Option<Vec<u8>>>("SELECT sealed FROM key_check", ())? {
             Some(Some(sealed)) => {
                 self.key.decrypt(&sealed)?;
                 Ok(true)
@@ -43,7 +41,7 @@ impl Store {
             TABLES_WITH_SEALED_COLUMN.map(|table| format!("SELECT sealed FROM {table} WHERE sealed IS NOT NULL"));
         let query = format!("{} LIMIT 20", selects.join(" UNION ALL "));
         let mut last_error = None;
-        for sample in db.query_all(&query, [], |row| row.get::<_, Vec<u8>>(0))? {
+        for sample in db.query_all(&query, (), |row| row.get::<Vec<u8>>(0))? {
             match self.key.decrypt(&sample) {
                 Ok(_) => return Ok(()),
                 Err(error) => last_error = Some(error),

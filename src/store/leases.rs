@@ -3,9 +3,8 @@
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
 
-use super::sql::{Statements, json_column};
+use super::sql::{Connection, json_column};
 use super::{Run, Store, runs, wait};
 use crate::clock::{self, Millis};
 use crate::domain::RequestContext;
@@ -132,7 +131,7 @@ impl Store {
         };
         let claim =
             format!("UPDATE runs SET status = 'running', holder = ?, lease = ?, {} WHERE id = ?", wait::CLEAR_COLUMNS);
-        db.execute_cached(&claim, (&lease.owner, expires, id))?;
+        db.execute(&claim, (&lease.owner, expires, id))?;
         Ok((run, Some(lease)))
     }
 
@@ -143,7 +142,7 @@ impl Store {
         if clock::time_until(*expires) < lease.duration * 2 / 3 {
             let new_expiry = clock::from_now(lease.duration);
             let renew = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
-            self.write(|db| db.execute_cached(renew, (new_expiry, &lease.run, &lease.owner)))?;
+            self.write(|db| db.execute(renew, (new_expiry, &lease.run, &lease.owner)))?;
             *expires = new_expiry;
         }
         self.read(|db| lease.check(db))

@@ -3,10 +3,8 @@
 use std::fs;
 use std::time::Duration;
 
-use rusqlite::Row;
-
 use super::names::check_name;
-use super::sql::Statements;
+use super::sql::Row;
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
@@ -42,7 +40,7 @@ impl OneTimeLink {
         None
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             person: row.get("person")?,
             app: row.get("app")?,
@@ -61,8 +59,8 @@ impl Store {
         }
         let code = clock::random_hex(20);
         self.write(|db| {
-            db.execute_cached("DELETE FROM links WHERE expires < ?", [clock::now() - EXPIRED_LINK_RETENTION])?;
-            db.execute_cached(
+            db.execute("DELETE FROM links WHERE expires < ?", [clock::now() - EXPIRED_LINK_RETENTION])?;
+            db.execute(
                 "INSERT INTO links VALUES (?, ?, ?, ?, false)",
                 (digest([&code]), person, app, clock::from_now(lifetime)),
             )?;
@@ -117,7 +115,7 @@ impl Store {
     /// Returns false if the link was already used.
     fn spend_link(&self, code: &str) -> Result<bool> {
         let spend = "UPDATE links SET used = true WHERE hash = ? AND NOT used";
-        let changed_rows = self.write_synced(|db| db.execute_cached(spend, [digest([code])]))?;
+        let changed_rows = self.write_synced(|db| db.execute(spend, [digest([code])]))?;
         Ok(changed_rows > 0)
     }
 

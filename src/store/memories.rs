@@ -1,11 +1,10 @@
 //! The memories behind `ctx.memory`, in the `thoughts` table. Every query reads those of one owner only.
 
-use rusqlite::{Connection, Row};
 use serde::Serialize;
 
 use super::Store;
 use super::full_text::any_word_query;
-use super::sql::{Json, Statements, json_column};
+use super::sql::{Connection, Json, Row, json_column};
 use crate::clock::{self, Millis};
 use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
@@ -20,7 +19,7 @@ pub struct Memory {
 }
 
 impl Memory {
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self { id: row.get("id")?, text: row.get("text")?, tags: json_column(row, "tags")?, time: row.get("time")? })
     }
 }
@@ -32,7 +31,7 @@ impl Store {
         self.write(|db| {
             let params = (clock::random_hex(6), owner, text, Json(tags), clock::now());
             let memory = db.query_first(insert, params, Memory::read)?;
-            db.execute_cached(index_words, (text, tags.join(" ")))?;
+            db.execute(index_words, (text, tags.join(" ")))?;
             memory.ok_or_else(|| Error::failed("the memory was not stored"))
         })
     }
@@ -62,17 +61,14 @@ impl Store {
     pub fn set_vector(&self, id: &str, model: &str, vector: &[f32]) -> Result<()> {
         let bytes: Vec<_> = vector.iter().flat_map(|component| component.to_le_bytes()).collect();
         let update = "UPDATE thoughts SET model = ?, vector = ? WHERE id = ?";
-        self.write(|db| db.execute_cached(update, (model, bytes, id)))?;
+        self.write(|db| db.execute(update, (model, bytes, id)))?;
         Ok(())
     }
 
     /// Returns each memory's id, and the dot product of its vector with `vector`.
     pub fn similarities(&self, owner: &str, model: &str, vector: &[f32]) -> Result<Vec<(String, f32)>> {
         let query = "SELECT id, vector FROM thoughts WHERE owner = ? AND model = ?";
-        let read_similarity = |row: &Row| {
-            let stored_vector = row.get_ref(1)?.as_blob()?;
-            Ok((row.get(0)?, dot_product(stored_vector, vector)))
-        };
+        let read_similarity = |row: &Row| Ok((row.get(0)?, dot_product(&row.get::<Vec<u8>>(1)?, vector)));
         self.read(|db| db.query_all(query, [owner, model], read_similarity))
     }
 
@@ -82,8 +78,8 @@ impl Store {
             let query = "SELECT count(*), min(time), max(time) FROM thoughts WHERE owner = ?";
             let stats = db.query_first(query, [owner], |row| {
                 let count: i64 = row.get(0)?;
-                let first = row.get::<_, Option<Millis>>(1)?.map(clock::format);
-                let last = row.get::<_, Option<Millis>>(2)?.map(clock::format);
+                let first = row.get::<Option<Millis>>(1)?.map(clock::format);
+                let last = row.get::<Option<Millis>>(2)?.map(clock::format);
                 Ok(json!({ "count": count, "first": first, "last": last, "tags": tags }))
             })?;
             Ok(stats.unwrap_or_default())
@@ -101,6 +97,6 @@ fn dot_product(stored_vector: &[u8], vector: &[f32]) -> f32 {
 fn count_by_tag(db: &Connection, owner: &str) -> Result<Map> {
     let query = "SELECT value, count(*) FROM thoughts, json_each(tags) WHERE owner = ? \
                  GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 50";
-    let counts = db.query_all(query, [owner], |row| Ok((row.get(0)?, row.get::<_, i64>(1)?.into())))?;
+    let counts = db.query_all(query, [owner], |row| Ok((row.get(0)?, row.get::<i64>(1)?.into())))?;
     Ok(counts.into_iter().collect())
 }

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::sql::BUSY_TIMEOUT;
+use super::sqlite::BUSY_TIMEOUT;
 use crate::error::{Error, Result};
 
 /// The format version is the number of these that have been applied. A released migration is never edited.

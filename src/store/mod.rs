@@ -39,6 +39,7 @@ mod runs;
 mod schedules;
 mod servers;
 mod sql;
+mod sqlite;
 mod steps;
 mod stored_value;
 mod token_usage;

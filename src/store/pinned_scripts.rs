@@ -1,7 +1,6 @@
 //! Pinned scripts: copies of the scripts that a run started with, stored by the hash of their content.
 
 use super::Store;
-use super::sql::Statements;
 use crate::error::{Error, Result};
 
 impl Store {
@@ -9,7 +8,7 @@ impl Store {
     pub fn store_pinned(&self, contents: impl IntoIterator<Item = (String, String)>) -> Result<()> {
         self.write(|db| {
             for (hash, content) in contents {
-                db.execute_cached("INSERT OR IGNORE INTO pinned VALUES (?, ?)", (hash, content))?;
+                db.execute("INSERT OR IGNORE INTO pinned VALUES (?, ?)", (hash, content))?;
             }
             Ok(())
         })

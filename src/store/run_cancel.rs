@@ -1,9 +1,7 @@
 //! Ending a run early, because it was cancelled or is failing. Its child runs are cancelled with it.
 
-use rusqlite::Connection;
-
 use super::run_lifecycle::{close_pending_approvals, end_run};
-use super::sql::{Json, Statements};
+use super::sql::{Connection, Json};
 use super::{AuditRow, Lease, Run, Store, audit, runs};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
@@ -58,7 +56,7 @@ impl Store {
 }
 
 fn set_error(db: &Connection, run_id: &str, error: &Error) -> Result<()> {
-    db.execute_cached("UPDATE runs SET error = ? WHERE id = ?", (Json(error), run_id))?;
+    db.execute("UPDATE runs SET error = ? WHERE id = ?", (Json(error), run_id))?;
     Ok(())
 }
 

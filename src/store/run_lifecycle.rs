@@ -1,8 +1,6 @@
 //! A run's normal course: it is created, admitted under its flow's `concurrency`, released to wait, and finished.
 
-use rusqlite::{Connection, params};
-
-use super::sql::{Json, Statements};
+use super::sql::{Connection, Json, params};
 use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -43,7 +41,7 @@ impl Store {
                 return Err(Error::new(ErrorKind::Cancelled, "the scheduled time has been skipped in the meantime"));
             }
             let id = clock::random_hex(6);
-            db.execute_cached(
+            db.execute(
                 "INSERT INTO runs \
                  (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
                  VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
@@ -77,7 +75,7 @@ impl Store {
                     WHERE flow = ?2 AND ended IS NULL AND admitted = 1 AND NOT dry_run LIMIT ?3)) +
                 (SELECT count(*) FROM (SELECT 1 FROM runs
                     WHERE flow = ?2 AND ended IS NULL AND admitted = 0 AND NOT dry_run AND rowid < candidate.rowid LIMIT ?3)))";
-            let is_admitted = db.execute_cached(admit, (&lease.run, flow, concurrency))? > 0;
+            let is_admitted = db.execute(admit, (&lease.run, flow, concurrency))? > 0;
             // If two runs ended together, both woke this one, so another slot may be free.
             let may_have_room = is_admitted && concurrency.is_some_and(|limit| limit > 1);
             Ok((is_admitted, may_have_room && wake_next_queued_run(db, flow)?))
@@ -94,7 +92,7 @@ impl Store {
         let run = self.write(|db| {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
-            db.execute_cached(
+            db.execute(
                 "UPDATE runs SET status = ?2, holder = NULL, worked_ms = worked_ms + ?3, wake = (
                      SELECT min(time) FROM (
                          SELECT wake AS time
@@ -145,7 +143,7 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
         "UPDATE runs SET status = ?, value = ?, value_sealed = ?, error = ?, ended = ?, holder = NULL, {} WHERE id = ?",
         wait::CLEAR_COLUMNS
     );
-    db.execute_cached(&update, params![status, masked, sealed, error, clock::now(), run.id])?;
+    db.execute(&update, params![status, masked, sealed, error, clock::now(), run.id])?;
     close_pending_approvals(db, &run.id)?;
     if let Some(parent) = &run.parent {
         runs::wake(db, parent)?;
@@ -154,7 +152,7 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
 }
 
 pub(super) fn close_pending_approvals(db: &Connection, run_id: &str) -> Result<()> {
-    db.execute_cached("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [run_id])?;
+    db.execute("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [run_id])?;
     Ok(())
 }
 

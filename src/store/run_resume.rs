@@ -1,8 +1,6 @@
 //! Reopening a failed run, so that it can be resumed.
 
-use rusqlite::Connection;
-
-use super::sql::Statements;
+use super::sql::Connection;
 use super::{AuditRow, RunStatus, StepStatus, Store, audit, runs};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -39,17 +37,14 @@ impl Store {
             return Ok(());
         }
         if let Some(choice) = on_unknown {
-            db.execute_cached(
-                "UPDATE steps SET status = 'unknown' WHERE run = ? AND status = 'running' AND once",
-                [id],
-            )?;
+            db.execute("UPDATE steps SET status = 'unknown' WHERE run = ? AND status = 'running' AND once", [id])?;
             resolve_unknown_steps(db, id, choice)?;
         }
-        if db.execute_cached("UPDATE steps SET retry_at = NULL WHERE run = ? AND retry_at IS NOT NULL", [id])? > 0 {
+        if db.execute("UPDATE steps SET retry_at = NULL WHERE run = ? AND retry_at IS NOT NULL", [id])? > 0 {
             runs::wake(db, id)?;
         }
-        let children = db
-            .query_all("SELECT id FROM runs WHERE parent = ? AND ended IS NULL", [id], |row| row.get::<_, String>(0))?;
+        let children =
+            db.query_all("SELECT id FROM runs WHERE parent = ? AND ended IS NULL", [id], |row| row.get::<String>(0))?;
         children.iter().try_for_each(|child| self.prepare_open_run(db, child, on_unknown))
     }
 }
@@ -77,10 +72,10 @@ fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) 
         reopen_run(db, &child, on_unknown)?;
     }
     let reset_steps = format!("UPDATE steps SET status = 'waiting', error = NULL WHERE {LAST_FAILED_STEPS}");
-    db.execute_cached(&reset_steps, [id])?;
+    db.execute(&reset_steps, [id])?;
     let reset_run =
         "UPDATE runs SET status = 'running', error = NULL, ended = NULL, admitted = 0, worked_ms = 0 WHERE id = ?";
-    db.execute_cached(reset_run, [id])?;
+    db.execute(reset_run, [id])?;
     Ok(())
 }
 
@@ -96,7 +91,7 @@ fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: UnknownStepActio
     };
     let update = "UPDATE steps SET status = ?, error = NULL, undoable = false, interruptions = 0
                   WHERE run = ? AND status = 'unknown'";
-    db.execute_cached(update, (status, run_id))?;
+    db.execute(update, (status, run_id))?;
     Ok(())
 }
 

@@ -2,9 +2,7 @@
 
 use std::time::Duration;
 
-use rusqlite::{Connection, Row};
-
-use super::sql::{Statements, json_column, string_enum};
+use super::sql::{Connection, Row, json_column, string_enum};
 use super::{Store, StoredValue, Wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -74,7 +72,7 @@ impl Run {
         Error::failed(format!("run {} has already ended: it is {}", self.id, self.status.as_str()))
     }
 
-    pub(super) fn read(row: &Row) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             flow: row.get("flow")?,
@@ -83,14 +81,14 @@ impl Run {
             scripts: row.get("scripts")?,
             call: row.get("call")?,
             parent: row.get("parent")?,
-            depth: row.get::<_, u32>("depth")? as usize,
+            depth: row.get::<u32>("depth")? as usize,
             dry_run: row.get("dry_run")?,
             status: row.get("status")?,
             value: StoredValue::read(row, "value", "value_sealed")?,
             error: json_column(row, "error")?,
             wait: Wait::read(row)?,
             wake_at: row.get("wake")?,
-            active_time: Duration::from_millis(row.get::<_, i64>("worked_ms")?.unsigned_abs()),
+            active_time: Duration::from_millis(row.get::<i64>("worked_ms")?.unsigned_abs()),
             created: row.get("created")?,
             ended: row.get("ended")?,
             lease_owner: row.get("holder")?,
@@ -106,7 +104,7 @@ pub(super) fn load(db: &Connection, id: &str) -> Result<Run> {
 
 /// Makes a run due now. If it is being driven, it is due again as soon as it waits.
 pub(super) fn wake(db: &Connection, id: &str) -> Result<()> {
-    db.execute_cached("UPDATE runs SET wake = ? WHERE id = ? AND ended IS NULL", (clock::now(), id))?;
+    db.execute("UPDATE runs SET wake = ? WHERE id = ? AND ended IS NULL", (clock::now(), id))?;
     Ok(())
 }
 
@@ -143,6 +141,6 @@ impl Store {
 
     /// Returns the earliest time at which a run is due.
     pub fn next_wake(&self) -> Result<Option<Millis>> {
-        self.read(|db| db.query_scalar("SELECT wake FROM runs WHERE wake IS NOT NULL ORDER BY wake LIMIT 1", []))
+        self.read(|db| db.query_scalar("SELECT wake FROM runs WHERE wake IS NOT NULL ORDER BY wake LIMIT 1", ()))
     }
 }

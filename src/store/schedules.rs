@@ -3,9 +3,7 @@
 //! A due slot is first *claimed*, so that only one server takes it through the gate. It is *used* in the transaction
 //! that stores its run. If the server dies in between, another takes the claim over, and no slot is lost.
 
-use rusqlite::{Connection, Row, params};
-
-use super::sql::Statements;
+use super::sql::{Connection, Row, params};
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::error::Result;
@@ -23,7 +21,7 @@ pub struct ScheduleState {
 }
 
 impl ScheduleState {
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             last_slot: row.get("last_slot")?,
             paused: row.get("paused")?,
@@ -47,7 +45,7 @@ pub enum SlotClaim {
 /// Returns false if the claim has ended.
 pub(super) fn use_slot(db: &Connection, run_key: &str) -> Result<bool> {
     let update = format!("UPDATE schedules SET last_slot = ?, {CLEAR_CLAIM} WHERE run_key = ?");
-    Ok(db.execute_cached(&update, (clock::now(), run_key))? > 0)
+    Ok(db.execute(&update, (clock::now(), run_key))? > 0)
 }
 
 impl Store {
@@ -79,7 +77,7 @@ impl Store {
             let run_key = state.run_key.unwrap_or_else(|| format!("{RUN_KEY_PREFIX}{}", clock::random_hex(16)));
             let claim = "UPDATE schedules SET run_key = ?, holder = ?, lease = ? WHERE flow = ?";
             let lease = clock::from_now(self.lease_duration());
-            db.execute_cached(claim, params![run_key, self.lease_owner_name()?, lease, flow])?;
+            db.execute(claim, params![run_key, self.lease_owner_name()?, lease, flow])?;
 
             let open_run = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND NOT dry_run LIMIT 1";
             if db.query_scalar::<bool>(open_run, [flow])?.is_none() {
@@ -104,7 +102,7 @@ impl Store {
     pub fn pause_schedule(&self, flow: &str, paused: bool) -> Result<()> {
         let pause =
             format!("UPDATE schedules SET paused = ?1, last_slot = ?2, {CLEAR_CLAIM} WHERE flow = ?3 AND paused != ?1");
-        self.write(|db| db.execute_cached(&pause, (paused, clock::now(), flow)))?;
+        self.write(|db| db.execute(&pause, (paused, clock::now(), flow)))?;
         Ok(())
     }
 }

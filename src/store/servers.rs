@@ -1,8 +1,6 @@
 //! Connectors that are stored in the database and not in files, and the accounts that people have connected.
 
-use rusqlite::Row;
-
-use super::sql::Statements;
+use super::sql::{Row, params};
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -46,13 +44,13 @@ impl Store {
         let list_servers = "SELECT * FROM servers ORDER BY name";
         let list_accounts = "SELECT person, app, since FROM accounts ORDER BY 1, 2";
         self.read(|db| {
-            let servers = db.query_all(list_servers, [], |row| self.read_server(row))?;
-            let accounts = db.query_all(list_accounts, [], |row| row.try_into())?;
+            let servers = db.query_all(list_servers, (), |row| self.read_server(row))?;
+            let accounts = db.query_all(list_accounts, (), |row| Ok((row.get(0)?, row.get(1)?, row.get(2)?)))?;
             Ok(Connections { servers, accounts })
         })
     }
 
-    fn read_server(&self, row: &Row) -> rusqlite::Result<StoredServer> {
+    fn read_server(&self, row: &Row) -> Result<StoredServer> {
         let api_key = self.decrypt_api_key(row.get("sealed")?);
         let owner: String = row.get("owner")?;
         Ok(StoredServer {
@@ -79,7 +77,7 @@ impl Store {
         };
         self.write_synced(|db| {
             let insert = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
-            if db.execute_cached(insert, (&owner, &name, url, transport, sealed, enabled))? == 0 {
+            if db.execute(insert, params![owner, name, url, transport, sealed, enabled])? == 0 {
                 return Err(Error::invalid(format!("there is a server named \"{name}\" already")));
             }
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "added": name, "owner": owner })))
@@ -98,9 +96,9 @@ impl Store {
             let changed_rows = match enabled {
                 Some(enabled) => {
                     let update = "UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?";
-                    db.execute_cached(update, (enabled, stored_owner, name))?
+                    db.execute(update, (enabled, stored_owner, name))?
                 }
-                None => db.execute_cached("DELETE FROM servers WHERE owner = ? AND name = ?", [stored_owner, name])?,
+                None => db.execute("DELETE FROM servers WHERE owner = ? AND name = ?", [stored_owner, name])?,
             };
             if changed_rows == 0 {
                 return Err(Error::invalid(format!("there is no such server as \"{name:.60}\"")));
@@ -113,7 +111,7 @@ impl Store {
     pub fn record_account(&self, by: &Caller, app: &str, credentials_key: &str) -> Result<()> {
         self.write_synced(|db| {
             let upsert = "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)";
-            db.execute_cached(upsert, (by.name(), app, digest([credentials_key]), clock::now()))?;
+            db.execute(upsert, (by.name(), app, digest([credentials_key]), clock::now()))?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "connected": app })))
         })
     }
@@ -123,7 +121,7 @@ impl Store {
         self.write_synced(|db| {
             let delete = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
             let Some(server) = db.query_scalar::<String>(delete, [by.name(), app])? else { return Ok(()) };
-            db.execute_cached("DELETE FROM sign_ins WHERE server = ?", [server])?;
+            db.execute("DELETE FROM sign_ins WHERE server = ?", [server])?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "disconnected": app })))
         })
     }

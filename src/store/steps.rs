@@ -1,8 +1,6 @@
 //! A run's journal: its steps and their results.
 
-use rusqlite::{Connection, Row, params};
-
-use super::sql::{Json, Statements, json_column, string_enum};
+use super::sql::{Connection, Json, Row, json_column, params, string_enum};
 use super::{Lease, Run, Store, StoredValue};
 use crate::access::Permissions;
 use crate::clock::{self, Millis};
@@ -65,7 +63,7 @@ impl JournalEntry {
         })
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             position: row.get("position")?,
             branch: row.get("branch")?,
@@ -87,7 +85,7 @@ impl JournalEntry {
     fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
         let Self { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms, .. } =
             self;
-        db.execute_cached(
+        db.execute(
             "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 run_id,

@@ -1,9 +1,7 @@
 //! How a value that may contain a secret is stored: masked, with the original sealed (encrypted) beside it.
 
-use rusqlite::{Connection, Row};
-
 use super::Store;
-use super::sql::json_column;
+use super::sql::{Connection, Row, json_column};
 use crate::error::{Context, Result};
 use crate::secrets::Mask;
 use crate::value::{Value, json};
@@ -17,7 +15,7 @@ pub struct StoredValue {
 }
 
 impl StoredValue {
-    pub(super) fn read(row: &Row, masked_column: &str, sealed_column: &str) -> rusqlite::Result<Self> {
+    pub(super) fn read(row: &Row, masked_column: &str, sealed_column: &str) -> Result<Self> {
         Ok(Self { masked: json_column(row, masked_column)?, sealed: row.get(sealed_column)? })
     }
 }

@@ -1,10 +1,9 @@
 //! The tokens that models have used, for reports and budgets.
 
-use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::Store;
-use super::sql::Statements;
+use super::sql::{Row, params};
 use crate::clock::{self, Millis};
 use crate::domain::{Agent, Caller, TokenUsage};
 use crate::error::Result;
@@ -33,7 +32,7 @@ impl Store {
         let (id, time) = (clock::ordered_id(), clock::now());
         self.write(|db| {
             let insert = "INSERT INTO token_usage VALUES (?, ?, ?, ?, ?, ?, ?)";
-            db.execute_cached(insert, params![id, time, caller.name(), agent, model, input, output])
+            db.execute(insert, params![id, time, caller.name(), agent, model, input, output])
         })?;
         Ok(())
     }
@@ -61,7 +60,7 @@ impl Store {
     }
 }
 
-fn read_total(row: &Row) -> rusqlite::Result<UsageTotal> {
+fn read_total(row: &Row) -> Result<UsageTotal> {
     let tokens = |index: usize| row.get(index).map(i64::unsigned_abs);
     Ok(UsageTotal { name: row.get(0)?, usage: TokenUsage { input_tokens: tokens(1)?, output_tokens: tokens(2)? } })
 }

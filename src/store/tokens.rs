@@ -1,10 +1,9 @@
 //! Bearer tokens. Only a hash of a token's text is stored.
 
-use rusqlite::{Row, params};
 use serde::Serialize;
 
 use super::names::check_name;
-use super::sql::Statements;
+use super::sql::{Row, params};
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal, Surface};
@@ -32,7 +31,7 @@ impl Token {
         Caller { agent: self.agent.clone(), team: self.team.clone(), session: Some(self.id.clone()), ..caller }
     }
 
-    fn read(row: &Row) -> rusqlite::Result<Self> {
+    fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             name: row.get("name")?,
@@ -79,7 +78,7 @@ impl Store {
         let id = clock::random_hex(4);
         let text = format!("hr_{}", clock::random_hex(32));
         self.write_synced(|db| {
-            db.execute_cached(
+            db.execute(
                 "INSERT INTO tokens VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)",
                 params![id, digest([&text]), new.name, new.agent, new.team, new.surface, clock::now(), new.expires],
             )?;
@@ -98,7 +97,7 @@ impl Store {
 
     /// Returns the tokens that have not been revoked, oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
-        self.read(|db| db.query_all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", [], Token::read))
+        self.read(|db| db.query_all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", (), Token::read))
     }
 
     pub fn revoke_token(&self, by: &Caller, id: &str) -> Result<Token> {

@@ -1,10 +1,9 @@
 //! The key-value store behind `ctx.store`.
 
-use rusqlite::Connection;
 use serde_json::Number;
 
 use super::leases::check_step_may_write;
-use super::sql::{Json, Statements};
+use super::sql::{Connection, Json};
 use super::{Store, StoredValue};
 use crate::domain::RequestContext;
 use crate::error::{Error, Result};
@@ -92,11 +91,11 @@ fn checked_add(current: &Value, amount: &Number) -> Option<Value> {
 
 fn save_value(db: &Connection, key: &str, stored: &StoredValue) -> Result<()> {
     let upsert = "INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)";
-    db.execute_cached(upsert, (key, Json(&stored.masked), &stored.sealed))?;
+    db.execute(upsert, (key, Json(&stored.masked), &stored.sealed))?;
     Ok(())
 }
 
 fn delete_value(db: &Connection, key: &str) -> Result<()> {
-    db.execute_cached("DELETE FROM kept_values WHERE key = ?", [key])?;
+    db.execute("DELETE FROM kept_values WHERE key = ?", [key])?;
     Ok(())
 }

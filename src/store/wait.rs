@@ -1,8 +1,6 @@
 //! Why a run is waiting.
 
-use rusqlite::{Connection, Row};
-
-use super::sql::{Json, Statements, json_column, string_enum};
+use super::sql::{Connection, Json, Row, json_column, string_enum};
 use crate::error::{Error, ErrorKind, Result};
 
 string_enum! {
@@ -56,7 +54,7 @@ impl Wait {
         self.explanation.clone().with_kind(ErrorKind::Held).with_approval(self.approval.clone())
     }
 
-    pub(super) fn read(row: &Row) -> rusqlite::Result<Option<Self>> {
+    pub(super) fn read(row: &Row) -> Result<Option<Self>> {
         let Some(reason) = row.get("wait_reason")? else { return Ok(None) };
         Ok(Some(Self {
             reason,
@@ -67,7 +65,7 @@ impl Wait {
     }
 
     pub(super) fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
-        db.execute_cached(
+        db.execute(
             "UPDATE runs SET wait_reason = ?, wait_approval = ?, wait_child = ?, wait_explanation = ? WHERE id = ?",
             (self.reason, &self.approval, &self.child, Json(&self.explanation), run_id),
         )?;
@@ -97,7 +95,7 @@ mod tests {
         for (mut error, is_admitted, expected) in cases {
             error["message"] = "why".into();
             error["hints"] = json!([]);
-            let db = Connection::open_in_memory().unwrap();
+            let db = rusqlite::Connection::open_in_memory().unwrap();
             db.execute_batch(include_str!("migrations/1.sql")).unwrap();
             let insert = "INSERT INTO runs (id, flow, caller, args, scripts, call, depth, dry_run, status, created,
                                             admitted, waits_for)
@@ -106,7 +104,7 @@ mod tests {
 
             db.execute_batch(include_str!("migrations/2.sql")).unwrap();
 
-            let wait = db.query_first("SELECT * FROM runs", [], Wait::read).unwrap().flatten().unwrap();
+            let wait = Connection::query_first(&db, "SELECT * FROM runs", (), Wait::read).unwrap().flatten().unwrap();
             assert_eq!((wait.reason.as_str(), wait.approval.as_deref(), wait.child.as_deref()), expected);
             assert_eq!(wait.explanation.message(), "why");
         }

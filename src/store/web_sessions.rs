@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use super::sql::Statements;
 use super::{AuditRow, Store, audit};
 use crate::clock;
 use crate::domain::Caller;
@@ -14,9 +13,9 @@ impl Store {
     pub fn create_web_session(&self, person: &str, lifetime: Duration) -> Result<String> {
         let cookie = clock::random_hex(32);
         self.write(|db| {
-            db.execute_cached("DELETE FROM visits WHERE expires < ?", [clock::now()])?;
+            db.execute("DELETE FROM visits WHERE expires < ?", [clock::now()])?;
             let insert = "INSERT INTO visits VALUES (?, ?, ?)";
-            db.execute_cached(insert, (digest([&cookie]), person, clock::from_now(lifetime)))
+            db.execute(insert, (digest([&cookie]), person, clock::from_now(lifetime)))
         })?;
         Ok(cookie)
     }
@@ -32,15 +31,15 @@ impl Store {
     }
 
     pub fn end_web_session(&self, cookie: &str) -> Result<()> {
-        self.write_synced(|db| db.execute_cached("DELETE FROM visits WHERE hash = ?", [digest([cookie])]))?;
+        self.write_synced(|db| db.execute("DELETE FROM visits WHERE hash = ?", [digest([cookie])]))?;
         Ok(())
     }
 
     /// Ends all of a person's sessions, and expires their unused links.
     pub fn end_web_sessions_of(&self, by: &Caller, person: &str) -> Result<()> {
         self.write_synced(|db| {
-            db.execute_cached("DELETE FROM visits WHERE person = ?", [person])?;
-            db.execute_cached("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;
+            db.execute("DELETE FROM visits WHERE person = ?", [person])?;
+            db.execute("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;
             audit::insert(db, &AuditRow::action(by, "sign-out", json!({ "name": person })))
         })
     }
