@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::sql::{Connection, Json, Row, json_column, params, string_enum};
+use super::sql::{Connection, Json, LockMode, Row, json_column, params, string_enum};
 use super::{AuditRow, Store, audit, runs};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Principal};
@@ -192,8 +192,7 @@ impl Approval {
 }
 
 impl Store {
-    /// Spends the approvals if all of them are approved. Of two processes that race here, only one gets them, because
-    /// a write transaction takes SQLite's write lock before it reads.
+    /// Spends the approvals if all of them are approved. Of two processes that race here, only one gets them.
     /// A rejection is spent when it is returned, so the next attempt creates a new request.
     pub fn spend_approvals(&self, requests: &[ApprovalRequest]) -> Result<ApprovalOutcome> {
         self.write_synced(|db| self.resolve_approvals(db, requests, true))
@@ -238,8 +237,9 @@ impl Store {
         } else {
             &request.fingerprint
         };
+        db.lock("approval", fingerprint, LockMode::Exclusive)?;
         let find = "SELECT * FROM approvals WHERE fingerprint = ? AND spent = 0 AND status != 'closed'
-                    AND (expires > ? OR run IS NOT NULL)";
+                    AND (expires > ? OR run IS NOT NULL) FOR UPDATE";
         match db.query_first(find, (fingerprint, clock::now()), Approval::read)? {
             Some(existing) => Ok(existing),
             None => insert_pending(db, request, fingerprint),

@@ -10,6 +10,10 @@ use crate::clock::{self, Millis};
 use crate::domain::RequestContext;
 use crate::error::{Error, ErrorKind, Result};
 
+const WOKEN_RUNS: &str = "FROM runs WHERE wake <= ? AND status = 'waiting' ORDER BY wake LIMIT ?";
+const FIND_OWNED_RUN: &str = "SELECT error FROM runs WHERE id = ? AND holder = ?";
+const LOCK_OWNED_RUN: &str = "SELECT error FROM runs WHERE id = ? AND holder = ? FOR UPDATE";
+
 /// The exclusive, expiring right to write one run's journal.
 pub struct Lease {
     pub run: String,
@@ -29,14 +33,14 @@ impl Lease {
         (elapsed - slept).max(0)
     }
 
-    /// Fails if the lease is lost. Returns the reason if the run has been asked to end.
+    /// Fails if the lease is lost. Otherwise no process can take it until the transaction ends.
+    /// Returns the reason if the run has been asked to end.
     pub(super) fn check(&self, db: &Connection) -> Result<Option<Error>> {
-        check_owner(db, &self.run, &self.owner)
+        check_owner(db, LOCK_OWNED_RUN, &self.run, &self.owner)
     }
 }
 
-fn check_owner(db: &Connection, run_id: &str, owner: &str) -> Result<Option<Error>> {
-    let query = "SELECT error FROM runs WHERE id = ? AND holder = ?";
+fn check_owner(db: &Connection, query: &str, run_id: &str, owner: &str) -> Result<Option<Error>> {
     let lost = || Error::new(ErrorKind::Cancelled, format!("another process has taken over run {run_id}"));
     db.query_first(query, [run_id, owner], |row| json_column(row, "error"))?.ok_or_else(lost)
 }
@@ -44,7 +48,7 @@ fn check_owner(db: &Connection, run_id: &str, owner: &str) -> Result<Option<Erro
 /// Fails if the request is a step of a run that another process has taken over.
 pub(super) fn check_step_may_write(db: &Connection, context: &RequestContext) -> Result<()> {
     if let Some(run) = &context.run {
-        check_owner(db, run.id(), run.lease_owner())?;
+        check_owner(db, LOCK_OWNED_RUN, run.id(), run.lease_owner())?;
     }
     Ok(())
 }
@@ -70,26 +74,41 @@ impl Store {
         expires > clock::now() && self.is_alive(process)
     }
 
-    /// Returns the runs that have work to do and that no process is driving.
-    pub fn due_runs(&self, limit: usize) -> Result<Vec<Run>> {
-        // The unary plus stops SQLite from using an index on `status`.
-        let query = "SELECT * FROM runs WHERE status = 'running'
-                     UNION ALL SELECT * FROM (\
-                         SELECT * FROM runs WHERE wake <= ? AND +status = 'waiting' ORDER BY wake LIMIT ?)";
-        let runs = self.read(|db| db.query_all(query, (clock::now(), limit as i64), Run::read))?;
-        Ok(runs.into_iter().filter(|run| !self.is_leased(run)).take(limit).collect())
+    /// Returns the id of a run that has work to do and that no process is driving.
+    pub fn due_run(&self) -> Result<Option<String>> {
+        self.read(|db| match self.interrupted_runs(db)?.into_iter().next() {
+            Some(id) => Ok(Some(id)),
+            None => db.query_scalar(&format!("SELECT id {WOKEN_RUNS}"), (clock::now(), 1_u32)),
+        })
+    }
+
+    fn interrupted_runs(&self, db: &Connection) -> Result<Vec<String>> {
+        let query = "SELECT id, holder, lease FROM runs WHERE status = 'running'";
+        let ids = db.query_all(query, (), |row| {
+            let is_held = self.is_held(row.get::<Option<String>>(1)?.as_deref(), row.get(2)?);
+            if is_held { Ok(None) } else { row.get(0) }
+        })?;
+        Ok(ids.into_iter().flatten().collect())
     }
 
     /// Claims up to `limit` of the due runs in one transaction. It writes nothing if none is due.
     pub fn claim_due_runs(&self, limit: usize) -> Result<Vec<(Run, Lease)>> {
-        let due = self.due_runs(limit)?;
-        if due.is_empty() {
+        if self.due_run()?.is_none() {
             return Ok(Vec::new());
         }
         self.write(|db| {
+            // Servers that do this at the same time skip each other's runs.
+            let lock_interrupted = "SELECT * FROM runs WHERE id = ? AND status = 'running' FOR UPDATE SKIP LOCKED";
+            let lock_woken = format!("SELECT * {WOKEN_RUNS} FOR UPDATE SKIP LOCKED");
+            let mut due = Vec::new();
+            for id in self.interrupted_runs(db)?.iter().take(limit) {
+                due.extend(db.query_first(lock_interrupted, [id], Run::read)?);
+            }
+            due.extend(db.query_all(&lock_woken, (clock::now(), (limit - due.len()) as i64), Run::read)?);
+
             let mut claimed = Vec::new();
-            for run in &due {
-                if let (run, Some(lease)) = self.claim_in(db, &run.id)? {
+            for run in due {
+                if let (run, Some(lease)) = self.claim_locked(db, run)? {
                     claimed.push((run, lease));
                 }
             }
@@ -111,11 +130,10 @@ impl Store {
 
     /// Returns the run as it was before the claim. There is no lease if the run has ended or is already leased.
     pub fn claim_run(&self, id: &str) -> Result<(Run, Option<Lease>)> {
-        self.write(|db| self.claim_in(db, id))
+        self.write(|db| self.claim_locked(db, runs::lock(db, id)?))
     }
 
-    pub(super) fn claim_in(&self, db: &Connection, id: &str) -> Result<(Run, Option<Lease>)> {
-        let run = runs::load(db, id)?;
+    pub(super) fn claim_locked(&self, db: &Connection, run: Run) -> Result<(Run, Option<Lease>)> {
         if run.ended.is_some() || self.is_leased(&run) {
             return Ok((run, None));
         }
@@ -131,7 +149,7 @@ impl Store {
         };
         let claim =
             format!("UPDATE runs SET status = 'running', holder = ?, lease = ?, {} WHERE id = ?", wait::CLEAR_COLUMNS);
-        db.execute(&claim, (&lease.owner, expires, id))?;
+        db.execute(&claim, (&lease.owner, expires, &run.id))?;
         Ok((run, Some(lease)))
     }
 
@@ -145,6 +163,6 @@ impl Store {
             self.write(|db| db.execute(renew, (new_expiry, &lease.run, &lease.owner)))?;
             *expires = new_expiry;
         }
-        self.read(|db| lease.check(db))
+        self.read(|db| check_owner(db, FIND_OWNED_RUN, &lease.run, &lease.owner))
     }
 }

@@ -24,7 +24,7 @@ impl Store {
     /// Ends a run and its children. A run that is leased, or has steps to undo, is asked to end itself.
     pub fn cancel_run(&self, by: &Caller, id: &str) -> Result<Run> {
         self.transact_and_wake(true, |db| {
-            let run = runs::load(db, id)?;
+            let run = runs::lock(db, id)?;
             if run.ended.is_some() {
                 return Err(run.already_ended_error());
             }
@@ -36,7 +36,8 @@ impl Store {
     }
 
     fn cancel_children(&self, db: &Connection, id: &str, reason: &Error) -> Result<()> {
-        let children = db.query_all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL", [id], Run::read)?;
+        let children =
+            db.query_all("SELECT * FROM runs WHERE parent = ? AND ended IS NULL FOR UPDATE", [id], Run::read)?;
         for child in &children {
             self.cancel_in(db, child, reason)?;
         }
@@ -61,6 +62,6 @@ fn set_error(db: &Connection, run_id: &str, error: &Error) -> Result<()> {
 }
 
 fn has_steps_to_undo(db: &Connection, run_id: &str) -> Result<bool> {
-    let query = "SELECT true FROM steps WHERE run = ? AND undoable AND status = 'done' LIMIT 1";
+    let query = "SELECT true FROM steps WHERE run = ? AND undoable = 1 AND status = 'done' LIMIT 1";
     Ok(db.query_scalar::<bool>(query, [run_id])?.is_some())
 }

@@ -1,10 +1,14 @@
 //! A run's normal course: it is created, admitted under its flow's `concurrency`, released to wait, and finished.
 
-use super::sql::{Connection, Json, params};
+use super::sql::{Connection, Json, LockMode, params};
 use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
+
+/// A run that asks for admission locks its flow's queue, and one that ends shares that lock. So either the first sees
+/// that the second has ended, or the second sees the first and wakes it.
+const FLOW_QUEUE: &str = "flow queue";
 
 pub struct NewRun<'a> {
     /// An idempotency key: a second start with the same key finds the first run.
@@ -30,10 +34,13 @@ impl Store {
                 _ => None,
             };
             let key = key_mac.as_deref().or(new.key);
-            // Format 1 stored every key as it is, so both forms are looked up.
-            let find = "SELECT * FROM runs WHERE key IN (?, ?)";
-            if let Some(existing) = db.query_first(find, [key, new.key], Run::read)? {
-                return Ok((existing, None));
+            if let Some(key) = key {
+                db.lock("run key", key, LockMode::Exclusive)?;
+                // Format 1 stored every key as it is, so both forms are looked up.
+                let find = "SELECT * FROM runs WHERE key IN (?, ?)";
+                if let Some(existing) = db.query_first(find, (key, new.key), Run::read)? {
+                    return Ok((existing, None));
+                }
             }
             if let Some(slot_key) = slot_key
                 && !schedules::use_slot(db, slot_key)?
@@ -60,7 +67,7 @@ impl Store {
                     clock::now()
                 ],
             )?;
-            self.claim_in(db, &id)
+            self.claim_locked(db, runs::load(db, &id)?)
         })
     }
 
@@ -68,17 +75,23 @@ impl Store {
     /// in the order of their creation.
     pub fn admit_run(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
         let (is_admitted, has_woken) = self.write(|db| {
+            let Some(limit) = concurrency else {
+                lease.check(db)?;
+                db.execute("UPDATE runs SET admitted = 1 WHERE id = ? AND admitted = 0", [&lease.run])?;
+                return Ok((true, false));
+            };
+            db.lock(FLOW_QUEUE, flow, LockMode::Exclusive)?;
             lease.check(db)?;
             // Each count stops at the limit, so a long queue costs no more than a short one.
-            let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted OR ?3 IS NULL OR ?3 >
+            let admit = "UPDATE runs AS candidate SET admitted = 1 WHERE id = ?1 AND (admitted = 1 OR ?3 >
                 (SELECT count(*) FROM (SELECT 1 FROM runs
-                    WHERE flow = ?2 AND ended IS NULL AND admitted = 1 AND NOT dry_run LIMIT ?3)) +
+                    WHERE flow = ?2 AND ended IS NULL AND admitted = 1 AND dry_run = 0 LIMIT ?3) AS in_progress) +
                 (SELECT count(*) FROM (SELECT 1 FROM runs
-                    WHERE flow = ?2 AND ended IS NULL AND admitted = 0 AND NOT dry_run AND rowid < candidate.rowid LIMIT ?3)))";
-            let is_admitted = db.execute(admit, (&lease.run, flow, concurrency))? > 0;
+                    WHERE flow = ?2 AND ended IS NULL AND admitted = 0 AND dry_run = 0 AND rowid < candidate.rowid
+                    LIMIT ?3) AS ahead))";
+            let is_admitted = db.execute(admit, (&lease.run, flow, limit))? > 0;
             // If two runs ended together, both woke this one, so another slot may be free.
-            let may_have_room = is_admitted && concurrency.is_some_and(|limit| limit > 1);
-            Ok((is_admitted, may_have_room && wake_next_queued_run(db, flow)?))
+            Ok((is_admitted, is_admitted && limit > 1 && wake_next_queued_run(db, flow)?))
         })?;
         if has_woken {
             self.run_woken.notify_one();
@@ -98,7 +111,7 @@ impl Store {
                          SELECT wake AS time
                          UNION ALL SELECT ?4
                          UNION ALL SELECT expires FROM approvals \
-                             WHERE run = ?1 AND status = 'pending' AND expires > ?5))
+                             WHERE run = ?1 AND status = 'pending' AND expires > ?5) AS times)
                  WHERE id = ?1",
                 params![lease.run, status, lease.active_ms(), wake, lease.claimed_at],
             )?;
@@ -148,6 +161,7 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
     if let Some(parent) = &run.parent {
         runs::wake(db, parent)?;
     }
+    db.lock(FLOW_QUEUE, &run.flow, LockMode::Shared)?;
     Ok(wake_next_queued_run(db, &run.flow)? || run.parent.is_some())
 }
 
@@ -159,7 +173,7 @@ pub(super) fn close_pending_approvals(db: &Connection, run_id: &str) -> Result<(
 /// A parent that waits for a child reports whatever the child is now waiting for, and so do the runs above it.
 fn propagate_wait_to_parent(db: &Connection, child: &Run) -> Result<()> {
     let (Some(wait), Some(parent)) = (&child.wait, &child.parent) else { return Ok(()) };
-    let waits_for_child = "SELECT true FROM runs WHERE id = ? AND status = 'waiting' AND wait_child = ?";
+    let waits_for_child = "SELECT true FROM runs WHERE id = ? AND status = 'waiting' AND wait_child = ? FOR UPDATE";
     if db.query_scalar::<bool>(waits_for_child, [parent, &child.id])?.is_none() {
         return Ok(());
     }

@@ -1,6 +1,6 @@
 //! Reopening a failed run, so that it can be resumed.
 
-use super::sql::Connection;
+use super::sql::{Connection, json_field};
 use super::{AuditRow, RunStatus, StepStatus, Store, audit, runs};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -33,11 +33,11 @@ impl Store {
 
     /// After a crash, a `once` step is still `running`, because no replay has found it interrupted yet.
     fn prepare_open_run(&self, db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
-        if self.is_leased(&runs::load(db, id)?) {
+        if self.is_leased(&runs::lock(db, id)?) {
             return Ok(());
         }
         if let Some(choice) = on_unknown {
-            db.execute("UPDATE steps SET status = 'unknown' WHERE run = ? AND status = 'running' AND once", [id])?;
+            db.execute("UPDATE steps SET status = 'unknown' WHERE run = ? AND status = 'running' AND once = 1", [id])?;
             resolve_unknown_steps(db, id, choice)?;
         }
         if db.execute("UPDATE steps SET retry_at = NULL WHERE run = ? AND retry_at IS NOT NULL", [id])? > 0 {
@@ -50,7 +50,7 @@ impl Store {
 }
 
 fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
-    let run = runs::load(db, id)?;
+    let run = runs::lock(db, id)?;
     match run.status {
         RunStatus::Done | RunStatus::Cancelled => return Err(run.already_ended_error()),
         RunStatus::Running | RunStatus::Waiting => return Ok(()),
@@ -89,7 +89,7 @@ fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: UnknownStepActio
         UnknownStepAction::Again => StepStatus::Waiting,
         UnknownStepAction::Skip => StepStatus::Done,
     };
-    let update = "UPDATE steps SET status = ?, error = NULL, undoable = false, interruptions = 0
+    let update = "UPDATE steps SET status = ?, error = NULL, undoable = 0, interruptions = 0
                   WHERE run = ? AND status = 'unknown'";
     db.execute(update, (status, run_id))?;
     Ok(())
@@ -97,9 +97,10 @@ fn resolve_unknown_steps(db: &Connection, run_id: &str, choice: UnknownStepActio
 
 /// Returns the failed children whose outcome is unknown, or that made the run's last step fail.
 fn children_to_reopen(db: &Connection, run_id: &str) -> Result<Vec<String>> {
+    let [kind, run] = ["kind", "run"].map(|field| json_field(db, "error", field));
     let query = format!(
         "SELECT id FROM runs WHERE parent = ?1 AND status = 'failed'
-         AND (error ->> 'kind' = 'unknown' OR id IN (SELECT error ->> 'run' FROM steps WHERE {LAST_FAILED_STEPS}))"
+         AND ({kind} = 'unknown' OR id IN (SELECT {run} FROM steps WHERE {LAST_FAILED_STEPS}))"
     );
     db.query_all(&query, [run_id], |row| row.get(0))
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::sql::{Connection, Row, json_column, string_enum};
+use super::sql::{Connection, Row, json_column, json_field, string_enum};
 use super::{Store, StoredValue, Wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -98,8 +98,16 @@ impl Run {
 }
 
 pub(super) fn load(db: &Connection, id: &str) -> Result<Run> {
-    let run = db.query_first("SELECT * FROM runs WHERE id = ?", [id], Run::read)?;
-    run.ok_or_else(|| Error::invalid(format!("there is no run {id:.40}")).hint("`hubrun runs` lists them"))
+    db.query_first("SELECT * FROM runs WHERE id = ?", [id], Run::read)?.ok_or_else(|| unknown_run_error(id))
+}
+
+/// Like `load`, but no other transaction can change the run until this one ends.
+pub(super) fn lock(db: &Connection, id: &str) -> Result<Run> {
+    db.query_first("SELECT * FROM runs WHERE id = ? FOR UPDATE", [id], Run::read)?.ok_or_else(|| unknown_run_error(id))
+}
+
+fn unknown_run_error(id: &str) -> Error {
+    Error::invalid(format!("there is no run {id:.40}")).hint("`hubrun runs` lists them")
 }
 
 /// Makes a run due now. If it is being driven, it is due again as soon as it waits.
@@ -115,15 +123,20 @@ impl Store {
 
     /// Returns the matching runs, newest first.
     pub fn runs(&self, flow: Option<&str>, status: Option<&str>, caller: Option<&str>, limit: u32) -> Result<Vec<Run>> {
-        let query = "SELECT * FROM runs WHERE (?1 IS NULL OR flow = ?1) AND (?2 IS NULL OR status = ?2)
-                     AND (?3 IS NULL OR caller ->> 'name' = ?3) ORDER BY rowid DESC LIMIT ?4";
-        self.read(|db| db.query_all(query, (flow, status, caller, limit), Run::read))
+        self.read(|db| {
+            let caller_name = json_field(db, "caller", "name");
+            let query = format!(
+                "SELECT * FROM runs WHERE (flow = ?1 OR ?1 IS NULL) AND (status = ?2 OR ?2 IS NULL)
+                 AND ({caller_name} = ?3 OR ?3 IS NULL) ORDER BY rowid DESC LIMIT ?4"
+            );
+            db.query_all(&query, (flow, status, caller, limit), Run::read)
+        })
     }
 
     /// Returns the ids of the run's descendants that have not ended, deepest first.
     pub fn open_descendants(&self, id: &str) -> Result<Vec<String>> {
         let query = "WITH RECURSIVE under (id, depth) AS (
-                         SELECT ?, 0 UNION ALL \
+                         SELECT id, 0 FROM runs WHERE id = ? UNION ALL
                          SELECT runs.id, under.depth + 1 FROM runs JOIN under ON parent = under.id WHERE ended IS NULL)
                      SELECT id FROM under WHERE depth > 0 ORDER BY depth DESC";
         self.read(|db| db.query_all(query, [id], |row| row.get(0)))
@@ -131,12 +144,12 @@ impl Store {
 
     /// Returns the ids of the runs that became due when `run` ended: its parent, its children, or its flow's next run.
     pub fn runs_woken_by(&self, run: &Run) -> Result<Vec<String>> {
-        let query = "SELECT id FROM runs WHERE ?1 AND wake <= ?2 AND status = 'waiting' \
-                     AND (id = ?3 OR parent = ?5 OR (flow = ?4 AND NOT admitted))";
-        self.read(|db| {
-            let params = (run.ended.is_some(), clock::now(), &run.parent, &run.flow, &run.id);
-            db.query_all(query, params, |row| row.get(0))
-        })
+        if run.ended.is_none() {
+            return Ok(Vec::new());
+        }
+        let query = "SELECT id FROM runs WHERE wake <= ? AND status = 'waiting'
+                     AND (id = ? OR parent = ? OR (flow = ? AND admitted = 0))";
+        self.read(|db| db.query_all(query, (clock::now(), &run.parent, &run.id, &run.flow), |row| row.get(0)))
     }
 
     /// Returns the earliest time at which a run is due.

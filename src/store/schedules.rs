@@ -56,7 +56,9 @@ impl Store {
             return Ok(state);
         }
         let upsert = "INSERT INTO schedules (flow, cron, last_slot) VALUES (?1, ?2, ?3)
-                      ON CONFLICT DO UPDATE SET cron = ?2, last_slot = iif(cron = ?2, last_slot, ?3) RETURNING *";
+                      ON CONFLICT (flow) DO UPDATE
+                      SET cron = ?2, last_slot = CASE schedules.cron WHEN ?2 THEN schedules.last_slot ELSE ?3 END
+                      RETURNING *";
         let now = clock::now();
         let state = self.write(|db| db.query_first(upsert, (flow, cron, now), ScheduleState::read))?;
         Ok(state.unwrap_or(ScheduleState { last_slot: now, paused: false, run_key: None, holder: None, lease: None }))
@@ -69,7 +71,7 @@ impl Store {
             return Ok(SlotClaim::Taken);
         }
         self.write(|db| {
-            let find = "SELECT * FROM schedules WHERE flow = ? AND last_slot = ? AND NOT paused";
+            let find = "SELECT * FROM schedules WHERE flow = ? AND last_slot = ? AND paused = 0 FOR UPDATE";
             let state = db.query_first(find, (flow, seen.last_slot), ScheduleState::read)?;
             let Some(state) = state.filter(|state| !self.is_held(state.holder.as_deref(), state.lease)) else {
                 return Ok(SlotClaim::Taken);
@@ -79,7 +81,7 @@ impl Store {
             let lease = clock::from_now(self.lease_duration());
             db.execute(claim, params![run_key, self.lease_owner_name()?, lease, flow])?;
 
-            let open_run = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND NOT dry_run LIMIT 1";
+            let open_run = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND dry_run = 0 LIMIT 1";
             if db.query_scalar::<bool>(open_run, [flow])?.is_none() {
                 return Ok(SlotClaim::Claimed { run_key });
             }

@@ -3,7 +3,7 @@
 use serde_json::Number;
 
 use super::leases::check_step_may_write;
-use super::sql::{Connection, Json};
+use super::sql::{Connection, Json, LockMode};
 use super::{Store, StoredValue};
 use crate::domain::RequestContext;
 use crate::error::{Error, Result};
@@ -27,6 +27,7 @@ impl Store {
         let stored = self.encrypt_value(value, mask)?;
         self.write(|db| {
             check_step_may_write(db, context)?;
+            db.lock("value", key, LockMode::Exclusive)?;
             // A process with the wrong encryption key must not replace a value that it cannot read.
             let is_sealed = db.query_scalar("SELECT sealed IS NOT NULL FROM kept_values WHERE key = ?", [key])?;
             if is_sealed == Some(true) {
@@ -42,6 +43,7 @@ impl Store {
         validate_key(key, mask)?;
         self.write(|db| {
             check_step_may_write(db, context)?;
+            db.lock("value", key, LockMode::Exclusive)?;
             let current = match self.load_value(db, key, mask)? {
                 Value::Null => Value::from(0),
                 current => current,

@@ -179,11 +179,11 @@ impl TestHarness {
         let drain = async {
             while !self.is_in_fake.load(Ordering::Relaxed) {
                 let has_background_work = !self.hub.shutdown().work.is_empty();
-                let due_runs = self.hub.store().due_runs(1)?;
+                let due_run = self.hub.store().due_run()?;
                 if has_background_work {
                     tokio::time::sleep(IDLE_POLL_INTERVAL).await;
-                } else if let Some(run) = due_runs.first() {
-                    self.hub.resume_run(&run.id, None).await?;
+                } else if let Some(id) = due_run {
+                    self.hub.resume_run(&id, None).await?;
                 } else {
                     break;
                 }

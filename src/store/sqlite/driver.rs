@@ -4,7 +4,7 @@ use rusqlite::types::{Assign, ValueRef};
 use rusqlite::{ToSql, params_from_iter};
 
 use crate::error::{Error, Result};
-use crate::store::sql::{Column, Driver, Row, RowSource, SqlValue};
+use crate::store::sql::{Column, Dialect, Driver, LockMode, Row, RowSource, SqlValue};
 
 impl From<rusqlite::Error> for Error {
     fn from(error: rusqlite::Error) -> Self {
@@ -12,12 +12,22 @@ impl From<rusqlite::Error> for Error {
     }
 }
 
+/// A write transaction has the whole database to itself, so it needs no other locks.
 impl Driver for rusqlite::Connection {
+    fn dialect(&self) -> Dialect {
+        Dialect::Sqlite
+    }
+
+    fn lock(&self, _: &str, _: &str, _: LockMode) -> Result<()> {
+        Ok(())
+    }
+
     fn execute_values(&self, sql: &str, params: &[SqlValue]) -> Result<usize> {
         Ok(self.prepare_cached(sql)?.execute(params_from_iter(params))?)
     }
 
     fn for_each_row(&self, sql: &str, params: &[SqlValue], visit: &mut dyn FnMut(&Row) -> Result<()>) -> Result<()> {
+        let sql = sql.trim_end_matches(" SKIP LOCKED").trim_end_matches(" FOR UPDATE");
         let mut statement = self.prepare_cached(sql)?;
         let mut rows = statement.query(params_from_iter(params))?;
         while let Some(row) = rows.next()? {
