@@ -167,7 +167,7 @@ impl Store {
 
     /// Deletes the rows from before `time`, in batches so that other writers are not blocked for long.
     pub fn prune_audit(&self, time: Millis) -> Result<()> {
-        let delete_batch = "DELETE FROM audit WHERE seq IN (SELECT seq FROM audit WHERE id < ? LIMIT 5000)";
+        let delete_batch = "DELETE FROM audit WHERE id IN (SELECT id FROM audit WHERE id < ? LIMIT 5000)";
         loop {
             let deleted = self.write(|db| db.execute(delete_batch, [clock::first_id_at(time)]))?;
             if deleted == 0 {

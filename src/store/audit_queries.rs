@@ -99,8 +99,8 @@ impl Store {
         let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
         let (subquery, params) = filter.newest_first(MAX_ROWS_FOR_STATISTICS);
         let query = format!(
-            "SELECT time / 60000, count(*), sum(outcome NOT IN ('ok', 'held')), avg(duration_ms) FROM ({subquery})
-             WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
+            "SELECT time / 60000, count(*), count(*) FILTER (WHERE outcome NOT IN ('ok', 'held')), avg(duration_ms)
+             FROM ({subquery}) AS newest WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
         );
         let read_row = |row: &Row| {
             Ok(MinuteStats { minute: row.get(0)?, calls: row.get(1)?, errors: row.get(2)?, mean_ms: row.get(3)? })

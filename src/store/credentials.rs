@@ -10,7 +10,7 @@ use crate::value::{Value, digest};
 impl Store {
     pub fn save_credentials(&self, key: &str, credentials: &Value) -> Result<()> {
         let stored = self.encrypt_value_as(credentials, Value::Null, &Mask::default())?;
-        let upsert = "INSERT OR REPLACE INTO sign_ins VALUES (?, ?)";
+        let upsert = "INSERT INTO sign_ins VALUES (?1, ?2) ON CONFLICT (server) DO UPDATE SET sealed = ?2";
         self.write_synced(|db| db.execute(upsert, (digest([key]), &stored.sealed)))?;
         Ok(())
     }

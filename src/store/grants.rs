@@ -38,7 +38,7 @@ impl Store {
     /// Returns false if `name` already had the permission.
     pub fn grant(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
         check_name(name)?;
-        self.change_grant(by, "grant", "INSERT OR IGNORE INTO grants VALUES (?, ?)", name, permission)
+        self.change_grant(by, "grant", "INSERT INTO grants VALUES (?, ?) ON CONFLICT DO NOTHING", name, permission)
     }
 
     /// Returns false if `name` did not have the permission.

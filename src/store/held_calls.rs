@@ -9,7 +9,7 @@ use crate::secrets::Mask;
 use crate::value::{Value, json};
 
 /// The held calls whose run has ended, or whose approval is no longer pending at the time `?1`.
-const DUE_CALLS: &str = "held_calls JOIN conversations ON key = conversation WHERE CASE WHEN is_run
+const DUE_CALLS: &str = "held_calls JOIN conversations ON key = conversation WHERE CASE WHEN is_run = 1
     THEN NOT EXISTS (SELECT 1 FROM runs WHERE id = held_calls.waits_for AND ended IS NULL)
     ELSE NOT EXISTS (SELECT 1 FROM approvals WHERE id = held_calls.waits_for AND status = 'pending' AND expires > ?1) END";
 

@@ -12,7 +12,8 @@ impl Store {
     pub(super) fn key_for_writing(&self, db: &Connection) -> Result<&EncryptionKey> {
         let is_recorded = self.check_key(db)?;
         if !is_recorded {
-            let claim = "INSERT INTO key_check VALUES (1, ?1) ON CONFLICT DO UPDATE SET sealed = coalesce(sealed, ?1)";
+            let claim = "INSERT INTO key_check VALUES (1, ?1)
+                         ON CONFLICT (id) DO UPDATE SET sealed = coalesce(key_check.sealed, ?1)";
             db.execute(claim, [self.key.encrypt(b"")?])?;
             // Another process may have been first.
             self.check_key(db)?;

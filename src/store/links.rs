@@ -61,7 +61,7 @@ impl Store {
         self.write(|db| {
             db.execute("DELETE FROM links WHERE expires < ?", [clock::now() - EXPIRED_LINK_RETENTION])?;
             db.execute(
-                "INSERT INTO links VALUES (?, ?, ?, ?, false)",
+                "INSERT INTO links VALUES (?, ?, ?, ?, 0)",
                 (digest([&code]), person, app, clock::from_now(lifetime)),
             )?;
             audit::insert(db, &AuditRow::action(by, "link-create", json!({ "name": person, "app": app })))
@@ -114,7 +114,7 @@ impl Store {
 
     /// Returns false if the link was already used.
     fn spend_link(&self, code: &str) -> Result<bool> {
-        let spend = "UPDATE links SET used = true WHERE hash = ? AND NOT used";
+        let spend = "UPDATE links SET used = 1 WHERE hash = ? AND used = 0";
         let changed_rows = self.write_synced(|db| db.execute(spend, [digest([code])]))?;
         Ok(changed_rows > 0)
     }

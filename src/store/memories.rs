@@ -1,5 +1,7 @@
 //! The memories behind `ctx.memory`, in the `thoughts` table. Every query reads those of one owner only.
 
+use std::collections::BTreeMap;
+
 use serde::Serialize;
 
 use super::Store;
@@ -8,6 +10,8 @@ use super::sql::{Connection, Json, Row, json_column};
 use crate::clock::{self, Millis};
 use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
+
+const MAX_TAGS_IN_STATS: usize = 50;
 
 #[derive(Serialize)]
 pub struct Memory {
@@ -54,14 +58,14 @@ impl Store {
 
     /// Returns the newest memories that have no vector from `model`.
     pub fn memories_to_embed(&self, owner: &str, model: &str, limit: u32) -> Result<Vec<Memory>> {
-        let query = "SELECT * FROM thoughts WHERE owner = ? AND model IS NOT ? ORDER BY seq DESC LIMIT ?";
+        let query = "SELECT * FROM thoughts WHERE owner = ? AND model IS DISTINCT FROM ? ORDER BY seq DESC LIMIT ?";
         self.read(|db| db.query_all(query, (owner, model, limit), Memory::read))
     }
 
     pub fn set_vector(&self, id: &str, model: &str, vector: &[f32]) -> Result<()> {
         let bytes: Vec<_> = vector.iter().flat_map(|component| component.to_le_bytes()).collect();
         let update = "UPDATE thoughts SET model = ?, vector = ? WHERE id = ?";
-        self.write(|db| db.execute(update, (model, bytes, id)))?;
+        self.write(|db| db.execute(update, (model, &bytes, id)))?;
         Ok(())
     }
 
@@ -95,8 +99,15 @@ fn dot_product(stored_vector: &[u8], vector: &[f32]) -> f32 {
 
 /// Returns the most used tags, with how many memories have each.
 fn count_by_tag(db: &Connection, owner: &str) -> Result<Map> {
-    let query = "SELECT value, count(*) FROM thoughts, json_each(tags) WHERE owner = ? \
-                 GROUP BY 1 ORDER BY 2 DESC, 1 LIMIT 50";
-    let counts = db.query_all(query, [owner], |row| Ok((row.get(0)?, row.get::<i64>(1)?.into())))?;
-    Ok(counts.into_iter().collect())
+    let query = "SELECT tags, count(*) FROM thoughts WHERE owner = ? GROUP BY tags";
+    let read = |row: &Row| Ok((json_column::<Vec<String>>(row, "tags")?, row.get::<i64>(1)?));
+    let mut counts = BTreeMap::<String, i64>::new();
+    for (tags, count) in db.query_all(query, [owner], read)? {
+        for tag in tags {
+            *counts.entry(tag).or_default() += count;
+        }
+    }
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|(_, count)| -count);
+    Ok(counts.into_iter().take(MAX_TAGS_IN_STATS).map(|(tag, count)| (tag, count.into())).collect())
 }

@@ -76,7 +76,7 @@ impl Store {
             None => None,
         };
         self.write_synced(|db| {
-            let insert = "INSERT OR IGNORE INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?)";
+            let insert = "INSERT INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
             if db.execute(insert, params![owner, name, url, transport, sealed, enabled])? == 0 {
                 return Err(Error::invalid(format!("there is a server named \"{name}\" already")));
             }
@@ -110,7 +110,8 @@ impl Store {
     /// `credentials_key` is the key under which `save_credentials` stored the account's tokens.
     pub fn record_account(&self, by: &Caller, app: &str, credentials_key: &str) -> Result<()> {
         self.write_synced(|db| {
-            let upsert = "INSERT OR REPLACE INTO accounts VALUES (?, ?, ?, ?)";
+            let upsert = "INSERT INTO accounts VALUES (?1, ?2, ?3, ?4)
+                          ON CONFLICT (person, app) DO UPDATE SET server = ?3, since = ?4";
             db.execute(upsert, (by.name(), app, digest([credentials_key]), clock::now()))?;
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "connected": app })))
         })

@@ -1,6 +1,6 @@
 //! A run's journal: its steps and their results.
 
-use super::sql::{Connection, Json, Row, json_column, params, string_enum};
+use super::sql::{Connection, Row, SqlValue, ToSqlValue, json_column, string_enum};
 use super::{Lease, Run, Store, StoredValue};
 use crate::access::Permissions;
 use crate::clock::{self, Millis};
@@ -82,38 +82,47 @@ impl JournalEntry {
         })
     }
 
+    /// Returns its row, in the order of the table's columns.
+    pub(super) fn to_row<'a>(&'a self, run_id: &'a str) -> Result<Vec<SqlValue<'a>>> {
+        Ok(vec![
+            SqlValue::Text(run_id.into()),
+            self.position.to_sql_value()?,
+            self.branch.to_sql_value()?,
+            self.kind.to_sql_value()?,
+            self.name.to_sql_value()?,
+            self.status.to_sql_value()?,
+            self.tries.to_sql_value()?,
+            self.undoable.to_sql_value()?,
+            SqlValue::json(&self.value.masked)?,
+            self.value.sealed.to_sql_value()?,
+            self.error.as_ref().map_or(Ok(SqlValue::Null), SqlValue::json)?,
+            self.started.to_sql_value()?,
+            self.duration_ms.to_sql_value()?,
+            self.once.to_sql_value()?,
+            self.interruptions.to_sql_value()?,
+            self.retry_at.to_sql_value()?,
+        ])
+    }
+
     fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
-        let Self { position, branch, kind, name, status, tries, undoable, value, error, started, duration_ms, .. } =
-            self;
-        db.execute(
-            "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            params![
-                run_id,
-                position,
-                branch,
-                kind,
-                name,
-                status,
-                tries,
-                undoable,
-                Json(&value.masked),
-                value.sealed,
-                error.as_ref().map(Json),
-                started,
-                duration_ms,
-                self.once,
-                self.interruptions,
-                self.retry_at
-            ],
-        )?;
+        let update = "UPDATE steps SET kind = ?4, name = ?5, status = ?6, tries = ?7, undoable = ?8, value = ?9,
+                          sealed = ?10, error = ?11, started = ?12, duration_ms = ?13, once = ?14, interruptions = ?15,
+                          retry_at = ?16
+                      WHERE run = ?1 AND position = ?2 AND branch = ?3";
+        let row = self.to_row(run_id)?;
+        if db.execute_values(update, &row)? == 0 {
+            db.execute_values("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &row)?;
+        }
         Ok(())
     }
 }
 
 impl Store {
     pub fn steps(&self, run_id: &str) -> Result<Vec<JournalEntry>> {
-        let query = "SELECT * FROM steps WHERE run = ? ORDER BY position, CAST(branch AS INTEGER), branch";
-        self.read(|db| db.query_all(query, [run_id], JournalEntry::read))
+        let query = "SELECT * FROM steps WHERE run = ? ORDER BY position, branch";
+        let mut steps = self.read(|db| db.query_all(query, [run_id], JournalEntry::read))?;
+        steps.sort_by_key(|step| (step.position, step.branch.parse::<i64>().unwrap_or(0)));
+        Ok(steps)
     }
 
     /// Returns a run with its steps, as users see it.

@@ -39,8 +39,8 @@ impl Store {
 
     /// Returns the input and output tokens of one caller together.
     pub fn tokens_used_since(&self, caller: &Caller, since: Millis) -> Result<u64> {
-        let query =
-            "SELECT coalesce(sum(input_tokens + output_tokens), 0) FROM token_usage WHERE caller = ? AND time >= ?";
+        let query = "SELECT CAST(coalesce(sum(input_tokens + output_tokens), 0) AS BIGINT) FROM token_usage
+                     WHERE caller = ? AND time >= ?";
         let total = self.read(|db| db.query_scalar::<i64>(query, (caller.name(), since)))?;
         Ok(total.unwrap_or_default().unsigned_abs())
     }
@@ -53,8 +53,8 @@ impl Store {
             UsageGroup::Model => "model",
         };
         let query = format!(
-            "SELECT {column}, sum(input_tokens), sum(output_tokens) FROM token_usage WHERE time >= ?
-             GROUP BY {column} ORDER BY sum(input_tokens + output_tokens) DESC, {column}"
+            "SELECT {column}, CAST(sum(input_tokens) AS BIGINT), CAST(sum(output_tokens) AS BIGINT) FROM token_usage
+             WHERE time >= ? GROUP BY {column} ORDER BY sum(input_tokens + output_tokens) DESC, {column}"
         );
         self.read(|db| db.query_all(&query, [since], read_total))
     }

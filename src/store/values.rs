@@ -3,7 +3,7 @@
 use serde_json::Number;
 
 use super::leases::check_step_may_write;
-use super::sql::{Connection, Json, LockMode};
+use super::sql::{Connection, Json, LockMode, params};
 use super::{Store, StoredValue};
 use crate::domain::RequestContext;
 use crate::error::{Error, Result};
@@ -60,9 +60,8 @@ impl Store {
 
     /// Returns the keys that start with `prefix`, sorted.
     pub fn value_keys(&self, prefix: &str) -> Result<Vec<String>> {
-        // 1114111 is the highest Unicode code point.
-        let query = "SELECT key FROM kept_values WHERE key >= ?1 AND key < ?1 || char(1114111) ORDER BY key";
-        self.read(|db| db.query_all(query, [prefix], |row| row.get(0)))
+        let query = "SELECT key FROM kept_values WHERE key >= ? AND key < ? ORDER BY key";
+        self.read(|db| db.query_all(query, (prefix, format!("{prefix}{}", char::MAX)), |row| row.get(0)))
     }
 
     fn load_value(&self, db: &Connection, key: &str, mask: &Mask) -> Result<Value> {
@@ -92,8 +91,10 @@ fn checked_add(current: &Value, amount: &Number) -> Option<Value> {
 }
 
 fn save_value(db: &Connection, key: &str, stored: &StoredValue) -> Result<()> {
-    let upsert = "INSERT OR REPLACE INTO kept_values VALUES (?, ?, ?)";
-    db.execute(upsert, (key, Json(&stored.masked), &stored.sealed))?;
+    let row = params![Json(&stored.masked), stored.sealed, key];
+    if db.execute("UPDATE kept_values SET value = ?, sealed = ? WHERE key = ?", row)? == 0 {
+        db.execute("INSERT INTO kept_values (value, sealed, key) VALUES (?, ?, ?)", row)?;
+    }
     Ok(())
 }
 

@@ -39,7 +39,7 @@ impl Store {
     pub fn end_web_sessions_of(&self, by: &Caller, person: &str) -> Result<()> {
         self.write_synced(|db| {
             db.execute("DELETE FROM visits WHERE person = ?", [person])?;
-            db.execute("UPDATE links SET expires = min(expires, ?) WHERE person = ?", (clock::now(), person))?;
+            db.execute("UPDATE links SET expires = ?1 WHERE person = ?2 AND expires > ?1", (clock::now(), person))?;
             audit::insert(db, &AuditRow::action(by, "sign-out", json!({ "name": person })))
         })
     }

@@ -17,6 +17,12 @@ pub enum SqlValue<'a> {
     Blob(Cow<'a, [u8]>),
 }
 
+impl SqlValue<'_> {
+    pub fn json(value: &impl Serialize) -> Result<Self> {
+        Ok(Self::Text(serde_json::to_string(value).context(|| "cannot store this value")?.into()))
+    }
+}
+
 pub trait ToSqlValue {
     fn to_sql_value(&self) -> Result<SqlValue<'_>>;
 }
@@ -101,7 +107,7 @@ pub struct Json<T>(pub T);
 
 impl<T: Serialize> ToSqlValue for Json<T> {
     fn to_sql_value(&self) -> Result<SqlValue<'_>> {
-        Ok(SqlValue::Text(serde_json::to_string(&self.0).context(|| "cannot store this value")?.into()))
+        SqlValue::json(&self.0)
     }
 }
 
