@@ -38,7 +38,7 @@ impl Gate {
         record: &mut CallRecord<'_>,
     ) -> Result<Output> {
         record.set_arguments(name, &args);
-        self.store.check_not_lost()?;
+        self.store.check_available()?;
         self.check_limits(&source, &args)?;
 
         let chain = self.authorize(&source, name, record)?;

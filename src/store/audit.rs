@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::Store;
 use super::sql::{Connection, Row, ToSqlValue};
+use super::{AuditBatch, Store};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
@@ -160,6 +160,23 @@ pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
 }
 
 impl Store {
+    pub fn record(&self, row: &AuditRow) -> Result<()> {
+        self.write_audit_batch(&self.queue_audit_row(row)?)
+    }
+
+    /// The row is not recorded until `write_audit_batch` has succeeded.
+    pub fn queue_audit_row(&self, row: &AuditRow) -> Result<AuditBatch> {
+        self.sqlite.queue_audit_row(row)
+    }
+
+    pub fn write_audit_batch(&self, batch: &AuditBatch) -> Result<()> {
+        self.sqlite.write_audit_batch(batch)
+    }
+
+    pub fn import_audit_files(&self) -> Result<()> {
+        self.sqlite.import_audit_files()
+    }
+
     /// Writes the row straight to the database, which proves that the database can be written.
     pub fn record_in_database(&self, row: &AuditRow) -> Result<()> {
         self.write(|db| insert(db, row))

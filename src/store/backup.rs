@@ -7,10 +7,9 @@ use std::path::{Path, PathBuf};
 use rusqlite::{OpenFlags, TransactionBehavior};
 use tempfile::NamedTempFile;
 
-use super::database::DATABASE_FILE;
-use super::integrity::{check_not_corrupt, find_corruption};
-use super::migrations::{format_version, migrate};
 use super::sql::{Connection, Json};
+use super::sqlite::migrations::{format_version, migrate};
+use super::sqlite::{DATABASE_FILE, check_not_corrupt};
 use super::{AuditRow, Store, audit, wait};
 use crate::clock;
 use crate::domain::{Caller, Layout};
@@ -53,9 +52,9 @@ impl Store {
             self.check_may_overwrite(destination)?;
         }
         let temp_file = temp_file_beside(destination).context(cannot_write)?;
-        self.with_connection(|db| copy_database(db, temp_file.path()))?;
+        self.sqlite.with_connection(|db| copy_database(db, temp_file.path()))?;
         if !is_audit_imported {
-            self.import_audit_files_into(&mut rusqlite::Connection::open(temp_file.path())?)?;
+            self.sqlite.import_audit_files_into(&mut rusqlite::Connection::open(temp_file.path())?)?;
         }
         sync_and_persist(temp_file, destination).context(cannot_write)
     }
@@ -83,7 +82,7 @@ impl Store {
         migrate(&mut rusqlite::Connection::open(migrated_backup.path())?)?;
 
         let previous = self.save_current_database()?;
-        let mut db = self.connect()?;
+        let mut db = self.sqlite.connect()?;
         db.pragma_update(None, "synchronous", "FULL")?;
         db.execute("ATTACH ? AS backup", [migrated_backup.path().to_string_lossy()])?;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -105,17 +104,8 @@ impl Store {
     /// Copies the database to a new file and returns its path. A corrupt database is moved instead, so that the next
     /// connection creates a new one.
     fn save_current_database(&self) -> Result<PathBuf> {
-        let current = self.database_path();
         let saved = self.folder.join(format!("before-restore-{}.db", clock::now()));
-        let is_corrupt =
-            rusqlite::Connection::open(&current).is_ok_and(|db| matches!(find_corruption(&db), Ok(Some(_))));
-        if is_corrupt {
-            self.idle_connections.lock().clear();
-            for extension in ["db-wal", "db-shm"] {
-                _ = fs::rename(current.with_extension(extension), saved.with_extension(extension));
-            }
-            fs::rename(current, &saved).context(|| "cannot move the damaged database aside")?;
-        } else {
+        if !self.sqlite.move_if_corrupt(&saved)? {
             self.back_up(&saved)?;
         }
         Ok(saved)

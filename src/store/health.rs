@@ -1,36 +1,26 @@
-//! Health checks: whether the database was deleted, or cannot be written.
-
-use std::io::{self, Write};
-use std::sync::atomic::Ordering;
+//! Whether the database can be used.
 
 use super::Store;
-use crate::domain::Layout;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 impl Store {
-    /// Fails if the database was deleted or replaced. A deleted database still works for the processes that have it
-    /// open, but no other process sees it, and it is gone when they exit.
+    /// Fails if a call is known not to be recordable. It does no I/O.
+    pub fn check_available(&self) -> Result<()> {
+        self.sqlite.check_not_lost()
+    }
+
     pub fn detect_state_loss(&self) -> Result<()> {
-        if let Some(original) = self.database_id.get()
-            && self.current_database_id() != Some(*original)
-        {
-            self.is_lost.store(true, Ordering::Relaxed);
-        }
-        self.close_audit_file_if_deleted();
-        self.check_not_lost()
+        self.sqlite.detect_state_loss()
     }
 
     /// Checks that a call could be recorded now.
     pub fn check_health(&self) -> Result<()> {
-        self.detect_state_loss()?;
-        self.read(|db| db.query_scalar::<i64>("SELECT folded FROM audit_files LIMIT 1", ()))?;
-        self.write_probe_file().map_err(|error| {
-            Error::failed(error.kind().to_string()).about(format_args!("{} cannot be written", Layout::STATE_FOLDER))
-        })
+        self.sqlite.check_health()
     }
 
-    fn write_probe_file(&self) -> io::Result<()> {
-        const PROBE: [u8; 16 << 10] = [1; _];
-        tempfile::tempfile_in(&self.folder)?.write_all(&PROBE)
+    /// Checks that the database is intact, and that the key is the one that its secrets were stored with.
+    pub fn check_integrity(&self) -> Result<()> {
+        self.sqlite.check_integrity()?;
+        self.read(|db| self.check_key(db)).map(drop)
     }
 }

@@ -11,10 +11,10 @@
 
 mod approvals;
 mod audit;
-mod audit_files;
 mod audit_queries;
 mod backup;
 mod conversations;
+mod crash_point;
 mod credentials;
 mod database;
 mod documents;
@@ -22,14 +22,12 @@ mod full_text;
 mod grants;
 mod health;
 mod held_calls;
-mod integrity;
 mod key_check;
 mod leases;
 mod links;
 mod liveness;
 mod locks;
 mod memories;
-mod migrations;
 mod names;
 mod pinned_scripts;
 mod run_cancel;
@@ -53,16 +51,13 @@ use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use rusqlite::Connection;
 use tokio::sync::Notify;
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
 pub use audit::AuditRow;
-pub use audit_files::AuditBatch;
 pub use audit_queries::AuditFilter;
 pub use conversations::Conversation;
 pub use documents::{Document, DocumentIndex};
@@ -75,6 +70,7 @@ pub use run_resume::UnknownStepAction;
 pub use runs::{Run, RunStatus};
 pub use schedules::SlotClaim;
 pub use servers::{Connections, StoredServer};
+pub use sqlite::AuditBatch;
 pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;
 pub use token_usage::UsageGroup;
@@ -87,40 +83,27 @@ use crate::secrets::EncryptionKey;
 
 pub struct Store {
     folder: PathBuf,
-    idle_connections: Mutex<Vec<Connection>>,
-    /// Once this is set, connections are closed after use instead of being pooled.
-    is_closed: AtomicBool,
-    /// The writers of this process queue here, which is quicker and fairer than SQLite's polling.
-    write_lock: Mutex<()>,
-    audit_writer: Mutex<audit_files::AuditWriter>,
+    sqlite: sqlite::Sqlite,
     /// Shows that this process is alive. It is created when the process first claims a run.
     lease_owner: OnceLock<LivenessLock>,
     lease_duration: Mutex<Duration>,
     run_woken: Notify,
     key: EncryptionKey,
-    /// The database file that was first opened.
-    database_id: OnceLock<database::FileId>,
-    /// Whether that file has since been deleted or replaced.
-    is_lost: AtomicBool,
 }
 
 impl Store {
     /// Creates the store without writing anything to disk.
     pub fn new(root: &Path) -> Self {
         let folder = root.join(Layout::STATE_FOLDER);
+        // The state may be linked in, and outlast the folder that holds the link.
+        let folder = fs::canonicalize(&folder).unwrap_or(folder);
         Self {
-            // The state may be linked in, and outlast the folder that holds the link.
-            folder: fs::canonicalize(&folder).unwrap_or(folder),
-            idle_connections: Mutex::default(),
-            is_closed: AtomicBool::new(false),
-            write_lock: Mutex::default(),
-            audit_writer: Mutex::default(),
+            sqlite: sqlite::Sqlite::new(folder.clone()),
+            folder,
             lease_owner: OnceLock::new(),
             lease_duration: Mutex::new(Limits::default().lease.0),
             run_woken: Notify::new(),
             key: EncryptionKey::default(),
-            database_id: OnceLock::new(),
-            is_lost: AtomicBool::new(false),
         }
     }
 
@@ -155,13 +138,10 @@ impl Store {
         Ok(())
     }
 
-    /// Imports this process's audit file and closes the database, so that SQLite removes its write-ahead log.
+    /// Finishes writing the audit log, and closes the database.
     /// Dropping the store is not enough: a thread that still refers to it may outlive `main`.
     pub fn close(&self) -> Result<()> {
-        let import_result = self.close_audit();
-        self.is_closed.store(true, Ordering::Relaxed);
-        self.idle_connections.lock().clear();
-        import_result
+        self.sqlite.close()
     }
 
     /// Links this store's state into `root`, another version of the hub's folder, so that commands there use it too.

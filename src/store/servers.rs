@@ -38,7 +38,7 @@ impl Connections {
 impl Store {
     /// This does not create the database if there is none.
     pub fn connections(&self) -> Result<Connections> {
-        if !self.database_path().exists() {
+        if !self.sqlite.path().exists() {
             return Ok(Connections::default());
         }
         let list_servers = "SELECT * FROM servers ORDER BY name";

@@ -96,13 +96,13 @@ mod tests {
             error["message"] = "why".into();
             error["hints"] = json!([]);
             let db = rusqlite::Connection::open_in_memory().unwrap();
-            db.execute_batch(include_str!("migrations/1.sql")).unwrap();
+            db.execute_batch(include_str!("sqlite/migrations/1.sql")).unwrap();
             let insert = "INSERT INTO runs (id, flow, caller, args, scripts, call, depth, dry_run, status, created,
                                             admitted, waits_for)
                           VALUES ('r1', 'f', '{}', '{}', '', '', 0, 0, 'waiting', 0, ?, ?)";
             db.execute(insert, (is_admitted, error.to_string())).unwrap();
 
-            db.execute_batch(include_str!("migrations/2.sql")).unwrap();
+            db.execute_batch(include_str!("sqlite/migrations/2.sql")).unwrap();
 
             let wait = Connection::query_first(&db, "SELECT * FROM runs", (), Wait::read).unwrap().flatten().unwrap();
             assert_eq!((wait.reason.as_str(), wait.approval.as_deref(), wait.child.as_deref()), expected);

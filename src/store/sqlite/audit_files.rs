@@ -8,10 +8,11 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use super::sql::Connection;
-use super::{AuditRow, Store, audit, liveness};
+use super::Sqlite;
 use crate::clock;
 use crate::error::{Context, Result};
+use crate::store::sql::Connection;
+use crate::store::{AuditRow, audit, liveness};
 
 /// A process starts a new file once its current one has reached this size.
 const MAX_FILE_BYTES: usize = 4 << 20;
@@ -47,12 +48,12 @@ impl AuditFile {
 pub struct AuditBatch(Arc<OnceLock<Result<()>>>);
 
 impl AuditWriter {
-    fn write_queued(&mut self, store: &Store) -> io::Result<()> {
+    fn write_queued(&mut self, sqlite: &Sqlite) -> io::Result<()> {
         let lines = std::mem::replace(&mut self.queued, Vec::with_capacity(INITIAL_QUEUE_BYTES));
         // After a failed write the file is not put back, so that no line follows a partial one.
         let mut current = match self.file.take() {
             Some(current) if current.bytes_written < MAX_FILE_BYTES => current,
-            _ => AuditFile::create(&store.audit_folder())?,
+            _ => AuditFile::create(&sqlite.audit_folder())?,
         };
         current.file.write_all(&lines)?;
         current.bytes_written += lines.len();
@@ -61,14 +62,9 @@ impl AuditWriter {
     }
 }
 
-impl Store {
+impl Sqlite {
     fn audit_folder(&self) -> PathBuf {
         self.folder.join("audit")
-    }
-
-    /// Appends one row to the audit file.
-    pub fn record(&self, row: &AuditRow) -> Result<()> {
-        self.write_audit_batch(&self.queue_audit_row(row)?)
     }
 
     /// The row is not recorded until `write_audit_batch` has succeeded.
@@ -108,7 +104,7 @@ impl Store {
     }
 
     /// Imports the files into a backup, for when the hub's database cannot be written.
-    pub(super) fn import_audit_files_into(&self, backup: &mut rusqlite::Connection) -> Result<()> {
+    pub fn import_audit_files_into(&self, backup: &mut rusqlite::Connection) -> Result<()> {
         let folder = self.audit_folder();
         let transaction = backup.transaction()?;
         let mut names = liveness::file_names(&folder);
@@ -124,13 +120,13 @@ impl Store {
     /// Copies every complete line into the database exactly once, and deletes the files that no process still writes.
     pub fn import_audit_files(&self) -> Result<()> {
         let folder = self.audit_folder();
-        let offsets = self.read(imported_offsets)?;
+        let offsets = self.with_connection(|db| imported_offsets(db))?;
         let mut names = liveness::file_names(&folder);
         names.retain(|name| needs_import(&folder.join(name), offsets.get(name).copied()));
         names.sort();
         for name in names {
             let path = folder.join(&name);
-            let is_finished = self.write(|db| {
+            let is_finished = self.transact(false, |db| {
                 forget_deleted_files(db, &folder)?;
                 let Ok(file) = File::open(&path) else { return Ok(false) };
                 // This is checked before reading, so that no line can be appended between the import and the deletion.
@@ -196,18 +192,18 @@ fn import_lines(db: &Connection, name: &str, mut file: File) -> Result<()> {
 mod tests {
     use super::*;
     use crate::domain::Caller;
-    use crate::store::AuditFilter;
+    use crate::store::{AuditFilter, Store};
 
     #[test]
     fn a_failed_write_fails_every_row_of_its_batch_and_no_later_one() {
         let folder = tempfile::tempdir().unwrap();
         let store = Store::open(folder.path()).unwrap();
         let row = |tool| AuditRow::new(&Caller::new("ana", "api"), tool);
-        fs::write(store.audit_folder(), "a file where the folder should be").unwrap();
+        fs::write(store.sqlite.audit_folder(), "a file where the folder should be").unwrap();
 
         let batches = ["first", "second"].map(|tool| store.queue_audit_row(&row(tool)).unwrap());
         let first_error = store.write_audit_batch(&batches[0]).unwrap_err();
-        fs::remove_file(store.audit_folder()).unwrap();
+        fs::remove_file(store.sqlite.audit_folder()).unwrap();
         assert_eq!(store.write_audit_batch(&batches[1]), Err(first_error));
 
         store.record(&row("third")).unwrap();

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
-use super::sqlite::BUSY_TIMEOUT;
+use super::BUSY_TIMEOUT;
 use crate::error::{Error, Result};
 
 /// The format version is the number of these that have been applied. A released migration is never edited.
@@ -12,7 +12,7 @@ const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("m
 const BUSY_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Fails if the database is from a newer hubrun.
-pub(super) fn format_version(db: &Connection) -> Result<usize> {
+pub fn format_version(db: &Connection) -> Result<usize> {
     let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
     if version > MIGRATIONS.len() {
         return Err(Error::invalid(format!("the hub's database has format {version}, from a newer hubrun"))
@@ -21,12 +21,12 @@ pub(super) fn format_version(db: &Connection) -> Result<usize> {
     Ok(version)
 }
 
-pub(super) fn is_outdated(db: &Connection) -> Result<bool> {
+pub fn is_outdated(db: &Connection) -> Result<bool> {
     Ok(format_version(db)? < MIGRATIONS.len())
 }
 
 /// Applies the missing migrations in one transaction.
-pub(super) fn migrate(db: &mut Connection) -> Result<()> {
+pub fn migrate(db: &mut Connection) -> Result<()> {
     enable_write_ahead_log(db)?;
     let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
     let applied = format_version(&transaction)?;
