@@ -30,6 +30,7 @@ mod locks;
 mod memories;
 mod names;
 mod pinned_scripts;
+mod postgres;
 mod run_cancel;
 mod run_lifecycle;
 mod run_resume;
