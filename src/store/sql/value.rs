@@ -18,6 +18,26 @@ pub enum SqlValue<'a> {
 }
 
 impl SqlValue<'_> {
+    pub fn as_ref(&self) -> ValueRef<'_> {
+        match self {
+            Self::Null => ValueRef::Null,
+            Self::Integer(integer) => ValueRef::Integer(*integer),
+            Self::Real(real) => ValueRef::Real(*real),
+            Self::Text(text) => ValueRef::Text(text.as_bytes()),
+            Self::Blob(bytes) => ValueRef::Blob(bytes),
+        }
+    }
+
+    pub fn into_owned(self) -> SqlValue<'static> {
+        match self {
+            Self::Null => SqlValue::Null,
+            Self::Integer(integer) => SqlValue::Integer(integer),
+            Self::Real(real) => SqlValue::Real(real),
+            Self::Text(text) => SqlValue::Text(text.into_owned().into()),
+            Self::Blob(bytes) => SqlValue::Blob(bytes.into_owned().into()),
+        }
+    }
+
     pub fn json(value: &impl Serialize) -> Result<Self> {
         Ok(Self::Text(serde_json::to_string(value).context(|| "cannot store this value")?.into()))
     }
