@@ -18,6 +18,7 @@ mod crash_point;
 mod credentials;
 mod database;
 mod documents;
+mod format;
 mod full_text;
 mod grants;
 mod health;

@@ -1,6 +1,7 @@
 //! PostgreSQL, which any number of replicas share.
 
 mod errors;
+mod migrations;
 mod pool;
 mod session;
 mod tls;

@@ -5,20 +5,16 @@ use std::time::{Duration, Instant};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 
 use super::BUSY_TIMEOUT;
-use crate::error::{Error, Result};
+use crate::error::Result;
+use crate::store::format;
 
 /// The format version is the number of these that have been applied. A released migration is never edited.
-const MIGRATIONS: [&str; 2] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
+const MIGRATIONS: [&str; format::VERSION] = [include_str!("migrations/1.sql"), include_str!("migrations/2.sql")];
 const BUSY_RETRY_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Fails if the database is from a newer hubrun.
 pub fn format_version(db: &Connection) -> Result<usize> {
-    let version = db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize;
-    if version > MIGRATIONS.len() {
-        return Err(Error::invalid(format!("the hub's database has format {version}, from a newer hubrun"))
-            .hint(format!("this one reads up to format {}; upgrade it", MIGRATIONS.len())));
-    }
-    Ok(version)
+    format::check_readable(db.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))? as usize)
 }
 
 pub fn is_outdated(db: &Connection) -> Result<bool> {

@@ -1,0 +1,224 @@
+-- The tables of ../../sqlite/migrations, with the same columns in the same order. Those files explain them.
+-- Text that is compared or sorted has the collation "C", as in SQLite. `rowid` is the order of insertion.
+
+CREATE TABLE hubrun_format (version bigint NOT NULL);
+INSERT INTO hubrun_format VALUES (0);
+
+CREATE TABLE audit (
+    id text COLLATE "C" PRIMARY KEY,
+    parent text,
+    time bigint NOT NULL,
+    caller text COLLATE "C" NOT NULL,
+    surface text NOT NULL,
+    agent text,
+    team text,
+    flow text,
+    tool text COLLATE "C" NOT NULL,
+    source text,
+    args text NOT NULL,
+    outcome text COLLATE "C" NOT NULL,
+    reason text,
+    duration_ms double precision NOT NULL,
+    -- For following the log. A sequence would not do, since rows commit out of order.
+    written_by xid8 NOT NULL DEFAULT pg_current_xact_id()
+);
+CREATE INDEX audit_by_caller ON audit (caller, id);
+CREATE INDEX audit_by_tool ON audit (tool, id);
+CREATE INDEX audit_by_outcome ON audit (outcome, id) WHERE outcome != 'ok';
+CREATE INDEX audit_by_transaction ON audit (written_by);
+
+CREATE TABLE key_check (id bigint PRIMARY KEY CHECK (id = 1), sealed bytea);
+
+CREATE TABLE changes (topic text PRIMARY KEY, version bigint NOT NULL);
+
+CREATE TABLE grants (name text COLLATE "C", permission text COLLATE "C", PRIMARY KEY (name, permission));
+
+CREATE TABLE tokens (
+    id text PRIMARY KEY,
+    hash text NOT NULL UNIQUE,
+    name text NOT NULL,
+    agent text,
+    team text,
+    surface text,
+    created bigint NOT NULL,
+    expires bigint,
+    revoked bigint
+);
+
+CREATE TABLE approvals (
+    id text PRIMARY KEY,
+    fingerprint text NOT NULL,
+    status text NOT NULL,
+    spent bigint NOT NULL DEFAULT 0,
+    caller text NOT NULL,
+    tool text NOT NULL,
+    step text,
+    source text NOT NULL,
+    args text NOT NULL,
+    permission text,
+    run text COLLATE "C",
+    created bigint NOT NULL,
+    expires bigint NOT NULL,
+    decided_by text,
+    decided bigint,
+    note text,
+    rowid bigint GENERATED ALWAYS AS IDENTITY
+);
+CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint) WHERE spent = 0;
+CREATE INDEX approvals_pending ON approvals (run) WHERE status = 'pending';
+
+-- A key may be longer than a B-tree allows.
+CREATE TABLE kept_values (
+    key text COLLATE "C" NOT NULL,
+    value text NOT NULL,
+    sealed bytea,
+    EXCLUDE USING spgist (key WITH =)
+);
+
+CREATE TABLE pinned (hash text PRIMARY KEY, content text NOT NULL);
+
+CREATE TABLE runs (
+    id text COLLATE "C" PRIMARY KEY,
+    key text UNIQUE,
+    flow text NOT NULL,
+    caller text NOT NULL,
+    args text NOT NULL,
+    sealed bytea,
+    scripts text NOT NULL,
+    call text NOT NULL,
+    parent text COLLATE "C",
+    depth bigint NOT NULL,
+    dry_run bigint NOT NULL,
+    status text NOT NULL,
+    admitted bigint NOT NULL DEFAULT 0,
+    value text,
+    value_sealed bytea,
+    error text,
+    wait_explanation text,
+    wake bigint,
+    holder text,
+    lease bigint,
+    worked_ms bigint NOT NULL DEFAULT 0,
+    created bigint NOT NULL,
+    ended bigint,
+    wait_reason text,
+    wait_approval text,
+    wait_child text,
+    rowid bigint GENERATED ALWAYS AS IDENTITY UNIQUE
+);
+CREATE INDEX runs_open ON runs (flow, admitted, rowid) WHERE ended IS NULL;
+CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
+CREATE INDEX runs_by_wake ON runs (wake) WHERE wake IS NOT NULL;
+CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+
+CREATE TABLE steps (
+    run text COLLATE "C" NOT NULL,
+    position bigint NOT NULL,
+    branch text COLLATE "C" NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    status text NOT NULL,
+    tries bigint NOT NULL,
+    undoable bigint NOT NULL,
+    value text,
+    sealed bytea,
+    error text,
+    started bigint NOT NULL,
+    duration_ms bigint,
+    once bigint NOT NULL DEFAULT 0,
+    interruptions bigint NOT NULL DEFAULT 0,
+    retry_at bigint,
+    -- So may a branch's name.
+    branch_hash bytea GENERATED ALWAYS AS (sha256(decode(replace(branch, E'\\', E'\\\\'), 'escape'))) STORED,
+    PRIMARY KEY (run, position, branch_hash)
+);
+
+CREATE TABLE schedules (
+    flow text PRIMARY KEY,
+    cron text NOT NULL,
+    last_slot bigint NOT NULL,
+    paused bigint NOT NULL DEFAULT 0,
+    run_key text,
+    holder text,
+    lease bigint
+);
+
+CREATE TABLE sign_ins (server text PRIMARY KEY, sealed bytea NOT NULL);
+
+CREATE TABLE thoughts (
+    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    id text NOT NULL UNIQUE,
+    owner text NOT NULL,
+    text text NOT NULL,
+    tags text NOT NULL,
+    time bigint NOT NULL,
+    model text,
+    vector bytea,
+    words tsvector
+);
+CREATE INDEX thoughts_by_owner ON thoughts (owner, seq);
+CREATE INDEX thoughts_by_words ON thoughts USING gin (words);
+
+CREATE TABLE servers (
+    owner text,
+    name text COLLATE "C",
+    url text NOT NULL,
+    transport text NOT NULL,
+    sealed bytea,
+    enabled bigint NOT NULL,
+    PRIMARY KEY (owner, name)
+);
+
+CREATE TABLE accounts (
+    person text COLLATE "C",
+    app text COLLATE "C",
+    server text NOT NULL,
+    since bigint NOT NULL,
+    PRIMARY KEY (person, app)
+);
+
+CREATE TABLE links (hash text PRIMARY KEY, person text NOT NULL, app text, expires bigint NOT NULL, used bigint NOT NULL);
+
+CREATE TABLE visits (hash text PRIMARY KEY, person text NOT NULL, expires bigint NOT NULL);
+
+CREATE TABLE token_usage (
+    id text COLLATE "C" PRIMARY KEY,
+    time bigint NOT NULL,
+    caller text COLLATE "C" NOT NULL,
+    agent text COLLATE "C" NOT NULL,
+    model text COLLATE "C" NOT NULL,
+    input_tokens bigint NOT NULL,
+    output_tokens bigint NOT NULL
+);
+CREATE INDEX token_usage_by_caller ON token_usage (caller, time) INCLUDE (input_tokens, output_tokens);
+
+CREATE TABLE conversations (
+    key text PRIMARY KEY,
+    owner text NOT NULL,
+    name text COLLATE "C" NOT NULL,
+    agent text,
+    team text,
+    surface text,
+    created bigint NOT NULL,
+    updated bigint NOT NULL
+);
+CREATE INDEX conversations_by_owner ON conversations (owner, updated);
+
+CREATE TABLE conversation_messages (
+    seq bigint GENERATED ALWAYS AS IDENTITY,
+    id text PRIMARY KEY,
+    conversation text NOT NULL,
+    message text NOT NULL,
+    sealed bytea
+);
+CREATE INDEX conversation_messages_in_order ON conversation_messages (conversation, seq);
+
+CREATE TABLE held_calls (
+    conversation text,
+    waits_for text,
+    is_run bigint NOT NULL,
+    created bigint NOT NULL,
+    call text NOT NULL,
+    sealed bytea,
+    PRIMARY KEY (conversation, waits_for)
+);
