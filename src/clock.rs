@@ -1,7 +1,7 @@
 //! The wall clock, time formats and ids.
 //!
 //! Times are stored as [`Millis`] and displayed as RFC 3339. `hubrun test` can freeze the clock for the whole process.
-//! [`ordered_id`] makes ids that sort by time.
+//! On PostgreSQL the clock follows the database's. [`ordered_id`] makes ids that sort by time.
 
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -18,11 +18,27 @@ pub type Millis = i64;
 /// The time at which `hubrun test` has frozen the clock, or `NOT_FROZEN`.
 static FROZEN_AT: AtomicI64 = AtomicI64::new(NOT_FROZEN);
 const NOT_FROZEN: Millis = Millis::MIN;
+/// How far a shared database's clock is ahead of the system's.
+static OFFSET: AtomicI64 = AtomicI64::new(0);
 
 pub fn now() -> Millis {
     match FROZEN_AT.load(Ordering::Relaxed) {
-        NOT_FROZEN => Timestamp::now().as_millisecond(),
+        NOT_FROZEN => now_micros() / 1000,
         frozen_time => frozen_time,
+    }
+}
+
+fn now_micros() -> i64 {
+    Timestamp::now().as_microsecond() + OFFSET.load(Ordering::Relaxed) * 1000
+}
+
+/// Makes the clock of the whole process follow another, which showed `time` during a request that took `round_trip`.
+/// A difference that the request's delay can explain changes nothing.
+pub fn synchronize(time: Millis, round_trip: Duration) {
+    let uncertainty = round_trip.as_millis() as Millis / 2;
+    let difference = time + uncertainty - now_micros() / 1000;
+    if difference.abs() > uncertainty + 2 {
+        OFFSET.fetch_add(difference, Ordering::Relaxed);
     }
 }
 
@@ -79,7 +95,7 @@ pub fn random_hex(byte_count: usize) -> String {
 pub fn ordered_id() -> String {
     static LAST_MICROS: AtomicI64 = AtomicI64::new(0);
     static PROCESS_SUFFIX: LazyLock<String> = LazyLock::new(|| random_hex(3));
-    let now_micros = Timestamp::now().as_microsecond();
+    let now_micros = now_micros();
     // Each id gets a later time than the one before, even if the system clock has not advanced.
     let next_after = |last_micros: i64| now_micros.max(last_micros + 1);
     let previous_micros = LAST_MICROS.update(Ordering::Relaxed, Ordering::Relaxed, next_after);

@@ -46,6 +46,7 @@ mod token_usage;
 mod tokens;
 mod values;
 mod wait;
+mod wake_ups;
 mod web_sessions;
 
 use std::fs;

@@ -1,9 +1,94 @@
 //! PostgreSQL, which any number of replicas share.
+//!
+//! - [`Postgres`] is the entry point, and [`DatabaseUrl`] says where it connects.
+//! - `pool` has the connections, and `session` runs the store's statements on one. Neither keeps any state on the
+//!   server between transactions, so both work through pgbouncer.
+//! - `monitor` finds out when the database is away, and when it is back.
 
 mod errors;
 mod migrations;
+mod monitor;
 mod pool;
 mod session;
 mod tls;
 mod url;
 mod values;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Instant;
+
+use tokio_util::task::AbortOnDropHandle;
+
+pub use session::Session;
+pub use url::DatabaseUrl;
+
+use super::sql::Connection;
+use super::wake_ups::{Topic, WakeUps};
+use crate::error::Result;
+use crate::process::blocking;
+use monitor::Monitor;
+use pool::{Pool, RUNTIME};
+
+pub struct Postgres {
+    url: DatabaseUrl,
+    pool: Arc<Pool>,
+    wake_ups: Arc<WakeUps>,
+    /// It starts once the database has been prepared.
+    monitor: OnceLock<AbortOnDropHandle<()>>,
+}
+
+impl Postgres {
+    /// This does not connect yet.
+    pub fn new(url: DatabaseUrl, wake_ups: Arc<WakeUps>) -> Self {
+        let pool = Arc::new(Pool::new(&url));
+        Self { url, pool, wake_ups, monitor: OnceLock::new() }
+    }
+
+    pub fn address(&self) -> String {
+        self.url.address()
+    }
+
+    /// Connects and migrates, unless that has been done. If `check` fails, the database is left as it was.
+    pub fn prepare(&self, check: impl FnOnce(&Connection) -> Result<()>) -> Result<()> {
+        if self.monitor.get().is_some() {
+            return Ok(());
+        }
+        blocking(|| {
+            let explain = |failure: errors::Failure| failure.to_connect_error(&self.address());
+            let session = Session::open(&self.pool).map_err(explain)?;
+            migrations::migrate(&session, check).map_err(|error| session.last_failure().map_or(error, explain))?;
+            let sent = Instant::now();
+            let status = session.query(monitor::STATUS_QUERY, &[])?;
+            status.rows.iter().try_for_each(|row| monitor::check_status(row, sent)).map_err(explain)
+        })?;
+        let monitor = Monitor { url: self.url.clone(), pool: self.pool.clone(), wake_ups: self.wake_ups.clone() };
+        self.monitor.get_or_init(|| AbortOnDropHandle::new(RUNTIME.spawn(monitor.run())));
+        Ok(())
+    }
+
+    pub fn with_session<T>(&self, work: impl FnOnce(&Session) -> Result<T>) -> Result<T> {
+        blocking(|| work(&Session::open(&self.pool)?))
+    }
+
+    pub fn check_available(&self) -> Result<()> {
+        Ok(self.pool.check_available()?)
+    }
+
+    pub fn had_outage_since(&self, time: Instant) -> bool {
+        self.pool.had_outage_since(time)
+    }
+
+    /// Wakes the other replicas. This follows the commit, because transactions that notify commit one at a time.
+    pub fn notify(&self, topic: Topic) {
+        _ = self
+            .with_session(|session| session.run_script(&format!("NOTIFY {}, '{}'", monitor::CHANNEL, topic.as_str())));
+    }
+
+    pub fn close(&self) -> Result<()> {
+        if let Some(monitor) = self.monitor.get() {
+            monitor.abort();
+        }
+        self.pool.close();
+        Ok(())
+    }
+}
