@@ -3,9 +3,12 @@
 //! - [`Postgres`] is the entry point, and [`DatabaseUrl`] says where it connects.
 //! - `pool` has the connections, and `session` runs the store's statements on one. Neither keeps any state on the
 //!   server between transactions, so both work through pgbouncer.
+//! - `audit_writer` and `journal_writer` commit the most frequent writes in groups.
 //! - `monitor` finds out when the database is away, and when it is back.
 
+mod audit_writer;
 mod errors;
+mod journal_writer;
 mod migrations;
 mod monitor;
 mod pool;
@@ -19,6 +22,7 @@ use std::time::Instant;
 
 use tokio_util::task::AbortOnDropHandle;
 
+pub use audit_writer::AuditReceipt;
 pub use session::Session;
 pub use url::DatabaseUrl;
 
@@ -26,10 +30,14 @@ use super::sql::Connection;
 use super::wake_ups::{Topic, WakeUps};
 use crate::error::Result;
 use crate::process::blocking;
+use audit_writer::AuditWriter;
+use journal_writer::JournalWriter;
 use monitor::Monitor;
 use pool::{Pool, RUNTIME};
 
 pub struct Postgres {
+    pub audit: AuditWriter,
+    pub journal: JournalWriter,
     url: DatabaseUrl,
     pool: Arc<Pool>,
     wake_ups: Arc<WakeUps>,
@@ -41,7 +49,8 @@ impl Postgres {
     /// This does not connect yet.
     pub fn new(url: DatabaseUrl, wake_ups: Arc<WakeUps>) -> Self {
         let pool = Arc::new(Pool::new(&url));
-        Self { url, pool, wake_ups, monitor: OnceLock::new() }
+        let (audit, journal) = (AuditWriter::spawn(pool.clone()), JournalWriter::spawn(pool.clone()));
+        Self { audit, journal, url, pool, wake_ups, monitor: OnceLock::new() }
     }
 
     pub fn address(&self) -> String {
@@ -85,10 +94,16 @@ impl Postgres {
     }
 
     pub fn close(&self) -> Result<()> {
+        let flushed = wait(self.audit.flush().committed());
         if let Some(monitor) = self.monitor.get() {
             monitor.abort();
         }
         self.pool.close();
-        Ok(())
+        flushed.map_err(|error| error.about("the newest audit rows are lost"))
     }
+}
+
+/// Blocks until `future` is ready, from any thread.
+pub fn wait<T>(future: impl Future<Output = T>) -> T {
+    blocking(|| pool::wait(future))
 }

@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 
 const URL_FORM: &str = "write it as postgres://USER:PASSWORD@HOST:PORT/DATABASE";
 const DEFAULT_PORT: u16 = 5432;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 /// TCP's default of two hours is longer than most firewalls keep an idle connection.
 const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
@@ -40,6 +41,7 @@ impl DatabaseUrl {
         if config.get_application_name().is_none() {
             config.application_name("hubrun");
         }
+        config.connect_timeout(config.get_connect_timeout().copied().unwrap_or(CONNECT_TIMEOUT));
         config.keepalives_idle(config.get_keepalives_idle().min(KEEPALIVE_IDLE));
         config.ssl_mode(tls_options.ssl_mode()?);
         Ok(Self { config, tls: tls_options.connector()? })
