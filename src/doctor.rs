@@ -105,7 +105,7 @@ fn check_database(hub: &Hub) -> Finding {
         hub.store().prepare()?;
         hub.store().check_integrity()
     });
-    Finding::from_result("database", ".hubrun/hub.db", result.map(|()| "is whole"))
+    Finding::from_result("database", &hub.store().location(), result.map(|()| "is whole"))
 }
 
 fn check_files(hub: &Hub, load_errors: Vec<Error>) -> Vec<Finding> {

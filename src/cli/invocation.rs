@@ -37,7 +37,9 @@ impl Invocation {
 
     /// Opens only the database, for commands that must work even when the hub does not load.
     pub fn open_store(&self) -> Result<Store> {
-        Store::open(&self.hub_root()?)
+        let store = Store::new(&self.hub_root()?);
+        store.prepare()?;
+        Ok(store)
     }
 
     /// Opens the hub, logs its warnings, and makes SIGINT and SIGTERM shut it down.

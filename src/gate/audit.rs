@@ -9,7 +9,7 @@ use super::secret_arguments::{has_secret_params, redact_unvalidated_arguments};
 use crate::catalog::Layer;
 use crate::domain::{Call, Output, RequestContext};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{AuditBatch, AuditRow};
+use crate::store::{AuditRow, QueuedAuditRow};
 use crate::value::{self, Value};
 
 const MAX_NAME_LENGTH: usize = 200;
@@ -31,13 +31,13 @@ pub(super) struct CallRecord<'a> {
     /// The arguments of an agent, or of a tool such as `run_lua` that calls others for its caller. They are masked again
     /// at the end, since a part of them may have been passed on as a secret argument.
     forwarded_args: Option<Value>,
-    state: RecordState,
+    state: RecordState<'a>,
 }
 
-enum RecordState {
+enum RecordState<'a> {
     Running,
-    /// The final row is in this batch, which may not have been written yet.
-    Queued(AuditBatch),
+    /// The final row may not have been written yet.
+    Queued(QueuedAuditRow<'a>),
     /// The row was written, or that failed. It is not tried again.
     Finished,
 }
@@ -129,11 +129,14 @@ impl<'a> CallRecord<'a> {
             // Calls that end at the same moment get to queue their rows too, and all share one write.
             tokio::task::yield_now().await;
         }
-        if recorded.is_ok() {
-            recorded = self.write_queued_row();
+        if let Some(row) = self.take_queued_row() {
+            recorded = row.write().await;
         }
         let Err(audit_error) = recorded else { return result };
-        tracing::error!("{audit_error}");
+        // An outage is logged once, and not for every call that it refuses.
+        if self.gate.store.check_available() != Err(audit_error.clone()) {
+            tracing::error!("{audit_error}");
+        }
         match result {
             Ok(_) => {
                 Err(audit_error.with_kind(ErrorKind::Unknown).about("the call ran, but its result is not returned"))
@@ -163,10 +166,10 @@ impl<'a> CallRecord<'a> {
         Ok(())
     }
 
-    fn write_queued_row(&mut self) -> Result<()> {
+    fn take_queued_row(&mut self) -> Option<QueuedAuditRow<'a>> {
         match std::mem::replace(&mut self.state, RecordState::Finished) {
-            RecordState::Queued(batch) => self.gate.store.write_audit_batch(&batch),
-            RecordState::Running | RecordState::Finished => Ok(()),
+            RecordState::Queued(row) => Some(row),
+            RecordState::Running | RecordState::Finished => None,
         }
     }
 
@@ -184,7 +187,7 @@ impl<'a> CallRecord<'a> {
         if let RecordState::Running = self.state {
             self.cancel_abandoned_call()?;
         }
-        self.write_queued_row()
+        self.take_queued_row().map_or(Ok(()), QueuedAuditRow::write_without_waiting)
     }
 }
 

@@ -153,7 +153,7 @@ impl Hub {
         _ = tokio::time::timeout(DRAIN_TIMEOUT, self.0.background.wait()).await;
         self.0.services.python.close();
         if let Err(error) = blocking(|| self.0.store.close()) {
-            tracing::warn!("the newest audit rows stay in their file for now: {error}");
+            tracing::warn!("{error}");
         }
     }
 

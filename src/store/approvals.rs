@@ -200,7 +200,7 @@ impl Store {
 
     /// Spends nothing, so a flow that has to ask again gets the same answer.
     pub fn ask_approval(&self, request: ApprovalRequest) -> Result<ApprovalOutcome> {
-        self.write_synced(|db| self.resolve_approvals(db, &[request], false))
+        self.write_synced(|db| self.resolve_approvals(db, std::slice::from_ref(&request), false))
     }
 
     fn resolve_approvals(&self, db: &Connection, requests: &[ApprovalRequest], spend: bool) -> Result<ApprovalOutcome> {

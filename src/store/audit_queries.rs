@@ -1,12 +1,24 @@
 //! Reading the audit log. Each query first imports the audit files, so that it sees the newest rows.
 
-use super::sql::Row;
+use super::sql::{Dialect, Row};
 use super::{AuditRow, Store};
 use crate::clock::{self, Millis};
 use crate::error::Result;
 
 /// `calls_by_minute` reads only this many of the newest rows.
 const MAX_ROWS_FOR_STATISTICS: usize = 200_000;
+
+const NEWEST_SEQUENCE_NUMBER: &str = "SELECT CAST(coalesce(max(seq), 0) AS TEXT) FROM audit";
+const BETWEEN_SEQUENCE_NUMBERS: &str = "SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?";
+/// PostgreSQL's transactions commit out of order, so a position is the set of those that have committed.
+const CURRENT_SNAPSHOT: &str = "SELECT pg_current_snapshot()::text";
+const BETWEEN_SNAPSHOTS: &str = "WITH snapshots AS (SELECT ?::pg_snapshot AS earlier, ?::pg_snapshot AS later)
+    SELECT audit.* FROM audit, snapshots
+    WHERE written_by >= pg_snapshot_xmin(earlier) AND written_by < pg_snapshot_xmax(later)
+    AND pg_visible_in_snapshot(written_by, later) AND NOT pg_visible_in_snapshot(written_by, earlier)";
+
+/// How far the log has been read.
+pub struct AuditCursor(String);
 
 pub struct MinuteStats {
     /// Minutes since 1970.
@@ -49,9 +61,9 @@ impl AuditFilter {
     }
 
     /// Returns the query for the newest matching rows, and its parameters.
-    fn newest_first(&self, limit: usize) -> (String, Vec<String>) {
+    fn newest_first(&self, dialect: Dialect, limit: usize) -> (String, Vec<String>) {
         let (conditions, params) = self.conditions();
-        let index = self.index_clause();
+        let index = if dialect == Dialect::Sqlite { self.index_clause() } else { "" };
         (format!("SELECT * FROM audit {index} WHERE true{conditions} ORDER BY id DESC LIMIT {limit}"), params)
     }
 
@@ -73,22 +85,25 @@ impl Store {
     /// Returns the matching rows, newest first.
     pub fn audit_rows(&self, filter: &AuditFilter, limit: usize) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
-        let (query, params) = filter.newest_first(limit);
+        let (query, params) = filter.newest_first(self.dialect(), limit);
         self.read(|db| db.query_all(&query, params, AuditRow::read))
     }
 
     /// Returns the rows that arrived after `cursor`, and moves it past them. A cursor of `None` starts from now.
-    pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<i64>) -> Result<Vec<AuditRow>> {
+    pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<AuditCursor>) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
+        let (position_query, source, order) = match self.dialect() {
+            Dialect::Sqlite => (NEWEST_SEQUENCE_NUMBER, BETWEEN_SEQUENCE_NUMBERS, "seq"),
+            Dialect::Postgres => (CURRENT_SNAPSHOT, BETWEEN_SNAPSHOTS, "written_by, id"),
+        };
         self.read(|db| {
-            let newest = db.query_scalar("SELECT coalesce(max(seq), 0) FROM audit", ())?.unwrap_or(0);
-            let last_seen = cursor.unwrap_or(newest);
-            let (conditions, params) = filter.conditions();
-            let query = format!(
-                "SELECT * FROM audit NOT INDEXED WHERE seq > {last_seen} AND seq <= {newest}{conditions} ORDER BY seq"
-            );
+            let now: String = db.query_scalar(position_query, ())?.unwrap_or_default();
+            let before = cursor.as_ref().map_or(&now, |cursor| &cursor.0);
+            let (conditions, filter_params) = filter.conditions();
+            let params = Vec::from_iter([before, &now].into_iter().chain(&filter_params));
+            let query = format!("{source}{conditions} ORDER BY {order}");
             let rows = db.query_all(&query, params, AuditRow::read)?;
-            *cursor = Some(newest);
+            *cursor = Some(AuditCursor(now));
             Ok(rows)
         })
     }
@@ -97,7 +112,7 @@ impl Store {
     pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<MinuteStats>> {
         self.import_audit_files()?;
         let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
-        let (subquery, params) = filter.newest_first(MAX_ROWS_FOR_STATISTICS);
+        let (subquery, params) = filter.newest_first(self.dialect(), MAX_ROWS_FOR_STATISTICS);
         let query = format!(
             "SELECT time / 60000, count(*), count(*) FILTER (WHERE outcome NOT IN ('ok', 'held')), avg(duration_ms)
              FROM ({subquery}) AS newest WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
@@ -116,7 +131,8 @@ mod tests {
     #[test]
     fn every_filter_is_answered_from_an_index_without_sorting() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path()).unwrap();
+        let store = Store::new(folder.path());
+        store.prepare().unwrap();
         for field_bits in 1..16 {
             let text = |bit: u8| (field_bits & bit != 0).then(|| "x".to_owned());
             let filter = AuditFilter {
@@ -126,7 +142,7 @@ mod tests {
                 since: text(8).map(|_| 5),
                 before: None,
             };
-            let (query, params) = filter.newest_first(50);
+            let (query, params) = filter.newest_first(Dialect::Sqlite, 50);
             let explain = format!("EXPLAIN QUERY PLAN {query}");
             let plan: Vec<String> = store.read(|db| db.query_all(&explain, params, |row| row.get(3))).unwrap();
             assert!(plan.len() == 1 && plan[0].starts_with("SEARCH audit USING INDEX"), "{query}: {plan:?}");

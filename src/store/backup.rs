@@ -52,9 +52,11 @@ impl Store {
             self.check_may_overwrite(destination)?;
         }
         let temp_file = temp_file_beside(destination).context(cannot_write)?;
-        self.sqlite.with_connection(|db| copy_database(db, temp_file.path()))?;
+        self.sqlite().ok_or_else(needs_sqlite)?.with_connection(|db| copy_database(db, temp_file.path()))?;
         if !is_audit_imported {
-            self.sqlite.import_audit_files_into(&mut rusqlite::Connection::open(temp_file.path())?)?;
+            self.sqlite()
+                .ok_or_else(needs_sqlite)?
+                .import_audit_files_into(&mut rusqlite::Connection::open(temp_file.path())?)?;
         }
         sync_and_persist(temp_file, destination).context(cannot_write)
     }
@@ -82,7 +84,7 @@ impl Store {
         migrate(&mut rusqlite::Connection::open(migrated_backup.path())?)?;
 
         let previous = self.save_current_database()?;
-        let mut db = self.sqlite.connect()?;
+        let mut db = self.sqlite().ok_or_else(needs_sqlite)?.connect()?;
         db.pragma_update(None, "synchronous", "FULL")?;
         db.execute("ATTACH ? AS backup", [migrated_backup.path().to_string_lossy()])?;
         let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
@@ -105,7 +107,7 @@ impl Store {
     /// connection creates a new one.
     fn save_current_database(&self) -> Result<PathBuf> {
         let saved = self.folder.join(format!("before-restore-{}.db", clock::now()));
-        if !self.sqlite.move_if_corrupt(&saved)? {
+        if !self.sqlite().ok_or_else(needs_sqlite)?.move_if_corrupt(&saved)? {
             self.back_up(&saved)?;
         }
         Ok(saved)
@@ -177,4 +179,8 @@ fn fail_open_runs(db: &Connection) -> Result<usize> {
         wait::CLEAR_COLUMNS
     );
     db.execute(&update, (Json(error), clock::now()))
+}
+
+fn needs_sqlite() -> Error {
+    Error::invalid("this works only on SQLite")
 }

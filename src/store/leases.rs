@@ -5,6 +5,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 
 use super::sql::{Connection, json_column};
+use super::wake_ups::Topic;
 use super::{Run, Store, runs, wait};
 use crate::clock::{self, Millis};
 use crate::domain::RequestContext;
@@ -116,16 +117,21 @@ impl Store {
         })
     }
 
+    /// Like `write`, for the owner of a lease, who would lose work by giving up during an outage.
+    pub(super) fn write_for_run<T>(&self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        self.retry_during_outage(|| self.write(&work))
+    }
+
     /// Like `transact`, for work that may make a run due. The queue is told once that has been committed.
-    pub(super) fn transact_and_wake<T>(&self, synced: bool, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    pub(super) fn transact_and_wake<T>(&self, synced: bool, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         let result = self.transact(synced, work)?;
-        self.run_woken.notify_one();
+        self.wake(Topic::Runs);
         Ok(result)
     }
 
-    /// Waits until this process may have made a run due, or returns at once if it has since the last wait.
+    /// Waits for word that a run may be due, or returns at once if it has come since the last wait.
     pub async fn run_woken(&self) {
-        self.run_woken.notified().await;
+        self.wake_ups.wait(Topic::Runs).await;
     }
 
     /// Returns the run as it was before the claim. There is no lease if the run has ended or is already leased.

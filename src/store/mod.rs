@@ -1,9 +1,9 @@
-//! Persistent state: the SQLite database and the other files in a hub's `.hubrun/` folder.
+//! Persistent state: the hub's database, and the other files in its `.hubrun/` folder.
 //!
 //! Several processes use one store at once, so runs, approvals and schedule slots are claimed here, in transactions.
 //!
-//! - [`Store`] is the entry point. `database` has its connections and transactions, and most other files add the
-//!   methods for one subject.
+//! - [`Store`] is the entry point. `database` has its transactions, and most other files add the methods for one
+//!   subject. They are written once, against `sql`, which `sqlite` and `postgres` implement.
 //! - [`AuditRow`] is an entry of the audit log.
 //! - [`Approval`] is a request for a person's decision about one call.
 //! - [`Run`] is one execution of a flow. [`JournalEntry`] is one of its steps, and [`Lease`] is the right to drive it.
@@ -12,6 +12,7 @@
 mod approvals;
 mod audit;
 mod audit_queries;
+mod audit_row;
 mod backup;
 mod conversations;
 mod crash_point;
@@ -53,27 +54,27 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::Notify;
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
-pub use audit::AuditRow;
-pub use audit_queries::AuditFilter;
+pub use audit::QueuedAuditRow;
+pub use audit_queries::{AuditCursor, AuditFilter};
+pub use audit_row::AuditRow;
 pub use conversations::Conversation;
 pub use documents::{Document, DocumentIndex};
 pub use held_calls::DueCall;
 pub use leases::Lease;
 pub use liveness::LivenessLock;
 pub use locks::FileLock;
+pub use postgres::DatabaseUrl;
 pub use run_lifecycle::NewRun;
 pub use run_resume::UnknownStepAction;
 pub use runs::{Run, RunStatus};
 pub use schedules::SlotClaim;
 pub use servers::{Connections, StoredServer};
-pub use sqlite::AuditBatch;
 pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;
 pub use token_usage::UsageGroup;
@@ -83,14 +84,18 @@ pub use wait::{Wait, WaitReason};
 use crate::domain::{Layout, Limits};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::EncryptionKey;
+use database::Database;
+use postgres::Postgres;
+use sqlite::Sqlite;
+use wake_ups::WakeUps;
 
 pub struct Store {
     folder: PathBuf,
-    sqlite: sqlite::Sqlite,
+    database: Database,
     /// Shows that this process is alive. It is created when the process first claims a run.
     lease_owner: OnceLock<LivenessLock>,
     lease_duration: Mutex<Duration>,
-    run_woken: Notify,
+    wake_ups: Arc<WakeUps>,
     key: EncryptionKey,
 }
 
@@ -101,11 +106,11 @@ impl Store {
         // The state may be linked in, and outlast the folder that holds the link.
         let folder = fs::canonicalize(&folder).unwrap_or(folder);
         Self {
-            sqlite: sqlite::Sqlite::new(folder.clone()),
+            database: Database::Sqlite(Box::new(Sqlite::new(folder.clone()))),
             folder,
             lease_owner: OnceLock::new(),
             lease_duration: Mutex::new(Limits::default().lease.0),
-            run_woken: Notify::new(),
+            wake_ups: Arc::default(),
             key: EncryptionKey::default(),
         }
     }
@@ -115,18 +120,18 @@ impl Store {
         Self { key: EncryptionKey::temporary(), ..Self::new(root) }
     }
 
-    pub fn open(root: &Path) -> Result<Self> {
+    /// Creates the store without connecting yet.
+    pub fn on_postgres(root: &Path, url: DatabaseUrl, key: EncryptionKey) -> Self {
         let store = Self::new(root);
-        store.prepare()?;
-        Ok(store)
+        Self { database: Database::Postgres(Arc::new(Postgres::new(url, store.wake_ups.clone()))), key, ..store }
     }
 
-    /// Creates the folder and the database. A database from a newer version is refused. Any other database error is
-    /// only logged, so that whatever does not need the database still works.
+    /// Creates the folder and the database's tables. A database from a newer version is refused. Any other error of
+    /// SQLite's is only logged, so that whatever does not need the database still works.
     pub fn prepare(&self) -> Result<()> {
         self.create_folder().context(|| format!("cannot store the hub's state in {}", self.folder.display()))?;
         match self.read(|_| Ok(())) {
-            Err(error) if error.kind() != ErrorKind::Invalid => tracing::warn!("{error}"),
+            Err(error) if error.kind() != ErrorKind::Invalid && self.sqlite().is_some() => tracing::warn!("{error}"),
             result => result?,
         }
         Ok(())
@@ -144,7 +149,10 @@ impl Store {
     /// Finishes writing the audit log, and closes the database.
     /// Dropping the store is not enough: a thread that still refers to it may outlive `main`.
     pub fn close(&self) -> Result<()> {
-        self.sqlite.close()
+        match &self.database {
+            Database::Sqlite(sqlite) => sqlite.close(),
+            Database::Postgres(postgres) => postgres.close(),
+        }
     }
 
     /// Links this store's state into `root`, another version of the hub's folder, so that commands there use it too.

@@ -2,6 +2,7 @@
 
 use super::run_lifecycle::{close_pending_approvals, end_run};
 use super::sql::{Connection, Json};
+use super::wake_ups::Topic;
 use super::{AuditRow, Lease, Run, Store, audit, runs};
 use crate::domain::Caller;
 use crate::error::{Error, ErrorKind, Result};
@@ -11,14 +12,16 @@ impl Store {
     /// Records why the run must end, before its steps are undone. Returns that reason, or an earlier one if the run
     /// already has one.
     pub fn mark_failing(&self, lease: &Lease, reason: &Error) -> Result<Error> {
-        self.transact_and_wake(false, |db| {
+        let reason = self.write_for_run(|db| {
             let reason = lease.check(db)?.unwrap_or_else(|| reason.clone());
             if reason.kind() != ErrorKind::Unknown {
                 self.cancel_children(db, &lease.run, &Error::new(ErrorKind::Cancelled, "its parent run failed"))?;
             }
             set_error(db, &lease.run, &reason)?;
             Ok(reason)
-        })
+        })?;
+        self.wake(Topic::Runs);
+        Ok(reason)
     }
 
     /// Ends a run and its children. A run that is leased, or has steps to undo, is asked to end itself.

@@ -1,6 +1,7 @@
 //! A run's normal course: it is created, admitted under its flow's `concurrency`, released to wait, and finished.
 
 use super::sql::{Connection, Json, LockMode, params};
+use super::wake_ups::Topic;
 use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
@@ -74,7 +75,7 @@ impl Store {
     /// Returns whether the run may begin. At most `concurrency` runs of a flow are in progress, and they are admitted
     /// in the order of their creation.
     pub fn admit_run(&self, lease: &Lease, flow: &str, concurrency: Option<u32>) -> Result<bool> {
-        let (is_admitted, has_woken) = self.write(|db| {
+        let (is_admitted, has_woken) = self.write_for_run(|db| {
             let Some(limit) = concurrency else {
                 lease.check(db)?;
                 db.execute("UPDATE runs SET admitted = 1 WHERE id = ? AND admitted = 0", [&lease.run])?;
@@ -94,7 +95,7 @@ impl Store {
             Ok((is_admitted, is_admitted && limit > 1 && wake_next_queued_run(db, flow)?))
         })?;
         if has_woken {
-            self.run_woken.notify_one();
+            self.wake(Topic::Runs);
         }
         Ok(is_admitted)
     }
@@ -102,7 +103,7 @@ impl Store {
     /// Gives up the lease of a run that has not ended. With a `wait` it is waiting, and without one it was interrupted.
     /// It is due again at `wake`, or when one of its approvals expires.
     pub fn release_run(&self, lease: &Lease, wait: Option<&Wait>, wake: Option<Millis>) -> Result<Run> {
-        let run = self.write(|db| {
+        let run = self.write_for_run(|db| {
             lease.check(db)?;
             let status = if wait.is_some() { RunStatus::Waiting } else { RunStatus::Running };
             db.execute(
@@ -122,21 +123,21 @@ impl Store {
             propagate_wait_to_parent(db, &run)?;
             Ok(run)
         })?;
-        // It was woken while it was being driven.
-        if run.wake_at.is_some_and(|wake_at| wake_at <= clock::now()) {
-            self.run_woken.notify_one();
+        // It was interrupted, or woken while it was being driven.
+        if wait.is_none() || run.wake_at.is_some_and(|wake_at| wake_at <= clock::now()) {
+            self.wake(Topic::Runs);
         }
         Ok(run)
     }
 
     pub fn finish_run(&self, lease: &Lease, outcome: Result<&StoredValue, &Error>) -> Result<Run> {
-        let (run, has_woken) = self.write(|db| {
+        let (run, has_woken) = self.write_for_run(|db| {
             lease.check(db)?;
             let has_woken = end_run(db, &runs::load(db, &lease.run)?, outcome)?;
             Ok((runs::load(db, &lease.run)?, has_woken))
         })?;
         if has_woken {
-            self.run_woken.notify_one();
+            self.wake(Topic::Runs);
         }
         Ok(run)
     }

@@ -36,9 +36,9 @@ impl Connections {
 }
 
 impl Store {
-    /// This does not create the database if there is none.
+    /// This does not create an SQLite database if there is none.
     pub fn connections(&self) -> Result<Connections> {
-        if !self.sqlite.path().exists() {
+        if self.sqlite().is_some_and(|sqlite| !sqlite.path().exists()) {
             return Ok(Connections::default());
         }
         let list_servers = "SELECT * FROM servers ORDER BY name";

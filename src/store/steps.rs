@@ -83,7 +83,7 @@ impl JournalEntry {
     }
 
     /// Returns its row, in the order of the table's columns.
-    pub(super) fn to_row<'a>(&'a self, run_id: &'a str) -> Result<Vec<SqlValue<'a>>> {
+    fn to_row<'a>(&'a self, run_id: &'a str) -> Result<Vec<SqlValue<'a>>> {
         Ok(vec![
             SqlValue::Text(run_id.into()),
             self.position.to_sql_value()?,
@@ -143,12 +143,19 @@ impl Store {
 
     /// Returns the reason if the run has been asked to end. A `Running` step is then not written, and must not begin.
     pub fn write_step(&self, lease: &Lease, step: &JournalEntry, synced: bool) -> Result<Option<Error>> {
-        self.transact(synced, |db| {
-            let end_reason = lease.check(db)?;
-            if end_reason.is_none() || step.status != StepStatus::Running {
-                step.write(db, &lease.run)?;
+        self.retry_during_outage(|| {
+            if let Some(postgres) = self.postgres()
+                && postgres.journal.try_write(step.to_row(&lease.run)?, &lease.owner)?
+            {
+                return Ok(None);
             }
-            Ok(end_reason)
+            self.transact(synced, |db| {
+                let end_reason = lease.check(db)?;
+                if end_reason.is_none() || step.status != StepStatus::Running {
+                    step.write(db, &lease.run)?;
+                }
+                Ok(end_reason)
+            })
         })
     }
 }

@@ -14,7 +14,7 @@ use crate::connector::{ResourceSubscription, ServerNotice};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Origin};
 use crate::hub::Hub;
 use crate::process::blocking;
-use crate::store::{AuditFilter, AuditRow};
+use crate::store::{AuditCursor, AuditFilter, AuditRow};
 use crate::value::Value;
 
 const LIST_KINDS: [DefinitionKind; 3] = [DefinitionKind::Tool, DefinitionKind::Prompt, DefinitionKind::Resource];
@@ -44,7 +44,7 @@ pub struct ChangeWatcher {
     subscribed: SubscribedUris,
     /// Scripts announce changed resources in the audit log. These two fields say how far it has been read.
     audit_since: clock::Millis,
-    audit_cursor: Option<i64>,
+    audit_cursor: Option<AuditCursor>,
     audit_poll: tokio::time::Interval,
 }
 

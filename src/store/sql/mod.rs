@@ -14,4 +14,4 @@ mod value;
 
 pub(super) use connection::{Connection, Dialect, Driver, LockMode, json_field};
 pub(super) use row::{Column, Row, RowSource, json_column};
-pub(super) use value::{Json, SqlValue, ToSqlValue, params, string_enum};
+pub(super) use value::{Json, Params, SqlValue, ToSqlValue, params, string_enum};

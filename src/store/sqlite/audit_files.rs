@@ -197,14 +197,16 @@ mod tests {
     #[test]
     fn a_failed_write_fails_every_row_of_its_batch_and_no_later_one() {
         let folder = tempfile::tempdir().unwrap();
-        let store = Store::open(folder.path()).unwrap();
+        let store = Store::new(folder.path());
+        store.prepare().unwrap();
+        let sqlite = store.sqlite().unwrap();
         let row = |tool| AuditRow::new(&Caller::new("ana", "api"), tool);
-        fs::write(store.sqlite.audit_folder(), "a file where the folder should be").unwrap();
+        fs::write(sqlite.audit_folder(), "a file where the folder should be").unwrap();
 
-        let batches = ["first", "second"].map(|tool| store.queue_audit_row(&row(tool)).unwrap());
-        let first_error = store.write_audit_batch(&batches[0]).unwrap_err();
-        fs::remove_file(store.sqlite.audit_folder()).unwrap();
-        assert_eq!(store.write_audit_batch(&batches[1]), Err(first_error));
+        let batches = ["first", "second"].map(|tool| sqlite.queue_audit_row(&row(tool)).unwrap());
+        let first_error = sqlite.write_audit_batch(&batches[0]).unwrap_err();
+        fs::remove_file(sqlite.audit_folder()).unwrap();
+        assert_eq!(sqlite.write_audit_batch(&batches[1]), Err(first_error));
 
         store.record(&row("third")).unwrap();
         let recorded = store.audit_rows(&AuditFilter::default(), 10).unwrap();

@@ -117,6 +117,6 @@ impl Sqlite {
         let import_result = self.close_audit();
         self.is_closed.store(true, Ordering::Relaxed);
         self.idle_connections.lock().clear();
-        import_result
+        import_result.map_err(|error| error.about("the newest audit rows stay in their file for now"))
     }
 }
