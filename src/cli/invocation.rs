@@ -37,7 +37,7 @@ impl Invocation {
 
     /// Opens only the database, for commands that must work even when the hub does not load.
     pub fn open_store(&self) -> Result<Store> {
-        let store = Store::new(&self.hub_root()?);
+        let store = load::new_store(&self.hub_root()?)?;
         store.prepare()?;
         Ok(store)
     }

@@ -109,7 +109,7 @@ impl Hub {
 
     /// Returns a hub of the files that load, and the errors of those that do not.
     pub(crate) async fn load(root: &Path) -> Result<(Self, Vec<Error>)> {
-        Self::load_with(root, Store::new(root), None).await
+        Self::load_with(root, load::new_store(root)?, None).await
     }
 
     async fn load_with(root: &Path, store: Store, fakes: Option<Arc<Fakes>>) -> Result<(Self, Vec<Error>)> {

@@ -9,8 +9,8 @@ use super::stored_servers::server_as_connector;
 use super::{Hub, HubState};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Caller, Connector, Model, Scope, Settings, Tool};
-use crate::load::{LoadedFile, LoadedHub};
+use crate::domain::{BrowserSettings, Caller, Connector, Environment, Model, Scope, Settings, Tool};
+use crate::load::{DATABASE_URL_VARIABLE, LoadedFile, LoadedHub};
 use crate::store::Connections;
 
 /// A local server's key is often a word such as `none`, which must not be masked everywhere.
@@ -26,6 +26,12 @@ impl HubState {
         built_in.settings = Some(settings.clone());
         self.store.set_lease_duration(settings.limits.lease.0);
         let previous = self.live.load_full();
+        let database_url = |environment: &Environment| environment.setting(DATABASE_URL_VARIABLE);
+        if self.is_long_lived.load(Ordering::Relaxed)
+            && database_url(&loaded.environment) != database_url(&previous.catalog().environment)
+        {
+            tracing::warn!("the change to {DATABASE_URL_VARIABLE} takes effect when the hub is started again");
+        }
         let connections = self.store.connections().unwrap_or_else(|_| previous.connections.clone());
 
         built_in.connectors.extend(shared_stored_connectors(&connections, &files, &settings));
@@ -75,6 +81,9 @@ impl HubState {
 
     /// Adds the catalog's secrets to the mask. This must happen before any call can read them.
     pub(super) fn register_secrets(&self, catalog: &Catalog) {
+        for url in catalog.environment.values_of(DATABASE_URL_VARIABLE) {
+            self.secrets.add(&url);
+        }
         for secret in catalog.secret_names().into_iter().flat_map(|name| catalog.environment.values_of(name)) {
             self.secrets.add(&secret);
         }

@@ -8,12 +8,14 @@ use crate::domain::{Fakes, Variables};
 use crate::error::Result;
 use crate::process::workers;
 use crate::script::Script;
+use crate::secrets::EncryptionKey;
 use crate::store::Store;
 
 impl Hub {
     /// Opens a hub in `copy`, which must be a temporary copy of the hub's folder.
     pub(crate) async fn open_for_test(copy: &Path, fakes: Arc<Fakes>) -> Result<Self> {
-        let (hub, errors) = Self::load_with(copy, Store::temporary(copy), Some(fakes)).await?;
+        let (hub, errors) =
+            Self::load_with(copy, Store::with_key(copy, EncryptionKey::temporary()), Some(fakes)).await?;
         check_load_errors(errors)?;
         hub.store().prepare()?;
         // Embeddings are off, because their model would have to be downloaded.

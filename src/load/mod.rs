@@ -12,6 +12,7 @@
 mod attempt;
 mod built_in;
 mod config;
+mod database;
 mod declare;
 mod discover;
 mod dotenv;
@@ -34,6 +35,7 @@ mod source_path;
 mod unused;
 pub mod watch;
 
+pub use database::{DATABASE_URL_VARIABLE, new_store, sqlite_store};
 pub use declare::{FileDiagnostics, check_name};
 pub use discover::find_hub;
 pub use loaded_file::LoadedFile;

@@ -13,7 +13,7 @@ use sha2::{Digest, Sha256};
 use crate::clock;
 use crate::error::{Context, Error, Result};
 
-const KEY_VARIABLE: &str = "HUBRUN_KEY";
+pub const KEY_VARIABLE: &str = "HUBRUN_KEY";
 const MIN_KEY_LENGTH: usize = 16;
 /// The first byte of encrypted data. The nonce and the ciphertext follow it.
 const FORMAT_VERSION: u8 = 1;
@@ -47,6 +47,11 @@ impl EncryptionKey {
     /// Returns a random key that is never stored.
     pub fn temporary() -> Self {
         Self(DerivedKeys::from_passphrase(&clock::random_hex(32)).into())
+    }
+
+    /// Returns the key that `HUBRUN_KEY` or the key file would give with this text.
+    pub fn parse(passphrase: &str) -> Result<Self> {
+        Ok(Self(DerivedKeys::from_passphrase(check_length(passphrase)?).into()))
     }
 
     /// Returns the path of the key file.
@@ -89,13 +94,19 @@ impl EncryptionKey {
             Ok(passphrase) if !passphrase.is_empty() => passphrase,
             _ => read_key_file(if_missing)?,
         };
-        let passphrase = passphrase.trim();
-        if passphrase.len() < MIN_KEY_LENGTH {
-            let message = format!("the key in {KEY_VARIABLE} or the key file has under {MIN_KEY_LENGTH} characters");
-            return Err(Error::failed(message).hint("make one with `openssl rand -hex 32`"));
-        }
+        let passphrase = check_length(&passphrase)?;
         Ok(self.0.get_or_init(|| DerivedKeys::from_passphrase(passphrase)))
     }
+}
+
+/// Returns the passphrase without white space around it.
+fn check_length(passphrase: &str) -> Result<&str> {
+    let passphrase = passphrase.trim();
+    if passphrase.len() < MIN_KEY_LENGTH {
+        let message = format!("the key in {KEY_VARIABLE} or the key file has under {MIN_KEY_LENGTH} characters");
+        return Err(Error::failed(message).hint("make one with `openssl rand -hex 32`"));
+    }
+    Ok(passphrase)
 }
 
 fn wrong_key_error(message: &str) -> Error {

@@ -11,6 +11,6 @@ mod mask;
 mod set;
 
 pub use heuristics::{has_secret_name, has_url_credentials, is_plain_setting};
-pub use key::EncryptionKey;
+pub use key::{EncryptionKey, KEY_VARIABLE};
 pub use mask::Mask;
 pub use set::Secrets;

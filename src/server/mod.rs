@@ -10,6 +10,7 @@ mod chat_stream;
 mod connections;
 mod console;
 mod errors;
+mod health;
 mod mcp;
 mod metrics;
 mod openapi;
@@ -21,10 +22,9 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
+use axum::Router;
+use axum::extract::DefaultBodyLimit;
 use axum::routing::{any, get, post};
-use axum::{Json, Router};
 use futures::FutureExt;
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -32,8 +32,6 @@ use tokio_util::sync::CancellationToken;
 use crate::domain::{Caller, Dispatcher};
 use crate::error::{Context, Result};
 use crate::hub::Hub;
-use crate::process::blocking;
-use crate::value::{Value, json};
 
 /// How long the last responses may take to be written once the hub has closed.
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
@@ -107,17 +105,9 @@ fn routes() -> Router<Arc<ServerState>> {
         .nest("/v1", v1::routes())
         .route("/metrics", get(metrics::export))
         .route("/hooks/{flow}", post(webhooks::receive))
-        .route("/healthz", get(health))
+        .route("/healthz", get(health::liveness))
+        .route("/readyz", get(health::readiness))
         .merge(console::routes())
-}
-
-async fn health(State(server): State<Arc<ServerState>>) -> (StatusCode, Json<Value>) {
-    match blocking(|| server.hub.store().check_health()) {
-        Ok(()) => (StatusCode::OK, Json(json!({ "status": "ok" }))),
-        Err(error) => {
-            (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "unavailable", "error": error.message() })))
-        }
-    }
 }
 
 /// On shutdown, running calls finish and are answered before `stop` ends the streams.

@@ -115,9 +115,8 @@ impl Store {
         }
     }
 
-    /// Creates a store for state that is thrown away. It does not touch the user's key.
-    pub fn temporary(root: &Path) -> Self {
-        Self { key: EncryptionKey::temporary(), ..Self::new(root) }
+    pub fn with_key(root: &Path, key: EncryptionKey) -> Self {
+        Self { key, ..Self::new(root) }
     }
 
     /// Creates the store without connecting yet.

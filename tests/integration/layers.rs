@@ -12,10 +12,11 @@ const LAYERS: &str = "error clock backoff value budget markdown net schema secre
                       connector browser gate flow agent embeddings python host script load hub testing eval doctor server cli";
 
 /// Text that may appear only under the given paths.
-const CONFINED: [(&str, &[&str]); 6] = [
+const CONFINED: [(&str, &[&str]); 7] = [
     ("mlua::", &["script/lua"]),
     ("rhai::", &["script"]),
     ("rusqlite::", &["store", "host/sql.rs"]),
+    ("tokio_postgres::", &["store/postgres"]),
     ("rmcp::", &["connector", "server"]),
     (".fakes()", &["domain"]),
     ("println!", &[]),
