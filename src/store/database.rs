@@ -23,6 +23,11 @@ impl Store {
         if let Database::Postgres(postgres) = &self.database { Some(postgres) } else { None }
     }
 
+    /// Returns whether replicas on other machines may use the database too.
+    pub fn is_shared(&self) -> bool {
+        self.postgres().is_some()
+    }
+
     pub(super) fn dialect(&self) -> Dialect {
         if self.sqlite().is_some() { Dialect::Sqlite } else { Dialect::Postgres }
     }

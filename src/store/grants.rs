@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::names::check_name;
+use super::sql::Connection;
 use super::{AuditRow, Store, audit};
 use crate::access::Grants;
 use crate::domain::{Caller, Principal};
@@ -12,7 +13,8 @@ use crate::value::json;
 impl Grants for Store {
     fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>> {
         let query = "SELECT permission FROM grants WHERE name = ?";
-        self.read(|db| db.query_all(query, [principal.name()], |row| row.get(0)))
+        let load = |db: &Connection| db.query_all(query, [principal.name()], |row| row.get(0)).map(Some);
+        self.read_cached(&self.cached_grants, principal.name(), load).map(Option::unwrap_or_default)
     }
 }
 
@@ -28,13 +30,6 @@ impl Store {
         Ok(grants)
     }
 
-    /// Returns a value that changes whenever any process changes a grant, a stored server or a connected account.
-    pub fn access_version(&self) -> Result<Vec<Option<String>>> {
-        let query = r#"SELECT (SELECT max(id) FROM audit WHERE tool = 'hubrun:' || value)
-                       FROM json_each('["grant", "revoke", "connector", "restore"]')"#;
-        self.read(|db| db.query_all(query, (), |row| row.get(0)))
-    }
-
     /// Returns false if `name` already had the permission.
     pub fn grant(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
         check_name(name)?;
@@ -47,7 +42,7 @@ impl Store {
     }
 
     fn change_grant(&self, by: &Caller, action: &str, statement: &str, name: &str, permission: &str) -> Result<bool> {
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let changed = db.execute(statement, [name, permission])? > 0;
             if changed {
                 audit::insert(db, &AuditRow::action(by, action, json!({ "name": name, "permission": permission })))?;

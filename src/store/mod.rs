@@ -9,11 +9,13 @@
 //! - [`Run`] is one execution of a flow. [`JournalEntry`] is one of its steps, and [`Lease`] is the right to drive it.
 //! - [`StoredValue`] is a value in its masked form, with the encrypted original if it contains a secret.
 
+mod access_changes;
 mod approvals;
 mod audit;
 mod audit_queries;
 mod audit_row;
 mod backup;
+mod cache;
 mod conversations;
 mod crash_point;
 mod credentials;
@@ -84,6 +86,7 @@ pub use wait::{Wait, WaitReason};
 use crate::domain::{Layout, Limits};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::EncryptionKey;
+use cache::Cache;
 use database::Database;
 use postgres::Postgres;
 use sqlite::Sqlite;
@@ -97,6 +100,8 @@ pub struct Store {
     lease_duration: Mutex<Duration>,
     wake_ups: Arc<WakeUps>,
     key: EncryptionKey,
+    cached_tokens: Cache<Token>,
+    cached_grants: Cache<Vec<String>>,
 }
 
 impl Store {
@@ -112,6 +117,8 @@ impl Store {
             lease_duration: Mutex::new(Limits::default().lease.0),
             wake_ups: Arc::default(),
             key: EncryptionKey::default(),
+            cached_tokens: Cache::default(),
+            cached_grants: Cache::default(),
         }
     }
 

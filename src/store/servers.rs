@@ -75,7 +75,7 @@ impl Store {
             Some(api_key) => Some(self.read(|db| self.key_for_writing(db)?.encrypt(api_key.as_bytes()))?),
             None => None,
         };
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let insert = "INSERT INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
             if db.execute(insert, params![owner, name, url, transport, sealed, enabled])? == 0 {
                 return Err(Error::invalid(format!("there is a server named \"{name}\" already")));
@@ -92,7 +92,7 @@ impl Store {
             Some(false) => "disabled",
             None => "deleted",
         };
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let changed_rows = match enabled {
                 Some(enabled) => {
                     let update = "UPDATE servers SET enabled = ? WHERE owner = ? AND name = ?";
@@ -109,7 +109,7 @@ impl Store {
 
     /// `credentials_key` is the key under which `save_credentials` stored the account's tokens.
     pub fn record_account(&self, by: &Caller, app: &str, credentials_key: &str) -> Result<()> {
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let upsert = "INSERT INTO accounts VALUES (?1, ?2, ?3, ?4)
                           ON CONFLICT (person, app) DO UPDATE SET server = ?3, since = ?4";
             db.execute(upsert, (by.name(), app, digest([credentials_key]), clock::now()))?;
@@ -119,7 +119,7 @@ impl Store {
 
     /// Deletes the account and its tokens.
     pub fn forget_account(&self, by: &Caller, app: &str) -> Result<()> {
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let delete = "DELETE FROM accounts WHERE person = ? AND app = ? RETURNING server";
             let Some(server) = db.query_scalar::<String>(delete, [by.name(), app])? else { return Ok(()) };
             db.execute("DELETE FROM sign_ins WHERE server = ?", [server])?;

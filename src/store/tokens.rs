@@ -91,8 +91,10 @@ impl Store {
 
     /// Returns the token with this text, unless it has expired or been revoked.
     pub fn token(&self, text: &str) -> Result<Option<Token>> {
-        let query = "SELECT * FROM tokens WHERE hash = ? AND revoked IS NULL AND (expires IS NULL OR expires > ?)";
-        self.read(|db| db.query_first(query, (digest([text]), clock::now()), Token::read))
+        let query = "SELECT * FROM tokens WHERE hash = ? AND revoked IS NULL";
+        let hash = digest([text]);
+        let token = self.read_cached(&self.cached_tokens, &hash, |db| db.query_first(query, [&hash], Token::read))?;
+        Ok(token.filter(|token| token.expires.is_none_or(|expires| expires > clock::now())))
     }
 
     /// Returns the tokens that have not been revoked, oldest first.
@@ -101,7 +103,7 @@ impl Store {
     }
 
     pub fn revoke_token(&self, by: &Caller, id: &str) -> Result<Token> {
-        self.write_synced(|db| {
+        self.change_access(|db| {
             let revoke = "UPDATE tokens SET revoked = ? WHERE id = ? AND revoked IS NULL RETURNING *";
             let Some(token) = db.query_first(revoke, (clock::now(), id), Token::read)? else {
                 return Err(Error::invalid("there is no token with that id").hint("`hubrun token list` shows the ids"));
