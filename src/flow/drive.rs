@@ -1,12 +1,12 @@
 //! Driving a run: replaying it once under its lease, and storing how it stopped.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
 
 use super::replay::Replay;
-use super::runner::{FlowRunner, POLL_INTERVAL};
+use super::runner::FlowRunner;
 use super::stop_reason::StopReason;
 use crate::clock;
 use crate::domain::{Observer, Principal};
@@ -22,6 +22,7 @@ impl FlowRunner {
     /// Returns the run as it is stored afterwards: ended, waiting or interrupted. An error means that it is stalled.
     pub(super) async fn drive(&self, run: Run, lease: Lease, observer: Option<Observer>) -> Result<Run> {
         let runner = self.clone();
+        let began = Instant::now();
         let lease = Arc::new(lease);
         let replay_lease = lease.clone();
         let result = workers::run(move || {
@@ -33,11 +34,13 @@ impl FlowRunner {
             result
         })
         .await;
-        if let Err(error) = &result {
-            let wait = Wait::new(WaitReason::Stalled, error.clone());
-            _ = self.store.release_run(&lease, Some(&wait), Some(clock::from_now(STALLED_RETRY_DELAY)));
+        let Err(error) = result else { return result };
+        if self.store.had_outage_since(began) {
+            return self.store.release_run(&lease, None, None).map_err(|_| error);
         }
-        result
+        let wait = Wait::new(WaitReason::Stalled, error.clone());
+        _ = self.store.release_run(&lease, Some(&wait), Some(clock::from_now(STALLED_RETRY_DELAY)));
+        Err(error)
     }
 }
 
@@ -122,13 +125,16 @@ impl Replay {
 
 /// Renews the lease. Aborts the body if the run is cancelled, is taken over, or runs too long outside any step.
 async fn watchdog(replay: Arc<Replay>) {
+    let store = &replay.runner.store;
     let timeout = replay.limits().timeout;
     let is_stuck_outside_steps = || replay.outside_steps_since.lock().is_some_and(|since| since.elapsed() > timeout.0);
     loop {
-        tokio::time::sleep(POLL_INTERVAL).await;
-        let reason = match replay.runner.store.heartbeat(&replay.lease) {
+        tokio::time::sleep(store.lease_poll_interval()).await;
+        let reason = match store.poll_lease(&replay.lease) {
             Ok(Some(run_error)) if replay.run.error.is_none() => StopReason::Fatal(run_error),
             Err(lease_lost) if lease_lost.kind() == ErrorKind::Cancelled => StopReason::Stalled(lease_lost),
+            // A replica that can still reach the database may be taking the run over.
+            Err(outage) if store.is_shared() && replay.lease.time_left().is_zero() => StopReason::Interrupted(outage),
             _ if is_stuck_outside_steps() => StopReason::Fatal(outside_steps_error(timeout)),
             Ok(_) | Err(_) => continue,
         };

@@ -8,11 +8,12 @@
 //! | is held | `Waiting` | The run waits. The attempt does not count, and is made again later. |
 //! | of a `once` step may have taken effect | `Unknown` | The run fails without undo, and a person decides. |
 //! | is interrupted by a crash or a shutdown | stays `Running` | A replay runs the step again, unless it is `once` or past `limits.recoveries`. |
+//! | fails during an outage of the database | `Waiting` | The attempt is made again after it, up to `limits.recoveries` times. |
 //! | fails or times out, with retries left | `Waiting` | The next attempt follows after a backoff (`backoff.rs`). |
 //! | fails in any other case | `Failed` | The script gets the error. |
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio_util::sync::CancellationToken;
 
@@ -90,6 +91,7 @@ impl Replay {
         loop {
             self.wait_for_backoff(step).await?;
             let call = self.begin_attempt(step, options)?;
+            let began = Instant::now();
             let result = spec.work.call(call.clone(), spec.argument.clone(), in_parallel).await;
             let error = match result.and_then(|value| self.check_result_size(value)) {
                 Ok(value) => return self.finish_entry(step, Ok(value), durability_of(options)),
@@ -97,7 +99,15 @@ impl Replay {
             };
 
             let is_retryable = matches!(error.kind(), ErrorKind::Failed | ErrorKind::Timeout | ErrorKind::Unknown);
-            let failure = self.failure_or_stop(step, options, &call, error)?;
+            // The error's kind does not tell, since a script may have caught the store's error and raised its own.
+            let had_outage = self.runner.store.had_outage_since(began);
+            let failure = self.failure_or_stop(step, options, &call, error, had_outage)?;
+            if had_outage && step.interruptions < self.limits().recoveries {
+                step.interruptions += 1;
+                step.status = StepStatus::Waiting;
+                self.write_entry(step, Durability::Normal)?;
+                continue;
+            }
             let failed_attempts = step.tries.saturating_sub(step.interruptions);
             if failed_attempts > options.retries || !is_retryable {
                 let failure = failure.about(format_args!("{} \"{}\"", step.kind, step.label()));
@@ -145,6 +155,7 @@ impl Replay {
         options: &StepOptions,
         call: &Call,
         error: Error,
+        had_outage: bool,
     ) -> Result<Error, StopReason> {
         let kind = error.kind();
         if kind == ErrorKind::Held {
@@ -154,7 +165,7 @@ impl Replay {
             self.emit_step_ended(step, Some(&error));
             return Err(StopReason::Waiting(Wait::for_held_call(error)));
         }
-        if options.once && is_outcome_unknown(call, kind) {
+        if options.once && is_outcome_unknown(call, kind, had_outage) {
             let what_happened = format!("was interrupted ({})", self.mask.text(error.message()));
             let unknown = self.mark_outcome_unknown(step, &what_happened);
             return Err(self.stop_reason.get().cloned().unwrap_or(unknown));
@@ -222,7 +233,7 @@ fn durability_of(options: &StepOptions) -> Durability {
 }
 
 /// Whether an attempt that ended with an error of this kind may have taken effect all the same.
-fn is_outcome_unknown(call: &Call, kind: ErrorKind) -> bool {
+fn is_outcome_unknown(call: &Call, kind: ErrorKind, had_outage: bool) -> bool {
     let was_stopped = call.check().is_err_and(|reason| reason.kind() != ErrorKind::Held);
-    was_stopped || kind == ErrorKind::Unknown || (kind == ErrorKind::Timeout && call.has_changed())
+    was_stopped || kind == ErrorKind::Unknown || ((kind == ErrorKind::Timeout || had_outage) && call.has_changed())
 }

@@ -28,6 +28,10 @@ pub struct Lease {
 }
 
 impl Lease {
+    pub fn time_left(&self) -> Duration {
+        clock::time_until(*self.expires.lock())
+    }
+
     pub(super) fn active_ms(&self) -> Millis {
         let elapsed = clock::now() - self.claimed_at;
         let slept = self.slept.lock().as_millis() as Millis;
@@ -159,15 +163,25 @@ impl Store {
         Ok((run, Some(lease)))
     }
 
+    /// Like `poll_lease`, but it waits for an outage to end.
+    pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
+        self.retry_during_outage(|| self.poll_lease(lease))
+    }
+
+    /// How often the owner of a lease should poll it. Each run polls for itself, so PostgreSQL is asked less often.
+    pub fn lease_poll_interval(&self) -> Duration {
+        let interval = if self.is_shared() { Duration::from_secs(1) } else { Duration::from_millis(200) };
+        interval.min(self.lease_duration() / 4)
+    }
+
     /// Renews the lease once a third of its term has passed, and fails if it is lost.
     /// Returns the reason if the run has been asked to end.
-    pub fn heartbeat(&self, lease: &Lease) -> Result<Option<Error>> {
-        let mut expires = lease.expires.lock();
-        if clock::time_until(*expires) < lease.duration * 2 / 3 {
+    pub fn poll_lease(&self, lease: &Lease) -> Result<Option<Error>> {
+        if lease.time_left() < lease.duration * 2 / 3 {
             let new_expiry = clock::from_now(lease.duration);
             let renew = "UPDATE runs SET lease = ? WHERE id = ? AND holder = ?";
             self.write(|db| db.execute(renew, (new_expiry, &lease.run, &lease.owner)))?;
-            *expires = new_expiry;
+            *lease.expires.lock() = new_expiry;
         }
         self.read(|db| check_owner(db, FIND_OWNED_RUN, &lease.run, &lease.owner))
     }
