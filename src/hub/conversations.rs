@@ -5,7 +5,7 @@ use tokio_util::sync::CancellationToken;
 use super::{ChatRequest, ChatResponse, Hub};
 use crate::domain::{Caller, ConversationId, Dispatcher};
 use crate::error::{Error, ErrorKind, Result};
-use crate::store::{Conversation, FileLock};
+use crate::store::{Conversation, Lock};
 
 impl Hub {
     pub(super) async fn chat_in_conversation(
@@ -37,7 +37,7 @@ impl Hub {
             .hint(format!("to allow it, add \"{}\" to the hub's `restricted_surfaces`", caller.surface)))
     }
 
-    pub(super) async fn wait_for_turn(&self, id: &ConversationId, cancel: &CancellationToken) -> Result<FileLock> {
+    pub(super) async fn wait_for_turn(&self, id: &ConversationId, cancel: &CancellationToken) -> Result<Lock> {
         let timeout = self.snapshot().limits().ask;
         let cancelled = || Error::new(ErrorKind::Cancelled, "the call was cancelled");
         tokio::select! {

@@ -8,6 +8,8 @@ use std::{env, fs, io};
 use aes_gcm::aead::{Aead, Generate, KeyInit};
 use aes_gcm::{Aes256Gcm, Nonce};
 use hmac::{Hmac, Mac};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
 
 use crate::clock;
@@ -76,6 +78,14 @@ impl EncryptionKey {
             cipher.decrypt(&Nonce::from(*nonce), ciphertext).ok()
         };
         decrypt().ok_or_else(|| wrong_key_error("the key is not the one that this hub's secrets were stored with"))
+    }
+
+    pub fn encrypt_json(&self, value: &impl Serialize) -> Result<Vec<u8>> {
+        self.encrypt(&serde_json::to_vec(value).context(|| "cannot store this value")?)
+    }
+
+    pub fn decrypt_json<T: DeserializeOwned>(&self, encrypted: &[u8]) -> Result<T> {
+        serde_json::from_slice(&self.decrypt(encrypted)?).map_err(|_| Error::failed("a stored value is damaged"))
     }
 
     /// Returns the HMAC-SHA256 of `text`, in hex. Unlike a plain hash, nobody can test guesses against it without the

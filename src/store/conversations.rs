@@ -1,11 +1,9 @@
 //! Conversations with agents, and their messages. Whoever changes one holds its lock.
 
-use std::path::Path;
-
 use serde::Serialize;
 
 use super::sql::{Json, Row, json_column, params};
-use super::{AuditRow, FileLock, Store, StoredValue, audit};
+use super::{AuditRow, Lock, Store, StoredValue, audit};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, ConversationId, Message, Principal, Role, Surface};
 use crate::error::{Context, Error, Result};
@@ -60,8 +58,8 @@ impl Conversation {
 
 impl Store {
     /// Waits for the turn that is under way, in this process or another.
-    pub async fn lock_conversation(&self, id: &ConversationId) -> Result<FileLock> {
-        self.lock_file(Path::new(&id.key())).await
+    pub async fn lock_conversation(&self, id: &ConversationId) -> Result<Lock> {
+        self.lock(&id.key()).await
     }
 
     /// Returns the most recently used first.

@@ -1,9 +1,7 @@
 //! Credentials: OAuth tokens, and the logins of the browser's profiles. They are always encrypted.
 
-use std::fs::File;
-
-use super::{Store, StoredValue};
-use crate::error::{Context, Result};
+use super::{Lock, Store, StoredValue};
+use crate::error::Result;
 use crate::secrets::Mask;
 use crate::value::{Value, digest};
 
@@ -22,12 +20,8 @@ impl Store {
         self.decrypt_value(&stored, &Mask::default()).map(Some)
     }
 
-    /// Blocks until no other process is refreshing this token. The lock lasts until the file is dropped.
-    pub fn lock_credentials(&self, key: &str) -> Result<File> {
-        let cannot_lock = || "cannot lock the hub's credentials";
-        let path = self.folder.join(format!("sign-in-{:.8}.lock", digest([key])));
-        let file = File::create(path).context(cannot_lock)?;
-        file.lock().context(cannot_lock)?;
-        Ok(file)
+    /// Waits until no other process is refreshing this token.
+    pub async fn lock_credentials(&self, key: &str) -> Result<Lock> {
+        self.lock(&format!("credentials {}", digest([key]))).await
     }
 }

@@ -154,7 +154,7 @@ impl Store {
             expires: Mutex::new(expires),
             slept: Mutex::default(),
             run: run.id.clone(),
-            owner: format!("{}/{}", self.lease_owner_name()?, clock::random_hex(4)),
+            owner: format!("{}/{}", self.process_name()?, clock::random_hex(4)),
             claimed_at: clock::now(),
         };
         let claim =

@@ -1,52 +1,55 @@
-//! Exclusive locks on a user's files, across all the hub's processes.
-//!
-//! A write replaces the file, so the lock is taken on a separate file in the state folder.
+//! Named locks that hold across all the hub's processes and replicas. A dead replica's expire after `limits.lease`.
 
-use std::fs::{self, File, TryLockError};
-use std::io;
-use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
-use super::Store;
+use super::postgres::LockRow;
+use super::sql::LockMode;
+use super::{FileLock, Store};
 use crate::backoff::Backoff;
-use crate::error::{Context, Result};
-use crate::value;
+use crate::clock;
+use crate::error::Result;
+use crate::value::digest;
 
-const MAX_RETRY_DELAY: Duration = Duration::from_millis(20);
+const FIRST_RETRY_DELAY: Duration = Duration::from_millis(10);
+const MAX_RETRY_DELAY: Duration = Duration::from_millis(200);
 
-pub struct FileLock {
-    path: PathBuf,
-    _lock: File,
-}
-
-impl Drop for FileLock {
-    fn drop(&mut self) {
-        _ = fs::remove_file(&self.path);
-    }
+pub struct Lock {
+    _row: Option<LockRow>,
+    /// Those who wait on one machine queue for this, so only one of them polls the database.
+    _file: FileLock,
 }
 
 impl Store {
-    pub async fn lock_file(&self, real_path: &Path) -> Result<FileLock> {
-        let path_hash = value::digest([real_path.as_os_str().as_encoded_bytes()]);
-        let path = self.folder.join(format!("lock-{path_hash}"));
-        let mut backoff = Backoff::new(Duration::from_millis(1), MAX_RETRY_DELAY);
+    pub(super) async fn lock(&self, name: &str) -> Result<Lock> {
+        let file = self.lock_file(Path::new(name)).await?;
+        let mut backoff = Backoff::new(FIRST_RETRY_DELAY, MAX_RETRY_DELAY);
         loop {
-            if let Some(file) = try_lock(&path).context(|| format!("cannot lock {}", real_path.display()))? {
-                return Ok(FileLock { path, _lock: file });
+            let row = self.try_lock_row(&digest([name]))?;
+            if row.is_some() || !self.is_shared() {
+                return Ok(Lock { _row: row, _file: file });
             }
             tokio::time::sleep(backoff.next_delay()).await;
         }
     }
-}
 
-fn try_lock(path: &Path) -> io::Result<Option<File>> {
-    let file = File::options().create(true).append(true).open(path)?;
-    match file.try_lock() {
-        // The previous owner may have removed it since it was opened.
-        Ok(()) if file.metadata()?.nlink() == 0 => Ok(None),
-        Ok(()) => Ok(Some(file)),
-        Err(TryLockError::WouldBlock) => Ok(None),
-        Err(TryLockError::Error(error)) => Err(error),
+    /// Returns `None` if another holder has it, and always on SQLite.
+    pub(super) fn try_lock_row(&self, name: &str) -> Result<Option<LockRow>> {
+        let Some(postgres) = self.postgres() else { return Ok(None) };
+        let holder = format!("{}/{}", self.process_name()?, clock::random_hex(4));
+        let lease = self.lease_duration();
+        let is_taken = self.write(|db| {
+            db.lock("lock", name, LockMode::Exclusive)?;
+            let find = "SELECT holder, expires FROM locks WHERE name = ? FOR UPDATE";
+            let is_held =
+                db.query_first(find, [name], |row| Ok(self.is_held(Some(&row.get::<String>(0)?), row.get(1)?)))?;
+            if is_held == Some(true) {
+                return Ok(false);
+            }
+            let take =
+                "INSERT INTO locks VALUES (?1, ?2, ?3) ON CONFLICT (name) DO UPDATE SET holder = ?2, expires = ?3";
+            db.execute(take, (name, &holder, clock::from_now(lease))).map(|_| true)
+        })?;
+        Ok(is_taken.then(|| postgres.keep_lock(name, &holder, lease)))
     }
 }

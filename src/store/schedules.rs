@@ -79,7 +79,7 @@ impl Store {
             let run_key = state.run_key.unwrap_or_else(|| format!("{RUN_KEY_PREFIX}{}", clock::random_hex(16)));
             let claim = "UPDATE schedules SET run_key = ?, holder = ?, lease = ? WHERE flow = ?";
             let lease = clock::from_now(self.lease_duration());
-            db.execute(claim, params![run_key, self.lease_owner_name()?, lease, flow])?;
+            db.execute(claim, params![run_key, self.process_name()?, lease, flow])?;
 
             let open_run = "SELECT true FROM runs WHERE flow = ? AND ended IS NULL AND dry_run = 0 LIMIT 1";
             if db.query_scalar::<bool>(open_run, [flow])?.is_none() {

@@ -1,7 +1,5 @@
 //! Supplies a connection's access token, and handles a server's rejection of it.
 
-use std::sync::Arc;
-
 use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore};
 use url::Url;
 
@@ -28,12 +26,7 @@ pub(in crate::connector) async fn access_token(
     let Some(mut sign_in) = SignIn::load(store, &key)? else { return Ok(None) };
     if needs_refresh(&sign_in) {
         // A refresh token may be valid only once, so one process refreshes and the others read its result.
-        let locking = tokio::task::spawn_blocking({
-            let store = Arc::clone(store);
-            let key = key.clone();
-            move || store.lock_credentials(&key)
-        });
-        let _lock = locking.await.context(|| "cannot lock the token to refresh it")??;
+        let _lock = store.lock_credentials(&key).await?;
         sign_in = SignIn::load(store, &key)?.unwrap_or(sign_in);
         if is_unusable(&sign_in) {
             refresh_or_forget_account(server, url, access, &mut sign_in).await?;

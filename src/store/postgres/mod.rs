@@ -9,6 +9,7 @@
 mod audit_writer;
 mod errors;
 mod journal_writer;
+mod lock_row;
 mod migrations;
 mod monitor;
 mod pool;
@@ -18,11 +19,12 @@ mod url;
 mod values;
 
 use std::sync::{Arc, OnceLock};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use tokio_util::task::AbortOnDropHandle;
 
 pub use audit_writer::AuditReceipt;
+pub use lock_row::LockRow;
 pub use session::Session;
 pub use url::DatabaseUrl;
 
@@ -85,6 +87,11 @@ impl Postgres {
 
     pub fn had_outage_since(&self, time: Instant) -> bool {
         self.pool.had_outage_since(time)
+    }
+
+    /// Keeps a lock that `holder` has just taken.
+    pub fn keep_lock(&self, name: &str, holder: &str, lease: Duration) -> LockRow {
+        LockRow::spawn(self.pool.clone(), name, holder, lease)
     }
 
     /// Wakes the other replicas. This follows the commit, because transactions that notify commit one at a time.

@@ -222,3 +222,15 @@ CREATE TABLE held_calls (
     sealed bytea,
     PRIMARY KEY (conversation, waits_for)
 );
+
+-- The tables below are what one machine keeps in files or in memory. A backup leaves them out.
+
+CREATE TABLE locks (name text PRIMARY KEY, holder text NOT NULL, expires bigint NOT NULL);
+
+CREATE TABLE replica_messages (
+    recipient text NOT NULL,
+    sent bigint NOT NULL,
+    sealed bytea NOT NULL,
+    rowid bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
+);
+CREATE INDEX replica_messages_by_recipient ON replica_messages (recipient);
