@@ -4,9 +4,8 @@ use std::collections::BTreeMap;
 
 use serde::Serialize;
 
-use super::Store;
-use super::full_text::any_word_query;
 use super::sql::{Connection, Json, Row, json_column};
+use super::{Store, memory_index};
 use crate::clock::{self, Millis};
 use crate::error::{Error, Result};
 use crate::value::{Map, Value, json};
@@ -31,11 +30,10 @@ impl Memory {
 impl Store {
     pub fn add_memory(&self, owner: &str, text: &str, tags: &[String]) -> Result<Memory> {
         let insert = "INSERT INTO thoughts (id, owner, text, tags, time) VALUES (?, ?, ?, ?, ?) RETURNING *";
-        let index_words = "INSERT INTO thought_words (rowid, text, tags) VALUES (last_insert_rowid(), ?, ?)";
+        let id = clock::random_hex(6);
         self.write(|db| {
-            let params = (clock::random_hex(6), owner, text, Json(tags), clock::now());
-            let memory = db.query_first(insert, params, Memory::read)?;
-            db.execute(index_words, (text, tags.join(" ")))?;
+            let memory = db.query_first(insert, (&id, owner, text, Json(tags), clock::now()), Memory::read)?;
+            memory_index::add(db, &id, text, tags)?;
             memory.ok_or_else(|| Error::failed("the memory was not stored"))
         })
     }
@@ -51,9 +49,7 @@ impl Store {
 
     /// Returns the ids of the matching memories, best first.
     pub fn search_memories_by_keyword(&self, owner: &str, words: &str, limit: u32) -> Result<Vec<String>> {
-        let query = "SELECT id FROM thought_words JOIN thoughts ON seq = thought_words.rowid
-                     WHERE thought_words MATCH ? AND owner = ? ORDER BY rank LIMIT ?";
-        self.read(|db| db.query_all(query, (any_word_query(words), owner, limit), |row| row.get(0)))
+        self.read(|db| memory_index::search(db, owner, words, limit))
     }
 
     /// Returns the newest memories that have no vector from `model`.

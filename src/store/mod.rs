@@ -33,6 +33,7 @@ mod links;
 mod liveness;
 mod locks;
 mod memories;
+mod memory_index;
 mod names;
 mod pinned_scripts;
 mod postgres;

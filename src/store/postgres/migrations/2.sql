@@ -145,6 +145,11 @@ CREATE TABLE schedules (
 
 CREATE TABLE sign_ins (server text PRIMARY KEY, sealed bytea NOT NULL);
 
+-- English stems, with no stop words, as in SQLite.
+CREATE TEXT SEARCH DICTIONARY memory_stems (TEMPLATE = snowball, Language = english);
+CREATE TEXT SEARCH CONFIGURATION memory_words (COPY = simple);
+ALTER TEXT SEARCH CONFIGURATION memory_words ALTER MAPPING REPLACE simple WITH memory_stems;
+
 CREATE TABLE thoughts (
     seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     id text NOT NULL UNIQUE,
