@@ -79,6 +79,14 @@ impl Store {
         }
     }
 
+    /// Runs `work` once, in a synced transaction that may take long.
+    pub(super) fn write_bulk<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        match self.prepared_database()? {
+            Database::Sqlite(sqlite) => sqlite.transact_on_new_connection(work),
+            Database::Postgres(postgres) => postgres.write_bulk(work),
+        }
+    }
+
     /// Call this after a commit. On SQLite it wakes only this process.
     pub(super) fn wake(&self, topic: Topic) {
         self.wake_ups.wake(topic);

@@ -81,6 +81,10 @@ impl Postgres {
         blocking(|| work(&Session::open(&self.pool)?))
     }
 
+    pub fn write_bulk<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        self.with_session(|session| session.transact_bulk("BEGIN ISOLATION LEVEL READ COMMITTED", || work(session)))
+    }
+
     pub fn check_available(&self) -> Result<()> {
         Ok(self.pool.check_available()?)
     }

@@ -43,6 +43,18 @@ impl SqlValue<'_> {
     }
 }
 
+impl FromSql for SqlValue<'static> {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        Ok(match value {
+            ValueRef::Null => Self::Null,
+            ValueRef::Integer(integer) => Self::Integer(integer),
+            ValueRef::Real(real) => Self::Real(real),
+            ValueRef::Text(_) => Self::Text(value.as_str()?.to_owned().into()),
+            ValueRef::Blob(bytes) => Self::Blob(bytes.to_vec().into()),
+        })
+    }
+}
+
 pub trait ToSqlValue {
     fn to_sql_value(&self) -> Result<SqlValue<'_>>;
 }

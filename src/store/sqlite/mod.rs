@@ -112,6 +112,16 @@ impl Sqlite {
         })
     }
 
+    /// This also works after a corrupt database has been moved away.
+    pub fn transact_on_new_connection<T>(&self, work: impl FnOnce(&sql::Connection) -> Result<T>) -> Result<T> {
+        let mut db = self.connect()?;
+        db.pragma_update(None, "synchronous", "FULL")?;
+        let transaction = db.transaction_with_behavior(TransactionBehavior::Immediate)?;
+        let result = work(&*transaction)?;
+        transaction.commit()?;
+        Ok(result)
+    }
+
     /// Imports this process's audit file and closes the database, so that SQLite removes its write-ahead log.
     pub fn close(&self) -> Result<()> {
         let import_result = self.close_audit();
