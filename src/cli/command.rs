@@ -6,7 +6,7 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, login, people, runs, schedules, serve, test, token, tools, types, usage,
+    init, login, migrate, people, runs, schedules, serve, test, token, tools, types, usage,
 };
 use crate::error::Result;
 
@@ -125,6 +125,9 @@ pub enum Command {
     /// Replace the database with a backup; its pending approvals become void, and its unfinished runs are stopped
     #[command(after_help = "Example: hubrun restore ~/desk.db")]
     Restore(backup::Args),
+    /// Copy the hub's state from SQLite to an empty PostgreSQL database, with its waiting runs and pending approvals
+    #[command(after_help = "Example: hubrun migrate postgres://hubrun:PASSWORD@db.example.com/desk")]
+    Migrate(migrate::Args),
     /// Print a shell completion script
     #[command(after_help = "Example: source <(hubrun completions bash)")]
     Completions {
@@ -184,6 +187,7 @@ impl Command {
             Self::Client(args) => client::run(cli, args).await,
             Self::Backup(args) => backup::backup(cli, args),
             Self::Restore(args) => backup::restore(cli, args),
+            Self::Migrate(args) => migrate::run(cli, args),
             Self::Completions { shell } => Ok(print_completions(shell)),
         }
     }

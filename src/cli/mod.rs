@@ -30,6 +30,7 @@ mod init;
 mod invocation;
 mod log;
 mod login;
+mod migrate;
 mod people;
 mod progress;
 mod release_hub;

@@ -34,6 +34,7 @@ mod liveness;
 mod locks;
 mod memories;
 mod memory_index;
+mod move_to_postgres;
 mod names;
 mod pinned_scripts;
 mod postgres;
