@@ -52,7 +52,6 @@ struct ServerState {
     hub: Hub,
     access: Access,
     mcp: mcp::http::McpEndpoint,
-    console: console::ConsoleState,
     rate_limiter: rate_limit::RateLimiter,
 }
 
@@ -85,7 +84,6 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         hub: hub.clone(),
         access,
         mcp: mcp::http::McpEndpoint::new(hub, max_request_bytes, stop.clone()),
-        console: Default::default(),
         rate_limiter: Default::default(),
     });
     let router = routes().layer(DefaultBodyLimit::max(max_request_bytes)).with_state(server);

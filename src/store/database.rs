@@ -79,8 +79,8 @@ impl Store {
         }
     }
 
-    /// Runs `work` once, in a synced transaction that may take long.
-    pub(super) fn write_bulk<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+    /// Like `write_synced`, for work that may take long.
+    pub(super) fn write_bulk<T>(&self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         match self.prepared_database()? {
             Database::Sqlite(sqlite) => sqlite.transact_on_new_connection(work),
             Database::Postgres(postgres) => postgres.write_bulk(work),

@@ -144,10 +144,18 @@ impl Store {
 
     /// Returns where the console was last served, for the links that other processes make.
     pub fn console_url(&self) -> String {
-        fs::read_to_string(self.folder.join(CONSOLE_URL_FILE)).unwrap_or_else(|_| DEFAULT_CONSOLE_URL.into())
+        let url = if self.is_shared() {
+            self.transient(CONSOLE_URL_FILE).ok().flatten().and_then(|url| url.as_str().map(String::from))
+        } else {
+            fs::read_to_string(self.folder.join(CONSOLE_URL_FILE)).ok()
+        };
+        url.unwrap_or_else(|| DEFAULT_CONSOLE_URL.into())
     }
 
     pub fn set_console_url(&self, url: &str) -> Result<()> {
+        if self.is_shared() {
+            return self.set_transient(CONSOLE_URL_FILE, url.into(), Duration::MAX);
+        }
         fs::write(self.folder.join(CONSOLE_URL_FILE), url).context(|| "cannot store the console's address")
     }
 }

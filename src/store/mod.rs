@@ -53,6 +53,7 @@ mod stored_value;
 mod tables;
 mod token_usage;
 mod tokens;
+mod transient;
 mod values;
 mod wait;
 mod wake_ups;
@@ -97,6 +98,7 @@ use database::Database;
 use liveness::LivenessLock;
 use postgres::Postgres;
 use sqlite::Sqlite;
+use transient::TransientValues;
 use wake_ups::WakeUps;
 
 pub struct Store {
@@ -107,6 +109,7 @@ pub struct Store {
     lease_duration: Mutex<Duration>,
     wake_ups: Arc<WakeUps>,
     key: EncryptionKey,
+    transient: TransientValues,
     cached_tokens: Cache<Token>,
     cached_grants: Cache<Vec<String>>,
 }
@@ -124,6 +127,7 @@ impl Store {
             lease_duration: Mutex::new(Limits::default().lease.0),
             wake_ups: Arc::default(),
             key: EncryptionKey::default(),
+            transient: TransientValues::default(),
             cached_tokens: Cache::default(),
             cached_grants: Cache::default(),
         }

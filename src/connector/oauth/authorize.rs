@@ -5,14 +5,15 @@ use std::time::Duration;
 use axum::extract::{RawQuery, State};
 use rmcp::transport::auth::{
     AuthorizationCallback, AuthorizationManager, AuthorizationMetadata, CredentialStore, InMemoryCredentialStore,
-    OAuthClientConfig, WWWAuthenticateParams,
+    InMemoryStateStore, OAuthClientConfig, StateStore, StoredAuthorizationState, WWWAuthenticateParams,
 };
+use serde::{Deserialize, Serialize};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::manager::{client_config, new_manager};
+use super::manager::{client_config, manager_for_client, new_manager};
 use super::storage::{self, SignIn};
 use crate::domain::RemoteAccess;
 use crate::error::{Context, Error, Result};
@@ -21,16 +22,18 @@ use crate::store::Store;
 
 const METADATA_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// An authorization that waits for the provider's callback.
+/// An authorization that waits for the provider's callback, which may reach another replica.
+#[derive(Serialize, Deserialize)]
 pub struct PendingAuthorization {
     /// The provider's authorization page, where the person is sent.
-    pub authorization_url: Url,
+    pub authorization_url: String,
     /// The key under which the tokens will be stored.
     pub key: String,
-    manager: AuthorizationManager,
-    credentials: InMemoryCredentialStore,
     metadata: AuthorizationMetadata,
-    client: OAuthClientConfig,
+    client_id: String,
+    client_secret: Option<String>,
+    redirect_uri: String,
+    state: StoredAuthorizationState,
 }
 
 impl PendingAuthorization {
@@ -65,27 +68,38 @@ impl PendingAuthorization {
             Some(client_id) => client_config(client_id, access.oauth.client_secret.as_deref(), redirect_uri),
             None => register_client(&mut manager, redirect_uri, &scopes).await?,
         };
-        let page = authorization_page(&mut manager, client.clone(), &scopes).await?;
-        Ok(Self { authorization_url: page, key, manager, credentials, metadata, client })
+        let (page, state) = authorization_page(&mut manager, client.clone(), &scopes).await?;
+        let OAuthClientConfig { client_id, client_secret, redirect_uri, .. } = client;
+        Ok(Self { authorization_url: page.into(), key, metadata, client_id, client_secret, redirect_uri, state })
     }
 
     /// Whether the callback with this `query` belongs to this authorization.
     pub fn matches_callback(&self, query: &str) -> bool {
-        state_parameter(query) == state_parameter(self.authorization_url.query().unwrap_or_default())
+        state_parameter(query).as_ref() == Some(&self.state.csrf_token)
     }
 
     /// Exchanges the code in the callback's `query` for tokens, and stores them.
-    pub async fn finish(self, store: &Store, query: &str) -> Result<()> {
+    pub async fn finish(self, store: &Store, url: &Url, access: &RemoteAccess, query: &str) -> Result<()> {
         const NO_TOKEN: &str = "the provider did not issue a token";
-        let OAuthClientConfig { client_secret, redirect_uri, .. } = self.client;
+        let Self { key, metadata, client_id, client_secret, redirect_uri, state, .. } = self;
+        if key != storage::credentials_key(url, access) {
+            return Err(Error::failed("the connector's URL has changed since the sign-in began"));
+        }
         let callback = AuthorizationCallback::from_redirect_url(&format!("{redirect_uri}?{query}"))
             .context(|| "the provider refused the sign-in")?;
-        self.manager
-            .exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, callback.issuer.as_deref())
-            .await
-            .context(|| NO_TOKEN)?;
-        let Ok(Some(credentials)) = self.credentials.load().await else { return Err(Error::failed(NO_TOKEN)) };
-        SignIn { metadata: self.metadata, client_secret, redirect_uri, credentials }.save(store, &self.key)
+        let credentials = InMemoryCredentialStore::new();
+        let exchange = async {
+            let client = client_config(&client_id, client_secret.as_deref(), &redirect_uri);
+            let mut manager = manager_for_client(store, url, access, &credentials, metadata.clone(), client).await?;
+            let states = InMemoryStateStore::new();
+            states.save(&state.csrf_token.clone(), state).await?;
+            manager.set_state_store(states);
+            let issuer = callback.issuer.as_deref();
+            manager.exchange_code_for_token_with_issuer(&callback.code, &callback.csrf_token, issuer).await
+        };
+        exchange.await.context(|| NO_TOKEN)?;
+        let Ok(Some(credentials)) = credentials.load().await else { return Err(Error::failed(NO_TOKEN)) };
+        SignIn { metadata, client_secret, redirect_uri, credentials }.save(store, &key)
     }
 }
 
@@ -124,15 +138,18 @@ async fn authorization_page(
     manager: &mut AuthorizationManager,
     client: OAuthClientConfig,
     scopes: &[&str],
-) -> Result<Url> {
+) -> Result<(Url, StoredAuthorizationState)> {
     let unusable = || "the provider's settings cannot be used";
+    let states = InMemoryStateStore::new();
+    manager.set_state_store(states.clone());
     manager.configure_client(client).context(unusable)?;
     let page = manager.get_authorization_url(scopes).await.context(unusable)?;
     let page = Url::parse(&page).context(unusable)?;
-    if !matches!(page.scheme(), "http" | "https") {
-        return Err(Error::failed(unusable()));
+    let csrf_token = state_parameter(page.query().unwrap_or_default()).unwrap_or_default();
+    match states.load(&csrf_token).await {
+        Ok(Some(state)) if matches!(page.scheme(), "http" | "https") => Ok((page, state)),
+        _ => Err(Error::failed(unusable())),
     }
-    Ok(page)
 }
 
 fn state_parameter(query: &str) -> Option<String> {
@@ -152,7 +169,7 @@ pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page:
     let routes = axum::Router::new().route("/callback", axum::routing::get(receive_callback)).with_state(sender);
     let _callback_server = AbortOnDropHandle::new(tokio::spawn(axum::serve(listener, routes).into_future()));
     let query = queries.recv().await.unwrap_or_default();
-    pending.finish(store, &query).await
+    pending.finish(store, url, access, &query).await
 }
 
 async fn receive_callback(State(sender): State<mpsc::Sender<String>>, RawQuery(query): RawQuery) -> &'static str {

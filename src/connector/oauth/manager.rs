@@ -1,10 +1,14 @@
 //! Sets up rmcp's OAuth client.
 
-use rmcp::transport::auth::{AuthError, AuthorizationManager, InMemoryCredentialStore, OAuthClientConfig};
+use rmcp::transport::auth::{
+    AuthError, AuthorizationManager, AuthorizationMetadata, InMemoryCredentialStore, OAuthClientConfig,
+};
 use url::Url;
 
+use super::storage;
 use crate::domain::RemoteAccess;
 use crate::net;
+use crate::store::Store;
 
 /// A public server must not be able to send the hub to a private address, but a private server may.
 pub async fn new_manager(
@@ -19,6 +23,25 @@ pub async fn new_manager(
         AuthorizationManager::new_allowing_private_addresses(url.clone()).await?
     };
     manager.set_credential_store(credentials.clone());
+    Ok(manager)
+}
+
+/// Returns a manager for a provider and a client that an earlier request settled on.
+pub async fn manager_for_client(
+    store: &Store,
+    url: &Url,
+    access: &RemoteAccess,
+    credentials: &InMemoryCredentialStore,
+    provider: AuthorizationMetadata,
+    client: OAuthClientConfig,
+) -> Result<AuthorizationManager, AuthError> {
+    let mut manager = new_manager(url, access, credentials).await?;
+    // Discovery finds the `resource` that the sign-in named, which may differ from the URL. The provider stays the
+    // stored one, so that a code or a refresh token goes nowhere else.
+    let challenge = storage::load_challenge(store, &storage::credentials_key(url, access));
+    _ = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
+    manager.set_metadata(provider);
+    manager.configure_client(client)?;
     Ok(manager)
 }
 

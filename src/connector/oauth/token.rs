@@ -3,7 +3,7 @@
 use rmcp::transport::auth::{AuthError, CredentialStore, InMemoryCredentialStore};
 use url::Url;
 
-use super::manager::{client_config, new_manager};
+use super::manager::{client_config, manager_for_client};
 use super::storage::{self, SignIn};
 use crate::connector::server::UpstreamServer;
 use crate::domain::{Caller, RemoteAccess, Surface};
@@ -69,14 +69,9 @@ async fn refresh(
     }
     let credentials = InMemoryCredentialStore::new();
     credentials.save(sign_in.credentials.clone()).await?;
-    let mut manager = new_manager(url, access, &credentials).await?;
-    // Discovery finds the `resource` that the sign-in named, which may differ from the URL. The provider stays the
-    // stored one, so that the refresh token goes nowhere else.
-    let challenge = storage::load_challenge(&server.connectors.store, &storage::credentials_key(url, access));
-    _ = manager.resolve_metadata_from_challenge(challenge.as_deref()).await;
-    manager.set_metadata(sign_in.metadata.clone());
     let client = client_config(&sign_in.credentials.client_id, sign_in.client_secret.as_deref(), &sign_in.redirect_uri);
-    manager.configure_client(client)?;
+    let store = &server.connectors.store;
+    let manager = manager_for_client(store, url, access, &credentials, sign_in.metadata.clone(), client).await?;
     manager.refresh_token().await?;
     sign_in.credentials = credentials.load().await?.ok_or(AuthError::AuthorizationRequired)?;
     Ok(())

@@ -19,7 +19,6 @@ mod runs;
 mod tools;
 mod user;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use axum::Router;
@@ -27,10 +26,8 @@ use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::Response;
 use axum::routing::{get, post};
-use parking_lot::Mutex;
 
 use super::ServerState;
-use crate::value::Value;
 
 const SECURITY_HEADERS: [(&str, &str); 5] = [
     (
@@ -43,14 +40,6 @@ const SECURITY_HEADERS: [(&str, &str); 5] = [
     ("cross-origin-opener-policy", "same-origin"),
     ("cache-control", "no-store"),
 ];
-
-#[derive(Default)]
-pub struct ConsoleState {
-    /// By web session: the message to show once, on its next page.
-    notices: Mutex<HashMap<String, Value>>,
-    /// By person: the OAuth sign-in that they have started.
-    pending_connections: Mutex<HashMap<String, connect::PendingConnection>>,
-}
 
 pub fn routes() -> Router<Arc<ServerState>> {
     let asset = |mime_type: &'static str, text: &'static str| get(async move || ([(CONTENT_TYPE, mime_type)], text));

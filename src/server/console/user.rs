@@ -22,6 +22,7 @@ use crate::store::{Approval, AuditRow};
 use crate::value::{Value, digest, json};
 
 const RETURN_COOKIE_LIFETIME: Duration = Duration::from_secs(900);
+const NOTICE_LIFETIME: Duration = Duration::from_secs(900);
 
 pub struct ConsoleUser {
     pub server: Arc<ServerState>,
@@ -73,6 +74,11 @@ impl ConsoleUser {
         digest(["form", &self.session_id])
     }
 
+    /// Of the message to show once, on the session's next page.
+    fn notice_key(&self) -> String {
+        format!("notice {}", self.session_id)
+    }
+
     pub fn permissions(&self) -> Permissions<'_> {
         self.snapshot.permissions(&self.caller)
     }
@@ -86,7 +92,7 @@ impl ConsoleUser {
 
     /// Renders the template `name` with secrets masked. It adds `me`, which the layout uses.
     pub fn render(&self, name: &str, values: Value) -> PageResult {
-        let notice = if self.is_polling { None } else { self.server.console.notices.lock().remove(&self.session_id) };
+        let notice = if self.is_polling { None } else { self.hub.store().take_transient(&self.notice_key())? };
         let mut values = self.hub.mask_for(&self.caller).value(values);
         values["me"] = json!({
             "name": self.caller.name(),
@@ -113,7 +119,7 @@ impl ConsoleUser {
             Err(error) => json!({ "failed": true, "text": error.message(), "hints": error.hints() }),
         };
         let notice = self.hub.mask_for(&self.caller).value(notice);
-        self.server.console.notices.lock().insert(self.session_id.clone(), notice);
+        self.hub.store().set_transient(&self.notice_key(), notice, NOTICE_LIFETIME)?;
         Ok(Redirect::to(path).into_response())
     }
 }

@@ -81,8 +81,9 @@ impl Postgres {
         blocking(|| work(&Session::open(&self.pool)?))
     }
 
-    pub fn write_bulk<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
-        self.with_session(|session| session.transact_bulk("BEGIN ISOLATION LEVEL READ COMMITTED", || work(session)))
+    pub fn write_bulk<T>(&self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
+        let begin = "BEGIN ISOLATION LEVEL READ COMMITTED";
+        self.with_session(|session| session.retry_after_deadlock(|| session.transact_bulk(begin, || work(session))))
     }
 
     pub fn check_available(&self) -> Result<()> {

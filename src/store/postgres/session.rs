@@ -50,10 +50,11 @@ impl<'a> Session<'a> {
 
     /// Runs `work` in one transaction, and again if that is rolled back to end a deadlock.
     pub fn transact<T>(&self, work: impl Fn(&Self) -> Result<T>) -> Result<T> {
-        let attempt = || {
-            let result = self.in_transaction(BEGIN, || work(self).inspect(|_| crash_point()));
-            result.inspect(|_| crash_point())
-        };
+        let attempt = || self.in_transaction(BEGIN, || work(self).inspect(|_| crash_point()));
+        self.retry_after_deadlock(attempt).inspect(|_| crash_point())
+    }
+
+    pub fn retry_after_deadlock<T>(&self, attempt: impl Fn() -> Result<T>) -> Result<T> {
         for _ in 1..MAX_ATTEMPTS_AFTER_DEADLOCK {
             let result = attempt();
             if self.last_failure.take().is_none_or(|failure| failure.kind != FailureKind::Deadlock) {

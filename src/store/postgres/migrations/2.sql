@@ -239,3 +239,5 @@ CREATE TABLE replica_messages (
     rowid bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY
 );
 CREATE INDEX replica_messages_by_recipient ON replica_messages (recipient);
+
+CREATE TABLE transient (key text PRIMARY KEY, expires bigint NOT NULL, sealed bytea NOT NULL);
