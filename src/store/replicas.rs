@@ -54,7 +54,11 @@ impl Store {
         self.send_to_replicas(&others, message)
     }
 
-    pub fn send_to_replicas(&self, recipients: &[String], message: &impl Serialize) -> Result<()> {
+    pub fn send_to_replica(&self, name: &str, message: &impl Serialize) -> Result<()> {
+        self.send_to_replicas(&[name.to_owned()], message)
+    }
+
+    fn send_to_replicas(&self, recipients: &[String], message: &impl Serialize) -> Result<()> {
         if recipients.is_empty() {
             return Ok(());
         }

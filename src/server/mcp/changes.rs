@@ -94,7 +94,7 @@ impl ChangeWatcher {
     }
 
     /// Reads the lists again and returns what differs. A resource whose script was edited counts as changed.
-    fn refresh_lists(&mut self) -> Vec<Change> {
+    pub fn refresh_lists(&mut self) -> Vec<Change> {
         let snapshot = self.hub.snapshot_for(&self.caller);
         let new_lists = LIST_KINDS.map(|kind| snapshot.list_kind(kind, &self.caller));
         let old_lists = std::mem::replace(&mut self.lists, new_lists);

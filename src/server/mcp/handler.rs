@@ -14,13 +14,15 @@ use rmcp::model::{
 use rmcp::service::{NotificationContext, Peer, RequestContext, SubscriptionContext};
 use rmcp::{ErrorData, RoleServer, ServerHandler};
 
-use super::changes::{Change, ChangeWatcher, SubscribedUris};
+use super::changes::{Change, ChangeWatcher};
 use super::convert::{self, decode_result};
 use super::message::McpResult;
 use super::parked::ParkedCalls;
+use super::session::ServerSession;
 use super::{calls, outbox, resources};
 use crate::domain::{Caller, DefinitionKind, ListedTool, LogLevel};
 use crate::hub::Hub;
+use crate::process::blocking;
 use crate::value::{Map, json};
 
 /// How often a session's notification task checks whether the session has closed.
@@ -34,26 +36,21 @@ pub struct McpHandler {
     pub hub: Hub,
     /// The caller on stdio. Over HTTP this is `None`, and each request carries its caller.
     pub stdio_caller: Option<Arc<Caller>>,
+    /// Likewise, its session.
+    pub stdio_session: Arc<ServerSession>,
     pub parked: Arc<ParkedCalls>,
-    /// The resources that a client of a 2025 protocol version has subscribed to.
-    subscribed: SubscribedUris,
-    /// The level that such a client has set.
-    log_level: Arc<Mutex<Option<LogLevel>>>,
 }
 
 impl McpHandler {
     pub fn new(hub: Hub, stdio_caller: Option<Caller>) -> Self {
-        Self {
-            hub,
-            stdio_caller: stdio_caller.map(Arc::new),
-            parked: Arc::default(),
-            subscribed: Arc::default(),
-            log_level: Arc::default(),
-        }
+        Self { hub, stdio_caller: stdio_caller.map(Arc::new), parked: Arc::default(), stdio_session: Arc::default() }
     }
 
-    pub fn for_new_session(&self) -> Self {
-        Self { subscribed: Arc::default(), log_level: Arc::default(), ..self.clone() }
+    fn session(&self, extensions: &Extensions) -> Arc<ServerSession> {
+        match extensions.get::<Parts>() {
+            Some(request) => request.extensions.get().cloned().unwrap_or_default(),
+            None => self.stdio_session.clone(),
+        }
     }
 
     fn caller(&self, extensions: &Extensions) -> McpResult<Arc<Caller>> {
@@ -166,9 +163,8 @@ impl ServerHandler for McpHandler {
         decode_result(convert::completion(target, &params.argument.name, &params.argument.value))
     }
 
-    /// `ServerSession::route` has already recorded the level for calls.
-    async fn set_level(&self, params: SetLevelRequestParams, _: RmcpContext) -> McpResult<()> {
-        *self.log_level.lock() = json!(params)["level"].as_str().and_then(LogLevel::parse);
+    /// `ServerSession::route` has already recorded the level.
+    async fn set_level(&self, _: SetLevelRequestParams, _: RmcpContext) -> McpResult<()> {
         Ok(())
     }
 
@@ -176,27 +172,29 @@ impl ServerHandler for McpHandler {
         let caller = self.caller(&context.extensions)?;
         let definitions = self.list(DefinitionKind::Resource, &context).await?;
         let (resource, _) = resources::find(&definitions, &params.uri)?;
-        if self.subscribed.lock().len() >= MAX_SUBSCRIPTIONS {
+        let session = self.session(&context.extensions);
+        if session.subscribed.lock().len() >= MAX_SUBSCRIPTIONS {
             let message = format!("a session has at most {MAX_SUBSCRIPTIONS} subscriptions");
             return Err(ErrorData::invalid_request(message, None));
         }
         let at_server = self.hub.snapshot_for(&caller).subscribe(resource, &caller, &params.uri);
-        self.subscribed.lock().insert(params.uri, at_server.clone());
+        session.subscribed.lock().insert(params.uri, at_server.clone());
         if let Some(subscription) = at_server {
             subscription.wait_until_active().await;
         }
         Ok(())
     }
 
-    async fn unsubscribe(&self, params: UnsubscribeRequestParams, _: RmcpContext) -> McpResult<()> {
-        self.subscribed.lock().remove(&params.uri);
+    async fn unsubscribe(&self, params: UnsubscribeRequestParams, context: RmcpContext) -> McpResult<()> {
+        self.session(&context.extensions).subscribed.lock().remove(&params.uri);
         Ok(())
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let Ok(caller) = self.caller(&context.extensions) else { return };
-        let watcher = ChangeWatcher::new(&self.hub, caller, self.subscribed.clone());
-        tokio::spawn(notify_until_closed(context.peer, watcher, self.log_level.clone()));
+        let session = self.session(&context.extensions);
+        let watcher = ChangeWatcher::new(&self.hub, caller, session.subscribed.clone());
+        tokio::spawn(notify_until_closed(context.peer, watcher, session));
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
@@ -229,20 +227,20 @@ impl ServerHandler for McpHandler {
 }
 
 /// Sends change notifications to a client that has a session. A stateless client uses `listen` instead.
-async fn notify_until_closed(
-    peer: Peer<RoleServer>,
-    mut watcher: ChangeWatcher,
-    log_level: Arc<Mutex<Option<LogLevel>>>,
-) {
+async fn notify_until_closed(peer: Peer<RoleServer>, mut watcher: ChangeWatcher, session: Arc<ServerSession>) {
+    let log_level = || session.features().and_then(|features| features.log_level).unwrap_or(LogLevel::Debug);
     while !peer.is_transport_closed() {
-        let changes = tokio::time::timeout(CLOSED_CHECK_INTERVAL, watcher.next()).await.unwrap_or_default();
+        let changes = tokio::select! {
+            changes = tokio::time::timeout(CLOSED_CHECK_INTERVAL, watcher.next()) => changes.unwrap_or_default(),
+            () = session.subscriptions_replaced.notified() => blocking(|| watcher.refresh_lists()),
+        };
         for change in changes {
             _ = match change {
                 Change::List(DefinitionKind::Prompt) => peer.notify_prompt_list_changed().await,
                 Change::List(DefinitionKind::Resource) => peer.notify_resource_list_changed().await,
                 Change::List(_) => peer.notify_tool_list_changed().await,
                 Change::Resource(uri) => peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await,
-                Change::Log(params) if outbox::is_at_level(&params, log_level.lock().unwrap_or(LogLevel::Debug)) => {
+                Change::Log(params) if outbox::is_at_level(&params, log_level()) => {
                     let message = CustomNotification::new("notifications/message", Some(params));
                     peer.send_notification(ServerNotification::CustomNotification(message)).await
                 }

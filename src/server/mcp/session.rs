@@ -2,20 +2,26 @@
 //!
 //! A stdio connection has one [`ServerSession`], and so does an HTTP session of a 2025 protocol version.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use parking_lot::Mutex;
 use rmcp::model::RequestId;
-use serde::Deserialize;
-use tokio::sync::oneshot;
+use serde::{Deserialize, Serialize};
+use tokio::sync::{Notify, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::changes::SubscribedUris;
 use super::message::{CallRequest, ClientCapabilities, IncomingMessage};
 use crate::domain::LogLevel;
 use crate::value::Value;
 
 #[derive(Default)]
-pub struct ServerSession(Mutex<SessionState>);
+pub struct ServerSession {
+    state: Mutex<SessionState>,
+    pub subscribed: SubscribedUris,
+    /// Signals that another replica has changed `subscribed`.
+    pub subscriptions_replaced: Notify,
+}
 
 #[derive(Default)]
 struct SessionState {
@@ -27,7 +33,7 @@ struct SessionState {
 }
 
 /// What a client can be sent during a call.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub struct ClientFeatures {
     pub supports_forms: bool,
     /// The lowest level of log message that it has asked for.
@@ -58,7 +64,7 @@ impl ServerSession {
         match message {
             IncomingMessage::Call(call) => Routed::Call(call),
             IncomingMessage::Response { id, result } => {
-                if let Some(sender) = self.0.lock().requests.remove(&id) {
+                if let Some(sender) = self.state.lock().requests.remove(&id) {
                     _ = sender.send(result);
                 }
                 Routed::Handled
@@ -70,7 +76,7 @@ impl ServerSession {
     /// Records what a handshake, a log level or a cancellation means for calls, which rmcp does not see.
     fn record(&self, method: &str, params: &str) -> Routed {
         let params: SessionParams = serde_json::from_str(params).unwrap_or_default();
-        let mut state = self.0.lock();
+        let mut state = self.state.lock();
         match method {
             "initialize" => {
                 let supports_forms = params.capabilities.supports_forms();
@@ -90,36 +96,47 @@ impl ServerSession {
 
     /// Returns `None` before `initialize`.
     pub fn features(&self) -> Option<ClientFeatures> {
-        self.0.lock().features
+        self.state.lock().features
+    }
+
+    /// Takes over what the client has set through other replicas.
+    pub fn replace_settings(&self, features: ClientFeatures, uris: &BTreeSet<String>) {
+        self.state.lock().features = Some(features);
+        let mut subscribed = self.subscribed.lock();
+        if !subscribed.keys().eq(uris) {
+            let mut previous = std::mem::take(&mut *subscribed);
+            subscribed.extend(uris.iter().map(|uri| (uri.clone(), previous.remove(uri).flatten())));
+            self.subscriptions_replaced.notify_one();
+        }
     }
 
     pub fn begin_call(&self, id: RequestId, cancel: CancellationToken) {
-        self.0.lock().calls.insert(id, cancel);
+        self.state.lock().calls.insert(id, cancel);
     }
 
     pub fn end_call(&self, id: &RequestId) {
-        self.0.lock().calls.remove(id);
+        self.state.lock().calls.remove(id);
     }
 
     /// Registers a request to the client. The receiver gets its result, or `None` if the client sends an error.
     pub fn begin_request(&self, id: RequestId) -> oneshot::Receiver<Option<Value>> {
         let (sender, receiver) = oneshot::channel();
-        self.0.lock().requests.insert(id, sender);
+        self.state.lock().requests.insert(id, sender);
         receiver
     }
 
     /// Forgets a request to the client, and returns whether it was still unanswered.
     pub fn end_request(&self, id: &RequestId) -> bool {
-        self.0.lock().requests.remove(id).is_some()
+        self.state.lock().requests.remove(id).is_some()
     }
 
     /// Fails every unanswered request, for when the client can send nothing more.
     pub fn abandon_requests(&self) {
-        self.0.lock().requests.clear();
+        self.state.lock().requests.clear();
     }
 
     pub fn cancel_calls(&self) {
-        for call in self.0.lock().calls.values() {
+        for call in self.state.lock().calls.values() {
             call.cancel();
         }
     }

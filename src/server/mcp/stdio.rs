@@ -35,7 +35,7 @@ pub async fn serve(hub: &Hub, caller: Caller, stop: CancellationToken) -> Result
     let (rmcp_output, from_rmcp) = tokio::io::duplex(RMCP_PIPE_BYTES);
     let handler = McpHandler::new(hub.clone(), Some(caller));
     let (output, queued_lines) = mpsc::channel(MAX_QUEUED_LINES);
-    let session = Arc::<ServerSession>::default();
+    let session = handler.stdio_session.clone();
 
     let reader =
         tokio::spawn(read_messages(stdin, max_line_bytes, handler.clone(), session.clone(), to_rmcp, output.clone()));

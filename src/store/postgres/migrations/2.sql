@@ -241,3 +241,13 @@ CREATE TABLE replica_messages (
 CREATE INDEX replica_messages_by_recipient ON replica_messages (recipient);
 
 CREATE TABLE transient (key text PRIMARY KEY, expires bigint NOT NULL, sealed bytea NOT NULL);
+
+CREATE TABLE mcp_sessions (
+    id text PRIMARY KEY,
+    token text NOT NULL,
+    last_used bigint NOT NULL,
+    settings text NOT NULL,
+    rowid bigint GENERATED ALWAYS AS IDENTITY
+);
+CREATE INDEX mcp_sessions_by_token ON mcp_sessions (token, rowid);
+CREATE INDEX mcp_sessions_by_last_use ON mcp_sessions (last_used);
