@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::task::Poll;
 
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
 use tokio_util::sync::CancellationToken;
@@ -12,10 +13,9 @@ use tokio_util::sync::CancellationToken;
 use super::handler::McpHandler;
 use super::message::{self, CallMethod, CallRequest, McpResult, RpcResponse};
 use super::outbox::{self, DeliveryOptions, Outbox, Outgoing, PendingQuestion};
-use super::parked::{CallIdentity, ParkedCall, RunningCall};
+use super::parked::{self, CallIdentity, ParkedCall, RunningCall};
 use super::session::{ClientFeatures, ServerSession};
 use super::{calls, convert};
-use crate::clock;
 use crate::domain::{Caller, ClientRequest, LogLevel};
 use crate::hub::{Hub, HubRequest};
 use crate::value::{Map, Value, json};
@@ -75,6 +75,18 @@ impl Exchange {
             session.begin_call(request.id.clone(), call.cancel.clone());
         }
         Ok(Self { handler: handler.clone(), caller, request, session, call: Some(call), question, result: None })
+    }
+
+    /// Answers a request with the result that another replica gives it.
+    pub fn relay(
+        handler: &McpHandler,
+        caller: Arc<Caller>,
+        request: CallRequest,
+        result: BoxFuture<'static, McpResult<Value>>,
+    ) -> Self {
+        let outbox = Outbox::new(delivery_options(&request, None, None, false));
+        let call = Some(RunningCall { outbox, cancel: CancellationToken::new(), result });
+        Self { handler: handler.clone(), caller, request, session: None, call, question: None, result: None }
     }
 
     /// Returns the next reply. The response comes last, and a call that the client cancelled has none.
@@ -144,7 +156,7 @@ impl Exchange {
     /// Parks the call, and returns the result that asks the client for the answer.
     fn park(&mut self, question: PendingQuestion) -> Option<McpResult<Value>> {
         let call = self.call.take()?;
-        let request_state = clock::random_hex(24);
+        let request_state = parked::new_request_state(self.handler.hub.store());
         let result = json!({
             "resultType": "input_required",
             "inputRequests": { &question.name: question.request },

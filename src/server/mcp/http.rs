@@ -21,43 +21,61 @@ use super::headers::{self, Accept, EVENT_STREAM, JSON};
 use super::http_response::{ReplyStream, single_response, sse_event};
 use super::http_sessions::HttpSessions;
 use super::message::{self, CallRequest, IncomingMessage, RpcResponse};
+use super::parked;
+use super::replica_message::ReplicaMessage;
+use super::replicas::Replicas;
 use super::session::{Routed, ServerSession};
+use super::stored_session::{AnySession, SettingsChange};
 use crate::domain::{Caller, Principal, Surface};
+use crate::error::Error;
 use crate::hub::Hub;
 use crate::server::ServerState;
+use crate::server::errors::error_response;
+use crate::value::Value;
 
 /// All anonymous clients share this token id, and with it one rate limit and one session limit.
 const ANONYMOUS_TOKEN_ID: &str = "";
 
 pub struct McpEndpoint {
     rmcp_service: StreamableHttpService<McpHandler, LocalSessionManager>,
-    sessions: HttpSessions,
+    sessions: Arc<HttpSessions>,
+    replicas: Arc<Replicas>,
     handler: McpHandler,
     max_request_bytes: usize,
 }
 
+struct Client {
+    token_id: String,
+    caller: Arc<Caller>,
+    session: Option<Arc<ServerSession>>,
+}
+
 impl McpEndpoint {
     pub fn new(hub: &Hub, max_request_bytes: usize, stop: CancellationToken) -> Self {
-        let sessions = HttpSessions::new();
+        let sessions = Arc::new(HttpSessions::new(hub.store().clone()));
         // `ServerState::check_origin` checks Host and Origin instead of rmcp.
-        let config = StreamableHttpServerConfig::default()
+        let mut config = StreamableHttpServerConfig::default()
             .disable_allowed_hosts()
             .disable_allowed_origins()
             .with_json_response(true)
             .with_sse_retry(None)
             .with_max_request_body_bytes(max_request_bytes)
-            .with_cancellation_token(stop);
+            .with_cancellation_token(stop.clone());
         let handler = McpHandler::new(hub.clone(), None);
+        let replicas = Arc::new(Replicas::new(handler.clone(), sessions.clone()));
+        if hub.store().is_shared() {
+            config.session_store = Some(Arc::new(AnySession));
+            tokio::spawn(stop.run_until_cancelled_owned(replicas.clone().receive_messages()));
+        }
         let prototype = handler.clone();
-        let rmcp_service =
-            StreamableHttpService::new(move || Ok(prototype.for_new_session()), sessions.manager.clone(), config);
-        Self { rmcp_service, sessions, handler, max_request_bytes }
+        let rmcp_service = StreamableHttpService::new(move || Ok(prototype.clone()), sessions.manager.clone(), config);
+        Self { rmcp_service, sessions, replicas, handler, max_request_bytes }
     }
 
     /// Returns the session that the request names, if it names one.
-    fn find_session(&self, token_id: &str, headers: &HeaderMap) -> Result<Option<Arc<ServerSession>>, Response> {
+    async fn find_session(&self, token_id: &str, headers: &HeaderMap) -> Result<Option<Arc<ServerSession>>, Response> {
         let Some(id) = headers::session_id(headers) else { return Ok(None) };
-        match self.sessions.find(token_id, id) {
+        match self.sessions.find(token_id, id).await.map_err(unavailable)? {
             Some(session) => Ok(Some(session)),
             None => {
                 Err((StatusCode::NOT_FOUND, "there is no such session: start a new one with `initialize`")
@@ -71,6 +89,7 @@ impl McpEndpoint {
         caller: Arc<Caller>,
         session: Option<Arc<ServerSession>>,
         parts: &Parts,
+        body: &[u8],
         call: CallRequest,
     ) -> Response {
         let accept = Accept::from_headers(&parts.headers);
@@ -80,12 +99,62 @@ impl McpEndpoint {
         if let Err(error) = check_call(&parts.headers, &call, has_session) {
             return (StatusCode::BAD_REQUEST, Json(RpcResponse::new(id, Err(error)))).into_response();
         }
-        let mut replies = match Exchange::begin(&self.handler, caller, session, call, accept.events) {
+        let store = self.handler.hub.store();
+        let exchange = match call.request_state.as_deref().and_then(|state| parked::other_owner(store, state)) {
+            None => Exchange::begin(&self.handler, caller, session, call, accept.events),
+            Some(owner) => {
+                let body = String::from_utf8_lossy(body).into();
+                let result = self.replicas.clone().resume_on(owner.into(), Caller::clone(&caller), body);
+                Ok(Exchange::relay(&self.handler, caller, call, Box::pin(result)))
+            }
+        };
+        let mut replies = match exchange {
             Ok(exchange) => ReplyStream::new(exchange, has_session),
             Err(error) => return single_response(RpcResponse::new(id, Err(error)), accept),
         };
         let first = replies.next().await;
         replies.into_http_response(first, accept)
+    }
+
+    /// Answers a POST that is not a call.
+    async fn answer_message(
+        &self,
+        Client { token_id, caller, session }: Client,
+        mut parts: Parts,
+        body: &Bytes,
+        message: IncomingMessage<'_>,
+    ) -> Result<Response, Error> {
+        let store = self.handler.hub.store();
+        let session_id = headers::session_id(&parts.headers).map(String::from);
+        let shared_id = session_id.as_ref().filter(|_| store.is_shared());
+        if let Some(id) = shared_id.filter(|_| concerns_running_call(&message)) {
+            let body = String::from_utf8_lossy(body).into();
+            store.send_to_other_replicas(&ReplicaMessage::FromClient { session_id: id.clone(), body })?;
+        }
+        let change = shared_id.zip(SettingsChange::of(&message));
+        let is_endless = matches!(&message, IncomingMessage::Other { method, .. } if method == "subscriptions/listen");
+        // A new one is kept only if the message turns out to begin a session.
+        let session = session.unwrap_or_default();
+        if !matches!(session.route(message), Routed::ToRmcp) {
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        parts.extensions.insert(session.clone());
+        let body = body.slice_ref(message::without_bom(body));
+        let response = self.forward_to_rmcp(caller, parts, body, is_endless).await;
+        if let Some((id, change)) = change {
+            let (parts, body) = response.into_parts();
+            let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
+            if has_result(&body) {
+                self.sessions.save(&token_id, id, change).await?;
+            }
+            return Ok(Response::from_parts(parts, body.into()));
+        }
+        if session_id.is_none()
+            && let Some(id) = headers::session_id(response.headers())
+        {
+            self.sessions.add(&token_id, id, session).await?;
+        }
+        Ok(response)
     }
 
     /// rmcp requires a client that accepts both JSON and event streams, and chooses between them itself. So this
@@ -125,45 +194,52 @@ pub(in crate::server) async fn handle(
     request: Request,
 ) -> Result<Response, Response> {
     let endpoint = &server.mcp;
-    let (parts, body) = request.into_parts();
+    let (mut parts, body) = request.into_parts();
     server.check_origin(&parts.headers)?;
     let (token_id, caller) = identify_caller(&server, &parts.headers)?;
-    let session = endpoint.find_session(&token_id, &parts.headers)?;
+    let session = endpoint.find_session(&token_id, &parts.headers).await?;
     let body =
         to_bytes(body, endpoint.max_request_bytes).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE.into_response())?;
 
     if parts.method != Method::POST {
         let session_to_close =
             if parts.method == Method::DELETE { headers::session_id(&parts.headers).map(String::from) } else { None };
+        parts.extensions.insert(session.unwrap_or_default());
         let response = endpoint.forward_to_rmcp(caller, parts, body, true).await;
         if let Some(id) = &session_to_close
             && response.status().is_success()
         {
-            endpoint.sessions.close(id).await;
+            endpoint.sessions.close(&token_id, id).await.map_err(unavailable)?;
         }
         return Ok(response);
     }
 
     check_media_types(&parts.headers)?;
-    let message =
-        IncomingMessage::parse(&body).map_err(|response| (StatusCode::BAD_REQUEST, Json(response)).into_response())?;
-    let is_endless = matches!(&message, IncomingMessage::Other { method, .. } if method == "subscriptions/listen");
-    // This is stored only if the message turns out to begin a session.
-    let new_session = ServerSession::default();
-    match session.as_deref().unwrap_or(&new_session).route(message) {
-        Routed::Call(call) => Ok(endpoint.answer_call(caller, session, &parts, call).await),
-        Routed::Handled => Ok(StatusCode::ACCEPTED.into_response()),
-        Routed::ToRmcp => {
-            let body = body.slice_ref(message::without_bom(&body));
-            let response = endpoint.forward_to_rmcp(caller, parts, body, is_endless).await;
-            if session.is_none()
-                && let Some(id) = headers::session_id(response.headers())
-            {
-                endpoint.sessions.add(&token_id, id, Arc::new(new_session)).await;
-            }
-            Ok(response)
+    match IncomingMessage::parse(&body).map_err(|error| (StatusCode::BAD_REQUEST, Json(error)).into_response())? {
+        IncomingMessage::Call(call) => Ok(endpoint.answer_call(caller, session, &parts, &body, call).await),
+        message => {
+            let client = Client { token_id, caller, session };
+            Box::pin(endpoint.answer_message(client, parts, &body, message)).await.map_err(unavailable)
         }
     }
+}
+
+fn concerns_running_call(message: &IncomingMessage) -> bool {
+    match message {
+        IncomingMessage::Other { method, .. } => method == "notifications/cancelled",
+        IncomingMessage::Response { .. } => true,
+        IncomingMessage::Call(_) => false,
+    }
+}
+
+/// Whether a response, as JSON or as events, reports success.
+fn has_result(body: &[u8]) -> bool {
+    let lines = body.split(|byte| *byte == b'\n').map(|line| line.strip_prefix(b"data:").unwrap_or(line));
+    lines.filter_map(|line| serde_json::from_slice::<Value>(line).ok()).any(|message| message.get("result").is_some())
+}
+
+fn unavailable(error: Error) -> Response {
+    error_response(StatusCode::SERVICE_UNAVAILABLE, &error)
 }
 
 /// Authenticates the request and counts it against the rate limit. Returns the token's id and the caller.

@@ -139,6 +139,10 @@ pub struct RpcResponse {
 }
 
 impl RpcResponse {
+    pub fn into_result(self) -> McpResult<Value> {
+        self.error.map_or(Ok(self.result.unwrap_or_default()), Err)
+    }
+
     pub fn new(id: impl Into<Option<RequestId>>, outcome: McpResult<Value>) -> Self {
         let (result, error) = match outcome {
             Ok(result) => (Some(result), None),

@@ -8,6 +8,7 @@
 //! - [`session::ServerSession`] is the state of one client. A *stateless* request, which has protocol version
 //!   2026-07-28 or later, needs none.
 //! - [`outbox::Outbox`] queues a running call's progress, log lines and questions for the client.
+//! - [`replicas::Replicas`] reaches a call that runs on another replica.
 #![allow(deprecated)] // Clients still use logging, and the subscriptions of the 2025 protocol versions.
 
 mod calls;
@@ -22,8 +23,11 @@ mod http_sessions;
 mod message;
 mod outbox;
 mod parked;
+mod replica_message;
+mod replicas;
 mod resources;
 mod session;
 mod stdio;
+mod stored_session;
 
 pub use stdio::serve as serve_stdio;

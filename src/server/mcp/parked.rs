@@ -14,7 +14,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::message::{CallMethod, McpResult};
 use super::outbox::{Outbox, PendingQuestion};
+use crate::clock;
 use crate::domain::Caller;
+use crate::store::Store;
 use crate::value::{Map, Value};
 
 /// A call that has started. It passes from one request to the next when it is parked and resumed.
@@ -39,7 +41,7 @@ pub struct ParkedCall {
     pub identity: CallIdentity,
 }
 
-/// The parked calls by their `requestState`, which is random.
+/// The parked calls by their `requestState`.
 #[derive(Default)]
 pub struct ParkedCalls(Mutex<HashMap<String, ParkedCall>>);
 
@@ -64,6 +66,25 @@ impl ParkedCalls {
         {
             return Ok(parked);
         }
-        Err(ErrorData::invalid_params("no call is waiting for that requestState: it may have timed out", None))
+        Err(no_such_call())
     }
+}
+
+pub fn no_such_call() -> ErrorData {
+    ErrorData::invalid_params("no call is waiting for that requestState: it may have timed out", None)
+}
+
+/// It is random, and on PostgreSQL it ends in the name of this replica.
+pub fn new_request_state(store: &Store) -> String {
+    let random = clock::random_hex(24);
+    match store.is_shared().then(|| store.process_name()) {
+        Some(Ok(replica)) => format!("{random}.{replica}"),
+        _ => random,
+    }
+}
+
+/// Returns the replica on which the call is parked, unless it is this one.
+pub fn other_owner<'a>(store: &Store, request_state: &'a str) -> Option<&'a str> {
+    let (_, owner) = request_state.split_once('.')?;
+    (store.is_shared() && store.process_name() != Ok(owner)).then_some(owner)
 }
