@@ -140,7 +140,7 @@ fn the_server_deletes_rows_older_than_the_retention() {
     let hub = nested_hub();
     hub.ok("call inner --as old");
     hub.ok("call inner --as new");
-    hub.database().execute("UPDATE audit SET id = '00000000000001abcdef', time = 0 WHERE caller = 'old'", []).unwrap();
+    hub.execute("UPDATE audit SET id = '00000000000001abcdef', time = 0 WHERE caller = 'old'");
     hub.write("hub.lua", "hub 'desk' { limits = { audit_retention = '30d' } }");
     let _server = Server::start(&hub, "");
     eventually("only the new row is left", || column(&hub.json("audit"), "caller") == ["new"]);

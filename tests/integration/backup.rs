@@ -255,10 +255,15 @@ fn no_command_leaves_the_write_ahead_log_behind() {
     }
 }
 
-fn hub_in_format_1() -> TestHub {
-    let hub = formats_hub();
+fn with_database_in_format_1(hub: TestHub) -> TestHub {
     hub.write(".hubrun/.gitignore", "*");
     fs::copy(project().join("tests/formats/1.db"), hub.path(".hubrun/hub.db")).unwrap();
+    hub
+}
+
+fn hub_in_format_1() -> TestHub {
+    let hub = with_database_in_format_1(formats_hub());
+    hub.migrate();
     hub
 }
 
@@ -285,11 +290,11 @@ fn format_1_keeps_the_audit_log() {
 
 #[test]
 fn the_usage_in_format_1s_audit_log_is_reported() {
-    let hub = hub_in_format_1();
+    let hub = with_database_in_format_1(formats_hub().on_sqlite());
     let insert = "INSERT INTO audit (id, time, caller, surface, tool, args, outcome, duration_ms)
                   VALUES (?1, 1, 'ana', 'cli', 'hubrun:usage', ?1, 'ok', 0)";
     for args in [r#"{"model":"openai/m","input_tokens":20,"output_tokens":4}"#, r#"{"model":"open… [cut"#] {
-        hub.database().execute(insert, [args]).unwrap();
+        hub.sqlite().execute(insert, [args]).unwrap();
     }
     assert_eq!(hub.json("usage --by model"), json!([{ "name": "openai/m", "input_tokens": 20, "output_tokens": 4 }]));
 }

@@ -96,11 +96,10 @@ struct Fixture {
 impl Fixture {
     fn new() -> Self {
         let hub = TestHub::new(&[("workspace/old.txt", "a"), ("workspace/old.db", "")]);
-        let database = hub.path(".hubrun/hub.db");
+        let database = hub.database();
         let mock = MockServer::start(move |request, _| {
             if request.uri.path() == "/take-over" {
-                let database = rusqlite::Connection::open(&database).unwrap();
-                database.execute("UPDATE runs SET holder = 'another', status = 'done', ended = 1", []).unwrap();
+                database.execute("UPDATE runs SET holder = 'another', status = 'done', ended = 1");
             }
             ().into_response()
         });

@@ -99,7 +99,7 @@ mod full_disk {
 fn a_backup_includes_audit_rows_that_are_waiting_for_a_locked_database() {
     let hub = TestHub::new(&[]);
     let mut client = McpClient::new(&hub, "");
-    let database = hub.database();
+    let database = hub.sqlite();
     database.execute_batch("BEGIN IMMEDIATE").unwrap();
     client.text("current_time");
 

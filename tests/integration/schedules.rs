@@ -37,9 +37,7 @@ fn webhook_hub() -> TestHub {
 
 /// Makes it look as if every scheduled time since 1970 had been missed.
 fn make_overdue(hub: &TestHub) {
-    eventually("a server has stored the schedule", || {
-        hub.database().execute("UPDATE schedules SET last_slot = 0", []).unwrap() == 1
-    });
+    eventually("a server has stored the schedule", || hub.execute("UPDATE schedules SET last_slot = 0") == 1);
 }
 
 fn last_run(hub: &TestHub) -> Value {
@@ -188,9 +186,7 @@ fn a_crash_at_any_write_neither_loses_nor_repeats_a_scheduled_run() {
     for point in 1..=10 {
         let hub = scheduled_hub("", "return 1");
         let first = Server::start(&hub, "");
-        eventually("the schedule is stored", || {
-            hub.database().query_row("SELECT count(*) = 1 FROM schedules", [], |row| row.get(0)).unwrap()
-        });
+        eventually("the schedule is stored", || hub.select("SELECT count(*) FROM schedules") == "1");
         drop(first);
         make_overdue(&hub);
         let mut crashing = Process::start(hub.command("serve --port 0").env("HUBRUN_CRASH_AT", point.to_string()));

@@ -152,7 +152,7 @@ fn denial_of_guarded_call(hub: &TestHub) -> String {
 fn a_guarded_call_does_not_run_when_it_cannot_be_audited() {
     let hub = hub_with_a_guarded_write();
     let fail_every_insert = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT RAISE(FAIL, 'disk is full'); END";
-    hub.database().execute_batch(fail_every_insert).unwrap();
+    hub.sqlite().execute_batch(fail_every_insert).unwrap();
     assert_snapshot!(denial_of_guarded_call(&hub), @"error: a guarded call runs only after it is written to the audit log: the hub's database cannot be used: disk is full");
     assert!(!hub.path("touched").exists());
 }

@@ -120,10 +120,8 @@ fn secrets_are_not_stored_but_the_model_gets_its_own_words_back() {
     assert!(sent.contains("correct-horse") && !sent.contains("the-hubs-key"), "{sent}");
     let call = &hub.json("conversations show c")["messages"][1]["calls"][0];
     assert_eq!(call["args"], json!({ "password": "[secret]", "pin": "[secret]" }));
-    for file in files_under(&hub.path(".hubrun")) {
-        let content = String::from_utf8_lossy(&std::fs::read(&file).unwrap()).into_owned();
-        assert!(!content.contains("correct-horse") && !content.contains("the-hubs-key"), "{}", file.display());
-    }
+    let stored = hub.stored_text();
+    assert!(!stored.contains("correct-horse") && !stored.contains("the-hubs-key"));
 }
 
 #[test]

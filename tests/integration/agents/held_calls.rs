@@ -107,7 +107,7 @@ fn the_model_is_told_of_a_rejection_or_an_expiry() {
     assert_eq!(last_text(&hub), "got: denied: \"refund\" was rejected by ben: Duplicate");
 
     answer(&hub, ANA, OPEN_AND_REFUND);
-    hub.database().execute("UPDATE approvals SET expires = 1", []).unwrap();
+    hub.execute("UPDATE approvals SET expires = 1");
     let _server = Server::start(&hub, "");
     eventually("the model is told", || last_text(&hub) == "got: denied: the approval of \"refund\" expired");
     assert_eq!((successful_calls(&hub, "refund"), hub.json("approvals")), (0, json!([])));

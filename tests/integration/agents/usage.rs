@@ -51,7 +51,7 @@ fn a_caller_past_the_budget_is_refused_before_any_model_is_asked() {
     assert_eq!(hub.json("conversations --as ana"), json!([]));
 
     answer(&hub, "--as ben", "hi");
-    hub.database().execute("UPDATE token_usage SET time = time - 86400000", []).unwrap();
+    hub.execute("UPDATE token_usage SET time = time - 86400000");
     answer(&hub, "--as ana", "hi");
 }
 

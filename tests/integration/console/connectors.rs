@@ -146,11 +146,7 @@ fn a_connectors_api_key_is_not_stored_as_plain_text() {
     let key = hubs.create_anas_key();
     hubs.add_for_ana("own", &key);
     assert_eq!(hubs.hub.ask("--as ana --agent a", "mcp__own__who({})").json()["text"], "got: remote-ana");
-    for file in files_under(&hubs.hub.path(".hubrun")) {
-        // The server may have removed the file since it was listed.
-        let bytes = std::fs::read(&file).unwrap_or_default();
-        assert!(!String::from_utf8_lossy(&bytes).contains(&key), "the key is in {}", file.display());
-    }
+    assert!(!hubs.hub.stored_text().contains(&key));
 }
 
 #[test]

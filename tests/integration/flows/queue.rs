@@ -4,7 +4,7 @@ use super::{hub_with_flow, hub_with_flow_fields, trace};
 use crate::support::*;
 
 fn count_runs(hub: &TestHub, condition: &str) -> u32 {
-    hub.database().query_row(&format!("SELECT count(*) FROM runs WHERE {condition}"), [], |row| row.get(0)).unwrap()
+    hub.select(&format!("SELECT count(*) FROM runs WHERE {condition}")).parse().unwrap()
 }
 
 #[test]
@@ -17,7 +17,8 @@ fn woken_runs_leave_half_of_the_limit_to_callers() {
     for _ in 0..10 {
         assert_eq!(server.post("/api/flows/f", &token, &json!({})).json()["status"], "waiting");
     }
-    hub.database().execute_batch("UPDATE steps SET started = 1; UPDATE runs SET wake = 1").unwrap();
+    hub.execute("UPDATE steps SET started = 1");
+    hub.execute("UPDATE runs SET wake = 1");
     eventually("three runs are under way", || trace(&hub) == "waiting waiting waiting");
     assert_eq!(server.post("/api/tools/current_time", &token, &json!({})).status, 200);
     assert_eq!(count_runs(&hub, "flow = 'f' AND status = 'running'"), 3);

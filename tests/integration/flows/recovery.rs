@@ -94,7 +94,7 @@ fn a_server_resumes_a_killed_run_without_waiting_for_its_lease() {
     let hub = hub_with_flow(WAITS_IN_SECOND_STEP);
     drop(run_until_trace(&hub, "a waiting"));
     // With a lease that never expires, only the death of its holder can free the run.
-    hub.database().execute("UPDATE runs SET lease = 9e15", []).unwrap();
+    hub.execute("UPDATE runs SET lease = 9e15");
     hub.write("go", "");
     let _server = Server::start(&hub, "");
     eventually("the run is done", || last_run(&hub)["value"] == "done");
@@ -108,7 +108,7 @@ fn a_process_that_lost_its_lease_runs_no_more_steps() {
     );
     let mut process = run_until_trace(&hub, "waiting");
     process.signal(Signal::STOP);
-    hub.database().execute("UPDATE runs SET lease = 0", []).unwrap();
+    hub.execute("UPDATE runs SET lease = 0");
     hub.write("go", "");
     on_last_run(&hub, "resume").assert_exit_code(0);
 
@@ -163,7 +163,7 @@ fn a_run_that_fills_the_disk_fails_and_can_be_resumed() {
     CommandOutput::of(hub.program("sh").args(["-c", script, env!("CARGO_BIN_EXE_hubrun")]))
         .assert_exit_code(1)
         .assert_stderr_contains("the hub's database cannot be used");
-    let integrity: String = hub.database().query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
+    let integrity: String = hub.sqlite().query_row("PRAGMA integrity_check", [], |row| row.get(0)).unwrap();
     assert_eq!(integrity, "ok");
 
     assert_eq!(on_last_run(&hub, "resume").assert_exit_code(0).stdout, "done\n");
@@ -189,17 +189,14 @@ fn a_long_backoff_is_a_stored_wait_that_restarts_do_not_shorten() {
         r#"job.step("s", function(ctx) mark(ctx, "try") error "busy" end, { retries = 3, backoff = "20m" })"#,
     );
     assert_contains(&super::start_waiting_run(&hub)["waits_for"], "busy");
-    let minutes_until_retry = || {
-        let query = "SELECT (retry_at - started) / 60000 FROM steps";
-        hub.database().query_row(query, [], |row| row.get::<_, i64>(0)).unwrap()
-    };
+    let minutes_until_retry = || hub.select("SELECT (retry_at - started) / 60000 FROM steps").parse::<i64>().unwrap();
     assert!((20..=25).contains(&minutes_until_retry()));
 
     let _server = Server::start(&hub, "");
     let wake = "UPDATE runs SET wake = 1";
-    hub.database().execute(wake, []).unwrap();
-    let is_waiting_again = "SELECT status = 'waiting' AND coalesce(wake, 0) > 1 FROM runs";
-    eventually("it waits again", || hub.database().query_row(is_waiting_again, [], |row| row.get(0)).unwrap());
+    hub.execute(wake);
+    let is_waiting_again = "SELECT count(*) FROM runs WHERE status = 'waiting' AND wake > 1";
+    eventually("it waits again", || hub.select(is_waiting_again) == "1");
     assert_eq!(trace(&hub), "try");
 
     on_last_run(&hub, "resume").assert_exit_code(4);
@@ -248,8 +245,8 @@ fn a_stopped_owner_loses_its_run_after_the_lease_and_then_changes_nothing() {
     hub.write("hub.lua", "hub 'desk' { limits = { lease = '1s' } }");
     let mut owner = run_until_trace(&hub, "waiting");
     // It must not be stopped while it has SQLite's write lock, as when it renews its lease.
-    let mut database = hub.database();
-    let write_lock = database.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate).unwrap();
+    let write_lock = (!hub.is_on_postgres()).then(|| hub.sqlite());
+    write_lock.iter().for_each(|database| database.execute_batch("BEGIN IMMEDIATE").unwrap());
     owner.signal(Signal::STOP);
     drop(write_lock);
     hub.write("go", "");
@@ -257,8 +254,7 @@ fn a_stopped_owner_loses_its_run_after_the_lease_and_then_changes_nothing() {
     eventually("the server has finished the run", || last_run(&hub)["status"] == "done");
     owner.signal(Signal::CONT);
     owner.wait();
-    let effects: String = hub.database().query_row("SELECT value FROM kept_values", [], |row| row.get(0)).unwrap();
-    assert_eq!(effects, "1");
+    assert_eq!(hub.select("SELECT value FROM kept_values"), "1");
 }
 
 #[test]

@@ -170,7 +170,5 @@ fn runs_of_the_same_code_share_one_stored_copy_of_it() {
     start_waiting_run(&hub);
     start_waiting_run(&hub);
     hub.approve_all();
-    let query = "SELECT count(*) FROM pinned WHERE content LIKE '%old module%'";
-    let copies: u32 = hub.database().query_row(query, [], |row| row.get(0)).unwrap();
-    assert_eq!(copies, 1);
+    assert_eq!(hub.select("SELECT count(*) FROM pinned WHERE content LIKE '%old module%'"), "1");
 }

@@ -100,7 +100,7 @@ fn a_command_outside_any_hub_says_that_there_is_none() {
 fn a_database_from_a_newer_version_is_refused_and_not_changed() {
     let hub = TestHub::new(&[]);
     hub.ok("people");
-    hub.database().pragma_update(None, "user_version", 99).unwrap();
+    hub.sqlite().pragma_update(None, "user_version", 99).unwrap();
     let before = fs::read(hub.path(".hubrun/hub.db")).unwrap();
     assert_snapshot!(hub.run("tools"), @r"
     exit code: 2

@@ -126,10 +126,7 @@ fn a_token_is_never_written_to_disk() {
     assert_eq!(server.post("/api/tools/steps", &token, &json!({})).status, 200);
     assert_eq!(server.send("POST /api/tools/steps", &token, &[("origin", "null")], "{}").status, 403);
     assert_eq!(server.send("POST /api/tools/steps", &token, &[], "[1").status, 400);
-    for file in files_under(&hub.path(".hubrun")) {
-        let bytes = std::fs::read(&file).unwrap_or_default();
-        assert!(!String::from_utf8_lossy(&bytes).contains(&token), "{} contains the token", file.display());
-    }
+    assert!(!hub.stored_text().contains(&token));
 }
 
 #[test]

@@ -92,7 +92,7 @@ fn a_missing_key_file_is_not_replaced_and_cannot_change_stored_secrets() {
 fn clearing_the_key_check_lets_a_new_key_replace_a_lost_one() {
     let hub = hub_with_a_stored_secret().with_env("HUBRUN_KEY", OTHER_KEY);
     hub.run("call set k=a v=second").assert_exit_code(1).assert_stderr_contains(WRONG_KEY_ERROR);
-    hub.database().execute("INSERT OR REPLACE INTO key_check VALUES (1, NULL)", []).unwrap();
+    hub.execute("INSERT OR REPLACE INTO key_check VALUES (1, NULL)");
     hub.ok("call set k=a v=second");
     assert_eq!(hub.json("call length")["value"], "second".len());
 }
@@ -119,7 +119,7 @@ fn an_approval_covers_only_the_same_secret_argument() {
 fn the_fingerprint_of_a_secret_argument_depends_on_the_key() {
     let fingerprint_with = |key| -> String {
         let hub = hub_with_an_approved_pin(key);
-        hub.database().query_row("SELECT fingerprint FROM approvals", [], |row| row.get(0)).unwrap()
+        hub.select("SELECT fingerprint FROM approvals")
     };
     let first = fingerprint_with("the first key of all");
     assert_eq!(fingerprint_with("the first key of all"), first);

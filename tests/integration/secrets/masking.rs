@@ -80,11 +80,7 @@ fn no_output_and_no_stored_file_contains_a_secret() {
         assert_no_secret(&format!("the MCP response for {tool}"), &mcp.body);
     }
     assert_no_secret("the server's log", &server.process.log());
-    for file in files_under(&hub.path(".hubrun")) {
-        // The server may have removed the file since it was listed.
-        let bytes = std::fs::read(&file).unwrap_or_default();
-        assert_no_secret(&file.display().to_string(), &String::from_utf8_lossy(&bytes));
-    }
+    assert_no_secret("the stored state", &hub.stored_text());
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod client;
 mod console;
+mod database;
 mod model;
 mod snapshot;
 mod web;
@@ -37,7 +38,7 @@ impl TestHub {
         for (path, text) in files {
             hub.write(path, text);
         }
-        hub
+        hub.on_chosen_database()
     }
 
     /// A copy of one of `hubs/`.
@@ -111,10 +112,6 @@ impl TestHub {
         for approval in self.json("approvals").as_array().unwrap() {
             self.run(&format!("approve {} --as ben", text(&approval["id"])));
         }
-    }
-
-    pub fn database(&self) -> rusqlite::Connection {
-        rusqlite::Connection::open(self.path(".hubrun/hub.db")).unwrap()
     }
 }
 
