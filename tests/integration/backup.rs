@@ -163,6 +163,7 @@ fn restore_refuses_what_is_not_a_complete_backup() {
 
 #[test]
 fn backup_does_not_overwrite_a_file_that_is_not_a_backup() {
+    let _sqlite = sqlite_only();
     let hub = backed_up_hub();
     let newer = create_newer_backup(&hub);
     let mut errors = String::new();
@@ -197,6 +198,7 @@ fn a_hub_without_state_does_not_overwrite_a_backup_that_has_state() {
 
 #[test]
 fn a_database_in_a_newer_format_is_refused_and_left_unchanged() {
+    let _sqlite = sqlite_only();
     let hub = backed_up_hub();
     let newer = create_newer_backup(&hub);
     fs::write(hub.path(".hubrun/hub.db"), &newer).unwrap();
@@ -214,6 +216,7 @@ fn hub_with_a_damaged_database() -> TestHub {
 
 #[test]
 fn doctor_suggests_restoring_a_damaged_database() {
+    let _sqlite = sqlite_only();
     let report = hub_with_a_damaged_database().run("doctor").assert_exit_code(1).stdout;
     // The checks before this one depend on the machine.
     let start = report.find("failed  database").expect(&report);
@@ -225,6 +228,7 @@ fn doctor_suggests_restoring_a_damaged_database() {
 
 #[test]
 fn a_damaged_database_can_be_restored_even_when_a_script_does_not_load() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_a_damaged_database();
     hub.write("tools/broken.lua", "tool");
     hub.ok("restore good.db");
@@ -235,6 +239,7 @@ fn a_damaged_database_can_be_restored_even_when_a_script_does_not_load() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn closing_a_hub_closes_its_database_even_while_clones_exist() {
+    let _sqlite = sqlite_only();
     let hub = formats_hub();
     let embedded = hubrun::Hub::open(&hub.root).await.unwrap();
     embedded.watch();
@@ -246,6 +251,7 @@ async fn closing_a_hub_closes_its_database_even_while_clones_exist() {
 
 #[test]
 fn no_command_leaves_the_write_ahead_log_behind() {
+    let _sqlite = sqlite_only();
     let hub = formats_hub();
     let commands =
         ["call count", "flow ship", "check", "types", "test", "runs", "token create ana --agent none", "mcp"];
@@ -290,7 +296,8 @@ fn format_1_keeps_the_audit_log() {
 
 #[test]
 fn the_usage_in_format_1s_audit_log_is_reported() {
-    let hub = with_database_in_format_1(formats_hub().on_sqlite());
+    let _sqlite = sqlite_only();
+    let hub = with_database_in_format_1(formats_hub());
     let insert = "INSERT INTO audit (id, time, caller, surface, tool, args, outcome, duration_ms)
                   VALUES (?1, 1, 'ana', 'cli', 'hubrun:usage', ?1, 'ok', 0)";
     for args in [r#"{"model":"openai/m","input_tokens":20,"output_tokens":4}"#, r#"{"model":"open… [cut"#] {

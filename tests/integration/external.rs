@@ -138,6 +138,7 @@ fn the_sandbox_allows_the_variables_and_folders_in_uses() {
 
 #[test]
 fn the_sandbox_denies_what_is_not_in_uses() {
+    let _sqlite = sqlite_only();
     let hub = shell_hub_with_variables_and_folders();
     for script in [
         "cat $HUBRUN_HUB/.env",

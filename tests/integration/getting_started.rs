@@ -132,6 +132,7 @@ fn rhai_stubs_describe_host_functions_and_the_hubs_tools() {
 
 #[test]
 fn doctor_reports_every_problem_with_how_to_fix_it() {
+    let _sqlite = sqlite_only();
     let provider = MockServer::start(|_, _| StatusCode::UNAUTHORIZED.into_response());
     let hub = TestHub::new(&[
         ("hub.lua", "hub 'desk' { model = 'openai/a', browser = { executable = '/no/chromium' } }"),

@@ -8,6 +8,7 @@ use crate::support::*;
 
 #[test]
 fn healthz_fails_when_the_state_folder_is_gone() {
+    let _sqlite = sqlite_only();
     let hub = TestHub::new(&[]);
     let server = Server::start(&hub, "");
     assert_eq!(server.get("/healthz", "").json(), json!({ "status": "ok" }));
@@ -20,6 +21,7 @@ fn healthz_fails_when_the_state_folder_is_gone() {
 
 #[test]
 fn calls_are_refused_when_the_state_folder_is_gone() {
+    let _sqlite = sqlite_only();
     let touch = tool("touch", "uses = { write = { 'out' } },", "ctx.files.write('out/a', '')");
     let hub = TestHub::new(&[("tools/a.lua", &touch)]);
     let mut client = McpClient::new(&hub, "");
@@ -75,6 +77,7 @@ mod full_disk {
 
     #[test]
     fn the_caller_gets_the_id_of_the_interrupted_run() {
+        let _sqlite = sqlite_only();
         let hub = TestHub::new(&[("flows/f.lua", FLOW)]);
         let server = start_server(&hub);
         let body = fill_disk_during_a_run(&hub, &server);
@@ -83,6 +86,7 @@ mod full_disk {
 
     #[test]
     fn healthz_fails_until_there_is_space_again() {
+        let _sqlite = sqlite_only();
         let hub = TestHub::new(&[("flows/f.lua", FLOW)]);
         let server = start_server(&hub);
         fill_disk_during_a_run(&hub, &server);
@@ -97,6 +101,7 @@ mod full_disk {
 
 #[test]
 fn a_backup_includes_audit_rows_that_are_waiting_for_a_locked_database() {
+    let _sqlite = sqlite_only();
     let hub = TestHub::new(&[]);
     let mut client = McpClient::new(&hub, "");
     let database = hub.sqlite();

@@ -150,6 +150,7 @@ fn denial_of_guarded_call(hub: &TestHub) -> String {
 
 #[test]
 fn a_guarded_call_does_not_run_when_it_cannot_be_audited() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_a_guarded_write();
     let fail_every_insert = "CREATE TRIGGER full BEFORE INSERT ON audit BEGIN SELECT RAISE(FAIL, 'disk is full'); END";
     hub.sqlite().execute_batch(fail_every_insert).unwrap();
@@ -159,6 +160,7 @@ fn a_guarded_call_does_not_run_when_it_cannot_be_audited() {
 
 #[test]
 fn a_damaged_database_stops_only_guarded_calls() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_a_guarded_write();
     hub.write(".hubrun/hub.db", &"not a database".repeat(100));
     assert_snapshot!(denial_of_guarded_call(&hub), @r#"error: "guarded" is restricted: the hub's database cannot be used: file is not a database"#);

@@ -189,6 +189,7 @@ fn a_backup_has_the_conversations() {
 
 #[test]
 fn a_deleted_conversation_is_gone_from_the_file() {
+    let _sqlite = sqlite_only();
     let hub = hub(&MockModel::start(), &tool("diary", "", "('a private matter '):rep(1000)"));
     answer(&hub, "--conversation c", "diary({})");
     hub.ok("conversations delete c");

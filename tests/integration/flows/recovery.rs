@@ -152,6 +152,7 @@ fn a_once_step_whose_program_times_out_is_not_retried() {
 
 #[test]
 fn a_run_that_fills_the_disk_fails_and_can_be_resumed() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_flow(
         r#"for n = 1, 20 do
           job.step("big", function(ctx) mark(ctx, n) return ("x"):rep(50000) end)

@@ -98,6 +98,7 @@ fn a_command_outside_any_hub_says_that_there_is_none() {
 
 #[test]
 fn a_database_from_a_newer_version_is_refused_and_not_changed() {
+    let _sqlite = sqlite_only();
     let hub = TestHub::new(&[]);
     hub.ok("people");
     hub.sqlite().pragma_update(None, "user_version", 99).unwrap();

@@ -20,6 +20,7 @@ fn key_files(hub: &TestHub) -> Vec<PathBuf> {
 
 #[test]
 fn a_run_is_not_lost_when_it_is_resumed_with_a_wrong_or_missing_key() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_secrets().with_env("HUBRUN_KEY", "the right key, long enough");
     let run = hub.json(&format!("flow carries password={PASSWORD}"));
     let id = text(&run["id"]);
@@ -39,6 +40,7 @@ fn a_run_is_not_lost_when_it_is_resumed_with_a_wrong_or_missing_key() {
 
 #[test]
 fn the_first_stored_secret_creates_a_private_key_file_outside_the_hub() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_secrets();
     assert_eq!(key_files(&hub), Vec::<PathBuf>::new());
     hub.ok("call leaky");
@@ -76,6 +78,7 @@ fn a_wrong_key_cannot_change_stored_secrets() {
 
 #[test]
 fn a_missing_key_file_is_not_replaced_and_cannot_change_stored_secrets() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_a_stored_secret();
     let other_config = hub.outside.path().join("elsewhere");
     for write in WRITES {
@@ -90,6 +93,7 @@ fn a_missing_key_file_is_not_replaced_and_cannot_change_stored_secrets() {
 
 #[test]
 fn clearing_the_key_check_lets_a_new_key_replace_a_lost_one() {
+    let _sqlite = sqlite_only();
     let hub = hub_with_a_stored_secret().with_env("HUBRUN_KEY", OTHER_KEY);
     hub.run("call set k=a v=second").assert_exit_code(1).assert_stderr_contains(WRONG_KEY_ERROR);
     hub.execute("INSERT OR REPLACE INTO key_check VALUES (1, NULL)");

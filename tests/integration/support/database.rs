@@ -1,5 +1,6 @@
 //! The hub's database. With `HUBRUN_TEST_DATABASE=postgres`, each hub gets a schema on a server that is started here.
 
+use std::cell::Cell;
 use std::path::PathBuf;
 use std::process::{Child, Command, Stdio};
 use std::sync::LazyLock;
@@ -7,11 +8,9 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use tokio_postgres::{NoTls, SimpleQueryMessage};
 
-use super::web::RUNTIME;
 use super::{TestHub, eventually, project};
 
 const URL_VARIABLE: &str = "HUBRUN_DATABASE_URL";
-const KEY: &str = "the key of every replica";
 
 struct PostgresServer {
     url: String,
@@ -39,8 +38,28 @@ fn run_on_postgres(url: &str, sql: &str) -> Result<Vec<SimpleQueryMessage>, toki
         tokio::spawn(connection);
         client.simple_query(sql).await
     };
-    // A test may itself be async.
-    std::thread::scope(|scope| scope.spawn(|| RUNTIME.block_on(run)).join().unwrap())
+    // The caller may be on another runtime's thread.
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    std::thread::scope(|scope| scope.spawn(|| runtime().block_on(run)).join().unwrap())
+}
+
+thread_local! {
+    static IS_SQLITE_ONLY: Cell<bool> = const { Cell::new(false) };
+}
+
+pub struct SqliteOnly;
+
+/// Keeps a test on SQLite, because it is about SQLite's own files or about the key file.
+#[must_use]
+pub fn sqlite_only() -> SqliteOnly {
+    IS_SQLITE_ONLY.set(true);
+    SqliteOnly
+}
+
+impl Drop for SqliteOnly {
+    fn drop(&mut self) {
+        IS_SQLITE_ONLY.set(false);
+    }
 }
 
 #[derive(Clone)]
@@ -64,17 +83,11 @@ impl Database {
 impl TestHub {
     pub(super) fn on_chosen_database(self) -> Self {
         static SCHEMAS: AtomicUsize = AtomicUsize::new(0);
-        let Some(server) = &*POSTGRES else { return self };
+        let Some(server) = POSTGRES.as_ref().filter(|_| !IS_SQLITE_ONLY.get()) else { return self };
         let schema = format!("hub{}", SCHEMAS.fetch_add(1, Ordering::Relaxed));
         run_on_postgres(&server.url, &format!("CREATE SCHEMA {schema}")).unwrap();
         self.with_env(URL_VARIABLE, &format!("{}&options=-csearch_path%3D{schema}", server.url))
-            .with_env("HUBRUN_KEY", KEY)
-    }
-
-    /// For a test of SQLite's own files, or of the key file. Call it before the first command.
-    pub fn on_sqlite(mut self) -> Self {
-        self.env.retain(|(name, value)| name != URL_VARIABLE && value != KEY);
-        self
+            .with_env("HUBRUN_KEY", "the key of every replica")
     }
 
     fn postgres_url(&self) -> Option<&str> {
@@ -93,7 +106,7 @@ impl TestHub {
     }
 
     pub fn sqlite(&self) -> rusqlite::Connection {
-        assert!(!self.is_on_postgres(), "this test needs `on_sqlite`");
+        assert!(!self.is_on_postgres(), "this test needs `sqlite_only`");
         rusqlite::Connection::open(self.path(".hubrun/hub.db")).unwrap()
     }
 

@@ -14,6 +14,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use client::McpClient;
+pub use database::sqlite_only;
 pub use insta::assert_snapshot;
 pub use model::MockModel;
 pub use serde_json::{Value, json};

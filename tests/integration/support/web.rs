@@ -9,8 +9,7 @@ use rustix::process::{Pid, Signal, kill_process};
 
 use super::{TestHub, Value, eventually, json};
 
-pub(super) static RUNTIME: LazyLock<tokio::runtime::Runtime> =
-    LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
+static RUNTIME: LazyLock<tokio::runtime::Runtime> = LazyLock::new(|| tokio::runtime::Runtime::new().unwrap());
 
 /// It is killed when it is dropped.
 pub struct Process {
