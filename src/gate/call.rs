@@ -56,7 +56,9 @@ impl Gate {
         let call = Arc::new(call);
         record.set_call(&call, &args);
         let is_guarded = chain.permissions().next().is_some() || call.is_subject_to_approval;
-        if is_guarded {
+        // A webhook's sender is answered before the call ends.
+        let is_unattended_run = matches!(source, CallSource::Outside { key: Some(_), .. });
+        if is_guarded || is_unattended_run {
             record.write_ahead()?;
         }
 

@@ -1,6 +1,7 @@
 //! A server's scheduler: it resumes the runs and conversations that are due, and starts scheduled flows.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use super::Hub;
 use super::request::HubRequest;
@@ -57,12 +58,15 @@ impl Hub {
         let name = &flow.name;
         let tool = DefinitionKind::Flow.qualify(name);
         let request = HubRequest::new(flow.unattended_caller(), &tool, json!({}));
+        let began = Instant::now();
         match self.request(HubRequest { idempotency_key: Some(run_key.clone()), ..request }).await {
             Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),
             // A run that has started sends the notification of its failure itself.
             Err(error) if error.run().is_some() => tracing::warn!("the scheduled run of flow \"{name}\": {error}"),
             // The hub is stopping, and the next server will take the slot.
             Err(error) if error.kind() == ErrorKind::Cancelled => return,
+            // The claim expires, and the slot is taken again.
+            Err(_) if self.store().had_outage_since(began) => return,
             Err(error) => {
                 let text = format!("the scheduled run of flow \"{name}\" could not start: {error}");
                 tracing::error!("{text}");

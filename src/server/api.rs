@@ -83,6 +83,9 @@ pub async fn show_run(
 
 /// A tool that is hidden from the caller gets a 404, like one that does not exist.
 fn call_error_response(hub: &Hub, caller: &Caller, tool: &str, error: &Error) -> Response {
+    if hub.store().is_shared() && hub.store().check_available().as_ref() == Err(error) {
+        return error_response(StatusCode::SERVICE_UNAVAILABLE, error);
+    }
     let is_hidden = hub.snapshot_for(caller).is_hidden_tool_error(caller, tool, error);
     let status = if is_hidden { StatusCode::NOT_FOUND } else { status_of(error) };
     error_response(status, error)

@@ -1,6 +1,7 @@
 //! `/hooks/<flow>`: webhook deliveries, signed as GitHub signs them. The signature is their only authentication.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -49,8 +50,12 @@ pub async fn receive(
     }
     let delivery_id = headers.get("x-github-delivery").map_or(&body[..], |id| id.as_bytes());
     let idempotency_key = digest([name.as_bytes(), delivery_id]);
+    let began = Instant::now();
     match start_run(&server.hub, flow, idempotency_key, &body).await {
         Ok(run) => (StatusCode::ACCEPTED, Json(json!({ "id": run.id, "duplicate": !run.is_new }))).into_response(),
+        Err(error) if server.hub.store().had_outage_since(began) => {
+            error_response(StatusCode::SERVICE_UNAVAILABLE, &error)
+        }
         Err(error) => error_response(status_of(&error), &error),
     }
 }
