@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 
 import models
 import pytest
+from postgres import Postgres
 
 PROJECT = Path(__file__).resolve().parents[2]
 HUBRUN = os.environ.get("HUBRUN", str(PROJECT / "target/debug/hubrun"))
@@ -76,6 +78,12 @@ class Hub:
             eventually(lambda: is_listening(port), f"{command} listens")
         return process
 
+    def stop(self):
+        for process in reversed(self.processes):
+            process.terminate()
+            process.send_signal(signal.SIGCONT)
+            process.wait()
+
     def serve(self):
         """Starts `hubrun serve`, and sets `server` and `url`."""
         port = free_port()
@@ -102,11 +110,20 @@ def hub(tmp_path, monkeypatch):
     monkeypatch.setenv("HUBRUN_KEY", "a key for this test alone")
     hub = Hub(tmp_path)
     yield hub
-    for process in reversed(hub.processes):
-        process.terminate()
-        process.wait()
+    hub.stop()
     if hub.log.exists():
         print(hub.log.read_text())
+
+
+@pytest.fixture
+def postgres(hub, tmp_path, monkeypatch):
+    """Puts the hub on a server of its own, and removes its scripts."""
+    server = Postgres(tmp_path, free_port(), fsync="off")
+    monkeypatch.setenv("HUBRUN_DATABASE_URL", server.url)
+    hub.remove_scripts()
+    yield server
+    hub.stop()
+    server.stop()
 
 
 @pytest.fixture
