@@ -6,6 +6,7 @@ CHAOS_SEED the order and the targets of the faults.
 
 import contextlib
 import json
+import math
 import os
 import random
 import signal
@@ -163,15 +164,23 @@ def settle(hub, postgres, traffic, ledger):
     return len(looked_up)
 
 
-def check_order(order, entries):
-    assert len({entry["run"] for entry in entries}) == 1, f"order {order} has several runs"
-    executions = {step: [entry for entry in entries if entry["step"] == step] for step in STEPS}
-    assert len(executions["charge"]) == 1, f"the `once` step of order {order} did not run once"
-    for step, following in pairwise(STEPS):
-        assert executions[following], f"order {order} stopped before {following}"
-        finished = min(entry["arrived"] for entry in executions[following])
-        assert all(entry["began"] < finished for entry in executions[step]), f"{step} of {order} ran after it finished"
-        assert len({entry.get("previous") for entry in executions[following]}) == 1, f"{step} of {order} finished twice"
+def entries_by_order(ledger):
+    by_order = defaultdict(list)
+    for entry in ledger.entries:
+        by_order[entry["order"]].append(entry)
+    return by_order
+
+
+def assert_nothing_is_repeated(ledger):
+    for order, entries in entries_by_order(ledger).items():
+        assert order == "scheduled" or len({entry["run"] for entry in entries}) == 1, f"{order} has several runs"
+        executions = {step: [entry for entry in entries if entry["step"] == step] for step in STEPS}
+        assert len(executions["charge"]) <= 1, f"the `once` step of order {order} ran twice"
+        for step, following in pairwise(STEPS):
+            finished = min((entry["arrived"] for entry in executions[following]), default=math.inf)
+            assert all(entry["began"] < finished for entry in executions[step]), f"{step} of {order} ran again"
+            results = {entry.get("previous") for entry in executions[following]}
+            assert len(results) <= 1, f"{step} of {order} finished twice"
 
 
 def test_nothing_is_lost_or_repeated(hub, postgres):
@@ -200,15 +209,15 @@ def test_nothing_is_lost_or_repeated(hub, postgres):
             traffic.stop.set()
     for client in running:
         client.result()
+    assert_nothing_is_repeated(ledger)
     looked_up = settle(hub, postgres, traffic, ledger)
     ledger.shutdown()
+    assert_nothing_is_repeated(ledger)
 
-    by_order = defaultdict(list)
-    for entry in ledger.entries:
-        by_order[entry["order"]].append(entry)
+    by_order = entries_by_order(ledger)
     scheduled_runs = {entry["run"] for entry in by_order.pop("scheduled")}
     for order, entries in by_order.items():
-        check_order(order, entries)
+        assert {entry["step"] for entry in entries} == set(STEPS), f"order {order} lacks a step"
     for order, run in traffic.accepted_runs.items():
         assert [entry["run"] for entry in by_order[order]][:1] == [run], f"the accepted run of {order} is lost"
     skipped_slots = postgres.sql("SELECT id FROM audit WHERE reason LIKE 'the run scheduled for%is skipped%'")
