@@ -69,7 +69,8 @@ macro_rules! impl_to_sql_value {
         })+
     };
 }
-impl_to_sql_value!(i64, u32, bool => |integer| SqlValue::Integer(i64::from(*integer)));
+impl_to_sql_value!(i64 => |integer| SqlValue::Integer(*integer));
+impl_to_sql_value!(u32, bool => |integer| SqlValue::Integer(i64::from(*integer)));
 impl_to_sql_value!(f64 => |real| SqlValue::Real(*real));
 impl_to_sql_value!(str, String => |text| SqlValue::Text(Cow::Borrowed(text)));
 impl_to_sql_value!(Vec<u8> => |bytes| SqlValue::Blob(Cow::Borrowed(bytes)));
