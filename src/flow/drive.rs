@@ -65,6 +65,7 @@ impl Replay {
 
     fn run_body(self: &Arc<Self>) -> Result<Value, StopReason> {
         let result = self.flow.body.run(self.body.clone(), self.clone(), &self.args);
+        self.flush_journal()?;
         if let Some(reason) = self.stop_reason.get() {
             return Err(reason.clone());
         }
@@ -130,6 +131,8 @@ async fn watchdog(replay: Arc<Replay>) {
     let is_stuck_outside_steps = || replay.outside_steps_since.lock().is_some_and(|since| since.elapsed() > timeout.0);
     loop {
         tokio::time::sleep(store.lease_poll_interval()).await;
+        // The script may compute for long before its next step. If this fails, so does the next write.
+        _ = replay.flush_journal();
         let reason = match store.poll_lease(&replay.lease) {
             Ok(Some(run_error)) if replay.run.error.is_none() => StopReason::Fatal(run_error),
             Err(lease_lost) if lease_lost.kind() == ErrorKind::Cancelled => StopReason::Stalled(lease_lost),

@@ -25,15 +25,15 @@ impl Job for Replay {
         limit: usize,
         options: StepOptions,
     ) -> Result<Vec<Value>> {
-        self.run_for_script(self.run_parallel_steps(name, steps, limit, options)).await
+        self.flush_and_run(self.run_parallel_steps(name, steps, limit, options)).await
     }
 
     async fn approve(&self, name: &str, by: Option<String>, show: Value, within: Duration) -> Result<Value> {
-        self.run_for_script(async { self.run_approval(name, by.as_deref(), show, within) }).await
+        self.flush_and_run(async { self.run_approval(name, by.as_deref(), show, within) }).await
     }
 
     async fn sleep(&self, name: &str, duration: Duration) -> Result<()> {
-        self.run_for_script(self.run_sleep(name, duration)).await.map(drop)
+        self.flush_and_run(self.run_sleep(name, duration)).await.map(drop)
     }
 
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {
@@ -62,6 +62,14 @@ impl Replay {
             StopReason::Raised(error) => error,
             other => self.abort_body(other),
         })
+    }
+
+    async fn flush_and_run<T>(&self, work: impl Future<Output = Result<T, StopReason>>) -> Result<T> {
+        self.run_for_script(async {
+            self.flush_journal()?;
+            work.await
+        })
+        .await
     }
 
     async fn run_single_step(

@@ -44,6 +44,8 @@ pub(super) struct Replay {
     /// The journal's entries that the replay has not reached yet, by position.
     unreplayed: Mutex<BTreeMap<u32, Vec<JournalEntry>>>,
     next_position: AtomicU32,
+    /// The step whose result was written with `Durability::WithNextWrite`, until that write.
+    unwritten: Mutex<Option<JournalEntry>>,
 }
 
 pub(super) struct UndoableStep {
@@ -52,11 +54,16 @@ pub(super) struct UndoableStep {
     pub timeout: Duration,
 }
 
-/// Whether a write to the journal must survive a power cut. Every write survives a crash of the process.
+/// What a write to the journal must survive.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Durability {
+    /// A crash of the process.
     Normal,
+    /// A power cut too.
     Synced,
+    /// Nothing yet. A step's result shares a commit with the next step's start, which saves a round trip to
+    /// PostgreSQL. Nothing can act on the result before that, since the script has no effects between its steps.
+    WithNextWrite,
 }
 
 impl Replay {
@@ -107,6 +114,7 @@ impl Replay {
             undoable_steps: Mutex::default(),
             unreplayed: Mutex::new(unreplayed),
             next_position: AtomicU32::new(0),
+            unwritten: Mutex::default(),
         })
     }
 
@@ -198,10 +206,33 @@ impl Replay {
 
     /// Writes an entry to the journal. If the run has been ordered to end, an entry that is `Running` is refused.
     pub fn write_entry(&self, step: &JournalEntry, durability: Durability) -> Result<(), StopReason> {
-        match self.runner.store.write_step(&self.lease, step, durability == Durability::Synced)? {
+        if durability == Durability::WithNextWrite {
+            *self.unwritten.lock() = Some(step.clone());
+            return Ok(());
+        }
+        match self.write_with_unwritten(Some(step), durability)? {
             Some(run_error) if step.status == StepStatus::Running => Err(StopReason::Fatal(run_error)),
             _ => Ok(()),
         }
+    }
+
+    /// Call this before anything but a single step follows a step.
+    pub fn flush_journal(&self) -> Result<()> {
+        self.write_with_unwritten(None, Durability::Normal).map(drop)
+    }
+
+    fn write_with_unwritten(&self, step: Option<&JournalEntry>, durability: Durability) -> Result<Option<Error>> {
+        let write = |steps: &[&JournalEntry]| {
+            self.runner.store.write_steps(&self.lease, steps, durability == Durability::Synced)
+        };
+        let mut unwritten = self.unwritten.lock();
+        let Some(previous) = unwritten.as_ref() else {
+            drop(unwritten);
+            return step.map_or(Ok(None), |step| write(&[step]));
+        };
+        let end_reason = write(&Vec::from_iter([previous].into_iter().chain(step)))?;
+        *unwritten = None;
+        Ok(end_reason)
     }
 
     /// Records how an entry ended, and returns the result that every later replay will get too.

@@ -94,7 +94,12 @@ impl Replay {
             let began = Instant::now();
             let result = spec.work.call(call.clone(), spec.argument.clone(), in_parallel).await;
             let error = match result.and_then(|value| self.check_result_size(value)) {
-                Ok(value) => return self.finish_entry(step, Ok(value), durability_of(options)),
+                Ok(value) => {
+                    let is_plain = step.kind == "step" && !options.once && !in_parallel;
+                    let may_share_commit = is_plain && self.runner.store.is_shared();
+                    let durability = if may_share_commit { Durability::WithNextWrite } else { durability_of(options) };
+                    return self.finish_entry(step, Ok(value), durability);
+                }
                 Err(error) => call.context.hub.refund_or_fail_if_held(&call, error),
             };
 

@@ -142,16 +142,17 @@ impl Store {
     }
 
     /// Returns the reason if the run has been asked to end. A `Running` step is then not written, and must not begin.
-    pub fn write_step(&self, lease: &Lease, step: &JournalEntry, synced: bool) -> Result<Option<Error>> {
+    pub fn write_steps(&self, lease: &Lease, steps: &[&JournalEntry], synced: bool) -> Result<Option<Error>> {
         self.retry_during_outage(|| {
-            if let Some(postgres) = self.postgres()
-                && postgres.journal.try_write(step.to_row(&lease.run)?, &lease.owner)?
-            {
-                return Ok(None);
+            if let Some(postgres) = self.postgres() {
+                let rows = steps.iter().map(|step| step.to_row(&lease.run)).collect::<Result<_>>()?;
+                if postgres.journal.try_write(rows, &lease.owner)? {
+                    return Ok(None);
+                }
             }
             self.transact(synced, |db| {
                 let end_reason = lease.check(db)?;
-                if end_reason.is_none() || step.status != StepStatus::Running {
+                for step in steps.iter().filter(|step| end_reason.is_none() || step.status != StepStatus::Running) {
                     step.write(db, &lease.run)?;
                 }
                 Ok(end_reason)

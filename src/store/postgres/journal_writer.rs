@@ -17,27 +17,9 @@ use crate::process::blocking;
 use crate::store::crash_point::crash_point;
 use crate::store::sql::SqlValue;
 
-/// Returns the numbers of the steps that it wrote, from 1. A finished step is never replaced here, in case a
-/// statement that timed out reaches the server late.
-const WRITE_STEPS: &str = "WITH owned AS (
-        SELECT batch.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
-            WITH ORDINALITY AS batch (run, position, branch, kind, name, status, tries, undoable, value, sealed, error,
-                started, duration_ms, once, interruptions, retry_at, holder, number)
-        JOIN runs ON runs.id = batch.run AND runs.holder = batch.holder AND runs.error IS NULL
-        FOR SHARE OF runs SKIP LOCKED
-    ), written AS (
-        INSERT INTO steps
-        SELECT run, position, branch, kind, name, status, tries, undoable, value, sealed, error, started, duration_ms,
-            once, interruptions, retry_at FROM owned
-        ON CONFLICT (run, position, branch_hash) DO UPDATE
-        SET name = excluded.name, status = excluded.status, tries = excluded.tries, undoable = excluded.undoable,
-            value = excluded.value, sealed = excluded.sealed, error = excluded.error, started = excluded.started,
-            duration_ms = excluded.duration_ms, once = excluded.once, interruptions = excluded.interruptions,
-            retry_at = excluded.retry_at
-        WHERE steps.status IN ('running', 'waiting')
-        RETURNING run, position, branch
-    )
-    SELECT number FROM owned JOIN written USING (run, position, branch)";
+/// The schema defines the function. It returns the numbers of the steps that it wrote, from 1.
+const WRITE_STEPS: &str =
+    "SELECT write_steps($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
 const TEXT: Type = Type::TEXT_ARRAY;
 const INTEGER: Type = Type::INT8_ARRAY;
 const BYTES: Type = Type::BYTEA_ARRAY;
@@ -48,8 +30,8 @@ const TYPES: [Type; 17] = [
 const MAX_BATCH_SIZE: usize = 64;
 
 struct Request {
-    /// The step's row, followed by the owner of the run's lease.
-    values: Vec<SqlValue<'static>>,
+    /// Each step's row, followed by the owner of the run's lease.
+    rows: Vec<Vec<SqlValue<'static>>>,
     is_written: oneshot::Sender<Result<bool, Failure>>,
 }
 
@@ -62,12 +44,15 @@ impl JournalWriter {
         Self(sender)
     }
 
-    /// Returns whether the step was written.
-    pub fn try_write(&self, step: Vec<SqlValue>, lease_owner: &str) -> Result<bool> {
-        let values = step.into_iter().chain([SqlValue::Text(lease_owner.into())]).map(SqlValue::into_owned).collect();
+    /// Returns whether all the steps were written. They share a transaction.
+    pub fn try_write(&self, steps: Vec<Vec<SqlValue>>, lease_owner: &str) -> Result<bool> {
+        let with_owner = |step: Vec<SqlValue>| {
+            step.into_iter().chain([SqlValue::Text(lease_owner.into())]).map(SqlValue::into_owned).collect()
+        };
+        let rows = steps.into_iter().map(with_owner).collect();
         let (is_written, result) = oneshot::channel();
         crash_point();
-        _ = self.0.send(Request { values, is_written });
+        _ = self.0.send(Request { rows, is_written });
         let is_written = blocking(|| wait(result)).unwrap_or(Ok(false))?;
         crash_point();
         Ok(is_written)
@@ -77,13 +62,15 @@ impl JournalWriter {
 async fn write_batches(pool: Arc<Pool>, mut requests: mpsc::UnboundedReceiver<Request>) {
     let mut batch = Vec::new();
     while requests.recv_many(&mut batch, MAX_BATCH_SIZE).await > 0 {
-        let columns = to_arrays(batch.iter().map(|request| request.values.as_slice()), &TYPES);
+        let columns = to_arrays(batch.iter().flat_map(|request| &request.rows).map(Vec::as_slice), &TYPES);
         let result = pool.query(WRITE_STEPS, &columns).await;
         let written = result.map(|result| HashSet::<i64>::from_iter(result.rows.iter().map(|row| row.get(0))));
-        for (number, request) in (1..).zip(batch.drain(..)) {
-            _ = request
-                .is_written
-                .send(written.as_ref().map(|numbers| numbers.contains(&number)).map_err(Clone::clone));
+        let mut first = 1;
+        for request in batch.drain(..) {
+            let mut numbers = first..first + request.rows.len() as i64;
+            first = numbers.end;
+            let is_written = written.as_ref().map(|written| numbers.all(|number| written.contains(&number)));
+            _ = request.is_written.send(is_written.map_err(Clone::clone));
         }
     }
 }

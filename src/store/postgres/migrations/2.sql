@@ -133,6 +133,36 @@ CREATE TABLE steps (
     PRIMARY KEY (run, position, branch_hash)
 );
 
+-- For journal_writer.rs. It is a function so that its plan is kept: planning takes longer than writing.
+-- A finished step is never replaced, in case a statement that timed out reaches the server late.
+CREATE FUNCTION write_steps(
+    text[], bigint[], text[], text[], text[], text[], bigint[], bigint[], text[], bytea[], text[], bigint[], bigint[],
+    bigint[], bigint[], bigint[], holders text[]
+) RETURNS SETOF bigint LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
+BEGIN
+    RETURN QUERY WITH owned AS (
+        SELECT batch.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, holders)
+            WITH ORDINALITY AS batch (run, position, branch, kind, name, status, tries, undoable, value, sealed, error,
+                started, duration_ms, once, interruptions, retry_at, holder, number),
+        LATERAL (
+            SELECT FROM runs WHERE runs.id = batch.run AND runs.holder = batch.holder AND runs.error IS NULL
+            FOR SHARE SKIP LOCKED
+        ) AS lease
+    ), written AS (
+        INSERT INTO steps
+        SELECT run, position, branch, kind, name, status, tries, undoable, value, sealed, error, started, duration_ms,
+            once, interruptions, retry_at FROM owned
+        ON CONFLICT (run, position, branch_hash) DO UPDATE
+        SET name = excluded.name, status = excluded.status, tries = excluded.tries, undoable = excluded.undoable,
+            value = excluded.value, sealed = excluded.sealed, error = excluded.error, started = excluded.started,
+            duration_ms = excluded.duration_ms, once = excluded.once, interruptions = excluded.interruptions,
+            retry_at = excluded.retry_at
+        WHERE steps.status IN ('running', 'waiting')
+        RETURNING run, position, branch
+    )
+    SELECT number FROM owned JOIN written USING (run, position, branch);
+END $$;
+
 CREATE TABLE schedules (
     flow text PRIMARY KEY,
     cron text NOT NULL,
