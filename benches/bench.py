@@ -6,6 +6,7 @@ from pathlib import Path
 
 from calls import calls, python
 from flows import steps, waiting
+from on_postgres import postgres_calls, postgres_decision, postgres_idle, postgres_steps
 from relay import gateway, relay
 from scale import audit, code_mode, crowd, reload, sizes, soak
 
@@ -18,6 +19,10 @@ BENCHMARKS = {
     "gateway": gateway,
     "steps": steps,
     "waiting": waiting,
+    "postgres_steps": postgres_steps,
+    "postgres_calls": postgres_calls,
+    "postgres_decision": postgres_decision,
+    "postgres_idle": postgres_idle,
     "reload": reload,
     "sizes": sizes,
     "crowd": crowd,

@@ -61,7 +61,9 @@ def measure_stdio(command: list[str]) -> dict[str, float]:
         }
 
 
-def measure_http(command: list[str], token: str, scratch: Path, path: str = "/mcp") -> dict[str, float]:
+def measure_http(
+    command: list[str], token: str, scratch: Path, path: str = "/mcp", connections: int = 32
+) -> dict[str, float]:
     params = {"name": "add", "arguments": {"a": 2, "b": 3}, "_meta": META}
     body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
     (scratch / "load.lua").write_text(f"wrk.method, wrk.body = 'POST', [[{body}]]\n{WRK_CHECK}")
@@ -75,7 +77,15 @@ def measure_http(command: list[str], token: str, scratch: Path, path: str = "/mc
     ]
     header_flags = [f"-H{header}" for header in headers]
     port = free_port()
-    wrk = ["wrk", "-t1", "-c32", "-d2s", f"-s{scratch}/load.lua", *header_flags, f"http://127.0.0.1:{port}{path}"]
+    wrk = [
+        "wrk",
+        "-t1",
+        f"-c{connections}",
+        "-d2s",
+        f"-s{scratch}/load.lua",
+        *header_flags,
+        f"http://127.0.0.1:{port}{path}",
+    ]
     with running([*command, str(port)]):
         wait_for_port(port)
         # The first run is a warm-up.
