@@ -147,6 +147,7 @@ impl Hub {
         draining.cancel();
         _ = tokio::time::timeout(DRAIN_TIMEOUT, work.wait()).await;
         stopping.cancel();
+        self.0.store.stop_waiting();
         _ = tokio::time::timeout(CANCEL_TIMEOUT, work.wait()).await;
         self.0.connectors.close().await;
         self.0.background.close();

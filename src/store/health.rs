@@ -1,5 +1,6 @@
 //! Whether the database can be used, and waiting for it when it is away.
 
+use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
 use super::database::Database;
@@ -58,6 +59,11 @@ impl Store {
         self.postgres().is_some_and(|postgres| postgres.had_outage_since(time))
     }
 
+    /// From now on, nothing waits for an outage to end.
+    pub fn stop_waiting(&self) {
+        self.is_stopping.store(true, Ordering::Relaxed);
+    }
+
     /// Repeats a write until an outage has ended. It must do no harm if an attempt that seemed to fail was committed.
     pub(super) fn retry_during_outage<T>(&self, write: impl Fn() -> Result<T>) -> Result<T> {
         let began = Instant::now();
@@ -67,7 +73,7 @@ impl Store {
             let is_outage = result
                 .as_ref()
                 .is_err_and(|error| error.kind() == ErrorKind::Failed && self.had_outage_since(attempted));
-            if !is_outage || began.elapsed() > MAX_OUTAGE_WAIT {
+            if !is_outage || self.is_stopping.load(Ordering::Relaxed) || began.elapsed() > MAX_OUTAGE_WAIT {
                 return result;
             }
             postgres::wait(async { tokio::time::sleep(OUTAGE_RETRY_DELAY).await });

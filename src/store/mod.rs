@@ -64,6 +64,7 @@ use std::fs;
 use std::io;
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -111,6 +112,7 @@ pub struct Store {
     lease_duration: Mutex<Duration>,
     wake_ups: Arc<WakeUps>,
     key: EncryptionKey,
+    is_stopping: AtomicBool,
     transient: TransientValues,
     cached_tokens: Cache<Token>,
     cached_grants: Cache<Vec<String>>,
@@ -129,6 +131,7 @@ impl Store {
             lease_duration: Mutex::new(Limits::default().lease.0),
             wake_ups: Arc::default(),
             key: EncryptionKey::default(),
+            is_stopping: AtomicBool::new(false),
             transient: TransientValues::default(),
             cached_tokens: Cache::default(),
             cached_grants: Cache::default(),
@@ -153,6 +156,7 @@ impl Store {
             Err(error) if error.kind() != ErrorKind::Invalid && self.sqlite().is_some() => tracing::warn!("{error}"),
             result => result?,
         }
+        self.warn_if_moved();
         Ok(())
     }
 

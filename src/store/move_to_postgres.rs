@@ -13,6 +13,9 @@ use crate::value::json;
 /// A replica that has only started has rows in these.
 const TABLES_OF_AN_UNUSED_HUB: [&str; 2] = ["key_check", "schedules"];
 
+/// It has the address that the state was copied to.
+const MOVED_FILE: &str = "migrated-to";
+
 pub struct MoveReport {
     pub address: String,
     pub open_runs: i64,
@@ -38,6 +41,7 @@ impl Store {
                 self.copy_into_empty(source, target).map_err(|error| error.about(&address))?;
                 audit::insert(target, &AuditRow::action(by, "migrate", json!({})))
             })?;
+            _ = std::fs::write(self.folder.join(MOVED_FILE), &address);
             let count = |query| source.query_scalar(query, ()).map(Option::unwrap_or_default);
             Ok(MoveReport {
                 address,
@@ -45,6 +49,19 @@ impl Store {
                 pending_approvals: count("SELECT count(*) FROM approvals WHERE status = 'pending'")?,
             })
         })
+    }
+
+    pub(super) fn warn_if_moved(&self) {
+        let file = self.folder.join(MOVED_FILE);
+        if !self.is_shared()
+            && let Ok(address) = std::fs::read_to_string(&file)
+        {
+            tracing::warn!(
+                "this hub is on SQLite, but its state was copied to {address}: \
+                 set HUBRUN_DATABASE_URL, or delete {} to stay",
+                file.display()
+            );
+        }
     }
 
     /// A run that went on here after the copy would be run again there.
@@ -64,7 +81,8 @@ impl Store {
         tables::lock_all(target)?;
         for (table, _) in TABLES.iter().filter(|(table, _)| !TABLES_OF_AN_UNUSED_HUB.contains(table)) {
             if has_rows(target, table)? {
-                return Err(Error::invalid("the database is not empty").hint("name a new one; nothing was changed"));
+                return Err(Error::invalid("the database is not empty: a hub has used it")
+                    .hint("name a new one; nothing was changed"));
             }
         }
         self.check_key(target)?;

@@ -52,6 +52,7 @@ pub struct Pool {
     availability: Mutex<Availability>,
     /// Asks the monitor to check the database now.
     pub suspected_outage: Notify,
+    outage_began: Notify,
 }
 
 #[derive(Default)]
@@ -69,6 +70,7 @@ impl Pool {
             connections: connections.expect("a pool without timeouts needs no runtime"),
             availability: Mutex::default(),
             suspected_outage: Notify::new(),
+            outage_began: Notify::new(),
         }
     }
 
@@ -90,8 +92,26 @@ impl Pool {
             availability.last_failure = Some(Instant::now());
             // After a failover, they may lead to the wrong server.
             self.connections.retain(|_, _| false);
+            if availability.outage.is_some() {
+                self.outage_began.notify_waiters();
+            }
         }
         has_changed
+    }
+
+    /// Like `within`, but it also gives up once the monitor finds that the database is away.
+    async fn unless_away<T, E: Into<Failure>>(
+        &self,
+        limit: Duration,
+        future: impl Future<Output = Result<T, E>>,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            result = within(limit, future) => result,
+            () = self.outage_began.notified() => {
+                Err(self.check_available().err().unwrap_or_else(|| Failure::outage("connection closed")))
+            }
+        }
     }
 
     fn note(&self, failure: &Failure) {
@@ -103,7 +123,8 @@ impl Pool {
 
     pub async fn get(&self) -> Result<PooledClient<'_>, Failure> {
         self.check_available()?;
-        let client = within(TIMEOUT, self.connections.get()).await.inspect_err(|failure| self.note(failure))?;
+        let client =
+            self.unless_away(TIMEOUT, self.connections.get()).await.inspect_err(|failure| self.note(failure))?;
         Ok(PooledClient { pool: self, client: Some(client), timeout: TIMEOUT, is_in_transaction: false })
     }
 
@@ -141,13 +162,13 @@ impl PooledClient<'_> {
             let rows = stream.as_mut().try_collect().await?;
             Ok::<_, Failure>(QueryResult { rows, rows_changed: stream.rows_affected().unwrap_or(0) as usize })
         };
-        let result = within(self.timeout, query).await;
+        let result = self.pool.unless_away(self.timeout, query).await;
         self.check(result)
     }
 
     /// Runs statements that have no parameters.
     pub async fn run_script(&mut self, sql: &str) -> Result<(), Failure> {
-        let result = within(self.timeout, self.client()?.batch_execute(sql)).await;
+        let result = self.pool.unless_away(self.timeout, self.client()?.batch_execute(sql)).await;
         self.check(result)
     }
 
