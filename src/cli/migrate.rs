@@ -10,7 +10,7 @@ use crate::value::json;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An empty database, as postgres://USER:PASSWORD@HOST:PORT/DATABASE
+    /// A database that no hub has used, as postgres://USER:PASSWORD@HOST:PORT/DATABASE
     url: String,
 }
 
@@ -24,7 +24,7 @@ pub fn run(cli: &Invocation, Args { url }: Args) -> Result<Exit> {
     });
     let key = match EncryptionKey::file().filter(|file| file.exists() && std::env::var_os(KEY_VARIABLE).is_none()) {
         Some(file) => format!("the text of {}", file.display()),
-        None => "the hub's key".to_owned(),
+        None => "the hub's key, or to a new one if it has none".to_owned(),
     };
     terminal::print_stderr(&format!(
         "Set {DATABASE_URL_VARIABLE} to that URL and {KEY_VARIABLE} to {key}, wherever the hub runs.\n\

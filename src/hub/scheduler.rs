@@ -1,5 +1,6 @@
 //! A server's scheduler: it resumes the runs and conversations that are due, and starts scheduled flows.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -8,7 +9,7 @@ use super::request::HubRequest;
 use crate::clock::{self, Millis};
 use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
 use crate::error::{ErrorKind, Result};
-use crate::store::{AuditRow, SlotClaim};
+use crate::store::{AuditRow, ScheduleState, SlotClaim};
 use crate::value::json;
 
 impl Hub {
@@ -17,6 +18,7 @@ impl Hub {
         let registration = self.store().register_as_server()?;
         let hub = self.clone();
         self.0.background.spawn(async move { hub.flow_runner().serve_queue(|| hub.snapshot().limits().calls).await });
+        let mut resets = HashMap::new();
         self.spawn_periodic(move |hub| {
             // This moves the registration into the closure, so that it lasts as long as the scheduler.
             let _registration = &registration;
@@ -24,7 +26,11 @@ impl Hub {
             let snapshot = hub.snapshot();
             for flow in snapshot.catalog().flows.values() {
                 if let Some(schedule) = &flow.schedule {
-                    hub.start_if_due(flow, schedule)?;
+                    let state = hub.store().schedule(&flow.name, &schedule.identity())?;
+                    if state.is_reset {
+                        warn_if_contested(&mut resets, flow, schedule);
+                    }
+                    hub.start_if_due(flow, schedule, &state)?;
                 }
             }
             Ok(())
@@ -33,16 +39,15 @@ impl Hub {
     }
 
     /// Starts one run, however many slots were missed.
-    fn start_if_due(&self, flow: &Arc<Flow>, schedule: &Schedule) -> Result<()> {
+    fn start_if_due(&self, flow: &Arc<Flow>, schedule: &Schedule, state: &ScheduleState) -> Result<()> {
         let store = self.store();
         let now = clock::now();
-        let state = store.schedule(&flow.name, &schedule.identity())?;
         let Some(slot) = schedule.next_after(state.last_slot) else { return Ok(()) };
         if slot > now || state.paused {
             return Ok(());
         }
         let skipped = skipped_slot_row(flow, schedule, slot);
-        match store.claim_schedule_slot(&flow.name, &state, &skipped)? {
+        match store.claim_schedule_slot(&flow.name, state, &skipped)? {
             SlotClaim::Taken => {}
             SlotClaim::Skipped => tracing::warn!("flow \"{}\": {}", flow.name, skipped.reason.unwrap_or_default()),
             SlotClaim::Claimed { run_key } => {
@@ -76,6 +81,18 @@ impl Hub {
         if let Err(error) = self.store().drop_schedule_slot(&run_key) {
             tracing::error!("{error}");
         }
+    }
+}
+
+/// A schedule that this server has to store again and again is another on some other server.
+fn warn_if_contested(resets: &mut HashMap<(String, String), u32>, flow: &Flow, schedule: &Schedule) {
+    let count = resets.entry((flow.name.clone(), schedule.identity())).or_default();
+    *count = count.saturating_add(1);
+    if *count == 5 {
+        let name = &flow.name;
+        tracing::warn!(
+            "another server has a different `schedule` for flow \"{name}\"; until they agree, its times are missed"
+        );
     }
 }
 

@@ -19,12 +19,11 @@ pub fn new_store(root: &Path) -> Result<Store> {
     let Some(url) = environment.setting(DATABASE_URL_VARIABLE) else { return Ok(Store::new(root)) };
     let url = DatabaseUrl::parse(&url).map_err(|error| error.about(DATABASE_URL_VARIABLE))?;
     let Some(key) = environment.setting(KEY_VARIABLE) else {
-        return Err(Error::invalid(format!("{DATABASE_URL_VARIABLE} needs {KEY_VARIABLE}, the same on every replica"))
-            .hint("for a new hub, make one with `openssl rand -hex 32`")
-            .hint(format!(
-                "for a hub from SQLite, use the text of {}",
-                EncryptionKey::file().unwrap_or_default().display()
-            )));
+        let error = Error::invalid(format!("{DATABASE_URL_VARIABLE} needs {KEY_VARIABLE}, the same on every replica"));
+        let key_file = EncryptionKey::file().filter(|file| file.exists());
+        return Err(error
+            .with_hints(key_file.map(|file| format!("for a hub from SQLite, use the text of {}", file.display())))
+            .hint("if the hub has no key yet, make one with `openssl rand -hex 32`"));
     };
     Ok(Store::on_postgres(root, url, EncryptionKey::parse(&key)?))
 }

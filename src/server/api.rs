@@ -1,6 +1,7 @@
 //! `/api`: the request body is the arguments, and the response is what `--json` prints.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use axum::Json;
 use axum::body::Bytes;
@@ -42,13 +43,14 @@ pub async fn call_tool(
     Path(name): Path<String>,
     body: Bytes,
 ) -> Response {
+    let began = Instant::now();
     let result = match parse_arguments(&body) {
         Ok(args) => server.hub.request(HubRequest::new(caller.clone(), &name, args)).await,
         Err(error) => Err(error),
     };
     match result {
         Ok(output) => Json(Output::report(Ok(output))).into_response(),
-        Err(error) => call_error_response(&server.hub, &caller, &name, &error),
+        Err(error) => call_error_response(&server.hub, &caller, &name, &error, began),
     }
 }
 
@@ -59,13 +61,14 @@ pub async fn run_flow(
     body: Bytes,
 ) -> Response {
     let tool = DefinitionKind::Flow.qualify(&name);
+    let began = Instant::now();
     let result = match parse_arguments(&body) {
         Ok(args) => server.hub.run_flow(HubRequest::new(caller.clone(), &tool, args)).await,
         Err(error) => Err(error),
     };
     match result {
         Ok(run) => (status_of_run(&run), Json(run.to_json())).into_response(),
-        Err(error) => call_error_response(&server.hub, &caller, &tool, &error),
+        Err(error) => call_error_response(&server.hub, &caller, &tool, &error, began),
     }
 }
 
@@ -82,8 +85,8 @@ pub async fn show_run(
 }
 
 /// A tool that is hidden from the caller gets a 404, like one that does not exist.
-fn call_error_response(hub: &Hub, caller: &Caller, tool: &str, error: &Error) -> Response {
-    if hub.store().is_shared() && hub.store().check_available().as_ref() == Err(error) {
+fn call_error_response(hub: &Hub, caller: &Caller, tool: &str, error: &Error, began: Instant) -> Response {
+    if error.kind() == ErrorKind::Failed && hub.store().had_outage_since(began) {
         return error_response(StatusCode::SERVICE_UNAVAILABLE, error);
     }
     let is_hidden = hub.snapshot_for(caller).is_hidden_tool_error(caller, tool, error);

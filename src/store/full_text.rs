@@ -18,5 +18,5 @@ pub(super) fn any_word_query(text: &str) -> String {
 /// Returns the first words of `text` in lower case and without accents, as FTS5 would index them.
 pub(super) fn plain_words(text: &str, limit: usize) -> String {
     let plain: String = text.nfd().filter(|c| !is_combining_mark(*c)).nfc().flat_map(char::to_lowercase).collect();
-    Vec::from_iter(words(&plain).take(limit)).join(" ")
+    Vec::from_iter(words(&plain).take(limit)).join(" ").replace('ς', "σ")
 }

@@ -85,7 +85,7 @@ pub use postgres::DatabaseUrl;
 pub use run_lifecycle::NewRun;
 pub use run_resume::UnknownStepAction;
 pub use runs::{Run, RunStatus};
-pub use schedules::SlotClaim;
+pub use schedules::{ScheduleState, SlotClaim};
 pub use servers::{Connections, StoredServer};
 pub use steps::{JournalEntry, StepStatus};
 pub use stored_value::StoredValue;

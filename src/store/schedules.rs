@@ -6,7 +6,7 @@
 use super::sql::{Connection, Row, params};
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// The idempotency key of a scheduled run begins with this.
 pub(super) const RUN_KEY_PREFIX: &str = "schedule:";
@@ -15,6 +15,8 @@ const CLEAR_CLAIM: &str = "run_key = NULL, holder = NULL, lease = NULL";
 pub struct ScheduleState {
     pub last_slot: Millis,
     pub paused: bool,
+    /// Whether it has just been stored, because it is new or had another `cron`.
+    pub is_reset: bool,
     run_key: Option<String>,
     holder: Option<String>,
     lease: Option<Millis>,
@@ -25,6 +27,7 @@ impl ScheduleState {
         Ok(Self {
             last_slot: row.get("last_slot")?,
             paused: row.get("paused")?,
+            is_reset: false,
             run_key: row.get("run_key")?,
             holder: row.get("holder")?,
             lease: row.get("lease")?,
@@ -61,7 +64,8 @@ impl Store {
                       RETURNING *";
         let now = clock::now();
         let state = self.write(|db| db.query_first(upsert, (flow, cron, now), ScheduleState::read))?;
-        Ok(state.unwrap_or(ScheduleState { last_slot: now, paused: false, run_key: None, holder: None, lease: None }))
+        let state = state.ok_or_else(|| Error::failed("the schedule was not stored"))?;
+        Ok(ScheduleState { is_reset: true, ..state })
     }
 
     /// Claims every slot from `seen.last_slot` until now, and returns the key to start their run with. If several

@@ -185,6 +185,26 @@ def test_calls_are_refused_during_an_outage_and_a_run_goes_on_after_it(hub, post
     assert replica.post("/api/tools/count", token).json()["value"] == 2
 
 
+def test_sigterm_does_not_wait_for_an_outage_to_end(hub, postgres):
+    hub.write("hub.lua", 'hub "desk" { limits = { lease = "1h" } }')
+    hub.write("tools/all.lua", SCRIPTS.replace('flow "slow" {', 'flow "slow" { webhook = { secret = "HOOK_SECRET" },'))
+    replica = Replica(hub)
+    replica.deliver("slow", "1")
+    eventually(lambda: postgres.sql("SELECT status FROM steps") == ["running"], "the step has begun")
+    postgres.stop()
+    (replica.root / "go").touch()
+    replica.process.terminate()
+    # Waiting for the database would take a minute.
+    assert replica.process.wait(45) == 0
+
+
+def test_replicas_that_disagree_about_a_schedule_say_so(hub):
+    for cron in ["0 0 29 2 *", "0 1 29 2 *"]:
+        hub.write("flows/f.lua", f'flow "f" {{ description = "d", schedule = "{cron}", run = function() end }}')
+        Replica(hub)
+    hub.wait_for_log("another server has a different `schedule`")
+
+
 def test_a_read_only_database_is_not_ready(hub, postgres):
     replica = Replica(hub)
     postgres.sql("ALTER SYSTEM SET default_transaction_read_only = on")
@@ -205,6 +225,7 @@ def test_migrate_keeps_a_waiting_run_and_refuses_a_hub_in_use_or_a_used_database
         moved = hub.json("migrate", postgres.url)
         assert (moved["open_runs"], moved["pending_approvals"]) == (1, 1)
         assert "the database is not empty" in hub.run("migrate", postgres.url).stderr
+        assert "its state was copied to 127.0.0.1" in hub.run("runs").stderr
 
     assert [row for row in hub.json("audit") if row["tool"] != "hubrun:migrate"] == audit
     assert Replica(hub).post("/api/tools/count", token).json()["value"] == 1

@@ -77,9 +77,14 @@ pub fn describe(error: &tokio_postgres::Error) -> String {
 fn hint_for(error: &tokio_postgres::Error) -> Option<&'static str> {
     match error.code() {
         Some(&SqlState::INVALID_PASSWORD) => Some("check the URL's user and password; write a % in them as %25"),
-        Some(&SqlState::INVALID_CATALOG_NAME) => Some("create it with `createdb`; hubrun creates only its tables"),
+        Some(&SqlState::INVALID_CATALOG_NAME) => {
+            Some("check the name after the URL's last /, or create it with `createdb`; hubrun creates only its tables")
+        }
+        Some(&SqlState::INVALID_SCHEMA_NAME) => Some("create the schema that `search_path` names"),
+        Some(&SqlState::TOO_MANY_CONNECTIONS) => Some("raise the server's `max_connections`, or use pgbouncer"),
         Some(&SqlState::DUPLICATE_TABLE) => Some("give the hub a database of its own; nothing was changed"),
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => Some("make the URL's user the database's owner"),
+        None if describe(error).contains("password missing") => Some("put the password in the URL, as USER:PASSWORD@"),
         None if describe(error).contains("certificate") => {
             Some("the URL's `sslrootcert` must name the authority that signed a certificate for this host")
         }
