@@ -75,7 +75,7 @@ fn parse_schedule(text: &str, zone: TimeZone) -> Result<Schedule> {
     if field_count != 5 && !text.starts_with('@') {
         return Err(invalid_cron(text, format_args!("it has {field_count} fields")));
     }
-    let cron = text.trim().parse().map_err(|reason| invalid_cron(text, reason))?;
+    let cron = Schedule::parse_cron(text).map_err(|reason| invalid_cron(text, reason))?;
     let schedule = Schedule { cron, text: text.to_owned(), zone };
     if schedule.next_after(clock::now()).is_none() {
         return Err(invalid_cron(text, "no date matches it"));
