@@ -92,12 +92,15 @@ impl Replay {
 
     fn fail(&self, error: Error) -> Result<Run> {
         let run = self.runner.store.finish_run(&self.lease, Err(&error))?;
-        let should_notify = error.kind() != ErrorKind::Cancelled
-            && !run.dry_run
-            && run.parent.is_none()
-            && run.caller.principal != Principal::notifier();
-        if should_notify {
-            let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, error.message());
+        if error.kind() == ErrorKind::Cancelled {
+            return Ok(run);
+        }
+        let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, error.message());
+        if self.runner.logs_failures {
+            let location = error.location().map(|location| format!(" ({location})")).unwrap_or_default();
+            tracing::warn!("{text}{location}");
+        }
+        if !run.dry_run && run.parent.is_none() && run.caller.principal != Principal::notifier() {
             self.body.context.hub.notify("run_failed", text, &run.id);
         }
         Ok(run)

@@ -8,6 +8,7 @@ use std::time::Duration;
 use super::runner::{FlowRunner, POLL_INTERVAL};
 use crate::error::{RepeatingErrorLog, Result};
 use crate::process::{blocking, workers};
+use crate::store::RunStatus;
 
 /// The most runs that are ahead of a caller's script in the workers' queue.
 const BATCH_SIZE: usize = 16;
@@ -49,6 +50,7 @@ impl FlowRunner {
             let id = run.id.clone();
             self.shutdown.work.spawn(self.shutdown.resumed_runs.track_future(async move {
                 match runner.drive(run, lease, None).await {
+                    Ok(run) if run.status == RunStatus::Failed => {}
                     Ok(run) => tracing::info!("run {id} of flow \"{}\" is {}", run.flow, run.status.as_str()),
                     Err(error) => tracing::error!("run {id} cannot continue: {error}"),
                 }

@@ -24,6 +24,8 @@ pub struct FlowRunner {
     pub store: Arc<Store>,
     pub pinned_scripts: Arc<dyn PinnedScripts>,
     pub shutdown: Shutdown,
+    /// A command prints the failure of its run, so only a server logs it.
+    pub logs_failures: bool,
 }
 
 impl FlowRunner {

@@ -1,5 +1,6 @@
 //! Starting and resuming runs for a surface.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, OnceLock};
 
 use super::Hub;
@@ -15,6 +16,7 @@ impl Hub {
             store: self.0.store.clone(),
             pinned_scripts: Arc::new(self.clone()),
             shutdown: self.0.shutdown.clone(),
+            logs_failures: self.0.is_long_lived.load(Ordering::Relaxed),
         }
     }
 

@@ -66,8 +66,11 @@ impl Hub {
         let began = Instant::now();
         match self.request(HubRequest { idempotency_key: Some(run_key.clone()), ..request }).await {
             Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),
-            // A run that has started sends the notification of its failure itself.
-            Err(error) if error.run().is_some() => tracing::warn!("the scheduled run of flow \"{name}\": {error}"),
+            Err(error) if error.kind() == ErrorKind::Held && error.run().is_some() => {
+                tracing::info!("the scheduled run of flow \"{name}\": {error}");
+            }
+            // A run that has started logs its failure and sends the notification itself.
+            Err(error) if error.run().is_some() => {}
             // The hub is stopping, and the next server will take the slot.
             Err(error) if error.kind() == ErrorKind::Cancelled => return,
             // The claim expires, and the slot is taken again.
