@@ -1,24 +1,36 @@
 //! `ctx.store`: a persistent key-value store that the hub's scripts share.
 
+use serde::Deserialize;
 use serde_json::Number;
 
 use super::{Ctx, Table};
+use crate::clock;
 use crate::domain::{Effect, Fakes, Impact, LocalEffect};
 use crate::error::Result;
-use crate::value::{self, Value};
+use crate::value::{self, HumanDuration, Value};
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct SetOptions {
+    expires: Option<HumanDuration>,
+}
 
 pub fn register(table: &mut Table) {
+    table.class(
+        "SetOptions",
+        &[("expires?: Duration", "The value is forgotten after this long. `add` keeps that time.")],
+    );
     table.read_only(
         "ctx.store.get(key: string): any",
         "A stored value, or null. The hub's scripts share one store.",
         |ctx, (key,): (String,)| async move { ctx.services.store.value(&key, &ctx.call.context.mask) },
     );
     table.effect(
-        "ctx.store.set(key: string, value: any)",
+        "ctx.store.set(key: string, value: any, options?: SetOptions)",
         "Stores a value. A value that contains a secret is encrypted.",
         set,
     );
-    table.effect("ctx.store.delete(key: string)", "Forgets a value.", |ctx, (key,)| set(ctx, (key, Value::Null)));
+    table.effect("ctx.store.delete(key: string)", "Forgets a value.", |ctx, (key,)| set(ctx, (key, Value::Null, None)));
     table.effect(
         "ctx.store.add(key: string, amount?: number): number",
         "Atomically adds `amount`, or 1, and gives the sum.",
@@ -33,12 +45,13 @@ pub fn register(table: &mut Table) {
     );
 }
 
-fn set(ctx: Ctx, (key, value): (String, Value)) -> Result<impl Effect<Output = Value>> {
+fn set(ctx: Ctx, (key, value, options): (String, Value, Option<SetOptions>)) -> Result<impl Effect<Output = Value>> {
     ctx.call.context.hub.limits().check_result(&value)?;
     let verb = if value.is_null() { "delete" } else { "set" };
     let impact = Impact::Change(format!("{verb} \"{key}\" in the store"));
     let work = async move {
-        ctx.services.store.set_value(&key, &value, &ctx.call.context)?;
+        let expires = options.and_then(|options| options.expires).map(|lifetime| clock::from_now(lifetime.0));
+        ctx.services.store.set_value(&key, &value, expires, &ctx.call.context)?;
         Ok(Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })

@@ -72,8 +72,10 @@ CREATE TABLE kept_values (
     key text COLLATE "C" NOT NULL,
     value text NOT NULL,
     sealed bytea,
+    expires bigint,
     EXCLUDE USING spgist (key WITH =)
 );
+CREATE INDEX kept_values_by_expiry ON kept_values (expires) WHERE expires IS NOT NULL;
 
 CREATE TABLE pinned (hash text PRIMARY KEY, content text NOT NULL);
 

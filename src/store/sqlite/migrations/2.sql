@@ -81,3 +81,6 @@ CREATE TABLE held_calls (
     sealed BLOB,
     PRIMARY KEY (conversation, waits_for)
 ) STRICT;
+
+ALTER TABLE kept_values ADD COLUMN expires INTEGER;
+CREATE INDEX kept_values_by_expiry ON kept_values (expires) WHERE expires IS NOT NULL;
