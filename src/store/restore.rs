@@ -17,8 +17,8 @@ use crate::value::json;
 
 /// The audit log and the record of usage lose no row, and a revoked token stays revoked.
 const MERGED_TABLES: [&str; 3] = ["audit", "token_usage", "tokens"];
-/// Since the backup, links may have been used, web sessions ended and held calls made.
-const EMPTIED_TABLES: [&str; 3] = ["links", "visits", "held_calls"];
+/// Since the backup, links may have been used, web sessions ended, held calls made and signals delivered.
+const EMPTIED_TABLES: [&str; 5] = ["links", "visits", "held_calls", "waits", "signals"];
 
 pub struct RestoreReport {
     pub approvals_voided: usize,

@@ -1,6 +1,6 @@
 //! Ending a run early, because it was cancelled or is failing. Its child runs are cancelled with it.
 
-use super::run_lifecycle::{close_pending_approvals, end_run};
+use super::run_lifecycle::{end_run, end_waits};
 use super::sql::{Connection, Json};
 use super::wake_ups::Topic;
 use super::{AuditRow, Lease, Run, Store, audit, runs};
@@ -54,7 +54,7 @@ impl Store {
             return end_run(db, run, Err(reason)).map(drop);
         }
         set_error(db, &run.id, reason)?;
-        close_pending_approvals(db, &run.id)?;
+        end_waits(db, &run.id)?;
         runs::wake(db, &run.id)
     }
 }

@@ -158,7 +158,7 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
         wait::CLEAR_COLUMNS
     );
     db.execute(&update, params![status, masked, sealed, error, clock::now(), run.id])?;
-    close_pending_approvals(db, &run.id)?;
+    end_waits(db, &run.id)?;
     if let Some(parent) = &run.parent {
         runs::wake(db, parent)?;
     }
@@ -166,9 +166,10 @@ pub(super) fn end_run(db: &Connection, run: &Run, outcome: Result<&StoredValue, 
     Ok(wake_next_queued_run(db, &run.flow)? || run.parent.is_some())
 }
 
-pub(super) fn close_pending_approvals(db: &Connection, run_id: &str) -> Result<()> {
+/// Closes the run's pending approvals, and leaves the signal that it waits for to another run.
+pub(super) fn end_waits(db: &Connection, run_id: &str) -> Result<()> {
     db.execute("UPDATE approvals SET status = 'closed' WHERE run = ? AND status = 'pending'", [run_id])?;
-    Ok(())
+    runs::stop_waiting_for_signal(db, run_id)
 }
 
 /// A parent that waits for a child reports whatever the child is now waiting for, and so do the runs above it.

@@ -116,6 +116,10 @@ pub(super) fn wake(db: &Connection, id: &str) -> Result<()> {
     Ok(())
 }
 
+pub(super) fn stop_waiting_for_signal(db: &Connection, id: &str) -> Result<()> {
+    db.execute("DELETE FROM waits WHERE run = ?", [id]).map(drop)
+}
+
 impl Store {
     pub fn run(&self, id: &str) -> Result<Run> {
         self.read(|db| load(db, id))

@@ -63,7 +63,7 @@ impl JournalEntry {
         })
     }
 
-    fn read(row: &Row) -> Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             position: row.get("position")?,
             branch: row.get("branch")?,
@@ -104,7 +104,7 @@ impl JournalEntry {
         ])
     }
 
-    fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
+    pub(super) fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
         let update = "UPDATE steps SET kind = ?4, name = ?5, status = ?6, tries = ?7, undoable = ?8, value = ?9,
                           sealed = ?10, error = ?11, started = ?12, duration_ms = ?13, once = ?14, interruptions = ?15,
                           retry_at = ?16

@@ -4,7 +4,7 @@ use super::sql::{Connection, Dialect, Row, SqlValue};
 use crate::error::Result;
 
 /// Every table with state, and what its rows are copied in the order of.
-pub(super) const TABLES: [(&str, &str); 20] = [
+pub(super) const TABLES: [(&str, &str); 23] = [
     ("key_check", "id"),
     ("audit", "id"),
     ("grants", "name"),
@@ -25,6 +25,9 @@ pub(super) const TABLES: [(&str, &str); 20] = [
     ("conversations", "key"),
     ("conversation_messages", "seq"),
     ("held_calls", "created"),
+    ("waits", "rowid"),
+    ("signals", "rowid"),
+    ("idempotency_keys", "key"),
 ];
 const MAX_BATCH_ROWS: usize = 200;
 const MAX_BATCH_BYTES: usize = 8 << 20;

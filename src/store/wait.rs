@@ -9,6 +9,8 @@ string_enum! {
         Approval = "approval",
         /// A `job.sleep` has not ended.
         Sleep = "sleep",
+        /// A `job.wait` has had no signal.
+        Signal = "signal",
         /// A step's backoff has not ended.
         Backoff = "backoff",
         /// The flow is at its `concurrency` limit.

@@ -260,6 +260,30 @@ CREATE TABLE held_calls (
     PRIMARY KEY (conversation, waits_for)
 );
 
+CREATE TABLE waits (
+    run text COLLATE "C" PRIMARY KEY,
+    position bigint NOT NULL,
+    key text NOT NULL,
+    deadline bigint,
+    rowid bigint GENERATED ALWAYS AS IDENTITY
+);
+CREATE INDEX waits_by_key ON waits (key, rowid);
+
+CREATE TABLE signals (
+    id text PRIMARY KEY,
+    key text NOT NULL,
+    value text NOT NULL,
+    sealed bytea,
+    expires bigint NOT NULL,
+    rowid bigint GENERATED ALWAYS AS IDENTITY
+);
+CREATE INDEX signals_by_key ON signals (key, rowid);
+CREATE INDEX signals_by_expiry ON signals (expires);
+
+CREATE TABLE idempotency_keys (key text PRIMARY KEY, run text, expires bigint);
+CREATE INDEX idempotency_keys_by_run ON idempotency_keys (run) WHERE expires IS NULL;
+CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires) WHERE expires IS NOT NULL;
+
 -- The tables below are what one machine keeps in files or in memory. A backup leaves them out.
 
 CREATE TABLE locks (name text PRIMARY KEY, holder text NOT NULL, expires bigint NOT NULL);

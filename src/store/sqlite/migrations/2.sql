@@ -84,3 +84,18 @@ CREATE TABLE held_calls (
 
 ALTER TABLE kept_values ADD COLUMN expires INTEGER;
 CREATE INDEX kept_values_by_expiry ON kept_values (expires) WHERE expires IS NOT NULL;
+
+-- A `job.wait` that no signal has reached yet.
+CREATE TABLE waits (run TEXT PRIMARY KEY, position INTEGER NOT NULL, key TEXT NOT NULL, deadline INTEGER) STRICT;
+CREATE INDEX waits_by_key ON waits (key);
+
+-- A signal that came before its wait.
+CREATE TABLE signals (id TEXT PRIMARY KEY, key TEXT NOT NULL, value TEXT NOT NULL, sealed BLOB, expires INTEGER NOT NULL) STRICT;
+CREATE INDEX signals_by_key ON signals (key);
+CREATE INDEX signals_by_expiry ON signals (expires);
+
+-- What must not happen twice: a step's signal, or the delivery of a run that is deleted.
+-- Without an expiry, a key lasts as long as its run.
+CREATE TABLE idempotency_keys (key TEXT PRIMARY KEY, run TEXT, expires INTEGER) STRICT;
+CREATE INDEX idempotency_keys_by_run ON idempotency_keys (run) WHERE expires IS NULL;
+CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires) WHERE expires IS NOT NULL;
