@@ -279,7 +279,7 @@ local desk = {
     end,
   }),
 }
-for name in ("call flow ask run tools approve reject grant revoke env read write"):gmatch "%S+" do
+for name in ("call flow ask run signal webhook tools approve reject grant revoke env read write"):gmatch "%S+" do
   desk[name] = action(name)
 end
 

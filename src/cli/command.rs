@@ -6,7 +6,7 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, login, migrate, people, runs, schedules, serve, test, token, tools, types, usage,
+    init, login, migrate, people, runs, schedules, serve, signal, test, token, tools, types, usage,
 };
 use crate::error::Result;
 
@@ -74,6 +74,9 @@ pub enum Command {
     /// List, show, resume or cancel runs of flows
     #[command(after_help = "Example: hubrun runs --status waiting")]
     Runs(runs::Args),
+    /// Send a signal to the oldest run that waits for it
+    #[command(after_help = r#"Example: hubrun signal refund:re_1 --args '{"status": "succeeded"}'"#)]
+    Signal(signal::Args),
     /// List, run, pause or resume scheduled flows
     #[command(after_help = "Example: hubrun schedules pause low-stock-report")]
     Schedules(schedules::Args),
@@ -170,6 +173,7 @@ impl Command {
             Self::Eval(args) => eval::run(cli, args).await,
             Self::Flow(args) => flow::run(cli, args).await,
             Self::Runs(args) => runs::run(cli, args).await,
+            Self::Signal(args) => signal::run(cli, args).await,
             Self::Schedules(args) => schedules::run(cli, args).await,
             Self::Approvals(args) => approvals::list(cli, args),
             Self::Approve(args) => approvals::approve(cli, args).await,

@@ -39,6 +39,7 @@ mod run_outcome;
 mod runs;
 mod schedules;
 mod serve;
+mod signal;
 mod templates;
 mod terminal;
 mod test;

@@ -57,5 +57,7 @@ pub trait Job: Send + Sync {
 
     async fn sleep(&self, name: &str, duration: Duration) -> Result<()>;
 
+    async fn wait(&self, name: &str, key: &str, within: Option<Duration>) -> Result<Value>;
+
     async fn flow(&self, name: &str, args: Value) -> Result<Value>;
 }

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 
+use regex::Regex;
 use url::Url;
 
 use super::{Allowlist, Settings};
@@ -15,6 +16,8 @@ pub struct Uses {
     pub tools: Allowlist,
     pub flows: Vec<String>,
     pub agents: Vec<String>,
+    /// The keys of the signals that it may send.
+    pub signals: Vec<Regex>,
     pub browser: Vec<Url>,
     /// The name of the browser profile that stores its logins.
     pub profile: Option<String>,
@@ -68,6 +71,10 @@ impl Uses {
     pub fn readable<'a>(&'a self, settings: &'a Settings) -> impl Iterator<Item = &'a PathBuf> {
         let hub_folders = if self.hub_files { settings.files.read.0.as_slice() } else { &[] };
         self.read.iter().chain(hub_folders).chain(self.writable(settings))
+    }
+
+    pub fn allows_signal(&self, key: &str) -> bool {
+        self.signals.iter().any(|pattern| pattern.is_match(key))
     }
 
     pub fn allows_url(&self, url: &Url) -> bool {

@@ -36,6 +36,10 @@ impl Job for Replay {
         self.flush_and_run(self.run_sleep(name, duration)).await.map(drop)
     }
 
+    async fn wait(&self, name: &str, key: &str, within: Option<Duration>) -> Result<Value> {
+        self.flush_and_run(async { self.run_wait(name, key, within) }).await
+    }
+
     async fn flow(&self, name: &str, args: Value) -> Result<Value> {
         let work = Arc::new(ChildFlow { tool_name: DefinitionKind::Flow.qualify(name) });
         let spec = BranchSpec { branch: String::new(), work, argument: Some(args) };

@@ -7,7 +7,7 @@
 //! nothing runs. Otherwise the work is done and recorded. The body must therefore take the same path every time, and a
 //! replay that differs from the journal fails the run.
 //!
-//! **Waiting.** For an approval, a sleep or a long backoff, the body is aborted and the lease is released. A later
+//! **Waiting.** For an approval, a signal, a sleep or a long backoff, the body is aborted and the lease is released. A later
 //! replay gets further.
 //!
 //! **Retries.** A step that fails or times out is attempted up to `retries` more times, with backoff. A step that a
@@ -19,7 +19,7 @@
 //! - [`FlowRunner`] starts and resumes runs (`runner.rs`). To *drive* a run is to replay it once and store how it
 //!   stopped (`drive.rs`). A server takes due runs from the store as it has room (`queue.rs`).
 //! - `Replay` is the state of one replay (`replay.rs`). It implements the script's `job` (`job.rs`), with `step.rs`,
-//!   `parallel.rs`, `approval.rs`, `sleep.rs` and `undo.rs`.
+//!   `parallel.rs`, `approval.rs`, `sleep.rs`, `wait.rs` and `undo.rs`.
 //! - `StopReason` is why a use of `job` returned no value.
 //! - [`PinnedScripts`] provides the scripts that a run started with.
 //! - [`Shutdown`] stops runs and calls when the hub closes.
@@ -39,6 +39,7 @@ mod sleep;
 mod step;
 mod stop_reason;
 mod undo;
+mod wait;
 
 pub use pinned::{PinnedScripts, PinnedVersion};
 pub use runner::{FlowRunner, unfinished_error, with_stored_run_hint};

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::domain::{Call, Caller, Event, Flow, Observer, Output};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::Mask;
-use crate::store::{Lease, NewRun, Run, RunStatus, Store};
+use crate::store::{Lease, NewRun, Run, RunStatus, Store, WaitReason};
 use crate::value::Value;
 
 /// A caller that waits for a run keeps waiting through a `job.sleep` of up to this long.
@@ -105,7 +105,8 @@ fn pause_before_next_claim(run: &Run) -> Option<impl Future<Output = ()> + use<>
         RunStatus::Running => Some(tokio::time::sleep(POLL_INTERVAL).left_future()),
         RunStatus::Waiting => {
             let remaining = clock::time_until(run.wake_at?);
-            let is_short_sleep = remaining <= MAX_SHORT_SLEEP && run.approval().is_none();
+            let waits_for_signal = run.wait.as_ref().is_some_and(|wait| wait.reason == WaitReason::Signal);
+            let is_short_sleep = remaining <= MAX_SHORT_SLEEP && run.approval().is_none() && !waits_for_signal;
             if remaining.is_zero() || is_short_sleep { Some(clock::sleep(remaining).right_future()) } else { None }
         }
         _ => None,

@@ -59,6 +59,13 @@ struct ApproveOptions {
     within: Option<HumanDuration>,
 }
 
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct WaitOptions {
+    key: Option<String>,
+    within: Option<HumanDuration>,
+}
+
 pub fn register(table: &mut Table) {
     table.class(
         "StepOptions",
@@ -84,6 +91,13 @@ pub fn register(table: &mut Table) {
             ("within?: Duration", "How long there is to decide. The default is a day."),
         ],
     );
+    table.class(
+        "WaitOptions",
+        &[
+            ("key?: string", "The signal's key. The default is the wait's name."),
+            ("within?: Duration", "How long to wait. The default is for ever."),
+        ],
+    );
     table.class("Decision", &[("by: string", "Who approved."), ("time: string", "When, in RFC 3339.")]);
     table.job(
         "job.step(name: string, work: Step, options?: StepOptions): any",
@@ -106,6 +120,11 @@ pub fn register(table: &mut Table) {
         approve,
     );
     table.job("job.sleep(name: string, duration: Duration)", "A wait that survives a restart.", sleep);
+    table.job(
+        "job.wait(name: string, options?: WaitOptions): any",
+        "Waits for a signal, and gives its value. Raises when the time is up.",
+        wait,
+    );
     table.job(
         "job.flow(name: string, args?: table): any",
         "Runs a flow in `uses.flows` as a child, and gives its value.",
@@ -184,6 +203,11 @@ async fn approve(job_call: JobCall, (name, options): (String, Option<ApproveOpti
 async fn sleep(job_call: JobCall, (name, duration): (String, HumanDuration)) -> Result<Value> {
     job_call.job.sleep(&name, duration.0).await?;
     Ok(Value::Null)
+}
+
+async fn wait(job_call: JobCall, (name, options): (String, Option<WaitOptions>)) -> Result<Value> {
+    let WaitOptions { key, within } = options.unwrap_or_default();
+    job_call.job.wait(&name, key.as_ref().unwrap_or(&name), within.map(|within| within.0)).await
 }
 
 async fn run_child_flow(job_call: JobCall, (name, args): (String, Option<Map>)) -> Result<Value> {

@@ -49,6 +49,7 @@ mod paths;
 mod sandbox;
 mod semver;
 mod shell;
+mod signal;
 mod signature;
 mod sql;
 mod store;
@@ -75,6 +76,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
     let mut table = Table::default();
     for register in [
         context::register,
+        signal::register,
         agents::register,
         browser::register,
         http::register,

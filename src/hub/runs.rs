@@ -5,10 +5,11 @@ use std::sync::{Arc, OnceLock};
 
 use super::Hub;
 use super::request::HubRequest;
-use crate::domain::{Event, Observer};
+use crate::domain::{Caller, Dispatcher, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{self, FlowRunner};
-use crate::store::Run;
+use crate::store::{Run, Signal};
+use crate::value::Value;
 
 impl Hub {
     pub(crate) fn flow_runner(&self) -> FlowRunner {
@@ -39,6 +40,12 @@ impl Hub {
     pub(crate) async fn resume_run(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
         let claimed = self.0.store.claim_run(id)?;
         self.flow_runner().drive_or_follow(claimed, observer).await.map_err(|error| self.mask().error(error))
+    }
+
+    /// Sends a signal from outside any script. Returns the run that got it, if one was waiting.
+    pub(crate) fn signal(&self, caller: &Caller, key: &str, value: &Value) -> Result<Option<String>> {
+        self.snapshot().limits().check_result(value)?;
+        self.0.store.send_signal(Signal { key, value, caller, mask: &self.mask_for(caller), call: None })
     }
 
     /// Resumes the runs that waited for `ended`, such as its parent and the next in its flow's queue, and then those

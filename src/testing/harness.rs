@@ -73,6 +73,7 @@ impl TestHarness {
             "flow" => self.run_flow(args).await,
             "ask" => self.ask_agent(args.get(0)?, args.call_options(1)?).await,
             "run" => self.run_report(args.id("id")?).await,
+            "signal" => self.signal(args.get(0)?, args.get(1)?).await,
             "tools" => Ok(self.list_tools(args.call_options(0)?)),
             "approve" | "reject" => self.decide(args.id("approval")?, action == "approve", args.call_options(1)?).await,
             "grant" => self.grant(args.get(0)?, args.get(1)?),
@@ -148,6 +149,12 @@ impl TestHarness {
             Some(run_id) => self.run_report(&run_id).await,
             None => Ok(Output::report(Ok(Output::default()))),
         }
+    }
+
+    /// Returns the run that got the signal, or null if none was waiting.
+    async fn signal(&self, key: String, value: Value) -> Result<Value> {
+        let Some(run_id) = self.hub.signal(&Caller::local(), &key, &value)? else { return Ok(Value::Null) };
+        self.run_report(&run_id).await
     }
 
     fn grant(&self, name: String, permission: String) -> Result<Value> {

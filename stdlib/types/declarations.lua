@@ -43,6 +43,7 @@ t = {}
 ---@field tools? string[]
 ---@field flows? string[]
 ---@field agents? string[]
+---@field signals? string[] Keys, in which `*` stands for any text.
 ---@field browser? string[] The origins that it may open.
 ---@field profile? string The name under which its browser keeps a login.
 ---@field exec? string[]

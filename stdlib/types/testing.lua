@@ -45,6 +45,8 @@
 ---@field flow fun(name: string, args?: table, who?: Who): RunResult
 ---@field ask fun(prompt: string, who?: Who): AskResult
 ---@field run fun(run: string|RunResult): RunResult # How a run stands now.
+---@field signal fun(key: string, value?: any): RunResult? # Gives the run that was waiting for it.
+---@field webhook fun(flow: string, body?: table|string, headers?: table<string, string>): RunResult # Signs and delivers.
 ---@field tools fun(who?: Who): string[]
 ---@field approve fun(approval: string|Result, who?: Who|string): RunResult # Gives its run, if it has one.
 ---@field reject fun(approval: string|Result, who?: Who|string): RunResult

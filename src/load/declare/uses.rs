@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use regex::Regex;
 use url::Url;
 
 use super::fields::Fields;
@@ -22,6 +23,7 @@ pub fn read_script_uses(parent: &mut Fields, environment: &Environment, is_restr
         flows: reader.list("flows", Ok),
         exec: reader.list("exec", Ok),
         agents: reader.list("agents", Ok),
+        signals: reader.list("signals", parse_key_pattern),
         browser: reader.list("browser", parse_url_prefix),
         profile: reader.fields.optional("profile"),
         inherit: reader.flag("inherit"),
@@ -91,6 +93,12 @@ impl UsesReader<'_, '_> {
         }
         entries
     }
+}
+
+/// A `*` stands for any text, and nothing else is special.
+fn parse_key_pattern(entry: String) -> Result<Regex> {
+    let pattern = Vec::from_iter(entry.split('*').map(regex::escape)).join(".*");
+    Regex::new(&format!("(?s)^{pattern}$")).map_err(|_| Error::invalid("this pattern is too long"))
 }
 
 fn parse_url_prefix(entry: String) -> Result<Url> {
