@@ -68,8 +68,15 @@ for name, job_function in next, host.members.job do
   end
 end
 
+local unknown_job_member = strict_index "job"
+
 return {
   ctx = make_ctx(host.members, host.bind_tool),
-  job = freeze("job", job, strict_index("job")),
+  job = freeze("job", job, function(self, name)
+    if name == "trigger" then
+      return host.trigger()
+    end
+    return unknown_job_member(self, name)
+  end),
   make_yielding_ctx = make_yielding_ctx,
 }

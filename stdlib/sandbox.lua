@@ -30,6 +30,7 @@
 ---@field raise_unknown_member fun(owner: string, name: any, known: table)
 ---@field check_global fun(name: any, is_in_module: boolean) Raises unless the script may read this unset global.
 ---@field is_assigned fun(name: string): boolean Whether the running script assigns this global anywhere.
+---@field trigger fun(): table
 ---@field ctx_field fun(name: any): any
 ---@field lookup fun(path: string, name: any): any
 ---@field lookup_paths string[] The tables that take any key, such as `ctx.env`.

@@ -3,7 +3,7 @@
 
 use super::Policy;
 use crate::catalog::Chain;
-use crate::domain::{Agent, AgentTarget, Audience, Call, DefinitionKind, Origin, Principal, Scope, Uses};
+use crate::domain::{Agent, AgentTarget, Audience, Call, DefinitionKind, Origin, Principal, Scope, Surface, Uses};
 use crate::error::{Error, Result};
 
 impl Policy<'_, '_> {
@@ -20,6 +20,11 @@ impl Policy<'_, '_> {
             Audience::AgentsByName if self.agent_lists_by_name(name) => Ok(()),
             Audience::AgentsByName => Err(Error::denied(format!("\"{name}\" is turned off"))
                 .hint("set `code_mode = true` in hub.lua, or list it in an agent's `tools`")),
+            // No token or command can be on this surface.
+            Audience::Triggers if self.parent.is_none() && self.caller.surface == Surface::Workflow => Ok(()),
+            Audience::Triggers => Err(Error::denied(format!(
+                "\"{name}\" has `callable = false`, so only its schedule or webhook starts it"
+            ))),
             Audience::PersonsAgent if !is_agent && self.parent.is_none() => Err(agents_only()),
             Audience::Person | Audience::PersonsAgent => {
                 self.check_in_person().map_err(|reason| reason.about(format_args!("\"{name}\" is personal")))

@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 
-use crate::domain::{Call, DefinitionKind, Flow, Guard, Handler, HandlerEffect, Impact, Origin, Output, Scope, Tool};
+use crate::domain::{
+    Audience, Call, DefinitionKind, Flow, Guard, Handler, HandlerEffect, Impact, Origin, Output, Scope, Tool,
+};
 use crate::error::Result;
 use crate::value::{HumanDuration, Value};
 
@@ -15,6 +17,7 @@ pub(super) fn flow_as_tool(flow: &Flow) -> Arc<Tool> {
         uses: Some(flow.uses.clone()),
         timeout: Some(HumanDuration::MAX),
         guard: Guard { restricted: flow.restricted.clone(), approval: None },
+        audience: if flow.callable == Some(false) { Audience::Triggers } else { Audience::Anyone },
         handler: Some(Arc::new(StartFlow { flow_name: flow.name.clone() })),
         disabled: flow.disabled.clone(),
         ..Tool::new(DefinitionKind::Flow.qualify(&flow.name), Scope::Global, flow.source.clone(), Origin::Flow)

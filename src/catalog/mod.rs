@@ -192,7 +192,7 @@ impl Catalog {
     /// Returns the names of the variables that something uses as a secret.
     pub fn secret_names(&self) -> BTreeSet<&str> {
         let tool_secrets = self.all_tools().filter_map(|tool| tool.uses.as_ref()).flat_map(|uses| &uses.secrets);
-        let webhook_secrets = self.flows.values().filter_map(|flow| flow.webhook.as_ref());
+        let webhook_secrets = self.flows.values().filter_map(|flow| Some(&flow.webhook.as_ref()?.secret));
         tool_secrets.chain(webhook_secrets).map(String::as_str).collect()
     }
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::Catalog;
-use crate::domain::{Allowlist, Connector, DefinitionSource, Origin, Scope, Tool};
+use crate::domain::{Allowlist, Connector, DefinitionSource, Flow, Origin, Scope, Tool};
 use crate::error::Error;
 use crate::secrets::Secrets;
 
@@ -41,6 +41,7 @@ impl Catalog {
     pub fn warnings_for_check(&self) -> Vec<Error> {
         let mut warnings = self.long_name_warnings();
         warnings.extend(self.delegation_warning());
+        warnings.extend(self.flows.values().filter_map(|flow| open_webhook_warning(flow)));
         warnings
             .extend(self.tools.values().filter_map(|definitions| self.unverified_override_warning(&definitions[0])));
         warnings
@@ -145,4 +146,14 @@ fn hidden_override_warning(tool: &Tool, other: &Tool) -> Option<Error> {
     );
     let hint = "to keep that override in force, declare this one with `override` too";
     Some(Error::invalid(message).at(tool.source.location.clone()).hint(hint))
+}
+
+fn open_webhook_warning(flow: &Flow) -> Option<Error> {
+    if flow.webhook.is_none() || flow.callable.is_some() || !flow.restricted.is_empty() {
+        return None;
+    }
+    let message =
+        format!("flow \"{}\" has a webhook, but any caller can also start it with a made-up event", flow.name);
+    let hint = "add `callable = false`, or `callable = true` if that is intended";
+    Some(Error::invalid(message).at(flow.source.location.clone()).hint(hint))
 }

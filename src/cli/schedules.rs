@@ -3,7 +3,7 @@
 use super::caller_args::CallerArgs;
 use super::{Exit, Invocation, progress, run_outcome};
 use crate::clock;
-use crate::domain::{DefinitionKind, Flow, Schedule};
+use crate::domain::{DefinitionKind, Flow, Schedule, Trigger, TriggerKind};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, HubRequest};
 use crate::store::AuditRow;
@@ -82,7 +82,7 @@ async fn run_now(cli: &Invocation, hub: &Hub, who: &CallerArgs, flow: &Flow) -> 
         ..HubRequest::new(flow.unattended_caller(), &tool, json!({}))
     };
     let caller = who.cli_caller();
-    let run = hub.run_flow(request).await?;
+    let run = hub.run_flow(request.triggered_by(Trigger::new(TriggerKind::Schedule, clock::now()))).await?;
     run_outcome::prompt_and_print(cli, hub, &caller, run).await
 }
 

@@ -14,7 +14,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::{
     AgentOptions, Caller, ClientRequest, DeferredApproval, Elicitor, Environment, Event, Fakes, Layout, Limits,
-    ListedTool, Observer, Output, Question, Settings, Uses,
+    ListedTool, Observer, Output, Question, Settings, Trigger, Uses,
 };
 use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
@@ -95,6 +95,8 @@ pub struct RequestContext {
     /// Set if an MCP client's request has anything for a connector to pass on.
     pub client: Option<Arc<ClientRequest>>,
     pub dry_run: bool,
+    /// In a run, what started it. Outside one, the schedule or webhook that is starting one.
+    pub trigger: Option<Arc<Trigger>>,
     /// The run that this is a step of.
     pub run: Option<Arc<dyn ActiveRun>>,
 }

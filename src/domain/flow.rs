@@ -6,7 +6,7 @@ use std::time::Duration;
 use croner::Cron;
 use jiff::tz::TimeZone;
 
-use super::{Caller, DefinitionSource, FlowBody, Principal, Surface, Uses};
+use super::{Caller, DefinitionSource, FlowBody, Principal, Surface, Uses, Webhook};
 use crate::error::Error;
 use crate::schema::Schema;
 
@@ -19,8 +19,9 @@ pub struct Flow {
     pub restricted: Vec<String>,
     pub schedule: Option<Schedule>,
     pub run_as: Option<String>,
-    /// The name of the secret that signs its webhook.
-    pub webhook: Option<String>,
+    pub webhook: Option<Webhook>,
+    /// Whether a call may start it, if it says so. The default is yes.
+    pub callable: Option<bool>,
     pub concurrency: Option<u32>,
     pub timeout: Option<Duration>,
     pub body: Arc<dyn FlowBody>,

@@ -47,7 +47,9 @@ mod source;
 mod surface;
 mod tool;
 pub mod tool_name;
+mod trigger;
 mod uses;
+mod webhook;
 
 pub use agent::{Agent, Team};
 pub use agent_request::{AgentOptions, AgentTarget, ChatMessage};
@@ -84,4 +86,6 @@ pub use settings::Settings;
 pub use source::DefinitionSource;
 pub use surface::Surface;
 pub use tool::{Audience, Tool};
+pub use trigger::{Trigger, TriggerKind};
 pub use uses::Uses;
+pub use webhook::{Scheme, Verification, Verifier, Webhook};

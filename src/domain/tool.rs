@@ -82,4 +82,6 @@ pub enum Audience {
     Person,
     /// Any agent that such a person talks to, whatever its allowlist says.
     PersonsAgent,
+    /// Only the flow's own schedule and webhook.
+    Triggers,
 }

@@ -88,6 +88,7 @@ impl Replay {
             client: None,
             observer,
             dry_run: run.dry_run,
+            trigger: Some(run.trigger.clone()),
             run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),
         };
         let timeout = match flow.timeout {

@@ -76,6 +76,7 @@ impl FlowRunner {
     /// Stores a new run and returns it with its lease, or returns the existing run of the call's key without one.
     fn create_run(&self, call: &Call, flow: &Flow, scripts_hash: &str, args: &Value) -> Result<(Run, Option<Lease>)> {
         let context = &call.context;
+        let is_outermost = call.self_and_ancestors().all(|other| other.tool == call.tool) && context.run.is_none();
         let mut redacted_args = args.clone();
         flow.params.visit_secrets(&mut redacted_args, &mut |secret| *secret = Mask::placeholder());
         self.store.create_run(&NewRun {
@@ -88,6 +89,7 @@ impl FlowRunner {
             parent: context.run_id(),
             depth: call.depth,
             dry_run: context.dry_run,
+            trigger: context.trigger.as_deref().filter(|_| is_outermost),
         })
     }
 

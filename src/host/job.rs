@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer};
 
-use super::{JobCall, Table};
+use super::{HostFunctionBody, JobCall, Table};
 use crate::domain::{ApprovalRule, BranchSpec, StepFunction, StepOptions};
 use crate::error::{Error, Result};
 use crate::value::{self, HumanDuration, List, Map, Value, marker};
@@ -99,6 +99,20 @@ pub fn register(table: &mut Table) {
         ],
     );
     table.class("Decision", &[("by: string", "Who approved."), ("time: string", "When, in RFC 3339.")]);
+    table.class(
+        "Trigger",
+        &[
+            ("kind: string", "`call`, `schedule` or `webhook`."),
+            ("time: string", "The scheduled time, or else when the run was started, in RFC 3339."),
+            ("event?: string", "The type of a webhook's event, as its sender names it."),
+            ("id?: string", "The sender's id for the delivery."),
+            (
+                "headers: table<string, string>",
+                "A delivery's headers by lower-case name, without credentials or signatures.",
+            ),
+        ],
+    );
+    table.add("job.trigger: Trigger", "What started the run.", HostFunctionBody::Trigger);
     table.job(
         "job.step(name: string, work: Step, options?: StepOptions): any",
         "Runs `work(ctx)` and journals its value. A finished step never runs again.",

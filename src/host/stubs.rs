@@ -149,7 +149,7 @@ fn is_global_module(owner: &str) -> bool {
 }
 
 fn is_field(body: &HostFunctionBody) -> bool {
-    matches!(body, HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_))
+    matches!(body, HostFunctionBody::Property(_) | HostFunctionBody::Trigger | HostFunctionBody::Lookup(_))
 }
 
 fn functions_of(owner: &str) -> impl Iterator<Item = &'static HostFunction> {

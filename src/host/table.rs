@@ -24,6 +24,8 @@ pub enum HostFunctionBody {
     Job(AsyncFunction<JobCall>),
     /// A field, such as `ctx.caller`.
     Property(fn(&Ctx) -> Value),
+    /// `job.trigger`.
+    Trigger,
     /// A table with any keys, such as `ctx.env`.
     Lookup(fn(&Ctx, &str) -> Result<Value>),
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::Hub;
-use crate::domain::{AgentOptions, Caller, ClientRequest, DefinitionKind, Elicitor, Observer, Output, RequestContext};
+use crate::domain::{
+    AgentOptions, Caller, ClientRequest, DefinitionKind, Elicitor, Observer, Output, RequestContext, Trigger,
+};
 use crate::error::Result;
 use crate::gate::CallSource;
 use crate::value::Value;
@@ -19,6 +21,7 @@ pub(crate) struct HubRequest<'a> {
     pub cancel: Option<&'a CancellationToken>,
     /// An idempotency key. Requests that start a flow with the same key share one run.
     pub idempotency_key: Option<String>,
+    pub trigger: Option<Arc<Trigger>>,
     pub dry_run: bool,
     pub elicitor: Option<Arc<dyn Elicitor>>,
     pub client: Option<Arc<ClientRequest>>,
@@ -35,12 +38,17 @@ impl<'a> HubRequest<'a> {
             observer: None,
             cancel: None,
             idempotency_key: None,
+            trigger: None,
             dry_run: false,
             elicitor: None,
             client: None,
             kind: DefinitionKind::Tool,
             agent_options: AgentOptions::default(),
         }
+    }
+
+    pub fn triggered_by(self, trigger: Trigger) -> Self {
+        Self { trigger: Some(Arc::new(trigger)), ..self }
     }
 }
 
@@ -72,6 +80,7 @@ impl Hub {
             elicitor,
             client: request.client,
             dry_run,
+            trigger: request.trigger,
             run: None,
         });
         let call_cancel = shutdown.stopping.child_token();

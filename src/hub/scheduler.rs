@@ -7,7 +7,7 @@ use std::time::Instant;
 use super::Hub;
 use super::request::HubRequest;
 use crate::clock::{self, Millis};
-use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule};
+use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule, Trigger, TriggerKind};
 use crate::error::{ErrorKind, Result};
 use crate::store::{AuditRow, ScheduleState, SlotClaim};
 use crate::value::json;
@@ -53,16 +53,17 @@ impl Hub {
             SlotClaim::Claimed { run_key } => {
                 let hub = self.clone();
                 let flow = flow.clone();
-                self.0.shutdown.work.spawn(async move { hub.run_scheduled_flow(&flow, run_key).await });
+                self.0.shutdown.work.spawn(async move { hub.run_scheduled_flow(&flow, slot, run_key).await });
             }
         }
         Ok(())
     }
 
-    async fn run_scheduled_flow(&self, flow: &Flow, run_key: String) {
+    async fn run_scheduled_flow(&self, flow: &Flow, slot: Millis, run_key: String) {
         let name = &flow.name;
         let tool = DefinitionKind::Flow.qualify(name);
-        let request = HubRequest::new(flow.unattended_caller(), &tool, json!({}));
+        let request = HubRequest::new(flow.unattended_caller(), &tool, json!({}))
+            .triggered_by(Trigger::new(TriggerKind::Schedule, slot));
         let began = Instant::now();
         match self.request(HubRequest { idempotency_key: Some(run_key.clone()), ..request }).await {
             Ok(_) => tracing::info!("the scheduled run of flow \"{name}\" is done"),

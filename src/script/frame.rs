@@ -13,7 +13,7 @@ use crate::budget::Budget;
 use crate::domain::{Call, Job, Limits, StepFunction};
 use crate::error::{Error, ErrorKind, Result};
 use crate::host::{Ctx, HostFunction, HostFunctionBody, JobCall, PureFunction};
-use crate::value::{ByteSize, HumanDuration, Value};
+use crate::value::{ByteSize, HumanDuration, Value, json};
 
 const LOAD_TIMEOUT: Duration = Duration::from_secs(2);
 const TEST_TIMEOUT: Duration = Duration::from_secs(60);
@@ -33,6 +33,8 @@ pub enum Stage {
     Executing(Ctx),
     /// An approval's `when`.
     EvaluatingCondition(Arc<Call>),
+    /// A webhook's `verify`, which gets the secret as its second argument.
+    Verifying { call: Arc<Call>, secret: String },
     /// A flow's body. The body cannot use `ctx`, which is only the template for the `ctx` of each step.
     Replaying { ctx: Ctx, job: Arc<dyn Job> },
 }
@@ -111,6 +113,7 @@ impl Frame {
             Stage::Loading { .. } | Stage::Testing { .. } => None,
             Stage::Executing(Ctx { call, .. })
             | Stage::EvaluatingCondition(call)
+            | Stage::Verifying { call, .. }
             | Stage::Replaying { ctx: Ctx { call, .. }, .. } => Some(call),
         }
     }
@@ -151,6 +154,12 @@ impl Frame {
             )
             .hint("in a flow, put this in a `job.step`")),
         }
+    }
+
+    /// A step may read this too, since it never changes.
+    pub fn trigger(&self) -> Result<Value> {
+        let trigger = self.call().and_then(|call| call.context.trigger.as_ref());
+        trigger.map(|trigger| json!(trigger)).ok_or_else(|| Error::failed("only a flow has a `job.trigger`"))
     }
 
     /// Logs what the script prints. A file's top level may run again for a call, so its output is logged only when the

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 
 use super::frame::{Frame, Stage};
 use super::{FunctionAddress, Language, Script, lua, rhai};
-use crate::domain::{Call, Condition, FlowBody, Handler, HandlerEffect, Job, Output};
+use crate::domain::{Call, Condition, FlowBody, Handler, HandlerEffect, Job, Output, Verifier};
 use crate::error::{Error, Location, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
@@ -55,6 +55,14 @@ impl Condition for ScriptFunction {
         let result = workers::run(move || function.call(Stage::EvaluatingCondition(call), &args)).await?;
         // Null is an error rather than false, because a misspelt argument or a missing `return` also produces it.
         result.as_bool().ok_or_else(|| Error::failed("it must return true or false").at(self.location.clone()))
+    }
+}
+
+#[async_trait]
+impl Verifier for ScriptFunction {
+    async fn verify(&self, call: Arc<Call>, request: Value, secret: String) -> Result<Value> {
+        let function = self.clone();
+        workers::run(move || function.call(Stage::Verifying { call, secret }, &request)).await
     }
 }
 

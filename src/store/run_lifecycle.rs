@@ -4,7 +4,7 @@ use super::sql::{Connection, Json, LockMode, params};
 use super::wake_ups::Topic;
 use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Trigger};
 use crate::error::{Error, ErrorKind, Result};
 
 /// A run that asks for admission locks its flow's queue, and one that ends shares that lock. So either the first sees
@@ -22,6 +22,8 @@ pub struct NewRun<'a> {
     pub parent: Option<&'a str>,
     pub depth: usize,
     pub dry_run: bool,
+    /// `None` for a call.
+    pub trigger: Option<&'a Trigger>,
 }
 
 impl Store {
@@ -51,8 +53,8 @@ impl Store {
             let id = clock::random_hex(6);
             db.execute(
                 "INSERT INTO runs \
-                 (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, status, created)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
+                 (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, trigger, status, created)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
                 params![
                     id,
                     key,
@@ -65,6 +67,7 @@ impl Store {
                     new.parent,
                     new.depth as u32,
                     new.dry_run,
+                    new.trigger.map(Json),
                     clock::now()
                 ],
             )?;

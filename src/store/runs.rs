@@ -1,11 +1,12 @@
 //! Runs of flows: a run's row, and the queries that find runs.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::sql::{Connection, Row, json_column, json_field, string_enum};
 use super::{Store, StoredValue, Wait};
 use crate::clock::{self, Millis};
-use crate::domain::Caller;
+use crate::domain::{Caller, Trigger, TriggerKind};
 use crate::error::{Error, Result};
 use crate::value::{Value, json};
 
@@ -26,6 +27,7 @@ pub struct Run {
     pub parent: Option<String>,
     pub depth: usize,
     pub dry_run: bool,
+    pub trigger: Arc<Trigger>,
     pub status: RunStatus,
     pub value: StoredValue,
     /// Why it failed or was cancelled. It is set before the run's steps are undone.
@@ -73,6 +75,8 @@ impl Run {
     }
 
     pub(super) fn read(row: &Row) -> Result<Self> {
+        let created = row.get("created")?;
+        let trigger: Option<Trigger> = json_column(row, "trigger")?;
         Ok(Self {
             id: row.get("id")?,
             flow: row.get("flow")?,
@@ -83,13 +87,14 @@ impl Run {
             parent: row.get("parent")?,
             depth: row.get::<u32>("depth")? as usize,
             dry_run: row.get("dry_run")?,
+            trigger: Arc::new(trigger.unwrap_or_else(|| Trigger::new(TriggerKind::Call, created))),
             status: row.get("status")?,
             value: StoredValue::read(row, "value", "value_sealed")?,
             error: json_column(row, "error")?,
             wait: Wait::read(row)?,
             wake_at: row.get("wake")?,
             active_time: Duration::from_millis(row.get::<i64>("worked_ms")?.unsigned_abs()),
-            created: row.get("created")?,
+            created,
             ended: row.get("ended")?,
             lease_owner: row.get("holder")?,
             lease_expires: row.get("lease")?,

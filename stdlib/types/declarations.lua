@@ -76,6 +76,16 @@ t = {}
 ---@field uri? string It may have variables, such as `shop://stock/{sku}`.
 ---@field mime_type? string
 
+---@class WebhookRequest
+---@field headers table<string, string> By lower-case name.
+---@field body string
+---@field time number When it arrived, in seconds since 1970.
+
+---@class Webhook
+---@field secret string The variable that has the signing secret.
+---@field scheme? "github"|"stripe"|"slack"|"standard"|"shopify"|"gitlab"
+---@field verify? fun(request: WebhookRequest, secret: string): string|number|boolean|nil # Gives the delivery's id, or false.
+
 ---@class FlowFields
 ---@field description string
 ---@field params? table<string, Type>
@@ -84,7 +94,8 @@ t = {}
 ---@field schedule? string
 ---@field timezone? string
 ---@field run_as? string
----@field webhook? { secret: string }
+---@field webhook? Webhook
+---@field callable? boolean If false, only its schedule or webhook starts it.
 ---@field concurrency? integer
 ---@field timeout? Duration
 ---@field run fun(args: table, job: Job): any

@@ -5,7 +5,6 @@ use std::num::NonZeroU32;
 use std::sync::Arc;
 
 use jiff::tz::TimeZone;
-use serde::Deserialize;
 
 use super::builder::DefinitionsBuilder;
 use super::fields::Fields;
@@ -13,27 +12,35 @@ use super::guard::read_restricted;
 use super::tool::{read_params, read_timeout};
 use super::uses::{DeclaredUses, read_script_uses};
 use crate::clock;
-use crate::domain::{Flow, Schedule};
+use crate::domain::{Flow, Schedule, Scheme, Verification, Webhook};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::script::ScriptFunction;
-use crate::value::json;
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Webhook {
-    secret: String,
-}
+use crate::value::{self, json};
 
 impl DefinitionsBuilder<'_> {
-    pub(super) fn add_flow(&mut self, name: String, fields: &mut Fields, body: Arc<ScriptFunction>) {
+    pub(super) fn add_flow(
+        &mut self,
+        name: String,
+        fields: &mut Fields,
+        body: Arc<ScriptFunction>,
+        verify: Arc<ScriptFunction>,
+    ) {
         fields.require("run", "give it a function that takes the arguments and `job`");
         fields.take_function("run");
         let description = self.read_expected_description(fields);
         let restricted = read_restricted(fields, self.source_path.permission());
         let DeclaredUses { uses, disabled } = read_script_uses(fields, self.environment, !restricted.is_empty());
-        let webhook = fields.optional::<Webhook>("webhook").map(|webhook| webhook.secret);
+        let has_trigger = fields.peek("webhook").or(fields.peek("schedule")).is_some();
+        let webhook = read_webhook(fields, verify);
         let schedule = read_schedule(fields);
+        let callable = fields.optional("callable");
+        if callable == Some(false) && !has_trigger {
+            fields.reject(
+                "callable",
+                Error::invalid("nothing could start this flow").hint("give it a `schedule` or a `webhook`"),
+            );
+        }
         let params = match read_params(fields) {
             Some(params) => params,
             // A webhook's flow that declares no parameters gets the whole payload.
@@ -56,12 +63,28 @@ impl DefinitionsBuilder<'_> {
             schedule,
             run_as: fields.optional("run_as"),
             webhook,
+            callable,
             concurrency: fields.optional::<NonZeroU32>("concurrency").map(u32::from),
             timeout: read_timeout(fields, "timeout"),
             body,
             disabled,
         }));
     }
+}
+
+fn read_webhook(parent: &mut Fields, verify: Arc<ScriptFunction>) -> Option<Webhook> {
+    let mut fields = parent.nested("webhook")?;
+    fields.require("secret", "name the variable that has the signing secret");
+    let secret = fields.optional("secret");
+    let scheme: Option<Scheme> = fields.parse("scheme", |name: String| value::decode(name.to_lowercase().into()));
+    let has_verify = fields.take_function("verify");
+    if has_verify && scheme.is_some() {
+        fields.reject("verify", Error::invalid("it takes the place of `scheme`, so give only one of them"));
+    }
+    parent.finish_nested(fields);
+    let verification =
+        if has_verify { Verification::Script(verify) } else { Verification::Scheme(scheme.unwrap_or_default()) };
+    Some(Webhook { secret: secret?, verification })
 }
 
 fn read_schedule(fields: &mut Fields) -> Option<Schedule> {

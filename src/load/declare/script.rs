@@ -9,6 +9,7 @@ use crate::error::Result;
 use crate::script::{Declaration, FunctionAddress, Script, ScriptFunction};
 
 const RUN_FIELD: &[&str] = &["run"];
+const VERIFY_FIELD: &[&str] = &["webhook", "verify"];
 const APPROVAL_CONDITION_FIELD: &[&str] = &["approval", "when"];
 
 impl DefinitionsBuilder<'_> {
@@ -45,7 +46,7 @@ impl DefinitionsBuilder<'_> {
             "agent" => self.add_agent(name, &mut fields, false),
             "team" => self.add_team(name, &mut fields),
             "mcp" => self.add_connector(&name, &mut fields, Some(function_at(APPROVAL_CONDITION_FIELD)), |_, _| None),
-            "flow" => self.add_flow(name, &mut fields, function_at(RUN_FIELD)),
+            "flow" => self.add_flow(name, &mut fields, function_at(RUN_FIELD), function_at(VERIFY_FIELD)),
             _ => {
                 let run = function_at(RUN_FIELD);
                 let approval_condition = function_at(APPROVAL_CONDITION_FIELD);

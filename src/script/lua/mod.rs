@@ -78,7 +78,8 @@ fn needs_dedicated_vm(frame: &Frame) -> bool {
 fn call_in(vm: &Vm, frame: &Frame, target: FunctionAddress, args: &Value) -> Result<Value> {
     vm.limit_memory(frame)?;
     let sandbox = &vm.sandbox;
-    let (ctx_or_job, base) = match frame.stage {
+    let (ctx_or_job, base) = match &frame.stage {
+        Stage::Verifying { secret, .. } => (convert::to_lua(&vm.lua, &secret.as_str().into())?, Nil),
         Stage::Executing(_) => (mlua::Value::Table(sandbox.ctx.clone()), mlua::Value::Function(sandbox.base.clone())),
         Stage::Replaying { .. } => (mlua::Value::Table(sandbox.job.clone()), Nil),
         Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => (Nil, Nil),

@@ -73,6 +73,7 @@ fn create_host(lua: &Lua) -> Result<Table> {
     host.set("check_global", create_function(lua, check_global)?)?;
     host.set("is_assigned", create_function(lua, is_assigned)?)?;
     host.set("ctx_field", create_function(lua, ctx_field)?)?;
+    host.set("trigger", create_function(lua, |lua, frame, ()| convert::to_lua(lua, &frame.trigger()?))?)?;
     host.set("lookup", create_function(lua, lookup)?)?;
     host.set("bind_tool", lua.create_function(host_functions::bind_tool)?)?;
     Ok(host)
@@ -82,7 +83,7 @@ fn bind_members(lua: &Lua) -> Result<Table> {
     host_functions::bind_by_owner(lua, |body| match body {
         HostFunctionBody::Pure(_) | HostFunctionBody::Context(_) => Some(host_functions::bind_blocking),
         HostFunctionBody::Job(_) => Some(step::bind_job_function),
-        HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_) => None,
+        HostFunctionBody::Property(_) | HostFunctionBody::Trigger | HostFunctionBody::Lookup(_) => None,
     })
 }
 

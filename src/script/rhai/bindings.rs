@@ -56,7 +56,7 @@ impl HostModules {
             let call_entry =
                 move |context: &NativeCallContext, args: &[&mut Dynamic]| call_host(step_engine, context, entry, args);
             match entry.body {
-                HostFunctionBody::Property(_) | HostFunctionBody::Lookup(_) => {}
+                HostFunctionBody::Property(_) | HostFunctionBody::Trigger | HostFunctionBody::Lookup(_) => {}
                 HostFunctionBody::Pure(_) => {
                     add_function(self.named.entry(owner).or_default(), name, None, arities, call_entry)
                 }

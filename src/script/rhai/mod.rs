@@ -58,7 +58,8 @@ pub fn call(frame: &Arc<Frame>, target: FunctionAddress, args: &Value) -> Result
     let function = find_function(frame, target)?;
     let params = frame.call().and_then(|call| call.params.as_deref());
     let mut rhai_args = vec![convert::args_to_rhai(args, params)];
-    match frame.stage {
+    match &frame.stage {
+        Stage::Verifying { secret, .. } => rhai_args.push(secret.as_str().into()),
         Stage::Executing(_) => rhai_args.extend([Namespace::value("ctx"), bindings::base_function()]),
         Stage::Replaying { .. } => rhai_args.push(Namespace::value("job")),
         Stage::Loading { .. } | Stage::Testing { .. } | Stage::EvaluatingCondition(_) => {}

@@ -37,6 +37,7 @@ fn read_member(owner: &str, name: &str) -> Result<Dynamic> {
     }
     match body_at(&path) {
         Some(HostFunctionBody::Property(read)) => Ok(convert::to_rhai(&read(frame.ctx()?))),
+        Some(HostFunctionBody::Trigger) => Ok(convert::to_rhai(&frame.trigger()?)),
         Some(HostFunctionBody::Lookup(_)) => Ok(Namespace::value(&path)),
         Some(_) => Err(Error::failed(format!("`{path}` is a function")).hint(format!("call it, as in `{path}(...)`"))),
         None if TABLE.members(&path).next().is_some() => Ok(Namespace::value(&path)),

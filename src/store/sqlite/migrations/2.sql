@@ -99,3 +99,11 @@ CREATE INDEX signals_by_expiry ON signals (expires);
 CREATE TABLE idempotency_keys (key TEXT PRIMARY KEY, run TEXT, expires INTEGER) STRICT;
 CREATE INDEX idempotency_keys_by_run ON idempotency_keys (run) WHERE expires IS NULL;
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires) WHERE expires IS NOT NULL;
+
+-- It is NULL for a call. Format 1 did not record it, but only schedules and webhooks started runs on this surface.
+ALTER TABLE runs ADD COLUMN trigger TEXT;
+UPDATE runs SET trigger = json_object(
+    'kind', iif(key IS NULL, 'schedule', 'webhook'),
+    'time', strftime('%Y-%m-%dT%H:%M:%fZ', created / 1000.0, 'unixepoch'),
+    'headers', json_object()
+) WHERE parent IS NULL AND caller ->> 'surface' = 'workflow' AND caller ->> 'name' != 'workflow:notify';
