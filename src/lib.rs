@@ -45,6 +45,7 @@ mod server;
 mod store;
 mod testing;
 mod value;
+mod webhook;
 
 #[doc(hidden)]
 pub use cli::main as cli_main;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Lowest first. A module imports only from those before it.
 const LAYERS: &str = "error clock backoff value budget markdown net schema secrets domain process catalog access store \
-                      connector browser gate flow agent embeddings python host script load hub testing eval doctor server cli";
+                      connector browser gate flow webhook agent embeddings python host script load hub testing eval doctor server cli";
 
 /// Text that may appear only under the given paths.
 const CONFINED: [(&str, &[&str]); 7] = [

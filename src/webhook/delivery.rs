@@ -1,0 +1,79 @@
+//! A delivery's headers and body.
+
+use std::collections::BTreeMap;
+
+use crate::clock;
+use crate::error::{Error, Result};
+use crate::value::{self, Map, Value, json};
+
+/// A header is left out of `job.trigger` if its name has one of these.
+const CREDENTIAL_WORDS: [&str; 9] = ["auth", "cookie", "digest", "hmac", "key", "password", "secret", "sig", "token"];
+const MAX_ID_LENGTH: usize = 500;
+
+pub struct Delivery {
+    /// By lower-case name.
+    pub headers: BTreeMap<String, String>,
+    pub body: Vec<u8>,
+}
+
+impl Delivery {
+    /// Returns the first of these headers that is there and not empty.
+    pub fn header(&self, names: &[&str]) -> Option<&str> {
+        names
+            .iter()
+            .filter_map(|name| self.headers.get(*name))
+            .map(|value| value.trim())
+            .find(|value| !value.is_empty())
+    }
+
+    /// Returns what a script's `verify` gets.
+    pub fn to_json(&self) -> Value {
+        let time = clock::now() as f64 / 1000.0;
+        json!({ "headers": self.headers, "body": value::from_bytes(self.body.clone()), "time": time })
+    }
+
+    pub(super) fn headers_without_credentials(&self, secret: &str) -> BTreeMap<String, String> {
+        let is_credential =
+            |name: &str| name != "idempotency-key" && CREDENTIAL_WORDS.iter().any(|word| name.contains(word));
+        let mut headers = self.headers.clone();
+        headers.retain(|name, value| !is_credential(name) && !value.contains(secret));
+        headers
+    }
+
+    fn trimmed_body(&self) -> &[u8] {
+        self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body).trim_ascii()
+    }
+
+    /// `curl -d` calls JSON a form too.
+    pub fn is_form(&self) -> bool {
+        let media_type = self.header(&["content-type"]).and_then(|value| value.split(';').next()).unwrap_or_default();
+        media_type.trim().eq_ignore_ascii_case("application/x-www-form-urlencoded")
+            && self.trimmed_body().first().is_some_and(|byte| !b"{[".contains(byte))
+    }
+
+    /// Reads a JSON object, a form whose `payload` is one, or any other form as its fields.
+    pub(super) fn payload(&self) -> Result<Value> {
+        if !self.is_form() {
+            return parse_object(self.trimmed_body());
+        }
+        let fields: Map =
+            url::form_urlencoded::parse(&self.body).map(|(name, text)| (name.into(), text.into())).collect();
+        match fields.get("payload").and_then(Value::as_str) {
+            Some(payload) if fields.len() == 1 => parse_object(payload.as_bytes()),
+            _ => Ok(fields.into()),
+        }
+    }
+}
+
+fn parse_object(text: &[u8]) -> Result<Value> {
+    let object = if text.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(text) };
+    // serde's message would quote the body, which may contain a secret.
+    object.map(Value::from).map_err(|error| {
+        let (line, column) = (error.line(), error.column());
+        Error::invalid(format!("the body is not a JSON object of arguments: see line {line}, column {column}"))
+    })
+}
+
+pub(super) fn shorten_id(id: &str) -> String {
+    value::truncate(id, MAX_ID_LENGTH).into_owned()
+}
