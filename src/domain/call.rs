@@ -102,6 +102,22 @@ pub struct RequestContext {
 }
 
 impl RequestContext {
+    /// Creates a context that has no client and no run.
+    pub fn new(hub: Arc<dyn Dispatcher>, caller: Caller, mask: Mask) -> Self {
+        let caller = Arc::new(caller);
+        Self {
+            hub,
+            caller,
+            mask,
+            observer: None,
+            elicitor: None,
+            client: None,
+            dry_run: false,
+            trigger: None,
+            run: None,
+        }
+    }
+
     pub fn run_id(&self) -> Option<&str> {
         self.run.as_ref().map(|run| run.id())
     }

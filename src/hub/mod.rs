@@ -29,6 +29,7 @@ mod scheduler;
 mod snapshot;
 mod stored_servers;
 mod test_hub;
+mod webhooks;
 
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
@@ -45,6 +46,7 @@ pub(crate) use chat::{ChatRequest, ChatResponse};
 pub use native::NativeTool;
 pub(crate) use request::HubRequest;
 pub(crate) use snapshot::Snapshot;
+pub(crate) use webhooks::WebhookOutcome;
 
 use crate::browser::Browser;
 use crate::connector::Connectors;

@@ -10,13 +10,14 @@ use futures::future::{Either, select};
 use tokio::sync::{Mutex, mpsc};
 
 use super::arguments::{ActionArgs, CallOptions};
+use super::webhook;
 use crate::clock::{self, Millis};
 use crate::domain::{
     Caller, DefinitionKind, Dispatcher, Elicitor, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
 };
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished_error;
-use crate::hub::{ChatRequest, Hub, HubRequest, decide};
+use crate::hub::{ChatRequest, Hub, HubRequest, WebhookOutcome, decide};
 use crate::process::workers;
 use crate::script::{Desk, FakeResponder};
 use crate::store::RunStatus;
@@ -74,6 +75,7 @@ impl TestHarness {
             "ask" => self.ask_agent(args.get(0)?, args.call_options(1)?).await,
             "run" => self.run_report(args.id("id")?).await,
             "signal" => self.signal(args.get(0)?, args.get(1)?).await,
+            "webhook" => self.deliver_webhook(args).await,
             "tools" => Ok(self.list_tools(args.call_options(0)?)),
             "approve" | "reject" => self.decide(args.id("approval")?, action == "approve", args.call_options(1)?).await,
             "grant" => self.grant(args.get(0)?, args.get(1)?),
@@ -155,6 +157,22 @@ impl TestHarness {
     async fn signal(&self, key: String, value: Value) -> Result<Value> {
         let Some(run_id) = self.hub.signal(&Caller::local(), &key, &value)? else { return Ok(Value::Null) };
         self.run_report(&run_id).await
+    }
+
+    async fn deliver_webhook(&self, args: &ActionArgs) -> Result<Value> {
+        let headers = args.get::<Option<Map>>(2)?.unwrap_or_default();
+        let headers = headers.into_iter().map(|(name, value)| (name, value::text(&value).into())).collect();
+        let flow: String = args.get(0)?;
+        match webhook::deliver(&self.hub, &flow, args.get(1)?, headers).await {
+            Ok(WebhookOutcome::Run { id, is_new }) => {
+                let mut report = self.run_report(&id).await?;
+                report["duplicate"] = (!is_new).into();
+                Ok(report)
+            }
+            Ok(WebhookOutcome::Handshake(answer)) => Ok(Output::report(Ok(answer.into()))),
+            Ok(WebhookOutcome::NotFound) => Err(Error::failed(format!("no flow \"{flow}\" has a webhook"))),
+            Ok(WebhookOutcome::Unverified(error)) | Err(error) => Ok(Output::report(Err(&error))),
+        }
     }
 
     fn grant(&self, name: String, permission: String) -> Result<Value> {

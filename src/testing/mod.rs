@@ -7,6 +7,7 @@ mod arguments;
 mod files;
 mod harness;
 mod runner;
+mod webhook;
 
 pub use files::watched_folders;
 pub use runner::{TestResult, find_tests};

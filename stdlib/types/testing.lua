@@ -19,6 +19,7 @@
 ---@field id string
 ---@field status "running"|"waiting"|"done"|"failed"|"cancelled"
 ---@field steps table[]
+---@field duplicate? boolean For `desk.webhook`: whether the delivery was a repeat.
 
 ---@class AskResult: Result
 ---@field text string
