@@ -5,7 +5,7 @@ use super::{Exit, Invocation, conversations, progress, render, run_outcome, term
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::store::{Run, Store, UnknownStepAction};
-use crate::value::Value;
+use crate::value::{Value, json};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -47,6 +47,12 @@ enum Command {
         /// The run's id
         id: String,
     },
+    /// Delete an ended run, with its steps, approvals and child runs
+    #[command(after_help = "Example: hubrun runs delete 9b1e44c07a2d")]
+    Delete {
+        /// The run's id
+        id: String,
+    },
 }
 
 pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -> Result<Exit> {
@@ -62,6 +68,11 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
             let retry = if retry { Some(UnknownStepAction::Again) } else { skip.then_some(UnknownStepAction::Skip) };
             let exit = resume(cli, &store, &caller, &id, retry).await?;
             conversations::resume_due(cli, &store, None).await.map(|()| exit)
+        }
+        Some(Command::Delete { id }) => {
+            let deleted = store.delete_run(&caller, &id)?;
+            cli.print_result(&json!({ "id": id, "deleted": deleted }), || format!("run {id} is deleted"));
+            Ok(Exit::Done)
         }
         Some(Command::Cancel { id }) => {
             let exit = cancel(cli, &store, &caller, &id).await?;

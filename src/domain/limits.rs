@@ -27,6 +27,7 @@ pub struct Limits {
     pub recoveries: u32,
     pub audit_args: ByteSize,
     pub audit_retention: Option<HumanDuration>,
+    pub run_retention: Option<HumanDuration>,
 }
 
 impl Limits {
@@ -84,6 +85,7 @@ impl Default for Limits {
             recoveries: 5,
             audit_args: ByteSize(4096),
             audit_retention: None,
+            run_retention: None,
         }
     }
 }

@@ -11,7 +11,7 @@ use crate::clock;
 use crate::domain::{Call, Caller, Event, Flow, Observer, Output};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::Mask;
-use crate::store::{Lease, NewRun, Run, RunStatus, Store, WaitReason};
+use crate::store::{Lease, NewRun, Run, RunStatus, Scripts, Store, WaitReason};
 use crate::value::Value;
 
 /// A caller that waits for a run keeps waiting through a `job.sleep` of up to this long.
@@ -31,9 +31,9 @@ pub struct FlowRunner {
 impl FlowRunner {
     /// Starts a run for a call that passed the gate. Returns its value, or an error that names the run.
     /// If a run with the call's stable key exists, that run is resumed or followed instead.
-    pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts_hash: &str, args: Value) -> Result<Output> {
+    pub async fn start(&self, call: &Arc<Call>, flow: &Flow, scripts: &dyn Scripts, args: Value) -> Result<Output> {
         let context = &call.context;
-        let (run, lease) = self.create_run(call, flow, scripts_hash, &args)?;
+        let (run, lease) = self.create_run(call, flow, scripts, &args)?;
         let id = run.id.clone();
         let is_new = lease.is_some();
         context.emit(Event::RunStarted { id: &id, is_new });
@@ -74,7 +74,13 @@ impl FlowRunner {
     }
 
     /// Stores a new run and returns it with its lease, or returns the existing run of the call's key without one.
-    fn create_run(&self, call: &Call, flow: &Flow, scripts_hash: &str, args: &Value) -> Result<(Run, Option<Lease>)> {
+    fn create_run(
+        &self,
+        call: &Call,
+        flow: &Flow,
+        scripts: &dyn Scripts,
+        args: &Value,
+    ) -> Result<(Run, Option<Lease>)> {
         let context = &call.context;
         let is_outermost = call.self_and_ancestors().all(|other| other.tool == call.tool) && context.run.is_none();
         let mut redacted_args = args.clone();
@@ -84,7 +90,7 @@ impl FlowRunner {
             flow: &flow.name,
             caller: &Caller { flow: Some(flow.name.clone()), ..Caller::clone(&context.caller) },
             args: self.store.encrypt_value_as(args, context.mask.value(redacted_args), &context.mask)?,
-            scripts: scripts_hash,
+            scripts,
             call: &call.id,
             parent: context.run_id(),
             depth: call.depth,

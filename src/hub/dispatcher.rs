@@ -78,7 +78,7 @@ impl Dispatcher for Snapshot {
     async fn start_flow(&self, call: Arc<Call>, name: &str, args: Value) -> Result<Output> {
         let flow =
             self.catalog().flows.get(name).ok_or_else(|| Error::denied(format!("there is no flow \"{name}\"")))?;
-        self.hub()?.flow_runner().start(&call, flow, self.pin_scripts()?, args).await
+        self.hub()?.flow_runner().start(&call, flow, self, args).await
     }
 
     fn notify(&self, event: &str, text: String, id: &str) {

@@ -14,7 +14,7 @@ const TASK_INTERVAL: Duration = Duration::from_millis(200);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 
 impl Hub {
-    /// Imports audit files, prunes the audit log, and picks up the grants and connections that other processes change.
+    /// Imports audit files, deletes what is old, and picks up the grants and connections that other processes change.
     pub(crate) fn spawn_maintenance(&self) {
         let mut last_access_version = self.store().access_version().ok();
         let mut last_pruned = None;
@@ -29,6 +29,34 @@ impl Hub {
             hub.store().import_audit_files()?;
             hub.prune_audit_if_due(&mut last_pruned)
         });
+        let mut last_finished = None;
+        self.spawn_periodic(move |hub| hub.delete_old_state_if_due(&mut last_finished));
+    }
+
+    /// Works for a part of each interval, so that a large backlog leaves the database to others in between.
+    fn delete_old_state_if_due(&self, last_finished: &mut Option<Instant>) -> Result<()> {
+        let retention = self.snapshot().limits().run_retention;
+        let interval = retention.map_or(PRUNE_INTERVAL, |retention| PRUNE_INTERVAL.min(retention.0));
+        if last_finished.is_some_and(|time| time.elapsed() < interval) {
+            return Ok(());
+        }
+        let began = Instant::now();
+        while began.elapsed() < TASK_INTERVAL / 2 {
+            if !self.delete_old_state()? {
+                *last_finished = Some(Instant::now());
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes one batch, and returns whether there may be more.
+    pub(crate) fn delete_old_state(&self) -> Result<bool> {
+        let has_more_runs = match self.snapshot().limits().run_retention {
+            Some(retention) => self.store().delete_old_runs(clock::now() - retention.0.as_millis() as Millis)?,
+            None => false,
+        };
+        Ok(self.store().delete_expired()? || has_more_runs)
     }
 
     fn prune_audit_if_due(&self, last_pruned: &mut Option<Instant>) -> Result<()> {

@@ -3,7 +3,7 @@
 //! Each script is stored under its version, a hash of its content. A *manifest* lists those versions, one on a line. It
 //! is stored under its hash too, and a run refers to its scripts by that hash.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
 use super::snapshot::Snapshot;
@@ -14,20 +14,28 @@ use crate::error::{Error, Result};
 use crate::flow::{PinnedScripts, PinnedVersion};
 use crate::load::LoadedFile;
 use crate::secrets::Mask;
-use crate::store::Run;
+use crate::store::{Run, Scripts};
 use crate::value;
 
+impl Scripts for Snapshot {
+    fn manifest_hash(&self) -> &str {
+        self.scripts_hash.get_or_init(|| value::digest([self.manifest()]))
+    }
+
+    fn contents(&self) -> BTreeMap<String, String> {
+        self.scripts().flat_map(|file| file.pin()).chain([(self.manifest_hash().to_owned(), self.manifest())]).collect()
+    }
+}
+
 impl Snapshot {
-    /// Stores this snapshot's scripts, and returns the hash of their manifest.
-    pub(super) fn pin_scripts(&self) -> Result<&str> {
-        if let Some(hash) = self.scripts_hash.get() {
-            return Ok(hash);
+    pub(super) fn version_for(self: Arc<Self>, run: &Run) -> Result<PinnedVersion> {
+        let missing_flow = || Error::failed(format!("the scripts have no flow \"{}\"", run.flow));
+        let flow = self.catalog().flows.get(&run.flow).ok_or_else(missing_flow)?.clone();
+        if let Some(reason) = &flow.disabled {
+            return Err(reason.clone().about(format_args!("flow \"{}\" is disabled", run.flow)));
         }
-        let manifest = self.manifest();
-        let hash = value::digest([&manifest]);
-        let contents = self.scripts().flat_map(|file| file.pin());
-        self.base_gate.store.store_pinned(contents.chain([(hash.clone(), manifest)]))?;
-        Ok(self.scripts_hash.get_or_init(|| hash))
+        let refusal = self.gate().policy(&run.caller).check_scopes().err();
+        Ok(PinnedVersion { hub: self, flow, refusal })
     }
 
     fn scripts(&self) -> impl Iterator<Item = &Arc<LoadedFile>> {
@@ -43,18 +51,13 @@ impl HubState {
     /// Returns the live hub with the scripts of the manifest that is stored under `hash`.
     fn pinned_snapshot(self: &Arc<Self>, hash: &str) -> Result<Arc<Snapshot>> {
         let live = self.live.load_full();
-        if live.scripts_hash.get().is_some_and(|live_hash| live_hash == hash) {
+        if live.manifest_hash() == hash {
             return Ok(live);
         }
         if let Some(cached) = live.pinned_snapshots.lock().get(hash) {
             return Ok(cached.clone());
         }
         let manifest = self.store.load_pinned(hash)?;
-        if manifest == live.manifest() {
-            live.scripts_hash.get_or_init(|| hash.to_owned());
-            return Ok(live);
-        }
-
         let scripts = self.load_pinned_scripts(&manifest, &live)?;
         let live_catalog = live.catalog();
         let unpinned = live_catalog.unpinned_tools();
@@ -83,14 +86,7 @@ impl HubState {
 
 impl PinnedScripts for Hub {
     fn open(&self, run: &Run) -> Result<PinnedVersion> {
-        let snapshot = self.0.pinned_snapshot(&run.scripts)?;
-        let missing_flow = || Error::failed(format!("the stored scripts have no flow \"{}\"", run.flow));
-        let flow = snapshot.catalog().flows.get(&run.flow).ok_or_else(missing_flow)?.clone();
-        if let Some(reason) = &flow.disabled {
-            return Err(reason.clone().about(format_args!("flow \"{}\" is disabled", run.flow)));
-        }
-        let refusal = snapshot.gate().policy(&run.caller).check_scopes().err();
-        Ok(PinnedVersion { hub: snapshot, flow, refusal })
+        self.0.pinned_snapshot(&run.scripts)?.version_for(run)
     }
 
     fn mask(&self, caller: &Caller) -> Mask {

@@ -2,7 +2,7 @@
 
 use super::sql::{Connection, Json, LockMode, params};
 use super::wake_ups::Topic;
-use super::{Lease, Run, RunStatus, Store, StoredValue, Wait, runs, schedules, wait};
+use super::{Lease, Run, RunStatus, Scripts, Store, StoredValue, Wait, pinned_scripts, runs, schedules, wait};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Trigger};
 use crate::error::{Error, ErrorKind, Result};
@@ -17,7 +17,7 @@ pub struct NewRun<'a> {
     pub flow: &'a str,
     pub caller: &'a Caller,
     pub args: StoredValue,
-    pub scripts: &'a str,
+    pub scripts: &'a dyn Scripts,
     pub call: &'a str,
     pub parent: Option<&'a str>,
     pub depth: usize,
@@ -44,12 +44,18 @@ impl Store {
                 if let Some(existing) = db.query_first(find, (key, new.key), Run::read)? {
                     return Ok((existing, None));
                 }
+                let find_deleted = "SELECT run FROM idempotency_keys WHERE key IN (?, ?) AND expires > ?";
+                if let Some(id) = db.query_scalar::<String>(find_deleted, (key, new.key, clock::now()))? {
+                    return Err(Error::new(ErrorKind::Cancelled, format!("this repeats run {id}, which is deleted"))
+                        .with_run(id));
+                }
             }
             if let Some(slot_key) = slot_key
                 && !schedules::use_slot(db, slot_key)?
             {
                 return Err(Error::new(ErrorKind::Cancelled, "the scheduled time has been skipped in the meantime"));
             }
+            pinned_scripts::store(db, new.scripts)?;
             let id = clock::random_hex(6);
             db.execute(
                 "INSERT INTO runs \
@@ -62,7 +68,7 @@ impl Store {
                     Json(new.caller),
                     Json(&new.args.masked),
                     new.args.sealed,
-                    new.scripts,
+                    new.scripts.manifest_hash(),
                     new.call,
                     new.parent,
                     new.depth as u32,

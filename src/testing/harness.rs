@@ -235,6 +235,7 @@ impl TestHarness {
             self.run_until_idle().await?;
         }
         clock::freeze_at(Some(time));
+        while self.hub.delete_old_state()? {}
         Ok(())
     }
 

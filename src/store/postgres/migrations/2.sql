@@ -113,6 +113,9 @@ CREATE INDEX runs_open ON runs (flow, admitted, rowid) WHERE ended IS NULL;
 CREATE INDEX runs_running ON runs (id) WHERE status = 'running';
 CREATE INDEX runs_by_wake ON runs (wake) WHERE wake IS NOT NULL;
 CREATE INDEX runs_by_parent ON runs (parent) WHERE parent IS NOT NULL;
+CREATE INDEX runs_by_scripts ON runs (scripts);
+CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL AND parent IS NULL;
+CREATE INDEX approvals_by_run ON approvals (run) WHERE run IS NOT NULL;
 
 CREATE TABLE steps (
     run text COLLATE "C" NOT NULL,

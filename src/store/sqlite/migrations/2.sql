@@ -107,3 +107,8 @@ UPDATE runs SET trigger = json_object(
     'time', strftime('%Y-%m-%dT%H:%M:%fZ', created / 1000.0, 'unixepoch'),
     'headers', json_object()
 ) WHERE parent IS NULL AND caller ->> 'surface' = 'workflow' AND caller ->> 'name' != 'workflow:notify';
+
+-- For deleting runs.
+CREATE INDEX runs_by_scripts ON runs (scripts);
+CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL AND parent IS NULL;
+CREATE INDEX approvals_by_run ON approvals (run) WHERE run IS NOT NULL;
