@@ -12,6 +12,11 @@ use crate::domain::{DefinitionKind, Event};
 use crate::store::{ApprovalOutcome, ApprovalRequest, Wait};
 use crate::value::{Value, digest, json};
 
+/// `show` is part of it, so a replay that would show something else needs a new approval.
+pub(super) fn fingerprint(run_id: &str, position: u32, tries: u32, show: &Value) -> String {
+    digest([format!("{run_id}:{position}:{tries}:{show}")])
+}
+
 impl Replay {
     /// Returns who approved and when. `show` is what the approver sees.
     pub(super) fn run_approval(
@@ -38,8 +43,7 @@ impl Replay {
         }
 
         let outcome = self.runner.store.ask_approval(ApprovalRequest {
-            // `show` is part of the fingerprint, so a replay that would show something else needs a new approval.
-            fingerprint: digest([format!("{}:{}:{}:{show}", self.run.id, step.position, step.tries)]),
+            fingerprint: fingerprint(&self.run.id, step.position, step.tries, &show),
             is_secret: self.mask.value(show.clone()) != show,
             caller: &self.run.caller,
             tool: &DefinitionKind::Flow.qualify(&self.flow.name),

@@ -21,13 +21,15 @@
 //! - `Replay` is the state of one replay (`replay.rs`). It implements the script's `job` (`job.rs`), with `step.rs`,
 //!   `parallel.rs`, `approval.rs`, `sleep.rs`, `wait.rs` and `undo.rs`.
 //! - `StopReason` is why a use of `job` returned no value.
-//! - [`PinnedScripts`] provides the scripts that a run started with.
+//! - [`PinnedScripts`] provides the scripts that a run started with. `journal_check.rs` decides whether it can change
+//!   to newer ones.
 //! - [`Shutdown`] stops runs and calls when the hub closes.
 
 mod approval;
 mod backoff;
 mod drive;
 mod job;
+mod journal_check;
 mod parallel;
 mod pinned;
 mod queue;

@@ -8,7 +8,7 @@ use super::request::HubRequest;
 use crate::domain::{Caller, Dispatcher, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{self, FlowRunner};
-use crate::store::{Run, Signal};
+use crate::store::{Run, Signal, UnknownStepAction, Upgrade};
 use crate::value::Value;
 
 impl Hub {
@@ -40,6 +40,27 @@ impl Hub {
     pub(crate) async fn resume_run(&self, id: &str, observer: Option<Observer>) -> Result<Run> {
         let claimed = self.0.store.claim_run(id)?;
         self.flow_runner().drive_or_follow(claimed, observer).await.map_err(|error| self.mask().error(error))
+    }
+
+    /// Reopens a run on the live scripts. Nothing changes unless its journal fits them, and so do its children's.
+    pub(crate) async fn reopen_on_latest(
+        &self,
+        by: &Caller,
+        id: &str,
+        on_unknown: Option<UnknownStepAction>,
+    ) -> Result<()> {
+        let (store, snapshot, runner) = (self.store(), self.snapshot(), self.flow_runner());
+        let mut unchecked = vec![id.to_owned()];
+        let mut runs = Vec::new();
+        while let Some(id) = unchecked.pop() {
+            let run = store.run(&id)?;
+            unchecked.extend(store.children_to_resume(&run)?);
+            let checked = async { runner.check_journal(run.clone(), snapshot.clone().version_for(&run)?).await };
+            let refuse =
+                |error: Error| error.with_kind(ErrorKind::Failed).about(format_args!("run {id} keeps its scripts"));
+            runs.push(checked.await.map_err(refuse)?);
+        }
+        store.reopen_run(by, id, on_unknown, Some(&Upgrade { scripts: &*snapshot, runs }))
     }
 
     /// Sends a signal from outside any script. Returns the run that got it, if one was waiting.

@@ -246,6 +246,15 @@ impl Store {
         }
     }
 
+    /// Returns whether a run has asked for an approval with this fingerprint and permission.
+    pub fn has_approval(&self, run_id: &str, fingerprint: &str, is_secret: bool, by: Option<&str>) -> Result<bool> {
+        let mac = is_secret.then(|| self.key.mac(fingerprint)).transpose()?;
+        let find =
+            "SELECT true FROM approvals WHERE run = ? AND fingerprint IN (?, ?) AND coalesce(permission, '') = ?";
+        let params = (run_id, fingerprint, mac, by.unwrap_or_default());
+        Ok(self.read(|db| db.query_scalar::<bool>(find, params))?.is_some())
+    }
+
     /// Once a caller has been told of a rejection, its next attempt creates a new request.
     pub fn spend_rejection(&self, approval: &Approval) -> Result<()> {
         if approval.status != ApprovalStatus::Rejected {

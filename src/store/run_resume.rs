@@ -1,7 +1,7 @@
 //! Reopening a failed run, so that it can be resumed.
 
 use super::sql::{Connection, json_field};
-use super::{AuditRow, RunStatus, StepStatus, Store, audit, runs};
+use super::{AuditRow, Run, RunStatus, StepStatus, Store, Upgrade, audit, run_upgrade, runs};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::value::json;
@@ -19,15 +19,40 @@ pub enum UnknownStepAction {
 
 impl Store {
     /// Makes a failed run ready to try its last step again, or ends the backoff of one that has not ended.
-    pub fn reopen_run(&self, by: &Caller, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
+    pub fn reopen_run(
+        &self,
+        by: &Caller,
+        id: &str,
+        on_unknown: Option<UnknownStepAction>,
+        upgrade: Option<&Upgrade>,
+    ) -> Result<()> {
         self.transact_and_wake(true, |db| {
+            upgrade.map_or(Ok(()), |upgrade| self.check_unchanged(db, upgrade))?;
             reopen_run(db, id, on_unknown)?;
+            upgrade.map_or(Ok(()), |upgrade| run_upgrade::apply(db, upgrade))?;
             self.prepare_open_run(db, id, on_unknown)?;
             let choice = on_unknown.map(|choice| match choice {
                 UnknownStepAction::Again => "retry",
                 UnknownStepAction::Skip => "skip",
             });
-            audit::insert(db, &AuditRow::action(by, "run-resume", json!({ "run": id, "unknown": choice })))
+            let mut details = json!({ "run": id, "unknown": choice });
+            if upgrade.is_some() {
+                details["latest"] = true.into();
+            }
+            audit::insert(db, &AuditRow::action(by, "run-resume", details))
+        })
+    }
+
+    /// Returns the children that go on when the run is resumed. Fails if it cannot be resumed at all.
+    pub fn children_to_resume(&self, run: &Run) -> Result<Vec<String>> {
+        self.read(|db| {
+            check_resumable(db, run)?;
+            let open = "SELECT id FROM runs WHERE parent = ? AND ended IS NULL";
+            let mut children = db.query_all(open, [&run.id], |row| row.get(0))?;
+            if run.status == RunStatus::Failed {
+                children.extend(children_to_reopen(db, &run.id)?);
+            }
+            Ok(children)
         })
     }
 
@@ -49,18 +74,23 @@ impl Store {
     }
 }
 
+fn check_resumable(db: &Connection, run: &Run) -> Result<()> {
+    let id = &run.id;
+    match run.status {
+        RunStatus::Done | RunStatus::Cancelled => Err(run.already_ended_error()),
+        RunStatus::Failed if let Some(step) = find_step_name(db, id, "'undone', 'undo failed'")? => {
+            Err(Error::failed(format!("run {id} cannot be resumed, because \"{step}\" was undone when the run failed"))
+                .hint(format!("start a new run with `hubrun flow {}`", run.flow)))
+        }
+        RunStatus::Running | RunStatus::Waiting | RunStatus::Failed => Ok(()),
+    }
+}
+
 fn reopen_run(db: &Connection, id: &str, on_unknown: Option<UnknownStepAction>) -> Result<()> {
     let run = runs::lock(db, id)?;
-    match run.status {
-        RunStatus::Done | RunStatus::Cancelled => return Err(run.already_ended_error()),
-        RunStatus::Running | RunStatus::Waiting => return Ok(()),
-        RunStatus::Failed => {}
-    }
-    if let Some(step) = find_step_name(db, id, "'undone', 'undo failed'")? {
-        return Err(Error::failed(format!(
-            "run {id} cannot be resumed, because \"{step}\" was undone when the run failed"
-        ))
-        .hint(format!("start a new run with `hubrun flow {}`", run.flow)));
+    check_resumable(db, &run)?;
+    if run.status != RunStatus::Failed {
+        return Ok(());
     }
     if find_step_name(db, id, "'unknown'")?.is_some() {
         let Some(choice) = on_unknown else {

@@ -33,7 +33,8 @@ pub async fn show(user: ConsoleUser, Path(id): Path<String>) -> PageResult {
 pub async fn submit(Path(id): Path<String>, PostedForm(user, form): PostedForm) -> PageResult {
     visible_report(&user, &id)?;
     let store = user.hub.store();
-    let resume = |unknown_step| store.reopen_run(&user.caller, &id, unknown_step).map(|()| "The run is resuming.");
+    let resume =
+        |unknown_step| store.reopen_run(&user.caller, &id, unknown_step, None).map(|()| "The run is resuming.");
     let outcome = match form.get("action") {
         "cancel" => store.cancel_run(&user.caller, &id).map(|_| "The run is cancelled."),
         "resume" => resume(None),
