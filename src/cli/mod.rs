@@ -35,6 +35,7 @@ mod people;
 mod progress;
 mod release_hub;
 mod render;
+mod resume;
 mod run_outcome;
 mod runs;
 mod schedules;

@@ -1,10 +1,10 @@
 //! `hubrun runs`.
 
 use super::caller_args::CallerArgs;
-use super::{Exit, Invocation, conversations, progress, render, run_outcome, terminal};
+use super::{Exit, Invocation, conversations, progress, render, resume, run_outcome, terminal};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
-use crate::store::{Run, Store, UnknownStepAction};
+use crate::store::{Run, Store};
 use crate::value::{Value, json};
 
 #[derive(clap::Args)]
@@ -30,17 +30,8 @@ enum Command {
         id: String,
     },
     /// Resume an interrupted or waiting run, or retry a failed run's last step
-    #[command(after_help = "Example: hubrun runs resume 9b1e44c07a2d --skip")]
-    Resume {
-        /// The run's id
-        id: String,
-        /// Run a `once` step whose outcome is unknown again
-        #[arg(long, conflicts_with = "skip")]
-        retry: bool,
-        /// Count a `once` step whose outcome is unknown as done, with no value
-        #[arg(long)]
-        skip: bool,
-    },
+    #[command(after_help = "Example: hubrun runs resume --flow refund --status failed --latest")]
+    Resume(resume::Args),
     /// Cancel a run, and undo its finished steps
     #[command(after_help = "Example: hubrun runs cancel 9b1e44c07a2d")]
     Cancel {
@@ -64,9 +55,9 @@ pub async fn run(cli: &Invocation, Args { command, status, limit, who }: Args) -
             list(cli, &store, &runs)
         }
         Some(Command::Show { id }) => show(cli, &store, &id),
-        Some(Command::Resume { id, retry, skip }) => {
-            let retry = if retry { Some(UnknownStepAction::Again) } else { skip.then_some(UnknownStepAction::Skip) };
-            let exit = resume(cli, &store, &caller, &id, retry).await?;
+        Some(Command::Resume(mut args)) => {
+            args.status = args.status.or(status);
+            let exit = resume::run(cli, &caller, args).await?;
             conversations::resume_due(cli, &store, None).await.map(|()| exit)
         }
         Some(Command::Delete { id }) => {
@@ -122,23 +113,6 @@ fn format_report(report: &Value) -> String {
     }
     let table = render::table(&steps, &["name", "status", "tries", "started", "duration_ms", "result"]);
     format!("{}\n{table}", render::fields(&fields.into()))
-}
-
-async fn resume(
-    cli: &Invocation,
-    store: &Store,
-    caller: &Caller,
-    id: &str,
-    retry: Option<UnknownStepAction>,
-) -> Result<Exit> {
-    let hub = cli.open_hub().await?;
-    if store.is_leased(&store.run(id)?) {
-        return Err(Error::failed(format!("run {id} is running in another process"))
-            .hint(format!("`hubrun runs show {id}` shows its progress")));
-    }
-    store.reopen_run(caller, id, retry)?;
-    let run = hub.resume_run(id, Some(progress::observer())).await?;
-    run_outcome::prompt_and_print(cli, &hub, caller, run).await
 }
 
 async fn cancel(cli: &Invocation, store: &Store, caller: &Caller, id: &str) -> Result<Exit> {
