@@ -72,18 +72,6 @@ pub async fn run_flow(
     }
 }
 
-pub async fn show_run(
-    State(server): State<Arc<ServerState>>,
-    Bearer(caller): Bearer,
-    Path(id): Path<String>,
-) -> Response {
-    match server.hub.store().run_report_for(&server.hub.snapshot().permissions(&caller), &id) {
-        Ok(run) => Json(run).into_response(),
-        Err(error) if error.kind() == ErrorKind::Denied => error_response(StatusCode::NOT_FOUND, &error),
-        Err(error) => error_response(StatusCode::SERVICE_UNAVAILABLE, &error),
-    }
-}
-
 /// A tool that is hidden from the caller gets a 404, like one that does not exist.
 fn call_error_response(hub: &Hub, caller: &Caller, tool: &str, error: &Error, began: Instant) -> Response {
     if error.kind() == ErrorKind::Failed && hub.store().had_outage_since(began) {

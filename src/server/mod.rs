@@ -5,6 +5,7 @@
 //! - [`ServerState`] is what all HTTP handlers share.
 
 mod api;
+mod api_runs;
 mod auth;
 mod chat_stream;
 mod connections;
@@ -98,7 +99,10 @@ fn routes() -> Router<Arc<ServerState>> {
         .route("/api/tools", get(api::list_tools))
         .route("/api/tools/{name}", post(api::call_tool))
         .route("/api/flows/{name}", post(api::run_flow))
-        .route("/api/runs/{id}", get(api::show_run))
+        .route("/api/runs", get(api_runs::list_runs))
+        .route("/api/runs/{id}", get(api_runs::show_run))
+        .route("/api/runs/{id}/cancel", post(api_runs::cancel_run))
+        .route("/api/approvals", get(api_runs::list_approvals))
         .route("/api/openapi.json", get(openapi::document))
         .nest("/v1", v1::routes())
         .route("/metrics", get(metrics::export))

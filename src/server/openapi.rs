@@ -6,6 +6,7 @@ use axum::Json;
 use axum::extract::State;
 
 use super::ServerState;
+use super::api_runs::MAX_PAGE_SIZE;
 use super::auth::Bearer;
 use crate::domain::{DefinitionKind, ListedTool};
 use crate::store::AuditRow;
@@ -42,7 +43,12 @@ fn paths(tools: &[ListedTool]) -> Map {
         paths.insert(path, json!({ "post": call_operation(tool, response_schema) }));
     }
     paths.insert("/api/tools".into(), json!({ "get": list_tools_operation() }));
-    paths.insert("/api/runs/{id}".into(), json!({ "get": show_run_operation() }));
+    let filters = [query_parameter("flow", json!({ "type": "string" })), query_parameter("status", run_status())];
+    paths.insert("/api/runs".into(), json!({ "get": list_operation("runs", schema_ref("Run"), &filters) }));
+    paths.insert("/api/runs/{id}".into(), json!({ "get": run_operation("hubrun.run") }));
+    paths.insert("/api/runs/{id}/cancel".into(), json!({ "post": run_operation("hubrun.cancel") }));
+    let approval = json!({ "type": "object" });
+    paths.insert("/api/approvals".into(), json!({ "get": list_operation("approvals", approval, &[]) }));
     paths
 }
 
@@ -66,9 +72,33 @@ fn list_tools_operation() -> Value {
     json!({ "operationId": "hubrun.tools", "responses": { "200": response("What this caller can call.", schema) } })
 }
 
-fn show_run_operation() -> Value {
+fn query_parameter(name: &str, schema: Value) -> Value {
+    json!({ "name": name, "in": "query", "schema": schema })
+}
+
+fn run_status() -> Value {
+    json!({ "enum": ["running", "waiting", "done", "failed", "cancelled"] })
+}
+
+fn list_operation(name: &str, item: Value, filters: &[Value]) -> Value {
+    let paging = [
+        query_parameter("limit", json!({ "type": "integer", "minimum": 1, "maximum": MAX_PAGE_SIZE })),
+        query_parameter("cursor", json!({ "type": "string", "description": "The previous page's `next`." })),
+    ];
+    let properties = json!({ name: { "type": "array", "items": item }, "next": { "type": ["string", "null"] } });
     json!({
-        "operationId": "hubrun.run",
+        "operationId": format!("hubrun.{name}"),
+        "parameters": ([filters, &paging].concat()),
+        "responses": {
+            "200": response("One page.", json!({ "type": "object", "properties": properties })),
+            "default": response("Why not.", schema_ref("Answer")),
+        },
+    })
+}
+
+fn run_operation(id: &str) -> Value {
+    json!({
+        "operationId": id,
         "parameters": [{ "name": "id", "in": "path", "required": true, "schema": { "type": "string" } }],
         "responses": {
             "200": response("The run, with its steps.", schema_ref("Run")),
@@ -88,7 +118,7 @@ fn schemas(tools: &[ListedTool]) -> Map {
     });
     let run = json!({
         "id": { "type": "string" },
-        "status": { "enum": ["running", "waiting", "done", "failed", "cancelled"] },
+        "status": run_status(),
         "value": {},
         "error": nullable_string,
         "approval": nullable_string,

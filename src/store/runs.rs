@@ -132,13 +132,26 @@ impl Store {
 
     /// Returns the matching runs, newest first.
     pub fn runs(&self, flow: Option<&str>, status: Option<&str>, caller: Option<&str>, limit: u32) -> Result<Vec<Run>> {
+        let numbered = self.runs_before(i64::MAX, flow, status, caller, limit)?;
+        Ok(numbered.into_iter().map(|(_, run)| run).collect())
+    }
+
+    /// Like `runs`, for reading page by page. Each run has a number, which is lower for an older one.
+    pub fn runs_before(
+        &self,
+        number: i64,
+        flow: Option<&str>,
+        status: Option<&str>,
+        caller: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<(i64, Run)>> {
         self.read(|db| {
             let caller_name = json_field(db, "caller", "name");
             let query = format!(
-                "SELECT * FROM runs WHERE (flow = ?1 OR ?1 IS NULL) AND (status = ?2 OR ?2 IS NULL)
-                 AND ({caller_name} = ?3 OR ?3 IS NULL) ORDER BY rowid DESC LIMIT ?4"
+                "SELECT rowid AS number, * FROM runs WHERE (flow = ?1 OR ?1 IS NULL) AND (status = ?2 OR ?2 IS NULL)
+                 AND ({caller_name} = ?3 OR ?3 IS NULL) AND rowid < ?4 ORDER BY rowid DESC LIMIT ?5"
             );
-            db.query_all(&query, (flow, status, caller, limit), Run::read)
+            db.query_all(&query, (flow, status, caller, number, limit), |row| Ok((row.get("number")?, Run::read(row)?)))
         })
     }
 
