@@ -49,6 +49,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.resource_changed", "'a://b'", Does::Nothing),
     ("ctx.run_status", "'none'", Does::Nothing),
     ("ctx.shell", "'touch by-shell'", Does::ChangesOutside),
+    ("ctx.signal", "'a'", Does::ChangesTheHub),
     ("ctx.sleep", "0", Does::Nothing),
     ("ctx.sql.execute", "'workspace/new.db', 'create table a (b)'", Does::ChangesTheHub),
     ("ctx.sql.query", "'workspace/old.db', 'select 1'", Does::Nothing),
@@ -62,6 +63,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
 const SCRIPT: &str = r#"
 local uses = {
   http = { "URL" }, exec = { "touch" }, write = { "workspace" }, tools = { "program" }, shell = true, memory = true,
+  signals = { "a" },
 }
 local examples = { EXAMPLES }
 local params = { name = t.string() }
@@ -128,7 +130,8 @@ impl Fixture {
         files.extend(files_under(&self.hub.outside.path().join("outside")));
         let mut requests = self.mock.seen();
         requests.retain(|request| !request.starts_with("GET "));
-        json!({ "files": files, "requests": requests, "stored": self.hub.ok("call stored") })
+        let signals = self.hub.select("SELECT count(*) FROM signals");
+        json!({ "files": files, "requests": requests, "stored": self.hub.ok("call stored"), "signals": signals })
     }
 
     /// Runs `command` with each example, and expects that nothing has changed.
