@@ -1,10 +1,15 @@
 //! Flows and their runs. Steps show that they ran by adding a word to the file `trace`.
 
+mod api;
 mod approvals;
 mod children;
+mod crashes;
+mod latest;
 mod queue;
 mod recovery;
 mod replay;
+mod retention;
+mod signals;
 mod steps;
 mod undo;
 
