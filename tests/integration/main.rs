@@ -37,4 +37,5 @@ mod schedules;
 mod scopes;
 mod secrets;
 mod support;
+mod triggers;
 mod typos;
