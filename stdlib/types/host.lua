@@ -55,6 +55,9 @@
 ---@field changes integer How many rows changed.
 ---@field last_id integer The id of the last row inserted.
 
+---@class SetOptions
+---@field expires? Duration The value is forgotten after this long. `add` keeps that time.
+
 ---@class Thought
 ---@field id string Its id.
 ---@field text string With secrets masked.
@@ -75,9 +78,20 @@
 ---@field show? any What the approver sees.
 ---@field within? Duration How long there is to decide. The default is a day.
 
+---@class WaitOptions
+---@field key? string The signal's key. The default is the wait's name.
+---@field within? Duration How long to wait. The default is for ever.
+
 ---@class Decision
 ---@field by string Who approved.
 ---@field time string When, in RFC 3339.
+
+---@class Trigger
+---@field kind string `call`, `schedule` or `webhook`.
+---@field time string The scheduled time, or else when the run was started, in RFC 3339.
+---@field event? string The type of a webhook's event, as its sender names it.
+---@field id? string The sender's id for the delivery.
+---@field headers table<string, string> A delivery's headers by lower-case name, without credentials or signatures.
 
 ---@class JsonOptions
 ---@field pretty? boolean Indents the text.
@@ -122,6 +136,7 @@
 ---@field resource_changed fun(uri: string) # Tells the MCP clients that subscribed to a resource, in every process.
 ---@field sleep fun(duration: Duration) # Waits, within the call's deadline.
 ---@field now fun(): number # Seconds since 1970, to the millisecond.
+---@field signal fun(key: string, value?: any) # Gives a value to the oldest `job.wait` for a key in `uses.signals`, or keeps it for the next.
 ---@field ask fun(agent: string, prompt: string, options?: AskOptions): any # Asks an agent or a team in `uses.agents`, which works for the caller with its own allowlist.
 ---@field list_tools fun(): table[] # What this script can call: each tool's `name`, `description` and `inputSchema`.
 ---@field exec fun(command: string[], options?: ExecOptions): ExecResult # Runs a program in `uses.exec`, with no shell and with the rights of the hub's owner.
@@ -175,7 +190,7 @@
 
 ---@class CtxStore
 ---@field get fun(key: string): any # A stored value, or null. The hub's scripts share one store.
----@field set fun(key: string, value: any) # Stores a value. A value that contains a secret is encrypted.
+---@field set fun(key: string, value: any, options?: SetOptions) # Stores a value. A value that contains a secret is encrypted.
 ---@field delete fun(key: string) # Forgets a value.
 ---@field add fun(key: string, amount?: number): number # Atomically adds `amount`, or 1, and gives the sum.
 ---@field keys fun(prefix?: string): string[] # The keys that begin with `prefix`, in order.
@@ -187,11 +202,13 @@
 ---@field stats fun(): table # Gives `count`, `first`, `last` and `tags`.
 
 ---@class Job
+---@field trigger Trigger # What started the run.
 ---@field step fun(name: string, work: Step, options?: StepOptions): any # Runs `work(ctx)` and journals its value. A finished step never runs again.
 ---@field parallel fun(name: string, steps: Steps, options?: StepOptions): table # Runs steps in parallel, and gives their values by key.
 ---@field map fun(name: string, list: any[], work: Step, options?: StepOptions): any[] # Runs `work(ctx, item)` as a step for each item, in parallel, and gives the values in order.
 ---@field approve fun(name: string, options?: ApproveOptions): Decision # Waits for a person. Raises on rejection or expiry.
 ---@field sleep fun(name: string, duration: Duration) # A wait that survives a restart.
+---@field wait fun(name: string, options?: WaitOptions): any # Waits for a signal, and gives its value. Raises when the time is up.
 ---@field flow fun(name: string, args?: table): any # Runs a flow in `uses.flows` as a child, and gives its value.
 
 ---@class Content
