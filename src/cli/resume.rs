@@ -33,6 +33,12 @@ pub async fn run(cli: &Invocation, caller: &Caller, args: Args) -> Result<Exit> 
     let (Some(flow), Some(status)) = (&caller.flow, &args.status) else {
         return Err(Error::invalid("name a run, or choose several").hint("as in `--flow refund --status failed`"));
     };
+    let snapshot = hub.snapshot();
+    if !snapshot.catalog().flows.contains_key(flow) && hub.store().runs(Some(flow), None, None, 1)?.is_empty() {
+        return Err(
+            Error::invalid(format!("there is no flow \"{flow}\"")).suggest(flow, snapshot.catalog().flows.keys())
+        );
+    }
     let mut rows = Vec::new();
     let mut exit = Exit::Done;
     for listed in hub.store().runs(Some(flow), Some(status), None, u32::MAX)?.into_iter().rev() {

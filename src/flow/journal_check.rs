@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::approval::fingerprint;
 use super::pinned::PinnedVersion;
+use super::replay::input_hash;
 use super::runner::FlowRunner;
 use crate::domain::{BranchSpec, Call, Job, RequestContext, StepFunction, StepOptions};
 use crate::error::{Error, Result};
@@ -73,18 +74,27 @@ impl FlowRunner {
     }
 }
 
+/// A child run that has begun would be left behind, and another would repeat its steps.
+fn may_change(step: &JournalEntry) -> bool {
+    match step.status {
+        StepStatus::Failed if step.kind == "flow" => step.error.as_ref().is_some_and(|error| error.run().is_none()),
+        StepStatus::Failed | StepStatus::Waiting => step.kind != "flow",
+        _ => false,
+    }
+}
+
+fn refusal(step: &JournalEntry, action: &str) -> Error {
+    Error::failed(format!("where the journal has {} \"{}\", the latest scripts {action}", step.kind, step.label()))
+        .hint("keep what the run has already done as it was, or start a new run")
+}
+
 impl State {
     /// Decides what it means that the scripts `action` at the first remaining entry.
     fn differ(&self, action: &str) -> Result<Option<u32>> {
         let Some((position, entries)) = self.remaining.first_key_value() else { return Ok(None) };
-        let may_drop = |step: &JournalEntry| {
-            self.remaining.len() == 1
-                && step.kind != "flow"
-                && matches!(step.status, StepStatus::Failed | StepStatus::Waiting)
-        };
+        let may_drop = |step: &JournalEntry| self.remaining.len() == 1 && may_change(step);
         let Some(kept) = entries.iter().find(|step| !may_drop(step)) else { return Ok(Some(*position)) };
-        let message = format!("where the journal has {} \"{}\", the latest scripts {action}", kept.kind, kept.label());
-        Err(Error::failed(message).hint("keep the finished steps' names and order, or start a new run"))
+        Err(refusal(kept, action))
     }
 
     /// A step that failed last is tried again, and an earlier one was caught by the script.
@@ -99,8 +109,8 @@ impl JournalCheck {
         self.body.abort(Error::failed("the check has ended"))
     }
 
-    /// Returns the recorded value of each branch, or stops the body.
-    fn replay(&self, kind: &str, name: &str, branches: &[&str]) -> Result<Vec<Value>> {
+    /// Takes each branch with its input. Returns their recorded values, or stops the body.
+    fn replay(&self, kind: &str, name: &str, branches: &[(&str, Option<&Value>)]) -> Result<Vec<Value>> {
         let mut state = self.state.lock();
         let position = state.next_position;
         state.next_position += 1;
@@ -109,7 +119,7 @@ impl JournalCheck {
             return Ok(Vec::new());
         }
         let by_branch = BTreeMap::from_iter(entries.iter().map(|step| (self.mask.text(&step.branch), step)));
-        let recorded = Vec::from_iter(branches.iter().filter_map(|branch| by_branch.get(&self.mask.text(branch))));
+        let recorded = Vec::from_iter(branches.iter().filter_map(|(branch, _)| by_branch.get(&self.mask.text(branch))));
         let is_same = |step: &JournalEntry| step.kind == kind && self.mask.text(&step.name) == self.mask.text(name);
         let has_failed = entries.iter().any(|step| step.status == StepStatus::Failed);
         // A branch may be added only where the journal ends, and none may be left out.
@@ -123,6 +133,15 @@ impl JournalCheck {
         }
 
         state.remaining.remove(&position);
+        for (branch, input) in branches {
+            let Some(step) = by_branch.get(&self.mask.text(branch)).filter(|step| step.input.is_some()) else {
+                continue;
+            };
+            let has_changed = step.input != input.map(|input| input_hash(input, &self.mask));
+            if has_changed && (state.is_finished(step) || !may_change(step)) {
+                return Err(self.stop(&mut state, Err(refusal(step, "give it another item, key or arguments"))));
+            }
+        }
         let failure = recorded.iter().find(|step| step.status == StepStatus::Failed && state.is_finished(step));
         if let Some(step) = failure {
             return Err(step.error.clone().unwrap_or_else(|| Error::failed("the step failed")));
@@ -133,8 +152,8 @@ impl JournalCheck {
         recorded.iter().map(|step| self.store.decrypt_value(&step.value, &self.mask)).collect()
     }
 
-    fn replay_one(&self, kind: &str, name: &str) -> Result<Value> {
-        Ok(self.replay(kind, name, &[""])?.pop().unwrap_or_default())
+    fn replay_one(&self, kind: &str, name: &str, input: Option<&Value>) -> Result<Value> {
+        Ok(self.replay(kind, name, &[("", input)])?.pop().unwrap_or_default())
     }
 
     /// Stops the body if the next entry is an approval of something else, or by another permission.
@@ -162,27 +181,31 @@ impl JournalCheck {
 #[async_trait]
 impl Job for JournalCheck {
     async fn step(&self, name: &str, _: Arc<dyn StepFunction>, _: StepOptions) -> Result<Value> {
-        self.replay_one("step", name)
+        self.replay_one("step", name, None)
     }
 
     async fn parallel(&self, name: &str, steps: Vec<BranchSpec>, _: usize, _: StepOptions) -> Result<Vec<Value>> {
-        self.replay("step", name, &Vec::from_iter(steps.iter().map(|spec| spec.branch.as_str())))
+        self.replay(
+            "step",
+            name,
+            &Vec::from_iter(steps.iter().map(|spec| (spec.branch.as_str(), spec.argument.as_ref()))),
+        )
     }
 
     async fn approve(&self, name: &str, by: Option<String>, show: Value, _: Duration) -> Result<Value> {
         self.check_approval(name, by.as_deref(), &show)?;
-        self.replay_one("approve", name)
+        self.replay_one("approve", name, None)
     }
 
     async fn sleep(&self, name: &str, _: Duration) -> Result<()> {
-        self.replay_one("sleep", name).map(drop)
+        self.replay_one("sleep", name, None).map(drop)
     }
 
-    async fn wait(&self, name: &str, _: &str, _: Option<Duration>) -> Result<Value> {
-        self.replay_one("wait", name)
+    async fn wait(&self, name: &str, key: &str, _: Option<Duration>) -> Result<Value> {
+        self.replay_one("wait", name, Some(&key.into()))
     }
 
-    async fn flow(&self, name: &str, _: Value) -> Result<Value> {
-        self.replay_one("flow", name)
+    async fn flow(&self, name: &str, args: Value) -> Result<Value> {
+        self.replay_one("flow", name, Some(&args))
     }
 }

@@ -21,7 +21,7 @@ use crate::domain::{ActiveRun, Call, Event, Flow, Limits, Observer, RequestConte
 use crate::error::{Error, Result};
 use crate::secrets::Mask;
 use crate::store::{JournalEntry, Lease, Run, StepStatus, Store, StoredValue};
-use crate::value::{HumanDuration, Value};
+use crate::value::{HumanDuration, Value, digest};
 
 pub(super) struct Replay {
     pub runner: FlowRunner,
@@ -262,12 +262,18 @@ impl Replay {
     }
 }
 
+/// It is a hash of the masked value, so that a secret cannot be guessed from it.
+pub(super) fn input_hash(input: &Value, mask: &Mask) -> String {
+    format!("{:.16}", digest([mask.value(input.clone()).to_string()]))
+}
+
 fn new_entry(position: u32, kind: &str, name: &str, branch: &str) -> JournalEntry {
     JournalEntry {
         position,
         branch: branch.to_owned(),
         kind: kind.to_owned(),
         name: name.to_owned(),
+        input: None,
         status: StepStatus::Waiting,
         tries: 0,
         once: false,

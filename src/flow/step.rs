@@ -19,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::backoff::retry_time;
 use super::pinned::PinnedVersion;
-use super::replay::{Durability, Replay, UndoableStep};
+use super::replay::{Durability, Replay, UndoableStep, input_hash};
 use super::stop_reason::StopReason;
 use crate::clock;
 use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
@@ -42,6 +42,7 @@ impl Replay {
                 if step.status == StepStatus::Running {
                     self.recover_interrupted(&mut step, options)?;
                 }
+                step.input = spec.argument.as_ref().map(|argument| input_hash(argument, &self.mask));
                 self.run_with_retries(&mut step, &spec, options, in_parallel).await?
             }
         };

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::replay::{Durability, Replay};
+use super::replay::{Durability, Replay, input_hash};
 use super::stop_reason::StopReason;
 use crate::clock::{self, Millis};
 use crate::domain::Event;
@@ -28,6 +28,7 @@ impl Replay {
         if step.tries > 0 {
             (step.started, step.tries, step.duration_ms) = (clock::now(), 0, None);
         }
+        step.input = Some(input_hash(&key.into(), &self.mask));
         let deadline = within.map(|within| step.started + within.as_millis() as Millis);
         let message = format!(
             "wait \"{}\": no signal \"{key}\" came within {}",

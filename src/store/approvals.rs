@@ -163,7 +163,7 @@ impl Approval {
                 format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
             }
             (ApprovalStatus::Closed, _) => {
-                format!("approval {id} is void: its run has ended, or a backup was restored")
+                format!("approval {id} is void: its run has ended or asks for something else, or a backup was restored")
             }
             _ => format!("approval {id} expired at {}", clock::format(self.expires)),
         })

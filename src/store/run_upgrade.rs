@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::run_lifecycle::end_waits;
 use super::sql::Connection;
-use super::{JournalEntry, Scripts, Store, pinned_scripts, runs};
+use super::{JournalEntry, Scripts, Store, pinned_scripts, runs, signals};
 use crate::error::{Error, Result};
 
 pub struct Upgrade<'a> {
@@ -48,6 +48,16 @@ pub(super) fn apply(db: &Connection, upgrade: &Upgrade) -> Result<()> {
         db.execute("UPDATE runs SET scripts = ? WHERE id = ?", [upgrade.scripts.manifest_hash(), id])?;
         runs::wake(db, id)?;
         let Some(position) = *dropped_position else { continue };
+        // Another step in its place would be taken for a retry, and its own signal would not be sent.
+        if let Some(step) = journal.last()
+            && signals::has_step_sent_signal(db, id, position)?
+        {
+            let message = format!(
+                "run {id} keeps its scripts: step \"{}\" has sent a signal, so it must keep its name and place",
+                step.name
+            );
+            return Err(Error::failed(message));
+        }
         db.execute("DELETE FROM steps WHERE run = ? AND position = ?", (id, position))?;
         end_waits(db, id)?;
         // A decision that the run has not read yet was about the dropped entry.

@@ -49,7 +49,10 @@ impl Store {
         check_signal_key(key, mask)?;
         let value = self.encrypt_value(value, mask)?;
         // The value is no part of this, since another attempt may compute a different one.
-        let idempotency_key = call.and_then(|call| call.child_key("hubrun:signal", &key.into()));
+        let idempotency_key = call.and_then(|call| {
+            let step_key = call.self_and_ancestors().last()?.key();
+            Some(format!("{step_key}:{}", call.child_key("hubrun:signal", &key.into())?))
+        });
         self.transact_and_wake(true, |db| {
             db.lock("signal", key, LockMode::Exclusive)?;
             if let Some(call) = call {
@@ -107,6 +110,12 @@ impl Store {
             Ok(step)
         })
     }
+}
+
+/// A step's stable key begins with its run and its position.
+pub(super) fn has_step_sent_signal(db: &Connection, run_id: &str, position: u32) -> Result<bool> {
+    let find = "SELECT true FROM idempotency_keys WHERE run = ? AND expires IS NULL AND key LIKE ?";
+    Ok(db.query_scalar::<bool>(find, [run_id, &format!("{run_id}:{position}:%")])?.is_some())
 }
 
 fn deliver_or_keep(db: &Connection, key: &str, value: &StoredValue) -> Result<Option<String>> {

@@ -30,6 +30,8 @@ pub struct JournalEntry {
     pub branch: String,
     pub kind: String,
     pub name: String,
+    /// A hash of a `map`'s item, a child flow's arguments or a wait's key, to compare newer scripts with.
+    pub input: Option<String>,
     pub status: StepStatus,
     pub tries: u32,
     pub once: bool,
@@ -69,6 +71,7 @@ impl JournalEntry {
             branch: row.get("branch")?,
             kind: row.get("kind")?,
             name: row.get("name")?,
+            input: row.get("input")?,
             status: row.get("status")?,
             tries: row.get("tries")?,
             once: row.get("once")?,
@@ -101,17 +104,18 @@ impl JournalEntry {
             self.once.to_sql_value()?,
             self.interruptions.to_sql_value()?,
             self.retry_at.to_sql_value()?,
+            self.input.to_sql_value()?,
         ])
     }
 
     pub(super) fn write(&self, db: &Connection, run_id: &str) -> Result<()> {
         let update = "UPDATE steps SET kind = ?4, name = ?5, status = ?6, tries = ?7, undoable = ?8, value = ?9,
                           sealed = ?10, error = ?11, started = ?12, duration_ms = ?13, once = ?14, interruptions = ?15,
-                          retry_at = ?16
+                          retry_at = ?16, input = ?17
                       WHERE run = ?1 AND position = ?2 AND branch = ?3";
         let row = self.to_row(run_id)?;
         if db.execute_values(update, &row)? == 0 {
-            db.execute_values("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &row)?;
+            db.execute_values("INSERT INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", &row)?;
         }
         Ok(())
     }

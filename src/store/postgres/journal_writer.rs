@@ -19,13 +19,13 @@ use crate::store::sql::SqlValue;
 
 /// The schema defines the function. It returns the numbers of the steps that it wrote, from 1.
 const WRITE_STEPS: &str =
-    "SELECT write_steps($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)";
+    "SELECT write_steps($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18)";
 const TEXT: Type = Type::TEXT_ARRAY;
 const INTEGER: Type = Type::INT8_ARRAY;
 const BYTES: Type = Type::BYTEA_ARRAY;
-const TYPES: [Type; 17] = [
+const TYPES: [Type; 18] = [
     TEXT, INTEGER, TEXT, TEXT, TEXT, TEXT, INTEGER, INTEGER, TEXT, BYTES, TEXT, INTEGER, INTEGER, INTEGER, INTEGER,
-    INTEGER, TEXT,
+    INTEGER, TEXT, TEXT,
 ];
 const MAX_BATCH_SIZE: usize = 64;
 

@@ -108,6 +108,60 @@ fn a_failed_child_gets_the_latest_scripts_too() {
 }
 
 #[test]
+fn what_the_run_has_begun_keeps_its_items_arguments_and_keys() {
+    let cases = [
+        (
+            "job.map('each', { 'x', 'bad' }, function(_, item) assert(item ~= 'bad') end, { limit = 1 })",
+            "'x', 'bad'",
+            "'ok', 'x'",
+        ),
+        ("job.flow('child', { n = 1 })", "n = 1", "n = 2"),
+        ("job.wait('w', { key = 'sent' }) error 'bug'", "'sent'", "'other'"),
+    ];
+    for (body, old, new) in cases {
+        let hub = hub_with_flow(body);
+        hub.write(
+            "flows/child.lua",
+            &flow("child", "params = { n = t.integer() },", "job.step('a', marks 'a') error 'bug'"),
+        );
+        hub.ok("signal sent");
+        hub.run("flow f").assert_exit_code(1);
+        let before = hub.json("runs");
+        edit(&hub, &body.replace(old, new));
+        on_last_run(&hub, "resume --latest").assert_stderr_contains("give it another item, key or arguments");
+        assert_eq!(hub.json("runs"), before);
+    }
+}
+
+#[test]
+fn a_failed_item_and_arguments_that_started_no_child_may_be_corrected() {
+    let body =
+        "job.map('each', { 'x', 'bad' }, function(ctx, item) assert(item ~= 'bad') mark(ctx, item) end, { limit = 1 })
+                job.flow('child', { typo = 1 })";
+    let hub = hub_with_flow(body);
+    hub.run("flow f").assert_exit_code(1);
+    let body = body.replace("'x', 'bad'", "'x', 'y'");
+    edit(&hub, &body);
+    on_last_run(&hub, "resume --latest").assert_exit_code(1).assert_stderr_contains("typo");
+    edit(&hub, &body.replace("typo = 1", ""));
+    on_last_run(&hub, "resume --latest").assert_exit_code(4);
+    assert_eq!(trace(&hub), "x y");
+}
+
+#[test]
+fn a_failed_step_that_has_sent_a_signal_keeps_its_place() {
+    let hub = hub_with_flow("job.step('tell', function(ctx) ctx.invoke 'tell' error 'bug' end)");
+    hub.write("tools/tell.lua", &tool("tell", "uses = { signals = { 'k' } },", "ctx.signal 'k'"));
+    hub.run("flow f").assert_exit_code(1);
+    let fixed = "job.step('tell', function(ctx) ctx.invoke 'tell' end)";
+    edit(&hub, &format!("job.step('new', marks 'new') {fixed}"));
+    on_last_run(&hub, "resume --latest").assert_stderr_contains("step \"tell\" has sent a signal");
+    edit(&hub, fixed);
+    on_last_run(&hub, "resume --latest").assert_exit_code(0);
+    assert_eq!(hub.select("SELECT count(*) FROM signals"), "1");
+}
+
+#[test]
 fn many_runs_are_resumed_at_once_and_a_refusal_stops_no_other() {
     let hub = hub_with_flow("job.step('old', marks 'old') error 'bug'");
     hub.run("flow f");
@@ -119,4 +173,5 @@ fn many_runs_are_resumed_at_once_and_a_refusal_stops_no_other() {
     assert_eq!(column(&rows, "status"), ["failed", "done", "done"]);
     assert_contains(text(&rows[0]["refused"]), "step \"old\"");
     hub.run("runs resume --latest").assert_exit_code(2);
+    hub.run("runs resume --flow F --status failed").assert_exit_code(2);
 }

@@ -134,6 +134,7 @@ CREATE TABLE steps (
     once bigint NOT NULL DEFAULT 0,
     interruptions bigint NOT NULL DEFAULT 0,
     retry_at bigint,
+    input text,
     -- So may a branch's name.
     branch_hash bytea GENERATED ALWAYS AS (sha256(decode(replace(branch, E'\\', E'\\\\'), 'escape'))) STORED,
     PRIMARY KEY (run, position, branch_hash)
@@ -143,13 +144,13 @@ CREATE TABLE steps (
 -- A finished step is never replaced, in case a statement that timed out reaches the server late.
 CREATE FUNCTION write_steps(
     text[], bigint[], text[], text[], text[], text[], bigint[], bigint[], text[], bytea[], text[], bigint[], bigint[],
-    bigint[], bigint[], bigint[], holders text[]
+    bigint[], bigint[], bigint[], text[], holders text[]
 ) RETURNS SETOF bigint LANGUAGE plpgsql SET plan_cache_mode = force_generic_plan SET enable_seqscan = off AS $$
 BEGIN
     RETURN QUERY WITH owned AS (
-        SELECT batch.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, holders)
+        SELECT batch.* FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, holders)
             WITH ORDINALITY AS batch (run, position, branch, kind, name, status, tries, undoable, value, sealed, error,
-                started, duration_ms, once, interruptions, retry_at, holder, number),
+                started, duration_ms, once, interruptions, retry_at, input, holder, number),
         LATERAL (
             SELECT FROM runs WHERE runs.id = batch.run AND runs.holder = batch.holder AND runs.error IS NULL
             FOR SHARE SKIP LOCKED
@@ -157,12 +158,12 @@ BEGIN
     ), written AS (
         INSERT INTO steps
         SELECT run, position, branch, kind, name, status, tries, undoable, value, sealed, error, started, duration_ms,
-            once, interruptions, retry_at FROM owned
+            once, interruptions, retry_at, input FROM owned
         ON CONFLICT (run, position, branch_hash) DO UPDATE
         SET name = excluded.name, status = excluded.status, tries = excluded.tries, undoable = excluded.undoable,
             value = excluded.value, sealed = excluded.sealed, error = excluded.error, started = excluded.started,
             duration_ms = excluded.duration_ms, once = excluded.once, interruptions = excluded.interruptions,
-            retry_at = excluded.retry_at
+            retry_at = excluded.retry_at, input = excluded.input
         WHERE steps.status IN ('running', 'waiting')
         RETURNING run, position, branch
     )

@@ -27,6 +27,7 @@ WHERE wait_explanation IS NOT NULL;
 ALTER TABLE steps ADD COLUMN once INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN interruptions INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE steps ADD COLUMN retry_at INTEGER;
+ALTER TABLE steps ADD COLUMN input TEXT;
 
 -- A server's claim on the slots that are due. It ends in the transaction that stores their run.
 ALTER TABLE schedules ADD COLUMN run_key TEXT;
