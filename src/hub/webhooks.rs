@@ -69,7 +69,7 @@ impl Hub {
             }
             Verification::Script(verifier) => {
                 match self.run_verifier(snapshot, flow, &**verifier, delivery, &secret).await? {
-                    Value::String(id) => Sender::Other { id: Some(id).filter(|id| !id.is_empty()) },
+                    Value::String(id) if !id.is_empty() => Sender::Other { id: Some(id) },
                     Value::Number(id) => Sender::Other { id: Some(id.to_string()) },
                     Value::Bool(true) => Sender::Other { id: None },
                     Value::Bool(false) | Value::Null => return Err(Error::denied("`verify` did not accept it")),

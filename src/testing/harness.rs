@@ -13,7 +13,8 @@ use super::arguments::{ActionArgs, CallOptions};
 use super::webhook;
 use crate::clock::{self, Millis};
 use crate::domain::{
-    Caller, DefinitionKind, Dispatcher, Elicitor, FakeRequest, Fakes, Output, Principal, Question, Surface, Variables,
+    Caller, DefinitionKind, Dispatcher, Elicitor, FakeRequest, Fakes, Output, Principal, Question, Surface, Trigger,
+    TriggerKind, Variables,
 };
 use crate::error::{Context, Error, Result};
 use crate::flow::unfinished_error;
@@ -118,7 +119,11 @@ impl TestHarness {
     async fn run_flow(&self, args: &ActionArgs) -> Result<Value> {
         let flow: String = args.get(0)?;
         let tool = DefinitionKind::Flow.qualify(&flow);
-        match self.hub.run_flow(self.request(&tool, args)?).await {
+        let mut request = self.request(&tool, args)?;
+        if request.caller.surface == Surface::Workflow {
+            request = request.triggered_by(Trigger::new(TriggerKind::Schedule, clock::now()));
+        }
+        match self.hub.run_flow(request).await {
             Ok(run) => self.run_report(&run.id).await,
             Err(refusal) => Ok(Output::report(Err(&refusal))),
         }

@@ -56,8 +56,14 @@ impl Delivery {
         if !self.is_form() {
             return parse_object(self.trimmed_body());
         }
-        let fields: Map =
-            url::form_urlencoded::parse(&self.body).map(|(name, text)| (name.into(), text.into())).collect();
+        let mut fields = Map::new();
+        for (name, text) in url::form_urlencoded::parse(&self.body) {
+            match fields.get_mut(&*name) {
+                None => _ = fields.insert(name.into(), text.into()),
+                Some(Value::Array(items)) => items.push(text.into()),
+                Some(first) => *first = json!([first, text]),
+            }
+        }
         match fields.get("payload").and_then(Value::as_str) {
             Some(payload) if fields.len() == 1 => parse_object(payload.as_bytes()),
             _ => Ok(fields.into()),
@@ -66,6 +72,10 @@ impl Delivery {
 }
 
 fn parse_object(text: &[u8]) -> Result<Value> {
+    // A flow's arguments are an object, but some senders deliver a list of events.
+    if let Ok(items) = serde_json::from_slice::<Vec<Value>>(text) {
+        return Ok(json!({ "items": items }));
+    }
     let object = if text.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(text) };
     // serde's message would quote the body, which may contain a secret.
     object.map(Value::from).map_err(|error| {

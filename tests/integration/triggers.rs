@@ -65,9 +65,12 @@ fn a_repeat_is_recognized_after_its_run_is_deleted() {
 
 #[test]
 fn a_verify_that_fails_or_never_ends_refuses_the_delivery() {
-    for (body, reason) in
-        [("while true do end", "timed out after 2s"), ("error(secret)", "[secret]"), ("return {}", "must return")]
-    {
+    for (body, reason) in [
+        ("while true do end", "timed out after 2s"),
+        ("error(secret)", "[secret]"),
+        ("return {}", "must return"),
+        ("return ''", "must return"),
+    ] {
         let webhook = format!("webhook = {{ secret = 'HOOK', verify = function(_, secret) {body} end }}");
         let source = format!("flow 'f' {{ description = 'd', {webhook}, run = function() end }}");
         let hub = TestHub::new(&[("flows/f.lua", &source)]).with_env("HOOK", SECRET);
@@ -91,6 +94,21 @@ fn only_its_schedule_or_webhook_starts_a_flow_that_is_not_callable() {
     eventually("the schedule is stored", || hub.execute("UPDATE schedules SET last_slot = 0") == 1);
     let trigger = &last_value(&hub)["trigger"];
     assert_eq!((text(&trigger["kind"]), text(&trigger["time"])), ("schedule", "1970-07-09T03:17:00.000Z"));
+}
+
+#[test]
+fn a_list_or_a_form_loses_nothing() {
+    let source = "flow 'f' { description = 'd', webhook = { secret = 'HOOK' }, run = function(args) return args end }";
+    let test = r#"test("a", function(desk)
+      local form = { ["Content-Type"] = "application/x-www-form-urlencoded; charset=utf-8" }
+      expect(desk.webhook("f", "a=1&b=%C3%A9+x&a=2&a=3", form).value).equals { a = { "1", "2", "3" }, b = "é x" }
+      expect(desk.webhook("f", '[{"n":1}]', form).value).equals { items = { { n = 1 } } }
+      expect(desk.webhook("f", "{").outcome).equals "invalid"
+      desk.write("flows/f.lua", [[flow "f" { description = "d", schedule = "@daily", callable = false,
+        run = function(_, job) return job.trigger.kind end }]])
+      expect(desk.flow("f", {}, { caller = "workflow:f", surface = "workflow" }).value).equals "schedule"
+    end)"#;
+    assert_contains(&TestHub::new(&[("flows/f.lua", source), ("tests/a_test.lua", test)]).ok("test"), "1 passed");
 }
 
 #[test]

@@ -5,8 +5,11 @@ import { createRequire } from "node:module";
 const require = createRequire(import.meta.url);
 const { scheme, secret, body, id, timestamp } = JSON.parse(process.argv[2]);
 
+// This package is only for `import`.
+const octokit = `${process.env.NODE_PATH}/@octokit/webhooks-methods/dist-node/index.js`;
+
 const signers = {
-  github: () => require("@octokit/webhooks-methods").sign(secret, body),
+  github: async () => (await import(octokit)).sign(secret, body),
   stripe: () => require("stripe").webhooks.generateTestHeaderString({ payload: body, secret, timestamp }),
   standard: () => new (require("standardwebhooks").Webhook)(secret).sign(id, new Date(timestamp * 1000), body),
 };

@@ -75,7 +75,12 @@ impl DefinitionsBuilder<'_> {
 fn read_webhook(parent: &mut Fields, verify: Arc<ScriptFunction>) -> Option<Webhook> {
     let mut fields = parent.nested("webhook")?;
     fields.require("secret", "name the variable that has the signing secret");
-    let secret = fields.optional("secret");
+    let secret = fields.parse("secret", |name: String| {
+        if name.starts_with("whsec_") {
+            return Err(Error::invalid("this is the secret itself").hint("put it in .env, and name its variable here"));
+        }
+        Ok(name)
+    });
     let scheme: Option<Scheme> = fields.parse("scheme", |name: String| value::decode(name.to_lowercase().into()));
     let has_verify = fields.take_function("verify");
     if has_verify && scheme.is_some() {
