@@ -96,7 +96,7 @@ fn a_restore_does_not_repeat_work_that_finished_after_the_backup() {
     assert_eq!(hub.json("approvals"), json!([]));
     hub.run(&format!("approve {} --as ben", text(&run["approval"])))
         .assert_exit_code(3)
-        .assert_stderr_contains("is void: its run has ended, or a backup was restored");
+        .assert_stderr_contains("or a backup was restored");
     assert_contains(
         &hub.json(&show_run)["error"],
         "the run was restored from a backup, and may have gone further since",

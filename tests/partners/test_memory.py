@@ -4,7 +4,10 @@ import pytest
 
 
 @pytest.mark.network
-def test_search_matches_by_meaning_among_only_the_callers_own_memories(hub):
+@pytest.mark.parametrize("database", ["sqlite", "postgres"])
+def test_search_matches_by_meaning_among_only_the_callers_own_memories(hub, request, database):
+    if database == "postgres":
+        request.getfixturevalue("postgres")
     memories = {
         "ana": ["Renew the van's insurance in May", "The blue sofa arrives on Friday"],
         "ben": ["My couch is green"],
