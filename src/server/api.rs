@@ -13,24 +13,10 @@ use super::ServerState;
 use super::auth::Bearer;
 use super::errors::{error_response, status_of};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
-use crate::error::{Error, ErrorKind, Result};
+use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, HubRequest};
 use crate::store::{Run, RunStatus};
-use crate::value::{Map, Value};
-
-/// Parses a body as a JSON object. An empty body counts as an empty object.
-pub fn parse_arguments(body: &[u8]) -> Result<Value> {
-    let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body).trim_ascii();
-    let args = if body.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(body) };
-    // serde's message would quote the body, which may contain a secret.
-    args.map(Value::from).map_err(|error| {
-        Error::invalid(format!(
-            "the body is not a JSON object of arguments: see line {}, column {}",
-            error.line(),
-            error.column()
-        ))
-    })
-}
+use crate::value::{Value, parse_arguments};
 
 pub async fn list_tools(State(server): State<Arc<ServerState>>, Bearer(caller): Bearer) -> Json<Value> {
     server.hub.snapshot_for(&caller).await_connectors(&caller).await;

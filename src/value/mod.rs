@@ -5,6 +5,7 @@
 //!   types that accept what scripts and users write.
 //! - [`truncate`] and [`escape_control_chars`] prepare text for display, and [`digest`] hashes it.
 
+mod body;
 mod deserialize;
 mod hash;
 pub mod marker;
@@ -19,6 +20,7 @@ pub use serde_json::{Value, json};
 
 use crate::error::Result;
 
+pub use body::{parse_arguments, parse_object, trim_body};
 pub use deserialize::{Bytes, List, decode};
 pub use hash::digest;
 pub use marker::{from_bytes, marked, marked_bytes};

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use crate::clock;
-use crate::error::{Error, Result};
+use crate::error::Result;
 use crate::value::{self, Map, Value, json};
 
 /// A header is left out of `job.trigger` if its name has one of these.
 const CREDENTIAL_WORDS: [&str; 9] = ["auth", "cookie", "digest", "hmac", "key", "password", "secret", "sig", "token"];
-const MAX_ID_LENGTH: usize = 500;
 
 pub struct Delivery {
     /// By lower-case name.
@@ -40,21 +39,17 @@ impl Delivery {
         headers
     }
 
-    fn trimmed_body(&self) -> &[u8] {
-        self.body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&self.body).trim_ascii()
-    }
-
     /// `curl -d` calls JSON a form too.
     pub fn is_form(&self) -> bool {
         let media_type = self.header(&["content-type"]).and_then(|value| value.split(';').next()).unwrap_or_default();
         media_type.trim().eq_ignore_ascii_case("application/x-www-form-urlencoded")
-            && self.trimmed_body().first().is_some_and(|byte| !b"{[".contains(byte))
+            && value::trim_body(&self.body).first().is_some_and(|byte| !b"{[".contains(byte))
     }
 
     /// Reads a JSON object, a form whose `payload` is one, or any other form as its fields.
     pub(super) fn payload(&self) -> Result<Value> {
         if !self.is_form() {
-            return parse_object(self.trimmed_body());
+            return parse_payload(value::trim_body(&self.body));
         }
         let mut fields = Map::new();
         for (name, text) in url::form_urlencoded::parse(&self.body) {
@@ -65,25 +60,16 @@ impl Delivery {
             }
         }
         match fields.get("payload").and_then(Value::as_str) {
-            Some(payload) if fields.len() == 1 => parse_object(payload.as_bytes()),
+            Some(payload) if fields.len() == 1 => parse_payload(payload.as_bytes()),
             _ => Ok(fields.into()),
         }
     }
 }
 
-fn parse_object(text: &[u8]) -> Result<Value> {
+fn parse_payload(text: &[u8]) -> Result<Value> {
     // A flow's arguments are an object, but some senders deliver a list of events.
-    if let Ok(items) = serde_json::from_slice::<Vec<Value>>(text) {
-        return Ok(json!({ "items": items }));
+    match serde_json::from_slice::<Vec<Value>>(text) {
+        Ok(items) => Ok(json!({ "items": items })),
+        Err(_) => value::parse_object(text),
     }
-    let object = if text.is_empty() { Ok(Map::new()) } else { serde_json::from_slice(text) };
-    // serde's message would quote the body, which may contain a secret.
-    object.map(Value::from).map_err(|error| {
-        let (line, column) = (error.line(), error.column());
-        Error::invalid(format!("the body is not a JSON object of arguments: see line {line}, column {column}"))
-    })
-}
-
-pub(super) fn shorten_id(id: &str) -> String {
-    value::truncate(id, MAX_ID_LENGTH).into_owned()
 }

@@ -1,11 +1,13 @@
 //! Where each sender puts an event's type and id.
 
-use super::delivery::{Delivery, shorten_id};
+use super::delivery::Delivery;
 use crate::clock;
 use crate::domain::{Scheme, Trigger, TriggerKind};
 use crate::error::Result;
 use crate::secrets::Mask;
-use crate::value::{Value, digest, json};
+use crate::value::{Value, digest, json, truncate};
+
+const MAX_ID_LENGTH: usize = 500;
 
 /// What a verified delivery asks for.
 pub enum Received {
@@ -63,7 +65,7 @@ impl Received {
         }
         let idempotency_key = digest(key_parts);
 
-        let masked = |text: &str| shorten_id(&mask.text(text));
+        let masked = |text: &str| truncate(&mask.text(text), MAX_ID_LENGTH).into_owned();
         let mut headers = delivery.headers_without_credentials(secret);
         headers.values_mut().for_each(|value| *value = mask.text(value).into_owned());
         let (event, id) = (event.map(masked), id.map(masked));

@@ -18,10 +18,9 @@ use crate::domain::{AgentOptions, Caller, ChatMessage, Dispatcher, Event, Finish
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::server::ServerState;
-use crate::server::api::parse_arguments;
 use crate::server::auth::Bearer;
 use crate::server::chat_stream::{self, ChatStreamItem};
-use crate::value::{self, Value, json};
+use crate::value::{self, Value, json, parse_arguments};
 
 #[derive(Deserialize)]
 struct CompletionRequest {
