@@ -8,8 +8,8 @@ use super::Hub;
 use super::request::HubRequest;
 use crate::clock::{self, Millis};
 use crate::domain::{DefinitionKind, Dispatcher, Flow, Schedule, Trigger, TriggerKind};
-use crate::error::{ErrorKind, Result};
-use crate::store::{AuditRow, ScheduleState, SlotClaim};
+use crate::error::{Error, ErrorKind, Result};
+use crate::store::{AuditRow, RunStatus, ScheduleState, SlotClaim};
 use crate::value::json;
 
 impl Hub {
@@ -70,8 +70,12 @@ impl Hub {
             Err(error) if error.kind() == ErrorKind::Held && error.run().is_some() => {
                 tracing::info!("the scheduled run of flow \"{name}\": {error}");
             }
-            // A run that has started logs its failure and sends the notification itself.
-            Err(error) if error.run().is_some() => {}
+            Err(error) if error.run().is_some() => {
+                // A run that has failed logs that, and sends the notification, itself.
+                if !self.has_failed(&error) {
+                    tracing::warn!("the scheduled run of flow \"{name}\": {error}");
+                }
+            }
             // The hub is stopping, and the next server will take the slot.
             Err(error) if error.kind() == ErrorKind::Cancelled => return,
             // The claim expires, and the slot is taken again.
@@ -85,6 +89,11 @@ impl Hub {
         if let Err(error) = self.store().drop_schedule_slot(&run_key) {
             tracing::error!("{error}");
         }
+    }
+
+    /// Whether the run that `error` names has ended as failed.
+    fn has_failed(&self, error: &Error) -> bool {
+        error.run().is_some_and(|id| self.store().run(id).is_ok_and(|run| run.status == RunStatus::Failed))
     }
 }
 

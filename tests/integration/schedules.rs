@@ -118,6 +118,16 @@ fn a_paused_schedule_starts_no_run_until_it_is_resumed() {
 }
 
 #[test]
+fn a_scheduled_run_that_stops_without_failing_is_logged() {
+    let hub = scheduled_hub("", "job.step('nap', function(ctx) ctx.sleep '1m' end)");
+    let server = Server::start(&hub, "");
+    make_overdue(&hub);
+    eventually("a run has started", || last_run(&hub)["status"] == "running");
+    hub.ok(&format!("runs cancel {}", text(&last_run(&hub)["id"])));
+    server.process.wait_for_log("warning: the scheduled run of flow \"f\": ");
+}
+
+#[test]
 fn a_failed_scheduled_run_is_sent_to_the_notify_tool() {
     let hub = scheduled_hub("", "error 'no stock'");
     let params = "params = { event = t.string(), text = t.string(), id = t.string() },";
