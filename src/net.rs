@@ -25,8 +25,13 @@ fn builder() -> ClientBuilder {
 }
 
 /// Starts a client for `url`. It uses the system's proxy, except for loopback: a proxy has a loopback of its own.
-pub fn builder_for(url: &str) -> ClientBuilder {
+fn compressing_builder_for(url: &str) -> ClientBuilder {
     if is_loopback(url) { builder().no_proxy() } else { builder() }
+}
+
+/// Starts a client for streams from `url`. It asks for no compression, with which a proxy would hold events back.
+pub fn builder_for(url: &str) -> ClientBuilder {
+    compressing_builder_for(url).no_gzip().no_deflate().no_brotli()
 }
 
 /// Whether `url` leads to this machine.
@@ -46,12 +51,12 @@ pub fn public_only(builder: ClientBuilder) -> ClientBuilder {
     builder.no_proxy().dns_resolver(PublicOnlyResolver)
 }
 
-/// Returns a shared client, as [`builder_for`] sets it up.
+/// Returns a shared client for `url`, which decompresses responses.
 pub fn client_for(url: &str) -> Result<Client> {
     static DIRECT: OnceLock<Result<Client>> = OnceLock::new();
     static PROXIED: OnceLock<Result<Client>> = OnceLock::new();
     let client = if is_loopback(url) { &DIRECT } else { &PROXIED };
-    client.get_or_init(|| builder_for(url).build().context(|| "cannot set up HTTP")).clone()
+    client.get_or_init(|| compressing_builder_for(url).build().context(|| "cannot set up HTTP")).clone()
 }
 
 /// Returns the client for a URL that must not lead to a private address.
