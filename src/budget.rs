@@ -18,7 +18,7 @@ pub struct Budget<'a> {
     limit: ByteSize,
     spent: usize,
     /// Fails once the call must end.
-    stop_check: &'a dyn Fn() -> Result<()>,
+    stop_check: &'a (dyn Fn() -> Result<()> + Sync),
 }
 
 impl<'a> Budget<'a> {
@@ -26,7 +26,7 @@ impl<'a> Budget<'a> {
         Self::with_stop_check(limit, &|| Ok(()))
     }
 
-    pub fn with_stop_check(limit: ByteSize, stop_check: &'a dyn Fn() -> Result<()>) -> Self {
+    pub fn with_stop_check(limit: ByteSize, stop_check: &'a (dyn Fn() -> Result<()> + Sync)) -> Self {
         Self { limit, spent: 0, stop_check }
     }
 
@@ -45,6 +45,11 @@ impl<'a> Budget<'a> {
         if count.saturating_mul(bytes_each) > self.remaining() {
             return Err(Self::exceeded(self.limit));
         }
+        self.check_stop()
+    }
+
+    /// Fails if the call must end.
+    pub fn check_stop(&self) -> Result<()> {
         (self.stop_check)()
     }
 

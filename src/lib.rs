@@ -43,6 +43,7 @@ mod script;
 mod secrets;
 mod server;
 mod store;
+mod tabular;
 mod testing;
 mod value;
 mod webhook;

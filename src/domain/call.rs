@@ -179,6 +179,8 @@ pub struct Call {
     pub browser_permit: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     /// The files that this call has locked, each with the guard that releases the lock.
     pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
+    /// Where its last `ctx.files.rows` ended.
+    pub file_cursor: Mutex<Option<Box<dyn Any + Send>>>,
     pub deferred_approval: Mutex<DeferredApproval>,
     /// The approvals spent by this call and its nested calls. They are refunded if it is held before any change.
     pub spent_approvals: Mutex<Vec<String>>,
@@ -222,6 +224,7 @@ impl Call {
             agent_options: None,
             browser_permit: Default::default(),
             locks: Mutex::default(),
+            file_cursor: Mutex::default(),
             deferred_approval: Mutex::default(),
             spent_approvals: Mutex::default(),
             nested_call_counts: Mutex::default(),

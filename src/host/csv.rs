@@ -1,13 +1,14 @@
 //! `csv.decode` and `csv.encode`.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::BTreeSet;
+use std::io::Cursor;
 
-use csv::StringRecord;
 use serde::Deserialize;
 
 use super::Table;
 use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
+use crate::tabular::{self, ReadOptions, separator_byte};
 use crate::value::{self, Bytes, List, Map, Value};
 
 #[derive(Default, Deserialize)]
@@ -16,18 +17,24 @@ struct CsvOptions {
     separator: Option<char>,
     header: Option<bool>,
     columns: Option<List<String>>,
+    skip: Option<u64>,
+    select: List<String>,
+    encoding: Option<String>,
 }
 
 pub fn register(table: &mut Table) {
     table.class(
         "CsvOptions",
         &[
-            (
-                "separator?: string",
-                "When reading, the default is whichever of `,`, `;` and tab the first line has most of.",
-            ),
+            ("separator?: string", "When reading, the default is whichever of `,`, `;`, tab and `|` fits the file."),
             ("header?: boolean", "With false there is no header line, and rows are read as lists."),
             ("columns?: string[]", "When writing, which columns and in what order. The default is all, by name."),
+            ("skip?: integer", "When reading, how many lines are above the header. By default a title is detected."),
+            (
+                "select?: string[]",
+                "When reading, the only columns to give, found in any letter case. Each must be there.",
+            ),
+            ("encoding?: string", "When reading, an encoding such as `windows-1252`, for a file with no BOM."),
         ],
     );
     table.budgeted(
@@ -37,84 +44,16 @@ pub fn register(table: &mut Table) {
     );
     table.budgeted(
         "csv.encode(rows: table[], options?: CsvOptions): string",
-        "CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`.",
+        "CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`; an amount does not.",
         encode,
     );
 }
 
-fn separator_byte(separator: char) -> Result<u8> {
-    if !separator.is_ascii() {
-        return Err(Error::failed("the separator must be one ASCII character"));
-    }
-    Ok(separator as u8)
-}
-
-/// Returns the most frequent separator in the first line that is not blank. A comma wins a tie.
-fn detect_separator(text: &str) -> char {
-    let first_line = text.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    ['\t', ';', ','].into_iter().max_by_key(|separator| first_line.matches(*separator).count()).unwrap_or(',')
-}
-
 fn decode(budget: &mut Budget, (Bytes(bytes), options): (Bytes, Option<CsvOptions>)) -> Result<Vec<Value>> {
-    let options = options.unwrap_or_default();
-    let text = String::from_utf8(bytes)
-        .map_err(|_| Error::failed("the text is not UTF-8").hint("save the file as \"CSV UTF-8\""))?;
-    let text = text.trim_start_matches('\u{feff}');
-    let separator = options.separator.unwrap_or_else(|| detect_separator(text));
-    let mut reader = csv::ReaderBuilder::new()
-        .delimiter(separator_byte(separator)?)
-        .has_headers(false)
-        .flexible(true)
-        .trim(csv::Trim::All)
-        .from_reader(text.as_bytes());
-
-    let mut header = None;
-    let mut rows = Vec::new();
-    for record in reader.records() {
-        let record = record.context(|| "this is not CSV")?;
-        if record.iter().all(str::is_empty) {
-            continue;
-        }
-        if options.header == Some(false) {
-            rows.push(budget.collect(&record)?.into());
-        } else if let Some(header) = &header {
-            rows.push(budget.charge_for(record_to_table(header, &record)?)?);
-        } else {
-            check_unique_columns(&record)?;
-            header = Some(record);
-        }
-    }
-    Ok(rows)
-}
-
-fn line_number(record: &StringRecord) -> u64 {
-    record.position().map_or(0, csv::Position::line)
-}
-
-fn check_unique_columns(header: &StringRecord) -> Result<()> {
-    let mut seen = HashSet::new();
-    for name in header.iter().filter(|name| !name.is_empty()) {
-        if !seen.insert(name) {
-            let line = line_number(header);
-            return Err(Error::failed(format!("line {line} names the column \"{name}\" twice")));
-        }
-    }
-    Ok(())
-}
-
-/// Keys a record's cells by column name. A missing cell is empty, and a value in an unnamed column is an error.
-fn record_to_table(header: &StringRecord, record: &StringRecord) -> Result<Value> {
-    let column_name = |index| header.get(index).filter(|name| !name.is_empty());
-    for (index, cell) in record.iter().enumerate() {
-        if !cell.is_empty() && column_name(index).is_none() {
-            let line = line_number(record);
-            let message = format!("line {line} has a value in column {}, which the header does not name", index + 1);
-            return Err(Error::failed(message)
-                .hint("the header must be the first line, and a cell that contains the separator needs quotes"));
-        }
-    }
-    let cells = (0..header.len()).filter_map(|index| Some((column_name(index)?, record.get(index).unwrap_or(""))));
-    Ok(cells.collect())
+    let CsvOptions { separator, header, skip, select: List(select), encoding, .. } = options.unwrap_or_default();
+    let options = ReadOptions { separator, header, skip, select, encoding, sheet: None };
+    let rows = tabular::read_csv(Cursor::new(bytes), &options, budget.remaining())?;
+    rows.map(|row| budget.charge_for(row?)).collect()
 }
 
 /// Returns every key that any row has, sorted.

@@ -1,4 +1,4 @@
-//! `ctx.files`: reading, writing, locking and listing files.
+//! `ctx.files`: reading, writing, deleting, locking and listing files.
 
 use std::ffi::OsStr;
 use std::fs::{self, File, Metadata};
@@ -13,7 +13,7 @@ use super::paths::{self, FileAccess};
 use super::{Ctx, Table};
 use crate::clock;
 use crate::domain::{Call, Effect, Impact, LocalEffect};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::process::blocking;
 use crate::store::FileLock;
 use crate::value::{self, Bytes, Value};
@@ -32,6 +32,16 @@ pub fn register(table: &mut Table) {
         "Writes a file under a folder in `uses.write`, and makes the folders above it. \
          A reader sees the old content or the new, and a write that fails leaves the old.",
         write,
+    );
+    table.effect(
+        "ctx.files.append(path: string, content: string)",
+        "Adds to the end of a file under a folder in `uses.write`, and makes the file if needed.",
+        append,
+    );
+    table.effect(
+        "ctx.files.delete(path: string): boolean",
+        "Deletes a file under a folder in `uses.write`. Gives false if there was none.",
+        delete,
     );
     table.read_only(
         "ctx.files.lock(path: string)",
@@ -69,12 +79,17 @@ async fn read(ctx: Ctx, (path,): (PathBuf,)) -> Result<Value> {
     read_bytes(&ctx, &path).map(value::from_bytes)
 }
 
+/// Authorizes `path` and opens it.
+pub fn open_for_reading(ctx: &Ctx, path: &Path) -> Result<File> {
+    let resolved = paths::authorize(ctx, path, FileAccess::Read)?;
+    open_regular_file(&resolved, OFlags::RDONLY).context(|| format!("cannot read {}", path.display()))
+}
+
 /// Authorizes `path` and reads it. A file over the hub's result limit is an error.
 pub fn read_bytes(ctx: &Ctx, path: &Path) -> Result<Vec<u8>> {
-    let resolved = paths::authorize(ctx, path, FileAccess::Read)?;
+    let file = open_for_reading(ctx, path)?;
     let limits = ctx.call.context.hub.limits();
     let cannot_read = || format!("cannot read {}", path.display());
-    let file = open_regular_file(&resolved, OFlags::RDONLY).context(cannot_read)?;
     let mut bytes = Vec::new();
     file.take(limits.result.0 as u64 + 1).read_to_end(&mut bytes).context(cannot_read)?;
     if bytes.len() > limits.result.0 {
@@ -92,6 +107,43 @@ fn write(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<impl Effe
         Ok(Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
+}
+
+fn append(ctx: Ctx, (path, Bytes(content)): (PathBuf, Bytes)) -> Result<impl Effect<Output = Value>> {
+    let resolved = paths::authorize(&ctx, &path, FileAccess::Write)?;
+    let impact = Impact::Change(format!("append {} bytes to {}", content.len(), path.display()));
+    let work = async move {
+        let _lock = acquire_lock(&ctx, &resolved).await?;
+        blocking(|| append_to_file(&resolved, &content)).context(|| format!("cannot write {}", path.display()))?;
+        Ok(Value::Null)
+    };
+    Ok(LocalEffect { impact, dry_run_result: Value::Null, work })
+}
+
+fn append_to_file(resolved: &Path, content: &[u8]) -> io::Result<()> {
+    fs::create_dir_all(resolved.parent().unwrap_or(resolved))?;
+    let mut file = open_regular_file(resolved, OFlags::WRONLY | OFlags::CREATE | OFlags::APPEND)?;
+    let length = file.metadata()?.len();
+    // A full disk must not leave half a line.
+    file.write_all(content).inspect_err(|_| _ = file.set_len(length))?;
+    file.sync_data()
+}
+
+fn delete(ctx: Ctx, (path,): (PathBuf,)) -> Result<impl Effect<Output = Value>> {
+    let resolved = paths::authorize(&ctx, &path, FileAccess::Write)?;
+    if ctx.call.context.hub.layout().root.join(&path).is_symlink() {
+        return Err(Error::failed(format!("{} is a symbolic link, so it is not deleted", path.display())));
+    }
+    let impact = Impact::Change(format!("delete {}", path.display()));
+    let dry_run_result = resolved.exists().into();
+    let work = async move {
+        let _lock = acquire_lock(&ctx, &resolved).await?;
+        match blocking(|| fs::remove_file(&resolved)) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(false.into()),
+            result => result.map(|()| true.into()).context(|| format!("cannot delete {}", path.display())),
+        }
+    };
+    Ok(LocalEffect { impact, dry_run_result, work })
 }
 
 /// Replaces a file atomically where that is possible, by renaming a temporary file over it.

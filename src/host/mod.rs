@@ -37,6 +37,7 @@ mod encoding;
 mod exec;
 mod external;
 mod fakes;
+mod file_rows;
 mod file_search;
 mod files;
 mod html;
@@ -83,6 +84,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         exec::register,
         shell::register,
         files::register,
+        file_rows::register,
         file_search::register,
         sql::register,
         store::register,

@@ -37,5 +37,6 @@ mod schedules;
 mod scopes;
 mod secrets;
 mod support;
+mod systems;
 mod triggers;
 mod typos;
