@@ -43,6 +43,14 @@ globals:
     any: true
   toml:
     any: true
+  xml:
+    any: true
+  jwt:
+    any: true
+  database:
+    any: true
+  openapi:
+    any: true
   yaml:
     any: true
   t:

@@ -1,4 +1,4 @@
-//! `toml`, `yaml` and `json.edit`: reading configuration files, and changing values in them in place.
+//! `toml`, `yaml` and `json.edit`: reading and writing configuration files, and changing values in them in place.
 
 use std::ops::Range;
 
@@ -9,8 +9,8 @@ use toml_edit::{Document, Item};
 use super::Table;
 use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
-use crate::markdown;
 use crate::value::{self, Map, Value};
+use crate::{clock, markdown};
 
 const BOM: char = '\u{feff}';
 
@@ -26,6 +26,7 @@ pub fn register(table: &mut Table) {
         "The value of TOML text. Dates are strings.",
         |budget, (text,): (String,)| Ok(value::from_toml(parse_toml(budget, &text)?.as_item())),
     );
+    table.budgeted("toml.encode(value: table): string", "TOML text. It cannot contain null.", encode_toml);
     table.budgeted(
         "toml.edit(text: string, changes: table): string",
         "As `json.edit`. A new value is a string, a number or a boolean.",
@@ -37,9 +38,25 @@ pub fn register(table: &mut Table) {
         |budget, (text,): (String,)| {
             let text = text.trim_start_matches(BOM);
             markdown::ensure_yaml_fits(budget, text)?;
-            yaml_serde::from_str::<Value>(text).context(|| "this is not YAML")
+            value::parse_yaml(text)
         },
     );
+    table.budgeted("yaml.encode(value: any): string", "One YAML document.", encode_yaml);
+}
+
+/// A YAML 1.1 reader takes `no` for false and `12:30` for 750. yaml_serde does not quote those, and has no option for
+/// it, so they get a temporary prefix that needs quotes.
+fn encode_yaml(budget: &mut Budget, (mut value,): (Value,)) -> Result<String> {
+    let prefix = format!("#{}", clock::random_hex(8));
+    value::rewrite_strings(&mut value, &mut |text| {
+        let is_boolean = ["y", "n", "yes", "no", "on", "off"].iter().any(|word| text.eq_ignore_ascii_case(word));
+        let may_be_number = text.trim_start_matches(['+', '-', '.']).starts_with(|c: char| c.is_ascii_digit());
+        let needs_quotes = is_boolean || matches!(text, "=" | "<<") || (may_be_number && !text.contains('\n'));
+        Ok(if needs_quotes { format!("{prefix}{text}") } else { text.to_owned() })
+    })?;
+    let mut text = budget.text();
+    let result = yaml_serde::to_writer(&mut text, &value);
+    Ok(text.finish(result.context(|| "cannot write YAML"))?.replace(&prefix, ""))
 }
 
 fn edit_json(budget: &mut Budget, (text, changes): (String, Map)) -> Result<String> {
@@ -90,6 +107,25 @@ fn edit_toml(budget: &mut Budget, (text, changes): (String, Map)) -> Result<Stri
         replacements.push((range, literal));
     }
     apply_replacements(&text, replacements)
+}
+
+fn encode_toml(budget: &mut Budget, (table,): (Map,)) -> Result<String> {
+    let table = Value::from(table);
+    budget.ensure_fits(1, toml_size(&table, 0))?;
+    toml_edit::ser::to_string_pretty(&table).map_err(|_| Error::failed("TOML has no null, and no integer over 2^63"))
+}
+
+/// Estimates the memory for writing `value`. Each table's header repeats its whole path.
+fn toml_size(value: &Value, path_length: usize) -> usize {
+    const NODE_BYTES: usize = 250;
+    let children: usize = match value {
+        Value::Array(items) => items.iter().map(|item| toml_size(item, path_length)).sum(),
+        Value::Object(fields) => {
+            path_length + fields.iter().map(|(key, field)| toml_size(field, path_length + key.len())).sum::<usize>()
+        }
+        _ => 0,
+    };
+    NODE_BYTES + children
 }
 
 fn toml_child<'a>(parent: &'a Item, key: &str) -> Option<&'a Item> {

@@ -17,6 +17,7 @@
 //! |---|---|---|
 //! | [`Table::pure`] | needs only its arguments, and returns at most a few times their size | `text.trim` |
 //! | [`Table::budgeted`] | needs only its arguments, but could allocate far more than their size | `json.decode` |
+//! | [`Table::volatile`] | needs no `ctx`, but reads the clock or uses random numbers | `jwt.verify` |
 //! | [`Table::read_only`] | needs `ctx`, changes nothing and reaches nothing outside the hub | `ctx.store.get` |
 //! | [`Table::effect`] | changes something, or reaches outside the hub, even only to read | `ctx.http.get` |
 //! | [`Table::nested`] | calls a tool or an agent through the gate | `ctx.invoke` |
@@ -45,7 +46,9 @@ mod html_depth;
 mod http;
 mod http_request;
 mod job;
+mod jwt;
 mod memory;
+mod number;
 mod paths;
 mod sandbox;
 mod semver;
@@ -58,6 +61,7 @@ mod stubs;
 mod table;
 mod text;
 mod time;
+mod xml;
 
 use std::sync::{Arc, LazyLock};
 
@@ -95,9 +99,12 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         config_files::register,
         semver::register,
         text::register,
+        number::register,
         html::register,
         time::register,
         csv::register,
+        xml::register,
+        jwt::register,
     ] {
         register(&mut table);
     }

@@ -32,7 +32,7 @@ fn lua_class(owner: &str) -> Vec<String> {
     for name in nested_owners {
         lines.push(format!("---@field {name} {}", class_name(&format!("{owner}.{name}"))));
     }
-    for HostFunction { signature, help, body } in functions_of(owner) {
+    for HostFunction { signature, help, body, .. } in functions_of(owner) {
         let (_, name) = signature.owner_and_name();
         let field_type = if is_field(body) {
             signature.returns().unwrap_or("any").to_owned()
@@ -98,7 +98,10 @@ fn rhai_methods(owner: &str) -> String {
 
 /// Rhai has no optional parameters, so there is an overload for each number of arguments. A method takes its
 /// `receiver_class` first.
-fn rhai_overloads(HostFunction { signature, help, body }: &HostFunction, receiver_class: Option<&str>) -> Vec<String> {
+fn rhai_overloads(
+    HostFunction { signature, help, body, .. }: &HostFunction,
+    receiver_class: Option<&str>,
+) -> Vec<String> {
     let getter = if is_field(body) { "get " } else { "" };
     let (_, name) = signature.owner_and_name();
     let returns = signature.returns().map_or("()", rhai_type);

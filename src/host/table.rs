@@ -35,6 +35,8 @@ pub struct HostFunction {
     pub signature: Signature,
     pub help: &'static str,
     pub body: HostFunctionBody,
+    /// Set for a pure function whose result may differ in a replay.
+    pub is_volatile: bool,
 }
 
 /// Documents a table of options or results, for the stubs and the reference.
@@ -67,7 +69,7 @@ impl Table {
     }
 
     pub(super) fn add(&mut self, signature: &'static str, help: &'static str, body: HostFunctionBody) {
-        self.functions.push(HostFunction { signature: Signature(signature), help, body });
+        self.functions.push(HostFunction { signature: Signature(signature), help, body, is_volatile: false });
     }
 
     pub(super) fn class(&mut self, name: &'static str, fields: &'static [(&'static str, &'static str)]) {
@@ -93,6 +95,17 @@ impl Table {
         function: fn(&mut Budget, A) -> Result<R>,
     ) {
         self.add(signature, help, pure_body(Signature(signature), function));
+    }
+
+    /// Like `budgeted`, for a function that reads the clock or uses random numbers. A flow's body cannot call it.
+    pub(super) fn volatile<A: DeserializeOwned + 'static, R: Into<Value> + 'static>(
+        &mut self,
+        signature: &'static str,
+        help: &'static str,
+        function: fn(&mut Budget, A) -> Result<R>,
+    ) {
+        let signature = Signature(signature);
+        self.functions.push(HostFunction { signature, help, body: pure_body(signature, function), is_volatile: true });
     }
 
     /// Adds a function of `ctx` that changes nothing and reaches nothing outside the hub.

@@ -141,8 +141,11 @@ impl Frame {
     }
 
     /// Calls a function that needs no `ctx`.
-    pub fn call_pure(&self, body: &PureFunction, args: Vec<Value>) -> Result<Value> {
+    pub fn call_pure(&self, function: &HostFunction, body: &PureFunction, args: Vec<Value>) -> Result<Value> {
         self.check_stop()?;
+        if function.is_volatile && matches!(self.stage, Stage::Loading { .. } | Stage::Replaying { .. }) {
+            self.ctx().map_err(|error| error.about(function.signature.path()))?;
+        }
         body(&mut Budget::with_stop_check(self.memory_limit(), &|| self.check_stop()), args)
     }
 

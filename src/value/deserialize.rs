@@ -43,6 +43,27 @@ impl<'de, T: DeserializeOwned> Deserialize<'de> for List<T> {
     }
 }
 
+/// A list, or one item that stands for a list of itself.
+#[derive(Clone, Debug, PartialEq)]
+pub struct OneOrMany<T>(pub Vec<T>);
+
+impl<T> Default for OneOrMany<T> {
+    fn default() -> Self {
+        Self(Vec::new())
+    }
+}
+
+impl<'de, T: DeserializeOwned> Deserialize<'de> for OneOrMany<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let list = match Value::deserialize(deserializer)? {
+            Value::Array(items) => items,
+            Value::Object(fields) if fields.is_empty() => Vec::new(),
+            item => vec![item],
+        };
+        serde_json::from_value(list.into()).map(Self).map_err(D::Error::custom)
+    }
+}
+
 /// Text or raw bytes.
 #[derive(Debug, Default)]
 pub struct Bytes(pub Vec<u8>);

@@ -13,6 +13,7 @@ mod strings;
 mod thrown;
 mod toml;
 mod units;
+mod yaml;
 
 use std::borrow::Cow;
 
@@ -21,13 +22,14 @@ pub use serde_json::{Value, json};
 use crate::error::Result;
 
 pub use body::{parse_arguments, parse_object, trim_body};
-pub use deserialize::{Bytes, List, decode};
+pub use deserialize::{Bytes, List, OneOrMany, decode};
 pub use hash::digest;
 pub use marker::{from_bytes, marked, marked_bytes};
-pub use strings::{escape_control_chars, normalize_text, spreadsheet_cell, truncate};
+pub use strings::{clean_json, escape_control_chars, normalize_text, spreadsheet_cell, truncate};
 pub use thrown::{thrown_error, thrown_text};
 pub use toml::{from_toml, parse_toml};
 pub use units::{ByteSize, HumanDuration, parse_since};
+pub use yaml::parse_yaml;
 
 pub type Map = serde_json::Map<String, Value>;
 
@@ -40,6 +42,11 @@ pub fn text(value: &Value) -> Cow<'_, str> {
         Value::String(text) => text.into(),
         other => other.to_string().into(),
     }
+}
+
+/// Returns a list's items, or any other value as the only item.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice)
 }
 
 /// Converts a float to JSON, so that a whole number is written `5` and not `5.0`. Returns `None` for infinity and NaN.
@@ -66,6 +73,16 @@ fn size_with_depth_limit(value: &Value, max_depth: usize) -> Option<usize> {
             fields.iter().try_fold(2, |sum, (key, field)| Some(sum + key.len() + child_size(field)? + 4))
         }
         _ => Some(4),
+    }
+}
+
+/// Returns the text of every string and number in `value`, except for the keys.
+pub fn leaf_texts(value: &Value) -> Vec<Cow<'_, str>> {
+    match value {
+        Value::Array(items) => items.iter().flat_map(leaf_texts).collect(),
+        Value::Object(fields) => fields.values().flat_map(leaf_texts).collect(),
+        Value::String(_) | Value::Number(_) => vec![text(value)],
+        Value::Bool(_) | Value::Null => Vec::new(),
     }
 }
 

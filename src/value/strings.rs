@@ -1,12 +1,29 @@
 //! Normalizing, truncating and escaping text.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 
 use super::Value;
 
 /// Removes a text file's byte-order mark, and converts its line endings to `\n`.
 pub fn normalize_text(text: &str) -> String {
     text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n")
+}
+
+/// Removes a byte-order mark from JSON, and replaces each escape for half of a surrogate pair. JavaScript writes one when
+/// it cuts a string within an emoji, and serde_json refuses it.
+pub fn clean_json(text: &str) -> Cow<'_, str> {
+    static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+        let pattern = r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})";
+        Regex::new(pattern).expect("it is valid")
+    });
+    let text = text.trim_start_matches('\u{feff}');
+    if !text.contains("\\ud") && !text.contains("\\uD") {
+        return text.into();
+    }
+    ESCAPE.replace_all(text, |found: &Captures| if found.get(1).is_some() { "\\ufffd" } else { &found[0] }.to_owned())
 }
 
 /// Returns at most `max_bytes` of `text`, followed by a notice if it was truncated.
@@ -42,11 +59,22 @@ fn needs_escaping(c: char) -> bool {
 pub fn spreadsheet_cell(value: &Value) -> String {
     match value {
         Value::Null => String::new(),
-        Value::String(text) if text.trim_start_matches(' ').starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) => {
-            format!("'{text}")
-        }
+        Value::String(text) if could_be_formula(text) => format!("'{text}"),
         other => super::text(other).into_owned(),
     }
+}
+
+fn could_be_formula(text: &str) -> bool {
+    // With a plus sign it needs decimals, or it could be a phone number, which a spreadsheet would strip of its sign.
+    static AMOUNT: LazyLock<Regex> = LazyLock::new(|| {
+        let digits = r"\p{Sc}? ?[0-9.,'’\p{Zs}]*";
+        let pattern = format!(
+            r"^(-{digits}[0-9]([eE][-+]?[0-9]+)?|\+{digits}[.,][0-9]{{1,2}})\p{{Zs}}?(\p{{Sc}}|%|[A-Z]{{3}})?$"
+        );
+        Regex::new(&pattern).expect("it is valid")
+    });
+    let text = text.trim_start_matches(' ');
+    text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) && !AMOUNT.is_match(text)
 }
 
 #[cfg(test)]

@@ -77,7 +77,7 @@ pub fn bind_tool(lua: &Lua, name: String) -> mlua::Result<Function> {
 fn call_blocking(lua: &Lua, frame: &Frame, entry: &host::HostFunction, lua_args: &MultiValue) -> Result<mlua::Value> {
     let args = convert_args(&mut LuaConverter::new(lua, frame, Purpose::Argument), entry, lua_args)?;
     let result = match &entry.body {
-        HostFunctionBody::Pure(body) => frame.call_pure(body, args)?,
+        HostFunctionBody::Pure(body) => frame.call_pure(entry, body, args)?,
         _ => workers::wait(frame.call_host(entry, args, Vec::new())?)?,
     };
     convert::to_lua(lua, &result)

@@ -150,7 +150,7 @@ fn call_host(
         let mut converter = RhaiConverter::new(context.engine(), &frame, purpose);
         let args = convert_args(&mut converter, entry, rhai_args)?;
         if let HostFunctionBody::Pure(body) = &entry.body {
-            return frame.call_pure(body, args);
+            return frame.call_pure(entry, body, args);
         }
         let steps = step::to_steps(step_engine, context, &frame, converter.functions);
         workers::wait(frame.call_host(entry, args, steps)?)
