@@ -179,6 +179,8 @@ pub struct Call {
     pub browser_permit: tokio::sync::OnceCell<Box<dyn Any + Send + Sync>>,
     /// The files that this call has locked, each with the guard that releases the lock.
     pub locks: Mutex<Vec<(PathBuf, Box<dyn Any + Send>)>>,
+    /// What this call and those nested in it gave to `ctx.secret`. Only an outermost call or a step has any.
+    pub marked_secrets: Mutex<Vec<String>>,
     /// Where its last `ctx.files.rows` ended.
     pub file_cursor: Mutex<Option<Box<dyn Any + Send>>>,
     pub deferred_approval: Mutex<DeferredApproval>,
@@ -224,6 +226,7 @@ impl Call {
             agent_options: None,
             browser_permit: Default::default(),
             locks: Mutex::default(),
+            marked_secrets: Mutex::default(),
             file_cursor: Mutex::default(),
             deferred_approval: Mutex::default(),
             spent_approvals: Mutex::default(),

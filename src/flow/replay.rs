@@ -181,13 +181,13 @@ impl Replay {
     /// Returns the result of an entry that has ended, or `None` if its work is still to be done.
     pub fn recorded_result(&self, step: &JournalEntry) -> Option<Result<Value, StopReason>> {
         let error = || step.error.clone().unwrap_or_else(|| Error::failed("the step failed"));
+        // This also adds the step's secrets to the mask.
+        let value = || self.runner.store.decrypt_value(&step.value, &self.mask).map_err(StopReason::from);
         match step.status {
             StepStatus::Running | StepStatus::Waiting => None,
-            StepStatus::Failed => Some(Err(StopReason::Raised(error()))),
+            StepStatus::Failed => Some(value().and_then(|_| Err(StopReason::Raised(error())))),
             StepStatus::Unknown => Some(Err(StopReason::Fatal(error()))),
-            StepStatus::Done | StepStatus::Undone | StepStatus::UndoFailed => {
-                Some(self.runner.store.decrypt_value(&step.value, &self.mask).map_err(StopReason::from))
-            }
+            StepStatus::Done | StepStatus::Undone | StepStatus::UndoFailed => Some(value()),
         }
     }
 
@@ -243,14 +243,24 @@ impl Replay {
         result: Result<Value>,
         durability: Durability,
     ) -> Result<Value, StopReason> {
+        self.finish_entry_with(step, result, durability, &[])
+    }
+
+    /// A replay does not run the step, so it learns the step's `secrets` from the entry.
+    pub fn finish_entry_with(
+        &self,
+        step: &mut JournalEntry,
+        result: Result<Value>,
+        durability: Durability,
+        secrets: &[String],
+    ) -> Result<Value, StopReason> {
         let result = result.map_err(|error| self.mask.error(error));
         step.duration_ms = Some(clock::now() - step.started);
         step.interruptions = 0;
         step.error = result.as_ref().err().cloned();
         step.status = if result.is_ok() { StepStatus::Done } else { StepStatus::Failed };
-        if let Ok(value) = &result {
-            step.value = self.runner.store.encrypt_value(value, &self.mask)?;
-        }
+        let value = result.as_ref().unwrap_or(&Value::Null);
+        step.value = self.runner.store.encrypt_value_with(value, &self.mask, secrets)?;
         self.write_entry(step, durability)?;
         self.emit_step_ended(step, step.error.as_ref());
         result.map_err(StopReason::Raised)

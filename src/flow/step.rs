@@ -99,7 +99,7 @@ impl Replay {
                     let is_plain = step.kind == "step" && !options.once && !in_parallel;
                     let may_share_commit = is_plain && self.runner.store.is_shared();
                     let durability = if may_share_commit { Durability::WithNextWrite } else { durability_of(options) };
-                    return self.finish_entry(step, Ok(value), durability);
+                    return self.finish_entry_with(step, Ok(value), durability, &call.marked_secrets.lock());
                 }
                 Err(error) => call.context.hub.refund_or_fail_if_held(&call, error),
             };
@@ -117,7 +117,7 @@ impl Replay {
             let failed_attempts = step.tries.saturating_sub(step.interruptions);
             if failed_attempts > options.retries || !is_retryable {
                 let failure = failure.about(format_args!("{} \"{}\"", step.kind, step.label()));
-                return self.finish_entry(step, Err(failure), durability_of(options));
+                return self.finish_entry_with(step, Err(failure), durability_of(options), &call.marked_secrets.lock());
             }
 
             step.status = StepStatus::Waiting;

@@ -70,9 +70,5 @@ fn take_secret(part: &mut Value) -> Option<Value> {
 }
 
 fn count_maskable_values(secret: &Value) -> usize {
-    match secret {
-        Value::Array(items) => items.iter().map(count_maskable_values).sum(),
-        Value::Object(fields) => fields.values().map(count_maskable_values).sum(),
-        other => usize::from(value::text(other).len() >= Secrets::MIN_LENGTH),
-    }
+    value::leaf_texts(secret).iter().filter(|text| text.len() >= Secrets::MIN_LENGTH).count()
 }

@@ -5,6 +5,7 @@ use crate::clock;
 use crate::domain::{Effect, Event, Impact, LocalEffect, Uses};
 use crate::error::{Error, Result};
 use crate::schema::{Schema, types};
+use crate::secrets::Secrets;
 use crate::store::AuditRow;
 use crate::value::{self, HumanDuration, Map, Value, json};
 
@@ -53,6 +54,15 @@ fn register_properties(table: &mut Table) {
         "The variables in `uses.secrets`. Their values are masked wherever they are shown or stored.",
         HostFunctionBody::Lookup(|ctx, name| read_variable(ctx, "secrets", &ctx.call.uses.secrets, name)),
     );
+    table.read_only(
+        "ctx.secret(value: any): any",
+        "Gives `value` back, and makes its strings and numbers secrets from now on: in this call or run, \
+         and wherever they are stored.",
+        mark_secret,
+    );
+    table.read_only("ctx.uuid(): string", "A random UUID, version 4.", |_, []: [(); 0]| async {
+        Ok(uuid::Uuid::new_v4().to_string().into())
+    });
 }
 
 fn register_nested_calls(table: &mut Table) {
@@ -120,6 +130,31 @@ fn register_clock(table: &mut Table) {
     table.read_only("ctx.now(): number", "Seconds since 1970, to the millisecond.", |_, []: [(); 0]| async {
         Ok(json!(clock::now() as f64 / 1000.0))
     });
+}
+
+async fn mark_secret(ctx: Ctx, (value,): (Value,)) -> Result<Value> {
+    /// Every later result is searched for each of them.
+    const MAX_SECRETS: usize = 1000;
+    const MAX_SECRET_BYTES: usize = 1 << 20;
+    let secrets = value::leaf_texts(&value);
+    if !secrets.is_empty() && secrets.iter().all(|secret| secret.trim().len() < Secrets::MIN_LENGTH) {
+        return Err(Error::failed(format!("a secret of under {} characters cannot be masked", Secrets::MIN_LENGTH)));
+    }
+    let outermost = ctx.call.self_and_ancestors().last().unwrap_or(&ctx.call);
+    let mut marked = outermost.marked_secrets.lock();
+    for secret in secrets {
+        if marked.iter().any(|known| *known == secret) {
+            continue;
+        }
+        if marked.len() == MAX_SECRETS
+            || marked.iter().map(String::len).sum::<usize>() + secret.len() > MAX_SECRET_BYTES
+        {
+            return Err(Error::failed(format!("one call or step can have {MAX_SECRETS} secrets, of 1 MB in all")));
+        }
+        ctx.call.context.mask.add_runtime_secret(&secret);
+        marked.push(secret.into_owned());
+    }
+    Ok(value)
 }
 
 async fn invoke(ctx: Ctx, (name, args): (String, Option<Map>)) -> Result<Value> {

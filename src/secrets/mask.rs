@@ -3,64 +3,76 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::Secrets;
 use crate::error::Error;
 use crate::value::{self, Map, Value};
 
 const PLACEHOLDER: &str = "[secret]";
 
-/// The secrets to hide in one request: the hub's, the caller's, and those passed as `:secret()` arguments.
+/// The secrets to hide in one request: the hub's, the caller's, those passed as `:secret()` arguments, and those that
+/// turn up while it runs.
 #[derive(Clone, Default)]
 pub struct Mask {
     hub: Arc<Secrets>,
     personal: Option<Arc<Secrets>>,
     arguments: Arc<Secrets>,
+    /// From `ctx.secret`, and access tokens. Unlike arguments, they are hidden from the caller too.
+    runtime: Arc<Secrets>,
+}
+
+/// The secrets of a stored value, by the set that each came from. Its JSON, a list of lists, is a stored format.
+#[derive(Default, Serialize, Deserialize)]
+pub struct StoredSecrets(
+    /// The hub's.
+    Vec<String>,
+    /// The arguments and the person's.
+    Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")] Vec<String>,
+);
+
+impl StoredSecrets {
+    pub fn add_runtime_secrets(&mut self, secrets: &[String]) {
+        self.2.extend_from_slice(secrets);
+    }
 }
 
 impl Mask {
     pub fn new(hub: Arc<Secrets>, person: Option<&str>) -> Self {
-        Self { personal: person.map(|name| hub.for_person(name)), hub, arguments: Arc::default() }
+        Self { personal: person.map(|name| hub.for_person(name)), hub, ..Self::default() }
     }
 
     fn sets(&self) -> impl Iterator<Item = &Arc<Secrets>> {
-        [&self.hub, &self.arguments].into_iter().chain(&self.personal)
+        [&self.hub, &self.arguments, &self.runtime].into_iter().chain(&self.personal)
     }
 
     /// Masks every string and number in a secret argument from now on.
     pub fn add_argument(&self, argument: &Value) {
-        match argument {
-            Value::Array(items) => {
-                for item in items {
-                    self.add_argument(item);
-                }
-            }
-            Value::Object(fields) => {
-                for field in fields.values() {
-                    self.add_argument(field);
-                }
-            }
-            Value::String(_) | Value::Number(_) => self.arguments.add(&value::text(argument)),
-            Value::Bool(_) | Value::Null => {}
+        for text in value::leaf_texts(argument) {
+            self.arguments.add(&text);
         }
     }
 
-    /// Returns the secrets that appear in `text`: first the hub's, and then the arguments and the person's.
-    pub fn secrets_in(&self, text: &str) -> [Vec<String>; 2] {
-        let hub_secrets = self.hub.contained_in(text);
+    pub fn add_runtime_secret(&self, secret: &str) {
+        self.runtime.add(secret);
+    }
+
+    /// Returns the secrets that appear in `text`.
+    pub fn secrets_in(&self, text: &str) -> StoredSecrets {
         let mut other_secrets = self.arguments.contained_in(text);
         if let Some(personal) = &self.personal {
             other_secrets.extend(personal.contained_in(text));
         }
-        [hub_secrets, other_secrets]
+        StoredSecrets(self.hub.contained_in(text), other_secrets, self.runtime.contained_in(text))
     }
 
     /// Adds the secrets that [`Self::secrets_in`] returned, perhaps in another process or before they were rotated.
-    pub fn add_secrets(&self, [hub_secrets, other_secrets]: [Vec<String>; 2]) {
-        for secret in &hub_secrets {
-            self.hub.add(secret);
-        }
-        for secret in &other_secrets {
-            self.arguments.add(secret);
+    pub fn add_secrets(&self, StoredSecrets(hub, others, runtime): StoredSecrets) {
+        for (set, secrets) in [(&self.hub, hub), (&self.arguments, others), (&self.runtime, runtime)] {
+            for secret in &secrets {
+                set.add(secret);
+            }
         }
     }
 

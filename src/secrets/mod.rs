@@ -12,5 +12,5 @@ mod set;
 
 pub use heuristics::{has_secret_name, has_url_credentials, is_plain_setting};
 pub use key::{EncryptionKey, KEY_VARIABLE};
-pub use mask::Mask;
+pub use mask::{Mask, StoredSecrets};
 pub use set::Secrets;

@@ -3,7 +3,7 @@
 use super::Store;
 use super::sql::{Connection, Row, json_column};
 use crate::error::{Context, Result};
-use crate::secrets::Mask;
+use crate::secrets::{Mask, StoredSecrets};
 use crate::value::{Value, json};
 
 /// A value as it is stored. Displaying it needs no key, since only the masked form is displayed.
@@ -31,11 +31,24 @@ impl Store {
         Ok(StoredValue { masked, sealed })
     }
 
+    /// Like `encrypt_value`. Whoever opens it also learns to mask `secrets`, even those that it does not contain.
+    pub fn encrypt_value_with(&self, value: &Value, mask: &Mask, secrets: &[String]) -> Result<StoredValue> {
+        if secrets.is_empty() {
+            return self.encrypt_value(value, mask);
+        }
+        let mut all_secrets = mask.secrets_in(&value.to_string());
+        all_secrets.add_runtime_secrets(secrets);
+        let sealed = self.read(|db| self.seal(db, value, &all_secrets))?;
+        Ok(StoredValue { masked: mask.value(value.clone()), sealed: Some(sealed) })
+    }
+
     /// Encrypts a value together with the list of its secrets, so that whoever opens it can mask them too.
     pub(super) fn encrypt(&self, db: &Connection, value: &Value, mask: &Mask) -> Result<Vec<u8>> {
-        let key = self.key_for_writing(db)?;
-        let plaintext = json!([value, mask.secrets_in(&value.to_string())]).to_string();
-        key.encrypt(plaintext.as_bytes())
+        self.seal(db, value, &mask.secrets_in(&value.to_string()))
+    }
+
+    fn seal(&self, db: &Connection, value: &Value, secrets: &StoredSecrets) -> Result<Vec<u8>> {
+        self.key_for_writing(db)?.encrypt(json!([value, secrets]).to_string().as_bytes())
     }
 
     /// Returns the original value, and adds its secrets to `mask`.

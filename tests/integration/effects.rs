@@ -51,6 +51,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.progress", "1", Does::Nothing),
     ("ctx.resource_changed", "'a://b'", Does::Nothing),
     ("ctx.run_status", "'none'", Does::Nothing),
+    ("ctx.secret", "'hunter2'", Does::Nothing),
     ("ctx.shell", "'touch by-shell'", Does::ChangesOutside),
     ("ctx.signal", "'a'", Does::ChangesTheHub),
     ("ctx.sleep", "0", Does::Nothing),
@@ -61,6 +62,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.store.get", "'old'", Does::Nothing),
     ("ctx.store.keys", "", Does::Nothing),
     ("ctx.store.set", "'new', 1", Does::ChangesTheHub),
+    ("ctx.uuid", "", Does::Nothing),
 ];
 
 const SCRIPT: &str = r#"
