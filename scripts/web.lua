@@ -116,13 +116,12 @@ tool "web_fetch" {
     local reply = ctx.http.get(args.url, { headers = { Accept = "text/html, text/*, */*;q=0.5" } })
     check_status(reply, args.url)
     local content_type = text.lower(reply.headers["content-type"] or "text/html")
-    local page = reply.body
-    if not utf8.len(page) then
+    local page = utf8.len(reply.body) and reply.body or reply.text
+    if not page then
       if not text.starts_with(content_type, "text/") then
         error(args.url .. " is " .. content_type .. ", not text", 0)
       end
-      local charset = content_type:match 'charset="?([%w_-]+)' or page:match "charset=[\"']?([%w_-]+)"
-      page = text.decode(page, charset)
+      page = text.decode(reply.body, reply.body:match "charset=[\"']?([%w_-]+)")
     end
     if text.contains(content_type, "html") then
       page = html.to_markdown(page)

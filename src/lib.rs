@@ -32,6 +32,7 @@ mod eval;
 mod flow;
 mod gate;
 mod host;
+mod http;
 mod hub;
 mod load;
 mod markdown;

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use parking_lot::Mutex;
+use serde::de::DeserializeOwned;
 use tokio::sync::{mpsc, oneshot};
 
-use crate::error::{Error, Result};
-use crate::value::{Value, json};
+use crate::error::{Error, ErrorKind, Result};
+use crate::value::{self, Value, json};
 
 /// The fakes themselves are in the test's script. Each effect is sent there, and waits for its reply.
 pub struct Fakes {
@@ -41,6 +42,12 @@ impl Fakes {
     /// Returns the reply of the matching fake, or refuses the effect if there is none.
     pub async fn reply_or_refuse(&self, kind: &'static str, pattern: Option<&str>, request: Value) -> Result<Value> {
         self.reply(kind, request).await?.ok_or_else(|| self.refuse(kind, pattern))
+    }
+
+    /// A reply that is not a table, such as a plain string, is shorthand for a table with only `main_field`.
+    pub fn decode_reply<T: DeserializeOwned>(reply: Value, main_field: &str) -> Result<T> {
+        let reply = if reply.is_object() { reply } else { json!({ main_field: reply }) };
+        value::decode(reply).map_err(|error| error.with_kind(ErrorKind::Failed).about("the fake's reply"))
     }
 
     /// Records and returns the error for an effect that has no fake. `pattern` is the first argument that a fake for

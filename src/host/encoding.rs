@@ -2,7 +2,7 @@
 
 use base64::prelude::{BASE64_STANDARD, BASE64_STANDARD_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{percent_decode_str, utf8_percent_encode};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
 use url::Url;
@@ -10,10 +10,8 @@ use url::Url;
 use super::Table;
 use crate::budget::{self, Budget};
 use crate::error::{Context, Result};
+use crate::http::PERCENT_ENCODED;
 use crate::value::{self, Bytes, List, Map, Value, json};
-
-/// Every character but the unreserved ones of RFC 3986.
-const PERCENT_ENCODED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -43,9 +41,9 @@ fn register_json(table: &mut Table) {
         },
     );
     table.budgeted("json.decode(text: string): any", "The value of JSON text.", |budget, (text,): (String,)| {
-        let text = text.trim_start_matches('\u{feff}');
+        let text = value::clean_json(&text);
         budget.ensure_json_fits(text.as_bytes())?;
-        serde_json::from_str::<Value>(text).context(|| "this is not JSON")
+        serde_json::from_str::<Value>(&text).context(|| "this is not JSON")
     });
     table.pure(
         "json.array(items?: any[]): any[]",
@@ -111,8 +109,7 @@ fn register_hash(table: &mut Table) {
 pub fn query_pairs(values: &Map) -> Vec<(&str, String)> {
     let mut pairs = Vec::new();
     for (name, value) in values {
-        let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-        for item in items.iter().filter(|item| !item.is_null()) {
+        for item in value::items(value).iter().filter(|item| !item.is_null()) {
             pairs.push((name.as_str(), value::text(item).into_owned()));
         }
     }

@@ -1,32 +1,43 @@
-//! `ctx.http`: checks a request against `uses`, sends it with redirects and retries, and reads the response.
+//! `ctx.http`: builds a request from a script's options, and checks it against `uses`.
 
-use std::time::Duration;
-
-use reqwest::header::{HeaderMap, LOCATION};
-use reqwest::{Client, Method, Response, StatusCode};
+use reqwest::Method;
+use serde::Deserialize;
 use url::Url;
 
-use super::http_request::{HttpOptions, HttpRequest};
-use super::{Ctx, Table, encoding, fakes};
-use crate::backoff::Backoff;
-use crate::domain::{Effect, Fakes, Impact, Uses};
-use crate::error::{Context, Error, ErrorKind, Result, root_cause};
-use crate::value::{self, HumanDuration, Map, Value, json};
-use crate::{clock, net};
+use super::attachment::{AttachedFile, Attachment};
+use super::{Ctx, Table, encoding};
+use crate::budget::Budget;
+use crate::domain::{ClientCredentials, Effect, Fakes, Impact, Uses};
+use crate::error::{Context, Error, ErrorKind, Result};
+use crate::http::{Exchange, FormPart, HttpReply, HttpRequest, Reach};
+use crate::value::{self, Bytes, HumanDuration, Map, Value, json};
 
-const MAX_REDIRECTS: usize = 10;
-const INITIAL_BACKOFF: Duration = Duration::from_millis(200);
-const MAX_BACKOFF: Duration = Duration::from_secs(30);
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "struct Options")]
+struct HttpOptions {
+    query: Map,
+    headers: Map,
+    json: Option<Value>,
+    form: Option<Map>,
+    multipart: Option<Map>,
+    body: Option<Bytes>,
+    auth: Option<ClientCredentials>,
+    timeout: Option<HumanDuration>,
+    retries: u32,
+    read_only: bool,
+}
 
 pub fn register(table: &mut Table) {
     table.class(
         "HttpOptions",
         &[
             ("query?: table", "Added to the URL, encoded. A list repeats its name."),
-            ("headers?: table", "They are not sent on to another origin after a redirect."),
+            ("headers?: table", "A list repeats its name. They are not sent on to another origin after a redirect."),
             ("json?: any", "A body, sent as JSON."),
             ("form?: table", "A body, sent as a form."),
+            ("multipart?: table", "A body, sent as a multipart form. Each value is text, an `Attachment` or a list."),
             ("body?: string", "A body, sent as it is."),
+            ("auth?: ClientCredentials", "Gets an OAuth access token, caches it, and sends it as a bearer token."),
             ("timeout?: Duration", "The timeout for each attempt."),
             (
                 "retries?: integer",
@@ -36,18 +47,36 @@ pub fn register(table: &mut Table) {
         ],
     );
     table.class(
+        "ClientCredentials",
+        &[
+            ("token_url: string", "For `ctx.http` it must be under a prefix in `uses.http`."),
+            ("client_id: string", "The client's id."),
+            ("client_secret: string", "It and the token are masked."),
+            ("scopes?: string|string[]", "The scopes to ask for."),
+            ("params?: table<string, string>", "More fields of the token request, such as `audience`."),
+        ],
+    );
+    table.class(
         "HttpReply",
         &[
             ("status: integer", "Any status is a reply, not an error."),
             ("ok: boolean", "Whether the status is from 200 to 299."),
-            ("headers: table<string, string>", "Names are in lower case."),
-            ("body: string", "The raw body."),
+            (
+                "headers: table<string, string>",
+                "Names are in lower case. A repeated header's values are joined with commas.",
+            ),
+            ("header_values: table<string, string[]>", "Each header's values apart, as `set-cookie` needs."),
+            ("body: string", "The body's bytes, decompressed."),
+            ("text?: string", "The body in its declared charset. Null if it is not text."),
             ("json: any", "The body's value if it is JSON, else null."),
         ],
     );
     let help = "Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.";
     table.effect("ctx.http.get(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
         prepare_request(ctx, Method::GET, args)
+    });
+    table.effect("ctx.http.head(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
+        prepare_request(ctx, Method::HEAD, args)
     });
     table.effect("ctx.http.post(url: string, options?: HttpOptions): HttpReply", help, |ctx, args| {
         prepare_request(ctx, Method::POST, args)
@@ -64,169 +93,118 @@ pub fn register(table: &mut Table) {
 }
 
 fn prepare_request(ctx: Ctx, method: Method, (url, options): (String, Option<HttpOptions>)) -> Result<HttpEffect> {
-    let options = options.unwrap_or_default();
-    if let Some(form) = &options.form {
-        encoding::check_query_budget(&ctx.budget(), form)?;
+    let mut options = options.unwrap_or_default();
+    for repeating in [Some(&options.query), options.form.as_ref(), options.multipart.as_ref()].into_iter().flatten() {
+        encoding::check_query_budget(&ctx.budget(), repeating)?;
     }
-    encoding::check_query_budget(&ctx.budget(), &options.query)?;
-
-    let is_read_only = method == Method::GET || options.read_only;
-    let HttpOptions { timeout, retries, .. } = options;
-    let request = HttpRequest::new(method, &url, options)?;
-    authorize_url(&ctx, &request.url)?;
-    Ok(HttpEffect { ctx, request, timeout, retries, is_read_only })
+    let exchange = Exchange {
+        is_read_only: method == Method::GET || method == Method::HEAD || options.read_only,
+        reach: Reach::Uses,
+        auth: options.auth.take(),
+        timeout: options.timeout.map(|timeout| timeout.0),
+        retries: options.retries,
+        request: build_request(&ctx, method, &url, options)?,
+    };
+    Exchange::authorize_url(&ctx.call, &exchange.request.url)?;
+    if let Some(client) = &exchange.auth {
+        authorize_token_url(&ctx, &client.token_url)?;
+    }
+    Ok(HttpEffect { ctx, exchange })
 }
 
-fn authorize_url(ctx: &Ctx, url: &Url) -> Result<()> {
-    let uses = &ctx.call.uses;
-    if uses.allows_url(url) || (uses.web && matches!(url.scheme(), "http" | "https")) {
-        return Ok(());
+/// It gets the client's secret, so `uses.web` is not enough.
+fn authorize_token_url(ctx: &Ctx, token_url: &str) -> Result<()> {
+    let url = Url::parse(token_url).context(|| format!("the `token_url` {token_url:?} is not a URL"))?;
+    if !ctx.call.uses.allows_url(&url) {
+        return Err(Uses::refusal(&ctx.call.file, "http", token_url, format_args!("the `token_url` {token_url}")));
     }
-    let origin = url.origin().ascii_serialization();
-    Err(Uses::refusal(&ctx.call.file, "http", &origin, format_args!("{origin}{}", url.path())))
+    Ok(())
 }
 
-/// A request with its redirects and retries.
+fn build_request(ctx: &Ctx, method: Method, url: &str, options: HttpOptions) -> Result<HttpRequest> {
+    let mut url = Url::parse(url).context(|| format!("{url:?} is not a URL"))?;
+    let pairs = encoding::query_pairs(&options.query);
+    if !pairs.is_empty() {
+        url.query_pairs_mut().extend_pairs(pairs);
+    }
+    let mut request = HttpRequest::new(method, url);
+    match (options.json, options.form, options.multipart, options.body) {
+        (None, None, None, body) => request.body = body.map(|body| body.0),
+        (Some(json), None, None, None) => request.set_body("application/json", json.to_string())?,
+        (None, Some(form), None, None) => {
+            request.set_body("application/x-www-form-urlencoded", encoding::query_string(&form))?;
+        }
+        (None, None, Some(fields), None) => request.set_multipart_body(form_parts(ctx, fields)?)?,
+        _ => return Err(Error::failed("a request takes only one of `json`, `form`, `multipart` and `body`")),
+    }
+    for (name, value) in options.headers.iter().filter(|(_, value)| !value.is_null()) {
+        request.set_header(name, value::items(value).iter().map(value::text))?;
+    }
+    Ok(request)
+}
+
+/// Files come last, as S3 and streaming parsers need.
+fn form_parts(ctx: &Ctx, fields: Map) -> Result<Vec<FormPart>> {
+    let mut parts = Vec::new();
+    let mut total_bytes = 0;
+    for (name, field) in &fields {
+        for item in value::items(field).iter().filter(|item| !item.is_null()) {
+            parts.push(match value::marked_bytes(item) {
+                Some(bytes) => FormPart::text(name, bytes),
+                None if item.is_object() => {
+                    let about_field =
+                        |error: Error| error.with_kind(ErrorKind::Failed).about(format_args!("`multipart.{name}`"));
+                    let file: Attachment = value::decode(item.clone()).map_err(about_field)?;
+                    let AttachedFile { content, filename, content_type } = file.load(ctx, &mut total_bytes)?;
+                    FormPart { name: name.clone(), content, filename, content_type }
+                }
+                None => FormPart::text(name, &*value::text(item)),
+            });
+        }
+    }
+    parts.sort_by_key(|part| part.filename.is_some());
+    Ok(parts)
+}
+
 struct HttpEffect {
     ctx: Ctx,
-    request: HttpRequest,
-    timeout: Option<HumanDuration>,
-    retries: u32,
-    is_read_only: bool,
+    exchange: Exchange,
 }
 
 impl Effect for HttpEffect {
     type Output = Value;
 
     fn impact(&self) -> Impact {
-        Impact::change_unless(self.is_read_only, || format!("{} {}", self.request.method, self.request.url))
+        let Exchange { request, is_read_only, .. } = &self.exchange;
+        Impact::change_unless(*is_read_only, || format!("{} {}", request.method, request.url))
     }
 
     fn dry_run(self) -> Result<Value> {
-        Ok(reply_value(StatusCode::OK, Map::new(), Vec::new()))
+        reply_value(HttpReply::default(), &self.ctx.budget())
     }
 
     async fn fake(self, fakes: &Fakes) -> Result<Value> {
-        self.send_with_retries(Some(fakes)).await
+        let reply = self.exchange.send(&self.ctx.call, Some(fakes)).await?;
+        reply_value(reply, &self.ctx.budget())
     }
 
     async fn run(self) -> Result<Value> {
-        self.send_with_retries(None).await
+        let reply = self.exchange.send(&self.ctx.call, None).await?;
+        reply_value(reply, &self.ctx.budget())
     }
-}
-
-impl HttpEffect {
-    /// If there are `fakes`, they answer each attempt and each redirect.
-    async fn send_with_retries(&self, fakes: Option<&Fakes>) -> Result<Value> {
-        let mut backoff = Backoff::new(INITIAL_BACKOFF, MAX_BACKOFF);
-        for _ in 0..self.retries {
-            let retry_after = match self.send_following_redirects(fakes).await? {
-                Ok(response) if is_retryable(response.status()) => net::retry_after(&response),
-                Ok(response) => return read_response(&self.ctx, response).await,
-                // A change is only retried if it cannot have reached the server.
-                Err(error) if self.is_read_only || error.is_connect() => None,
-                Err(error) => return Err(self.network_error(error)),
-            };
-            clock::sleep(backoff.next_delay_or(retry_after)).await;
-        }
-        let response = self.send_following_redirects(fakes).await?.map_err(|error| self.network_error(error))?;
-        read_response(&self.ctx, response).await
-    }
-
-    /// The outer error is final. The inner one is a network error, which may be worth a retry.
-    async fn send_following_redirects(&self, fakes: Option<&Fakes>) -> Result<reqwest::Result<Response>> {
-        let mut request = self.request.clone();
-        for _ in 0..=MAX_REDIRECTS {
-            let result = match fakes {
-                Some(fakes) => Ok(fakes::http(fakes, &self.ctx.call.context.mask, &request).await?),
-                None => self.send_once(&request).await?,
-            };
-            let Ok(response) = &result else { return Ok(result) };
-            let Some(target) = redirect_target(&request.url, response) else { return Ok(result) };
-            authorize_url(&self.ctx, &target).map_err(|refusal| refusal.about("a redirect was not followed"))?;
-            request.redirect(response.status(), target);
-        }
-        Err(Error::failed(format!("the request was redirected over {MAX_REDIRECTS} times")))
-    }
-
-    async fn send_once(&self, request: &HttpRequest) -> Result<reqwest::Result<Response>> {
-        let HttpRequest { method, url, headers, body } = request.clone();
-        let mut builder = client_for(&self.ctx, &url).await?.request(method, url).headers(headers);
-        if let Some(body) = body {
-            builder = builder.body(body);
-        }
-        let timeout = self.timeout.map_or(self.ctx.call.timeout * 2, |timeout| timeout.0);
-        Ok(builder.timeout(timeout).send().await)
-    }
-
-    fn network_error(&self, error: reqwest::Error) -> Error {
-        let HttpRequest { method, url, .. } = &self.request;
-        let kind = if error.is_timeout() {
-            ErrorKind::Timeout
-        } else if error.is_connect() || *method == Method::GET {
-            ErrorKind::Failed
-        } else {
-            // The server may have acted on the request.
-            ErrorKind::Unknown
-        };
-        let origin = url.origin().ascii_serialization();
-        let cause = root_cause(&error.without_url());
-        Error::new(kind, format!("{method} {origin}{} failed: {cause}", url.path()))
-    }
-}
-
-fn is_retryable(status: StatusCode) -> bool {
-    matches!(status.as_u16(), 429 | 502..=504)
-}
-
-/// Returns `None` unless the response is a redirect with a valid `Location`.
-fn redirect_target(request_url: &Url, response: &Response) -> Option<Url> {
-    if !matches!(response.status().as_u16(), 301..=303 | 307 | 308) {
-        return None;
-    }
-    let location = response.headers().get(LOCATION)?.to_str().ok()?;
-    request_url.join(location).ok()
-}
-
-/// The hub's author chose the URLs in `uses.http`. A model may have chosen any other, so it must be a public address
-/// unless `allow_private` covers it.
-async fn client_for(ctx: &Ctx, url: &Url) -> Result<Client> {
-    let is_trusted = ctx.call.uses.allows_url(url) || ctx.call.context.hub.settings().allow_private.allows(url);
-    if is_trusted { net::client_for(url.as_str()) } else { net::public_client(url).await }
-}
-
-async fn read_response(ctx: &Ctx, mut response: Response) -> Result<Value> {
-    let limits = ctx.call.context.hub.limits();
-    let mut body = Vec::new();
-    while let Some(chunk) = response.chunk().await.context(|| "the response ended before it was complete")? {
-        body.extend_from_slice(&chunk);
-        if body.len() > limits.result.0 {
-            return Err(limits.too_large("the reply"));
-        }
-    }
-    ctx.budget().ensure_json_fits(without_bom(&body))?;
-    Ok(reply_value(response.status(), headers_to_map(response.headers()), body))
-}
-
-/// The values of a repeated header are joined with commas.
-fn headers_to_map(headers: &HeaderMap) -> Map {
-    let joined_values = |name| {
-        let values = headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        Value::from(values.collect::<Vec<_>>().join(", "))
-    };
-    headers.keys().map(|name| (name.to_string(), joined_values(name))).collect()
-}
-
-fn without_bom(body: &[u8]) -> &[u8] {
-    body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body)
 }
 
 /// Builds the `HttpReply` table that the script gets.
-fn reply_value(status: StatusCode, headers: Map, body: Vec<u8>) -> Value {
-    let parsed = serde_json::from_slice(without_bom(&body)).unwrap_or(Value::Null);
-    let mut reply = json!({ "status": status.as_u16(), "ok": status.is_success(), "headers": headers });
+fn reply_value(reply: HttpReply, budget: &Budget) -> Result<Value> {
+    let mut table = json!({
+        "status": reply.status.as_u16(),
+        "ok": reply.status.is_success(),
+        "headers": reply.headers_by_name(|values| values.join(", ")),
+        "header_values": reply.headers_by_name(|values| Value::from(values)),
+    });
     // These are assigned because `json!` would copy them.
-    reply["body"] = value::from_bytes(body);
-    reply["json"] = parsed;
-    reply
+    table["json"] = reply.json(budget)?.into();
+    table["text"] = reply.text().into();
+    table["body"] = value::from_bytes(reply.body);
+    Ok(table)
 }

@@ -29,6 +29,7 @@
 //! `docs/architecture.md` has the remaining steps: the generated files and the tests.
 
 mod agents;
+mod attachment;
 mod browser;
 mod config_files;
 mod content;
@@ -44,7 +45,6 @@ mod files;
 mod html;
 mod html_depth;
 mod http;
-mod http_request;
 mod job;
 mod jwt;
 mod memory;
@@ -85,6 +85,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         agents::register,
         browser::register,
         http::register,
+        attachment::register,
         exec::register,
         shell::register,
         files::register,

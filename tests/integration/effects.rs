@@ -37,6 +37,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.files.write", "'workspace/new.txt', 'a'", Does::ChangesTheHub),
     ("ctx.http.delete", "'URL/'", Does::ChangesOutside),
     ("ctx.http.get", "'URL/'", Does::ReadsOutside),
+    ("ctx.http.head", "'URL/'", Does::ReadsOutside),
     ("ctx.http.patch", "'URL/'", Does::ChangesOutside),
     ("ctx.http.post", "'URL/'", Does::ChangesOutside),
     ("ctx.http.put", "'URL/'", Does::ChangesOutside),

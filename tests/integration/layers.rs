@@ -8,15 +8,15 @@ use regex::Regex;
 use crate::support::*;
 
 /// Lowest first. A module imports only from those before it.
-const LAYERS: &str = "error clock backoff value budget markdown net schema secrets domain process catalog access store \
-                      connector browser gate flow webhook agent embeddings python host script load hub testing eval doctor server cli";
+const LAYERS: &str = "error clock backoff value budget markdown tabular net schema secrets domain process catalog access store \
+                      http database openapi connector browser gate flow webhook agent embeddings python host script load hub testing eval doctor server cli";
 
 /// Text that may appear only under the given paths.
 const CONFINED: [(&str, &[&str]); 7] = [
     ("mlua::", &["script/lua"]),
     ("rhai::", &["script"]),
-    ("rusqlite::", &["store", "host/sql.rs"]),
-    ("tokio_postgres::", &["store/postgres"]),
+    ("rusqlite::", &["store", "host/sqlite.rs"]),
+    ("tokio_postgres::", &["store/postgres", "database"]),
     ("rmcp::", &["connector", "server"]),
     (".fakes()", &["domain"]),
     ("println!", &[]),
