@@ -190,6 +190,21 @@ local REQUEST_MATCHERS = {
   tool = function(name, request)
     return name == request.name
   end,
+  email = function(pattern, request)
+    for _, address in ipairs(request.recipients) do
+      if matches_glob(pattern:lower(), address:lower()) then
+        return true
+      end
+    end
+    return false
+  end,
+  sql = function(pattern, request)
+    local function normalize(statement)
+      return table.concat(shared.text.split(statement:lower()), " ")
+    end
+    local subject = normalize(request.database .. " " .. request.statement)
+    return matches_glob(normalize(pattern), subject) or matches_glob(normalize(pattern) .. " *", subject)
+  end,
 }
 
 ---@type { kind: string, pattern: string?, replies: table, calls: table[] }[]
@@ -263,6 +278,12 @@ local desk = {
     end,
     exec = function(pattern, ...)
       return add_fake("exec", pattern, ...)
+    end,
+    email = function(pattern, ...)
+      return add_fake("email", pattern or "*", ...)
+    end,
+    sql = function(pattern, ...)
+      return add_fake("sql", pattern, ...)
     end,
     tool = function(name, ...)
       action "offer"(name)

@@ -6,6 +6,9 @@ use std::sync::Arc;
 
 use crate::error::{Error, Result};
 
+pub const SMTP_URL_VARIABLE: &str = "SMTP_URL";
+pub const SMTP_FROM_VARIABLE: &str = "SMTP_FROM";
+
 pub type Variables = BTreeMap<String, String>;
 
 #[derive(Clone, Default, PartialEq)]

@@ -18,6 +18,10 @@ pub struct Uses {
     pub agents: Vec<String>,
     /// The keys of the signals that it may send.
     pub signals: Vec<Regex>,
+    /// The addresses that it may send mail to, in lower case.
+    pub email: Vec<Regex>,
+    /// The names of the databases that it may use.
+    pub sql: Vec<String>,
     pub browser: Vec<Url>,
     /// The name of the browser profile that stores its logins.
     pub profile: Option<String>,
@@ -77,6 +81,10 @@ impl Uses {
         self.signals.iter().any(|pattern| pattern.is_match(key))
     }
 
+    pub fn allows_email(&self, address: &str) -> bool {
+        self.email.iter().any(|pattern| pattern.is_match(&address.to_lowercase()))
+    }
+
     pub fn allows_url(&self, url: &Url) -> bool {
         self.http.iter().any(|prefix| has_url_prefix(url, prefix))
     }
@@ -94,7 +102,7 @@ fn has_url_prefix(url: &Url, prefix: &Url) -> bool {
 }
 
 /// Some servers decode `..%2F`, or drop what follows `..;`, before they resolve a path.
-fn has_path_traversal(path: &str) -> bool {
+pub fn has_path_traversal(path: &str) -> bool {
     let decoded = percent_encoding::percent_decode_str(path).decode_utf8_lossy();
     decoded.split(['/', '\\', ';']).any(|segment| segment == "..")
 }

@@ -35,6 +35,7 @@ mod config_files;
 mod content;
 mod context;
 mod csv;
+mod email;
 mod encoding;
 mod exec;
 mod external;
@@ -55,6 +56,7 @@ mod semver;
 mod shell;
 mod signal;
 mod signature;
+mod smtp;
 mod sql;
 mod store;
 mod stubs;
@@ -86,6 +88,7 @@ pub static TABLE: LazyLock<Table> = LazyLock::new(|| {
         browser::register,
         http::register,
         attachment::register,
+        email::register,
         exec::register,
         shell::register,
         files::register,

@@ -9,7 +9,7 @@ use super::stored_servers::server_as_connector;
 use super::{Hub, HubState};
 use crate::browser::Browser;
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Caller, Connector, Environment, Model, Scope, Settings, Tool};
+use crate::domain::{BrowserSettings, Caller, Connector, Environment, Model, SMTP_URL_VARIABLE, Scope, Settings, Tool};
 use crate::load::{DATABASE_URL_VARIABLE, LoadedFile, LoadedHub};
 use crate::store::Connections;
 

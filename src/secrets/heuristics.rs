@@ -1,5 +1,6 @@
 //! Guesses whether a variable is a secret, where nothing declares that.
 
+use percent_encoding::percent_decode_str;
 use url::Url;
 
 const SECRET_WORDS: &str =
@@ -18,6 +19,14 @@ pub fn has_secret_name(name: &str) -> bool {
 
 pub fn has_url_credentials(value: &str) -> bool {
     Url::parse(value).is_ok_and(|url| url.password().is_some())
+}
+
+/// The `url` crate is not used, since it refuses a PostgreSQL URL that has several hosts.
+pub fn url_password(url: &str) -> Option<String> {
+    let (_, rest) = url.split_once("://")?;
+    let in_query = || rest.split(['?', '&']).skip(1).find_map(|pair| pair.strip_prefix("password="));
+    let in_authority = rest.rsplit_once('@').and_then(|(user_info, _)| Some(user_info.split_once(':')?.1));
+    Some(percent_decode_str(in_authority.or_else(in_query)?).decode_utf8_lossy().into_owned())
 }
 
 /// Whether an entry is a setting such as `APP_ENV=prod`. Masking that would garble every "product". When in doubt, it

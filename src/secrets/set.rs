@@ -7,6 +7,7 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 use parking_lot::RwLock;
 
 use super::encodings::all_encodings;
+use super::heuristics::url_password;
 
 /// An automaton takes hundreds of times the size of its secrets, so only this many bytes of them go into one.
 const MAX_AUTOMATON_SECRET_BYTES: usize = 16 << 10;
@@ -66,6 +67,16 @@ impl Secrets {
         let mut index = self.index.write();
         index.secrets.insert(secret, OnceLock::new());
         index.automaton = OnceLock::new();
+    }
+
+    /// Adds a URL and its password. A short password, such as `postgres`, is masked only within its
+    /// URL, or it would garble ordinary text.
+    pub fn add_url(&self, text: &str) {
+        const MIN_PASSWORD_LENGTH: usize = 10;
+        self.add(text);
+        if let Some(password) = url_password(text).filter(|password| password.len() >= MIN_PASSWORD_LENGTH) {
+            self.add(&password);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

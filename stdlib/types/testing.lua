@@ -32,6 +32,8 @@
 ---@class Fakes
 ---@field http fun(request: string, ...: string|table|function): Fake # Such as "POST https://pay.example/refunds".
 ---@field exec fun(command: string|string[], ...: string|table|function): Fake # Such as "git describe".
+---@field email fun(address?: string, ...: function): Fake # Such as "*@shop.example". The default is any.
+---@field sql fun(statement: string, ...: table|function): Fake # A database and a statement's start, such as "orders select".
 ---@field tool fun(name: string, ...: any): Fake # In place of the tool's own code.
 ---@field model fun(...: string|table|function): Fake # An answer, or a call such as { tool = "name", args = {} }.
 ---@field person fun(...: table|function|nil): Fake # Answers to `ctx.elicit`; nil declines.

@@ -24,6 +24,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.can", "'admin'", Does::Nothing),
     ("ctx.deny", "", Does::Nothing),
     ("ctx.elicit", "'Sure?'", Does::Nothing),
+    ("ctx.email.send", "{ to = 'a@shop.example', subject = 'a', text = 'a' }", Does::ChangesOutside),
     ("ctx.exec", "{ 'touch', 'OUTSIDE/by-exec' }", Does::ChangesOutside),
     ("ctx.files.append", "'workspace/log.txt', 'a'", Does::ChangesTheHub),
     ("ctx.files.delete", "'workspace/unwanted.txt'", Does::ChangesTheHub),
@@ -69,7 +70,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
 const SCRIPT: &str = r#"
 local uses = {
   http = { "URL" }, exec = { "touch" }, write = { "workspace" }, tools = { "program" }, shell = true, memory = true,
-  signals = { "a" },
+  signals = { "a" }, email = { "*" },
 }
 local examples = { EXAMPLES }
 local params = { name = t.string() }
@@ -99,11 +100,14 @@ end }
 struct Fixture {
     hub: TestHub,
     mock: MockServer,
+    mail: MockSmtp,
 }
 
 impl Fixture {
     fn new() -> Self {
-        let hub = TestHub::new(&[("workspace/old.txt", "a"), ("workspace/old.db", "")]);
+        let mail = MockSmtp::start();
+        let hub = TestHub::new(&[("workspace/old.txt", "a"), ("workspace/old.db", ""), ("workspace/unwanted.txt", "")]);
+        let hub = hub.with_env("SMTP_URL", &mail.url).with_env("SMTP_FROM", "desk@shop.example");
         let database = hub.database();
         let mock = MockServer::start(move |request, _| {
             if request.uri.path() == "/take-over" {
@@ -127,7 +131,7 @@ impl Fixture {
         });
         hub.write("tools/program/tool.json", &program.to_string());
         hub.ok("call seed");
-        Self { hub, mock }
+        Self { hub, mock, mail }
     }
 
     /// Everything that one of the examples could change.
@@ -135,7 +139,8 @@ impl Fixture {
         let mut files = files_under(&self.hub.path("workspace"));
         files.extend(files_under(&self.hub.outside.path().join("outside")));
         let mut requests = self.mock.seen();
-        requests.retain(|request| !request.starts_with("GET "));
+        requests.retain(|request| !request.starts_with("GET ") && !request.starts_with("HEAD "));
+        requests.extend(self.mail.transcripts());
         let signals = self.hub.select("SELECT count(*) FROM signals");
         json!({ "files": files, "requests": requests, "stored": self.hub.ok("call stored"), "signals": signals })
     }

@@ -24,6 +24,8 @@ pub fn read_script_uses(parent: &mut Fields, environment: &Environment, is_restr
         exec: reader.list("exec", Ok),
         agents: reader.list("agents", Ok),
         signals: reader.list("signals", parse_key_pattern),
+        email: reader.list("email", parse_address_pattern),
+        sql: reader.list("sql", Ok),
         browser: reader.list("browser", parse_url_prefix),
         profile: reader.fields.optional("profile"),
         inherit: reader.flag("inherit"),
@@ -99,6 +101,15 @@ impl UsesReader<'_, '_> {
 fn parse_key_pattern(entry: String) -> Result<Regex> {
     let pattern = Vec::from_iter(entry.split('*').map(regex::escape)).join(".*");
     Regex::new(&format!("(?s)^{pattern}$")).map_err(|_| Error::invalid("this pattern is too long"))
+}
+
+fn parse_address_pattern(entry: String) -> Result<Regex> {
+    if entry != "*" && !entry.contains('@') {
+        return Err(
+            Error::invalid("this is not an address").hint("write one such as \"*@shop.example\", or \"*\" for any")
+        );
+    }
+    parse_key_pattern(entry.trim().to_lowercase())
 }
 
 fn parse_url_prefix(entry: String) -> Result<Url> {

@@ -4,6 +4,7 @@ mod client;
 mod console;
 mod database;
 mod model;
+mod smtp;
 mod snapshot;
 mod web;
 
@@ -18,6 +19,7 @@ pub use database::sqlite_only;
 pub use insta::assert_snapshot;
 pub use model::MockModel;
 pub use serde_json::{Value, json};
+pub use smtp::MockSmtp;
 pub use snapshot::redact;
 pub use web::{MockServer, Process, Server};
 
