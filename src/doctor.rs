@@ -10,7 +10,7 @@ use futures::future::join_all;
 
 use crate::agent::{self, AgentConfig};
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Model, Origin};
+use crate::domain::{BrowserSettings, Model, Origin, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::process::sandbox::SandboxAccess;
@@ -83,7 +83,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
         tokio::join!(check_connectors(&hub), check_models(catalog), check_browser(&hub, catalog));
 
     let mut findings = check_files(&hub, load_errors);
-    findings.extend(check_variables(catalog));
+    findings.extend(check_variables(catalog, hub.unusable_definitions()));
     findings.extend(connectors);
     findings.push(check_sandbox(catalog).await);
     findings.push(browser);
@@ -115,14 +115,14 @@ fn check_files(hub: &Hub, load_errors: Vec<Error>) -> Vec<Finding> {
 }
 
 /// A script may work without a variable that it lists, so these findings are only warnings.
-fn check_variables(catalog: &Catalog) -> Vec<Finding> {
-    let mut warnings = catalog.disabled_reasons();
+fn check_variables(catalog: &Catalog, mut warnings: Vec<Error>) -> Vec<Finding> {
     for tool in catalog.all_tools() {
         if tool.origin == Origin::BuiltIn || tool.disabled.is_some() {
             continue;
         }
         let Some(uses) = &tool.uses else { continue };
-        for name in uses.env.iter().chain(&uses.secrets) {
+        let for_mail = [SMTP_URL_VARIABLE, SMTP_FROM_VARIABLE].into_iter().filter(|_| !uses.email.is_empty());
+        for name in uses.env.iter().chain(&uses.secrets).map(String::as_str).chain(for_mail) {
             if catalog.environment.values_of(name).all(|value| value.is_empty()) {
                 let warning = Error::invalid(format!("\"{}\" uses {name}, which is not set", tool.name))
                     .at(tool.source.location.clone())

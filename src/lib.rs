@@ -24,6 +24,7 @@ mod catalog;
 mod cli;
 mod clock;
 mod connector;
+mod database;
 mod doctor;
 mod domain;
 mod embeddings;

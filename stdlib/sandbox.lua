@@ -173,6 +173,19 @@ function shared.require(name)
   return modules[name]
 end
 
+-- A script may be older than a module or a declaration that is not in this list, and use its name for a global, as in
+-- `toml = toml or {}`. Such a global is visible only to scripts that never assign its name.
+local ALWAYS_DEFINED = " base64 content csv hash html json markdown regex template text time url "
+  .. " agent flow hub mcp override prompt resource team tool "
+local overridable_globals = {}
+
+---@param name string
+---@param value any
+local function define_global(name, value)
+  local globals = ALWAYS_DEFINED:find(" " .. name .. " ") and shared or overridable_globals
+  globals[name] = value
+end
+
 for _, keyword in ipairs(host.declarations) do
   ---@return any
   local function declare(name, fields)
@@ -196,21 +209,15 @@ for _, keyword in ipairs(host.declarations) do
     end
     return set_fields
   end
-  shared[keyword] = declare
+  define_global(keyword, declare)
 end
 
 shared.t = host.load_schema(host, frozen)
 
--- A script may be older than a host module that is not in this list, and use its name for a global, as in
--- `toml = toml or {}`. Such a module is visible only to scripts that never assign its name.
-local ALWAYS_DEFINED = " base64 content csv hash html json markdown regex template text time url "
-local overridable_modules = {}
-
 host.members.json.null = host.null
 for name, functions in next, host.members do
   if name ~= "job" and name:sub(1, 3) ~= "ctx" then
-    local globals = ALWAYS_DEFINED:find(" " .. name .. " ") and shared or overridable_modules
-    globals[name] = freeze(name, functions, strict_index(name))
+    define_global(name, freeze(name, functions, strict_index(name)))
   end
 end
 
@@ -244,8 +251,8 @@ local globals_meta = {
     __index = function(_, name)
       if name == "_G" then
         return state.globals
-      elseif overridable_modules[name] and not host.is_assigned(name) then
-        return overridable_modules[name]
+      elseif overridable_globals[name] and not host.is_assigned(name) then
+        return overridable_globals[name]
       end
       local is_in_module = is_module_at(2)
       if is_in_module and not host.is_assigned(name) then

@@ -149,6 +149,7 @@ impl Policy<'_, '_> {
         let AllowlistEntry { list, entry } = AllowlistEntry::for_definition(name, origin);
         let is_listed = match DefinitionKind::of(name) {
             DefinitionKind::Agent => uses.agents.iter().any(|agent| agent == entry),
+            DefinitionKind::Database => uses.sql.iter().any(|database| database == entry),
             _ => uses.tools.allows(name, origin) || lists_flow(&uses.flows, name),
         };
         if is_listed { Ok(()) } else { Err(Uses::refusal(&script.file, list, entry, format_args!("\"{entry}\""))) }
@@ -171,6 +172,7 @@ impl<'a> AllowlistEntry<'a> {
             (Origin::Agent(target), _) => Self { list: "agents", entry: &target.name },
             (_, (DefinitionKind::Agent, agent)) => Self { list: "agents", entry: agent },
             (_, (DefinitionKind::Flow, flow)) => Self { list: "flows", entry: flow },
+            (_, (DefinitionKind::Database, database)) => Self { list: "sql", entry: database },
             _ => Self { list: "tools", entry: name },
         }
     }

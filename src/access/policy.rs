@@ -50,7 +50,11 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
     pub fn authorize(&self, name: &str) -> Result<Chain<'catalog>, Refusal> {
         self.check_scopes().map_err(Refusal::Visible)?;
         // A script's `uses` decides what it may call. For anyone else, the caller's agent and surface decide.
-        let script = self.parent.and_then(Call::allowlist_owner).filter(|call| call.agent_options.is_none());
+        let script = match self.kind {
+            // `uses.inherit` covers only tools.
+            DefinitionKind::Database => self.parent,
+            _ => self.parent.and_then(Call::allowlist_owner).filter(|call| call.agent_options.is_none()),
+        };
         if let Some(script) = script {
             self.check_script_uses(script, name).map_err(Refusal::Visible)?;
         }
@@ -138,6 +142,9 @@ impl<'catalog, 'caller> Policy<'catalog, 'caller> {
 
     fn check_kind(&self, name: &str) -> Result<()> {
         let actual = DefinitionKind::of(name);
+        if actual == DefinitionKind::Database && self.parent.is_none() {
+            return Err(Error::denied(format!("only a script can use \"{name}\", with `ctx.sql`")));
+        }
         if self.kind == actual || self.kind == actual.listed_as() {
             return Ok(());
         }

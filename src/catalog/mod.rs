@@ -20,12 +20,14 @@ mod references;
 mod warnings;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 pub use chain::{Chain, Layer};
 
 use crate::domain::{
-    Agent, Caller, Connector, Definitions, Environment, Flow, Layout, Origin, Scope, Settings, Team, Tool,
+    Agent, Caller, Connector, DefinitionKind, Definitions, Environment, Flow, Layout, Origin, Scope, Settings, Team,
+    Tool,
 };
 use crate::error::Error;
 use flows::flow_as_tool;
@@ -92,7 +94,7 @@ impl Catalog {
         }
     }
 
-    /// Puts a catalog of pinned scripts under the live settings, agents, teams, connectors and guards.
+    /// Puts a catalog of pinned scripts under the live settings, agents, teams, connectors, databases and guards.
     pub fn with_live_guards(self, live: Arc<Catalog>) -> Self {
         let mut catalog = Self {
             settings: live.settings.clone(),
@@ -100,9 +102,13 @@ impl Catalog {
             teams: live.teams.clone(),
             connectors: live.connectors.clone(),
             placeholders: live.placeholders.clone(),
-            live: Some(live),
+            live: Some(live.clone()),
             ..self
         };
+        catalog.tools.retain(|name, _| DefinitionKind::of(name) != DefinitionKind::Database);
+        for database in live.databases() {
+            catalog.add_tool(database.clone());
+        }
         catalog.add_agent_tools();
         catalog
     }
@@ -187,6 +193,24 @@ impl Catalog {
         let per_user_connectors = self.connectors.iter().filter(|connector| connector.per_user);
         permissions.extend(per_user_connectors.map(|connector| connector.permission()));
         permissions
+    }
+
+    /// Returns the definitions of every database, in any scope.
+    pub fn databases(&self) -> impl Iterator<Item = &Arc<Tool>> {
+        let prefix = DefinitionKind::Database.prefix();
+        let from_prefix = self.tools.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
+        from_prefix.take_while(move |(name, _)| name.starts_with(prefix)).flat_map(|(_, definitions)| definitions)
+    }
+
+    pub fn database_urls(&self) -> impl Iterator<Item = &str> {
+        self.databases().filter_map(|database| match &database.origin {
+            Origin::Database { url } if !url.is_empty() => Some(&**url),
+            _ => None,
+        })
+    }
+
+    pub fn sends_email(&self) -> bool {
+        self.all_tools().filter_map(|tool| tool.uses.as_ref()).any(|uses| !uses.email.is_empty())
     }
 
     /// Returns the names of the variables that something uses as a secret.

@@ -60,6 +60,7 @@ impl Catalog {
         }
         errors.extend(self.unknown_tools(&subject, &uses.tools));
         errors.extend(self.unknown_agents(&subject, &uses.agents));
+        errors.extend(self.unknown_databases(&subject, &uses.sql));
         if !uses.browser.is_empty() && self.settings.browser.is_none() {
             errors.push(Error::invalid(format!("{subject} uses the browser, which is off")).hint(ENABLE_BROWSER_HINT));
         }
@@ -110,6 +111,14 @@ impl Catalog {
     fn unknown_agents(&self, subject: &str, names: &[String]) -> Vec<Error> {
         let unknown = names.iter().filter(|name| self.definitions(&Agent::tool_name(name)).is_empty());
         self.unknown_scopes(subject, unknown.cloned().map(Scope::Agent))
+    }
+
+    fn unknown_databases(&self, subject: &str, names: &[String]) -> Vec<Error> {
+        let declared: Vec<_> = self.databases().map(|database| DefinitionKind::split(&database.name).1).collect();
+        let unknown = names.iter().filter(|name| !declared.contains(&name.as_str()));
+        unknown
+            .map(|name| Error::invalid(format!("{subject}: there is no database \"{name}\"")).suggest(name, &declared))
+            .collect()
     }
 
     fn unknown_tools(&self, subject: &str, allowlist: &Allowlist) -> Vec<Error> {

@@ -80,7 +80,8 @@ impl Catalog {
         let mut warnings = Vec::new();
         for definitions in self.tools.values() {
             let tool = &definitions[0];
-            if !matches!(tool.origin, Origin::Agent(_) | Origin::Prompt | Origin::Resource(_)) {
+            if !matches!(tool.origin, Origin::Agent(_) | Origin::Prompt | Origin::Resource(_) | Origin::Database { .. })
+            {
                 warnings.extend(long_name_warning(&tool.name, &tool.source));
             }
         }

@@ -65,7 +65,8 @@ pub async fn write_stubs(root: &Path) -> Result<Vec<String>> {
 fn tools_called_by_name(catalog: &Catalog) -> Vec<&Tool> {
     let mut tools = BTreeMap::new();
     for tool in catalog.names().flat_map(|name| catalog.definitions(name)) {
-        let is_other_kind = matches!(tool.origin, Origin::Agent(_) | Origin::Prompt | Origin::Resource(_));
+        let is_other_kind =
+            matches!(tool.origin, Origin::Agent(_) | Origin::Prompt | Origin::Resource(_) | Origin::Database { .. });
         if !tool.is_override && !is_other_kind {
             // A hub's tool comes after a built-in tool of the same name, so it replaces that one.
             tools.insert(&tool.name, tool.as_ref());

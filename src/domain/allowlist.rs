@@ -66,7 +66,9 @@ impl AllowlistEntry {
             return self.text == name || self.names_group_of(origin);
         };
         match origin {
-            Origin::Connector { .. } | Origin::Flow | Origin::Agent(_) | Origin::Browser => false,
+            Origin::Connector { .. } | Origin::Flow | Origin::Agent(_) | Origin::Browser | Origin::Database { .. } => {
+                false
+            }
             _ => name != "bash" && glob.is_match(name),
         }
     }

@@ -58,6 +58,15 @@ pub trait Dispatcher: Send + Sync {
     /// Makes a nested call, if the `uses` of `from` allows it.
     async fn call(&self, from: &Arc<Call>, tool: &str, args: Value) -> Result<Output>;
 
+    /// Calls a declared database, if the `uses` of `from` allows it.
+    async fn call_database(&self, from: &Arc<Call>, name: &str, request: Value) -> Result<Output>;
+
+    /// Whether any scope declares a database of this name.
+    fn has_database(&self, name: &str) -> bool;
+
+    /// Whether `text` is the URL or the password of a declared database.
+    fn is_database_credential(&self, text: &str) -> bool;
+
     /// Lists exactly the tools that `from` can call. Fails if its caller may not act at all.
     async fn list_tools(&self, from: &Arc<Call>) -> Result<Vec<ListedTool>>;
 

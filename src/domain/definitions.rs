@@ -5,7 +5,8 @@ use std::sync::Arc;
 use super::{Agent, Connector, Flow, Settings, Team, Tool};
 
 /// The script functions that declare a definition, in both languages.
-pub const DECLARATIONS: [&str; 9] = ["hub", "tool", "override", "agent", "team", "flow", "mcp", "prompt", "resource"];
+pub const DECLARATIONS: [&str; 11] =
+    ["hub", "tool", "override", "agent", "team", "flow", "mcp", "prompt", "resource", "database", "openapi"];
 
 /// Everything that one file declares.
 #[derive(Clone, Default)]

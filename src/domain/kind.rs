@@ -10,6 +10,8 @@ pub enum DefinitionKind {
     Agent,
     Prompt,
     Resource,
+    /// Only `ctx.sql` calls one.
+    Database,
 }
 
 impl DefinitionKind {
@@ -20,11 +22,13 @@ impl DefinitionKind {
             Self::Agent => "agent__",
             Self::Prompt => "prompt__",
             Self::Resource => "resource__",
+            // No tool's name has a colon, so none that exists becomes reserved.
+            Self::Database => "database:",
         }
     }
 
     pub fn as_str(self) -> &'static str {
-        self.prefix().strip_suffix("__").unwrap_or("tool")
+        if self == Self::Tool { "tool" } else { self.prefix().trim_end_matches(['_', ':']) }
     }
 
     pub fn qualify(self, name: &str) -> String {
@@ -42,7 +46,7 @@ impl DefinitionKind {
     }
 
     pub fn split(qualified_name: &str) -> (Self, &str) {
-        for kind in [Self::Flow, Self::Agent, Self::Prompt, Self::Resource] {
+        for kind in [Self::Flow, Self::Agent, Self::Prompt, Self::Resource, Self::Database] {
             if let Some(name) = qualified_name.strip_prefix(kind.prefix()) {
                 return (kind, name);
             }
@@ -55,7 +59,7 @@ impl DefinitionKind {
     pub fn listed_as(self) -> Self {
         match self {
             Self::Tool | Self::Flow | Self::Agent => Self::Tool,
-            Self::Prompt | Self::Resource => self,
+            Self::Prompt | Self::Resource | Self::Database => self,
         }
     }
 }

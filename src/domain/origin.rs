@@ -16,6 +16,10 @@ pub enum Origin {
     Browser,
     Prompt,
     Resource(Arc<ResourceTemplate>),
+    Database {
+        /// It is a secret.
+        url: Arc<str>,
+    },
     Connector {
         server: String,
         /// Whether the tool is offered to the hub's own MCP clients.

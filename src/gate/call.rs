@@ -132,9 +132,10 @@ impl Gate {
         let timeout = entry_layer.inherited(|tool| tool.timeout).unwrap_or(self.catalog.settings.limits.timeout.0);
         let (cancel, stable_key) = match source {
             CallSource::Outside { cancel, key, .. } => (CancellationToken::clone(cancel), key.clone()),
-            CallSource::Nested(parent) | CallSource::AskAgent(parent, _) | CallSource::Base(parent) => {
-                (parent.cancel.child_token(), parent.child_key(name, args))
-            }
+            CallSource::Nested(parent)
+            | CallSource::AskAgent(parent, _)
+            | CallSource::Database(parent)
+            | CallSource::Base(parent) => (parent.cancel.child_token(), parent.child_key(name, args)),
         };
         let id = record.id().to_owned();
         let mut call = Call::new(id, source.context().clone(), source.parent().cloned(), cancel, timeout);

@@ -23,6 +23,8 @@ pub enum CallSource<'a> {
     Nested(&'a Arc<Call>),
     /// A script asks an agent with `ctx.ask`.
     AskAgent(&'a Arc<Call>, AgentOptions),
+    /// A script uses a database with `ctx.sql`.
+    Database(&'a Arc<Call>),
     /// An override calls its `base`.
     Base(&'a Arc<Call>),
 }
@@ -31,14 +33,18 @@ impl<'a> CallSource<'a> {
     pub(super) fn parent(&self) -> Option<&Arc<Call>> {
         match self {
             Self::Outside { .. } => None,
-            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Base(parent) => Some(parent),
+            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Database(parent) | Self::Base(parent) => {
+                Some(parent)
+            }
         }
     }
 
     pub(super) fn context(&self) -> &Arc<RequestContext> {
         match self {
             Self::Outside { context, .. } => context,
-            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Base(parent) => &parent.context,
+            Self::Nested(parent) | Self::AskAgent(parent, _) | Self::Database(parent) | Self::Base(parent) => {
+                &parent.context
+            }
         }
     }
 
@@ -46,7 +52,7 @@ impl<'a> CallSource<'a> {
     pub(super) fn calling_override(&self) -> Option<&'a Arc<Call>> {
         match self {
             Self::Base(parent) => Some(parent),
-            Self::Outside { .. } | Self::Nested(_) | Self::AskAgent(..) => None,
+            Self::Outside { .. } | Self::Nested(_) | Self::AskAgent(..) | Self::Database(_) => None,
         }
     }
 
@@ -54,6 +60,7 @@ impl<'a> CallSource<'a> {
     pub(super) fn kind(&self) -> DefinitionKind {
         match self {
             Self::Outside { kind, .. } => *kind,
+            Self::Database(_) => DefinitionKind::Database,
             Self::Nested(_) | Self::AskAgent(..) | Self::Base(_) => DefinitionKind::Tool,
         }
     }
@@ -61,7 +68,7 @@ impl<'a> CallSource<'a> {
     pub(super) fn agent_options(&self) -> AgentOptions {
         match self {
             Self::Outside { agent_options, .. } | Self::AskAgent(_, agent_options) => agent_options.clone(),
-            Self::Nested(_) | Self::Base(_) => AgentOptions::default(),
+            Self::Nested(_) | Self::Database(_) | Self::Base(_) => AgentOptions::default(),
         }
     }
 }

@@ -220,5 +220,13 @@ fn read_variable(ctx: &Ctx, uses_field: &str, allowed: &[String], name: &str) ->
         let refusal = Uses::refusal(&ctx.call.file, uses_field, name, format_args!("the variable {name}"));
         return Err(refusal.suggest(name, allowed));
     }
-    Ok(ctx.call.context.hub.environment().get(name, ctx.call.restricted).into())
+    let hub = &ctx.call.context.hub;
+    let value = hub.environment().get(name, ctx.call.restricted);
+    if value.as_deref().is_some_and(|value| hub.is_database_credential(value)) {
+        return Err(Error::denied(format!(
+            "{name} is the URL or the password of a `database`, so no script can read it"
+        ))
+        .hint("list the database in `uses.sql`, and use `ctx.sql`"));
+    }
+    Ok(value.into())
 }

@@ -58,6 +58,7 @@ mod signal;
 mod signature;
 mod smtp;
 mod sql;
+mod sqlite;
 mod store;
 mod stubs;
 mod table;
@@ -73,6 +74,7 @@ pub use table::{HostFunction, HostFunctionBody, PureFunction, Table};
 
 use crate::access::Permissions;
 use crate::budget::Budget;
+use crate::database::Pools;
 use crate::domain::{Call, Job, StepFunction};
 use crate::embeddings::Embeddings;
 use crate::python::Python;
@@ -121,11 +123,18 @@ pub struct Services {
     documents: DocumentIndex,
     embeddings: Embeddings,
     pub python: Arc<Python>,
+    pub databases: Pools,
 }
 
 impl Services {
     pub fn new(store: Arc<Store>, python: Python) -> Self {
-        Self { store, documents: DocumentIndex::default(), embeddings: Embeddings::default(), python: Arc::new(python) }
+        Self {
+            store,
+            documents: DocumentIndex::default(),
+            embeddings: Embeddings::default(),
+            python: Arc::new(python),
+            databases: Pools::default(),
+        }
     }
 }
 

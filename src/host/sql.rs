@@ -1,162 +1,73 @@
-//! `ctx.sql`: queries and changes SQLite files among those that a script may access.
+//! `ctx.sql`. Its first argument is a declared database that `uses.sql` lists, or else an SQLite file.
 
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::Path;
 
-use rusqlite::hooks::{AuthAction, AuthContext, Authorization};
-use rusqlite::limits::Limit;
-use rusqlite::types::{Value as SqlValue, ValueRef};
-use rusqlite::{Connection, OpenFlags, Statement};
-
-use super::paths::{self, FileAccess};
-use super::{Ctx, Table};
-use crate::domain::{Effect, Impact, LocalEffect};
+use super::{Ctx, Table, sqlite};
+use crate::database::{SqlMethod, SqlRequest, Statement};
+use crate::domain::Uses;
 use crate::error::{Error, Result};
-use crate::value::{self, Map, Value, json};
-
-const BUSY_TIMEOUT: Duration = Duration::from_secs(5);
-/// These affect other files, or the hub's own database connections.
-const DENIED_PRAGMAS: [&str; 4] =
-    ["temp_store_directory", "data_store_directory", "hard_heap_limit", "soft_heap_limit"];
+use crate::value::{self, List, Value, json};
 
 pub fn register(table: &mut Table) {
     table.class(
         "SqlChanges",
-        &[("changes: integer", "How many rows changed."), ("last_id: integer", "The id of the last row inserted.")],
+        &[
+            ("changes: integer", "How many rows changed."),
+            ("last_id?: integer", "On SQLite, the id of the last row inserted."),
+            ("rows?: table[]", "On PostgreSQL, the rows of `returning`."),
+        ],
     );
-    table.read_only(
-        "ctx.sql.query(file: string, statement: string, values?: table): table[]",
-        "Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.",
-        query,
+    table.nested(
+        "ctx.sql.query(database: string, statement: string, values?: table): table[]",
+        "Reads rows from a database in `uses.sql`, or from an SQLite file that the script may read. \
+         `values` is a list for `$1` or `?`, or on SQLite a table for `:name`.",
+        |ctx, (database, statement, values)| {
+            run(ctx, database, SqlMethod::Query, vec![Statement { statement, values }])
+        },
     );
-    table.effect(
-        "ctx.sql.execute(file: string, statement: string, values?: table): SqlChanges",
-        "Changes an SQLite file that the script may write, and creates it if needed. \
-         Without `values` it takes several statements.",
-        execute,
+    table.nested(
+        "ctx.sql.execute(database: string, statement: string, values?: table): SqlChanges",
+        "Changes a database in `uses.sql`, or an SQLite file that the script may write. Such a file is created if \
+         needed, and without `values` it takes several statements.",
+        |ctx, (database, statement, values)| {
+            run(ctx, database, SqlMethod::Execute, vec![Statement { statement, values }])
+        },
+    );
+    table.nested(
+        "ctx.sql.transaction(database: string, statements: table[]): table[][]",
+        "Runs all of the statements or none, and gives each one's rows. Each is `{ statement, values }`.",
+        |ctx, (database, List(statements)): (String, List<Value>)| async move {
+            let statements = statements.into_iter().map(parse_statement).collect::<Result<_>>()?;
+            run(ctx, database, SqlMethod::Transaction, statements).await
+        },
     );
 }
 
-async fn query(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<Value> {
-    let resolved = paths::authorize(&ctx, &file, FileAccess::Read)?;
-    let limits = ctx.call.context.hub.limits();
-    let to_error = |error| sql_error(&file, error);
-    let db = open(&ctx, &resolved, OpenFlags::SQLITE_OPEN_READ_ONLY).map_err(to_error)?;
-    let mut statement = prepare_and_bind(&db, &statement, &values).map_err(to_error)?;
-    let columns: Vec<_> = statement.column_names().map(String::from).collect();
-
-    let mut cursor = statement.raw_query();
-    let mut budget = ctx.budget();
-    let mut rows = Vec::new();
-    let mut json_size = 0;
-    while let Some(row) = cursor.next().map_err(to_error)? {
-        let mut cells = Map::new();
-        for (index, column) in columns.iter().enumerate() {
-            let cell = from_sql(row.get_ref(index).map_err(to_error)?);
-            // In JSON, a field also takes two quotes, a colon and a comma.
-            json_size += column.len() + value::size(&cell).unwrap_or_default() + 4;
-            if json_size > limits.result.0 {
-                return Err(limits.too_large("the query's result"));
-            }
-            cells.insert(column.clone(), cell);
-        }
-        rows.push(budget.charge_for(cells.into())?);
-    }
-    Ok(rows.into())
+/// Takes a list of a statement and its values, a table with those names, or a plain statement.
+fn parse_statement(entry: Value) -> Result<Statement> {
+    let fields = match value::items(&entry) {
+        [Value::String(statement)] => json!({ "statement": statement }),
+        [Value::String(statement), values] => json!({ "statement": statement, "values": values }),
+        _ => entry,
+    };
+    value::decode(fields).map_err(|_| Error::failed("ctx.sql.transaction: each entry must be `{ statement, values }`"))
 }
 
-fn execute(ctx: Ctx, (file, statement, values): (PathBuf, String, Value)) -> Result<impl Effect<Output = Value>> {
-    let resolved = paths::authorize(&ctx, &file, FileAccess::Write)?;
-    let impact = Impact::Change(format!("change {}: {statement}", file.display()));
-    let work =
-        async move { run_statements(&ctx, &resolved, &statement, &values).map_err(|error| sql_error(&file, error)) };
-    Ok(LocalEffect { impact, dry_run_result: json!({ "changes": 0, "last_id": 0 }), work })
-}
-
-fn run_statements(ctx: &Ctx, resolved: &Path, statements: &str, values: &Value) -> rusqlite::Result<Value> {
-    if let Some(folder) = resolved.parent() {
-        // If this fails, opening the file reports the error.
-        _ = std::fs::create_dir_all(folder);
-    }
-    let db = open(ctx, resolved, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_CREATE)?;
-    if values.is_null() {
-        db.execute_batch(statements)?;
-    } else {
-        prepare_and_bind(&db, statements, values)?.raw_execute()?;
-    }
-    Ok(json!({ "changes": db.total_changes(), "last_id": db.last_insert_rowid() }))
-}
-
-fn sql_error(file: &Path, error: rusqlite::Error) -> Error {
-    Error::failed(format!("{}: {error}", file.display()))
-}
-
-/// Opens a connection that respects the call's deadline and result limit, and cannot reach any other file.
-fn open(ctx: &Ctx, resolved: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
-    let mut db = Connection::open_with_flags(resolved, flags | OpenFlags::SQLITE_OPEN_NOFOLLOW)?;
+async fn run(ctx: Ctx, database: String, method: SqlMethod, mut statements: Vec<Statement>) -> Result<Value> {
     let call = ctx.call.clone();
-    let time_left = call.deadline.saturating_duration_since(Instant::now());
-    db.busy_timeout(BUSY_TIMEOUT.min(time_left))?;
-    let max_length = call.context.hub.limits().result.0.try_into().unwrap_or(i32::MAX);
-    db.set_limit(Limit::SQLITE_LIMIT_LENGTH, max_length)?;
-    db.progress_handler(1000, Some(move || call.check().is_err()))?;
-    db.authorizer(Some(authorize_action))?;
-    Ok(db)
-}
-
-fn authorize_action(context: AuthContext<'_>) -> Authorization {
-    match context.action {
-        // A plain VACUUM attaches a temporary database with no name.
-        AuthAction::Attach { filename: "" } => Authorization::Allow,
-        AuthAction::Attach { .. } | AuthAction::Unknown { .. } => Authorization::Deny,
-        AuthAction::Pragma { pragma_name, .. } if DENIED_PRAGMAS.contains(&pragma_name.to_lowercase().as_str()) => {
-            Authorization::Deny
-        }
-        _ => Authorization::Allow,
+    if call.uses.sql.contains(&database) {
+        let request = SqlRequest { method, statements };
+        let result = call.context.hub.call_database(&call, &database, json!(request)).await?.value;
+        // In a dry run, the gate skips a call that needs approval.
+        return Ok(if result.is_null() { request.dry_run_result() } else { result });
     }
-}
-
-/// `values` is a list for positional parameters, or a table for named ones.
-fn prepare_and_bind<'db>(db: &'db Connection, statement: &str, values: &Value) -> rusqlite::Result<Statement<'db>> {
-    let mut statement = db.prepare(statement)?;
-    let parameter_count = statement.parameter_count();
-    let positional_count = values.as_array().map_or(0, Vec::len);
-    let is_named = values.as_object().is_some_and(|named| !named.is_empty());
-    if !is_named && positional_count != parameter_count {
-        return Err(rusqlite::Error::InvalidParameterCount(positional_count, parameter_count));
+    // A name that was meant for a database must not create a file.
+    if call.context.hub.has_database(&database) {
+        return Err(Uses::refusal(&call.file, "sql", &database, format_args!("the database \"{database}\"")));
     }
-    for position in 1..=parameter_count {
-        // A Lua table cannot contain nil, so a name that is left out is NULL.
-        let value = match statement.parameter_name(position) {
-            Some(name) if is_named => &values[&name[1..]],
-            None if is_named => return Err(rusqlite::Error::InvalidParameterName("?".into())),
-            _ => &values[position - 1],
-        };
-        statement.raw_bind_parameter(position, to_sql(value))?;
-    }
-    Ok(statement)
-}
-
-fn to_sql(value: &Value) -> SqlValue {
-    match value {
-        Value::Null => SqlValue::Null,
-        Value::Bool(flag) => SqlValue::Integer((*flag).into()),
-        Value::Number(number) => match number.as_i64() {
-            Some(integer) => SqlValue::Integer(integer),
-            None => SqlValue::Real(number.as_f64().unwrap_or_default()),
-        },
-        other => match value::marked_bytes(other) {
-            Some(bytes) => SqlValue::Blob(bytes),
-            None => SqlValue::Text(value::text(other).into_owned()),
-        },
-    }
-}
-
-fn from_sql(cell: ValueRef) -> Value {
-    match cell {
-        ValueRef::Null => Value::Null,
-        ValueRef::Integer(integer) => integer.into(),
-        ValueRef::Real(real) => real.into(),
-        ValueRef::Text(bytes) | ValueRef::Blob(bytes) => value::from_bytes(bytes.to_vec()),
+    match method {
+        SqlMethod::Query => sqlite::query(&ctx, Path::new(&database), &statements[0]),
+        SqlMethod::Execute => call.perform(sqlite::execute(ctx, database.into(), statements.remove(0))?).await,
+        SqlMethod::Transaction => call.perform(sqlite::transaction(ctx, database.into(), statements)?).await,
     }
 }

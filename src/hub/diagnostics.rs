@@ -48,7 +48,7 @@ impl Hub {
         }
         errors.extend(catalog.dangling_references());
         warnings.extend(catalog.warnings());
-        let mut disabled = catalog.disabled_reasons();
+        let mut disabled = self.unusable_definitions();
         disabled.extend(self.browser_error());
 
         let mask_all = |errors: Vec<Error>| errors.into_iter().map(|error| mask.error(error)).collect();
@@ -60,13 +60,23 @@ impl Hub {
         }
     }
 
+    /// Returns why each definition that is disabled, or lacks a variable, cannot be used.
+    pub(crate) fn unusable_definitions(&self) -> Vec<Error> {
+        let snapshot = self.snapshot();
+        let unusable = snapshot.files.iter().flat_map(|file| file.diagnostics.unusable.clone());
+        snapshot.catalog().disabled_reasons().into_iter().chain(unusable).collect()
+    }
+
     /// Returns a warning for each schema and each list of tools that a model is not offered as it is. It covers the
     /// tools of the connectors that have been started.
     pub(crate) fn model_warnings(&self) -> Vec<Error> {
         let snapshot = self.snapshot();
         let catalog = &snapshot.gate().catalog;
         let mut warnings = Vec::new();
-        for tool in catalog.all_tools().filter(|tool| !matches!(tool.origin, Origin::Prompt | Origin::Resource(_))) {
+        for tool in catalog
+            .all_tools()
+            .filter(|tool| !matches!(tool.origin, Origin::Prompt | Origin::Resource(_) | Origin::Database { .. }))
+        {
             let warning = tool.params.as_ref().and_then(|params| agent::schema_warning(&tool.name, params));
             warnings.extend(warning.map(|warning| warning.at(tool.source.location.clone())));
         }

@@ -8,11 +8,12 @@ use super::request::HubRequest;
 use super::snapshot::{Snapshot, callable_tools};
 use crate::agent::{self, AgentConfig};
 use crate::domain::{
-    Agent, AgentOptions, Call, Caller, Dispatcher, Environment, Fakes, Layout, ListedTool, Output, Principal, Settings,
-    Surface,
+    Agent, AgentOptions, Call, Caller, DefinitionKind, Dispatcher, Environment, Fakes, Layout, ListedTool, Output,
+    Principal, Settings, Surface,
 };
 use crate::error::{Error, Result};
 use crate::gate::CallSource;
+use crate::secrets::url_password;
 use crate::value::{Value, json};
 
 #[async_trait]
@@ -36,6 +37,20 @@ impl Dispatcher for Snapshot {
     async fn call(&self, parent: &Arc<Call>, tool: &str, args: Value) -> Result<Output> {
         let gate = self.gate_for(tool, &parent.context.caller, Some(parent), &parent.cancel).await;
         gate.call(CallSource::Nested(parent), tool, args).await
+    }
+
+    async fn call_database(&self, parent: &Arc<Call>, name: &str, request: Value) -> Result<Output> {
+        self.gate().call(CallSource::Database(parent), &DefinitionKind::Database.qualify(name), request).await
+    }
+
+    fn has_database(&self, name: &str) -> bool {
+        !self.catalog().definitions(&DefinitionKind::Database.qualify(name)).is_empty()
+    }
+
+    fn is_database_credential(&self, text: &str) -> bool {
+        self.catalog()
+            .database_urls()
+            .any(|url| url == text.trim() || url_password(url).is_some_and(|password| password == text))
     }
 
     async fn list_tools(&self, parent: &Arc<Call>) -> Result<Vec<ListedTool>> {

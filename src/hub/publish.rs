@@ -84,6 +84,14 @@ impl HubState {
         for url in catalog.environment.values_of(DATABASE_URL_VARIABLE) {
             self.secrets.add(&url);
         }
+        for url in catalog.database_urls() {
+            self.secrets.add_url(url);
+        }
+        if catalog.sends_email() {
+            for url in catalog.environment.values_of(SMTP_URL_VARIABLE) {
+                self.secrets.add_url(&url);
+            }
+        }
         for secret in catalog.secret_names().into_iter().flat_map(|name| catalog.environment.values_of(name)) {
             self.secrets.add(&secret);
         }

@@ -59,6 +59,7 @@ const EXAMPLES: &[(&str, &str, Does)] = &[
     ("ctx.sleep", "0", Does::Nothing),
     ("ctx.sql.execute", "'workspace/new.db', 'create table a (b)'", Does::ChangesTheHub),
     ("ctx.sql.query", "'workspace/old.db', 'select 1'", Does::Nothing),
+    ("ctx.sql.transaction", "'workspace/other.db', { 'create table a (b)' }", Does::ChangesTheHub),
     ("ctx.store.add", "'count'", Does::ChangesTheHub),
     ("ctx.store.delete", "'old'", Does::ChangesTheHub),
     ("ctx.store.get", "'old'", Does::Nothing),

@@ -88,7 +88,7 @@ impl HostFunction<'_> {
         let mut arguments = Vec::new();
         for param in &self.required_params {
             arguments.push(match *param {
-                "file: string" => json!("workspace/a.db"),
+                "database: string" => json!("workspace/a.db"),
                 "seconds: number" => json!(0),
                 _ => json!(unused_first.take().unwrap_or_else(|| random.usize(1..=EXPANDING_VALUES.len()))),
             });

@@ -16,6 +16,8 @@ pub struct FileDiagnostics {
     /// These fail `hubrun check`, and are warnings elsewhere.
     pub check_errors: Vec<Error>,
     pub warnings: Vec<Error>,
+    /// What cannot be used until a variable is set. That may be intended, so not every command reports it.
+    pub unusable: Vec<Error>,
 }
 
 pub struct DefinitionsBuilder<'a> {

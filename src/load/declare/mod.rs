@@ -11,6 +11,7 @@
 mod agent;
 mod builder;
 mod connector;
+mod database;
 mod fields;
 mod flow;
 mod guard;

@@ -28,7 +28,7 @@ pub fn new_vm() -> Result<Arc<Vm>> {
 pub fn provided_globals() -> &'static [String] {
     static NAMES: LazyLock<Vec<String>> = LazyLock::new(|| {
         let mut names = read_shared_globals().unwrap_or_default();
-        names.extend(host_module_names().into_iter().map(String::from));
+        names.extend(host_module_names().into_iter().chain(DECLARATIONS).map(String::from));
         names
     });
     &NAMES

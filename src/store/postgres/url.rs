@@ -19,8 +19,8 @@ const KEEPALIVE_IDLE: Duration = Duration::from_secs(30);
 
 #[derive(Clone)]
 pub struct DatabaseUrl {
-    pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
+    pub config: Config,
+    pub tls: MakeRustlsConnect,
 }
 
 impl DatabaseUrl {

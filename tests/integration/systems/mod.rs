@@ -1,5 +1,6 @@
 //! What scripts use to reach a company's other systems.
 
+mod databases;
 mod email;
 mod http;
 mod runtime_secrets;
