@@ -38,6 +38,7 @@ mod hub;
 mod load;
 mod markdown;
 mod net;
+mod openapi;
 mod process;
 mod python;
 mod schema;

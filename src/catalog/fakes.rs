@@ -12,8 +12,16 @@ use crate::schema::Schema;
 use crate::value::Value;
 
 impl Catalog {
-    pub fn with_faked_connector_tools(&self, faked_names: &BTreeSet<String>) -> Self {
-        self.with_connector_tools(self.connectors.iter().map(|connector| faked_tools(connector, faked_names)))
+    /// `known_tools` returns a connector's real tools, if they can be known without its server.
+    pub fn with_faked_connector_tools(
+        &self,
+        faked_names: &BTreeSet<String>,
+        known_tools: impl Fn(&Connector) -> Option<Result<Vec<Tool>>>,
+    ) -> Self {
+        self.with_connector_tools(self.connectors.iter().map(|connector| match known_tools(connector) {
+            Some(tools) => ConnectorTools { connector: connector.clone(), tools },
+            None => faked_tools(connector, faked_names),
+        }))
     }
 }
 
@@ -59,6 +67,10 @@ impl Handler for FakedToolHandler {
     /// Only the server could say that a tool is read-only.
     fn effect(&self, call: &Call) -> HandlerEffect {
         HandlerEffect::external_call(call, false)
+    }
+
+    fn validates_arguments(&self) -> bool {
+        true
     }
 
     async fn run(&self, _: Arc<Call>, _: Value) -> Result<Output> {

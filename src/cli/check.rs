@@ -9,6 +9,7 @@ use crate::value::{Value, json};
 pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (hub, mut errors) = cli.open_hub_with_errors().await?;
     let diagnostics = hub.diagnostics();
+    let api_diagnostics = hub.api_diagnostics().await;
     let model_warnings = hub.model_warnings();
     let snapshot = hub.snapshot();
     errors.extend(diagnostics.file_errors);
@@ -16,7 +17,7 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     let (unknown_names, unused_files) = workers::run(move || Ok((hub.unknown_names(), hub.unused_files()))).await?;
     errors.extend(unknown_names);
 
-    let mut reference_errors = diagnostics.errors;
+    let mut reference_errors = [diagnostics.errors, api_diagnostics.errors].concat();
     reference_errors.retain(|error| !errors.contains(error));
     for case in crate::eval::load_cases(&cli.hub_root()?) {
         match case {
@@ -36,8 +37,15 @@ pub async fn run(cli: &Invocation) -> Result<Exit> {
     }
     errors.dedup();
     let catalog_warnings = snapshot.catalog().warnings_for_check();
-    let warnings =
-        [diagnostics.warnings, diagnostics.disabled, catalog_warnings, model_warnings, unused_files].concat();
+    let warnings = [
+        diagnostics.warnings,
+        diagnostics.disabled,
+        api_diagnostics.warnings,
+        catalog_warnings,
+        model_warnings,
+        unused_files,
+    ]
+    .concat();
 
     print_report(cli, &errors, &warnings, snapshot.files.len());
     Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })

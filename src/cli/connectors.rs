@@ -58,6 +58,9 @@ fn sign_in_target(connector: &Connector) -> Result<(&Url, &RemoteAccess)> {
     }
     match (&connector.transport, &connector.placeholder.disabled) {
         (Some(Transport::Remote { url, access, .. }), _) => Ok((url, access)),
+        (Some(Transport::OpenApi(_)), _) => Err(Error::invalid(format!(
+            "the connector \"{name}\" is an API, which signs in with its `headers` or `auth`"
+        ))),
         (None, Some(reason)) => Err(reason.clone().about(format_args!("the connector \"{name}\" is disabled"))),
         _ => Err(Error::invalid(format!("the connector \"{name}\" is a program, so there is nothing to sign in to"))),
     }

@@ -12,6 +12,9 @@ impl Supervisor {
     /// Returns the definitions that `connector` offers now, or the reason why it has none.
     pub fn connector_tools(self: &Arc<Self>, connector: &Arc<Connector>) -> ConnectorTools {
         let status = self.status();
+        if let Some(api) = &status.api {
+            return ConnectorTools { connector: connector.clone(), tools: Ok(api.tools(connector)) };
+        }
         let Some(listing) = &status.listing else {
             let tools = Err(status.unavailable_error(&connector.name));
             return ConnectorTools { connector: connector.clone(), tools };

@@ -46,6 +46,10 @@ impl Handler for ForwardingHandler {
         )
     }
 
+    fn validates_arguments(&self) -> bool {
+        true
+    }
+
     /// The value of a prompt or a resource is the server's whole result.
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output> {
         let named = |name: &str, args| Map::from_iter([("name".into(), name.into()), ("arguments".into(), args)]);

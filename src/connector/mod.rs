@@ -5,6 +5,7 @@
 //!   reloads for as long as the connector's name, scope and transport stay the same.
 //! - [`session::ConnectorSession`] is one connection after its handshake. Beneath it, [`connection`] speaks JSON-RPC
 //!   over a [`transport`], and [`inbox`] routes what arrives.
+//! - [`Api`] takes the place of a session and its listing, for a connector that `openapi` declares.
 //! - [`StandaloneMcpClient`] is a single unsupervised session, for a server that is not a connector.
 //! - [`oauth`] signs in to remote servers.
 //! - [`loopback`] works in the other direction: it serves tools to a program on this machine.
@@ -12,6 +13,7 @@
 //! This module does not use rmcp's client. A relay must pass on fields that rmcp's types drop, survive one malformed
 //! entry in a list, and see the HTTP status of a failure.
 
+mod api;
 mod client;
 mod connection;
 mod definitions;
@@ -43,6 +45,7 @@ use tokio::sync::{broadcast, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use api::Api;
 pub use client::StandaloneMcpClient;
 pub use server::ServerNotice;
 pub use subscription::ResourceSubscription;

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use super::api::Api;
 use super::listing::Listing;
 use super::session::ConnectorSession;
 use crate::error::{Error, ErrorKind};
@@ -11,6 +12,8 @@ pub struct ConnectorStatus {
     pub(super) session: Option<Arc<ConnectorSession>>,
     /// The tools stay listed while the server reconnects, and are dropped if that fails.
     pub(super) listing: Option<Arc<Listing>>,
+    /// Set once the spec of an `openapi` connector has been read.
+    pub(super) api: Option<Arc<Api>>,
     /// The last attempt to connect failed, so calls do not wait for the server.
     pub(super) is_down: bool,
     pub last_error: Option<Error>,
@@ -18,7 +21,7 @@ pub struct ConnectorStatus {
 
 impl ConnectorStatus {
     pub fn state(&self) -> &'static str {
-        if self.session.is_some() {
+        if self.session.is_some() || self.api.is_some() {
             "up"
         } else if self.is_down {
             "down"
@@ -43,7 +46,7 @@ impl ConnectorStatus {
 
     /// Whether a call need not wait, because the server is either usable or down.
     pub(super) fn is_settled(&self) -> bool {
-        self.is_down || self.usable_session().is_some()
+        self.is_down || self.api.is_some() || self.usable_session().is_some()
     }
 
     /// Explains why the connector `name` has no tools.

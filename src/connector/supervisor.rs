@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::Connectors;
+use super::api::{Api, SpecFiles};
 use super::connection::RequestOptions;
 use super::listing::{self, ListedKinds, Listing};
 use super::server::UpstreamServer;
@@ -18,7 +19,7 @@ use super::session::ConnectorSession;
 use super::status::ConnectorStatus;
 use super::subscription::ResourceSubscription;
 use crate::backoff::Backoff;
-use crate::domain::{Connector, Scope, Transport};
+use crate::domain::{ApiSettings, Connector, Layout, Scope, Transport};
 use crate::error::{Error, Result};
 use crate::value::{Map, Value};
 
@@ -78,7 +79,7 @@ impl Supervisor {
     /// Whether the server has neither listed its tools nor failed yet.
     pub fn is_on_first_attempt(&self) -> bool {
         let status = self.task.status.borrow();
-        status.listing.is_none() && !status.is_down
+        status.listing.is_none() && status.api.is_none() && !status.is_down
     }
 
     /// Starts the server unless it has been started, and returns the time of its first start.
@@ -151,8 +152,44 @@ struct SupervisorTask {
 
 impl SupervisorTask {
     async fn run(&self) {
-        self.stop.run_until_cancelled(self.reconnect_forever()).await;
+        match &self.server.transport {
+            Transport::OpenApi(settings) => self.stop.run_until_cancelled(self.follow_spec(settings)).await,
+            _ => self.stop.run_until_cancelled(self.reconnect_forever()).await,
+        };
         self.update_status(|status| *status = ConnectorStatus { is_down: true, ..ConnectorStatus::default() });
+    }
+
+    /// Reads a spec's files again whenever they change. If they no longer load, the last good version stays.
+    async fn follow_spec(&self, settings: &Arc<ApiSettings>) {
+        let name = &self.server.name;
+        let mut backoff = Backoff::new(INITIAL_BACKOFF, MAX_BACKOFF);
+        loop {
+            let layout = Layout { root: self.server.connectors.root.lock().clone(), ..Layout::default() };
+            let loaded = within_startup_timeout(async { Ok(Api::load(name, settings, &layout).await) }).await;
+            let (api, files) = loaded.unwrap_or_else(|error| (Err(error), SpecFiles::default()));
+            match api.and_then(|api| api.url_error.clone().map_or(Ok(api), Err)) {
+                Ok(api) => self.publish_api(api),
+                Err(error) if self.status.borrow().api.is_some() => {
+                    tracing::warn!("the connector \"{name}\" keeps its last good spec: {error}");
+                }
+                Err(error) => self.record_failure(error, true),
+            }
+            if files.is_empty() && self.status.borrow().api.is_none() {
+                tokio::time::sleep(backoff.next_delay()).await;
+            } else {
+                files.changed().await;
+            }
+        }
+    }
+
+    fn publish_api(&self, api: Api) {
+        if let Some(first) = api.warnings.first() {
+            let more = if api.warnings.len() > 1 { "; `hubrun check` has more" } else { "" };
+            tracing::warn!("the connector \"{}\": {}{more}", self.server.name, first.message());
+        }
+        self.update_status(|status| {
+            *status = ConnectorStatus { api: Some(Arc::new(api)), ..ConnectorStatus::default() }
+        });
     }
 
     async fn reconnect_forever(&self) {

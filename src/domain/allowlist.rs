@@ -5,7 +5,7 @@ use globset::{Glob, GlobMatcher};
 use super::{BrowserSettings, Origin, tool_name};
 use crate::error::{Error, Result};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Allowlist(Vec<AllowlistEntry>);
 
 #[derive(Clone, Debug)]
@@ -36,6 +36,12 @@ impl Allowlist {
 impl FromIterator<Self> for Allowlist {
     fn from_iter<I: IntoIterator<Item = Self>>(lists: I) -> Self {
         Self(lists.into_iter().flat_map(|list| list.0).collect())
+    }
+}
+
+impl PartialEq for AllowlistEntry {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
     }
 }
 

@@ -1,4 +1,4 @@
-//! The definition of a connector: an MCP server that the hub uses as a client.
+//! The definition of a connector: an MCP server or a REST API that the hub uses as a client.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Deserializer};
 use url::Url;
 
-use super::{Allowlist, Tool, tool_name};
+use super::{Allowlist, ApiSettings, Tool, tool_name};
 use crate::error::Result;
 use crate::value::{self, List, Value};
 
@@ -20,6 +20,8 @@ pub struct Connector {
     pub placeholder: Arc<Tool>,
     /// `None` if the connector is disabled.
     pub transport: Option<Transport>,
+    /// Set for `openapi`, even if it is disabled, since `check` and tests read its spec.
+    pub api: Option<Arc<ApiSettings>>,
     /// If set, the hub uses only these of the server's tools.
     pub only: Option<Allowlist>,
     /// The hub never uses these.
@@ -82,6 +84,7 @@ impl Connector {
 pub enum Transport {
     Stdio { command: String, args: Vec<String>, env: BTreeMap<String, String>, cwd: PathBuf },
     Remote { url: Url, headers: BTreeMap<String, String>, protocol: Protocol, access: RemoteAccess },
+    OpenApi(Arc<ApiSettings>),
 }
 
 impl Transport {
@@ -94,7 +97,7 @@ impl Transport {
     pub fn person(&self) -> Option<&str> {
         match self {
             Self::Remote { access, .. } => Some(&access.account.as_ref()?.person),
-            Self::Stdio { .. } => None,
+            Self::Stdio { .. } | Self::OpenApi(_) => None,
         }
     }
 }

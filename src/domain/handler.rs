@@ -13,6 +13,11 @@ use crate::value::Value;
 pub trait Handler: Send + Sync {
     fn effect(&self, call: &Call) -> HandlerEffect;
     async fn run(&self, call: Arc<Call>, args: Value) -> Result<Output>;
+
+    /// Whether a server validates the arguments and fills in their defaults, so that the gate need not.
+    fn validates_arguments(&self) -> bool {
+        false
+    }
 }
 
 /// What a handler does when it runs. The gate performs it as an [`Effect`](super::Effect).

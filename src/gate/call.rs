@@ -204,10 +204,10 @@ fn find_entry_layer<'a>(source: &CallSource, chain: &'a Chain) -> Result<Layer<'
 
 /// An override without a `run` may narrow `params`, but the inherited `run` still gets what it declared.
 ///
-/// A connector's server validates its own arguments and fills in its own defaults. The hub does that too only where a
+/// An MCP server validates its own arguments and fills in its own defaults. The hub does that too only where a
 /// script decides by them.
 fn validate_arguments(chain: &Chain, entry_layer: Layer, handler_layer: Layer, args: &mut Value) -> Result<()> {
-    if matches!(chain.origin(), Origin::Connector { .. })
+    if handler_layer.tool().handler.as_ref().is_some_and(|handler| handler.validates_arguments())
         && entry_layer.self_and_bases().map(Layer::tool).all(|tool| !tool.is_override || tool.is_only_guards())
         && chain.approvals().all(|approval| approval.rule.when.is_none())
         && args.is_object()

@@ -7,6 +7,7 @@
 //! - [`HubRequest`] is a call from outside. Nested calls come back in through `dispatcher.rs`.
 //! - [`NativeTool`] is a tool that an embedding program writes in Rust.
 
+mod api_check;
 mod approvals;
 mod chat;
 mod connect_account;

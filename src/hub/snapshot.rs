@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::{Hub, HubState};
 use crate::access::{Permissions, Policy, Refusal};
 use crate::catalog::{Catalog, Layer};
-use crate::connector::{Connectors, Supervisor};
+use crate::connector::{Api, Connectors, Supervisor};
 use crate::domain::{Caller, Connector, DefinitionKind, Fakes, ListedTool};
 use crate::error::{Error, ErrorKind, Result};
 use crate::gate::{Gate, Metrics};
@@ -65,7 +65,10 @@ impl Snapshot {
         let mut supervisors = Vec::new();
         if let Some(fakes) = &state.fakes {
             // A test starts no server.
-            catalog = catalog.with_faked_connector_tools(&fakes.connector_tools.lock());
+            let operations = |connector: &Connector| {
+                Some(Api::read_file(connector, &catalog.layout)?.map(|api| api.tools(connector)))
+            };
+            catalog = catalog.with_faked_connector_tools(&fakes.connector_tools.lock(), operations);
         } else {
             for connector in &catalog.connectors {
                 if let Some(supervisor) = state.connectors.supervisor_for(connector) {

@@ -25,6 +25,7 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
         name: server.name.clone(),
         placeholder: placeholder.into(),
         transport: transport.ok(),
+        api: None,
         only: None,
         excluded: Allowlist::default(),
         relay: Allowlist::default(),

@@ -212,7 +212,11 @@ impl Loader {
 
     fn layout(&self, discovery: &Discovery) -> Layout {
         let files_read = self.attempts.values().flat_map(|attempt| &attempt.reads).map(|read| &read.path);
-        resolve_layout(&self.root, &discovery.symlinks, self.tool_dir.iter().chain(files_read))
+        let loaded_files = self.attempts.values().filter_map(|attempt| attempt.result.as_ref().ok());
+        let connectors = loaded_files.flat_map(|file| &file.definitions.connectors);
+        let specs: Vec<_> =
+            connectors.filter_map(|connector| Some(self.root.join(connector.api.as_ref()?.spec_file()?))).collect();
+        resolve_layout(&self.root, &discovery.symlinks, self.tool_dir.iter().chain(files_read).chain(&specs))
     }
 
     /// Builds the next version of the hub, without making it the current one.

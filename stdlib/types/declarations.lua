@@ -44,6 +44,8 @@ t = {}
 ---@field flows? string[]
 ---@field agents? string[]
 ---@field signals? string[] Keys, in which `*` stands for any text.
+---@field email? string[] Addresses, in which `*` stands for any text.
+---@field sql? string[] Databases.
 ---@field browser? string[] The origins that it may open.
 ---@field profile? string The name under which its browser keeps a login.
 ---@field exec? string[]
@@ -163,6 +165,31 @@ t = {}
 ---@field approval? Approval|boolean
 ---@field per_user? boolean
 
+---@class OpenApiFields
+---@field spec string A path from the hub's root, or a URL.
+---@field url? string The default is the spec's first server.
+---@field headers? table<string, string>
+---@field query? table<string, string>
+---@field auth? ClientCredentials
+---@field timeout? Duration
+---@field enabled? boolean
+---@field tools? string[]
+---@field disabled_tools? string[]
+---@field relay? boolean|string[]
+---@field prefix? boolean
+---@field restricted? string|string[]
+---@field approval? Approval|boolean
+
+---@class DatabaseFields
+---@field url string
+---@field read_only? boolean
+---@field max_rows? integer
+---@field max_connections? integer
+---@field timeout? Duration
+---@field enabled? boolean
+---@field restricted? string|string[]
+---@field approval? Approval|boolean
+
 ---@param name string
 ---@return fun(fields: ToolFields)
 function tool(name) end
@@ -198,6 +225,14 @@ function team(name) end
 ---@param name string
 ---@return fun(fields: McpFields)
 function mcp(name) end
+
+---@param name string
+---@return fun(fields: OpenApiFields)
+function openapi(name) end
+
+---@param name string
+---@return fun(fields: DatabaseFields)
+function database(name) end
 
 ---The text of a file beside the script, read when it loads.
 ---@param name string

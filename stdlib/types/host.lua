@@ -14,20 +14,47 @@
 
 ---@class HttpOptions
 ---@field query? table Added to the URL, encoded. A list repeats its name.
----@field headers? table They are not sent on to another origin after a redirect.
+---@field headers? table A list repeats its name. They are not sent on to another origin after a redirect.
 ---@field json? any A body, sent as JSON.
 ---@field form? table A body, sent as a form.
+---@field multipart? table A body, sent as a multipart form. Each value is text, an `Attachment` or a list.
 ---@field body? string A body, sent as it is.
+---@field auth? ClientCredentials Gets an OAuth access token, caches it, and sends it as a bearer token.
 ---@field timeout? Duration The timeout for each attempt.
 ---@field retries? integer How often to retry after 429, 502, 503, 504 or a failed connection; a GET also after a timeout.
 ---@field read_only? boolean Says that a request other than GET changes nothing.
 
+---@class ClientCredentials
+---@field token_url string For `ctx.http` it must be under a prefix in `uses.http`.
+---@field client_id string The client's id.
+---@field client_secret string It and the token are masked.
+---@field scopes? string|string[] The scopes to ask for.
+---@field params? table<string, string> More fields of the token request, such as `audience`.
+
 ---@class HttpReply
 ---@field status integer Any status is a reply, not an error.
 ---@field ok boolean Whether the status is from 200 to 299.
----@field headers table<string, string> Names are in lower case.
----@field body string The raw body.
+---@field headers table<string, string> Names are in lower case. A repeated header's values are joined with commas.
+---@field header_values table<string, string[]> Each header's values apart, as `set-cookie` needs.
+---@field body string The body's bytes, decompressed.
+---@field text? string The body in its declared charset. Null if it is not text.
 ---@field json any The body's value if it is JSON, else null.
+
+---@class Attachment
+---@field path? string A file that the script may read.
+---@field content? string The bytes, in place of `path`.
+---@field filename? string The name that the receiver sees. The default is that of `path`.
+---@field content_type? string The default follows from `filename`.
+
+---@class Email
+---@field to string|string[] Each is one address, as `ana@shop.example` or `Ana <ana@shop.example>`.
+---@field cc? string|string[] Likewise.
+---@field bcc? string|string[] Likewise.
+---@field reply_to? string Where replies go.
+---@field subject string Line breaks become spaces.
+---@field text? string The plain text.
+---@field html? string The HTML. With both, the reader's program chooses.
+---@field attachments? Attachment[] Files.
 
 ---@class ExecOptions
 ---@field stdin? string The program's input.
@@ -42,6 +69,16 @@
 ---@field stdout string The raw bytes, truncated with a marker at the hub's `limits.result`.
 ---@field stderr string Likewise.
 
+---@class RowsOptions
+---@field offset? integer How many rows to pass over.
+---@field limit? integer The most rows to give. The default is all that remain.
+---@field sheet? string The sheet of a workbook. The default is the first visible one.
+---@field separator? string As for `csv.decode`.
+---@field header? boolean As for `csv.decode`.
+---@field skip? integer As for `csv.decode`.
+---@field select? string[] As for `csv.decode`.
+---@field encoding? string As for `csv.decode`.
+
 ---@class Match
 ---@field path string The file.
 ---@field line integer From 1. It is 0 for a file that could not be searched, and `text` says why.
@@ -53,7 +90,8 @@
 
 ---@class SqlChanges
 ---@field changes integer How many rows changed.
----@field last_id integer The id of the last row inserted.
+---@field last_id? integer On SQLite, the id of the last row inserted.
+---@field rows? table[] On PostgreSQL, the rows of `returning`.
 
 ---@class SetOptions
 ---@field expires? Duration The value is forgotten after this long. `add` keeps that time.
@@ -103,19 +141,41 @@
 ---@field pre? string What follows `-`, such as `rc.1`.
 ---@field build? string What follows `+`.
 
+---@class NumberOptions
+---@field decimal? string `.` or `,`. Without it, a number such as `1.234` that could be either is an error.
+
 ---@class Heading
 ---@field level integer From 1 to 6.
 ---@field text string Its words, without markup.
 ---@field line integer The line that it begins on, from 1.
 ---@field last_line integer The line that it ends on, which is its underline if it has one.
 
+---@class TimeOptions
+---@field format? string|string[] A strftime format such as `%d.%m.%Y`, or several. The default is ISO 8601.
+---@field zone? string The zone of a time that has no offset. The default is UTC.
+
 ---@class CsvOptions
----@field separator? string When reading, the default is whichever of `,`, `;` and tab the first line has most of.
+---@field separator? string When reading, the default is whichever of `,`, `;`, tab and `|` fits the file.
 ---@field header? boolean With false there is no header line, and rows are read as lists.
 ---@field columns? string[] When writing, which columns and in what order. The default is all, by name.
+---@field skip? integer When reading, how many lines are above the header. By default a title is detected.
+---@field select? string[] When reading, the only columns to give, found in any letter case. Each must be there.
+---@field encoding? string When reading, an encoding such as `windows-1252`, for a file with no BOM.
+
+---@class XmlOptions
+---@field lists? string[] The names of elements that are a list even if there is only one.
+
+---@class JwtSignOptions
+---@field kid? string The key's id, for the token's header.
+
+---@class JwtVerifyOptions
+---@field audience? string What `aud` must contain. A token that has an `aud` is refused without it.
+---@field issuer? string What `iss` must be.
+---@field leeway? Duration How far `exp` and `nbf` may be off. The default is 0.
 
 ---@class Ctx
 ---@field browser CtxBrowser
+---@field email CtxEmail
 ---@field files CtxFiles
 ---@field http CtxHttp
 ---@field memory CtxMemory
@@ -126,6 +186,8 @@
 ---@field dry_run boolean # True under `--dry-run`, where changes are shown but not made.
 ---@field env table<string, string> # The variables in `uses.env`. One that is not set is null.
 ---@field secrets table<string, string> # The variables in `uses.secrets`. Their values are masked wherever they are shown or stored.
+---@field secret fun(value: any): any # Gives `value` back, and makes its strings and numbers secrets from now on: in this call or run, and wherever they are stored.
+---@field uuid fun(): string # A random UUID, version 4.
 ---@field invoke fun(name: string, args?: table): any # Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.
 ---@field can fun(permission: string): boolean # Whether the caller has a permission, and it applies on the caller's surface.
 ---@field run_status fun(id: string): table # A run with its steps, if it is the caller's own or the caller has `admin`.
@@ -170,23 +232,31 @@
 
 ---@class CtxHttp
 ---@field get fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
+---@field head fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 ---@field post fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 ---@field put fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 ---@field patch fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 ---@field delete fun(url: string, options?: HttpOptions): HttpReply # Sends a request to a URL under a prefix in `uses.http`, or with `uses.web` to any public address.
 
+---@class CtxEmail
+---@field send fun(message: Email): table # Sends a message from `SMTP_FROM` through `SMTP_URL`, to addresses in `uses.email`. Gives its `id`.
+
 ---@class CtxFiles
 ---@field read fun(path: string): string # Reads a file under a folder in `uses.read` or `uses.write`.
 ---@field write fun(path: string, content: string) # Writes a file under a folder in `uses.write`, and makes the folders above it. A reader sees the old content or the new, and a write that fails leaves the old.
+---@field append fun(path: string, content: string) # Adds to the end of a file under a folder in `uses.write`, and makes the file if needed.
+---@field delete fun(path: string): boolean # Deletes a file under a folder in `uses.write`. Gives false if there was none.
 ---@field lock fun(path: string) # Locks a file, waiting if needed. No other call can lock or write it until this call or step ends. Use it before you read a file to change it.
 ---@field list fun(path: string): string[] # The names in a folder, in order. A folder's name ends in `/`.
+---@field rows fun(path: string, options?: RowsOptions): table[] # Rows of a CSV or Excel file of any size, as `csv.decode` gives them. Excel's numbers are numbers, and its dates are ISO 8601 text.
 ---@field find fun(glob: string): string[] # The readable files whose path matches, in order. `**` spans folders, and a glob with no `/` matches at any depth.
 ---@field grep fun(pattern: string, glob: string, limit?: integer): Match[] # The first lines, 200 by default, that match a regular expression in those text files.
 ---@field search fun(query: string, glob: string, limit?: integer): Found[] # The matching text files that contain any of the words, best first. A word in the name or the front matter counts more.
 
 ---@class CtxSql
----@field query fun(file: string, statement: string, values?: table): table[] # Reads rows from an SQLite file that the script may read. `values` is a list for `?`, or a table for `:name`.
----@field execute fun(file: string, statement: string, values?: table): SqlChanges # Changes an SQLite file that the script may write, and creates it if needed. Without `values` it takes several statements.
+---@field query fun(database: string, statement: string, values?: table): table[] # Reads rows from a database in `uses.sql`, or from an SQLite file that the script may read. `values` is a list for `$1` or `?`, or on SQLite a table for `:name`.
+---@field execute fun(database: string, statement: string, values?: table): SqlChanges # Changes a database in `uses.sql`, or an SQLite file that the script may write. Such a file is created if needed, and without `values` it takes several statements.
+---@field transaction fun(database: string, statements: table[]): table[][] # Runs all of the statements or none, and gives each one's rows. Each is `{ statement, values }`.
 
 ---@class CtxStore
 ---@field get fun(key: string): any # A stored value, or null. The hub's scripts share one store.
@@ -244,11 +314,13 @@ hash = {}
 
 ---@class Toml
 ---@field decode fun(text: string): table # The value of TOML text. Dates are strings.
+---@field encode fun(value: table): string # TOML text. It cannot contain null.
 ---@field edit fun(text: string, changes: table): string # As `json.edit`. A new value is a string, a number or a boolean.
 toml = {}
 
 ---@class Yaml
 ---@field decode fun(text: string): any # The value of one YAML document.
+---@field encode fun(value: any): string # One YAML document.
 yaml = {}
 
 ---@class Semver
@@ -270,6 +342,7 @@ semver = {}
 ---@field starts_with fun(text: string, part: string): boolean # Plain text, not a pattern.
 ---@field ends_with fun(text: string, part: string): boolean # Plain text, not a pattern.
 ---@field replace fun(text: string, old: string, new: string): string # Replaces every `old`, as plain text.
+---@field number fun(text: string|number, options?: NumberOptions): number # Reads an amount such as `1.234,50 €`, `12.50-` or `($1,200)`. A number is given back as it is.
 text = {}
 
 ---@class Regex
@@ -297,11 +370,21 @@ markdown = {}
 
 ---@class Time
 ---@field format fun(seconds: number, format?: string, zone?: string): string # Shows seconds since 1970 as RFC 3339, or in a strftime format. The zone is UTC unless one is named.
----@field parse fun(text: string, zone?: string): number # Seconds since 1970 for an ISO 8601 date or time. One with no offset is in `zone`, or else UTC.
+---@field parse fun(text: string, options?: TimeOptions|string): number # Seconds since 1970 for a date or a time. A plain string as `options` is the `zone`.
 ---@field seconds fun(duration: Duration): number # A duration such as `"2d"` in seconds.
 time = {}
 
 ---@class Csv
 ---@field decode fun(text: string, options?: CsvOptions): table[] # Rows as tables keyed by the header's names. Cells are trimmed strings, and empty rows are left out.
----@field encode fun(rows: table[], options?: CsvOptions): string # CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`.
+---@field encode fun(rows: table[], options?: CsvOptions): string # CSV of tables or lists. Text that a spreadsheet would run as a formula gets a leading `'`; an amount does not.
 csv = {}
+
+---@class Xml
+---@field decode fun(text: string, options?: XmlOptions): table # The root element under its name. `@name` is an attribute, `#text` is text beside attributes or children, and a repeated child is a list.
+---@field encode fun(value: table): string # The reverse of `xml.decode`. For children in a fixed order, put a list of tables under `#children`.
+xml = {}
+
+---@class Jwt
+---@field sign fun(claims: table, key: string, algorithm: string, options?: JwtSignOptions): string # A signed token. `key` is a secret for `HS256`, and a private key in PEM for `RS256`, `PS256`, `ES256` or `EdDSA`.
+---@field verify fun(token: string, key: string|table, algorithm: string, options?: JwtVerifyOptions): table # The claims of a token that is signed with this key and algorithm, and has not expired. Raises otherwise. `key` is a secret, a public key in PEM, a JWK or a JWK Set.
+jwt = {}

@@ -19,6 +19,7 @@ mod name;
 mod script;
 mod settings;
 mod tool;
+mod transport;
 mod uses;
 
 pub use builder::{DefinitionsBuilder, FileDiagnostics};

@@ -13,7 +13,7 @@ pub fn check_name(keyword: &str, name: &Value) -> Result<String> {
     };
     let prefix_length = if keyword == "flow" { DefinitionKind::Flow.prefix().len() } else { 0 };
     let max_length = Tool::MAX_NAME_LENGTH - prefix_length;
-    let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp" | "prompt" | "resource");
+    let is_tool = !matches!(keyword, "hub" | "agent" | "team" | "mcp" | "openapi" | "prompt" | "resource");
 
     let is_valid_tool_name = name.len() <= max_length && name.chars().all(Tool::is_name_character);
     if name.is_empty() || (is_tool && !is_valid_tool_name) {

@@ -46,6 +46,8 @@ impl DefinitionsBuilder<'_> {
             "agent" => self.add_agent(name, &mut fields, false),
             "team" => self.add_team(name, &mut fields),
             "mcp" => self.add_connector(&name, &mut fields, Some(function_at(APPROVAL_CONDITION_FIELD)), |_, _| None),
+            "openapi" => self.add_api_connector(&name, &mut fields, function_at(APPROVAL_CONDITION_FIELD)),
+            "database" => self.add_database(name, &mut fields, function_at(APPROVAL_CONDITION_FIELD)),
             "flow" => self.add_flow(name, &mut fields, function_at(RUN_FIELD), function_at(VERIFY_FIELD)),
             _ => {
                 let run = function_at(RUN_FIELD);

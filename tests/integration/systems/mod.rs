@@ -3,6 +3,7 @@
 mod databases;
 mod email;
 mod http;
+mod openapi;
 mod runtime_secrets;
 mod tables;
 
