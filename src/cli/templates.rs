@@ -16,6 +16,8 @@ pub enum Template {
     Release,
     /// A shop's stock, reorders and refunds, with agents and a team
     OpsDesk,
+    /// Orders in PostgreSQL, refunds through an OpenAPI vendor, mail, and a bank's export
+    OrderDesk,
 }
 
 impl Template {
@@ -24,6 +26,7 @@ impl Template {
             Self::Starter => "starter",
             Self::Release => "release",
             Self::OpsDesk => "ops-desk",
+            Self::OrderDesk => "order-desk",
         }
     }
 
@@ -33,6 +36,7 @@ impl Template {
             Self::Starter => &["call greet name=Ada", "flow welcome name=Ada", "test", "client claude-code", "serve"],
             Self::Release => &["test", "flow release --dry-run"],
             Self::OpsDesk => &["call stock_level sku=LMP-2041", "flow reorder location=north", "test", "serve"],
+            Self::OrderDesk => &["test", "check"],
         }
     }
 
@@ -103,6 +107,21 @@ impl Template {
                 "tools/quote.rhai",
                 "tools/stock.lua",
                 "tools/supplier.lua",
+            ),
+            Self::OrderDesk => files!("order-desk":
+                ".env.example",
+                "connectors/orders.lua",
+                "data/bank.csv",
+                "flows/reconcile.lua",
+                "flows/refund/connectors.lua",
+                "flows/refund/flow.lua",
+                "flows/vendor_events.lua",
+                "hub.lua",
+                "schema.sql",
+                "tests/reconcile_test.lua",
+                "tests/refund_test.lua",
+                "tools/orders.lua",
+                "vendor.yaml",
             ),
         }
     }
