@@ -9,6 +9,7 @@ from flows import steps, waiting
 from on_postgres import postgres_calls, postgres_decision, postgres_idle, postgres_steps
 from relay import gateway, relay
 from scale import audit, code_mode, crowd, reload, sizes, soak
+from systems import openapi, rows
 
 from browser import browser
 
@@ -29,6 +30,8 @@ BENCHMARKS = {
     "soak": soak,
     "code_mode": code_mode,
     "audit": audit,
+    "rows": rows,
+    "openapi": openapi,
     "browser": browser,
 }
 
