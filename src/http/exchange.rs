@@ -55,7 +55,7 @@ impl Exchange {
         for _ in 0..=MAX_REDIRECTS {
             let response = self.send_with_token(call, fakes).await?;
             let target = redirect_target(&self.request.url, &response)
-                .filter(|target| self.reach == Reach::Uses || target.origin() == self.request.url.origin());
+                .filter(|target| self.may_follow(response.status(), target));
             let Some(target) = target else {
                 let reply = HttpReply::read(response, call.context.hub.limits()).await;
                 return reply
@@ -65,6 +65,12 @@ impl Exchange {
                 .map_err(|error| error.about("a redirect was not followed"))?;
         }
         Err(Error::failed(format!("the request was redirected over {MAX_REDIRECTS} times")))
+    }
+
+    fn may_follow(&self, status: StatusCode, target: &Url) -> bool {
+        // These turn a POST into a GET, whose success would pass for that of the change.
+        let drops_change = !self.is_read_only && matches!(status, StatusCode::MOVED_PERMANENTLY | StatusCode::FOUND);
+        self.reach == Reach::Uses || (target.origin() == self.request.url.origin() && !drops_change)
     }
 
     fn redirect(&mut self, call: &Call, status: StatusCode, target: Url) -> Result<()> {

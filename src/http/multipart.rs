@@ -25,6 +25,10 @@ impl HttpRequest {
         // Servers do not decode RFC 8187 names such as `name*=`, so names are escaped as browsers do it.
         let escape = |name: &str| name.replace('"', "%22").replace('\r', "%0D").replace('\n', "%0A");
         let mut form = Form::new().percent_encode_noop();
+        let content_type = format!("multipart/form-data; boundary={}", form.boundary());
+        if parts.is_empty() {
+            return self.set_body(&content_type, format!("--{}--\r\n", form.boundary()));
+        }
         for FormPart { name, content, filename, content_type } in parts {
             let guessed_type = filename.as_ref().map(|name| mime_guess::from_path(name).first_or_octet_stream());
             let mut part = Part::bytes(content);
@@ -36,7 +40,6 @@ impl HttpRequest {
             }
             form = form.part(escape(&name), part);
         }
-        let content_type = format!("multipart/form-data; boundary={}", form.boundary());
         // Every part is in memory, so the stream never waits.
         let chunks = form.into_stream().try_collect::<Vec<_>>().now_or_never().and_then(Result::ok);
         self.set_body(&content_type, chunks.ok_or_else(|| Error::failed("the form cannot be written"))?.concat())

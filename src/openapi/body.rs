@@ -21,6 +21,13 @@ enum BodyFormat {
 }
 
 pub struct RequestBody {
+    preferred: Representation,
+    /// Set if the operation takes files only as a multipart form, and prefers another type without them.
+    with_files: Option<Representation>,
+}
+
+/// The body in one media type.
+struct Representation {
     format: BodyFormat,
     media_type: String,
     /// For the fields of a form that the spec says more about.
@@ -65,31 +72,54 @@ impl BodyFormat {
 impl RequestBody {
     /// Returns the body and the schema of its argument, or `None` if it has no media type.
     pub fn new<'a>(declared: &'a Value, converter: &mut SchemaConverter<'a>) -> Result<Option<(Self, Value)>> {
-        let choices = declared["content"].as_object().into_iter().flatten();
-        let choices = choices.map(|(media_type, media)| (BodyFormat::of(media_type, media), media_type, media));
-        let Some((format, media_type, media)) = choices.min_by_key(|(format, ..)| *format) else { return Ok(None) };
+        let choices = || declared["content"].as_object().into_iter().flatten();
+        let format_of = |(media_type, media): &(&String, &Value)| BodyFormat::of(media_type, media);
+        let Some((media_type, media)) = choices().min_by_key(format_of) else { return Ok(None) };
+        let (preferred, mut schema) = Representation::new(media_type, media, converter)?;
+
+        let mut with_files = None;
+        let multipart = choices().find(|choice| format_of(choice) == BodyFormat::Multipart);
+        if let Some((media_type, media)) = multipart.filter(|_| preferred.format != BodyFormat::Multipart) {
+            let (form, form_schema) = Representation::new(media_type, media, converter)?;
+            if form.encodings.values().any(|encoding| encoding.is_file) {
+                schema = json!({ "anyOf": [schema, form_schema] });
+                with_files = Some(form);
+            }
+        }
+        describe(&mut schema, declared);
+        Ok(Some((Self { preferred, with_files }, schema)))
+    }
+
+    pub fn write(&self, request: &mut HttpRequest, body: &Value) -> Result<()> {
+        let has_file =
+            |form: &&Representation| form.encodings.iter().any(|(name, it)| it.is_file && !body[name].is_null());
+        self.with_files.as_ref().filter(has_file).unwrap_or(&self.preferred).write(request, body)
+    }
+}
+
+impl Representation {
+    fn new<'a>(media_type: &str, media: &'a Value, converter: &mut SchemaConverter<'a>) -> Result<(Self, Value)> {
+        let format = BodyFormat::of(media_type, media);
         if format == BodyFormat::Raw && media_type.starts_with("multipart/") {
             return Err(Error::invalid(format!("its body is {media_type}")));
         }
-        let mut schema = match format {
-            BodyFormat::Raw => {
-                let mut schema = file_schema();
-                schema["description"] = format!("The content, as {media_type}").into();
-                schema
-            }
-            _ => converter.convert(&media["schema"])?,
+        converter.allows_files = format == BodyFormat::Multipart;
+        let schema = if format == BodyFormat::Raw {
+            raw_schema(media_type, media)
+        } else {
+            converter.convert(&media["schema"])?
         };
-        describe(&mut schema, declared);
+        converter.allows_files = false;
         let encodings = field_encodings(&media["encoding"], &schema)?;
         let media_type = match format {
             BodyFormat::Json if media_type.contains('*') => "application/json",
             BodyFormat::Raw if media_type.contains('*') => "application/octet-stream",
             _ => media_type,
         };
-        Ok(Some((Self { format, media_type: media_type.to_owned(), encodings }, schema)))
+        Ok((Self { format, media_type: media_type.to_owned(), encodings }, schema))
     }
 
-    pub fn write(&self, request: &mut HttpRequest, body: &Value) -> Result<()> {
+    fn write(&self, request: &mut HttpRequest, body: &Value) -> Result<()> {
         let fields = || body.as_object().ok_or_else(|| Error::invalid("`body` is a form, so it takes an object"));
         match self.format {
             BodyFormat::Json => request.set_body(&self.media_type, body.to_string()),
@@ -131,6 +161,15 @@ impl RequestBody {
         parts.sort_by_key(|part| part.filename.is_some());
         Ok(parts)
     }
+}
+
+/// Some specs say `format: byte` and mean base64, and others mean plain bytes, so the caller is told and decides.
+fn raw_schema(media_type: &str, media: &Value) -> Value {
+    let note =
+        if media["schema"]["format"] == "byte" { ". The spec asks for base64 text as the `content`." } else { "" };
+    let mut schema = file_schema();
+    schema["description"] = format!("The content, as {media_type}{note}").into();
+    schema
 }
 
 fn field_encodings(declared: &Value, schema: &Value) -> Result<HashMap<String, FieldEncoding>> {

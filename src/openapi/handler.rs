@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use regex::Captures;
-use reqwest::Method;
+use reqwest::{Method, StatusCode};
 use url::Url;
 
 use super::operation::{BODY_ARGUMENT, Operation, PLACEHOLDER};
@@ -47,7 +47,9 @@ impl Handler for OperationHandler {
             reply = exchange.send(&call, None) => reply?,
             reason = call.stopped() => return Err(reason),
         };
-        if reply.status.is_client_error() || reply.status.is_server_error() {
+        // Only 303 says that a change has been made.
+        let is_moved_change = !is_read_only && reply.status.is_redirection() && reply.status != StatusCode::SEE_OTHER;
+        if reply.status.is_client_error() || reply.status.is_server_error() || is_moved_change {
             return Err(self.status_error(&call, &reply));
         }
         let is_head = self.operation.method == Method::HEAD;
@@ -66,10 +68,23 @@ impl OperationHandler {
         parameters.map(|parameter| (parameter, &args[&parameter.argument])).filter(|(_, value)| !value.is_null())
     }
 
-    fn pairs(&self, args: &Value, location: ParameterLocation) -> Vec<String> {
-        self.given(args, location)
-            .flat_map(|(parameter, value)| parameter.style.pairs(&parameter.name, value))
-            .collect()
+    /// An exploded object names its own fields. None may stand in for another parameter, which a guard may have checked,
+    /// or for one in `reserved`.
+    fn pairs(&self, args: &Value, location: ParameterLocation, reserved: &[&str]) -> Result<Vec<String>> {
+        let declared = self.operation.parameters.iter().filter(|parameter| parameter.location == location);
+        let declared: Vec<_> = declared.map(|parameter| encode(&parameter.name)).collect();
+        let mut pairs = Vec::new();
+        for (parameter, value) in self.given(args, location) {
+            for pair in parameter.style.pairs(&parameter.name, value) {
+                let name = name_of(&pair);
+                if name != encode(&parameter.name) && (reserved.contains(&name) || declared.iter().any(|it| it == name))
+                {
+                    return Err(Error::invalid(format!("`{}` cannot set the parameter `{name}`", parameter.argument)));
+                }
+                pairs.push(pair);
+            }
+        }
+        Ok(pairs)
     }
 
     fn request(&self, args: &Value) -> Result<HttpRequest> {
@@ -79,7 +94,7 @@ impl OperationHandler {
         for (Parameter { name, style, .. }, value) in self.given(args, ParameterLocation::Header) {
             request.set_header(name, [style.text(name, value, str::to_owned)]).map_err(invalid)?;
         }
-        let cookies = self.pairs(args, ParameterLocation::Cookie);
+        let cookies = self.pairs(args, ParameterLocation::Cookie, &[])?;
         if !cookies.is_empty() {
             request.set_header("cookie", [cookies.join("; ")])?;
         }
@@ -111,17 +126,10 @@ impl OperationHandler {
         }
         url.set_path(&segments.join("/"));
 
-        // An exploded object names its own fields, and none may stand in for one of the connector's.
         let mut pairs = vec![url.query().unwrap_or_default().to_owned(), self.fill(fixed_query, args)];
         pairs.extend(self.settings.query.iter().map(|(name, value)| format!("{}={}", encode(name), encode(value))));
-        let name_of = |pair: &str| pair.split('=').next().unwrap_or_default().to_owned();
         let fixed_names: Vec<_> = pairs.iter().flat_map(|fixed| fixed.split('&')).map(name_of).collect();
-        for pair in self.pairs(args, ParameterLocation::Query) {
-            if fixed_names.contains(&name_of(&pair)) && !fixed_query.contains(&name_of(&pair)) {
-                return Err(Error::invalid(format!("the connector sets `{}` in the query itself", name_of(&pair))));
-            }
-            pairs.push(pair);
-        }
+        pairs.extend(self.pairs(args, ParameterLocation::Query, &fixed_names)?);
         pairs.retain(|pair| !pair.is_empty());
         url.set_query(Some(pairs.join("&")).filter(|query| !query.is_empty()).as_deref());
         Ok(url)
@@ -144,6 +152,9 @@ impl OperationHandler {
             if text.is_empty() { String::new() } else { format!(": {}", value::truncate(&text, MAX_ERROR_BODY_BYTES)) };
         let error = Error::failed(format!("the API answered {}{details}", reply.status));
         match reply.status.as_u16() {
+            300..400 => {
+                error.with_kind(ErrorKind::Unknown).hint("a change is not sent on; check the connector's `url`")
+            }
             401 | 403 => error.hint("check the connector's `headers`, `query` or `auth`"),
             500 | 502 | 504 if !self.operation.is_read_only() => {
                 error.with_kind(ErrorKind::Unknown).hint("it may have made the change all the same")
@@ -151,6 +162,10 @@ impl OperationHandler {
             _ => error,
         }
     }
+}
+
+fn name_of(pair: &str) -> &str {
+    pair.split('=').next().unwrap_or_default()
 }
 
 fn output(call: &Call, reply: HttpReply, is_head: bool) -> Result<Output> {

@@ -81,7 +81,7 @@ impl ListedOperation<'_> {
         if method == Method::TRACE {
             return Err(Error::invalid("TRACE would echo the connector's credentials"));
         }
-        self.check_server(spec, declared)?;
+        self.check_server(spec, declared, settings)?;
 
         // Some specs add a fragment to tell two operations on one path apart.
         let path = self.path.split('#').next().unwrap_or_default();
@@ -122,12 +122,16 @@ impl ListedOperation<'_> {
     }
 
     /// A connector's credentials are for one server.
-    fn check_server(&self, spec: &Spec, declared: &Value) -> Result<()> {
+    fn check_server(&self, spec: &Spec, declared: &Value, settings: &ApiSettings) -> Result<()> {
         let own = declared["servers"][0]["url"].as_str().or(self.path_item["servers"][0]["url"].as_str());
         let shared = spec.root["servers"].as_array().map_or(&[][..], Vec::as_slice);
+        let is_chosen = |url: &str| {
+            settings.url.as_ref().is_some_and(|own| own.as_str().trim_end_matches('/') == url.trim_end_matches('/'))
+        };
         match own {
-            Some(url) if !shared.is_empty() && shared.iter().all(|server| server["url"] != url) => {
-                Err(Error::invalid(format!("it has a server of its own, {url}")))
+            Some(url) if !shared.is_empty() && shared.iter().all(|server| server["url"] != url) && !is_chosen(url) => {
+                Err(Error::invalid(format!("it has a server of its own, {url}"))
+                    .hint("to offer it, declare another connector with that `url`, and list it in its `tools`"))
             }
             _ => Ok(()),
         }

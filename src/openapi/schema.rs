@@ -26,6 +26,8 @@ pub struct SchemaConverter<'a> {
     count: usize,
     /// The references that go into `$defs`.
     shared: Vec<&'a str>,
+    /// Only a multipart form has files. Elsewhere a binary string is a plain one.
+    pub allows_files: bool,
 }
 
 /// The schema of a file's content. A script may pass bytes, and a model text or base64.
@@ -42,14 +44,24 @@ pub fn file_schema() -> Value {
     })
 }
 
-pub fn is_file(schema: &Value) -> bool {
-    schema["format"] == "binary"
-        || (schema.get("contentMediaType").is_some() && schema.get("contentEncoding").is_none())
+fn is_file(schema: &Value) -> bool {
+    match schema["contentEncoding"].as_str() {
+        Some(encoding) => encoding == "binary",
+        None => schema["format"] == "binary" || schema.get("contentMediaType").is_some(),
+    }
 }
 
 impl<'a> SchemaConverter<'a> {
     pub fn new(spec: &'a Spec) -> Self {
-        Self { spec, open_references: Vec::new(), value_depth: 0, depth: 0, count: 0, shared: Vec::new() }
+        Self {
+            spec,
+            open_references: Vec::new(),
+            value_depth: 0,
+            depth: 0,
+            count: 0,
+            shared: Vec::new(),
+            allows_files: false,
+        }
     }
 
     /// Returns the `$defs` that the converted schemas refer to.
@@ -72,7 +84,7 @@ impl<'a> SchemaConverter<'a> {
         self.depth += 1;
         let mut converted = match schema["$ref"].as_str() {
             Some(reference) => self.convert_reference(reference)?,
-            None if is_file(schema) => file_schema(),
+            None if self.allows_files && is_file(schema) => file_schema(),
             None => self.convert_keywords(schema)?.into(),
         };
         self.depth -= 1;
@@ -112,7 +124,7 @@ impl<'a> SchemaConverter<'a> {
 
     fn convert_keywords(&mut self, schema: &'a Value) -> Result<Map> {
         let mut converted = plain_keywords(schema);
-        if let Some(properties) = schema["properties"].as_object() {
+        if let Some(properties) = self.spec.resolve(&schema["properties"])?.as_object() {
             let mut writable = Map::new();
             for (name, property) in properties {
                 if !self.is_read_only(property) {
@@ -123,7 +135,7 @@ impl<'a> SchemaConverter<'a> {
         }
         let mut required = Vec::new();
         for name in schema["required"].as_array().into_iter().flatten().filter_map(Value::as_str) {
-            if !required.contains(&name) && !self.is_read_only(&schema["properties"][name]) {
+            if !required.contains(&name) {
                 required.push(name);
             }
         }
@@ -150,7 +162,25 @@ impl<'a> SchemaConverter<'a> {
         for part in schema["allOf"].as_array().into_iter().flatten() {
             merge(&mut converted, self.convert(part)?);
         }
+        if let Some(Value::Array(required)) = converted.get_mut("required") {
+            let read_only = self.read_only_names(schema);
+            required.retain(|name| !read_only.iter().any(|other| name == other));
+        }
         Ok(converted)
+    }
+
+    /// One part of an `allOf` may require a property that another declares.
+    fn read_only_names(&self, schema: &'a Value) -> Vec<&'a str> {
+        const MAX_PARTS: usize = 100;
+        let mut names = Vec::new();
+        let mut parts = vec![schema];
+        for _ in 0..MAX_PARTS {
+            let Some(Ok(part)) = parts.pop().map(|part| self.spec.resolve(part)) else { break };
+            parts.extend(part["allOf"].as_array().into_iter().flatten());
+            let properties = part["properties"].as_object().into_iter().flatten();
+            names.extend(properties.filter(|(_, property)| self.is_read_only(property)).map(|(name, _)| name.as_str()));
+        }
+        names
     }
 
     /// The server sets such a property, and a request has none.
@@ -238,6 +268,9 @@ fn merge(schema: &mut Map, part: Value) {
             ("required", Some(Value::Array(names)), Value::Array(more)) => {
                 let new: Vec<_> = more.into_iter().filter(|name| !names.contains(name)).collect();
                 names.extend(new);
+            }
+            ("enum", Some(Value::Array(options)), Value::Array(more)) if more.iter().any(|it| options.contains(it)) => {
+                options.retain(|option| more.contains(option));
             }
             ("allOf", Some(Value::Array(parts)), Value::Array(more)) => parts.extend(more),
             ("$ref" | "anyOf", Some(_), value) => merge(schema, json!({ "allOf": [{ keyword: value }] })),

@@ -22,6 +22,7 @@ impl Shop {
             "/v1/items/gone" => (StatusCode::NOT_FOUND, "no item with the-shop-key").into_response(),
             "/v1/items/crash" => StatusCode::BAD_GATEWAY.into_response(),
             "/v1/items/moved" => Redirect::temporary("http://localhost:1/").into_response(),
+            "/v1/items/old" => (StatusCode::MOVED_PERMANENTLY, [("location", "/v1/items/a")]).into_response(),
             "/v1/items/photo" => ([("content-type", "image/png; charset=utf-8")], vec![0x89, 1]).into_response(),
             _ => {
                 let header = |name| request.headers.get(name).map(|value| value.to_str().unwrap());
@@ -76,7 +77,11 @@ fn parameters_are_arguments_unless_the_connector_sets_them() {
     let request = value(shop.call("items_get", args));
     assert_eq!(request, json!({ "has_key": true, "headers": ["t", "session=a%3Bb", null], "body": "" }));
     assert_eq!(shop.api.seen(), ["GET /v1/items/a?token=a%20b&id=1,2&q=%26"]);
-    assert_fails(&shop.call("items_get", json!({ "id": "a", "filter": { "token": "x" } })), "invalid", "sets `token`");
+    assert_fails(
+        &shop.call("items_get", json!({ "id": "a", "filter": { "token": "x" } })),
+        "invalid",
+        "cannot set the parameter `token`",
+    );
     assert_fails(&shop.call("items_get", json!({ "id": "a", "limt": 1 })), "invalid", "did you mean `limit`?");
     assert_fails(&shop.call("items_get", json!({ "id": "a", "X-Tag": "a\r\nb: c" })), "invalid", "cannot be sent");
 }
@@ -192,4 +197,35 @@ fn a_test_validates_arguments_against_the_spec_and_sends_nothing() {
     shop.hub.write("tests/a_test.lua", test);
     shop.hub.ok("test");
     assert!(shop.api.seen().is_empty());
+}
+
+#[test]
+fn an_object_cannot_repeat_another_parameter() {
+    let args = json!({ "id": "a", "limit": 1, "filter": { "limit": 9 } });
+    assert_fails(&Shop::new("").call("items_get", args), "invalid", "`filter` cannot set the parameter `limit`");
+}
+
+#[test]
+fn a_change_that_has_moved_does_not_pass_for_done() {
+    let shop = Shop::new("");
+    assert_fails(&shop.call("updateItem", json!({ "id": "old" })), "unknown", "301 Moved Permanently");
+    value(shop.call("items_get", json!({ "id": "old" })));
+    assert_eq!(shop.api.seen(), ["PATCH /v1/items/old", "GET /v1/items/old", "GET /v1/items/a"]);
+}
+
+#[test]
+fn a_body_is_multipart_only_when_it_has_a_file() {
+    let shop = Shop::new("");
+    let content_type = |body: Value| value(shop.call("upload", json!({ "body": body })))["headers"][2].clone();
+    assert_eq!(content_type(json!({ "meta": {} })), "application/json");
+    assert_contains(&content_type(json!({ "file": "hi" })), "multipart/form-data");
+}
+
+#[test]
+fn an_operation_with_its_own_server_needs_a_connector_for_that_server() {
+    let shop = Shop::new("");
+    let connector =
+        "openapi 'uploads' { spec = 'shop.yaml', url = 'https://uploads.shop.example', tools = { 'elsewhere' } }";
+    shop.hub.write("connectors/shop.lua", connector);
+    assert_eq!(shop.hub.names(""), ["mcp__uploads__elsewhere"]);
 }

@@ -34,6 +34,7 @@ paths:
       operationId: upload
       requestBody:
         content:
+          application/json: { schema: { type: object } }
           multipart/form-data:
             schema: { $ref: "parts/photo.yaml#/Form" }
   /pets:
@@ -49,16 +50,18 @@ components:
     Item:
       allOf:
         - type: object
-          required: [id]
           properties:
             id: { type: string, readOnly: true }
             active: { type: boolean, default: true }
+            count: { type: integer, maximum: 18446744073709552000 }
         - additionalProperties: false
+          required: [id]
           properties:
             price: { type: number, minimum: 0, exclusiveMinimum: true, nullable: true }
             parts: { type: array, items: { $ref: "#/components/schemas/Item" } }
     Pet:
-      properties: { kind: { type: string } }
+      properties: { $ref: "#/x-pet-properties" }
       oneOf: [{ $ref: "#/components/schemas/Cat" }]
     Cat:
       allOf: [{ $ref: "#/components/schemas/Pet" }, { properties: { friend: { $ref: "#/components/schemas/Cat" } } }]
+x-pet-properties: { kind: { type: string } }
