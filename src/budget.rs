@@ -132,7 +132,7 @@ impl io::Write for BoundedWriter {
 }
 
 /// Estimates the bytes that `value` takes in memory.
-fn memory_size(value: &Value) -> usize {
+pub fn memory_size(value: &Value) -> usize {
     let content_size = match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(memory_size).sum(),

@@ -30,6 +30,7 @@ mod domain;
 mod embeddings;
 mod error;
 mod eval;
+mod fingerprint;
 mod flow;
 mod gate;
 mod host;

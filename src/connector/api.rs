@@ -1,6 +1,5 @@
 //! The tools of a connector that `openapi` declares. They come from its spec, and it has no session.
 
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,6 +7,7 @@ use std::time::Duration;
 use super::names::qualified_names;
 use crate::domain::{Allowlist, ApiSettings, Connector, Layout, Origin, SpecLocation, Tool};
 use crate::error::{Error, Result};
+use crate::fingerprint::Fingerprint;
 use crate::openapi::{OperationHandler, Spec, list_operations};
 use crate::process::workers;
 
@@ -31,10 +31,7 @@ struct ApiOperation {
 
 /// The files that a spec was read from, each as it was then.
 #[derive(Default)]
-pub struct SpecFiles(Vec<(PathBuf, Option<FileVersion>)>);
-
-/// The inode, size and time of change.
-type FileVersion = (u64, u64, i64, i64);
+pub struct SpecFiles(Vec<(PathBuf, Option<Fingerprint>)>);
 
 impl SpecFiles {
     fn add(&mut self, path: &Path) {
@@ -59,8 +56,8 @@ impl SpecFiles {
     }
 }
 
-fn version_of(path: &Path) -> Option<FileVersion> {
-    path.metadata().ok().map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()))
+fn version_of(path: &Path) -> Option<Fingerprint> {
+    path.metadata().ok().map(|file| Fingerprint::of(&file))
 }
 
 impl Api {

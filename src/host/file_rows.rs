@@ -1,7 +1,7 @@
 //! `ctx.files.rows`: a page of the rows of a CSV or Excel file.
 
 use std::fs::File;
-use std::os::unix::fs::{FileExt, MetadataExt};
+use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use serde::Deserialize;
@@ -9,6 +9,7 @@ use serde::Deserialize;
 use super::{Ctx, Table, files};
 use crate::budget::Budget;
 use crate::error::{Context, Result};
+use crate::fingerprint::Fingerprint;
 use crate::process::blocking;
 use crate::tabular::{self, CsvRows, ReadOptions, WorkbookKind};
 use crate::value::{List, Value};
@@ -53,8 +54,7 @@ pub fn register(table: &mut Table) {
 
 /// Where a call's last page of a CSV file ended, so that its next page need not read the file from the top.
 struct CsvCursor {
-    /// The file's device, inode, size and time of change.
-    version: (u64, u64, u64, i64, i64),
+    version: Fingerprint,
     options: ReadOptions,
     offset: usize,
     rows: CsvRows,
@@ -74,8 +74,7 @@ fn read_page(ctx: &Ctx, file: File, options: RowsOptions) -> Result<Value> {
         return page.map(Value::from);
     }
 
-    let metadata = file.metadata().context(|| "the file cannot be read")?;
-    let version = (metadata.dev(), metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+    let version = Fingerprint::of(&file.metadata().context(|| "the file cannot be read")?);
     let previous = ctx.call.file_cursor.lock().take().and_then(|cursor| cursor.downcast::<CsvCursor>().ok());
     let mut cursor = match previous {
         Some(cursor) if cursor.version == version && cursor.options == options && cursor.offset <= offset => *cursor,

@@ -2,13 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 use std::ffi::OsString;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::{fs, io};
 
 use crate::clock;
 use crate::error::{Context, Result};
+use crate::fingerprint::Fingerprint;
 use crate::value::{self, ByteSize};
 
 const MAX_FILE_SIZE: ByteSize = ByteSize::megabytes(8);
@@ -49,32 +49,6 @@ impl FileState {
             Ok(metadata) => Self::Present(Fingerprint::of(metadata)),
             Err(_) => Self::Missing,
         }
-    }
-}
-
-/// The metadata that changes when a file is written or replaced.
-#[derive(Clone, Copy, PartialEq)]
-struct Fingerprint {
-    device: u64,
-    inode: u64,
-    size: u64,
-    ctime_seconds: i64,
-    ctime_nanos: i64,
-}
-
-impl Fingerprint {
-    fn of(metadata: &fs::Metadata) -> Self {
-        Self {
-            device: metadata.dev(),
-            inode: metadata.ino(),
-            size: metadata.len(),
-            ctime_seconds: metadata.ctime(),
-            ctime_nanos: metadata.ctime_nsec(),
-        }
-    }
-
-    fn ctime_millis(&self) -> i64 {
-        self.ctime_seconds * 1000 + self.ctime_nanos / 1_000_000
     }
 }
 

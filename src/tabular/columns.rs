@@ -89,7 +89,10 @@ fn choose_header(sample: &[Record], options: &ReadOptions, unit: &str) -> Result
     let is_given = options.skip.is_some();
     let index = if is_given { 0 } else { header::find(sample) };
     let line = sample[index].line;
-    if !is_given && let Some(rival) = header::find_rival(sample, index) {
+    if !is_given
+        && options.header.is_none()
+        && let Some(rival) = header::find_rival(sample, index)
+    {
         let other = sample[rival].line;
         return Err(Error::failed(format!("the header could be {unit} {line} or {unit} {other}")).hint(format!(
             "pass `skip = {}` for the first, or `skip = {}` for the second",

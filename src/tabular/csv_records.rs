@@ -42,6 +42,10 @@ impl<R: Read> CsvRecords<R> {
         }
         if let Some(offset) = find_unclosed_quote(content, self.separator) {
             let line = self.lines.advance(&content[..offset]);
+            if content[offset] == b' ' {
+                return Err(Error::failed(format!("line {line} has a space before a quote that opens a cell"))
+                    .hint("remove the space, or the quote will not keep the cell together"));
+            }
             return Err(Error::failed(format!("line {line} opens a quote that is never closed"))
                 .hint("close the quote; within a quoted cell, write a quote twice"));
         }
@@ -70,7 +74,7 @@ impl<R: Read> Iterator for CsvRecords<R> {
     }
 }
 
-/// Returns the offset of a quote that opens a cell and is not closed. A quote on a later line that is followed by more
+/// Returns the offset of a cell whose opening quote is not closed. A quote on a later line that is followed by more
 /// text does not close it, since that one opens a cell of its own.
 fn find_unclosed_quote(row: &[u8], separator: u8) -> Option<usize> {
     let mut start = 0;
@@ -85,7 +89,15 @@ fn find_unclosed_quote(row: &[u8], separator: u8) -> Option<usize> {
                 return Some(start);
             }
         }
-        start = position + row[position..].iter().position(|byte| *byte == separator)? + 1;
+        let length = row[position..].iter().position(|byte| *byte == separator)?;
+        let cell = &row[start..position + length];
+        if cell.starts_with(b" ")
+            && cell.trim_ascii_start().starts_with(b"\"")
+            && quoted_length(cell.trim_ascii_start()).is_none()
+        {
+            return Some(start);
+        }
+        start = position + length + 1;
     }
     None
 }

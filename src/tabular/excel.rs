@@ -1,22 +1,23 @@
 //! The records of a sheet in an Excel workbook. An `.xlsx` sheet is streamed, and an `.xls` file is read whole.
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::BufReader;
 use std::iter::Peekable;
 
-use calamine::{Data, ExcelDateTime, Reader, Sheet, SheetType, SheetVisible, Xls, Xlsx};
+use calamine::{Data, ExcelDateTime, Reader, Sheet, SheetType, SheetVisible, Xls, Xlsx, XlsxCellFormula};
 
 use super::options::ReadOptions;
 use super::record::{MAX_COLUMNS, Record};
 use super::rows::Rows;
+use super::workbook_size::{self, UNREADABLE};
 use crate::budget::Budget;
 use crate::error::{Context, Error, Result};
 use crate::value::{self, Value};
 
-const UNREADABLE: &str = "this is not a workbook that can be read";
 const SAVE_AS_HINT: &str = "save it as .xlsx, without a password, or as CSV";
-/// How many bytes of memory a byte of an `.xls` file can become.
-const XLS_EXPANSION: usize = 8;
+/// Excel's own limits.
+const MAX_CELL_BYTES: usize = 32_767 * 4;
+const MAX_DATE_SERIAL: f64 = 2_958_466.0;
 
 #[derive(Clone, Copy)]
 pub enum WorkbookKind {
@@ -49,21 +50,25 @@ pub fn read_workbook<T>(
     let unreadable = |error: Error| error.hint(SAVE_AS_HINT);
     match kind {
         WorkbookKind::Xlsx => {
-            check_unpacked_size(&file, budget)?;
+            workbook_size::check_xlsx(&file, budget)?;
             let mut workbook = Xlsx::new(BufReader::new(file)).context(|| UNREADABLE).map_err(unreadable)?;
             let sheet = choose_sheet(workbook.sheets_metadata(), options)?;
             let mut reader = workbook.worksheet_cells_reader(&sheet).context(|| UNREADABLE)?;
-            let cells =
-                std::iter::from_fn(|| reader.next_cell().context(|| UNREADABLE).transpose()).fuse().map(|cell| {
+            let cells = std::iter::from_fn(|| reader.next_cell_with_formula().context(|| UNREADABLE).transpose())
+                .fuse()
+                .map(|cell| {
                     budget.check_stop()?;
-                    let cell = cell?;
-                    let (row, column) = cell.get_position();
-                    Ok((row, column, to_value(&cell.get_value().clone().into())))
+                    let XlsxCellFormula { pos: (row, column), value, formula } = cell?;
+                    Ok(match (value.into(), formula) {
+                        // A program that wrote the file has not calculated it, and an empty cell would hide that.
+                        (Data::Empty, Some(formula)) => (row, column, format!("={formula}").into()),
+                        (data, _) => (row, column, to_value(&data)),
+                    })
                 });
-            consume(&mut Rows::new(SheetRecords(cells.peekable()), options, "row")?)
+            consume(&mut Rows::new(SheetRecords { cells: cells.peekable(), budget }, options, "row")?)
         }
         WorkbookKind::Xls => {
-            budget.ensure_fits(file.metadata().context(|| UNREADABLE)?.len() as usize, XLS_EXPANSION)?;
+            workbook_size::check_xls(&file, budget)?;
             let mut workbook = Xls::new(BufReader::new(file)).context(|| UNREADABLE).map_err(unreadable)?;
             let sheet = choose_sheet(workbook.sheets_metadata(), options)?;
             let range = workbook.worksheet_range(&sheet).context(|| UNREADABLE)?;
@@ -71,26 +76,9 @@ pub fn read_workbook<T>(
             let cells = range
                 .used_cells()
                 .map(|(row, column, data)| Ok((top + row as u32, left + column as u32, to_value(data))));
-            consume(&mut Rows::new(SheetRecords(cells.peekable()), options, "row")?)
+            consume(&mut Rows::new(SheetRecords { cells: cells.peekable(), budget }, options, "row")?)
         }
     }
-}
-
-/// All but the sheets is loaded whole. The parts are unpacked to measure them, since their stated sizes may be false.
-fn check_unpacked_size(file: &File, budget: &Budget) -> Result<()> {
-    let mut archive = zip::ZipArchive::new(BufReader::new(file)).context(|| UNREADABLE)?;
-    let mut total = 0;
-    for index in 0..archive.len() {
-        let part = archive.by_index(index).context(|| UNREADABLE)?;
-        let name = String::from_utf8_lossy(part.name_raw()).to_lowercase();
-        let is_loaded = (name.ends_with(".xml") || name.ends_with(".rels")) && !name.contains("worksheets/sheet");
-        if is_loaded {
-            let mut part = part.take(budget.remaining() as u64 + 1);
-            total += io::copy(&mut part, &mut io::sink()).context(|| UNREADABLE)? as usize;
-            budget.ensure_fits(1, total)?;
-        }
-    }
-    Ok(())
 }
 
 fn choose_sheet(sheets: &[Sheet], options: &ReadOptions) -> Result<String> {
@@ -107,20 +95,30 @@ fn choose_sheet(sheets: &[Sheet], options: &ReadOptions) -> Result<String> {
 }
 
 /// Groups cells, which come in order, by their row.
-struct SheetRecords<Cells: Iterator>(Peekable<Cells>);
+struct SheetRecords<'a, Cells: Iterator> {
+    cells: Peekable<Cells>,
+    budget: &'a Budget<'a>,
+}
 
-impl<Cells: Iterator<Item = Result<Cell>>> SheetRecords<Cells> {
+impl<Cells: Iterator<Item = Result<Cell>>> SheetRecords<'_, Cells> {
     fn read_row(&mut self, first: Cell) -> Result<Record> {
         let row = first.0;
         let line = u64::from(row) + 1;
         let is_in_row = |cell: &Result<Cell>| cell.as_ref().is_ok_and(|(other, ..)| *other == row);
         let mut cells = Vec::new();
-        for cell in std::iter::once(Ok(first)).chain(std::iter::from_fn(|| self.0.next_if(is_in_row))) {
+        let mut text_bytes = 0;
+        for cell in std::iter::once(Ok(first)).chain(std::iter::from_fn(|| self.cells.next_if(is_in_row))) {
             let (_, column, value) = cell?;
             let column = column as usize;
             if column >= MAX_COLUMNS {
                 return Err(Error::failed(format!("row {line} has over {MAX_COLUMNS} columns")));
             }
+            if value.as_str().is_some_and(|text| text.len() > MAX_CELL_BYTES) {
+                return Err(Error::failed(format!("row {line} has a cell that is longer than Excel allows")));
+            }
+            // Any number of cells may share one long string.
+            text_bytes += value.as_str().map_or(0, str::len);
+            self.budget.ensure_fits(1, text_bytes)?;
             if value != "" {
                 cells.resize(cells.len().max(column + 1), Value::from(""));
                 cells[column] = value;
@@ -130,11 +128,11 @@ impl<Cells: Iterator<Item = Result<Cell>>> SheetRecords<Cells> {
     }
 }
 
-impl<Cells: Iterator<Item = Result<Cell>>> Iterator for SheetRecords<Cells> {
+impl<Cells: Iterator<Item = Result<Cell>>> Iterator for SheetRecords<'_, Cells> {
     type Item = Result<Record>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        Some(self.0.next()?.and_then(|first| self.read_row(first)))
+        Some(self.cells.next()?.and_then(|first| self.read_row(first)))
     }
 }
 
@@ -142,10 +140,12 @@ fn to_value(data: &Data) -> Value {
     match data {
         Data::Empty => "".into(),
         Data::Int(integer) => (*integer).into(),
+        Data::Float(float) if float.fract() == 0.0 => value::number(*float).into(),
         // Excel shows 15 digits, so that 0.1 + 0.2 is 0.3.
         Data::Float(float) => format!("{float:.14e}").parse().ok().and_then(value::number).unwrap_or_else(|| "".into()),
         Data::Bool(flag) => (*flag).into(),
         Data::String(text) | Data::DateTimeIso(text) | Data::DurationIso(text) => text.trim().into(),
+        Data::DateTime(time) if time.as_f64() >= MAX_DATE_SERIAL => value::number(time.as_f64()).into(),
         Data::DateTime(time) => format_time(time).into(),
         Data::Error(error) => error.to_string().into(),
     }

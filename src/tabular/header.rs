@@ -12,9 +12,9 @@ use unicode_normalization::UnicodeNormalization;
 use super::record::{Record, is_numeric};
 use crate::value::{self, Value};
 
-/// How many records, and how many cells in all, are looked at.
+/// How many records, and how many bytes of them at most, are looked at.
 pub const SAMPLE_RECORDS: usize = 200;
-pub const SAMPLE_CELLS: usize = 20_000;
+pub const SAMPLE_MEMORY: usize = 2 << 20;
 const MAX_TITLE_RECORDS: usize = 50;
 /// More records that are as wide as the table could be a table of their own.
 const MAX_WIDE_TITLE_RECORDS: usize = 2;
@@ -46,7 +46,7 @@ pub fn is_named(cell: &Value, name: &str) -> bool {
 fn is_header_below_title(sample: &[Record], index: usize) -> bool {
     let (title, header, rows) = (&sample[..index], &sample[index], &sample[index + 1..]);
     let is_set_apart = follows_blank_line(sample, index);
-    let has_numbers = numeric_column_count(rows) > 0;
+    let has_numbers = !numeric_columns(rows).is_empty();
     if !looks_like_names(header) {
         return false;
     }
@@ -70,8 +70,9 @@ fn is_header_below_title(sample: &[Record], index: usize) -> bool {
     let is_wide = |row: &Record| row.filled().last().is_some_and(|(column, _)| column >= title_width);
     let Some(last_row) = rows.iter().rposition(is_wide) else { return is_set_apart && rows.len() <= 1 };
     let is_table = rows[..=last_row].iter().filter(|row| is_wide(row) && fits(row)).count() * 2 > last_row + 1;
-    // Two columns of words could be one column whose values contain the separator.
-    is_table && (is_set_apart || has_numbers || width > 2 || title[0].cells.len() >= width)
+    // One column of text, below a one-word name, could have values that contain the separator.
+    let has_sentence_above = title.len() > 1 || title[0].filled().any(|(_, cell)| value::text(cell).contains(' '));
+    is_table && (is_set_apart || has_numbers || title[0].cells.len() >= width || (width > 2 && has_sentence_above))
 }
 
 /// Returns the index of a later record that could as well be the header: below a blank line, and above numbers.
@@ -80,7 +81,12 @@ pub fn find_rival(sample: &[Record], header_index: usize) -> Option<usize> {
     let index = (header_index + 1..sample.len().min(MAX_TITLE_RECORDS)).find(|at| follows_blank_line(sample, *at))?;
     let (rival, rows) = (&sample[index], &sample[index + 1..]);
     let is_repeated_header = rival.cells == sample[header_index].cells;
-    let is_rival = looks_like_names(rival) && rival.filled_count() >= width && numeric_column_count(rows) > 0;
+    // Rows that are like those further down are data, and so belong to the first header.
+    let has_data_above = numeric_columns(&sample[header_index + 1..index]) == numeric_columns(rows);
+    let is_rival = looks_like_names(rival)
+        && rival.filled_count() >= width
+        && !numeric_columns(rows).is_empty()
+        && !has_data_above;
     (is_rival && !is_repeated_header).then_some(index)
 }
 
@@ -91,16 +97,18 @@ pub fn looks_like_data(record: &Record) -> bool {
     static AMOUNT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"^[-+\p{Sc}]*(\d{1,3}([.,' ]\d{3})+|\d+)[.,]\d{1,2}$").expect("it is valid"));
     let texts = || record.cells.iter().map(value::text);
+    let is_debit =
+        |text: &str| text.starts_with('-') && text.rsplit(['.', ',']).next().is_some_and(|cents| cents.len() == 2);
     let has_date = texts().any(|text| DATE.is_match(&text));
-    texts().any(|text| AMOUNT.is_match(&text) && (has_date || text.starts_with('-')))
+    texts().any(|text| AMOUNT.is_match(&text) && (has_date || is_debit(&text)))
 }
 
-/// Counts the columns in which most rows have a number or a date.
-pub fn numeric_column_count(rows: &[Record]) -> usize {
+/// Returns the columns in which most rows have a number or a date.
+pub fn numeric_columns(rows: &[Record]) -> Vec<usize> {
     let width = rows.iter().map(|row| row.cells.len()).max().unwrap_or(0);
     let numeric_cells =
         |column| rows.iter().filter_map(|row| row.cells.get(column)).filter(|cell| is_numeric(cell)).count();
-    (0..width).filter(|column| numeric_cells(*column) * 2 > rows.len()).count()
+    (0..width).filter(|column| numeric_cells(*column) * 2 > rows.len()).collect()
 }
 
 fn follows_blank_line(sample: &[Record], index: usize) -> bool {

@@ -13,6 +13,7 @@ mod options;
 mod record;
 mod rows;
 mod separator;
+mod workbook_size;
 
 use std::io::{Cursor, Read};
 

@@ -1,9 +1,10 @@
 //! Turns records into rows, which are tables keyed by the header's names.
 
 use super::columns::Columns;
-use super::header::{SAMPLE_CELLS, SAMPLE_RECORDS};
+use super::header::{SAMPLE_MEMORY, SAMPLE_RECORDS};
 use super::options::ReadOptions;
 use super::record::Record;
+use crate::budget::memory_size;
 use crate::error::{Error, Result};
 use crate::value::Value;
 
@@ -48,14 +49,14 @@ pub(super) fn take_sample(
     options: &ReadOptions,
 ) -> Result<Vec<Record>> {
     let mut sample = Vec::new();
-    let mut cell_count = 0;
+    let mut memory = 0;
     for record in records.filter(|record| !is_empty(record)) {
         let record = record?;
         if record.line > options.skip.unwrap_or(0) {
-            cell_count += record.cells.len();
+            memory += record.cells.iter().map(memory_size).sum::<usize>();
             sample.push(record);
         }
-        if sample.len() == SAMPLE_RECORDS || cell_count > SAMPLE_CELLS {
+        if sample.len() == SAMPLE_RECORDS || memory > SAMPLE_MEMORY {
             break;
         }
     }

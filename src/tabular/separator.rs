@@ -5,9 +5,10 @@ use std::cmp::Reverse;
 use super::csv_records::CsvRecords;
 use super::header;
 use super::options::ReadOptions;
-use super::record::Record;
+use super::record::{Record, is_numeric};
 use super::rows::take_sample;
 use crate::error::{Error, Result};
+use crate::value;
 
 /// The last wins a tie.
 const CANDIDATES: [u8; 4] = *b"|\t;,";
@@ -45,6 +46,8 @@ struct Fit {
     splits_most_rows: bool,
     unsplit_rows: Reverse<usize>,
     numeric_columns: usize,
+    /// A decimal comma that is taken for the separator leaves only the cents as a number.
+    numeric_length: usize,
     title_records: Reverse<usize>,
     header_width: usize,
 }
@@ -66,11 +69,18 @@ impl Fit {
         if !is_split(header) {
             return Self { splits_most_rows: splits_most_rows && rows.len() > 1, ..Self::default() };
         }
+        let body = if rows.is_empty() { &records } else { rows };
         Self {
             splits_header: true,
             splits_most_rows,
             unsplit_rows: Reverse(unsplit_rows),
-            numeric_columns: header::numeric_column_count(if rows.is_empty() { &records } else { rows }),
+            numeric_columns: header::numeric_columns(body).len(),
+            numeric_length: body
+                .iter()
+                .flat_map(|row| &row.cells)
+                .filter(|cell| is_numeric(cell))
+                .map(|cell| value::text(cell).len())
+                .sum(),
             title_records: Reverse(header_index),
             header_width: header.cells.len(),
         }

@@ -88,6 +88,8 @@ fn a_doubtful_file_is_refused_with_its_line_and_the_cause() {
         ("name,city\nBob,Paris,France\nCy,Oslo,Norway\n", "line 2 has a value in column 3"),
         ("amount\n1,50\n2,30\n", "line 2 has a value in column 2"),
         ("tags\nred;blue\ngreen;black\n", "line 2 has a value in column 2"),
+        ("tags\na;b;c\nd;e;f\n", "line 2 has a value in column 2"),
+        ("a, b, c\n1, \"x, y\"\n", "line 2 has a space before a quote"),
         ("Title\n\na;b;c\n1;2;3\n1;2;3;4\n1;2;3\n", "line 5 has a value in column 4"),
         ("Account,Main\n\ndate,amount\n2027-01-02,5\n", "the header could be line 1 or line 3"),
         (
@@ -122,6 +124,9 @@ fn a_table_that_only_resembles_another_is_read_as_it_is() {
     for (file, first_row) in [
         ("name,tags\nAnn,a;b;c\nBob,d;e;f\n", json!({ "name": "Ann", "tags": "a;b;c" })),
         ("note\na;b\nplain\nwords\n", json!({ "note": "a;b" })),
+        ("id;sum, EUR\nA;-5,00\nB;-6,00\n", json!({ "id": "A", "sum, EUR": "-5,00" })),
+        ("name,phone\nAna,030 1\n\nBob,none\nCy,030 2\n", json!({ "name": "Ana", "phone": "030 1" })),
+        ("-1.5,0\n1,2\n", json!({ "-1.5": "1", "0": "2" })),
         ("a,b,c\n1\n2\n", json!({ "a": "1", "b": "", "c": "" })),
         ("size,note\n5\" nail,\"two\nlines\" \n", json!({ "note": "two\nlines", "size": "5\" nail" })),
         ("sku,2027-01-01\n\nA,5\n", json!({ "2027-01-01": "5", "sku": "A" })),
@@ -182,11 +187,12 @@ fn workbook(properties: &str, rows: &str, shared_strings: &str) -> Vec<u8> {
 
 fn sheet_rows() -> String {
     let text = |cell: &str, text: &str| format!(r#"<c r="{cell}" t="inlineStr"><is><t>{text}</t></is></c>"#);
-    let header: String = "BCDEFG".chars().map(|column| text(&format!("{column}3"), &column.to_string())).collect();
+    let header: String = "BCDEFGH".chars().map(|column| text(&format!("{column}3"), &column.to_string())).collect();
     format!(
         r#"<row r="1">{}</row><row r="3">{header}</row><row r="4"><c r="B4" s="1"><v>46389</v></c>
         <c r="C4" s="2"><v>46389.604166666664</v></c><c r="D4" s="3"><v>0.375</v></c>
-        <c r="E4"><f>0.1+0.2</f><v>0.30000000000000004</v></c><c r="F4"><v>1001</v></c>{}</row>"#,
+        <c r="E4"><f>0.1+0.2</f><v>0.30000000000000004</v></c><c r="F4"><v>4111111111111111</v></c>{}
+        <c r="H4"><f>F4*2</f><v></v></c></row>"#,
         text("A1", "Statement"),
         text("G4", "007"),
     )
@@ -195,8 +201,7 @@ fn sheet_rows() -> String {
 #[test]
 fn excel_dates_and_numbers_are_what_the_sheet_shows() {
     let reader = Reader::new();
-    let row =
-        json!({ "B": "2027-01-02", "C": "2027-01-02T14:30:00", "D": "09:00:00", "E": 0.3, "F": 1001, "G": "007" });
+    let row = json!({ "B": "2027-01-02", "C": "2027-01-02T14:30:00", "D": "09:00:00", "E": 0.3, "F": 4_111_111_111_111_111_u64, "G": "007", "H": "=F4*2" });
     assert_eq!(value(reader.rows(workbook("", &sheet_rows(), ""), json!({ "sheet": "bank" }))), json!([row]));
 
     let from_1904 = workbook(r#"<workbookPr date1904="1"/>"#, &sheet_rows(), "");
@@ -211,6 +216,18 @@ fn a_workbook_that_unpacks_to_over_the_memory_limit_is_refused() {
         ("hub.lua", "hub 'desk' { limits = { memory = '2MB' } }"),
         ("tools/run.lua", &script("read = { '.' }", "ctx.files.rows 'a.xlsx'")),
     ]);
-    std::fs::write(hub.path("a.xlsx"), workbook("", &sheet_rows(), &"x".repeat(3 << 20))).unwrap();
-    assert_fails(&hub.json("call run"), "error", "over 2 MB of memory");
+    let long = "x".repeat(3 << 20);
+    let long_cell = format!(r#"<row r="1"><c r="A1" t="inlineStr"><is><t>{long}</t></is></c></row>"#);
+    for file in [workbook("", &sheet_rows(), &long), workbook("", &long_cell, ""), xls_with_a_far_cell()] {
+        std::fs::write(hub.path("a.xlsx"), file).unwrap();
+        assert_fails(&hub.json("call run"), "error", "over 2 MB of memory");
+    }
+}
+
+/// It has one record: a number in the last row and the last column.
+fn xls_with_a_far_cell() -> Vec<u8> {
+    let mut container = cfb::CompoundFile::create(std::io::Cursor::new(Vec::new())).unwrap();
+    let record = [0x0203_u16, 14, 65_535, 255, 0, 0, 0, 0, 0].map(u16::to_le_bytes).concat();
+    container.create_stream("Workbook").unwrap().write_all(&record).unwrap();
+    container.into_inner().into_inner()
 }
