@@ -21,17 +21,25 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 /// Starts a client that follows no redirects, so that the sender of a request decides where its headers may go.
 fn builder() -> ClientBuilder {
     let builder = Client::builder().user_agent(concat!("hubrun/", env!("CARGO_PKG_VERSION")));
-    builder.redirect(reqwest::redirect::Policy::none()).connect_timeout(CONNECT_TIMEOUT)
+    builder
+        .redirect(reqwest::redirect::Policy::none())
+        .connect_timeout(CONNECT_TIMEOUT)
+        .no_gzip()
+        .no_deflate()
+        .no_brotli()
 }
 
-/// Starts a client for `url`. It uses the system's proxy, except for loopback: a proxy has a loopback of its own.
-fn compressing_builder_for(url: &str) -> ClientBuilder {
-    if is_loopback(url) { builder().no_proxy() } else { builder() }
+/// Whether a client asks for compressed responses, and decompresses them.
+#[derive(Clone, Copy)]
+pub enum Compression {
+    Off,
+    On,
 }
 
-/// Starts a client for streams from `url`. It asks for no compression, with which a proxy would hold events back.
+/// Starts a client for `url`, without compression, with which a proxy would hold a stream's events back. It uses the
+/// system's proxy, except for loopback: a proxy has a loopback of its own.
 pub fn builder_for(url: &str) -> ClientBuilder {
-    compressing_builder_for(url).no_gzip().no_deflate().no_brotli()
+    if is_loopback(url) { builder().no_proxy() } else { builder() }
 }
 
 /// Whether `url` leads to this machine.
@@ -51,19 +59,27 @@ pub fn public_only(builder: ClientBuilder) -> ClientBuilder {
     builder.no_proxy().dns_resolver(PublicOnlyResolver)
 }
 
-/// Returns a shared client for `url`, which decompresses responses.
-pub fn client_for(url: &str) -> Result<Client> {
-    static DIRECT: OnceLock<Result<Client>> = OnceLock::new();
-    static PROXIED: OnceLock<Result<Client>> = OnceLock::new();
-    let client = if is_loopback(url) { &DIRECT } else { &PROXIED };
-    client.get_or_init(|| compressing_builder_for(url).build().context(|| "cannot set up HTTP")).clone()
+/// One client for each kind of [`Compression`].
+type SharedClients = [OnceLock<Result<Client>>; 2];
+
+fn shared(clients: &SharedClients, compression: Compression, start: impl FnOnce() -> ClientBuilder) -> Result<Client> {
+    let is_on = matches!(compression, Compression::On);
+    let build = || start().gzip(is_on).deflate(is_on).brotli(is_on).build().context(|| "cannot set up HTTP");
+    clients[compression as usize].get_or_init(build).clone()
+}
+
+/// Returns a shared client, as [`builder_for`] sets it up.
+pub fn client_for(url: &str, compression: Compression) -> Result<Client> {
+    static DIRECT: SharedClients = [const { OnceLock::new() }; 2];
+    static PROXIED: SharedClients = [const { OnceLock::new() }; 2];
+    shared(if is_loopback(url) { &DIRECT } else { &PROXIED }, compression, || builder_for(url))
 }
 
 /// Returns the client for a URL that must not lead to a private address.
-pub async fn public_client(url: &Url) -> Result<Client> {
-    static CLIENT: OnceLock<Result<Client>> = OnceLock::new();
+pub async fn public_client(url: &Url, compression: Compression) -> Result<Client> {
+    static CLIENTS: SharedClients = [const { OnceLock::new() }; 2];
     refuse_private(url).await?;
-    CLIENT.get_or_init(|| public_only(builder()).build().context(|| "cannot set up HTTP")).clone()
+    shared(&CLIENTS, compression, || public_only(builder()))
 }
 
 /// Fails if any address of the host is not public. A name that does not resolve passes.

@@ -48,8 +48,7 @@ fn decode(kind: &Type, raw: &[u8]) -> Decoded<Value> {
         // The first byte is the format's version.
         Type::JSONB => serde_json::from_slice(raw.get(1..).unwrap_or_default())?,
         Type::UUID => uuid::Uuid::from_slice(raw)?.to_string().into(),
-        Type::TIMESTAMPTZ => timestamp(wire::timestamp_from_sql(raw)?, "Z")?.into(),
-        Type::TIMESTAMP => timestamp(wire::timestamp_from_sql(raw)?, "")?.into(),
+        Type::TIMESTAMPTZ | Type::TIMESTAMP => timestamp(wire::timestamp_from_sql(raw)?)?.into(),
         Type::DATE => date(wire::date_from_sql(raw)?)?.into(),
         Type::TIME => time_of_day(wire::time_from_sql(raw)?)?.into(),
         Type::INTERVAL => interval(raw)?.into(),
@@ -97,11 +96,11 @@ fn numeric(raw: &[u8]) -> Decoded<String> {
     Ok(text)
 }
 
-fn timestamp(microseconds: i64, suffix: &str) -> Decoded<String> {
+fn timestamp(microseconds: i64) -> Decoded<String> {
     Ok(match microseconds {
         i64::MAX => "infinity".into(),
         i64::MIN => "-infinity".into(),
-        _ => format!("{}{suffix}", EPOCH.checked_add(SignedDuration::from_micros(microseconds))?),
+        _ => format!("{}Z", EPOCH.checked_add(SignedDuration::from_micros(microseconds))?),
     })
 }
 

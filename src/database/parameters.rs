@@ -5,6 +5,7 @@ use std::error::Error as StdError;
 use tokio_postgres::types::private::BytesMut;
 use tokio_postgres::types::{Format, IsNull, Kind, ToSql, Type, to_sql_checked};
 
+use crate::clock;
 use crate::error::{Error, Result};
 use crate::value::{self, List, Value};
 
@@ -21,6 +22,11 @@ pub fn bind(values: &Value, types: &[Type]) -> Result<Vec<Parameter>> {
         return Err(Error::failed(format!("the statement takes {} values, and got {}", types.len(), values.len()))
             .hint("write parameters as `$1`, `$2` and so on, outside quotes; in Lua, NULL is `json.null`"));
     }
+    for (value, kind) in values.iter().zip(types) {
+        if !matches!(*kind, Type::BYTEA | Type::BYTEA_ARRAY) {
+            value::ensure_no_bytes(value)?;
+        }
+    }
     Ok(values.iter().zip(types).map(|(value, kind)| Parameter(to_text(value, kind))).collect())
 }
 
@@ -31,6 +37,10 @@ fn to_text(value: &Value, kind: &Type) -> Option<String> {
         (Value::Array(items), Kind::Array(item_kind)) => Some(array_literal(items, item_kind)),
         // Lua's empty table.
         (Value::Object(fields), Kind::Array(_)) if fields.is_empty() => Some("{}".into()),
+        // Seconds since 1970, as from `ctx.now()`.
+        (Value::Number(seconds), _) if matches!(*kind, Type::TIMESTAMPTZ | Type::TIMESTAMP) => {
+            Some(clock::format((seconds.as_f64()? * 1000.0).round() as i64))
+        }
         _ if *kind == Type::BYTEA => {
             let bytes = value::marked_bytes(value).unwrap_or_else(|| value::text(value).as_bytes().to_vec());
             Some(format!("\\x{}", hex::encode(bytes)))

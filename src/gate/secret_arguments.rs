@@ -70,5 +70,5 @@ fn take_secret(part: &mut Value) -> Option<Value> {
 }
 
 fn count_maskable_values(secret: &Value) -> usize {
-    value::leaf_texts(secret).iter().filter(|text| text.len() >= Secrets::MIN_LENGTH).count()
+    value::leaves(secret).into_iter().filter(|leaf| value::text(leaf).len() >= Secrets::MIN_LENGTH).count()
 }

@@ -47,6 +47,7 @@ pub fn register(table: &mut Table) {
 /// A YAML 1.1 reader takes `no` for false and `12:30` for 750. yaml_serde does not quote those, and has no option for
 /// it, so they get a temporary prefix that needs quotes.
 fn encode_yaml(budget: &mut Budget, (mut value,): (Value,)) -> Result<String> {
+    value::ensure_no_bytes(&value)?;
     let prefix = format!("#{}", clock::random_hex(8));
     value::rewrite_strings(&mut value, &mut |text| {
         let is_boolean = ["y", "n", "yes", "no", "on", "off"].iter().any(|word| text.eq_ignore_ascii_case(word));
@@ -111,6 +112,7 @@ fn edit_toml(budget: &mut Budget, (text, changes): (String, Map)) -> Result<Stri
 
 fn encode_toml(budget: &mut Budget, (table,): (Map,)) -> Result<String> {
     let table = Value::from(table);
+    value::ensure_no_bytes(&table)?;
     budget.ensure_fits(1, toml_size(&table, 0))?;
     toml_edit::ser::to_string_pretty(&table).map_err(|_| Error::failed("TOML has no null, and no integer over 2^63"))
 }

@@ -56,7 +56,7 @@ fn register_properties(table: &mut Table) {
     );
     table.read_only(
         "ctx.secret(value: any): any",
-        "Gives `value` back, and makes its strings and numbers secrets from now on: in this call or run, \
+        "Gives `value` back, and makes it, or every string in it, a secret from now on: in this call or run, \
          and wherever they are stored.",
         mark_secret,
     );
@@ -136,7 +136,9 @@ async fn mark_secret(ctx: Ctx, (value,): (Value,)) -> Result<Value> {
     /// Every later result is searched for each of them.
     const MAX_SECRETS: usize = 1000;
     const MAX_SECRET_BYTES: usize = 1 << 20;
-    let secrets = value::leaf_texts(&value);
+    // In a table such as a token's, a number like `expires_in` would be masked in every other number.
+    let leaves = value::leaves(&value).into_iter().filter(|leaf| value.is_number() || leaf.is_string());
+    let secrets: Vec<_> = leaves.map(value::text).collect();
     if !secrets.is_empty() && secrets.iter().all(|secret| secret.trim().len() < Secrets::MIN_LENGTH) {
         return Err(Error::failed(format!("a secret of under {} characters cannot be masked", Secrets::MIN_LENGTH)));
     }

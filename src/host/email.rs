@@ -76,7 +76,7 @@ fn prepare(ctx: Ctx, (fields,): (EmailFields,)) -> Result<Email> {
     }
     let recipients = |list: OneOrMany<String>| list.0.iter().map(|text| recipient(&ctx, text)).collect::<Result<_>>();
     let mut total_bytes = 0;
-    let attachments = attachments.0.into_iter().map(|file| file.load(&ctx, &mut total_bytes));
+    let attachments = attachments.0.into_iter().map(|file| with_one_line_name(file.load(&ctx, &mut total_bytes)?));
     Ok(Email {
         to: recipients(to)?,
         cc: recipients(cc)?,
@@ -107,6 +107,11 @@ fn parse_mailbox(text: &str) -> Result<Mailbox> {
         Error::failed(format!("{:?} is not one email address", value::truncate(text, MAX_HEADER_BYTES)))
             .hint("give several as a list, and put a name that has a comma in double quotes")
     })
+}
+
+fn with_one_line_name(file: AttachedFile) -> Result<AttachedFile> {
+    let filename = file.filename.as_deref().ok_or_else(|| Error::failed("an attachment needs a `filename`"))?;
+    Ok(AttachedFile { filename: Some(one_line(filename)?), ..file })
 }
 
 fn one_line(text: &str) -> Result<String> {
@@ -194,7 +199,7 @@ impl Email {
 }
 
 fn attachment_part(AttachedFile { content, filename, content_type }: AttachedFile) -> Result<SinglePart> {
-    let filename = one_line(&filename.ok_or_else(|| Error::failed("an attachment needs a `filename`"))?)?;
+    let filename = filename.unwrap_or_default();
     let content_type =
         content_type.unwrap_or_else(|| mime_guess::from_path(&filename).first_or_octet_stream().to_string());
     let content_type =

@@ -1,6 +1,9 @@
 //! `ctx.http`: builds a request from a script's options, and checks it against `uses`.
 
+use std::borrow::Cow;
+
 use reqwest::Method;
+use reqwest::header::SET_COOKIE;
 use serde::Deserialize;
 use url::Url;
 
@@ -65,9 +68,9 @@ pub fn register(table: &mut Table) {
                 "headers: table<string, string>",
                 "Names are in lower case. A repeated header's values are joined with commas.",
             ),
-            ("header_values: table<string, string[]>", "Each header's values apart, as `set-cookie` needs."),
+            ("set_cookie?: string[]", "Each `Set-Cookie` header apart, since its values can contain commas."),
             ("body: string", "The body's bytes, decompressed."),
-            ("text?: string", "The body in its declared charset. Null if it is not text."),
+            ("text?: string", "The body as UTF-8, if it came in another charset."),
             ("json: any", "The body's value if it is JSON, else null."),
         ],
     );
@@ -196,15 +199,16 @@ impl Effect for HttpEffect {
 
 /// Builds the `HttpReply` table that the script gets.
 fn reply_value(reply: HttpReply, budget: &Budget) -> Result<Value> {
-    let mut table = json!({
-        "status": reply.status.as_u16(),
-        "ok": reply.status.is_success(),
-        "headers": reply.headers_by_name(|values| values.join(", ")),
-        "header_values": reply.headers_by_name(|values| Value::from(values)),
-    });
+    let status = reply.status;
+    let mut table = json!({ "status": status.as_u16(), "ok": status.is_success(), "headers": reply.joined_headers() });
+    if reply.headers.contains_key(SET_COOKIE) {
+        table["set_cookie"] = reply.header_values(&SET_COOKIE).into();
+    }
     // These are assigned because `json!` would copy them.
     table["json"] = reply.json(budget)?.into();
-    table["text"] = reply.text().into();
+    if let Some(Cow::Owned(text)) = reply.text() {
+        table["text"] = text.into();
+    }
     table["body"] = value::from_bytes(reply.body);
     Ok(table)
 }

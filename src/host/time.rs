@@ -72,7 +72,11 @@ fn parse((text, options): (String, Value)) -> Result<Option<Value>> {
 
 /// Reads ISO 8601, or the form of dates in mail and HTTP.
 fn parse_standard(text: &str, zone: TimeZone) -> Result<Millis> {
-    let rfc_2822 = || DateTimeParser::new().parse_timestamp(text).ok().map(Timestamp::as_millisecond);
+    // The parser would take a zone that it does not know, such as CET, for UTC.
+    let has_exact_zone =
+        text.ends_with("GMT") || text.ends_with("UTC") || text.ends_with(|c: char| c.is_ascii_digit() || c == ')');
+    let rfc_2822 =
+        || DateTimeParser::new().parse_timestamp(text).ok().filter(|_| has_exact_zone).map(Timestamp::as_millisecond);
     clock::parse(text, zone).or_else(rfc_2822).ok_or_else(|| {
         Error::failed(format!("{text:?} is not a time such as \"2027-01-31\" or \"2027-01-31T09:30:00Z\""))
             .hint("for another spelling, pass its `format`, such as \"%d.%m.%Y\"")

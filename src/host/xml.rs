@@ -157,6 +157,7 @@ fn encode(budget: &mut Budget, (root,): (Map,)) -> Result<String> {
     let (Some((name, element)), None) = (entries.next().filter(|(_, root)| !root.is_array()), entries.next()) else {
         return Err(Error::failed("the table needs exactly one key, for one root element"));
     };
+    value::ensure_no_bytes(element)?;
     let mut writer = Writer::new(budget.text());
     let result = write(&mut writer, Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))
         .and_then(|()| write_element(&mut writer, name, element));
@@ -198,7 +199,7 @@ fn write_content(writer: &mut Writer<impl io::Write>, content: &Value) -> Result
 
 fn check_name(name: &str) -> Result<&str> {
     static NAME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^[\p{L}_][\w.:-]*$").expect("it is valid"));
-    if !NAME.is_match(name) || name == value::marker::BYTES {
+    if !NAME.is_match(name) {
         return Err(Error::failed(format!("{name:.60?} cannot be the name of an element or an attribute")));
     }
     Ok(name)

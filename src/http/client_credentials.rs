@@ -75,7 +75,9 @@ async fn fetch(call: &Call, client: &ClientCredentials) -> Result<Token> {
 }
 
 async fn request_token(call: &Call, client: &ClientCredentials, has_credentials_in_form: bool) -> Result<HttpReply> {
-    let mut request = net::client_for(&client.token_url)?.post(&client.token_url).header("accept", "application/json");
+    let mut request = net::client_for(&client.token_url, net::Compression::On)?
+        .post(&client.token_url)
+        .header("accept", "application/json");
     let scope = client.scopes.0.join(" ");
     let mut fields = vec![("grant_type", "client_credentials")];
     if !scope.is_empty() {

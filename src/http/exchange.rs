@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use reqwest::header::{ACCEPT_ENCODING, HeaderValue, LOCATION, RANGE};
+use reqwest::header::{ACCEPT_ENCODING, LOCATION, RANGE};
 use reqwest::{Method, Response, StatusCode};
 use url::Url;
 
@@ -11,9 +11,10 @@ use super::fakes;
 use super::reply::HttpReply;
 use super::request::HttpRequest;
 use crate::backoff::Backoff;
+use crate::clock;
 use crate::domain::{Call, ClientCredentials, Fakes, Uses};
 use crate::error::{Error, ErrorKind, Result, root_cause};
-use crate::{clock, net};
+use crate::net::{self, Compression};
 
 const MAX_REDIRECTS: usize = 10;
 const INITIAL_BACKOFF: Duration = Duration::from_millis(200);
@@ -127,17 +128,22 @@ impl Exchange {
 
     /// The outer error is final. The inner one is a network error, which may be worth a retry.
     async fn send_once(&self, call: &Call) -> Result<reqwest::Result<Response>> {
-        let HttpRequest { method, url, mut headers, body } = self.request.clone();
+        let HttpRequest { method, url, headers, body } = self.request.clone();
         // A length or a range is meant for the bytes as they are stored.
-        if method == Method::HEAD || headers.contains_key(RANGE) {
-            headers.entry(ACCEPT_ENCODING).or_insert(HeaderValue::from_static("identity"));
-        }
+        let wants_stored_bytes = method == Method::HEAD
+            || headers.contains_key(RANGE)
+            || headers.get(ACCEPT_ENCODING).is_some_and(|it| it == "identity");
+        let compression = if wants_stored_bytes { Compression::Off } else { Compression::On };
         // The hub's author chose the URLs in `uses.http`. A model may have chosen any other, so it must be a public
         // address unless `allow_private` covers it.
         let is_trusted = self.reach == Reach::SameOrigin
             || call.uses.allows_url(&url)
             || call.context.hub.settings().allow_private.allows(&url);
-        let client = if is_trusted { net::client_for(url.as_str())? } else { net::public_client(&url).await? };
+        let client = if is_trusted {
+            net::client_for(url.as_str(), compression)?
+        } else {
+            net::public_client(&url, compression).await?
+        };
         let mut builder = client.request(method, url).headers(headers);
         if let Some(body) = body {
             builder = builder.body(body);

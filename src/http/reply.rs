@@ -4,7 +4,7 @@ use std::borrow::Cow;
 
 use encoding_rs::Encoding;
 use mime_guess::Mime;
-use reqwest::header::{CONTENT_TYPE, HeaderMap};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName};
 use reqwest::{Response, StatusCode};
 
 use crate::budget::Budget;
@@ -23,7 +23,9 @@ impl HttpReply {
     /// The client decompresses as it reads, so the limit applies to the size after that.
     pub(super) async fn read(mut response: Response, limits: &Limits) -> Result<Self> {
         let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.context(|| "the response ended before it was complete")? {
+        while let Some(chunk) =
+            response.chunk().await.context(|| "the response is incomplete, or not compressed as it says")?
+        {
             body.extend_from_slice(&chunk);
             if body.len() > limits.result.0 {
                 return Err(limits.too_large("the reply"));
@@ -58,9 +60,12 @@ impl HttpReply {
         Ok(serde_json::from_str(&text).ok())
     }
 
-    /// Returns each header's values as `combine` joins them, by its lower-case name.
-    pub fn headers_by_name<T: Into<Value>>(&self, combine: fn(Vec<Cow<str>>) -> T) -> Map {
-        let values_of = |name| self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()));
-        self.headers.keys().map(|name| (name.to_string(), combine(values_of(name).collect()).into())).collect()
+    /// Returns the headers by their lower-case names. A repeated one's values are joined with commas.
+    pub fn joined_headers(&self) -> Map {
+        self.headers.keys().map(|name| (name.to_string(), self.header_values(name).join(", ").into())).collect()
+    }
+
+    pub fn header_values(&self, name: &HeaderName) -> Vec<Cow<'_, str>> {
+        self.headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes())).collect()
     }
 }

@@ -152,7 +152,7 @@ impl OperationHandler {
             if text.is_empty() { String::new() } else { format!(": {}", value::truncate(&text, MAX_ERROR_BODY_BYTES)) };
         let error = Error::failed(format!("the API answered {}{details}", reply.status));
         match reply.status.as_u16() {
-            300..400 => {
+            300..=399 => {
                 error.with_kind(ErrorKind::Unknown).hint("a change is not sent on; check the connector's `url`")
             }
             401 | 403 => error.hint("check the connector's `headers`, `query` or `auth`"),
@@ -170,7 +170,7 @@ fn name_of(pair: &str) -> &str {
 
 fn output(call: &Call, reply: HttpReply, is_head: bool) -> Result<Output> {
     let status = reply.status.as_u16();
-    let mut headers = reply.headers_by_name(|values| values.join(", "));
+    let mut headers = reply.joined_headers();
     if is_head {
         headers.shift_remove("set-cookie");
         return Ok(json!({ "status": status, "headers": headers }).into());

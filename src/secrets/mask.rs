@@ -49,8 +49,8 @@ impl Mask {
 
     /// Masks every string and number in a secret argument from now on.
     pub fn add_argument(&self, argument: &Value) {
-        for text in value::leaf_texts(argument) {
-            self.arguments.add(&text);
+        for leaf in value::leaves(argument) {
+            self.arguments.add(&value::text(leaf));
         }
     }
 

@@ -3,6 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::{Value, json};
+use crate::error::{Error, Result};
 
 /// Bytes that are not UTF-8, in base64.
 pub const BYTES: &str = "hubrun:bytes";
@@ -33,4 +34,16 @@ pub fn from_bytes(bytes: Vec<u8>) -> Value {
 pub fn marked_bytes(value: &Value) -> Option<Vec<u8>> {
     let encoded = marked(value, BYTES)?.as_str()?;
     BASE64_STANDARD.decode(encoded).ok()
+}
+
+/// Fails if `value` contains bytes that are not UTF-8, which would be written as their marker.
+pub fn ensure_no_bytes(value: &Value) -> Result<()> {
+    match value {
+        _ if marked(value, BYTES).is_some() => {
+            Err(Error::failed("a string is not UTF-8").hint("convert it with `text.decode`, or with `base64.encode`"))
+        }
+        Value::Array(items) => items.iter().try_for_each(ensure_no_bytes),
+        Value::Object(fields) => fields.values().try_for_each(ensure_no_bytes),
+        _ => Ok(()),
+    }
 }

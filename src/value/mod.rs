@@ -24,7 +24,7 @@ use crate::error::Result;
 pub use body::{parse_arguments, parse_object, trim_body};
 pub use deserialize::{Bytes, List, OneOrMany, decode};
 pub use hash::digest;
-pub use marker::{from_bytes, marked, marked_bytes};
+pub use marker::{ensure_no_bytes, from_bytes, marked, marked_bytes};
 pub use strings::{clean_json, escape_control_chars, normalize_text, spreadsheet_cell, truncate};
 pub use thrown::{thrown_error, thrown_text};
 pub use toml::{from_toml, parse_toml};
@@ -76,12 +76,12 @@ fn size_with_depth_limit(value: &Value, max_depth: usize) -> Option<usize> {
     }
 }
 
-/// Returns the text of every string and number in `value`, except for the keys.
-pub fn leaf_texts(value: &Value) -> Vec<Cow<'_, str>> {
+/// Returns every string and number in `value`, except for the keys.
+pub fn leaves(value: &Value) -> Vec<&Value> {
     match value {
-        Value::Array(items) => items.iter().flat_map(leaf_texts).collect(),
-        Value::Object(fields) => fields.values().flat_map(leaf_texts).collect(),
-        Value::String(_) | Value::Number(_) => vec![text(value)],
+        Value::Array(items) => items.iter().flat_map(leaves).collect(),
+        Value::Object(fields) => fields.values().flat_map(leaves).collect(),
+        Value::String(_) | Value::Number(_) => vec![value],
         Value::Bool(_) | Value::Null => Vec::new(),
     }
 }

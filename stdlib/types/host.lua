@@ -35,9 +35,9 @@
 ---@field status integer Any status is a reply, not an error.
 ---@field ok boolean Whether the status is from 200 to 299.
 ---@field headers table<string, string> Names are in lower case. A repeated header's values are joined with commas.
----@field header_values table<string, string[]> Each header's values apart, as `set-cookie` needs.
+---@field set_cookie? string[] Each `Set-Cookie` header apart, since its values can contain commas.
 ---@field body string The body's bytes, decompressed.
----@field text? string The body in its declared charset. Null if it is not text.
+---@field text? string The body as UTF-8, if it came in another charset.
 ---@field json any The body's value if it is JSON, else null.
 
 ---@class Attachment
@@ -186,7 +186,7 @@
 ---@field dry_run boolean # True under `--dry-run`, where changes are shown but not made.
 ---@field env table<string, string> # The variables in `uses.env`. One that is not set is null.
 ---@field secrets table<string, string> # The variables in `uses.secrets`. Their values are masked wherever they are shown or stored.
----@field secret fun(value: any): any # Gives `value` back, and makes its strings and numbers secrets from now on: in this call or run, and wherever they are stored.
+---@field secret fun(value: any): any # Gives `value` back, and makes it, or every string in it, a secret from now on: in this call or run, and wherever they are stored.
 ---@field uuid fun(): string # A random UUID, version 4.
 ---@field invoke fun(name: string, args?: table): any # Calls a tool in `uses.tools` and gives its value. Lua also has `ctx.tools.NAME(args)`.
 ---@field can fun(permission: string): boolean # Whether the caller has a permission, and it applies on the caller's surface.

@@ -87,7 +87,7 @@ def test_values_keep_their_meaning_in_both_directions(shop):
         ("jsonb[]", [{"a": 1}, [2]]),
         ("uuid", "0b9f2a1c-7d3e-4f60-9a51-2c8e7b6d5f40"),
         ("timestamptz", "1999-12-31T23:59:59.25Z"),
-        ("timestamp", "2027-01-31T09:30:00"),
+        ("timestamp", "2027-01-31T09:30:00Z"),
         ("date", "1970-01-01"),
         ("date", "infinity"),
         ("time", "09:30:00.5"),
@@ -97,6 +97,8 @@ def test_values_keep_their_meaning_in_both_directions(shop):
     ]:
         assert shop.one(f"$1::{kind}", value) == value, kind
     assert shop.one("'2027-01-31 10:30+01'::timestamptz") == "2027-01-31T09:30:00Z"
+    assert shop.one("$1::timestamptz", 1.5) == "1970-01-01T00:00:01.5Z"
+    assert "not UTF-8" in shop.call("query", "select $1::text", [{"hubrun:bytes": "/w=="}])["error"]
     assert shop.one("$1::int is null", None) is True
     assert shop.server.sql("select count(*) from items") == ["1"]
 

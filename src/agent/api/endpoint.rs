@@ -73,9 +73,8 @@ impl Endpoint {
     }
 
     pub fn request(&self, method: Method, route: &str) -> Result<RequestBuilder> {
-        let mut request = net::client_for(&self.base_url)?.request(method, format!("{}/{route}", self.base_url));
-        // With compression, a proxy would hold streamed text back.
-        request = request.header("accept-encoding", "identity");
+        let mut request = net::client_for(&self.base_url, net::Compression::Off)?
+            .request(method, format!("{}/{route}", self.base_url));
         if self.model.provider == Provider::Anthropic {
             request = request.header("anthropic-version", "2023-06-01");
         }

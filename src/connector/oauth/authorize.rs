@@ -118,7 +118,7 @@ fn granted_scopes(store: &Store, key: &str) -> Vec<String> {
 }
 
 async fn fetch_metadata(url: &str) -> Result<AuthorizationMetadata> {
-    let client = net::client_for(url)?;
+    let client = net::client_for(url, net::Compression::On)?;
     let fetch = async { client.get(url).timeout(METADATA_TIMEOUT).send().await?.error_for_status()?.json().await };
     fetch.await.context(|| format!("cannot read the OAuth metadata at {url}"))
 }

@@ -40,6 +40,9 @@ fn a_compressed_reply_is_read_and_its_size_after_that_is_limited() {
     hub.write("hub.lua", "hub 'desk' { limits = { result = '1MB' } }");
     assert_eq!(value(hub.call("run", &json!({ "size": 10 }))), json!([5]));
     assert_fails(&hub.call("run", &json!({ "size": 2_000_000 })), "error", "the reply is over 1 MB");
+
+    let stored = "ctx.http.get(API'/?0', { headers = { ['Accept-Encoding'] = 'identity' } }).body:byte()";
+    assert_eq!(value(hub_for(&[&api], stored).json("call run")), 0x1f);
 }
 
 #[test]
@@ -67,7 +70,7 @@ fn headers_can_repeat_in_both_directions() {
     let reply =
         value(hub_for(&[&api], "ctx.http.get(API'/', { headers = { ['X-Tag'] = { 'a', 'b' } } })").json("call run"));
     assert_eq!(reply["json"]["tag"], json!(["a", "b"]));
-    assert_eq!(reply["header_values"]["set-cookie"], json!(cookies));
+    assert_eq!(reply["set_cookie"], json!(cookies));
 }
 
 #[test]
