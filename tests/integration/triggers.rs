@@ -45,7 +45,10 @@ fn verify_decides_and_the_trigger_has_no_credentials() {
         let value = last_value(&hub);
         let (trigger, headers) = (&value["trigger"], value["trigger"]["headers"].as_object().unwrap());
         assert_eq!(json!([value["args"], trigger["kind"], trigger["id"]]), json!([{ "n": 1 }, "webhook", "d1"]));
-        assert_eq!(Vec::from_iter(headers.keys()), ["accept", "content-length", "content-type", "host", "x-id"]);
+        assert_eq!(
+            Vec::from_iter(headers.keys()),
+            ["accept", "accept-encoding", "content-length", "content-type", "host", "x-id"]
+        );
         assert!(!hub.stored_text().contains(SECRET));
     }
 }

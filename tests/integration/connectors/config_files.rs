@@ -68,7 +68,7 @@ fn check_reports_each_entrys_problem_with_its_line() {
 
     warning: server "my.server" has no field `alwaysAllow`
       --> connectors/.mcp.json:5
-      help: its fields are `disabled`, `restricted`, `approval`, `command`, `url`, `cwd`, `args`, `env`, `headers`, `transport`, `oauth`, `tools`, `disabled_tools`, `relay`, `prompts`, `resources`, `prefix`, `timeout`, `per_user`, `enabled`, `$schema`
+      help: its fields are `disabled`, `restricted`, `approval`, `command`, `url`, `cwd`, `args`, `env`, `headers`, `transport`, `oauth`, `tools`, `disabled_tools`, `relay`, `prefix`, `timeout`, `enabled`, `prompts`, `resources`, `per_user`, `$schema`
 
     warning: "mcp__typo" is disabled: server "typo" has no field `restriced`
       --> connectors/.mcp.json:7

@@ -83,7 +83,7 @@ fn check_names_the_settings_that_are_not_used() {
     --- stderr
     warning: server "s" has no field `required`
       --> connectors/config.toml:4
-      help: its fields are `disabled`, `restricted`, `approval`, `command`, `url`, `cwd`, `args`, `env`, `headers`, `transport`, `oauth`, `tools`, `disabled_tools`, `relay`, `prompts`, `resources`, `prefix`, `timeout`, `per_user`, `enabled`, `$schema`
+      help: its fields are `disabled`, `restricted`, `approval`, `command`, `url`, `cwd`, `args`, `env`, `headers`, `transport`, `oauth`, `tools`, `disabled_tools`, `relay`, `prefix`, `timeout`, `enabled`, `prompts`, `resources`, `per_user`, `$schema`
 
     warning: `model` is not used, because the hub reads only this file's MCP servers
       --> connectors/config.toml:1
