@@ -13,6 +13,7 @@ use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Model, Origin, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
+use crate::oidc;
 use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, child, confine};
 use crate::value::{self, Value, json};
@@ -89,6 +90,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
     findings.push(browser);
     findings.extend(models);
     findings.extend(hub.model_warnings().into_iter().map(|warning| Finding::warning("model", warning)));
+    findings.extend(check_sign_in(catalog).await);
     findings.push(database);
     hub.close().await;
 
@@ -106,6 +108,12 @@ fn check_database(hub: &Hub) -> Finding {
         hub.store().check_integrity()
     });
     Finding::from_result("database", &hub.store().location(), result.map(|()| "is whole"))
+}
+
+async fn check_sign_in(catalog: &Catalog) -> Option<Finding> {
+    let settings = catalog.settings.auth.as_ref()?;
+    let result = oidc::Provider::discover(settings).await;
+    Some(Finding::from_result("sign-in", "`auth`", result.map(|_| "has a provider that answers")))
 }
 
 fn check_files(hub: &Hub, load_errors: Vec<Error>) -> Vec<Finding> {

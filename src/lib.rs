@@ -39,6 +39,7 @@ mod hub;
 mod load;
 mod markdown;
 mod net;
+mod oidc;
 mod openapi;
 mod process;
 mod python;

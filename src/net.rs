@@ -14,7 +14,7 @@ use url::{Host, Url};
 
 use crate::clock;
 use crate::error::{Context, Error, Result};
-use crate::value::HumanDuration;
+use crate::value::{ByteSize, HumanDuration};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(15);
 
@@ -51,6 +51,23 @@ pub fn is_loopback(url: &str) -> bool {
         Some(Host::Domain(name)) => name.trim_end_matches('.').rsplit('.').next() == Some("localhost"),
         None => false,
     }
+}
+
+/// Whether nobody on the network can read a request to `url`.
+pub fn is_secure(url: &Url) -> bool {
+    url.scheme() == "https" || (url.scheme() == "http" && is_loopback(url.as_str()))
+}
+
+/// Reads a response's body, unless it has more than `max_bytes`.
+pub async fn read_body(mut response: reqwest::Response, max_bytes: usize) -> Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await.context(|| "the response is incomplete")? {
+        body.extend_from_slice(&chunk);
+        if body.len() > max_bytes {
+            return Err(Error::failed(format!("the response is over {}", ByteSize(max_bytes))));
+        }
+    }
+    Ok(body)
 }
 
 /// Makes a client refuse host names that resolve to private addresses. Proxies are turned off, so that the address
@@ -101,7 +118,7 @@ pub async fn refuse_private(url: &Url) -> Result<()> {
         .hint("to allow it, list its host in the hub's `allow_private`"))
 }
 
-fn is_public(address: IpAddr) -> bool {
+pub fn is_public(address: IpAddr) -> bool {
     match address.to_canonical() {
         IpAddr::V4(address) => {
             let is_reserved =

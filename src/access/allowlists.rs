@@ -61,6 +61,9 @@ impl Policy<'_, '_> {
         if model.is_some_and(|options| options.without_tools) {
             return Err(Error::denied("this model has no tools"));
         }
+        if self.parent.is_none() && self.caller.route_tools.is_some_and(|tools| !tools.contains(&name)) {
+            return Err(Error::denied(format!("\"{name}\" is not offered at this address")));
+        }
         if let Origin::Agent(target) = chain.origin()
             && self.kind == DefinitionKind::Agent
         {

@@ -25,8 +25,8 @@ pub struct DecideArgs {
 }
 
 /// With `--as`, lists only the approvals that this principal asked for, may decide, or may see as an admin.
-pub fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
-    let store = cli.open_store()?;
+pub async fn list(cli: &Invocation, ListArgs { who }: ListArgs) -> Result<Exit> {
+    let store = cli.open_store_with_groups().await?;
     let mut pending = store.pending_approvals()?;
     let viewer = who.cli_caller();
     let permissions = Permissions::without_settings(&viewer, &store);

@@ -6,7 +6,7 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, login, migrate, people, runs, schedules, serve, signal, test, token, tools, types, usage,
+    init, login, migrate, people, people_remove, runs, schedules, serve, signal, test, token, tools, types, usage,
 };
 use crate::error::Result;
 
@@ -95,9 +95,12 @@ pub enum Command {
     /// Revoke a permission
     #[command(after_help = "Example: hubrun revoke ana finance")]
     Revoke(people::Args),
-    /// List who has which permissions
+    /// List who has which permissions, or remove someone
     #[command(after_help = "Example: hubrun people")]
-    People,
+    People {
+        #[command(subcommand)]
+        command: Option<people_remove::Command>,
+    },
     /// Create, list or revoke bearer tokens
     #[command(subcommand, after_help = "Example: hubrun token create ana --expires 30d")]
     Token(token::Command),
@@ -119,7 +122,7 @@ pub enum Command {
     /// Serve MCP, the API, the console and webhooks over HTTP, and run schedules
     #[command(after_help = "Example: hubrun serve --port 7878")]
     Serve(serve::HttpArgs),
-    /// Print the configuration that an MCP client needs to start the hub
+    /// Print the configuration that an MCP client needs to start the hub, or to reach it with OAuth
     #[command(after_help = "Example: hubrun client claude-code > ../project/.mcp.json")]
     Client(client::Args),
     /// Copy the hub's database to a file, even while a server is running
@@ -151,7 +154,7 @@ impl Command {
             Self::Flow(args) if args.name.as_deref().is_none_or(|name| name == release_hub::FLOW) => Fallback::Create,
             Self::Runs(_) | Self::Approvals(_) | Self::Approve(_) | Self::Reject(_) => Fallback::IfPresent,
             // A release that a second person must approve needs these too.
-            Self::Grant(_) | Self::Revoke(_) | Self::People | Self::Audit(_) => Fallback::IfPresent,
+            Self::Grant(_) | Self::Revoke(_) | Self::People { .. } | Self::Audit(_) => Fallback::IfPresent,
             _ => Fallback::Never,
         }
     }
@@ -175,12 +178,13 @@ impl Command {
             Self::Runs(args) => runs::run(cli, args).await,
             Self::Signal(args) => signal::run(cli, args).await,
             Self::Schedules(args) => schedules::run(cli, args).await,
-            Self::Approvals(args) => approvals::list(cli, args),
+            Self::Approvals(args) => approvals::list(cli, args).await,
             Self::Approve(args) => approvals::approve(cli, args).await,
             Self::Reject(args) => approvals::reject(cli, args).await,
             Self::Grant(args) => people::grant(cli, args).await,
-            Self::Revoke(args) => people::revoke(cli, args),
-            Self::People => people::list(cli),
+            Self::Revoke(args) => people::revoke(cli, args).await,
+            Self::People { command: None } => people::list(cli).await,
+            Self::People { command: Some(command) } => people_remove::run(cli, command).await,
             Self::Token(command) => token::run(cli, command).await,
             Self::Login(args) => login::run(cli, args),
             Self::Audit(args) => audit::run(cli, args).await,

@@ -42,6 +42,16 @@ impl Invocation {
         Ok(store)
     }
 
+    /// Like `open_store`, but it knows which permissions groups give, if the hub's settings load.
+    pub async fn open_store_with_groups(&self) -> Result<Store> {
+        let store = self.open_store()?;
+        if !store.identities()?.is_empty() {
+            let (hub, _) = self.open_hub_with_errors().await?;
+            store.set_auth_settings(hub.snapshot().catalog().settings.auth.clone());
+        }
+        Ok(store)
+    }
+
     /// Opens the hub, logs its warnings, and makes SIGINT and SIGTERM shut it down.
     pub async fn open_hub(&self) -> Result<Hub> {
         let folder = match &self.folder {

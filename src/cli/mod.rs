@@ -32,6 +32,7 @@ mod log;
 mod login;
 mod migrate;
 mod people;
+mod people_remove;
 mod progress;
 mod release_hub;
 mod render;

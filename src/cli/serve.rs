@@ -33,6 +33,9 @@ pub struct HttpArgs {
     /// Let a client with no token use /mcp, with no permissions (on loopback only)
     #[arg(long, conflicts_with_all = ["allow_host", "url"])]
     anonymous: bool,
+    /// Have OAuth clients register, instead of fetching their metadata documents from the internet
+    #[arg(long)]
+    no_client_documents: bool,
 }
 
 pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exit> {
@@ -51,7 +54,7 @@ pub async fn stdio(cli: &Invocation, StdioArgs { who }: StdioArgs) -> Result<Exi
 }
 
 pub async fn http(cli: &Invocation, args: HttpArgs) -> Result<Exit> {
-    let HttpArgs { port, host, allow_host: mut allowed_hosts, url, anonymous } = args;
+    let HttpArgs { port, host, allow_host: mut allowed_hosts, url, anonymous, no_client_documents } = args;
     let hub = cli.open_hub().await?;
     if anonymous && !is_loopback(&host) {
         return Err(Error::invalid("--anonymous is for loopback only")
@@ -68,7 +71,8 @@ pub async fn http(cli: &Invocation, args: HttpArgs) -> Result<Exit> {
     hub.watch();
     hub.spawn_scheduler()?;
     print_startup_messages(&hub, address, anonymous)?;
-    server::http(&hub, listener, Access { anonymous, hosts: allowed_hosts, url: public_url }).await?;
+    let access = Access { anonymous, hosts: allowed_hosts, url: public_url, client_documents: !no_client_documents };
+    server::http(&hub, listener, access).await?;
     tracing::info!("stopped");
     Ok(Exit::Done)
 }
@@ -87,7 +91,8 @@ fn local_url(address: SocketAddr) -> String {
 
 fn print_startup_messages(hub: &Hub, address: SocketAddr, allows_anonymous: bool) -> Result<()> {
     tracing::info!("serving \"{}\" at http://{address}/mcp", hub.snapshot().catalog().settings.name);
-    if !allows_anonymous && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
+    let has_provider = hub.snapshot().catalog().settings.auth.is_some();
+    if !allows_anonymous && !has_provider && hub.store().tokens().is_ok_and(|tokens| tokens.is_empty()) {
         tracing::info!("clients need a token, and there is none yet: create one with `hubrun token create NAME`");
     }
     if stderr().is_terminal() {

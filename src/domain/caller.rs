@@ -16,6 +16,12 @@ pub struct Caller {
     pub(crate) team: Option<String>,
     pub(crate) flow: Option<String>,
     pub(crate) cwd: Option<PathBuf>,
+    /// The OAuth client that calls in the principal's name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) client: Option<String>,
+    /// The only tools that its route offers.
+    #[serde(skip)]
+    pub(crate) route_tools: Option<&'static [&'static str]>,
     /// Identifies the conversation or client that its calls belong to, so that they share a browser context.
     #[serde(skip)]
     pub(crate) session: Option<String>,
@@ -28,7 +34,17 @@ impl Caller {
     }
 
     pub(crate) fn on_surface(principal: Principal, surface: Surface) -> Self {
-        Self { principal, surface, agent: None, team: None, flow: None, cwd: None, session: None }
+        Self {
+            principal,
+            surface,
+            agent: None,
+            team: None,
+            flow: None,
+            cwd: None,
+            client: None,
+            route_tools: None,
+            session: None,
+        }
     }
 
     /// The owner of the hub, at the shell.

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Deserialize;
 use url::Url;
 
-use super::{BrowserSettings, Limits, Model, Surface};
+use super::{AuthSettings, BrowserSettings, Limits, Model, Surface};
 use crate::error::Location;
 use crate::value::List;
 
@@ -18,6 +18,7 @@ pub struct Settings {
     pub agent: Option<String>,
     pub model: Option<Model>,
     pub files: Folders,
+    pub auth: Option<AuthSettings>,
     /// How long a link from `connect_account` is valid. If it is `None`, agents do not have that tool.
     pub connect: Option<Duration>,
     pub browser: Option<BrowserSettings>,
@@ -45,6 +46,7 @@ impl Default for Settings {
             agent: None,
             model: None,
             files: Folders::default(),
+            auth: None,
             connect: None,
             browser: None,
             allow_private: PrivateAccess::All(false),

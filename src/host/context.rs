@@ -27,6 +27,7 @@ fn register_properties(table: &mut Table) {
             ("team?: string", "The team that the call is made in."),
             ("flow?: string", "The flow that the call is made in."),
             ("cwd?: string", "The folder that the command was started in. A remote caller has none."),
+            ("client?: string", "The OAuth client that calls in their name. It chooses its own name."),
         ],
     );
     table.add(

@@ -25,6 +25,7 @@ impl HubState {
         let mut built_in = loaded.built_in.definitions_for(&native_tools, &settings);
         built_in.settings = Some(settings.clone());
         self.store.set_lease_duration(settings.limits.lease.0);
+        self.store.set_auth_settings(settings.auth.clone());
         let previous = self.live.load_full();
         let database_url = |environment: &Environment| environment.setting(DATABASE_URL_VARIABLE);
         if self.is_long_lived.load(Ordering::Relaxed)
@@ -83,6 +84,11 @@ impl HubState {
     pub(super) fn register_secrets(&self, catalog: &Catalog) {
         for url in catalog.environment.values_of(DATABASE_URL_VARIABLE) {
             self.secrets.add(&url);
+        }
+        if let Some(auth) = &catalog.settings.auth
+            && let Ok(Some(secret)) = &auth.client_secret
+        {
+            self.secrets.add(secret);
         }
         for url in catalog.database_urls() {
             self.secrets.add_url(url);

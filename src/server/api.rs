@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 
 use super::ServerState;
-use super::auth::Bearer;
+use super::auth::{Bearer, BearerWithBody};
 use super::errors::{error_response, status_of};
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, ErrorKind};
@@ -25,9 +24,8 @@ pub async fn list_tools(State(server): State<Arc<ServerState>>, Bearer(caller): 
 
 pub async fn call_tool(
     State(server): State<Arc<ServerState>>,
-    Bearer(caller): Bearer,
     Path(name): Path<String>,
-    body: Bytes,
+    BearerWithBody(caller, body): BearerWithBody,
 ) -> Response {
     let began = Instant::now();
     let result = match parse_arguments(&body) {
@@ -42,9 +40,8 @@ pub async fn call_tool(
 
 pub async fn run_flow(
     State(server): State<Arc<ServerState>>,
-    Bearer(caller): Bearer,
     Path(name): Path<String>,
-    body: Bytes,
+    BearerWithBody(caller, body): BearerWithBody,
 ) -> Response {
     let tool = DefinitionKind::Flow.qualify(&name);
     let began = Instant::now();

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use axum::Router;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
@@ -27,11 +30,16 @@ pub async fn serve(listener: TcpListener, routes: Router, draining: &Cancellatio
     let mut is_failing = false;
     while let Some(accepted) = draining.run_until_cancelled(listener.accept()).await {
         match accepted {
-            Ok((stream, _)) => {
+            Ok((stream, peer)) => {
                 is_failing = false;
                 // Without this, each event of a stream waits 40 ms for the client's acknowledgement.
                 _ = stream.set_nodelay(true);
-                tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), service.clone())));
+                let service = service.clone();
+                let with_peer = service_fn(move |mut request: Request<Incoming>| {
+                    request.extensions_mut().insert(peer);
+                    service.call(request)
+                });
+                tokio::spawn(connections.watch(http.serve_connection(TokioIo::new(stream), with_peer)));
             }
             Err(error) => {
                 if !is_failing {

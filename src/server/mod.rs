@@ -1,4 +1,4 @@
-//! The hub's network interfaces: MCP on stdio, and MCP, the JSON API, `/v1`, webhooks and the console over HTTP.
+//! The hub's network interfaces: MCP on stdio, and MCP, OAuth, the APIs, webhooks and the console over HTTP.
 //!
 //! - [`stdio`] and [`http`] serve until the hub shuts down.
 //! - [`Access`] says who may reach the HTTP server, and by which names.
@@ -14,6 +14,7 @@ mod errors;
 mod health;
 mod mcp;
 mod metrics;
+mod oauth;
 mod openapi;
 mod rate_limit;
 mod v1;
@@ -47,13 +48,16 @@ pub struct Access {
     pub hosts: Vec<String>,
     /// The server's public origin, if it differs from the one that requests name.
     pub url: Option<String>,
+    /// Whether an OAuth client may be known by its Client ID Metadata Document, which the hub must fetch.
+    pub client_documents: bool,
 }
 
 struct ServerState {
     hub: Hub,
     access: Access,
     mcp: mcp::http::McpEndpoint,
-    rate_limiter: rate_limit::RateLimiter,
+    token_rates: rate_limit::RateLimiter,
+    address_rates: rate_limit::RateLimiter,
 }
 
 /// Serves one client on stdin and stdout until it disconnects or the hub shuts down.
@@ -85,7 +89,8 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         hub: hub.clone(),
         access,
         mcp: mcp::http::McpEndpoint::new(hub, max_request_bytes, stop.clone()),
-        rate_limiter: Default::default(),
+        token_rates: Default::default(),
+        address_rates: Default::default(),
     });
     let router = routes().layer(DefaultBodyLimit::max(max_request_bytes)).with_state(server);
     let serving = connections::serve(listener, router, &hub.shutdown().draining).map(Ok);
@@ -96,6 +101,9 @@ fn routes() -> Router<Arc<ServerState>> {
     Router::new()
         .route("/mcp", any(mcp::http::handle))
         .route("/mcp/", any(mcp::http::handle))
+        .route("/sse", get(mcp::sse::open))
+        .route("/brain-mcp/sse", get(mcp::sse::open_for_memory))
+        .route("/messages", post(mcp::sse::receive))
         .route("/api/tools", get(api::list_tools))
         .route("/api/tools/{name}", post(api::call_tool))
         .route("/api/flows/{name}", post(api::run_flow))
@@ -109,6 +117,7 @@ fn routes() -> Router<Arc<ServerState>> {
         .route("/hooks/{flow}", post(webhooks::receive))
         .route("/healthz", get(health::liveness))
         .route("/readyz", get(health::readiness))
+        .merge(oauth::routes())
         .merge(console::routes())
 }
 

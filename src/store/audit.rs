@@ -12,12 +12,12 @@ use crate::error::Result;
 pub(super) fn insert(db: &Connection, row: &AuditRow) -> Result<()> {
     if db.dialect() == Dialect::Postgres {
         return db
-            .execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row.params())
+            .execute("INSERT INTO audit VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row.params())
             .map(drop);
     }
     // SQLite's audit files come through here too, and a guarded call's last row replaces its first.
-    let insert = "INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
-    let replace = "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let insert = "INSERT OR IGNORE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    let replace = "INSERT OR REPLACE INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     // REPLACE makes SQLite copy each page that it touches to a statement journal, so it is used only when needed.
     if db.execute(insert, row.params())? == 0 {
         db.execute(replace, row.params())?;

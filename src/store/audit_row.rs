@@ -28,10 +28,12 @@ pub struct AuditRow {
     pub outcome: String,
     pub reason: Option<String>,
     pub duration_ms: f64,
+    #[serde(default)]
+    pub client: Option<String>,
 }
 
 impl AuditRow {
-    pub const COLUMNS: [&str; 14] = [
+    pub const COLUMNS: [&str; 15] = [
         "id",
         "parent",
         "time",
@@ -46,6 +48,7 @@ impl AuditRow {
         "outcome",
         "reason",
         "duration_ms",
+        "client",
     ];
 
     pub const RESOURCE_CHANGED: &str = "resource-changed";
@@ -67,6 +70,7 @@ impl AuditRow {
             outcome: "ok".into(),
             reason: None,
             duration_ms: 0.0,
+            client: caller.client.clone(),
         }
     }
 
@@ -79,14 +83,16 @@ impl AuditRow {
     pub(super) fn fields(&self) -> impl Serialize {
         let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
             self;
-        (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, self.duration_ms)
+        let Self { duration_ms, client, .. } = self;
+        (id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms, client)
     }
 
     /// Returns the same as a statement's parameters.
-    pub(super) fn params(&self) -> [&dyn ToSqlValue; 14] {
+    pub(super) fn params(&self) -> [&dyn ToSqlValue; 15] {
         let Self { id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, .. } =
             self;
-        [id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, &self.duration_ms]
+        let Self { duration_ms, client, .. } = self;
+        [id, parent, time, caller, surface, agent, team, flow, tool, source, args, outcome, reason, duration_ms, client]
     }
 
     pub fn refused(self, error: &Error) -> Self {
@@ -143,6 +149,7 @@ impl AuditRow {
             outcome: row.get("outcome")?,
             reason: row.get("reason")?,
             duration_ms: row.get("duration_ms")?,
+            client: row.get("client")?,
         })
     }
 }

@@ -14,12 +14,14 @@ impl Grants for Store {
     fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>> {
         let query = "SELECT permission FROM grants WHERE name = ?";
         let load = |db: &Connection| db.query_all(query, [principal.name()], |row| row.get(0)).map(Some);
-        self.read_cached(&self.cached_grants, principal.name(), load).map(Option::unwrap_or_default)
+        let mut permissions = self.read_cached(&self.cached_grants, principal.name(), load)?.unwrap_or_default();
+        permissions.extend(self.group_permissions(principal.name())?);
+        Ok(permissions)
     }
 }
 
 impl Store {
-    /// Returns each name's permissions.
+    /// Returns the permissions that each name was granted, without those of its groups.
     pub fn grants(&self) -> Result<BTreeMap<String, Vec<String>>> {
         let query = "SELECT name, permission FROM grants ORDER BY permission";
         let rows = self.read(|db| db.query_all(query, (), |row| Ok((row.get(0)?, row.get(1)?))))?;

@@ -33,6 +33,16 @@ pub(super) fn add(db: &Connection, id: &str, text: &str, tags: &[String]) -> Res
     Ok(())
 }
 
+/// Call this before the memories are deleted.
+pub(super) fn remove_all_of(db: &Connection, owner: &str) -> Result<()> {
+    if db.dialect() == Dialect::Sqlite {
+        db.execute("DELETE FROM thought_words WHERE rowid IN (SELECT seq FROM thoughts WHERE owner = ?)", [owner])?;
+        // Until the index is merged, their words are only marked as deleted.
+        db.execute("INSERT INTO thought_words (thought_words) VALUES ('optimize')", ())?;
+    }
+    Ok(())
+}
+
 pub(super) fn rebuild(db: &Connection) -> Result<()> {
     if db.dialect() == Dialect::Sqlite {
         db.execute("INSERT INTO thought_words (thought_words) VALUES ('delete-all')", ())?;

@@ -27,6 +27,7 @@ mod full_text;
 mod grants;
 mod health;
 mod held_calls;
+mod identities;
 mod key_check;
 mod leases;
 mod links;
@@ -37,6 +38,12 @@ mod memories;
 mod memory_index;
 mod move_to_postgres;
 mod names;
+mod oauth_clients;
+mod oauth_grants;
+mod oauth_tokens;
+mod people;
+mod people_erase;
+mod people_remove;
 mod pinned_scripts;
 mod postgres;
 mod replicas;
@@ -71,6 +78,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
+use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
 
 pub use approvals::{Approval, ApprovalOutcome, ApprovalRequest};
@@ -84,6 +92,10 @@ pub use file_locks::FileLock;
 pub use held_calls::DueCall;
 pub use leases::Lease;
 pub use locks::Lock;
+pub use oauth_clients::OAuthClient;
+pub use oauth_grants::{NewOAuthGrant, OAuthGrant};
+pub use oauth_tokens::{IssuedTokens, TokenKind};
+pub use people_remove::Removal;
 pub use pinned_scripts::Scripts;
 pub use postgres::DatabaseUrl;
 pub use run_lifecycle::NewRun;
@@ -99,7 +111,8 @@ pub use token_usage::UsageGroup;
 pub use tokens::{NewToken, Token};
 pub use wait::{Wait, WaitReason};
 
-use crate::domain::{Layout, Limits};
+use crate::clock::Millis;
+use crate::domain::{AuthSettings, Identity, Layout, Limits};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::EncryptionKey;
 use cache::Cache;
@@ -122,6 +135,10 @@ pub struct Store {
     transient: TransientValues,
     cached_tokens: Cache<Token>,
     cached_grants: Cache<Vec<String>>,
+    cached_identities: Cache<Option<Identity>>,
+    cached_access_tokens: Cache<(OAuthGrant, Millis)>,
+    /// The live ones, which also apply to runs of older scripts.
+    auth_settings: ArcSwapOption<AuthSettings>,
 }
 
 impl Store {
@@ -141,6 +158,9 @@ impl Store {
             transient: TransientValues::default(),
             cached_tokens: Cache::default(),
             cached_grants: Cache::default(),
+            cached_identities: Cache::default(),
+            cached_access_tokens: Cache::default(),
+            auth_settings: ArcSwapOption::empty(),
         }
     }
 

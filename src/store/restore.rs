@@ -15,10 +15,10 @@ use crate::domain::Caller;
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::value::json;
 
-/// The audit log and the record of usage lose no row, and a revoked token stays revoked.
-const MERGED_TABLES: [&str; 3] = ["audit", "token_usage", "tokens"];
-/// Since the backup, links may have been used, web sessions ended, held calls made and signals delivered.
-const EMPTIED_TABLES: [&str; 5] = ["links", "visits", "held_calls", "waits", "signals"];
+/// No record or registered client is lost, a revoked token stays revoked, and a name stays tied to its subject.
+const MERGED_TABLES: [&str; 5] = ["audit", "token_usage", "tokens", "identities", "oauth_clients"];
+/// Since the backup, links may have been used, sessions and OAuth grants ended, held calls made and signals delivered.
+const EMPTIED_TABLES: [&str; 7] = ["links", "visits", "oauth_grants", "oauth_tokens", "held_calls", "waits", "signals"];
 
 pub struct RestoreReport {
     pub approvals_voided: usize,
@@ -78,6 +78,7 @@ fn replace_tables(db: &Connection, backup: &Connection) -> Result<()> {
     for table in EMPTIED_TABLES {
         backup.execute(&format!("DELETE FROM {table}"), ())?;
     }
+    backup.execute("UPDATE identities SET signed_in = 0", ())?;
     tables::copy_all(backup, db)?;
     memory_index::rebuild(db)
 }

@@ -47,7 +47,7 @@ impl Store {
         Ok(())
     }
 
-    fn cancel_in(&self, db: &Connection, run: &Run, reason: &Error) -> Result<()> {
+    pub(super) fn cancel_in(&self, db: &Connection, run: &Run, reason: &Error) -> Result<()> {
         self.cancel_children(db, &run.id, reason)?;
         let reason = run.error.as_ref().unwrap_or(reason);
         if !self.is_leased(run) && !has_steps_to_undo(db, &run.id)? {

@@ -16,6 +16,15 @@ const REPEAT_WINDOW: Millis = 30 * 86_400_000;
 /// Other writers wait for a batch, so it is small.
 const RUNS_PER_BATCH: u32 = 50;
 const ROWS_PER_BATCH: usize = 1000;
+/// Each with its primary key.
+const EXPIRING_TABLES: [(&str, &str); 6] = [
+    ("kept_values", "key"),
+    ("signals", "id"),
+    ("idempotency_keys", "key"),
+    ("oauth_clients", "id"),
+    ("oauth_grants", "id"),
+    ("oauth_tokens", "hash"),
+];
 
 impl Store {
     /// Returns the number of runs deleted, which includes its descendants.
@@ -60,10 +69,10 @@ impl Store {
         })
     }
 
-    /// Deletes a batch of the values, signals and idempotency keys that have expired. Returns whether there may be more.
+    /// Deletes a batch of the rows that have expired. Returns whether there may be more.
     pub fn delete_expired(&self) -> Result<bool> {
         let mut has_more = false;
-        for (table, id) in [("kept_values", "key"), ("signals", "id"), ("idempotency_keys", "key")] {
+        for (table, id) in EXPIRING_TABLES {
             let expired = format!("SELECT {id} FROM {table} WHERE expires <= ?1 LIMIT {ROWS_PER_BATCH}");
             if self.read(|db| db.query_first(&expired, [clock::now()], |_| Ok(())))?.is_some() {
                 // The second condition spares a value that is set again meanwhile.

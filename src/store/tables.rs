@@ -4,7 +4,7 @@ use super::sql::{Connection, Dialect, Row, SqlValue};
 use crate::error::Result;
 
 /// Every table with state, and what its rows are copied in the order of.
-pub(super) const TABLES: [(&str, &str); 23] = [
+pub(super) const TABLES: [(&str, &str); 27] = [
     ("key_check", "id"),
     ("audit", "id"),
     ("grants", "name"),
@@ -28,6 +28,10 @@ pub(super) const TABLES: [(&str, &str); 23] = [
     ("waits", "rowid"),
     ("signals", "rowid"),
     ("idempotency_keys", "key"),
+    ("identities", "name"),
+    ("oauth_clients", "id"),
+    ("oauth_grants", "id"),
+    ("oauth_tokens", "hash"),
 ];
 const MAX_BATCH_ROWS: usize = 200;
 const MAX_BATCH_BYTES: usize = 8 << 20;

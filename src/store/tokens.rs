@@ -97,6 +97,12 @@ impl Store {
         Ok(token.filter(|token| token.expires.is_none_or(|expires| expires > clock::now())))
     }
 
+    /// Whether the token with this id still works.
+    pub fn has_token(&self, id: &str) -> Result<bool> {
+        let query = "SELECT true FROM tokens WHERE id = ? AND revoked IS NULL AND (expires IS NULL OR expires > ?)";
+        Ok(self.read(|db| db.query_scalar::<bool>(query, (id, clock::now())))?.is_some())
+    }
+
     /// Returns the tokens that have not been revoked, oldest first.
     pub fn tokens(&self) -> Result<Vec<Token>> {
         self.read(|db| db.query_all("SELECT * FROM tokens WHERE revoked IS NULL ORDER BY created", (), Token::read))

@@ -111,7 +111,18 @@ t = {}
 ---@field api? "responses"|"chat"
 ---@field fallback? (string|ModelFields)[] The models to try when this one is unavailable.
 
+---@class AuthFields
+---@field issuer string The OpenID Connect provider.
+---@field client_id string
+---@field client_secret? string
+---@field allow string[] Who may sign in: addresses as globs, or "group:NAME".
+---@field groups? table<string, string|string[]> The permissions that each group gives.
+---@field groups_claim? string
+---@field scopes? string[]
+---@field lifetime? string|number How long the hub relies on a sign-in.
+
 ---@class HubFields
+---@field auth? AuthFields
 ---@field description? string
 ---@field model? string|ModelFields
 ---@field agent? string The default one.

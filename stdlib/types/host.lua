@@ -8,6 +8,7 @@
 ---@field team? string The team that the call is made in.
 ---@field flow? string The flow that the call is made in.
 ---@field cwd? string The folder that the command was started in. A remote caller has none.
+---@field client? string The OAuth client that calls in their name. It chooses its own name.
 
 ---@class AskOptions
 ---@field returns? Type|table<string, Type> The type of the answer. Without it the answer is text.

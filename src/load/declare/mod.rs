@@ -9,6 +9,7 @@
 //! lists the known ones in that order.
 
 mod agent;
+mod auth;
 mod builder;
 mod connector;
 mod database;

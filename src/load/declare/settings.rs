@@ -15,6 +15,7 @@ impl DefinitionsBuilder<'_> {
         if !Layout::HUB_FILES.contains(&self.source_path.path.as_str()) {
             fields.reject(Fields::WHOLE_TABLE, Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
+        let auth = self.read_auth(fields);
         fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
         let defaults = Settings::default();
         let model = self.read_model(fields);
@@ -23,6 +24,7 @@ impl DefinitionsBuilder<'_> {
             connect: fields.parse("connect", parse_connect_link_lifetime).flatten(),
             code_mode: fields.optional("code_mode").unwrap_or(defaults.code_mode),
             model,
+            auth,
             files: fields.optional("files").unwrap_or(defaults.files),
             allow_private: fields.optional("allow_private").unwrap_or(defaults.allow_private),
             name,

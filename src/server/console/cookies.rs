@@ -1,4 +1,4 @@
-//! The console's two cookies.
+//! The console's cookies.
 
 use std::time::Duration;
 
@@ -10,8 +10,6 @@ use crate::value::digest;
 
 /// The id of the web session.
 pub const SESSION_COOKIE: &str = "hubrun";
-/// The id of a `/connect/` link that someone opened while signed out. They return to it after signing in.
-pub const RETURN_COOKIE: &str = "hubrun_back";
 
 /// Browsers share cookies between ports, so each hub on a machine needs its own cookie names.
 fn name_for_host(request: &HeaderMap, name: &str) -> String {
@@ -47,9 +45,4 @@ pub fn set(
 
 pub fn clear(server: &ServerState, request: &HeaderMap, name: &str) -> (HeaderName, String) {
     set(server, request, name, "", Duration::ZERO)
-}
-
-/// Whether `id` has the form of a link's id, so that it is safe in a cookie and in a path.
-pub fn is_link_id(id: &str) -> bool {
-    !id.is_empty() && id.chars().all(|c| c.is_ascii_hexdigit())
 }

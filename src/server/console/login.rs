@@ -1,4 +1,4 @@
-//! Signing in and out.
+//! Signing in with a link, and signing out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -8,14 +8,15 @@ use axum::http::header::REFRESH;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
-use super::cookies::{self, RETURN_COOKIE, SESSION_COOKIE};
+use super::cookies::{self, SESSION_COOKIE};
 use super::page::{self, PageResult};
+use super::return_path::ReturnPath;
 use super::user::PostedForm;
 use crate::error::Error;
 use crate::server::ServerState;
 use crate::value::json;
 
-const SESSION_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
+pub const SESSION_LIFETIME: Duration = Duration::from_secs(14 * 86_400);
 
 /// Chat and mail programs fetch a link to preview it, so a GET does not use the link up.
 pub async fn show(State(server): State<Arc<ServerState>>, Path(code): Path<String>, headers: HeaderMap) -> PageResult {
@@ -40,18 +41,19 @@ pub async fn sign_in(
     }
     let store = server.hub.store();
     let link = store.use_link(&code, None).map_err(with_new_link_hint)?;
-    let session_id = store.create_web_session(&link.person, SESSION_LIFETIME)?;
+    let session_id = store.create_web_session(&link.person, SESSION_LIFETIME, Some(&code))?;
     let new_cookies = AppendHeaders([
         cookies::set(&server, &headers, SESSION_COOKIE, &session_id, SESSION_LIFETIME),
-        cookies::clear(&server, &headers, RETURN_COOKIE),
+        ReturnPath::forget(&server, &headers),
     ]);
-    let Some(link_id) = cookies::get(&headers, RETURN_COOKIE).filter(|id| cookies::is_link_id(id)) else {
-        return Ok((new_cookies, Redirect::to("/")).into_response());
-    };
-    // The link redirects to a provider, and the content security policy forbids a form's redirects to leave the
-    // console. So a page is shown first, and it refreshes to the link.
-    let next = format!("/connect/{link_id}");
-    let values = json!({ "title": "Signed in", "text": "Next, connect your account.", "onward": next });
+    let return_path = ReturnPath::remembered(&headers);
+    let next = return_path.as_ref().map_or("/", ReturnPath::as_str);
+    if !next.starts_with("/connect/") && !next.starts_with("/oauth/") {
+        return Ok((new_cookies, Redirect::to(next)).into_response());
+    }
+    // These may redirect to another site, and the content security policy forbids a form's redirects to leave the
+    // console. So a page is shown first, and it refreshes to them.
+    let values = json!({ "title": "Signed in", "text": "You can now go on.", "onward": next });
     let page = page::render(StatusCode::OK, "message", &values);
     Ok((new_cookies, [(REFRESH, format!("0; url={next}"))], page).into_response())
 }

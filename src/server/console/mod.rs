@@ -10,12 +10,15 @@ mod audit;
 mod chat;
 mod connect;
 mod connectors;
+mod consent;
 mod cookies;
 mod login;
 mod overview;
 mod page;
 mod people;
+mod return_path;
 mod runs;
+mod sso;
 mod tools;
 mod user;
 
@@ -24,6 +27,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::http::HeaderValue;
 use axum::http::header::CONTENT_TYPE;
+use axum::middleware::map_response;
 use axum::response::Response;
 use axum::routing::{get, post};
 
@@ -35,9 +39,9 @@ const SECURITY_HEADERS: [(&str, &str); 5] = [
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; \
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
     ),
+    ("x-frame-options", "DENY"),
     ("x-content-type-options", "nosniff"),
     ("referrer-policy", "same-origin"),
-    ("cross-origin-opener-policy", "same-origin"),
     ("cache-control", "no-store"),
 ];
 
@@ -64,12 +68,18 @@ pub fn routes() -> Router<Arc<ServerState>> {
         .route("/assets/console.css", asset("text/css; charset=utf-8", include_str!("assets/console.css")))
         .route("/assets/console.js", asset("text/javascript; charset=utf-8", include_str!("assets/console.js")))
         .route("/assets/icon.svg", asset("image/svg+xml", include_str!("assets/icon.svg")))
-        .layer(axum::middleware::map_response(add_security_headers))
+        .layer(map_response(async |response: Response| ([("cross-origin-opener-policy", "same-origin")], response)))
+        // An OAuth client may open these in a pop-up window, which that policy would cut off from it.
+        .route("/auth/login", get(sso::begin))
+        .route("/auth/callback", get(sso::finish))
+        .route("/oauth/authorize", get(consent::show).post(consent::decide))
+        .layer(map_response(add_security_headers))
 }
 
+/// A header that the page has set itself stays.
 async fn add_security_headers(mut response: Response) -> Response {
     for (name, value) in SECURITY_HEADERS {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
+        response.headers_mut().entry(name).or_insert(HeaderValue::from_static(value));
     }
     response
 }

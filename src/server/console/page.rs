@@ -24,6 +24,8 @@ static TEMPLATES: LazyLock<Environment> = LazyLock::new(|| {
         "parts",
         "message",
         "login",
+        "signed_out",
+        "consent",
         "overview",
         "tools",
         "tool",
@@ -61,6 +63,10 @@ pub fn render(status: StatusCode, name: &str, values: &Value) -> Response {
     }
 }
 
+pub fn refusal(error: Error) -> Response {
+    ErrorPage::from(error).into_response()
+}
+
 pub struct ErrorPage {
     pub status: StatusCode,
     pub error: Error,
@@ -86,7 +92,6 @@ impl From<Error> for ErrorPage {
 impl IntoResponse for ErrorPage {
     fn into_response(self) -> Response {
         let title = match self.status {
-            StatusCode::UNAUTHORIZED => "Sign in",
             StatusCode::FORBIDDEN => "Refused",
             StatusCode::NOT_FOUND => "Not found",
             _ => "That did not work",
@@ -95,7 +100,6 @@ impl IntoResponse for ErrorPage {
             "title": title,
             "text": self.error.message(),
             "hints": self.error.hints(),
-            "is_signed_out": self.status == StatusCode::UNAUTHORIZED,
         });
         render(self.status, "message", &values)
     }

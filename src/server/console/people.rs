@@ -1,4 +1,4 @@
-//! `/people`: grants, tokens and who is signed in.
+//! `/people`: grants, tokens, connected clients and who is signed in.
 
 use super::page::PageResult;
 use super::user::{ConsoleUser, FormFields, PostedForm};
@@ -9,22 +9,14 @@ use crate::store::NewToken;
 use crate::value::{HumanDuration, Value, json};
 
 pub async fn list(user: ConsoleUser) -> PageResult {
-    let store = user.hub.store();
     let snapshot = user.hub.snapshot();
-    let mut people = store.grants()?;
-    let mut tokens = store.tokens()?;
-    let signed_in = store.signed_in_users()?;
-    for name in tokens.iter().map(|token| &token.name).chain(&signed_in) {
-        people.entry(name.clone()).or_default();
-    }
+    let mut people = user.hub.store().people()?;
     if let Some(visible_name) = user.permissions().visible_name() {
         people.retain(|name, _| name == visible_name);
     }
-    tokens.retain(|token| people.contains_key(&token.name));
-    let people = people.iter().map(|(name, permissions)| {
-        json!({ "name": name, "permissions": permissions, "is_signed_in": signed_in.contains(name) })
-    });
-    let mut values = json!({ "people": people.collect::<Value>(), "tokens": tokens });
+    let tokens: Vec<_> = people.values().flat_map(|person| &person.tokens).collect();
+    let clients: Vec<_> = people.values().flat_map(|person| &person.clients).collect();
+    let mut values = json!({ "people": Vec::from_iter(&people), "tokens": tokens, "clients": clients });
     if user.permissions().is_admin() {
         values["permissions"] = snapshot.catalog().permissions().into_iter().chain([ADMIN.into()]).collect();
         values["agents"] = snapshot.catalog().agents.keys().cloned().collect();
@@ -33,8 +25,18 @@ pub async fn list(user: ConsoleUser) -> PageResult {
 }
 
 pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
+    if form.get("action") == "revoke-client" {
+        return user.redirect_with_notice("/people", revoke_client(&user, form.get("id")));
+    }
     user.require_admin("people")?;
     user.redirect_with_notice("/people", apply_change(&user, &form))
+}
+
+fn revoke_client(user: &ConsoleUser, id: &str) -> Result<Value> {
+    if !user.hub.store().revoke_oauth_grant(&user.caller, id, user.permissions().visible_name())? {
+        return Err(Error::invalid("there is no such connected client"));
+    }
+    Ok("The client's access is revoked.".into())
 }
 
 /// Returns the notice to show.
@@ -52,7 +54,13 @@ fn apply_change(user: &ConsoleUser, form: &FormFields) -> Result<Value> {
             let warning = if is_used { "" } else { " No guard in the hub names that permission." };
             store.grant(by, name, permission).map(|_| format!("{name} has {permission}.{warning}").into())
         }
-        "revoke" => store.revoke(by, name, permission).map(|_| format!("{name} does not have {permission}.").into()),
+        "revoke" => {
+            store.revoke(by, name, permission)?;
+            if store.group_permissions(name)?.contains(permission) {
+                return Ok(format!("{name} now has {permission} only from a group.").into());
+            }
+            Ok(format!("{name} does not have {permission}.").into())
+        }
         "sign-out" => store.end_web_sessions_of(by, name).map(|()| format!("{name} is signed out.").into()),
         "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
         "create-token" => create_token(user, form),

@@ -6,13 +6,13 @@ use std::time::Duration;
 
 use axum::Form;
 use axum::extract::{FromRequest, FromRequestParts, Request};
-use axum::http::StatusCode;
-use axum::http::header::HOST;
 use axum::http::request::Parts;
+use axum::http::{Method, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
 
-use super::cookies::{self, RETURN_COOKIE, SESSION_COOKIE};
+use super::cookies::{self, SESSION_COOKIE};
 use super::page::{self, ErrorPage, PageResult};
+use super::return_path::ReturnPath;
 use crate::access::Permissions;
 use crate::domain::{Caller, Dispatcher, Surface};
 use crate::error::{Error, Result};
@@ -21,7 +21,7 @@ use crate::server::ServerState;
 use crate::store::{Approval, AuditRow};
 use crate::value::{Value, digest, json};
 
-const RETURN_COOKIE_LIFETIME: Duration = Duration::from_secs(900);
+const POLL_HEADER: &str = "x-hubrun-poll";
 const NOTICE_LIFETIME: Duration = Duration::from_secs(900);
 
 pub struct ConsoleUser {
@@ -49,28 +49,33 @@ impl FromRequestParts<Arc<ServerState>> for ConsoleUser {
             Ok(None) => return Err(signed_out_page(server, request)),
             Err(error) => return Err(ErrorPage::from(error).into_response()),
         };
-        let host = headers.get(HOST).and_then(|host| host.to_str().ok()).unwrap_or_default();
         Ok(Self {
             server: server.clone(),
             hub: server.hub.clone(),
             caller: Caller::new(name, Surface::Web),
             snapshot: server.hub.snapshot(),
             session_id,
-            origin: server.access.url.clone().unwrap_or_else(|| format!("http://{host}")),
-            is_polling: headers.contains_key("x-hubrun-poll"),
+            origin: server.origin(headers),
+            is_polling: headers.contains_key(POLL_HEADER),
         })
     }
 }
 
 fn signed_out_page(server: &ServerState, request: &Parts) -> Response {
-    let link_id = request.uri.path().strip_prefix("/connect/").filter(|id| cookies::is_link_id(id));
-    let cookie = link_id.map(|id| cookies::set(server, &request.headers, RETURN_COOKIE, id, RETURN_COOKIE_LIFETIME));
-    let page = ErrorPage { status: StatusCode::UNAUTHORIZED, error: Error::denied("you are not signed in") };
-    (AppendHeaders(cookie), page).into_response()
+    let is_navigation = request.method == Method::GET && !request.headers.contains_key(POLL_HEADER);
+    let path = request.uri.path_and_query().filter(|_| is_navigation);
+    let return_path = path.and_then(|path| ReturnPath::parse(path.as_str()));
+    let cookie = return_path.as_ref().map(|path| path.remember(server, &request.headers));
+    let values = json!({
+        "has_provider": server.hub.snapshot().settings().auth.is_some(),
+        "loses_path": path.is_some() && return_path.is_none(),
+        "next": return_path.as_ref().map_or("/", ReturnPath::as_str),
+    });
+    (AppendHeaders(cookie), page::render(StatusCode::UNAUTHORIZED, "signed_out", &values)).into_response()
 }
 
 impl ConsoleUser {
-    fn csrf_token(&self) -> String {
+    pub fn csrf_token(&self) -> String {
         digest(["form", &self.session_id])
     }
 
@@ -158,7 +163,10 @@ impl FromRequest<Arc<ServerState>> for PostedForm {
         let user = ConsoleUser::from_request_parts(&mut parts, server).await?;
         // Comparing digests keeps the comparison's timing from revealing the token.
         let has_csrf_token = |fields: &FormFields| digest([fields.get("csrf")]) == digest([user.csrf_token()]);
-        match Form::<FormFields>::from_request(Request::from_parts(parts, body), server).await {
+        let form = Form::<FormFields>::from_request(Request::from_parts(parts.clone(), body), server).await;
+        // The session may have ended while the body was on its way.
+        ConsoleUser::from_request_parts(&mut parts, server).await?;
+        match form {
             Ok(Form(fields)) if has_csrf_token(&fields) => Ok(Self(user, fields)),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(rejection.into_response()),
             _ => {

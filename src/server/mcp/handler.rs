@@ -34,28 +34,28 @@ type RmcpContext = RequestContext<RoleServer>;
 #[derive(Clone)]
 pub struct McpHandler {
     pub hub: Hub,
-    /// The caller on stdio. Over HTTP this is `None`, and each request carries its caller.
-    pub stdio_caller: Option<Arc<Caller>>,
+    /// The caller of a `Connection`. Over streamable HTTP this is `None`, and each request carries its caller.
+    pub connection_caller: Option<Arc<Caller>>,
     /// Likewise, its session.
-    pub stdio_session: Arc<ServerSession>,
+    pub connection_session: Arc<ServerSession>,
     pub parked: Arc<ParkedCalls>,
 }
 
 impl McpHandler {
-    pub fn new(hub: Hub, stdio_caller: Option<Caller>) -> Self {
-        Self { hub, stdio_caller: stdio_caller.map(Arc::new), parked: Arc::default(), stdio_session: Arc::default() }
+    pub fn new(hub: Hub, connection_caller: Option<Arc<Caller>>) -> Self {
+        Self { hub, connection_caller, parked: Arc::default(), connection_session: Arc::default() }
     }
 
     fn session(&self, extensions: &Extensions) -> Arc<ServerSession> {
         match extensions.get::<Parts>() {
             Some(request) => request.extensions.get().cloned().unwrap_or_default(),
-            None => self.stdio_session.clone(),
+            None => self.connection_session.clone(),
         }
     }
 
     fn caller(&self, extensions: &Extensions) -> McpResult<Arc<Caller>> {
         let http_caller = || extensions.get::<Parts>()?.extensions.get::<Arc<Caller>>();
-        let caller = self.stdio_caller.as_ref().or_else(http_caller);
+        let caller = self.connection_caller.as_ref().or_else(http_caller);
         caller.cloned().ok_or_else(|| ErrorData::invalid_request("the request has no caller", None))
     }
 
@@ -89,7 +89,7 @@ impl ServerHandler for McpHandler {
         });
         let mut info = ServerConfig::new(serde_json::from_value(capabilities).unwrap_or_default());
         info.server_info = convert::server_info().with_title(&catalog.settings.name);
-        let agent = self.stdio_caller.as_ref().and_then(|caller| catalog.agents.get(caller.agent.as_ref()?));
+        let agent = self.connection_caller.as_ref().and_then(|caller| catalog.agents.get(caller.agent.as_ref()?));
         let agent_instructions = agent.and_then(|agent| agent.instructions.clone());
         info.instructions = agent_instructions.or_else(|| catalog.settings.description.clone());
         info

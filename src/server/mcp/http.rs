@@ -25,11 +25,13 @@ use super::parked;
 use super::replica_message::ReplicaMessage;
 use super::replicas::Replicas;
 use super::session::{Routed, ServerSession};
+use super::sse_sessions::SseSessions;
 use super::stored_session::{AnySession, SettingsChange};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::Error;
 use crate::hub::Hub;
 use crate::server::ServerState;
+use crate::server::auth::until_revoked;
 use crate::server::errors::error_response;
 use crate::value::Value;
 
@@ -41,7 +43,10 @@ pub struct McpEndpoint {
     sessions: Arc<HttpSessions>,
     replicas: Arc<Replicas>,
     handler: McpHandler,
-    max_request_bytes: usize,
+    pub(super) sse_sessions: Arc<SseSessions>,
+    pub(super) max_request_bytes: usize,
+    /// Ends the streams.
+    pub(super) stop: CancellationToken,
 }
 
 struct Client {
@@ -62,14 +67,15 @@ impl McpEndpoint {
             .with_max_request_body_bytes(max_request_bytes)
             .with_cancellation_token(stop.clone());
         let handler = McpHandler::new(hub.clone(), None);
-        let replicas = Arc::new(Replicas::new(handler.clone(), sessions.clone()));
+        let sse_sessions = Arc::<SseSessions>::default();
+        let replicas = Arc::new(Replicas::new(handler.clone(), sessions.clone(), sse_sessions.clone()));
         if hub.store().is_shared() {
             config.session_store = Some(Arc::new(AnySession));
-            tokio::spawn(stop.run_until_cancelled_owned(replicas.clone().receive_messages()));
+            tokio::spawn(stop.clone().run_until_cancelled_owned(replicas.clone().receive_messages()));
         }
         let prototype = handler.clone();
         let rmcp_service = StreamableHttpService::new(move || Ok(prototype.clone()), sessions.manager.clone(), config);
-        Self { rmcp_service, sessions, replicas, handler, max_request_bytes }
+        Self { rmcp_service, sessions, replicas, handler, sse_sessions, max_request_bytes, stop }
     }
 
     /// Returns the session that the request names, if it names one.
@@ -141,6 +147,9 @@ impl McpEndpoint {
         parts.extensions.insert(session.clone());
         let body = body.slice_ref(message::without_bom(body));
         let response = self.forward_to_rmcp(caller, parts, body, is_endless).await;
+        if is_endless {
+            return Ok(self.end_when_revoked(response, token_id));
+        }
         if let Some((id, change)) = change {
             let (parts, body) = response.into_parts();
             let body = to_bytes(body, usize::MAX).await.unwrap_or_default();
@@ -155,6 +164,15 @@ impl McpEndpoint {
             self.sessions.add(&token_id, id, session).await?;
         }
         Ok(response)
+    }
+
+    /// A stream of notifications would otherwise outlast its token.
+    fn end_when_revoked(&self, response: Response, token_id: String) -> Response {
+        if token_id == ANONYMOUS_TOKEN_ID || !headers::has_content_type(response.headers(), EVENT_STREAM) {
+            return response;
+        }
+        let revoked = until_revoked(self.handler.hub.clone(), token_id);
+        response.map(|body| Body::from_stream(body.into_data_stream().take_until(revoked)))
     }
 
     /// rmcp requires a client that accepts both JSON and event streams, and chooses between them itself. So this
@@ -198,8 +216,8 @@ pub(in crate::server) async fn handle(
     server.check_origin(&parts.headers)?;
     let (token_id, caller) = identify_caller(&server, &parts.headers)?;
     let session = endpoint.find_session(&token_id, &parts.headers).await?;
-    let body =
-        to_bytes(body, endpoint.max_request_bytes).await.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE.into_response())?;
+    let body = server.read_body(&parts.headers, to_bytes(body, endpoint.max_request_bytes)).await?;
+    let body = body.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE.into_response())?;
 
     if parts.method != Method::POST {
         let session_to_close =
@@ -211,7 +229,7 @@ pub(in crate::server) async fn handle(
         {
             endpoint.sessions.close(&token_id, id).await.map_err(unavailable)?;
         }
-        return Ok(response);
+        return Ok(endpoint.end_when_revoked(response, token_id));
     }
 
     check_media_types(&parts.headers)?;
@@ -249,8 +267,8 @@ fn identify_caller(server: &ServerState, headers: &HeaderMap) -> Result<(String,
         let caller = Caller::on_surface(Principal::Anonymous, Surface::Mcp);
         return Ok((ANONYMOUS_TOKEN_ID.to_owned(), Arc::new(caller)));
     }
-    let token = server.authenticate(headers)?;
-    Ok((token.id.clone(), Arc::new(token.caller(Surface::Mcp))))
+    let (token_id, caller) = server.authenticate_for_mcp(headers)?;
+    Ok((token_id, Arc::new(caller)))
 }
 
 fn check_media_types(headers: &HeaderMap) -> Result<(), Response> {

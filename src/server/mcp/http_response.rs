@@ -15,7 +15,7 @@ use super::headers::{Accept, EVENT_STREAM, JSON};
 use super::message::{self, RpcResponse};
 
 /// Clients and proxies give up on a silent response, so a slow call sends a byte this often.
-const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
+pub const KEEP_ALIVE_INTERVAL: Duration = Duration::from_secs(5);
 
 /// The replies of an exchange, with a keep-alive in each long pause.
 pub struct ReplyStream {

@@ -18,6 +18,12 @@ pub enum ReplicaMessage {
         session_id: String,
         body: String,
     },
+    /// A message for an HTTP+SSE session whose stream the recipient holds.
+    ForSseSession {
+        token_id: String,
+        session_id: String,
+        body: String,
+    },
     /// A request that resumes a call which is parked on the recipient.
     Resume {
         id: String,

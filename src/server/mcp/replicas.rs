@@ -15,6 +15,7 @@ use super::http_sessions::HttpSessions;
 use super::message::{IncomingMessage, McpResult};
 use super::parked::no_such_call;
 use super::replica_message::ReplicaMessage;
+use super::sse_sessions::SseSessions;
 use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Error, RepeatingErrorLog};
@@ -28,6 +29,7 @@ const OWNER_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 pub struct Replicas {
     handler: McpHandler,
     sessions: Arc<HttpSessions>,
+    sse_sessions: Arc<SseSessions>,
     /// The requests that this replica has passed on.
     awaited: Mutex<HashMap<String, oneshot::Sender<McpResult<Value>>>>,
     /// Those that it answers for another.
@@ -35,8 +37,8 @@ pub struct Replicas {
 }
 
 impl Replicas {
-    pub fn new(handler: McpHandler, sessions: Arc<HttpSessions>) -> Self {
-        Self { handler, sessions, awaited: Mutex::default(), answering: Mutex::default() }
+    pub fn new(handler: McpHandler, sessions: Arc<HttpSessions>, sse_sessions: Arc<SseSessions>) -> Self {
+        Self { handler, sessions, sse_sessions, awaited: Mutex::default(), answering: Mutex::default() }
     }
 
     fn store(&self) -> &Store {
@@ -94,6 +96,14 @@ impl Replicas {
                     && let Ok(message) = IncomingMessage::parse(body.as_bytes())
                 {
                     session.route(message);
+                }
+            }
+            ReplicaMessage::ForSseSession { token_id, session_id, body } => {
+                // One client that does not read must not delay the messages of others.
+                if let Some(inbox) = self.sse_sessions.inbox(&token_id, &session_id)
+                    && let Err(error) = inbox.try_send(body.into_bytes())
+                {
+                    tracing::warn!("a message for a client's stream is dropped: {error}");
                 }
             }
             ReplicaMessage::Resume { id, reply_to, caller, token_id, body } => {

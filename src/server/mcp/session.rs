@@ -1,6 +1,6 @@
 //! One client's declared features, running calls and unanswered requests.
 //!
-//! A stdio connection has one [`ServerSession`], and so does an HTTP session of a 2025 protocol version.
+//! A stdio or HTTP+SSE connection has one [`ServerSession`], and so does an HTTP session of a 2025 protocol version.
 
 use std::collections::{BTreeSet, HashMap};
 

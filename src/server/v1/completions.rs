@@ -4,7 +4,6 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use axum::Json;
-use axum::body::Bytes;
 use axum::extract::State;
 use axum::response::sse::{self, KeepAlive, Sse};
 use axum::response::{IntoResponse, Response};
@@ -18,7 +17,7 @@ use crate::domain::{AgentOptions, Caller, ChatMessage, Dispatcher, Event, Finish
 use crate::error::{Error, ErrorKind, Result};
 use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::server::ServerState;
-use crate::server::auth::Bearer;
+use crate::server::auth::BearerWithBody;
 use crate::server::chat_stream::{self, ChatStreamItem};
 use crate::value::{self, Value, json, parse_arguments};
 
@@ -144,8 +143,7 @@ impl CompletionEncoder {
 
 pub async fn complete(
     State(server): State<Arc<ServerState>>,
-    Bearer(caller): Bearer,
-    body: Bytes,
+    BearerWithBody(caller, body): BearerWithBody,
 ) -> Result<Response, Response> {
     let request: CompletionRequest = parse_arguments(&body)
         .and_then(value::decode)

@@ -15,7 +15,7 @@ use crate::store::sql::SqlValue;
 
 /// A guarded call's last row replaces its first.
 const UPSERT: &str = "INSERT INTO audit
-    SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14)
+    SELECT * FROM unnest($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15)
     ON CONFLICT (id) DO UPDATE SET args = excluded.args, outcome = excluded.outcome, reason = excluded.reason,
         duration_ms = excluded.duration_ms, written_by = excluded.written_by
     WHERE audit.outcome = 'unknown' AND audit.reason IS NULL";
@@ -94,7 +94,7 @@ async fn write(pool: &Pool, rows: &BTreeMap<String, Values>) -> Result<(), Failu
         return Ok(());
     }
     let mut client = pool.get().await?;
-    let mut types = [Type::TEXT_ARRAY; 14];
+    let mut types = [Type::TEXT_ARRAY; 15];
     (types[2], types[13]) = (Type::INT8_ARRAY, Type::FLOAT8_ARRAY);
     let columns = to_arrays(rows.values().map(Vec::as_slice), &types);
     client.query(UPSERT, &columns).await.map(drop)

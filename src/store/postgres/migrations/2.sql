@@ -19,6 +19,7 @@ CREATE TABLE audit (
     outcome text COLLATE "C" NOT NULL,
     reason text,
     duration_ms double precision NOT NULL,
+    client text,
     -- For following the log. A sequence would not do, since rows commit out of order.
     written_by xid8 NOT NULL DEFAULT pg_current_xact_id()
 );
@@ -221,7 +222,7 @@ CREATE TABLE accounts (
 
 CREATE TABLE links (hash text PRIMARY KEY, person text NOT NULL, app text, expires bigint NOT NULL, used bigint NOT NULL);
 
-CREATE TABLE visits (hash text PRIMARY KEY, person text NOT NULL, expires bigint NOT NULL);
+CREATE TABLE visits (hash text PRIMARY KEY, person text NOT NULL, expires bigint NOT NULL, is_sso bigint NOT NULL);
 
 CREATE TABLE token_usage (
     id text COLLATE "C" PRIMARY KEY,
@@ -288,6 +289,49 @@ CREATE INDEX signals_by_expiry ON signals (expires);
 CREATE TABLE idempotency_keys (key text PRIMARY KEY, run text, expires bigint);
 CREATE INDEX idempotency_keys_by_run ON idempotency_keys (run) WHERE expires IS NULL;
 CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires) WHERE expires IS NOT NULL;
+
+CREATE TABLE identities (
+    name text PRIMARY KEY,
+    issuer text NOT NULL,
+    subject text NOT NULL,
+    email text NOT NULL,
+    group_names text NOT NULL,
+    signed_in bigint NOT NULL,
+    UNIQUE (issuer, subject)
+);
+
+CREATE TABLE oauth_clients (
+    id text PRIMARY KEY,
+    name text NOT NULL,
+    redirect_uris text NOT NULL,
+    secret_hash text,
+    is_used bigint NOT NULL,
+    expires bigint NOT NULL
+);
+CREATE INDEX oauth_clients_by_expiry ON oauth_clients (expires);
+
+CREATE TABLE oauth_grants (
+    id text PRIMARY KEY,
+    person text NOT NULL,
+    client_id text NOT NULL,
+    client_name text NOT NULL,
+    redirect_uri text NOT NULL,
+    code_challenge text NOT NULL,
+    is_sso bigint NOT NULL,
+    generation bigint NOT NULL,
+    exchanged bigint NOT NULL,
+    created bigint NOT NULL,
+    expires bigint NOT NULL
+);
+
+CREATE TABLE oauth_tokens (
+    hash text PRIMARY KEY,
+    grant_id text NOT NULL,
+    kind text NOT NULL,
+    generation bigint NOT NULL,
+    expires bigint NOT NULL
+);
+CREATE INDEX oauth_tokens_by_expiry ON oauth_tokens (expires);
 
 -- The tables below are what one machine keeps in files or in memory. A backup leaves them out.
 

@@ -113,3 +113,54 @@ UPDATE runs SET trigger = json_object(
 CREATE INDEX runs_by_scripts ON runs (scripts);
 CREATE INDEX runs_by_end ON runs (ended) WHERE ended IS NOT NULL AND parent IS NULL;
 CREATE INDEX approvals_by_run ON approvals (run) WHERE run IS NOT NULL;
+
+-- What the provider said at each person's latest sign-in. The row ties the name to the subject.
+CREATE TABLE identities (
+    name TEXT PRIMARY KEY,
+    issuer TEXT NOT NULL,
+    subject TEXT NOT NULL,
+    email TEXT NOT NULL,
+    group_names TEXT NOT NULL,
+    signed_in INTEGER NOT NULL,
+    UNIQUE (issuer, subject)
+) STRICT;
+
+-- Whether it began at the provider, and not with a link.
+ALTER TABLE visits ADD COLUMN is_sso INTEGER NOT NULL DEFAULT 0;
+
+CREATE TABLE oauth_clients (
+    id TEXT PRIMARY KEY,
+    name TEXT NOT NULL,
+    redirect_uris TEXT NOT NULL,
+    secret_hash TEXT,
+    is_used INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT;
+CREATE INDEX oauth_clients_by_expiry ON oauth_clients (expires);
+
+-- A person's consent to a client. The code is generation 1, and each refresh token is one more than what was exchanged
+-- for it. `generation` is the latest that has been exchanged, first at `exchanged`.
+CREATE TABLE oauth_grants (
+    id TEXT PRIMARY KEY,
+    person TEXT NOT NULL,
+    client_id TEXT NOT NULL,
+    client_name TEXT NOT NULL,
+    redirect_uri TEXT NOT NULL,
+    code_challenge TEXT NOT NULL,
+    is_sso INTEGER NOT NULL,
+    generation INTEGER NOT NULL,
+    exchanged INTEGER NOT NULL,
+    created INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT;
+
+CREATE TABLE oauth_tokens (
+    hash TEXT PRIMARY KEY,
+    grant_id TEXT NOT NULL,
+    kind TEXT NOT NULL, -- code, access, refresh
+    generation INTEGER NOT NULL,
+    expires INTEGER NOT NULL
+) STRICT;
+CREATE INDEX oauth_tokens_by_expiry ON oauth_tokens (expires);
+
+ALTER TABLE audit ADD COLUMN client TEXT;
