@@ -36,6 +36,7 @@ mod reload;
 mod schedules;
 mod scopes;
 mod secrets;
+mod sign_in;
 mod support;
 mod systems;
 mod triggers;

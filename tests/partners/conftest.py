@@ -84,10 +84,10 @@ class Hub:
             process.send_signal(signal.SIGCONT)
             process.wait()
 
-    def serve(self):
+    def serve(self, *flags):
         """Starts `hubrun serve`, and sets `server` and `url`."""
         port = free_port()
-        self.server = self.start([*self.command, "serve", "--port", str(port)], port)
+        self.server = self.start([*self.command, "serve", "--port", str(port), *flags], port)
         self.url = f"http://127.0.0.1:{port}"
 
     def create_token(self, *args):

@@ -3,6 +3,7 @@
 mod authentication;
 mod elicitation;
 mod http;
+mod sse;
 mod stdio;
 
 use crate::support::*;

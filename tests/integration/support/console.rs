@@ -4,7 +4,7 @@ use super::web::HttpResponse;
 use super::{Server, TestHub};
 
 pub struct ConsoleSession<'a> {
-    server: &'a Server,
+    pub server: &'a Server,
     pub cookie: String,
 }
 

@@ -3,6 +3,7 @@
 mod client;
 mod console;
 mod database;
+mod event_stream;
 mod model;
 mod smtp;
 mod snapshot;
@@ -15,13 +16,15 @@ use std::process::{Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
 pub use client::McpClient;
+pub use console::ConsoleSession;
 pub use database::sqlite_only;
+pub use event_stream::EventStream;
 pub use insta::assert_snapshot;
 pub use model::MockModel;
 pub use serde_json::{Value, json};
 pub use smtp::MockSmtp;
 pub use snapshot::redact;
-pub use web::{MockServer, Process, Server};
+pub use web::{HttpResponse, MockServer, Process, Server};
 
 /// Only a failing test waits this long.
 pub const TEST_TIMEOUT: Duration = Duration::from_secs(30);
