@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::oauth_tokens::{self, TokenKind};
+use super::oauth_token_kind::{self, TokenKind};
 use super::sql::{Connection, Row, params};
 use super::{AuditRow, Store, audit, oauth_clients};
 use crate::clock::{self, Millis};
@@ -114,7 +114,7 @@ impl Store {
             let grant = inserted.ok_or_else(|| Error::failed("the grant was not stored"))?;
             audit::insert(db, &grant.audit_row(by, "oauth-grant"))?;
             oauth_clients::mark_used(db, client_id)?;
-            oauth_tokens::issue(db, &id, TokenKind::Code, 1)
+            oauth_token_kind::issue(db, &id, TokenKind::Code, 1)
         })
     }
 

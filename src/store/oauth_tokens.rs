@@ -2,9 +2,8 @@
 //!
 //! A code or a refresh token is exchanged once. If it comes again, two parties have it, so its grant is revoked.
 
-use std::time::Duration;
-
-use super::sql::{Connection, Row, string_enum};
+use super::oauth_token_kind::{TokenKind, issue};
+use super::sql::{Connection, Row};
 use super::{OAuthGrant, Store, access_changes, oauth_clients};
 use crate::clock::{self, Millis};
 use crate::error::{Error, Result};
@@ -14,32 +13,6 @@ use crate::value::digest;
 const REUSE_GRACE_PERIOD: Millis = 10_000;
 const FIND_TOKEN: &str = "SELECT oauth_grants.*, token.generation AS token_generation, token.expires AS token_expires
     FROM oauth_tokens AS token JOIN oauth_grants ON id = grant_id WHERE hash = ? AND kind = ?";
-
-string_enum! {
-    TokenKind {
-        Code = "code",
-        Access = "access",
-        Refresh = "refresh",
-    }
-}
-
-impl TokenKind {
-    pub fn lifetime(self) -> Duration {
-        Duration::from_secs(match self {
-            Self::Code => 300,
-            Self::Access => 3600,
-            Self::Refresh => 30 * 86_400,
-        })
-    }
-
-    pub fn prefix(self) -> &'static str {
-        match self {
-            Self::Code => "hrc_",
-            Self::Access => "hra_",
-            Self::Refresh => "hrr_",
-        }
-    }
-}
 
 pub struct IssuedTokens {
     pub access: String,
@@ -60,14 +33,6 @@ impl StoredToken {
         };
         db.query_first(FIND_TOKEN, (digest([text]), kind), read)
     }
-}
-
-/// Returns the new token's text.
-pub(super) fn issue(db: &Connection, grant_id: &str, kind: TokenKind, generation: i64) -> Result<String> {
-    let text = format!("{}{}", kind.prefix(), clock::random_hex(32));
-    let values = (digest([&text]), grant_id, kind, generation, clock::from_now(kind.lifetime()));
-    db.execute("INSERT INTO oauth_tokens VALUES (?, ?, ?, ?, ?)", values)?;
-    Ok(text)
 }
 
 impl Store {

@@ -38,7 +38,7 @@ fn a_row_describes_the_call_and_its_source() {
     let fields: Vec<_> = row.as_object().unwrap().keys().map(String::as_str).collect();
     assert_eq!(
         fields.join(" "),
-        "id parent time caller surface agent team flow tool source args outcome reason duration_ms"
+        "id parent time caller surface agent team flow tool source args outcome reason duration_ms client"
     );
     assert_eq!(row["args"], json!({ "note": "no" }));
     assert!(text(&row["source"]).starts_with("tools/a.lua@"), "{row}");
@@ -83,7 +83,7 @@ fn csv_escapes_cells_that_a_spreadsheet_would_run_as_formulas() {
     let hub = nested_hub();
     hub.run("call inner note==cmd|x --as @ana");
     let csv = hub.ok("audit --format csv --caller @ana");
-    assert_snapshot!(csv.lines().next().unwrap(), @"id,parent,time,caller,surface,agent,team,flow,tool,source,args,outcome,reason,duration_ms");
+    assert_snapshot!(csv.lines().next().unwrap(), @"id,parent,time,caller,surface,agent,team,flow,tool,source,args,outcome,reason,duration_ms,client");
     assert_contains(&csv, ",'@ana,");
     assert_contains(&csv, ",'=cmd|x,");
 }

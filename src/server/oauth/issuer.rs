@@ -11,13 +11,13 @@ use url::Url;
 
 use super::errors::OAuthError;
 use super::parameters::Parameters;
-use super::register::AUTH_METHODS;
 use crate::net;
 use crate::server::ServerState;
 use crate::value::{Value, json};
 
 /// The only scope. What a client may call follows from its person's permissions.
 pub const SCOPE: &str = "mcp";
+pub const AUTH_METHODS: [&str; 3] = ["none", "client_secret_basic", "client_secret_post"];
 
 pub struct Issuer(String);
 

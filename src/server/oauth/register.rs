@@ -11,14 +11,13 @@ use axum::response::{IntoResponse, Response};
 
 use super::client_metadata::{ClientMetadata, MAX_METADATA_BYTES, invalid_metadata};
 use super::errors::OAuthError;
-use super::issuer::{Issuer, SCOPE};
+use super::issuer::{AUTH_METHODS, Issuer, SCOPE};
 use crate::clock;
 use crate::server::ServerState;
 use crate::server::rate_limit::AddressLimit;
 use crate::store::OAuthClient;
 use crate::value::{ByteSize, json};
 
-pub const AUTH_METHODS: [&str; 3] = ["none", "client_secret_basic", "client_secret_post"];
 const LIMIT: AddressLimit = AddressLimit { what: "registrations", per_minute: 30 };
 
 pub async fn register(
