@@ -62,8 +62,12 @@ fn order_quote_is_overridden_for_the_ops_team() {
 #[test]
 fn reorder_writes_an_order_once_it_is_approved() {
     let hub = ops_desk();
-    let result =
-        CommandOutput::at_terminal(hub.command("flow reorder location=north"), "y\n").assert_exit_code(0).json();
+    hub.ok("grant ana finance");
+    hub.ok("grant ben finance");
+    let run = hub.json("flow reorder location=north --as ana");
+    hub.run(&format!("approve {} --as ana", text(&run["approval"]))).assert_exit_code(3);
+    hub.approve_all();
+    let result = &hub.json("runs")[0]["value"];
     assert_eq!(hub.read(text(&result["order"])), "sku,store,quantity,total\nTHR-5512,north,13,360.75\n");
 }
 

@@ -21,7 +21,7 @@ flow "reorder" {
     end
     local order = csv.encode(lines, { columns = { "sku", "store", "quantity", "total" } })
 
-    job.approve("order", { show = { order = order, total = cents / 100 } })
+    job.approve("order", { by = "finance", show = { order = order, total = cents / 100 } })
     local path = job.step("write", function(ctx)
       -- The key is the same on every try, so a crash here cannot leave two orders.
       local name = "workspace/orders/" .. text.replace(ctx.key, ":", "-") .. ".csv"
