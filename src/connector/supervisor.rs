@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use tokio::sync::watch;
+use tokio::sync::{Notify, watch};
 use tokio::time::{Instant, timeout, timeout_at};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
@@ -31,6 +31,8 @@ const MAX_BACKOFF: Duration = Duration::from_secs(30);
 const BACKOFF_RESET_UPTIME: Duration = Duration::from_secs(10);
 /// How long after a server's start a listing of tools still waits for it.
 const FIRST_LISTING_TIMEOUT: Duration = Duration::from_secs(3);
+const CHECK_TIMEOUT: Duration = Duration::from_secs(10);
+const CHECK_INTERVAL: Duration = Duration::from_secs(5);
 const COMPLETION_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Dropping it stops the server.
@@ -38,6 +40,7 @@ pub struct Supervisor {
     task: Arc<SupervisorTask>,
     scope: Scope,
     started_at: OnceLock<Instant>,
+    last_checked: Mutex<Instant>,
     subscriptions: Mutex<HashMap<String, Weak<ResourceSubscription>>>,
     _stop_on_drop: DropGuard,
 }
@@ -49,12 +52,14 @@ impl Supervisor {
             server: UpstreamServer::new(connectors, &connector.name, transport),
             kinds: listed_kinds(connector),
             status: watch::Sender::default(),
+            retry_now: Notify::new(),
             stop: stop.clone(),
         };
         Arc::new(Self {
             task: Arc::new(task),
             scope: connector.placeholder.scope.clone(),
             started_at: OnceLock::new(),
+            last_checked: Mutex::new(Instant::now()),
             subscriptions: Mutex::default(),
             _stop_on_drop: stop.drop_guard(),
         })
@@ -103,6 +108,44 @@ impl Supervisor {
         _ = timeout_at(self.start() + FIRST_LISTING_TIMEOUT, self.wait_until_ready()).await;
     }
 
+    /// Asks the server whether it is there. If it is down, this tries to connect now.
+    pub async fn check(&self) -> Result<()> {
+        *self.last_checked.lock() = Instant::now();
+        let timed_out = |_| Error::failed(format!("it did not answer in {} s", CHECK_TIMEOUT.as_secs()));
+        timeout(CHECK_TIMEOUT, self.probe())
+            .await
+            .map_err(timed_out)?
+            .map_err(|error| self.server().mask().error(error))
+    }
+
+    async fn probe(&self) -> Result<()> {
+        let mut changes = self.task.status.subscribe();
+        if self.status().is_down {
+            self.task.retry_now.notify_waiters();
+            _ = timeout(CHECK_TIMEOUT / 2, changes.changed()).await;
+        }
+        if self.wait_until_ready().await.api.is_some() {
+            return Ok(());
+        }
+        let session = self.session().await?;
+        let method = if session.info.is_stateless() { "server/discover" } else { "ping" };
+        match session.request(method, Map::new(), RequestOptions::default()).await {
+            Err(failure) if failure.rpc_error().is_none() => Err(failure.to_error()),
+            _ => Ok(()),
+        }
+    }
+
+    /// A server without a session or a stream is otherwise found to be gone only by a call.
+    pub fn check_in_background(self: &Arc<Self>) {
+        let is_remote = matches!(self.server().transport, Transport::Remote { .. });
+        let mut last_checked = self.last_checked.lock();
+        if is_remote && last_checked.elapsed() > CHECK_INTERVAL && self.status().session.is_some() {
+            *last_checked = Instant::now();
+            let supervisor = self.clone();
+            tokio::spawn(async move { supervisor.check().await });
+        }
+    }
+
     pub(super) async fn session(&self) -> Result<Arc<ConnectorSession>> {
         if let Some(session) = self.task.status.borrow().usable_session() {
             return Ok(session.clone());
@@ -147,6 +190,8 @@ struct SupervisorTask {
     server: UpstreamServer,
     kinds: ListedKinds,
     status: watch::Sender<ConnectorStatus>,
+    /// Ends the backoff after a failure.
+    retry_now: Notify,
     stop: CancellationToken,
 }
 
@@ -175,7 +220,7 @@ impl SupervisorTask {
                 Err(error) => self.record_failure(error, true),
             }
             if files.is_empty() && self.status.borrow().api.is_none() {
-                tokio::time::sleep(backoff.next_delay()).await;
+                _ = timeout(backoff.next_delay(), self.retry_now.notified()).await;
             } else {
                 files.changed().await;
             }
@@ -208,7 +253,7 @@ impl SupervisorTask {
             if attempt_started.elapsed() > BACKOFF_RESET_UPTIME && !is_down {
                 backoff.reset();
             }
-            tokio::time::sleep(backoff.next_delay()).await;
+            _ = timeout(backoff.next_delay(), self.retry_now.notified()).await;
         }
     }
 
