@@ -33,6 +33,7 @@ pub fn observer() -> Observer {
 /// Returns `None` for an event that is not shown.
 fn format_event(event: Event) -> Option<String> {
     let line = match event {
+        Event::CallStarted { .. } => return None,
         Event::RunStarted { id, .. } => colorize(Style::Dim, &format!("run {id}")),
         Event::StepStarted { name, attempt: 1 } => prefixed(Style::Dim, "·", name),
         Event::StepStarted { name, attempt } => prefixed(Style::Dim, "·", &format!("{name} (try {attempt})")),

@@ -14,6 +14,10 @@ pub enum Event<'a> {
         total: Option<f64>,
         text: Option<&'a str>,
     },
+    /// The outermost call has begun. `id` is that of its audit row.
+    CallStarted {
+        id: &'a str,
+    },
     RunStarted {
         id: &'a str,
         is_new: bool,

@@ -14,7 +14,7 @@ use super::audit::CallRecord;
 use super::execution::HandlerExecution;
 use super::source::CallSource;
 use crate::catalog::{Chain, Layer};
-use crate::domain::{Call, DeferredApproval, Origin, Output, RequestContext};
+use crate::domain::{Call, DeferredApproval, Event, Origin, Output, RequestContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::value::{self, Value};
 
@@ -25,6 +25,9 @@ impl Gate {
     /// Makes a call, and writes its audit row before it returns.
     pub async fn call(&self, source: CallSource<'_>, name: &str, args: Value) -> Result<Output> {
         let mut record = CallRecord::begin(self, source.context().clone(), source.parent(), name);
+        if let CallSource::Outside { context, .. } = &source {
+            context.emit(Event::CallStarted { id: record.id() });
+        }
         let has_concurrent_calls = matches!(source, CallSource::Outside { in_flight: 1.., .. });
         let result = self.check_and_run(source, name, args, &mut record).await;
         record.finish(result, has_concurrent_calls).await
@@ -56,9 +59,8 @@ impl Gate {
         let call = Arc::new(call);
         record.set_call(&call, &args);
         let is_guarded = chain.permissions().next().is_some() || call.is_subject_to_approval;
-        // A webhook's sender is answered before the call ends.
-        let is_unattended_run = matches!(source, CallSource::Outside { key: Some(_), .. });
-        if is_guarded || is_unattended_run {
+        // A run outlives a crash of the call that starts it.
+        if is_guarded || *chain.origin() == Origin::Flow {
             record.write_ahead()?;
         }
 
