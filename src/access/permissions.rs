@@ -96,6 +96,15 @@ impl<'a> Permissions<'a> {
         }
     }
 
+    pub fn may_withdraw(&self, requester: &Caller) -> bool {
+        self.caller.principal == requester.principal && self.caller.surface.is_interactive()
+    }
+
+    /// The permissions that count on the caller's surface.
+    pub fn effective(&self) -> &[String] {
+        if self.is_on_trusted_surface() { self.granted().unwrap_or_default() } else { &[] }
+    }
+
     pub fn may_see_approval(&self, requester: &Caller, by: Option<&str>) -> bool {
         self.caller.principal == requester.principal || self.may_decide(requester, by).is_ok() || self.is_admin()
     }

@@ -103,18 +103,10 @@ async fn follow_log(store: &Store, filter: &AuditFilter, limit: usize, format: O
 fn try_print_rows(rows: &[AuditRow], format: Option<ExportFormat>) -> bool {
     let text = match format {
         Some(ExportFormat::Jsonl) => rows.iter().map(|row| format!("{}\n", row.to_json())).collect(),
-        Some(ExportFormat::Csv) => format_csv(rows),
+        Some(ExportFormat::Csv) => AuditRow::to_csv(rows.iter().map(AuditRow::to_json)),
         None => format_tree(rows),
     };
     terminal::try_print(&text)
-}
-
-fn format_csv(rows: &[AuditRow]) -> String {
-    let mut writer = csv::Writer::from_writer(Vec::new());
-    for row in rows.iter().map(AuditRow::to_json) {
-        _ = writer.write_record(AuditRow::COLUMNS.map(|column| value::spreadsheet_cell(&row[column])));
-    }
-    String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
 }
 
 /// Indents each nested call under its parent.

@@ -4,7 +4,7 @@ use super::{Exit, Invocation, progress, run_outcome};
 use crate::domain::{Caller, Observer};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
-use crate::store::{Run, RunStatus, UnknownStepAction};
+use crate::store::{Reopening, Run, RunStatus, UnknownStepAction};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -72,10 +72,11 @@ async fn resume(hub: &Hub, caller: &Caller, id: &str, args: &Args, observer: Opt
     }
     let on_unknown =
         if args.retry { Some(UnknownStepAction::Again) } else { args.skip.then_some(UnknownStepAction::Skip) };
+    let reopening = Reopening { on_unknown, seen_end: None };
     if args.latest {
-        hub.reopen_on_latest(caller, id, on_unknown).await?;
+        hub.reopen_on_latest(caller, id, reopening).await?;
     } else {
-        store.reopen_run(caller, id, on_unknown, None)?;
+        store.reopen_run(caller, id, reopening, None)?;
     }
     hub.resume_run(id, observer).await
 }

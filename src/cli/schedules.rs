@@ -6,7 +6,6 @@ use crate::clock;
 use crate::domain::{DefinitionKind, Flow, Schedule, Trigger, TriggerKind};
 use crate::error::{Error, Result};
 use crate::hub::{Hub, HubRequest};
-use crate::store::AuditRow;
 use crate::value::{Value, json};
 
 /// How many upcoming times are listed for each schedule.
@@ -87,12 +86,8 @@ async fn run_now(cli: &Invocation, hub: &Hub, who: &CallerArgs, flow: &Flow) -> 
 }
 
 fn set_paused(cli: &Invocation, hub: &Hub, who: &CallerArgs, entry: &ScheduledFlow, paused: bool) -> Result<Exit> {
-    let store = hub.store();
     let name = &entry.flow.name;
-    store.schedule(name, &entry.schedule.identity())?;
-    store.pause_schedule(name, paused)?;
-    let action = if paused { "schedule-pause" } else { "schedule-resume" };
-    store.record_in_database(&AuditRow::action(&who.cli_caller(), action, json!({ "flow": name })))?;
+    hub.store().pause_schedule(&who.cli_caller(), name, &entry.schedule.identity(), paused)?;
     let state = if paused { "paused" } else { "resumed" };
     cli.print_result(&to_json(hub, entry)?, || format!("the schedule of \"{name}\" is {state}"));
     Ok(Exit::Done)

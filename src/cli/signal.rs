@@ -22,7 +22,7 @@ pub async fn run(cli: &Invocation, Args { key, args, who }: Args) -> Result<Exit
             .hint(r#"for example --args '{"status": "settled"}'"#)
     })?;
     let hub = cli.open_hub().await?;
-    let run_id = hub.signal(&who.cli_caller(), &key, &value)?;
+    let run_id = hub.signal(&who.cli_caller(), &key, &value, None)?;
     cli.print_result(&json!({ "key": key, "run": run_id }), || match &run_id {
         Some(id) => format!("run {id} got the signal"),
         None => "no run waits for the signal, so it is kept for 7 days".into(),

@@ -53,6 +53,7 @@ impl Replay {
             by,
             within,
             run: Some(&self.run.id),
+            call: &self.run.call,
         })?;
         let decision = match outcome {
             ApprovalOutcome::Pending(pending) => {

@@ -191,6 +191,7 @@ fn approval_request<'a>(layer: Layer, rule: &'a ApprovalRule, call: &'a Call, ar
         by: rule.by.as_deref(),
         within: rule.within,
         run: context.run_id(),
+        call: &call.id,
     }
 }
 

@@ -24,7 +24,8 @@ fn signal(ctx: Ctx, (key, value): (String, Option<Value>)) -> Result<impl Effect
     let impact = Impact::Change(format!("send the signal \"{key}\""));
     let work = async move {
         let (call, context) = (Some(&*ctx.call), &ctx.call.context);
-        let signal = Signal { key: &key, value: &value, caller: &context.caller, mask: &context.mask, call };
+        let signal =
+            Signal { key: &key, value: &value, caller: &context.caller, mask: &context.mask, call, only_for: None };
         ctx.services.store.send_signal(signal).map(|_| Value::Null)
     };
     Ok(LocalEffect { impact, dry_run_result: Value::Null, work })

@@ -111,6 +111,7 @@ impl Hub {
 
 fn describe_decision(approval: &Approval) -> String {
     let outcome = match &approval.decided_by {
+        Some(_) if approval.is_withdrawn() => "was withdrawn".to_owned(),
         Some(decider) => format!("was {} by {decider}", approval.status.as_str()),
         None => "has expired".to_owned(),
     };

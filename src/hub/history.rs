@@ -28,6 +28,7 @@ pub(crate) struct ReloadRecord {
 
 #[derive(Clone, Serialize)]
 struct ReloadError {
+    file: Option<String>,
     message: String,
     #[serde(rename = "place")]
     location: Option<String>,
@@ -45,6 +46,7 @@ impl Hub {
         let snapshot = self.snapshot();
         let root = &snapshot.catalog().layout.root;
         let describe = |error: &Error| ReloadError {
+            file: error.location().map(|location| location.file.clone()),
             message: error.message().to_owned(),
             location: error.location().map(Location::to_string),
             hints: error.hints().to_vec(),
@@ -59,6 +61,17 @@ impl Hub {
             errors: errors.iter().map(describe).collect(),
         });
         history.truncate(MAX_RELOADS);
+    }
+
+    /// Returns the masked text that a script of the hub has on the disk now.
+    pub(crate) fn script_text(&self, path: &str) -> Option<String> {
+        Language::of(path)?;
+        let snapshot = self.snapshot();
+        let is_broken = |reload: &ReloadRecord| reload.errors.iter().any(|error| error.file.as_deref() == Some(path));
+        let is_known = snapshot.files.iter().any(|file| file.path() == path)
+            || self.0.history.lock().front().is_some_and(is_broken);
+        let text = std::fs::read_to_string(is_known.then(|| snapshot.catalog().layout.root.join(path))?).ok()?;
+        Some(self.mask().text(&value::normalize_text(&text)).into_owned())
     }
 
     /// Returns the masked line at `location`.

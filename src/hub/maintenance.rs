@@ -11,6 +11,7 @@ use crate::domain::Dispatcher;
 use crate::error::{Context, RepeatingErrorLog, Result};
 
 const TASK_INTERVAL: Duration = Duration::from_millis(200);
+const COUNT_INTERVAL: Duration = Duration::from_secs(10);
 const PRUNE_INTERVAL: Duration = Duration::from_secs(600);
 
 impl Hub {
@@ -28,6 +29,13 @@ impl Hub {
             }
             hub.store().import_audit_files()?;
             hub.prune_audit_if_due(&mut last_pruned)
+        });
+        let mut last_counted = Instant::now();
+        self.spawn_periodic(move |hub| {
+            if last_counted.elapsed() > COUNT_INTERVAL && !hub.store().count_new_calls()? {
+                last_counted = Instant::now();
+            }
+            Ok(())
         });
         let mut last_finished = None;
         self.spawn_periodic(move |hub| hub.delete_old_state_if_due(&mut last_finished));

@@ -8,7 +8,7 @@ use super::request::HubRequest;
 use crate::domain::{Caller, Dispatcher, Event, Observer};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::{self, FlowRunner};
-use crate::store::{Run, Signal, UnknownStepAction, Upgrade};
+use crate::store::{Reopening, Run, Signal, Upgrade};
 use crate::value::Value;
 
 impl Hub {
@@ -43,12 +43,7 @@ impl Hub {
     }
 
     /// Reopens a run on the live scripts. Nothing changes unless its journal fits them, and so do its children's.
-    pub(crate) async fn reopen_on_latest(
-        &self,
-        by: &Caller,
-        id: &str,
-        on_unknown: Option<UnknownStepAction>,
-    ) -> Result<()> {
+    pub(crate) async fn reopen_on_latest(&self, by: &Caller, id: &str, reopening: Reopening) -> Result<()> {
         let (store, snapshot, runner) = (self.store(), self.snapshot(), self.flow_runner());
         let mut unchecked = vec![id.to_owned()];
         let mut runs = Vec::new();
@@ -60,13 +55,19 @@ impl Hub {
                 |error: Error| error.with_kind(ErrorKind::Failed).about(format_args!("run {id} keeps its scripts"));
             runs.push(checked.await.map_err(refuse)?);
         }
-        store.reopen_run(by, id, on_unknown, Some(&Upgrade { scripts: &*snapshot, runs }))
+        store.reopen_run(by, id, reopening, Some(&Upgrade { scripts: &*snapshot, runs }))
     }
 
     /// Sends a signal from outside any script. Returns the run that got it, if one was waiting.
-    pub(crate) fn signal(&self, caller: &Caller, key: &str, value: &Value) -> Result<Option<String>> {
+    pub(crate) fn signal(
+        &self,
+        caller: &Caller,
+        key: &str,
+        value: &Value,
+        only_for: Option<&str>,
+    ) -> Result<Option<String>> {
         self.snapshot().limits().check_result(value)?;
-        self.0.store.send_signal(Signal { key, value, caller, mask: &self.mask_for(caller), call: None })
+        self.0.store.send_signal(Signal { key, value, caller, mask: &self.mask_for(caller), call: None, only_for })
     }
 
     /// Resumes the runs that waited for `ended`, such as its parent and the next in its flow's queue, and then those

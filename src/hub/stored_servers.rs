@@ -15,7 +15,7 @@ impl Hub {
 pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) -> Connector {
     let transport = transport_of(server, settings);
     let name = format!("{}{}", Connector::PREFIX, server.name);
-    let origin = Origin::Connector { server: server.name.clone(), relayed: false };
+    let origin = Origin::Connector { server: server.name.clone(), relayed: server.relay };
     let placeholder = Tool {
         audience: if server.owner.is_some() { Audience::Person } else { Audience::Anyone },
         disabled: transport.as_ref().err().cloned(),
@@ -28,7 +28,7 @@ pub(super) fn server_as_connector(server: &StoredServer, settings: &Settings) ->
         api: None,
         only: None,
         excluded: Allowlist::default(),
-        relay: Allowlist::default(),
+        relay: Allowlist::new(server.relay.then(|| "*".to_owned())).unwrap_or_default(),
         relays_prompts: false,
         relays_resources: false,
         uses_prefix: true,

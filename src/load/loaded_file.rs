@@ -46,6 +46,10 @@ struct Pinned {
 }
 
 impl LoadedFile {
+    pub fn path(&self) -> &str {
+        &self.input.source_path.path
+    }
+
     /// Runs a script's top level, imports a Python file or parses a configuration file, and builds its definitions.
     pub(super) fn build(
         input: SourceInput,

@@ -40,3 +40,4 @@ pub use declare::{FileDiagnostics, check_name};
 pub use discover::find_hub;
 pub use loaded_file::LoadedFile;
 pub use loader::{DELETE_GRACE_PERIOD, LoadOutcome, LoadedHub, Loader};
+pub use source_path::BUILT_IN_PREFIX;

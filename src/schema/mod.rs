@@ -25,10 +25,10 @@ use crate::value::{Value, json};
 use normalize::{normalize, without_required};
 use prepare::Preparer;
 use secrets::SecretVisitor;
-use validation_error::validation_error;
+use validation_error::{field_errors, validation_error};
 
 pub use describe::describe;
-pub use keywords::names_type;
+pub use keywords::{names_type, properties, requires};
 pub use portable::{PortableSchema, flatten_root_combinators};
 pub use user_input::parse_user_input;
 
@@ -131,6 +131,11 @@ impl Schema {
     /// Returns how `value` breaks the schema. A schema that does not compile finds nothing.
     pub fn mismatch(&self, value: &Value) -> Option<Error> {
         self.validator().ok().and_then(|_| self.check(value).err())
+    }
+
+    /// Returns the path of each invalid part of `value`, with what is wrong with it.
+    pub fn field_errors(&self, value: &Value) -> Vec<(Vec<String>, String)> {
+        self.validator().map(|validator| field_errors(&self.json, validator, value)).unwrap_or_default()
     }
 
     pub fn has_secrets(&self) -> bool {

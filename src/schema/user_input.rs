@@ -1,7 +1,7 @@
-//! Parses a value that a person parse_user_input, at the shell or in a form.
+//! Parses a value that a person typed, at the shell or in a form.
 
 use super::keywords::names_type;
-use crate::value::Value;
+use crate::value::{self, Value};
 
 /// Converts `text` to the type that the schema expects. Text that does not fit stays text, so that validation reports
 /// what the field takes.
@@ -17,9 +17,10 @@ pub fn parse_user_input(schema: &Value, text: &str) -> Value {
     }
     let json = serde_json::from_str::<Value>(text).ok();
     if expects("integer") || expects("number") {
-        // JSON rejects integers such as `+1` and `007`.
+        // JSON rejects numbers such as `+1`, `007` and `.5`.
         let parse_integer = || text.trim().parse::<i64>().ok().map(Value::from);
-        return json.or_else(parse_integer).unwrap_or_else(|| text.into());
+        let parse_float = || value::number(text.trim().parse().ok()?);
+        return json.or_else(parse_integer).or_else(parse_float).unwrap_or_else(|| text.into());
     }
     let looks_like_json_list = json.as_ref().is_some_and(Value::is_array) || text.starts_with('[');
     if expects("array") && !looks_like_json_list {

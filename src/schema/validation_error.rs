@@ -9,6 +9,7 @@ use crate::error::{Error, closest_match};
 use crate::value::{self, Value};
 
 const MAX_REPORTED_ERRORS: usize = 8;
+const MAX_FIELD_ERRORS: usize = 100;
 const MAX_QUOTED_VALUE_BYTES: usize = 60;
 
 /// Builds one error that lists the first few ways in which `value` is invalid.
@@ -20,6 +21,24 @@ pub fn validation_error(schema: &Value, validator: &Validator, value: &Value) ->
         messages.push(part.explain(&error, &mut hints));
     }
     Error::invalid(messages.join("; ")).with_hints(hints)
+}
+
+/// Returns the path of each invalid part of `value`, with a message to show beside it.
+pub fn field_errors(schema: &Value, validator: &Validator, value: &Value) -> Vec<(Vec<String>, String)> {
+    let describe_error = |error: ValidationError| {
+        let part = InvalidPart::locate(schema, &error);
+        let message = part.explain(&error, &mut Vec::new());
+        let mut path = part.path.clone();
+        if let Kind::Required { property } = error.kind() {
+            path.push(value::text(property).into_owned());
+            return (path, "this is required".to_owned());
+        }
+        let rest = message
+            .strip_prefix(&part.label())
+            .map(|rest| rest.strip_prefix(": ").map_or(format!("this{rest}"), String::from));
+        (path, rest.unwrap_or(message))
+    };
+    validator.iter_errors(value).take(MAX_FIELD_ERRORS).map(describe_error).collect()
 }
 
 /// The part of a value that a validation error is about.

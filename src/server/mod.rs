@@ -92,12 +92,12 @@ pub async fn http(hub: &Hub, listener: TcpListener, access: Access) -> Result<()
         token_rates: Default::default(),
         address_rates: Default::default(),
     });
-    let router = routes().layer(DefaultBodyLimit::max(max_request_bytes)).with_state(server);
+    let router = routes(&server).layer(DefaultBodyLimit::max(max_request_bytes)).with_state(server);
     let serving = connections::serve(listener, router, &hub.shutdown().draining).map(Ok);
     serve_until_shutdown(hub, serving, &stop).await
 }
 
-fn routes() -> Router<Arc<ServerState>> {
+fn routes(server: &Arc<ServerState>) -> Router<Arc<ServerState>> {
     Router::new()
         .route("/mcp", any(mcp::http::handle))
         .route("/mcp/", any(mcp::http::handle))
@@ -118,7 +118,7 @@ fn routes() -> Router<Arc<ServerState>> {
         .route("/healthz", get(health::liveness))
         .route("/readyz", get(health::readiness))
         .merge(oauth::routes())
-        .merge(console::routes())
+        .merge(console::routes(server))
 }
 
 /// On shutdown, running calls finish and are answered before `stop` ends the streams.

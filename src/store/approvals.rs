@@ -19,7 +19,7 @@ string_enum! {
         Pending = "pending",
         Approved = "approved",
         Rejected = "rejected",
-        /// Its run ended before anyone decided.
+        /// Its run ended before anyone decided, or `decided_by` withdrew it.
         Closed = "closed",
     }
 }
@@ -41,6 +41,8 @@ pub struct ApprovalRequest<'a> {
     /// How long there is to decide, and then again to spend it.
     pub within: Duration,
     pub run: Option<&'a str>,
+    /// The id of the audit row of the call that asks.
+    pub call: &'a str,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -63,8 +65,11 @@ pub struct Approval {
     #[serde(serialize_with = "clock::serialize_optional")]
     pub decided: Option<Millis>,
     pub note: Option<String>,
+    /// The audit row of the call that asked first. Format 1 did not record it.
     #[serde(skip)]
-    is_spent: bool,
+    pub call: Option<String>,
+    #[serde(skip)]
+    pub is_spent: bool,
     /// Whether it was just created, so that nobody has been notified yet.
     #[serde(skip)]
     pub is_new: bool,
@@ -121,6 +126,10 @@ impl Approval {
         format!("{} asks for approval {} of {}: {args}", self.caller.name(), self.id, self.subject())
     }
 
+    pub fn is_withdrawn(&self) -> bool {
+        self.status == ApprovalStatus::Closed && self.decided_by.as_deref() == Some(self.caller.name())
+    }
+
     pub fn is_pending(&self) -> bool {
         self.status == ApprovalStatus::Pending && self.expires > clock::now()
     }
@@ -147,6 +156,9 @@ impl Approval {
                 Some(note) => format!("{subject} was rejected by {decider}: {note}"),
                 None => format!("{subject} was rejected by {decider}"),
             },
+            (ApprovalStatus::Closed, Some(requester)) if self.is_withdrawn() => {
+                format!("{subject} was withdrawn by {requester}")
+            }
             (ApprovalStatus::Pending, _) if !self.is_new && self.expires <= clock::now() => {
                 format!("the approval of {subject} expired")
             }
@@ -159,7 +171,8 @@ impl Approval {
     fn undecidable_error(&self) -> Error {
         let id = &self.id;
         Error::denied(match (self.status, &self.decided_by) {
-            (status, Some(decider)) => {
+            _ if self.is_withdrawn() => format!("approval {id} was withdrawn"),
+            (status @ (ApprovalStatus::Approved | ApprovalStatus::Rejected), Some(decider)) => {
                 format!("approval {id} was already {} by {decider}, and the first decision stands", status.as_str())
             }
             (ApprovalStatus::Closed, _) => {
@@ -169,7 +182,7 @@ impl Approval {
         })
     }
 
-    fn read(row: &Row) -> Result<Self> {
+    pub(super) fn read(row: &Row) -> Result<Self> {
         Ok(Self {
             id: row.get("id")?,
             status: row.get("status")?,
@@ -185,6 +198,7 @@ impl Approval {
             decided_by: row.get("decided_by")?,
             decided: row.get("decided")?,
             note: row.get("note")?,
+            call: row.get("call")?,
             is_spent: row.get("spent")?,
             is_new: false,
         })
@@ -286,6 +300,19 @@ impl Store {
         self.read(|db| db.query_all(query, [clock::now()], Approval::read))
     }
 
+    /// Takes back a pending request that no run waits for.
+    pub fn withdraw_approval(&self, id: &str, by: &Caller) -> Result<()> {
+        let is_withdrawn = self.transact_and_wake(true, |db| {
+            let update = "UPDATE approvals SET status = 'closed', decided_by = ?1, decided = ?2
+                          WHERE id = ?3 AND status = 'pending' AND expires > ?2 AND run IS NULL";
+            if db.execute(update, (by.name(), clock::now(), id))? == 0 {
+                return Ok(false);
+            }
+            audit::insert(db, &AuditRow::action(by, "withdraw", json!({ "approval": id }))).map(|()| true)
+        })?;
+        if is_withdrawn { Ok(()) } else { Err(self.approval(id)?.undecidable_error()) }
+    }
+
     /// The first decision is final. It restarts the expiry: the caller has as long to use it as there was to decide.
     pub fn decide_approval(&self, id: &str, by: &Caller, approved: bool, note: Option<&str>) -> Result<Approval> {
         let status = if approved { ApprovalStatus::Approved } else { ApprovalStatus::Rejected };
@@ -314,8 +341,8 @@ impl Store {
 fn insert_pending(db: &Connection, request: &ApprovalRequest, fingerprint: &str) -> Result<Approval> {
     let inserted = db.query_first(
         "INSERT INTO approvals \
-         (id, fingerprint, status, caller, tool, step, source, args, permission, run, created, expires)
-         VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
+         (id, fingerprint, status, caller, tool, step, source, args, permission, run, call, created, expires)
+         VALUES (?, ?, 'pending', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) RETURNING *",
         params![
             clock::random_hex(6),
             fingerprint,
@@ -326,6 +353,7 @@ fn insert_pending(db: &Connection, request: &ApprovalRequest, fingerprint: &str)
             Json(&request.args),
             request.by,
             request.run,
+            request.call,
             clock::now(),
             clock::from_now(request.within)
         ],

@@ -1,12 +1,9 @@
 //! Reading the audit log. Each query first imports the audit files, so that it sees the newest rows.
 
-use super::sql::{Dialect, Row};
+use super::sql::Dialect;
 use super::{AuditRow, Store};
 use crate::clock::{self, Millis};
 use crate::error::Result;
-
-/// `calls_by_minute` reads only this many of the newest rows.
-const MAX_ROWS_FOR_STATISTICS: usize = 200_000;
 
 const NEWEST_SEQUENCE_NUMBER: &str = "SELECT CAST(coalesce(max(seq), 0) AS TEXT) FROM audit";
 const BETWEEN_SEQUENCE_NUMBERS: &str = "SELECT * FROM audit NOT INDEXED WHERE seq > ? AND seq <= ?";
@@ -20,12 +17,12 @@ const BETWEEN_SNAPSHOTS: &str = "WITH snapshots AS (SELECT ?::pg_snapshot AS ear
 /// How far the log has been read.
 pub struct AuditCursor(String);
 
-pub struct MinuteStats {
-    /// Minutes since 1970.
-    pub minute: i64,
-    pub calls: u32,
-    pub errors: u32,
-    pub mean_ms: f64,
+/// Returns the query for the log's current position, and that for the rows which arrived between two positions.
+pub(super) fn arrival_queries(dialect: Dialect) -> (&'static str, &'static str) {
+    match dialect {
+        Dialect::Sqlite => (NEWEST_SEQUENCE_NUMBER, BETWEEN_SEQUENCE_NUMBERS),
+        Dialect::Postgres => (CURRENT_SNAPSHOT, BETWEEN_SNAPSHOTS),
+    }
 }
 
 #[derive(Clone, Default)]
@@ -92,10 +89,8 @@ impl Store {
     /// Returns the rows that arrived after `cursor`, and moves it past them. A cursor of `None` starts from now.
     pub fn new_audit_rows(&self, filter: &AuditFilter, cursor: &mut Option<AuditCursor>) -> Result<Vec<AuditRow>> {
         self.import_audit_files()?;
-        let (position_query, source, order) = match self.dialect() {
-            Dialect::Sqlite => (NEWEST_SEQUENCE_NUMBER, BETWEEN_SEQUENCE_NUMBERS, "seq"),
-            Dialect::Postgres => (CURRENT_SNAPSHOT, BETWEEN_SNAPSHOTS, "written_by, id"),
-        };
+        let (position_query, source) = arrival_queries(self.dialect());
+        let order = if self.is_shared() { "written_by, id" } else { "seq" };
         self.read(|db| {
             let now: String = db.query_scalar(position_query, ())?.unwrap_or_default();
             let before = cursor.as_ref().map_or(&now, |cursor| &cursor.0);
@@ -106,21 +101,6 @@ impl Store {
             *cursor = Some(AuditCursor(now));
             Ok(rows)
         })
-    }
-
-    /// Returns an item for each minute since `since` that had a call. Nested calls do not count.
-    pub fn calls_by_minute(&self, caller: Option<&str>, since: Millis) -> Result<Vec<MinuteStats>> {
-        self.import_audit_files()?;
-        let filter = AuditFilter { caller: caller.map(String::from), since: Some(since), ..AuditFilter::default() };
-        let (subquery, params) = filter.newest_first(self.dialect(), MAX_ROWS_FOR_STATISTICS);
-        let query = format!(
-            "SELECT time / 60000, count(*), count(*) FILTER (WHERE outcome NOT IN ('ok', 'held')), avg(duration_ms)
-             FROM ({subquery}) AS newest WHERE parent IS NULL AND tool NOT LIKE 'hubrun:%' GROUP BY 1 ORDER BY 1"
-        );
-        let read_row = |row: &Row| {
-            Ok(MinuteStats { minute: row.get(0)?, calls: row.get(1)?, errors: row.get(2)?, mean_ms: row.get(3)? })
-        };
-        self.read(|db| db.query_all(&query, params, read_row))
     }
 }
 

@@ -8,7 +8,7 @@ use super::sql::{Row, ToSqlValue};
 use crate::clock::{self, Millis};
 use crate::domain::Caller;
 use crate::error::{Error, Result};
-use crate::value::{Value, json};
+use crate::value::{Value, json, spreadsheet_cell};
 
 /// A line of an audit file is an array of these fields in this order. In format 1 it was an object. Serde reads both.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -131,6 +131,15 @@ impl AuditRow {
         row["time"] = clock::format(self.time).into();
         row["args"] = serde_json::from_str(&self.args).unwrap_or_else(|_| self.args.clone().into());
         row
+    }
+
+    /// Returns rows from `to_json` as CSV without a header. No cell is a formula to a spreadsheet.
+    pub fn to_csv(rows: impl IntoIterator<Item = Value>) -> String {
+        let mut writer = csv::Writer::from_writer(Vec::new());
+        for row in rows {
+            _ = writer.write_record(Self::COLUMNS.map(|column| spreadsheet_cell(&row[column])));
+        }
+        String::from_utf8_lossy(&writer.into_inner().unwrap_or_default()).into_owned()
     }
 
     pub(super) fn read(row: &Row) -> Result<Self> {

@@ -18,7 +18,7 @@ const MAX_TITLE_LENGTH: usize = 80;
 #[derive(Serialize)]
 pub struct Conversation {
     pub name: String,
-    /// The start of its first prompt.
+    /// The start of its first prompt, unless it has been renamed.
     pub title: String,
     /// Who got the last prompt.
     pub agent: Option<String>,
@@ -43,10 +43,11 @@ impl Conversation {
 
     fn read(row: &Row) -> Result<Self> {
         let first_message: Option<Message> = json_column(row, "first_message")?;
+        let title: Option<String> = row.get("title")?;
         let first_line = first_message.as_ref().and_then(|message| message.text.trim().lines().next());
         Ok(Self {
             name: row.get("name")?,
-            title: first_line.unwrap_or_default().chars().take(MAX_TITLE_LENGTH).collect(),
+            title: title.as_deref().or(first_line).unwrap_or_default().chars().take(MAX_TITLE_LENGTH).collect(),
             agent: row.get("agent")?,
             team: row.get("team")?,
             surface: row.get::<Option<String>>("surface")?.map(Surface::from),
@@ -110,7 +111,7 @@ impl Store {
         let has_prompt = messages.iter().any(|message| message.role == Role::User);
         self.write_erasing(|db| {
             db.execute(
-                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7)
+                "INSERT INTO conversations VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, NULL)
                  ON CONFLICT (key) DO UPDATE
                  SET updated = ?7, surface = CASE WHEN conversations.surface = ?6 THEN ?6 END",
                 params![
@@ -136,6 +137,13 @@ impl Store {
             }
             Ok(())
         })
+    }
+
+    /// Without a title, it is named by its first prompt again.
+    pub fn rename_conversation(&self, id: &ConversationId, title: Option<&str>) -> Result<()> {
+        let title = title.map(|title| title.chars().take(MAX_TITLE_LENGTH).collect::<String>());
+        self.write_erasing(|db| db.execute("UPDATE conversations SET title = ? WHERE key = ?", (&title, id.key())))
+            .map(drop)
     }
 
     pub async fn delete_conversation(&self, by: &Caller, id: &ConversationId) -> Result<Conversation> {

@@ -48,6 +48,16 @@ impl Store {
         }
     }
 
+    /// Like `read`, for work that may take long and must not keep others waiting.
+    pub(super) fn read_bulk<T>(&self, work: impl FnOnce(&Connection) -> Result<T>) -> Result<T> {
+        match self.prepared_database()? {
+            Database::Sqlite(sqlite) => work(&sqlite.connect()?),
+            Database::Postgres(postgres) => {
+                postgres.with_session(|session| session.transact_bulk("BEGIN READ ONLY", || work(session)))
+            }
+        }
+    }
+
     /// Runs `work` in one transaction. It survives a crash of the process. On SQLite, a power cut may lose the latest.
     pub(super) fn write<T>(&self, work: impl Fn(&Connection) -> Result<T>) -> Result<T> {
         self.transact(false, work)

@@ -32,6 +32,13 @@ impl Store {
         Ok(grants)
     }
 
+    /// Returns the audit row of the latest grant of `permission` to `name`, if the log still has it.
+    pub fn grant_record(&self, name: &str, permission: &str) -> Result<Option<AuditRow>> {
+        let query = "SELECT * FROM audit WHERE tool = 'hubrun:grant' AND args = ? ORDER BY id DESC LIMIT 1";
+        let args = json!({ "name": name, "permission": permission }).to_string();
+        self.read(|db| db.query_first(query, [args], AuditRow::read))
+    }
+
     /// Returns false if `name` already had the permission.
     pub fn grant(&self, by: &Caller, name: &str, permission: &str) -> Result<bool> {
         check_name(name)?;

@@ -12,8 +12,13 @@ use crate::error::{Context, Error, Result};
 use crate::value::{Value, json};
 
 /// The tables and columns that hold just a name.
-const NAME_COLUMNS: [(&str, &str); 4] =
-    [("audit", "caller"), ("token_usage", "caller"), ("tokens", "name"), ("approvals", "decided_by")];
+const NAME_COLUMNS: [(&str, &str); 5] = [
+    ("audit", "caller"),
+    ("call_counts", "caller"),
+    ("token_usage", "caller"),
+    ("tokens", "name"),
+    ("approvals", "decided_by"),
+];
 /// The fields of the hub's own JSON that hold a name.
 const NAME_FIELDS: [&str; 5] = ["name", "caller", "owner", "by", "email"];
 

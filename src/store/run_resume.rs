@@ -2,6 +2,7 @@
 
 use super::sql::{Connection, json_field};
 use super::{AuditRow, Run, RunStatus, StepStatus, Store, Upgrade, audit, run_upgrade, runs};
+use crate::clock::Millis;
 use crate::domain::Caller;
 use crate::error::{Error, Result};
 use crate::value::json;
@@ -17,16 +18,26 @@ pub enum UnknownStepAction {
     Skip,
 }
 
+#[derive(Clone, Copy, Default)]
+pub struct Reopening {
+    pub on_unknown: Option<UnknownStepAction>,
+    /// When the failure ended that someone looked at. If the run has gone on since, their choice no longer applies.
+    pub seen_end: Option<Millis>,
+}
+
 impl Store {
     /// Makes a failed run ready to try its last step again, or ends the backoff of one that has not ended.
     pub fn reopen_run(
         &self,
         by: &Caller,
         id: &str,
-        on_unknown: Option<UnknownStepAction>,
+        Reopening { on_unknown, seen_end }: Reopening,
         upgrade: Option<&Upgrade>,
     ) -> Result<()> {
         self.transact_and_wake(true, |db| {
+            if seen_end.is_some() && runs::lock(db, id)?.ended != seen_end {
+                return Err(Error::failed("the run has gone on in the meantime, so nothing was done"));
+            }
             upgrade.map_or(Ok(()), |upgrade| self.check_unchanged(db, upgrade))?;
             reopen_run(db, id, on_unknown)?;
             upgrade.map_or(Ok(()), |upgrade| run_upgrade::apply(db, upgrade))?;
@@ -41,6 +52,15 @@ impl Store {
             }
             audit::insert(db, &AuditRow::action(by, "run-resume", details))
         })
+    }
+
+    /// Whether resuming the run needs a choice about a `once` step, of its own or of a descendant.
+    pub fn has_unknown_step(&self, id: &str) -> Result<bool> {
+        let query = "WITH RECURSIVE family (id) AS (
+                         SELECT id FROM runs WHERE id = ? UNION ALL
+                         SELECT runs.id FROM runs JOIN family ON parent = family.id WHERE status = 'failed')
+                     SELECT true FROM steps WHERE run IN (SELECT id FROM family) AND status = 'unknown' LIMIT 1";
+        Ok(self.read(|db| db.query_scalar::<bool>(query, [id]))?.is_some())
     }
 
     /// Returns the children that go on when the run is resumed. Fails if it cannot be resumed at all.

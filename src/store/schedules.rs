@@ -6,7 +6,9 @@
 use super::sql::{Connection, Row, params};
 use super::{AuditRow, Store, audit};
 use crate::clock::{self, Millis};
+use crate::domain::Caller;
 use crate::error::{Error, Result};
+use crate::value::json;
 
 /// The idempotency key of a scheduled run begins with this.
 pub(super) const RUN_KEY_PREFIX: &str = "schedule:";
@@ -105,10 +107,14 @@ impl Store {
     }
 
     /// Slots that pass while the schedule is paused are skipped.
-    pub fn pause_schedule(&self, flow: &str, paused: bool) -> Result<()> {
+    pub fn pause_schedule(&self, by: &Caller, flow: &str, cron: &str, paused: bool) -> Result<()> {
+        self.schedule(flow, cron)?;
         let pause =
             format!("UPDATE schedules SET paused = ?1, last_slot = ?2, {CLEAR_CLAIM} WHERE flow = ?3 AND paused != ?1");
-        self.write(|db| db.execute(&pause, (paused, clock::now(), flow)))?;
-        Ok(())
+        let action = if paused { "schedule-pause" } else { "schedule-resume" };
+        self.write(|db| {
+            db.execute(&pause, (paused, clock::now(), flow))?;
+            audit::insert(db, &AuditRow::action(by, action, json!({ "flow": flow })))
+        })
     }
 }

@@ -24,6 +24,8 @@ pub struct StoredServer {
     /// It is an error if it cannot be decrypted.
     pub api_key: Result<Option<String>>,
     pub enabled: bool,
+    /// Whether MCP clients get its tools.
+    pub relay: bool,
 }
 
 impl Connections {
@@ -60,6 +62,7 @@ impl Store {
             transport: row.get("transport")?,
             api_key,
             enabled: row.get("enabled")?,
+            relay: row.get("relay")?,
         })
     }
 
@@ -69,18 +72,33 @@ impl Store {
         Ok(Some(String::from_utf8_lossy(&api_key).into_owned()))
     }
 
-    pub fn add_server(&self, by: &Caller, server: StoredServer) -> Result<()> {
-        let StoredServer { owner, name, url, transport, api_key, enabled } = server;
-        let sealed = match api_key? {
-            Some(api_key) => Some(self.read(|db| self.key_for_writing(db)?.encrypt(api_key.as_bytes()))?),
-            None => None,
-        };
+    fn encrypt_api_key(&self, server: &StoredServer) -> Result<Option<Vec<u8>>> {
+        let Some(api_key) = server.api_key.clone()? else { return Ok(None) };
+        self.read(|db| self.key_for_writing(db)?.encrypt(api_key.as_bytes())).map(Some)
+    }
+
+    pub fn add_server(&self, by: &Caller, server: &StoredServer) -> Result<()> {
+        let StoredServer { owner, name, url, transport, enabled, relay, .. } = server;
+        let sealed = self.encrypt_api_key(server)?;
         self.change_access(|db| {
-            let insert = "INSERT INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
-            if db.execute(insert, params![owner, name, url, transport, sealed, enabled])? == 0 {
+            let insert = "INSERT INTO servers VALUES (coalesce(?, ''), ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING";
+            if db.execute(insert, params![owner, name, url, transport, sealed, enabled, relay])? == 0 {
                 return Err(Error::invalid(format!("there is a server named \"{name}\" already")));
             }
             audit::insert(db, &AuditRow::action(by, "connector", json!({ "added": name, "owner": owner })))
+        })
+    }
+
+    /// Replaces a server's address, key and relaying.
+    pub fn edit_server(&self, by: &Caller, server: &StoredServer) -> Result<()> {
+        let StoredServer { owner, name, url, transport, relay, .. } = server;
+        let sealed = self.encrypt_api_key(server)?;
+        self.change_access(|db| {
+            let update = "UPDATE servers SET url = ?, transport = ?, sealed = ?, relay = ? WHERE owner = coalesce(?, '') AND name = ?";
+            if db.execute(update, params![url, transport, sealed, relay, owner, name])? == 0 {
+                return Err(Error::invalid(format!("there is no such server as \"{name:.60}\"")));
+            }
+            audit::insert(db, &AuditRow::action(by, "connector", json!({ "edited": name, "owner": owner, "relay": relay })))
         })
     }
 

@@ -24,6 +24,8 @@ pub struct Signal<'a> {
     pub mask: &'a Mask,
     /// The call whose script sends it. Another attempt of that call does not send it again.
     pub call: Option<&'a Call>,
+    /// If it would not reach this run, it is not sent.
+    pub only_for: Option<&'a str>,
 }
 
 /// What a `job.wait` waits for.
@@ -45,7 +47,7 @@ pub fn check_signal_key(key: &str, mask: &Mask) -> Result<()> {
 
 impl Store {
     /// Returns the run that got it, if one was waiting.
-    pub fn send_signal(&self, Signal { key, value, caller, mask, call }: Signal) -> Result<Option<String>> {
+    pub fn send_signal(&self, Signal { key, value, caller, mask, call, only_for }: Signal) -> Result<Option<String>> {
         check_signal_key(key, mask)?;
         let value = self.encrypt_value(value, mask)?;
         // The value is no part of this, since another attempt may compute a different one.
@@ -67,10 +69,21 @@ impl Store {
                 }
             }
             let run = deliver_or_keep(db, key, &value)?;
+            if only_for.is_some() && run.as_deref() != only_for {
+                return Err(Error::failed(match run {
+                    Some(older) => format!("run {older} has waited longer for that signal, and would get it"),
+                    None => "the run no longer waits for that signal".into(),
+                }));
+            }
             let row = AuditRow::action(caller, "signal", json!({ "key": key, "run": run }));
             audit::insert(db, &AuditRow { parent: call.map(|call| call.id.clone()), ..row })?;
             Ok(run)
         })
+    }
+
+    /// Returns the key of the signal that a run waits for.
+    pub fn awaited_signal(&self, run_id: &str) -> Result<Option<String>> {
+        self.read(|db| db.query_scalar("SELECT key FROM waits WHERE run = ?", [run_id]))
     }
 
     /// Writes `step` to the journal and returns it: done with a signal's value, failed at its deadline, or waiting.

@@ -119,6 +119,6 @@ mod tests {
         let query = "SELECT name FROM pragma_table_list WHERE type = 'table' AND name NOT LIKE 'sqlite%' ORDER BY name";
         let mut left_out: Vec<String> = Connection::query_all(&db, query, (), |row| row.get(0)).unwrap();
         left_out.retain(|name| TABLES.iter().all(|(table, _)| table != name));
-        assert_eq!(left_out, ["audit_files", "changes"]);
+        assert_eq!(left_out, ["audit_files", "call_counts", "call_counts_cursor", "changes"]);
     }
 }

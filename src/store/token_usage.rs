@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Store;
-use super::sql::{Row, params};
+use super::sql::{Conditions, Row, params};
 use crate::clock::{self, Millis};
 use crate::domain::{Agent, Caller, TokenUsage};
 use crate::error::Result;
@@ -43,6 +43,18 @@ impl Store {
                      WHERE caller = ? AND time >= ?";
         let total = self.read(|db| db.query_scalar::<i64>(query, (caller.name(), since)))?;
         Ok(total.unwrap_or_default().unsigned_abs())
+    }
+
+    /// Returns the start and the tokens of each period since `since` that used any, of one caller or of everyone.
+    pub fn tokens_by_period(&self, caller: Option<&str>, period: Millis, since: Millis) -> Result<Vec<(Millis, i64)>> {
+        let mut conditions = Conditions::default();
+        conditions.add("id >= ?", Some(clock::first_id_at(since)))?;
+        conditions.add("caller = ?", caller)?;
+        let query = format!(
+            "SELECT time / {period} * {period}, CAST(sum(input_tokens + output_tokens) AS BIGINT) FROM token_usage
+             WHERE {conditions} GROUP BY 1"
+        );
+        self.read(|db| db.query_all(&query, &conditions, |row| Ok((row.get(0)?, row.get(1)?))))
     }
 
     /// Returns the largest total first.

@@ -160,7 +160,7 @@ impl TestHarness {
 
     /// Returns the run that got the signal, or null if none was waiting.
     async fn signal(&self, key: String, value: Value) -> Result<Value> {
-        let Some(run_id) = self.hub.signal(&Caller::local(), &key, &value)? else { return Ok(Value::Null) };
+        let Some(run_id) = self.hub.signal(&Caller::local(), &key, &value, None)? else { return Ok(Value::Null) };
         self.run_report(&run_id).await
     }
 

@@ -69,7 +69,7 @@ pub async fn callback(user: ConsoleUser, RawQuery(query): RawQuery) -> PageResul
     };
     let done_path = format!("/connect/{link}/done");
     if let Err(error) = finish.await {
-        return user.redirect_with_notice(&done_path, Err(error));
+        return user.redirect_with_notice(&done_path, &Default::default(), Err(error));
     }
     hub.snapshot().notify("connected", format!("{} connected their account to {app}", caller.name()), &link);
     Ok(Redirect::to(&done_path).into_response())

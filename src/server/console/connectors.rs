@@ -1,23 +1,18 @@
-//! `/connectors`: the hub's servers, and the user's own.
+//! `/connectors`: the state of the hub's servers, and of the user's own.
 
-use axum::http::header::REFRESH;
-use axum::response::IntoResponse;
-use url::Url;
+use std::sync::Arc;
 
-use super::page::PageResult;
-use super::user::{ConsoleUser, FormFields, PostedForm};
-use crate::domain::{Audience, Connector, Dispatcher};
-use crate::error::{Error, Result};
-use crate::hub::Hub;
-use crate::net;
+use axum::extract::{Path, Query};
+
+use super::form::FormFields;
+use super::page::{ErrorPage, PageResult};
+use super::user::ConsoleUser;
+use crate::domain::{Audience, Connector, Origin};
+use crate::hub::{Hub, Snapshot};
 use crate::store::StoredServer;
 use crate::value::{Value, json};
 
-const MAX_PERSONAL_SERVERS: usize = 20;
-/// A key is masked wherever it appears, so a short word as a key would hide that word from everyone.
-const MIN_API_KEY_LENGTH: usize = 8;
-
-fn is_personal(connector: &Connector) -> bool {
+pub fn is_personal(connector: &Connector) -> bool {
     connector.placeholder.audience == Audience::Person
 }
 
@@ -26,146 +21,112 @@ fn is_stored(connector: &Connector) -> bool {
     connector.placeholder.source.location.file == Hub::CONSOLE_SOURCE
 }
 
-/// The connectors that the user may see. Only an admin sees why one of the hub's own is down.
-pub fn visible(user: &ConsoleUser) -> Vec<Value> {
-    let snapshot = user.hub.snapshot_for(&user.caller);
-    let connections = &user.hub.snapshot().connections;
-    let permissions = user.permissions();
-    snapshot.start_connectors();
-    let mut views = Vec::new();
-    for connector in &snapshot.catalog().connectors {
-        let is_personal = is_personal(connector);
-        let is_stored = is_stored(connector);
-        let may_connect = is_personal && user.hub.personal_connector(&user.caller, &connector.name).is_ok();
-        let is_connected = is_personal && connections.connected_since(user.caller.name(), &connector.name).is_some();
-        let is_usable = if is_personal {
-            may_connect || is_connected || is_stored
-        } else {
-            connector.placeholder.scope.includes(&user.caller)
-        };
-        if !permissions.may_see_connector(connector, is_usable) {
-            continue;
-        }
-        let mut view = snapshot.connector_health(connector);
-        if !permissions.is_admin() && !is_personal {
-            view["error"] = Value::Null;
-        }
-        view["own"] = json!({
-            "is_personal": is_personal,
-            "is_stored": is_stored,
-            "may_connect": may_connect,
-            "is_connected": is_connected,
-        });
-        views.push(view);
-    }
-    views
+fn is_connected(user: &ConsoleUser, connector: &Connector) -> bool {
+    is_personal(connector)
+        && user.hub.snapshot().connections.connected_since(user.caller.name(), &connector.name).is_some()
 }
 
-/// The stored servers that are not in use, because one of the hub's files declares a connector of the same name.
-fn shadowed(user: &ConsoleUser) -> Vec<Value> {
+fn may_connect(user: &ConsoleUser, connector: &Connector) -> bool {
+    is_personal(connector) && user.hub.personal_connector(&user.caller, &connector.name).is_ok()
+}
+
+pub fn may_see(user: &ConsoleUser, connector: &Connector) -> bool {
+    let is_offered = if is_personal(connector) {
+        may_connect(user, connector) || is_stored(connector)
+    } else {
+        connector.placeholder.scope.includes(&user.caller)
+    };
+    // Someone who has lost the permission can still disconnect their account.
+    is_connected(user, connector) || user.permissions().may_see_connector(connector, is_offered)
+}
+
+/// The connectors that the user may see, and their servers and accounts that are not in use.
+pub fn visible(user: &ConsoleUser) -> Vec<Value> {
     let snapshot = user.hub.snapshot_for(&user.caller);
-    let permissions = user.permissions();
+    snapshot.start_connectors();
+    let connectors = snapshot.catalog().connectors.iter().filter(|connector| may_see(user, connector));
+    connectors.map(|connector| view(user, &snapshot, connector)).chain(unused(user, &snapshot)).collect()
+}
+
+/// Only an admin sees why one of the hub's own is down.
+fn view(user: &ConsoleUser, snapshot: &Snapshot, connector: &Arc<Connector>) -> Value {
+    let supervisor = snapshot.supervisor_of(connector);
+    if let Some(supervisor) = supervisor {
+        supervisor.check_in_background();
+    }
+    let (is_admin, is_personal) = (user.permissions().is_admin(), is_personal(connector));
+    let mut view = snapshot.connector_health(connector);
+    if view["state"] == "personal" {
+        view["state"] = "not connected".into();
+    }
+    let error =
+        supervisor.map_or_else(|| connector.placeholder.disabled.clone(), |supervisor| supervisor.status().last_error);
+    view["error"] =
+        json!(error.filter(|_| (is_admin || is_personal) && view["state"] != "up").map(|error| user.explain(&error)));
+    view["source"] = json!((!is_stored(connector)).then(|| connector.placeholder.source.location.to_string()));
+    view["for"] = if is_personal { "me" } else { "hub" }.into();
+    view["is_stored"] = is_stored(connector).into();
+    view["may_manage"] = (is_stored(connector) && (is_personal || is_admin)).into();
+    view["may_connect"] = may_connect(user, connector).into();
+    view["is_connected"] = is_connected(user, connector).into();
+    view["may_check"] = supervisor.is_some().into();
+    if is_admin && connector.per_user {
+        view["accounts"] =
+            user.hub.snapshot().connections.accounts.iter().filter(|(_, app, _)| *app == connector.name).count().into();
+    }
+    view
+}
+
+/// The stored servers whose name another connector has, and the accounts whose connector is gone.
+fn unused(user: &ConsoleUser, snapshot: &Snapshot) -> Vec<Value> {
+    let shared = user.hub.snapshot();
+    let connectors = &snapshot.catalog().connectors;
+    let left_out = |name: &str, owner: &str, reason: &str| json!({ "name": name, "for": owner, "state": "left out", "error": { "text": reason }, "tools": [] });
     let mut views = Vec::new();
-    for server in &user.hub.snapshot().connections.servers {
-        let is_in_use = snapshot.catalog().connectors.iter().any(|connector| {
+    for server in &shared.connections.servers {
+        let is_in_use = connectors.iter().any(|connector| {
             connector.name == server.name && is_stored(connector) && is_personal(connector) == server.owner.is_some()
         });
-        if !is_in_use && permissions.may_manage_server(server.owner.as_deref()) {
-            views.push(json!({
-                "name": server.name,
-                "state": "left out",
-                "error": "The hub has a connector of this name.",
-                "tools": [],
-                "own": { "is_personal": server.owner.is_some(), "is_stored": true },
-            }));
+        if !is_in_use && user.permissions().may_manage_server(server.owner.as_deref()) {
+            let owner = if server.owner.is_some() { "me" } else { "hub" };
+            let mut view = left_out(&server.name, owner, "The hub has a connector of this name. Calls go to that one.");
+            view["is_stored"] = true.into();
+            view["may_manage"] = true.into();
+            views.push(view);
+        }
+    }
+    for (_, app, _) in shared.connections.accounts.iter().filter(|(owner, ..)| owner == user.caller.name()) {
+        let is_listed = connectors.iter().any(|connector| connector.name == *app && is_personal(connector));
+        if !is_listed && views.iter().all(|view| view["name"] != *app) {
+            let mut view = left_out(app, "me", "The hub no longer has this connector.");
+            view["is_connected"] = true.into();
+            views.push(view);
         }
     }
     views
 }
 
 pub async fn list(user: ConsoleUser) -> PageResult {
-    let connectors = [visible(&user), shadowed(&user)].concat();
-    user.render("connectors", json!({ "connectors": connectors }))
+    user.render("connectors", json!({ "connectors": visible(&user) }))
 }
 
-pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
-    let owner = if form.get("for") == "hub" { None } else { Some(user.caller.name()) };
-    if owner.is_none() {
-        user.require_admin("connector")?;
-    }
-    if form.get("action") == "connect" {
-        return start_connecting(&user, form.get("name"));
-    }
-    let outcome = apply_change(&user, owner, &form).await;
-    let refreshed = user.hub.refresh_connections();
-    user.redirect_with_notice("/connectors", refreshed.and(outcome).map(Value::from))
+pub fn stored_server(user: &ConsoleUser, owner: Option<&str>, name: &str) -> Option<StoredServer> {
+    let is_wanted = |server: &&StoredServer| server.owner.as_deref() == owner && server.name == name;
+    user.hub.snapshot().connections.servers.iter().find(is_wanted).cloned()
 }
 
-/// A form's redirects may not leave the console, so this shows a page that refreshes to the link.
-fn start_connecting(user: &ConsoleUser, name: &str) -> PageResult {
-    let connector = user.hub.personal_connector(&user.caller, name)?;
-    let link = user.hub.connect_link(&user.caller, &connector)?;
-    let values = json!({ "title": "One moment", "text": "You are being taken to the service.", "onward": link });
-    let page = user.render("message", values)?;
-    Ok(([(REFRESH, format!("0; url={link}"))], page).into_response())
-}
-
-/// Returns the notice to show.
-async fn apply_change(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<&'static str> {
-    let store = user.hub.store();
-    let caller = &user.caller;
-    let name = form.get("name");
-    match form.get("action") {
-        "add" => add_server(user, owner, form).await.map(|()| "The server is added."),
-        "enable" => store.change_server(caller, owner, name, Some(true)).map(|()| "The server is on."),
-        "disable" => store.change_server(caller, owner, name, Some(false)).map(|()| "The server is off."),
-        "delete" => {
-            store.change_server(caller, owner, name, None)?;
-            if owner.is_some() {
-                store.forget_account(caller, name)?;
-            }
-            Ok("The server is deleted.")
-        }
-        "disconnect" => store.forget_account(caller, name).map(|()| "Your account is disconnected."),
-        _ => Err(Error::invalid("there is no such action")),
-    }
-}
-
-async fn add_server(user: &ConsoleUser, owner: Option<&str>, form: &FormFields) -> Result<()> {
-    let snapshot = user.hub.snapshot();
-    let name = form.get("name");
-    if name != Connector::sanitize_name(name) {
-        return Err(Error::invalid("a name can have up to 40 characters from a-z, A-Z, 0-9, `-` and `_`"));
-    }
-    if snapshot.catalog().connectors.iter().any(|other| other.name == name) {
-        return Err(Error::invalid(format!("the name \"{name}\" is taken")));
-    }
-    let owned = snapshot.connections.servers.iter().filter(|server| server.owner.as_deref() == owner).count();
-    if owner.is_some() && owned >= MAX_PERSONAL_SERVERS {
-        return Err(Error::invalid(format!("you have {MAX_PERSONAL_SERVERS} servers of your own, which is the limit")));
-    }
-    let url = match Url::parse(form.get("url")) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") && url.password().is_none() => url,
-        _ => {
-            return Err(Error::invalid("the URL must begin with http:// or https://, and must not contain a password"));
-        }
-    };
-    if owner.is_some() && !snapshot.settings().allow_private.allows(&url) {
-        net::refuse_private(&url).await?;
-    }
-    let api_key = form.optional("api_key");
-    if let Some(key) = &api_key
-        && (key.len() < MIN_API_KEY_LENGTH || !key.bytes().all(|byte| byte.is_ascii_graphic()))
-    {
-        return Err(Error::invalid("an API key must have at least 8 characters, and no spaces"));
-    }
-    let server = StoredServer {
-        owner: owner.map(String::from),
-        name: name.to_owned(),
-        url: url.into(),
-        transport: if form.get("transport") == "sse" { "sse" } else { "http" }.to_owned(),
-        api_key: Ok(api_key),
-        enabled: true,
-    };
-    user.hub.store().add_server(&user.caller, server)
+pub async fn show(user: ConsoleUser, Path(name): Path<String>, Query(query): Query<FormFields>) -> PageResult {
+    let is_wanted =
+        |view: &Value| view["name"] == name && query.optional("for").is_none_or(|owner| view["for"] == owner);
+    let view = visible(&user).into_iter().find(is_wanted).ok_or_else(|| ErrorPage::no_such("connector", &name))?;
+    let owner = (view["for"] == "me").then(|| user.caller.name());
+    let server = stored_server(&user, owner, &name).filter(|_| view["may_manage"] == true).map(|server| {
+        json!({ "url": server.url, "transport": server.transport, "relay": server.relay, "has_key": server.api_key != Ok(None) })
+    });
+    let mut tools = user.hub.snapshot_for(&user.caller).list(&user.caller);
+    tools.retain(|tool| {
+        view["state"] != "left out" && matches!(&tool.origin, Origin::Connector { server, .. } if *server == name)
+    });
+    let tools: Value = tools.iter().map(|tool| json!({ "name": tool.name, "description": tool.description })).collect();
+    user.render("connector", json!({ "one": view, "server": server, "tools": tools }))
 }

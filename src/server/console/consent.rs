@@ -8,8 +8,9 @@ use axum::http::header::CONTENT_SECURITY_POLICY;
 use axum::http::request::Parts;
 use axum::response::{IntoResponse, Redirect, Response};
 
+use super::form::PostedForm;
 use super::page::{self, PageResult};
-use super::user::{ConsoleUser, PostedForm};
+use super::user::ConsoleUser;
 use crate::access::Grants;
 use crate::clock;
 use crate::domain::{Caller, DefinitionKind, Principal, Surface};

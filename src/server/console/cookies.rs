@@ -17,7 +17,11 @@ fn name_for_host(request: &HeaderMap, name: &str) -> String {
 }
 
 pub fn get<'a>(request: &'a HeaderMap, name: &str) -> Option<&'a str> {
-    let wanted = name_for_host(request, name);
+    find(request, &name_for_host(request, name))
+}
+
+/// Returns the cookie with exactly this name.
+pub fn find<'a>(request: &'a HeaderMap, wanted: &str) -> Option<&'a str> {
     request
         .get_all(COOKIE)
         .iter()

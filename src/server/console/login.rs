@@ -9,9 +9,9 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{AppendHeaders, IntoResponse, Redirect};
 
 use super::cookies::{self, SESSION_COOKIE};
+use super::form::PostedForm;
 use super::page::{self, PageResult};
 use super::return_path::ReturnPath;
-use super::user::PostedForm;
 use crate::error::Error;
 use crate::server::ServerState;
 use crate::value::json;
@@ -28,7 +28,7 @@ pub async fn show(State(server): State<Arc<ServerState>>, Path(code): Path<Strin
 }
 
 fn with_new_link_hint(refusal: Error) -> Error {
-    refusal.hint("get a new link with `hubrun login NAME`")
+    refusal.hint("an admin can make a new link on the People page")
 }
 
 pub async fn sign_in(

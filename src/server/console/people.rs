@@ -1,86 +1,88 @@
-//! `/people`: grants, tokens, connected clients and who is signed in.
+//! `/people`: who has what, and why.
 
-use super::page::PageResult;
-use super::user::{ConsoleUser, FormFields, PostedForm};
+use axum::extract::{Path, Query};
+
+use super::form::FormFields;
+use super::page::{ErrorPage, PageResult};
+use super::user::ConsoleUser;
 use crate::access::ADMIN;
 use crate::clock;
-use crate::error::{Error, Result};
-use crate::store::NewToken;
-use crate::value::{HumanDuration, Value, json};
+use crate::domain::{Principal, Surface};
+use crate::store::{Person, Token};
+use crate::value::{Value, json};
 
-pub async fn list(user: ConsoleUser) -> PageResult {
+fn token_view(token: &Token) -> Value {
+    let mut view = json!(token);
+    view["is_expired"] = token.expires.is_some_and(|expires| expires <= clock::now()).into();
+    view
+}
+
+/// What an admin's forms offer.
+fn choices(user: &ConsoleUser) -> Value {
+    if !user.permissions().is_admin() {
+        return Value::Null;
+    }
     let snapshot = user.hub.snapshot();
-    let mut people = user.hub.store().people()?;
-    if let Some(visible_name) = user.permissions().visible_name() {
-        people.retain(|name, _| name == visible_name);
+    let catalog = snapshot.catalog();
+    let labels = catalog.settings.restricted_surfaces.iter().filter(|surface| matches!(surface, Surface::Custom(_)));
+    json!({
+        "permissions": catalog.permissions().into_iter().chain([ADMIN.into()]).collect::<Value>(),
+        "agents": catalog.agents.keys().collect::<Vec<_>>(),
+        "surfaces": labels.collect::<Vec<_>>(),
+    })
+}
+
+pub async fn list(user: ConsoleUser, Query(query): Query<FormFields>) -> PageResult {
+    if !user.permissions().is_admin() {
+        return render_person(&user, user.caller.name());
     }
-    let tokens: Vec<_> = people.values().flat_map(|person| &person.tokens).collect();
-    let clients: Vec<_> = people.values().flat_map(|person| &person.clients).collect();
-    let mut values = json!({ "people": Vec::from_iter(&people), "tokens": tokens, "clients": clients });
-    if user.permissions().is_admin() {
-        values["permissions"] = snapshot.catalog().permissions().into_iter().chain([ADMIN.into()]).collect();
-        values["agents"] = snapshot.catalog().agents.keys().cloned().collect();
-    }
+    let store = user.hub.store();
+    let search = query.get("q").to_lowercase();
+    let mut people = store.people()?;
+    people.retain(|name, person| {
+        let mut words = [name].into_iter().chain(&person.permissions).chain(&person.group_permissions);
+        words.any(|word| word.to_lowercase().contains(&search))
+    });
+    let values = json!({
+        "people": Vec::from_iter(&people),
+        "query": query,
+        "warnings": store.name_case_warnings()?,
+    });
     user.render("people", values)
 }
 
-pub async fn submit(PostedForm(user, form): PostedForm) -> PageResult {
-    if form.get("action") == "revoke-client" {
-        return user.redirect_with_notice("/people", revoke_client(&user, form.get("id")));
+pub async fn show(user: ConsoleUser, Path(name): Path<String>) -> PageResult {
+    // Any name can be a caller's, so an admin gets a page for each.
+    if user.permissions().visible_name().is_some_and(|own| own != name) {
+        return Err(ErrorPage::no_such("person named", &name));
     }
-    user.require_admin("people")?;
-    user.redirect_with_notice("/people", apply_change(&user, &form))
+    render_person(&user, &name)
 }
 
-fn revoke_client(user: &ConsoleUser, id: &str) -> Result<Value> {
-    if !user.hub.store().revoke_oauth_grant(&user.caller, id, user.permissions().visible_name())? {
-        return Err(Error::invalid("there is no such connected client"));
+fn render_person(user: &ConsoleUser, name: &str) -> PageResult {
+    let (store, snapshot) = (user.hub.store(), user.hub.snapshot());
+    let person: Person = store.people()?.remove(name).unwrap_or_default();
+    let mut permissions = Vec::new();
+    for permission in &person.permissions {
+        let record = store.grant_record(name, permission)?;
+        let record = record.map(|row| json!({ "id": row.id, "by": row.caller, "time": clock::format(row.time) }));
+        permissions.push(json!({ "name": permission, "record": record }));
     }
-    Ok("The client's access is revoked.".into())
-}
-
-/// Returns the notice to show.
-fn apply_change(user: &ConsoleUser, form: &FormFields) -> Result<Value> {
-    let store = user.hub.store();
-    let by = &user.caller;
-    let name = form.get("name");
-    let permission = form.get("permission");
-    match form.get("action") {
-        "grant" if permission.is_empty() || permission.contains(char::is_whitespace) => {
-            Err(Error::invalid("a permission must be one word"))
-        }
-        "grant" => {
-            let is_used = permission == ADMIN || user.hub.snapshot().catalog().permissions().contains(permission);
-            let warning = if is_used { "" } else { " No guard in the hub names that permission." };
-            store.grant(by, name, permission).map(|_| format!("{name} has {permission}.{warning}").into())
-        }
-        "revoke" => {
-            store.revoke(by, name, permission)?;
-            if store.group_permissions(name)?.contains(permission) {
-                return Ok(format!("{name} now has {permission} only from a group.").into());
-            }
-            Ok(format!("{name} does not have {permission}.").into())
-        }
-        "sign-out" => store.end_web_sessions_of(by, name).map(|()| format!("{name} is signed out.").into()),
-        "revoke-token" => store.revoke_token(by, form.get("id")).map(|_| "The token is revoked.".into()),
-        "create-token" => create_token(user, form),
-        _ => Err(Error::invalid("there is no such action")),
+    let mappings = snapshot.catalog().settings.auth.iter().flat_map(|auth| &auth.groups);
+    for (group, given) in mappings.filter(|(group, _)| person.groups.contains(group)) {
+        let current = given.iter().filter(|permission| person.group_permissions.contains(*permission));
+        permissions.extend(current.map(|permission| json!({ "name": permission, "group": group })));
     }
-}
-
-fn create_token(user: &ConsoleUser, form: &FormFields) -> Result<Value> {
-    let name = form.get("name");
-    let expires = match form.optional("expires") {
-        Some(text) => Some(clock::from_now(crate::value::decode::<HumanDuration>(text.into())?.0)),
-        None => None,
-    };
-    let token = NewToken {
-        name: name.into(),
-        agent: form.optional("agent"),
-        team: None,
-        surface: form.optional("surface"),
-        expires,
-    };
-    let (_, secret) = user.hub.store().create_token(&user.caller, &token)?;
-    Ok(json!({ "text": format!("This is {name}'s token. It is not shown again."), "code": secret }))
+    let accounts = snapshot.connections.accounts.iter().filter(|(owner, ..)| owner == name);
+    let values = json!({
+        "name": name,
+        "is_person": matches!(Principal::from(name.to_owned()), Principal::Person(_)),
+        "is_known": store.is_known_name(name)?,
+        "permissions": permissions,
+        "tokens": person.tokens.iter().map(token_view).collect::<Value>(),
+        "accounts": accounts.map(|(_, app, _)| app).collect::<Vec<_>>(),
+        "person": person,
+        "choices": choices(user),
+    });
+    user.render("person", values)
 }

@@ -1,28 +1,31 @@
-//! The signed-in person, and the forms that they post.
+//! The signed-in person, and what every page shows of them.
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
-use axum::Form;
-use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::extract::FromRequestParts;
+use axum::http::header::REFERER;
 use axum::http::request::Parts;
-use axum::http::{Method, StatusCode};
-use axum::response::{AppendHeaders, IntoResponse, Redirect, Response};
+use axum::http::{HeaderMap, Method, StatusCode};
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use jiff::tz::TimeZone;
+use url::{Position, Url};
 
 use super::cookies::{self, SESSION_COOKIE};
 use super::page::{self, ErrorPage, PageResult};
 use super::return_path::ReturnPath;
+use super::time_zone;
 use crate::access::Permissions;
-use crate::domain::{Caller, Dispatcher, Surface};
-use crate::error::{Error, Result};
+use crate::clock;
+use crate::domain::{Caller, Surface};
+use crate::error::Result;
 use crate::hub::{Hub, Snapshot};
 use crate::server::ServerState;
-use crate::store::{Approval, AuditRow};
+use crate::store::{Approval, ApprovalSearch, AuditRow};
 use crate::value::{Value, digest, json};
 
 const POLL_HEADER: &str = "x-hubrun-poll";
-const NOTICE_LIFETIME: Duration = Duration::from_secs(900);
+/// Beyond this, the number beside "Approvals" only says that there are more.
+const MAX_COUNTED_APPROVALS: usize = 20;
 
 pub struct ConsoleUser {
     pub server: Arc<ServerState>,
@@ -33,8 +36,12 @@ pub struct ConsoleUser {
     pub session_id: String,
     /// The origin at which they reach the console.
     pub origin: String,
+    /// In which their pages show and read times.
+    pub zone: TimeZone,
     /// Whether this request is an open page's automatic refresh.
-    is_polling: bool,
+    pub is_polling: bool,
+    /// The page from which the request came.
+    referrer: Option<ReturnPath>,
 }
 
 impl FromRequestParts<Arc<ServerState>> for ConsoleUser {
@@ -56,9 +63,16 @@ impl FromRequestParts<Arc<ServerState>> for ConsoleUser {
             snapshot: server.hub.snapshot(),
             session_id,
             origin: server.origin(headers),
+            zone: time_zone::zone_of(request),
             is_polling: headers.contains_key(POLL_HEADER),
+            referrer: referrer(headers),
         })
     }
+}
+
+fn referrer(headers: &HeaderMap) -> Option<ReturnPath> {
+    let url = Url::parse(headers.get(REFERER)?.to_str().ok()?).ok()?;
+    ReturnPath::parse(&url[Position::BeforePath..Position::AfterQuery])
 }
 
 fn signed_out_page(server: &ServerState, request: &Parts) -> Response {
@@ -67,7 +81,7 @@ fn signed_out_page(server: &ServerState, request: &Parts) -> Response {
     let return_path = path.and_then(|path| ReturnPath::parse(path.as_str()));
     let cookie = return_path.as_ref().map(|path| path.remember(server, &request.headers));
     let values = json!({
-        "has_provider": server.hub.snapshot().settings().auth.is_some(),
+        "has_provider": server.hub.snapshot().catalog().settings.auth.is_some(),
         "loses_path": path.is_some() && return_path.is_none(),
         "next": return_path.as_ref().map_or("/", ReturnPath::as_str),
     });
@@ -77,11 +91,6 @@ fn signed_out_page(server: &ServerState, request: &Parts) -> Response {
 impl ConsoleUser {
     pub fn csrf_token(&self) -> String {
         digest(["form", &self.session_id])
-    }
-
-    /// Of the message to show once, on the session's next page.
-    fn notice_key(&self) -> String {
-        format!("notice {}", self.session_id)
     }
 
     pub fn permissions(&self) -> Permissions<'_> {
@@ -95,37 +104,48 @@ impl ConsoleUser {
         Err(refusal)
     }
 
-    /// Renders the template `name` with secrets masked. It adds `me`, which the layout uses.
+    /// The page with the form that they sent, or else `default`.
+    pub fn previous_page<'a>(&'a self, default: &'a str) -> &'a str {
+        self.referrer.as_ref().map_or(default, ReturnPath::as_str)
+    }
+
     pub fn render(&self, name: &str, values: Value) -> PageResult {
-        let notice = if self.is_polling { None } else { self.hub.store().take_transient(&self.notice_key())? };
+        self.render_with_status(StatusCode::OK, name, values)
+    }
+
+    /// Renders the template `name` with secrets masked. It adds `me`, which the layout uses.
+    pub fn render_with_status(&self, status: StatusCode, name: &str, values: Value) -> PageResult {
         let mut values = self.hub.mask_for(&self.caller).value(values);
+        let permissions = self.permissions();
         values["me"] = json!({
             "name": self.caller.name(),
-            "is_admin": self.permissions().is_admin(),
+            "is_admin": permissions.is_admin(),
             "token": self.csrf_token(),
-            "hub": self.hub.snapshot().settings().name,
-            "notice": notice,
-            "to_decide": self.count_approvals_to_decide(),
+            "once": clock::random_hex(8),
+            "hub": self.snapshot.catalog().settings.name,
+            "zone": self.zone.iana_name().unwrap_or("UTC"),
+            "notice": if self.is_polling { None } else { self.take_notice()? },
+            "to_decide": self.count_approvals_to_decide(&permissions),
         });
-        Ok(page::render(StatusCode::OK, name, &values))
+        Ok(page::render(status, name, &values))
     }
 
-    fn count_approvals_to_decide(&self) -> usize {
-        let permissions = self.permissions();
-        let pending = self.hub.store().pending_approvals().unwrap_or_default();
-        pending.iter().filter(|approval| may_decide(&permissions, approval)).count()
+    fn count_approvals_to_decide(&self, permissions: &Permissions) -> Option<String> {
+        let pending = self.hub.store().search_pending_approvals(&own_approvals(permissions), 2 * MAX_COUNTED_APPROVALS);
+        match pending.ok()?.iter().filter(|approval| may_decide(permissions, approval)).count() {
+            0 => None,
+            count @ ..=MAX_COUNTED_APPROVALS => Some(count.to_string()),
+            _ => Some(format!("{MAX_COUNTED_APPROVALS}+")),
+        }
     }
+}
 
-    /// Answers a form with a redirect to `path`, where the outcome is shown once.
-    pub fn redirect_with_notice(&self, path: &str, outcome: Result<Value>) -> PageResult {
-        let notice = match outcome {
-            Ok(Value::String(text)) => json!({ "text": text }),
-            Ok(notice) => notice,
-            Err(error) => json!({ "failed": true, "text": error.message(), "hints": error.hints() }),
-        };
-        let notice = self.hub.mask_for(&self.caller).value(notice);
-        self.hub.store().set_transient(&self.notice_key(), notice, NOTICE_LIFETIME)?;
-        Ok(Redirect::to(path).into_response())
+/// Finds those that they have asked for, or have the permission for.
+pub fn own_approvals(permissions: &Permissions) -> ApprovalSearch {
+    ApprovalSearch {
+        requester: Some(permissions.caller.name().to_owned()),
+        permissions: permissions.effective().to_vec(),
+        ..ApprovalSearch::default()
     }
 }
 
@@ -133,46 +153,6 @@ pub fn may_decide(permissions: &Permissions, approval: &Approval) -> bool {
     permissions.may_decide(&approval.caller, approval.by.as_deref()).is_ok()
 }
 
-/// A form that one of this user's own pages posted, as its CSRF token shows.
-pub struct PostedForm(pub ConsoleUser, pub FormFields);
-
-#[derive(serde::Deserialize, serde::Serialize)]
-#[serde(transparent)]
-pub struct FormFields(HashMap<String, String>);
-
-impl FormFields {
-    /// The field's text, untrimmed. A missing field is empty.
-    pub fn raw(&self, name: &str) -> &str {
-        self.0.get(name).map_or("", String::as_str)
-    }
-
-    pub fn get(&self, name: &str) -> &str {
-        self.raw(name).trim()
-    }
-
-    pub fn optional(&self, name: &str) -> Option<String> {
-        Some(self.get(name)).filter(|text| !text.is_empty()).map(String::from)
-    }
-}
-
-impl FromRequest<Arc<ServerState>> for PostedForm {
-    type Rejection = Response;
-
-    async fn from_request(request: Request, server: &Arc<ServerState>) -> Result<Self, Response> {
-        let (mut parts, body) = request.into_parts();
-        let user = ConsoleUser::from_request_parts(&mut parts, server).await?;
-        // Comparing digests keeps the comparison's timing from revealing the token.
-        let has_csrf_token = |fields: &FormFields| digest([fields.get("csrf")]) == digest([user.csrf_token()]);
-        let form = Form::<FormFields>::from_request(Request::from_parts(parts.clone(), body), server).await;
-        // The session may have ended while the body was on its way.
-        ConsoleUser::from_request_parts(&mut parts, server).await?;
-        match form {
-            Ok(Form(fields)) if has_csrf_token(&fields) => Ok(Self(user, fields)),
-            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => Err(rejection.into_response()),
-            _ => {
-                let error = Error::denied("this form did not come from the console").hint("reload the page");
-                Err(ErrorPage::from(error).into_response())
-            }
-        }
-    }
+pub fn may_see(permissions: &Permissions, approval: &Approval) -> bool {
+    permissions.may_see_approval(&approval.caller, approval.by.as_deref())
 }

@@ -63,6 +63,7 @@ CREATE TABLE approvals (
     decided_by text,
     decided bigint,
     note text,
+    call text COLLATE "C",
     rowid bigint GENERATED ALWAYS AS IDENTITY
 );
 CREATE INDEX approvals_by_fingerprint ON approvals (fingerprint) WHERE spent = 0;
@@ -209,6 +210,7 @@ CREATE TABLE servers (
     transport text NOT NULL,
     sealed bytea,
     enabled bigint NOT NULL,
+    relay bigint NOT NULL,
     PRIMARY KEY (owner, name)
 );
 
@@ -243,7 +245,8 @@ CREATE TABLE conversations (
     team text,
     surface text,
     created bigint NOT NULL,
-    updated bigint NOT NULL
+    updated bigint NOT NULL,
+    title text
 );
 CREATE INDEX conversations_by_owner ON conversations (owner, updated);
 
@@ -332,6 +335,31 @@ CREATE TABLE oauth_tokens (
     expires bigint NOT NULL
 );
 CREATE INDEX oauth_tokens_by_expiry ON oauth_tokens (expires);
+
+CREATE INDEX audit_by_parent ON audit (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX approvals_by_call ON approvals (call) WHERE call IS NOT NULL;
+CREATE INDEX approvals_by_status ON approvals (status, created, expires) WHERE created > 0;
+CREATE INDEX approvals_by_permission ON approvals (permission, status, created, expires) WHERE created > 0;
+CREATE INDEX approvals_by_caller ON approvals ((replace(caller, '\u0000', '\ufffd')::json ->> 'name'), status, created)
+    WHERE created > 0;
+CREATE INDEX runs_by_call ON runs (call);
+CREATE INDEX runs_by_start ON runs (created) WHERE created > 0;
+CREATE INDEX runs_by_flow ON runs (flow, created) WHERE created > 0;
+CREATE INDEX runs_by_status ON runs (status, created) WHERE created > 0;
+CREATE INDEX runs_by_caller ON runs ((replace(caller, '\u0000', '\ufffd')::json ->> 'name'), created) WHERE created > 0;
+
+CREATE TABLE call_counts (
+    period bigint,
+    caller text,
+    start bigint,
+    calls bigint NOT NULL,
+    errors bigint NOT NULL,
+    total_ms double precision NOT NULL,
+    PRIMARY KEY (period, caller, start)
+);
+
+CREATE TABLE call_counts_cursor (position text NOT NULL);
+INSERT INTO call_counts_cursor VALUES ('1:1:');
 
 -- The tables below are what one machine keeps in files or in memory. A backup leaves them out.
 

@@ -164,3 +164,48 @@ CREATE TABLE oauth_tokens (
 CREATE INDEX oauth_tokens_by_expiry ON oauth_tokens (expires);
 
 ALTER TABLE audit ADD COLUMN client TEXT;
+
+-- The audit row of the call that asked.
+ALTER TABLE approvals ADD COLUMN call TEXT;
+ALTER TABLE servers ADD COLUMN relay INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE conversations ADD COLUMN title TEXT;
+
+-- For the console's links and searches. Only queries that say `created > 0` can use those indexes, so that no other
+-- is planned differently because of them.
+CREATE INDEX audit_by_parent ON audit (parent, id) WHERE parent IS NOT NULL;
+CREATE INDEX approvals_by_call ON approvals (call) WHERE call IS NOT NULL;
+CREATE INDEX approvals_by_status ON approvals (status, created, expires) WHERE created > 0;
+CREATE INDEX approvals_by_permission ON approvals (permission, status, created, expires) WHERE created > 0;
+CREATE INDEX approvals_by_caller ON approvals (caller ->> 'name', status, created, expires) WHERE created > 0;
+CREATE INDEX runs_by_call ON runs (call);
+CREATE INDEX runs_by_start ON runs (created) WHERE created > 0;
+CREATE INDEX runs_by_flow ON runs (flow, created) WHERE created > 0;
+CREATE INDEX runs_by_status ON runs (status, created) WHERE created > 0;
+CREATE INDEX runs_by_flow_and_status ON runs (flow, status, created) WHERE created > 0;
+CREATE INDEX runs_by_caller ON runs (caller ->> 'name', created) WHERE created > 0;
+
+-- The start of each run's masked arguments, for finding any part of them.
+CREATE VIRTUAL TABLE run_arguments USING fts5(args, content = '', tokenize = 'trigram');
+INSERT INTO run_arguments (run_arguments, rank) VALUES ('secure-delete', 1);
+INSERT INTO run_arguments (rowid, args) SELECT rowid, substr(args, 1, 2000) FROM runs;
+CREATE TRIGGER index_run_arguments AFTER INSERT ON runs BEGIN
+    INSERT INTO run_arguments (rowid, args) VALUES (new.rowid, substr(new.args, 1, 2000));
+END;
+CREATE TRIGGER forget_run_arguments AFTER DELETE ON runs BEGIN
+    INSERT INTO run_arguments (run_arguments, rowid, args) VALUES ('delete', old.rowid, substr(old.args, 1, 2000));
+END;
+
+-- Sums of the audit log, for plots. `period` is a minute, an hour or a day, and an empty `caller` is everyone.
+CREATE TABLE call_counts (
+    period INTEGER NOT NULL,
+    caller TEXT NOT NULL,
+    start INTEGER NOT NULL,
+    calls INTEGER NOT NULL,
+    errors INTEGER NOT NULL,
+    total_ms REAL NOT NULL,
+    PRIMARY KEY (period, caller, start)
+) STRICT, WITHOUT ROWID;
+
+-- One row: how far the audit log has been summed.
+CREATE TABLE call_counts_cursor (position TEXT NOT NULL) STRICT;
+INSERT INTO call_counts_cursor VALUES ('0');
