@@ -12,6 +12,7 @@ from pathlib import Path
 
 import models
 import pytest
+from console import page_opener
 from postgres import Postgres
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -90,6 +91,13 @@ class Hub:
         self.server = self.start([*self.command, "serve", "--port", str(port), *flags], port)
         self.url = f"http://127.0.0.1:{port}"
 
+    def restart(self, while_down=lambda: None):
+        """Kills the server, and starts it again at the same address."""
+        self.server.kill()
+        self.server.wait()
+        while_down()
+        self.server = self.start(self.server.args, int(self.url.rpartition(":")[2]))
+
     def create_token(self, *args):
         return self.json("token", "create", *args)["token"]
 
@@ -113,6 +121,11 @@ def hub(tmp_path, monkeypatch):
     hub.stop()
     if hub.log.exists():
         print(hub.log.read_text())
+
+
+@pytest.fixture
+def new_page(hub):
+    yield from page_opener(hub)
 
 
 @pytest.fixture

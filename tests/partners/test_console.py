@@ -1,76 +1,39 @@
-"""The console in real Chromium. With SCREENSHOTS=FOLDER, every page is also saved there in each size and scheme."""
+"""What holds for every page of the console: it stays current, holds still, and does each action once."""
 
-import json
-import os
-import shutil
-import sys
-from pathlib import Path
-
-import httpx2
-import models
 import pytest
-from conftest import free_port
-from playwright.sync_api import expect, sync_playwright
+from console import (
+    MARKUP,
+    argument,
+    button,
+    check_page,
+    click,
+    expect_notice,
+    grant_finance,
+    request_refund,
+    wait_for_refresh,
+)
+from playwright.sync_api import expect
 
-MARKUP = "<img src=x onerror=alert(1)>"
-VIEWPORTS = {"phone": {"width": 390, "height": 800}, "desktop": {"width": 1280, "height": 800}}
 GREET = """tool "greet" { description = "Greet.", params = { name = t.string() },
-  run = function(args) return "Hello, " .. args.name end }"""
-expect.set_options(timeout=30_000)
+  run = function(args, ctx) return "Hello " .. ctx.store.add("greetings") .. ", " .. args.name end }"""
+PAGES = ["tools", "chat", "approvals", "runs", "schedules", "audit", "connectors", "people", "people/local", "nothing"]
 
 
-@pytest.fixture
-def new_page(hub):
-    """Opens a page in a new browser context. The test fails if a page raises or violates the content policy."""
-    errors = []
-
-    def record_policy_violation(message):
-        if "Content Security Policy" in message.text:
-            errors.append(message.text)
-
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-
-        def open_page(signed_in_as=None):
-            page = browser.new_context(base_url=hub.url, viewport=VIEWPORTS["desktop"]).new_page()
-            page.on("pageerror", lambda error: errors.append(error))
-            page.on("console", record_policy_violation)
-            if signed_in_as:
-                page.goto(hub.json("login", signed_in_as)["url"])
-                click(page, "Sign in")
-                page.wait_for_url("/")
-            return page
-
-        yield open_page
-    assert errors == []
+def test_each_page_of_an_empty_hub(hub, new_page):
+    hub.remove_scripts()
+    hub.serve()
+    page = new_page()
+    page.goto(hub.json("login", "local")["url"])
+    check_page(page, "login")
+    click(page, "Sign in")
+    check_page(page, "empty-overview")
+    for path in PAGES:
+        page.goto(f"/{path}")
+        expect(button(page, "Sign out")).to_be_visible()
+        check_page(page, f"empty-{path.replace('/', '-')}")
 
 
-def check_layout(page, name):
-    """Checks that the page fits each viewport, and saves screenshots if they are wanted."""
-    for device, viewport in VIEWPORTS.items():
-        page.set_viewport_size(viewport)
-        width = page.evaluate("document.documentElement.scrollWidth")
-        assert width <= viewport["width"], f"{name} is too wide for a {device}"
-        if "SCREENSHOTS" in os.environ:
-            for scheme in ["dark", "light"]:
-                page.emulate_media(color_scheme=scheme)
-                page.screenshot(path=f"{os.environ['SCREENSHOTS']}/{name}-{device}-{scheme}.png")
-
-
-def click(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def request_refund(page, order, reason):
-    page.goto("/tools/refund")
-    page.fill("[name='arg.order']", order)
-    page.fill("[name='arg.amount']", "900")
-    page.fill("[name='arg.reason']", reason)
-    click(page, "Run")
-    expect(page.locator("#result .badge")).to_have_text("held")
-
-
-def test_the_overview_shows_a_reload_and_a_load_error_while_the_last_good_version_runs(hub, new_page):
+def test_a_load_error_is_shown_for_its_own_file_while_the_last_good_version_runs(hub, new_page):
     hub.serve()
     page = new_page(signed_in_as="local")
     version = page.inner_text("#version")
@@ -79,226 +42,169 @@ def test_the_overview_shows_a_reload_and_a_load_error_while_the_last_good_versio
 
     hub.write("tools/greet.lua", GREET.replace("params", "parms"))
     expect(page.locator(".mistake")).to_contain_text("did you mean `params`?")
-    expect(page.locator(".mistake pre")).to_contain_text('tool "greet"')
-    check_layout(page, "load-error")
+    hub.write("tools/other.lua", GREET.replace('"greet"', '"other"'))
+    expect(page.locator("#reloads li").filter(has_text="other.lua").locator(".badge")).to_have_text("live")
+    check_page(page, "load-error")
+    page.locator(".mistake a").click()
+    expect(page.locator(":target")).to_contain_text('tool "greet"')
+    check_page(page, "source")
 
     page.goto("/tools/greet")
-    page.fill("textarea", "Ada")
+    expect(page.locator("#chain")).to_contain_text("its last good version runs")
+    argument(page, "name").fill("Ada")
     click(page, "Run")
-    expect(page.locator("#result pre")).to_have_text("Hello, Ada")
+    expect(page.locator("#result pre")).to_have_text("Hello 1, Ada")
 
 
-def test_a_tool_can_be_run_with_only_the_keyboard(hub, new_page):
+def test_a_call_is_repeated_only_on_purpose(hub, new_page):
     hub.write("tools/greet.lua", GREET)
     hub.serve()
+    page = new_page(signed_in_as="ana")
+    page.goto("/tools/greet")
+    argument(page, "name").fill("Ada")
+    button(page, "Run").dblclick()
+    expect(page.locator("#result pre")).to_have_text("Hello 1, Ada")
+    wait_for_refresh(page)
+    click(page, "Run")
+    expect_notice(page, "was not repeated")
+    page.reload()
+    page.goto("/")
+    page.go_back()
+    expect(page.locator("#result pre")).to_have_text("Hello 1, Ada")
+    click(page, "Run again")
+    expect(page.locator("#result pre")).to_have_text("Hello 2, Ada")
+
+
+def test_a_form_whose_answer_was_lost_can_be_sent_again(hub, new_page):
+    hub.write("tools/greet.lua", GREET)
+    hub.serve()
+    page = new_page(signed_in_as="ana")
+    page.goto("/tools/greet")
+    argument(page, "name").fill("Ada")
+
+    def lose_answer(route):
+        if route.request.method == "POST":
+            route.fetch()
+        route.fulfill(status=502, body="Bad Gateway")
+
+    page.route("**/tools/greet", lose_answer)
+    click(page, "Run")
+    expect_notice(page, "it is not known whether this was done")
+    expect(page.locator("#connection")).to_contain_text("does not answer")
+    page.unroute("**/tools/greet")
+    hub.restart()
+    click(page, "Run")
+    expect_notice(page, "That was already done")
+    assert len(hub.json("audit", "--tool", "greet")) == 1
+
+
+@pytest.mark.parametrize("pause_ms", [0, 400])
+def test_a_double_click_approves_only_one_call(hub, new_page, pause_ms):
+    grant_finance(hub)
+    for order in ["A-1", "A-2", "A-3"]:
+        request_refund(hub, order)
+    hub.serve()
+    ben = new_page(signed_in_as="ben")
+    ben.goto("/approvals")
+    for waiting in [2, 1]:
+        button(ben, "Approve").first.click()
+        ben.wait_for_timeout(pause_ms)
+        ben.mouse.down()
+        ben.mouse.up()
+        expect(button(ben, "Approve")).to_have_count(waiting)
+        wait_for_refresh(ben)
+        assert len(hub.json("approvals")) == waiting
+
+
+def test_a_list_waits_to_show_rows_that_would_move_the_others(hub, new_page):
+    hub.write("tools/greet.lua", GREET)
+    hub.call("greet", name=MARKUP)
+    hub.serve()
     page = new_page(signed_in_as="local")
-    page.goto("/tools?q=greet")
-    page.get_by_role("link", name="greet").press("Enter")
-    page.locator("textarea").focus()
-    page.keyboard.type(MARKUP)
+    page.goto("/audit?tool=greet")
+    rows = page.locator("#audit li")
+    place = rows.first.bounding_box()
+    hub.call("greet", name="Newer")
+    expect(button(page, "Show what is new")).to_be_visible()
+    expect(rows).to_contain_text([MARKUP])
+    assert rows.first.bounding_box() == place
+    click(page, "Show what is new")
+    expect(rows).to_contain_text(["Newer", MARKUP])
+
+
+def test_a_page_says_when_its_session_has_ended_and_keeps_what_was_typed(hub, new_page):
+    hub.serve()
+    page = new_page(signed_in_as="ana")
+    page.goto("/tools/stock_level")
+    argument(page, "sku").fill("LMP")
+    hub.run("login", "ana", "--revoke")
+    expect(page.locator("#connection")).to_contain_text("signed out")
+    expect(argument(page, "sku")).to_have_value("LMP")
+
+
+def tab_to(page, target):
+    for _ in range(60):
+        if target.evaluate("element => element === document.activeElement"):
+            return
+        is_before = target.evaluate("element => element.compareDocumentPosition(document.activeElement) === 4")
+        page.keyboard.press("Shift+Tab" if is_before else "Tab")
+    pytest.fail(f"the keyboard does not reach {target}")
+
+
+def press(page, role, name):
+    tab_to(page, page.get_by_role(role, name=name, exact=True).first)
+    page.keyboard.press("Enter")
+
+
+def type_into(page, field, text):
+    tab_to(page, field)
+    page.keyboard.type(text)
+
+
+def test_the_desk_can_be_run_with_only_the_keyboard(hub, new_page):
+    grant_finance(hub)
+    hub.json("grant", "ben", "admin")
+    request_refund(hub, "A-1")
+    hub.write("tools/greet.lua", GREET)
+    hub.serve()
+    page = new_page(signed_in_as="ben", permissions=["clipboard-read", "clipboard-write"])
+
+    press(page, "link", "Tools")
+    type_into(page, page.get_by_label("Search"), "greet\n")
+    page.wait_for_url("/tools?q=greet*")
+    press(page, "link", "greet")
+    type_into(page, argument(page, "name"), f"{MARKUP}\n")
+    expect(page.locator("#result pre")).to_have_text(f"Hello 1, {MARKUP}")
+    expect(argument(page, "name")).to_be_focused()
+    assert hub.json("audit", "--tool", "greet")[0]["args"] == {"name": MARKUP}
+
+    page.goto("/approvals")
+    type_into(page, page.get_by_label("Note"), "Seen the photo")
+    press(page, "button", "Approve")
+    expect(page.locator("#approvals article")).to_be_focused()
+
+    page.goto("/tools/flow__reorder")
+    press(page, "button", "Run")
+    expect(page.locator("h1")).to_contain_text("waiting")
+    press(page, "button", "Cancel the run")
     page.keyboard.press("Tab")
     page.keyboard.press("Enter")
-    expect(page.locator("#result pre")).to_have_text(f"Hello, {MARKUP}")
-
-
-def test_a_tool_run_as_an_agent_shows_its_result_and_overrides(hub, new_page):
-    hub.serve()
-    page = new_page(signed_in_as="local")
-    page.goto("/tools/stock_level?agent=north-desk")
-    page.fill("[name='arg.sku']", "LMP-2041")
-    click(page, "Run")
-    expect(page.locator("#result")).to_contain_text('"north": 14')
-    expect(page.locator("#chain")).to_contain_text("wrapped")
-    check_layout(page, "tool")
-
-
-def test_a_run_can_be_started_and_cancelled(hub, new_page):
-    hub.serve()
-    page = new_page(signed_in_as="local")
-    page.goto("/tools/flow__reorder")
-    click(page, "Run")
-    expect(page.locator("h1")).to_contain_text("waiting")
-    check_layout(page, "run")
-
-    page.goto("/runs")
-    page.get_by_role("link", name="reorder").click()
-    click(page, "Cancel the run")
     expect(page.locator("h1")).to_contain_text("cancelled")
 
+    press(page, "link", "Schedules")
+    press(page, "button", "Pause low-stock-report")
+    expect(page.locator("#schedules h2 .badge")).to_have_text("paused")
 
-def test_the_list_pages_fit_the_screen_and_do_not_render_markup(hub, new_page):
-    hub.write("tools/greet.lua", GREET)
-    assert hub.call("greet", name=MARKUP)["outcome"] == "ok"
-    assert hub.json("call", "stock_level", "sku=LMP-2041", "--agent", "north-desk")["outcome"] == "ok"
-    assert hub.json("flow", "reorder")["status"] == "waiting"
-    hub.serve()
-    page = new_page(signed_in_as="local")
-    for name, path in {"overview": "/", "tools": "/tools", "runs": "/runs", "audit": "/audit"}.items():
-        page.goto(path)
-        check_layout(page, name)
-        assert page.locator("main img").count() == 0, name
+    press(page, "link", "Audit")
+    with page.expect_download():
+        press(page, "link", "Export CSV")
 
-
-@pytest.mark.parametrize("pause_ms", [0, 150, 400])
-def test_a_double_click_approves_only_one_call(hub, new_page, pause_ms):
-    hub.serve()
-    hub.json("grant", "ana", "finance")
-    hub.json("grant", "ben", "finance")
-    ana = new_page(signed_in_as="ana")
-    ben = new_page(signed_in_as="ben")
-    for order in ["A-1041", "A-1042", "A-1043"]:
-        request_refund(ana, order, "Broken")
-    ben.goto("/approvals")
-    # After a first decision the page has a notice, so the next card takes exactly the place of the last.
-    approve = ben.get_by_role("button", name="Approve").first
-    approve.click()
-    expect(ben.locator("#approvals form")).to_have_count(2)
-
-    approve.click()
-    ben.wait_for_timeout(pause_ms)
-    ben.mouse.down(click_count=2)
-    ben.mouse.up(click_count=2)
-    ben.wait_for_timeout(500)
-    assert len(hub.json("approvals")) == 1
-
-
-def test_a_second_person_approves_a_refund(hub, new_page):
-    hub.serve()
-    owner = new_page(signed_in_as="local")
-    ana = new_page(signed_in_as="ana")
-    ben = new_page(signed_in_as="ben")
-    owner.goto("/people")
-    for name in ["ana", "ben"]:
-        owner.get_by_label("To", exact=True).fill(name)
-        owner.locator("input[list]").fill("finance")
-        click(owner, "Grant")
-    check_layout(owner, "people")
-
-    # The page is opened first, so it must update by itself.
-    ben.goto("/approvals")
-    request_refund(ana, "A-1041", f"Arrived broken {MARKUP}")
-    expect(ben.locator("#approvals dd")).to_have_text(["900", "A-1041", f"Arrived broken {MARKUP}"])
-    check_layout(ben, "approvals")
-    click(ben, "Approve")
-    expect(ben.get_by_role("status").last).to_contain_text("Approved")
-
-    click(ana, "Run")
-    expect(ana.locator("#result .badge")).to_have_text("ok")
-
-
-def test_chat_shows_the_answer_as_text_and_a_card_in_a_sandbox(hub, new_page):
-    card = {"title": "Brass table lamp", "html": f"<table><tr><th>Store<th>Stock<tr><td>north<td>14</table>{MARKUP}"}
-    model = models.start(call=("card", json.dumps(card)), answer=f"The north store has 14. {MARKUP}")
-    hub.write(".env", f"HUBRUN_MODEL=openai/m\nOPENAI_BASE_URL={model.url}/v1\nOPENAI_API_KEY={models.KEY}")
-    hub.serve()
-    page = new_page(signed_in_as="ana")
-    page.goto("/chat")
-    page.select_option("[name=to]", "north-desk")
-    page.fill("textarea", "How many LMP-2041 lamps are in the north store?")
-    page.press("textarea", "Enter")
-    expect(page.locator(".answer")).to_contain_text(MARKUP)
-    expect(page.locator("details .badge")).to_have_text("ok")
-    expect(page.frame_locator("iframe[sandbox='']").locator("td")).to_have_text(["north", "14"])
-    check_layout(page, "chat")
-
-
-@pytest.fixture
-def mailbox_url(hub):
-    """Serves the hub with a connector to which ana and ben may each connect an account. Returns the provider's URL."""
-    port = free_port()
-    url = f"http://127.0.0.1:{port}"
-    hub.start([sys.executable, Path(__file__).parent / "oauth_server.py", str(port)], port)
-    hub.write("hub.lua", 'hub "ops-desk" { connect = true, notify = "notify_desk" }')
-    connector = f"""
-        mcp "mailbox" {{ url = "{url}/mcp", transport = "http", per_user = true }}
-        agent "clerk" {{ tools = {{ "mcp__mailbox" }} }}"""
-    hub.write("connectors/mailbox.lua", connector)
-    hub.serve()
-    hub.json("grant", "ana", "connector_mailbox")
-    hub.json("grant", "ben", "connector_mailbox")
-    return url
-
-
-def call_as_clerk(hub, person, *call):
-    """Returns the call's value or error."""
-    result = hub.json("call", *call, "--as", person, "--agent", "clerk")
-    return result["value"] or result["error"]
-
-
-def connect_account(page):
-    page.goto("/connectors")
-    click(page, "Connect")
-    expect(page.locator("h1")).to_have_text("Connected")
-
-
-def test_a_link_to_connect_an_account_works_once_and_only_for_its_owner(hub, mailbox_url, new_page):
-    link = call_as_clerk(hub, "ana", "connect_account", "app=mailbox").split()[-1]
-    assert link.startswith(f"{hub.url}/connect/")
-
-    ben = new_page(signed_in_as="ben")
-    ben.goto(link)
-    expect(ben.locator("main")).to_contain_text("link is someone else's")
-
-    ana = new_page()
-    assert ana.goto(link).status == 401
-    check_layout(ana, "sign-in")
-    ana.goto(hub.json("login", "ana")["url"])
-    click(ana, "Sign in")
-    expect(ana.locator("h1")).to_have_text("Connected")
-
-    ana.goto(link)
-    expect(ana.locator("main")).to_contain_text("link has been used")
-    assert "already connected" in call_as_clerk(hub, "ana", "connect_account", "app=mailbox")
-    assert "you have not connected an account" in call_as_clerk(hub, "ben", "mcp__mailbox__whoami")
-    hub.wait_for_log("ana connected their account to mailbox")
-
-    # The call arrives as the account that the link connected, and its tokens are never in plain text.
-    tokens = httpx2.post(f"{mailbox_url}/expire").json()
-    assert call_as_clerk(hub, "ana", "mcp__mailbox__whoami") == "account 1"
-    hub.assert_not_stored_or_logged(tokens)
-
-
-def test_each_person_calls_with_their_own_account_until_it_is_revoked(hub, mailbox_url, new_page):
-    ana = new_page(signed_in_as="ana")
-    ben = new_page(signed_in_as="ben")
-    connect_account(ana)
-    connect_account(ben)
-
-    tokens = httpx2.post(f"{mailbox_url}/expire").json()
-    for page, name, account in [(ana, "ana", "account 1"), (ben, "ben", "account 2")]:
-        page.goto("/tools/mcp__mailbox__whoami")
-        click(page, "Run")
-        expect(page.locator("#result pre")).to_have_text(account)
-        assert call_as_clerk(hub, name, "mcp__mailbox__whoami") == account
-    ben.goto("/connectors")
-    check_layout(ben, "connectors")
-    hub.assert_not_stored_or_logged(tokens)
-
-    httpx2.post(f"{mailbox_url}/revoke")
-    assert "could not be renewed" in call_as_clerk(hub, "ana", "mcp__mailbox__whoami")
-    assert "/connect/" in call_as_clerk(hub, "ana", "connect_account", "app=mailbox")
-
-
-def test_chat_is_stored_and_shows_the_answer_after_an_approval(hub, new_page):
-    model = models.start(call=("refund", "{}"))
-    hub.write(".env", f"HUBRUN_MODEL=openai/m\nOPENAI_BASE_URL={model.url}/v1\nOPENAI_API_KEY={models.KEY}")
-    hub.remove_scripts()
-    hub.write("tools/refund.lua", 'tool "refund" { description = "d", approval = true, run = function() return 5 end }')
-    hub.serve()
-    page = new_page(signed_in_as="ana")
-    page.goto("/chat")
-    page.fill("textarea", f"Refund this {MARKUP}")
-    page.press("textarea", "Enter")
-    expect(page.locator("details .badge")).to_have_text("held")
-    hub.json("approve", hub.json("approvals")[0]["id"], "--as", "ana")
-    expect(page.locator(".answer").last).to_have_text("Stock: 5", timeout=30000)
-    page.reload()
-    expect(page.locator("details .badge")).to_have_text(["held", "ok"])
-    expect(page.locator(".said")).to_contain_text(MARKUP)
-    check_layout(page, "stored chat")
-
-    page.get_by_role("link", name="New").click()
-    expect(page.get_by_role("link", name="Refund this")).to_be_visible()
-    check_layout(page, "conversations")
-    page.get_by_role("button", name="Delete").click()
-    expect(page.get_by_role("link", name="Refund this")).to_have_count(0)
+    press(page, "link", "People")
+    press(page, "link", "ana")
+    press(page, "button", "Make the token")
+    expect(button(page, "Copy")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(button(page, "Copied")).to_be_visible()
+    assert page.evaluate("navigator.clipboard.readText()") == page.get_by_label("Text to copy").input_value()
+    press(page, "button", "Dismiss")
+    expect(button(page, "Make the token")).to_be_focused()

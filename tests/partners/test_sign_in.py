@@ -194,8 +194,9 @@ def test_a_deep_link_survives_and_a_person_revokes_a_client(desk):
         page.goto(f"{desk.url}/people?from=mail")
         sign_in(page, "ana")
         expect(page).to_have_url(f"{desk.url}/people?from=mail")
-        expect(page.get_by_text("finance, from a group")).to_be_visible()
+        expect(page.locator("#permissions li")).to_contain_text(["From the group"])
         page.get_by_role("listitem").filter(has_text="TypeScript client").get_by_role("button", name="Revoke").click()
+        page.get_by_role("dialog").get_by_role("button", name="Revoke").click()
         expect(page.get_by_text("The client's access is revoked.")).to_be_visible()
     assert "clients" not in desk.json("people")[0]
 

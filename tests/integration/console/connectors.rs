@@ -30,15 +30,25 @@ impl TwoHubs {
         format!("action=add&name={name}&for={owner}&url={}/mcp&api_key={key}", self.remote_server.url)
     }
 
-    fn add_for_the_hub(&self, name: &str) {
+    fn add_for_the_hub(&self, name: &str) -> String {
         let key = self.remote_hub.ok("token create the-hub");
-        self.server.sign_in(&self.hub, "local").post("/connectors", &self.add_form(name, "hub", &key));
+        self.submit("local", &self.add_form(name, "hub", &key))
+    }
+
+    fn declare_in_a_file(&self, name: &str) {
+        let (url, key) = (&self.remote_server.url, self.remote_hub.ok("token create the-hub"));
+        let connector = format!("mcp '{name}' {{ url = '{url}/mcp', headers = {{ Authorization = 'Bearer {key}' }} }}");
+        self.hub.write("connectors/own.lua", &connector);
+        self.server.process.wait_for_log("reloaded connectors/own.lua");
+    }
+
+    fn submit(&self, name: &str, fields: &str) -> String {
+        redact(&message_in(&self.server.sign_in(&self.hub, name).post("/connectors", fields).body))
     }
 
     /// Returns the message that she sees.
     fn add_for_ana(&self, name: &str, key: &str) -> String {
-        let page = self.server.sign_in(&self.hub, "ana").post("/connectors", &self.add_form(name, "me", key));
-        redact(&message_in(&page.body))
+        self.submit("ana", &self.add_form(name, "me", key))
     }
 
     fn create_anas_key(&self) -> String {
@@ -63,7 +73,7 @@ fn only_an_admin_can_add_a_connector_for_the_hub() {
     assert_snapshot!(message_in(&response.body), @r"
     Refused
     Ana does not have `admin`
-    to allow it, run `hubrun grant ana admin`
+    An admin can grant `admin`
     ");
 }
 
@@ -89,7 +99,7 @@ fn a_personal_connector_on_a_private_address_needs_allow_private() {
     let key = hubs.create_anas_key();
     assert_snapshot!(hubs.add_for_ana("own", &key), @r"
     127.0.0.1 is a loopback or private address
-    to allow it, list its host in the hub's `allow_private`
+    To allow it, list its host in the hub's `allow_private`
     ");
 
     hubs.hub.write("hub.lua", ALLOW_PRIVATE);
@@ -152,7 +162,7 @@ fn a_connectors_api_key_is_not_stored_as_plain_text() {
 #[test]
 fn the_hubs_connector_wins_over_an_older_personal_one_with_the_same_name() {
     let hubs = TwoHubs::with_anas_connector();
-    hubs.add_for_the_hub("own");
+    hubs.declare_in_a_file("own");
     assert_snapshot!(hubs.hub.run("call mcp__own__who --as ana"), @r#"
     exit code: 0
     --- stdout
@@ -190,10 +200,43 @@ fn only_an_agent_can_ask_for_a_link_to_connect_an_account() {
 #[test]
 fn a_personal_connector_that_is_left_out_is_listed_only_for_its_owner() {
     let hubs = TwoHubs::with_anas_connector();
-    hubs.add_for_the_hub("own");
+    hubs.declare_in_a_file("own");
     let sees_it = |name| {
         let page = hubs.server.sign_in(&hubs.hub, name).get("/connectors");
         page.body.contains("The hub has a connector of this name.")
     };
     assert_eq!(["ana", "ben", "local"].map(sees_it), [true, false, false]);
+}
+
+#[test]
+fn a_server_for_the_hub_cannot_take_over_a_personal_one() {
+    let hubs = TwoHubs::with_anas_connector();
+    assert_snapshot!(hubs.add_for_the_hub("own"), @r#"Someone has their own server named "own", whose calls this would take over"#);
+    assert_eq!(hubs.hub.ok("call mcp__own__who --as ana"), "remote-ana");
+}
+
+#[test]
+fn a_key_can_be_replaced_but_not_sent_to_another_host() {
+    let hubs = TwoHubs::with_anas_connector();
+    let edit =
+        |url: &str, key: &str| hubs.submit("ana", &format!("action=edit&name=own&for=me&url={url}/mcp&api_key={key}"));
+    assert_snapshot!(edit(&hubs.server.url, ""), @"The URL has another host, so type the key again or remove it");
+    assert_snapshot!(edit(&hubs.remote_server.url, ""), @"The server is saved.");
+    assert_eq!(hubs.hub.ok("call mcp__own__who --as ana"), "remote-ana");
+
+    edit(&hubs.remote_server.url, &hubs.remote_hub.ok("token create newer"));
+    assert_eq!(hubs.hub.ok("call mcp__own__who --as ana"), "newer");
+    assert_snapshot!(hubs.submit("ben", "action=edit&name=own&for=me&url=https://example.com"), @"There is no such server");
+}
+
+#[test]
+fn a_check_finds_that_a_server_has_stopped() {
+    let mut hubs = TwoHubs::start("hub 'desk'");
+    hubs.add_for_the_hub("shared");
+    assert_snapshot!(hubs.submit("ana", "action=check&for=hub&name=shared"), @"The server answers.");
+    hubs.remote_server.process.signal(rustix::process::Signal::KILL);
+    hubs.remote_server.process.wait();
+    assert_snapshot!(hubs.submit("ana", "action=check&for=hub&name=shared"), @"The server does not answer");
+    let page = hubs.server.sign_in(&hubs.hub, "ana").get("/connectors/shared").body;
+    assert!(!page.contains(r#"data-is="up""#), "{page}");
 }

@@ -1,6 +1,10 @@
 //! Who can see and change what in the console, and how its pages escape text.
 
-use super::{PAGES, message_in};
+use std::collections::BTreeMap;
+
+use regex::Regex;
+
+use super::{message_in, unescape};
 use crate::support::*;
 
 const SCRIPTS: &str = r#"
@@ -47,22 +51,35 @@ impl Console {
     }
 }
 
-fn all_pages(run_path: &str) -> Vec<&str> {
-    let mut pages = PAGES.to_vec();
-    pages.extend(["/tools/refund", run_path]);
+/// Returns every page that links lead to from the overview, by its address.
+fn crawl(session: &ConsoleSession) -> BTreeMap<String, HttpResponse> {
+    let link = Regex::new(r##"<a [^>]*href="(/[^"#]*)"##).unwrap();
+    let (mut pages, mut to_visit) = (BTreeMap::new(), vec!["/".to_owned()]);
+    while let Some(path) = to_visit.pop() {
+        // Each export is one more audit row.
+        if !pages.contains_key(&path) && !path.starts_with("/audit/export") {
+            let page = session.get(&path);
+            to_visit.extend(link.captures_iter(&unescape(&page.body)).map(|found| found[1].to_owned()));
+            pages.insert(path, page);
+        }
+    }
     pages
 }
 
 #[test]
-fn every_page_escapes_markup() {
+fn every_link_leads_to_a_page_that_escapes_markup() {
     let console = Console::start();
     let run_path = console.start_run();
-    console.server.sign_in(&console.hub, "<i>ana");
-    let boss = console.server.sign_in(&console.hub, "boss");
-    for page in all_pages(&run_path) {
-        let response = boss.get(page);
-        assert_eq!(response.status, 200, "{page}");
-        assert!(!response.body.contains("<i>"), "{page}: {}", response.body);
+    console.submit("ben", &console.approval_path, "action=reject&note=<i>no");
+    for name in ["<i>ana", "ben", "boss"] {
+        let pages = crawl(&console.server.sign_in(&console.hub, name));
+        assert!(pages.contains_key(&console.approval_path), "{name}");
+        assert_eq!(pages.contains_key(&run_path), name != "ben", "{name}");
+        assert_eq!(pages.contains_key("/source?file=tools%2Fa.lua"), name == "boss", "{name}");
+        for (path, page) in pages {
+            assert_eq!(page.status, 200, "{name} opens {path}");
+            assert!(!page.body.contains("<i>"), "{path}: {}", page.body);
+        }
     }
 }
 
@@ -80,10 +97,17 @@ fn no_page_shows_another_persons_records_to_someone_without_permissions() {
     // Her sign-in is one more record.
     console.server.sign_in(&console.hub, "<i>ana");
     let eve = console.server.sign_in(&console.hub, "eve");
-    for page in all_pages(&run_path) {
-        let body = eve.get(page).body;
-        assert!(!body.contains("ana"), "{page}: {body}");
+    let boss = console.server.sign_in(&console.hub, "boss");
+    let paths: Vec<_> = crawl(&boss).into_keys().filter(|path| !path.contains("ana")).collect();
+    assert!(paths.contains(&run_path));
+    for path in
+        paths.iter().map(String::as_str).chain(["/audit/export?format=json", "/runs?q=ben", "/approvals?q=broken"])
+    {
+        let body = eve.get(path).body;
+        assert!(!body.contains("ana"), "{path}: {body}");
     }
+    assert_eq!(eve.get("/people/%3Ci%3Eana").status, 404);
+    assert_eq!(eve.get("/source?file=restricted/vault.lua").status, 403);
 }
 
 #[test]
@@ -124,7 +148,6 @@ fn only_a_second_person_with_the_permission_can_approve() {
     403
     Refused
     Boss does not have `finance`
-    to allow it, run `hubrun grant boss finance`
     ");
     assert_snapshot!(approve_as("ben"), @r"
     200
@@ -139,6 +162,49 @@ fn only_an_admin_can_grant_permissions() {
     403
     Refused
     Ben does not have `admin`
-    to allow it, run `hubrun grant ben admin`
+    An admin can grant `admin`
     ");
+}
+
+#[test]
+fn only_a_script_of_the_hub_can_be_read() {
+    let console = Console::start();
+    console.hub.write(".env", "A=b");
+    console.hub.write("workspace/notes.lua", "private");
+    let boss = console.server.sign_in(&console.hub, "boss");
+    let status = |file| boss.get(&format!("/source?file={file}")).status;
+    assert_eq!(
+        ["tools/a.lua", ".env", "workspace/notes.lua", "tools/../tools/a.lua"].map(status),
+        [200, 404, 404, 404]
+    );
+}
+
+#[test]
+fn an_unknown_address_is_a_page_inside_the_layout() {
+    let console = Console::start();
+    let page = console.server.sign_in(&console.hub, "eve").get("/nothing");
+    assert_eq!((page.status, page.body.contains("Sign out")), (404, true));
+    assert_eq!(console.server.get("/api/nothing", "").body, "");
+}
+
+#[test]
+fn only_its_requester_can_withdraw_a_request() {
+    let console = Console::start();
+    let withdraw_as = |name| console.submit(name, &console.approval_path, "action=withdraw");
+    assert_contains(&withdraw_as("ben"), "Only &lt;i&gt;ana can withdraw this");
+    assert_contains(&withdraw_as("<i>ana"), "The request is withdrawn.");
+    assert_contains(&console.submit("ben", &console.approval_path, "action=approve"), "withdr");
+    assert_eq!(console.hub.json("approvals"), json!([]));
+}
+
+#[test]
+fn only_its_requester_can_run_an_approved_call_and_only_once() {
+    let console = Console::start();
+    let run_as = |name| console.server.sign_in(&console.hub, name).post(&console.approval_path, "action=run");
+    assert_ne!(run_as("<i>ana").status, 200);
+    console.submit("ben", &console.approval_path, "action=approve");
+    assert_eq!([run_as("ben").status, run_as("boss").status], [403, 403]);
+    assert_contains(&run_as("<i>ana").body, r#"data-is="ok""#);
+    assert_ne!(run_as("<i>ana").status, 200);
+    assert_eq!(column(&console.hub.json("audit --tool refund --outcome ok"), "caller"), ["<i>ana"]);
 }

@@ -70,7 +70,7 @@ fn a_link_works_only_once() {
     assert_snapshot!(message, @r"
     Refused
     This link has been used
-    get a new link with `hubrun login NAME`
+    An admin can make a new link on the People page
     ");
     assert_eq!(message_in(&submit().body), message);
     assert_eq!(sign_in_outcomes(&hub), ["denied", "ok"]);
@@ -85,7 +85,7 @@ fn an_expired_link_does_not_work() {
     assert_snapshot!(message, @r"
     Refused
     This link has expired
-    get a new link with `hubrun login NAME`
+    An admin can make a new link on the People page
     ");
     let submitted = server.send(&format!("POST {link}"), "", &[("origin", &server.url)], "");
     assert_eq!(message_in(&submitted.body), message);
@@ -108,7 +108,7 @@ fn a_form_needs_its_csrf_token() {
     assert_snapshot!(message_in(&response.body), @r"
     Refused
     This form did not come from the console
-    reload the page
+    Reload the page
     ");
 }
 
