@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 from calls import calls, python
+from console import console
 from flows import steps, waiting
 from on_postgres import postgres_calls, postgres_decision, postgres_idle, postgres_steps
 from relay import gateway, relay
@@ -30,6 +31,7 @@ BENCHMARKS = {
     "soak": soak,
     "code_mode": code_mode,
     "audit": audit,
+    "console": console,
     "rows": rows,
     "openapi": openapi,
     "browser": browser,

@@ -124,8 +124,8 @@ def median_seconds(work: Callable[[], object], times: int) -> float:
     return statistics.median(timed(work) for _ in range(times))
 
 
-def run(*command: str) -> str:
-    return subprocess.run(command, check=True, capture_output=True, text=True).stdout
+def run(*command: str, check: bool = True) -> str:
+    return subprocess.run(command, check=check, capture_output=True, text=True).stdout
 
 
 def compare(measurements: dict[str, Callable[[], dict[str, float]]]) -> None:
