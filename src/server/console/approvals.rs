@@ -175,7 +175,7 @@ fn approved_call(user: &ConsoleUser, permissions: &Permissions, approval: &Appro
     match std::iter::successors(asking, parent_of).skip(1).last() {
         None => Some((approval.tool.clone(), approval.args.clone())),
         Some(outermost) if DefinitionKind::of(&outermost.tool) == DefinitionKind::Agent => None,
-        Some(outermost) => Some((outermost.tool, serde_json::from_str(&outermost.args).ok()?)),
+        Some(outermost) => Some((outermost.tool, serde_json::from_str(&outermost.args).unwrap_or_default())),
     }
 }
 
@@ -185,9 +185,10 @@ async fn run(user: &ConsoleUser, approval: &Approval) -> PageResult {
     let (name, args) = approved_call(user, &user.permissions(), approval).ok_or_else(unusable)?;
     let caller = Caller { agent: approval.caller.agent.clone(), ..user.caller.clone() };
     let tool = tool_call::find_tool(user, &caller, &name).await.ok_or_else(|| ErrorPage::no_such("tool", &name))?;
-    if args.to_string().contains(&*value::text(&Mask::placeholder())) {
-        let path = format!("/tools/{name}?approval={}&agent={}", approval.id, caller.agent.unwrap_or_default());
-        let notice = "A secret argument is not stored. Type it again, and press Run.";
+    if !args.is_object() || args.to_string().contains(&*value::text(&Mask::placeholder())) {
+        let source = if name == approval.tool { approval.id.as_str() } else { "" };
+        let path = format!("/tools/{name}?approval={source}&agent={}", caller.agent.unwrap_or_default());
+        let notice = "Secret and very long arguments are not stored. Type them again, and press Run.";
         return user.redirect_with_notice(&path, &FormFields::default(), Ok::<_, Error>(notice.into()));
     }
     let mut form = SubmittedForm::default();

@@ -7,7 +7,7 @@ use super::form::{FormError, FormFields};
 use super::page::{ErrorPage, PageResult};
 use super::time_range::TimeRange;
 use super::user::{ConsoleUser, may_see};
-use crate::domain::{Connector, DefinitionKind};
+use crate::domain::Connector;
 use crate::process::blocking;
 use crate::store::{AuditRow, AuditSearch};
 use crate::value::{Value, json};
@@ -98,7 +98,7 @@ pub async fn show(user: ConsoleUser, Path(id): Path<String>) -> PageResult {
     for call in std::iter::once(&id).chain(&row.parent) {
         run = run.or(store.run_started_by(call)?);
     }
-    let has_page = row.source.is_some() && DefinitionKind::of(&row.tool).listed_as() == DefinitionKind::Tool;
+    let has_page = user.hub.snapshot_for(&user.caller).list(&user.caller).iter().any(|tool| tool.name == row.tool);
     let values = json!({
         "row": view,
         "has_tool_page": has_page,

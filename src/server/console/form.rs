@@ -85,7 +85,9 @@ impl FromRequest<Arc<ServerState>> for PostedForm {
         let fields = match form {
             Ok(Form(fields)) if has_csrf_token(&fields) => fields,
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
-                return Err(rejection.into_response());
+                let error = Error::invalid("this form is too large, so nothing was done")
+                    .hint("the hub's `limits.request` sets the limit");
+                return Err(ErrorPage { status: rejection.status(), error }.into_response());
             }
             _ => {
                 let error = Error::denied("this form did not come from the console").hint("reload the page");

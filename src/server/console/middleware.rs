@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use axum::extract::{FromRequestParts, Request, State};
-use axum::http::header::LOCATION;
+use axum::http::header::{CONTENT_TYPE, LOCATION};
 use axum::http::{Method, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
-use super::page::ErrorPage;
+use super::page::{self, ErrorPage};
 use super::submission::Submission;
 use super::user::ConsoleUser;
 use crate::server::ServerState;
@@ -32,6 +32,11 @@ pub async fn handle(State(server): State<Arc<ServerState>>, request: Request, ne
     {
         *response.status_mut() = StatusCode::NO_CONTENT;
         response.headers_mut().insert(LOCATION_HEADER, location);
+    }
+    // The router refuses an address that it cannot decode with a line of text.
+    let is_text = response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/plain"));
+    if response.status() == StatusCode::BAD_REQUEST && is_text {
+        response = page::not_found(parts.uri.clone()).await;
     }
     if let Some(error) = response.extensions_mut().remove::<ErrorPage>()
         && let Ok(user) = ConsoleUser::from_request_parts(&mut parts, &server).await

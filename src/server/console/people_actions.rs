@@ -60,6 +60,8 @@ fn checked_name<'a>(user: &ConsoleUser, form: &'a FormFields) -> Result<&'a str,
     let people = user.hub.store().people()?;
     match people.keys().find(|other| other.to_lowercase() == name.to_lowercase()) {
         _ if name.is_empty() => Err(FormError::new("name", "this is required")),
+        // A browser would take it for a folder, so their page could not be opened.
+        None if matches!(name, "." | "..") => Err(FormError::new("name", "this cannot be a name")),
         Some(other) if !people.contains_key(name) => {
             Err(FormError::new("name", format!("the hub already has {other}, and {name} would be another person")))
         }
@@ -168,8 +170,10 @@ fn create_token(user: &ConsoleUser, form: &FormFields) -> Outcome {
 
 fn parse_expiry(text: &str) -> Result<Millis, FormError> {
     match text.parse::<HumanDuration>() {
-        Ok(HumanDuration(lifetime)) if text.ends_with(char::is_alphabetic) => Ok(clock::from_now(lifetime)),
-        _ => Err(FormError::new("expires", "give a number with a unit, such as 90d")),
+        Ok(HumanDuration(lifetime)) if text.ends_with(char::is_alphabetic) && !lifetime.is_zero() => {
+            Ok(clock::from_now(lifetime))
+        }
+        _ => Err(FormError::new("expires", "give a duration with a unit, such as 90d")),
     }
 }
 

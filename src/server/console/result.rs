@@ -12,6 +12,7 @@ pub fn view(result: Result<&Output, &Error>) -> Value {
             "outcome": "ok",
             "value": if output.content.is_some() && !is_structured(output) { output.text().into() } else { output.value.clone() },
             "cards": output.cards().map(card_document).collect::<Value>(),
+            "links": output.content.iter().flatten().filter(|block| block["type"] == "resource_link").collect::<Vec<_>>(),
             "images": output.content.iter().flatten().filter_map(image_of_block).collect::<Value>(),
         }),
         Err(error) => json!({

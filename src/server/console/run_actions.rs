@@ -5,6 +5,7 @@ use axum::extract::Path;
 use super::form::{FormError, FormFields, PostedForm};
 use super::page::PageResult;
 use super::runs::find_visible;
+use super::tool_form::not_json;
 use super::user::ConsoleUser;
 use crate::error::{Error, Result};
 use crate::store::{Reopening, Run, UnknownStepAction};
@@ -59,9 +60,8 @@ async fn resume(
 
 fn send_signal(user: &ConsoleUser, run: &Run, form: &FormFields) -> Result<&'static str, FormError> {
     let text = form.optional("value").unwrap_or_else(|| "{}".into());
-    let value: Value = serde_json::from_str(&value::clean_json(&text)).map_err(|error| {
-        FormError::new("value", format!("this is not JSON: see line {}, column {}", error.line(), error.column()))
-    })?;
+    let value = serde_json::from_str(&value::clean_json(&text));
+    let value: Value = value.map_err(|error| FormError::new("value", not_json(&error)))?;
     user.hub.signal(&user.caller, form.raw("key"), &value, Some(&run.id))?;
     Ok("The run has the signal.")
 }

@@ -14,7 +14,7 @@ use super::form::{FormFields, PostedForm};
 use super::page::{ErrorPage, PageResult};
 use super::result;
 use super::submission::NothingDone;
-use super::tool_form::{FieldErrors, SubmittedForm};
+use super::tool_form::{FieldErrors, JSON_KEY, SubmittedForm};
 use super::user::ConsoleUser;
 use crate::clock;
 use crate::domain::{Caller, DefinitionKind, Event, ListedTool, Observer, Output};
@@ -76,6 +76,7 @@ pub async fn submit(Path(name): Path<String>, PostedForm(user, form): PostedForm
 pub async fn call(user: &ConsoleUser, caller: Caller, tool: &ListedTool, mut form: SubmittedForm) -> PageResult {
     let mut path = format!("/tools/{}?", path_segment(&tool.name));
     path.extend(caller.agent.iter().map(|agent| format!("agent={}&", path_segment(agent))));
+    path.extend(form.inputs.0.contains_key(JSON_KEY).then_some("json=1&"));
     let progress = Arc::<Progress>::default();
     let result = match unreadable_form_error(&form) {
         Some(error) => Err(error),

@@ -1,6 +1,7 @@
 //! A tool's parameters as a form, with a field for each part of an object or a list.
 //!
-//! A field's key is its path: `arg.lines/0/sku`. What has no simple shape is typed as JSON.
+//! A field's key is its path: `arg.lines/0/sku`. What has no simple shape is typed as JSON. So can the whole form be,
+//! since an empty field cannot say whether it is left out, `null` or empty.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
@@ -10,6 +11,8 @@ use crate::secrets::Mask;
 use crate::value::{self, Map, Value, json};
 
 const PREFIX: &str = "arg.";
+/// The key of the one field that has all arguments.
+pub const JSON_KEY: &str = "args";
 const MAX_DEPTH: usize = 5;
 /// A reference may lead back to itself, and the fields would multiply at each level.
 const MAX_REFERENCE_DEPTH: usize = 3;
@@ -102,6 +105,11 @@ impl<'a> Field<'a> {
         }
     }
 
+    fn is_nullable(&self) -> bool {
+        let branches = ["anyOf", "oneOf"].into_iter().filter_map(|keyword| self.declared[keyword].as_array()).flatten();
+        branches.chain([self.declared]).any(|schema| value::items(&schema["type"]).contains(&"null".into()))
+    }
+
     fn keyword(&self, name: &str) -> Option<&'a Value> {
         self.declared.get(name).or(self.schema.get(name))
     }
@@ -121,7 +129,7 @@ impl<'a> Field<'a> {
             "about": self.keyword("description"),
             "takes": describe(self.schema),
             "required": self.is_required,
-            "default": self.keyword("default").map(value::text),
+            "default": self.keyword("default").filter(|default| !default.is_null()).map(value::text),
             "value": inputs.raw(&self.key),
             "error": errors.get(&self.key),
         });
@@ -189,6 +197,14 @@ pub fn view(schema: &Schema, inputs: &FormFields, errors: &FieldErrors) -> Value
 pub fn inputs_for(schema: &Schema, args: &Value) -> FormFields {
     let mut inputs = FormFields::default();
     Field::root(schema).members().for_each(|field| field.fill(&args[&field.name], &mut inputs));
+    let prepared = |mut args: Value| {
+        schema.prepare(&mut args);
+        args
+    };
+    let is_masked = value::leaves(args).contains(&&Mask::placeholder());
+    if args.is_object() && !is_masked && prepared(SubmittedForm::read(schema, &inputs).args) != prepared(args.clone()) {
+        inputs.0.insert(JSON_KEY.into(), format!("{args:#}"));
+    }
     inputs
 }
 
@@ -210,10 +226,22 @@ pub struct SubmittedForm {
 impl SubmittedForm {
     pub fn read(schema: &Schema, form: &FormFields) -> Self {
         let mut submitted = Self::default();
+        if let Some(text) = form.0.get(JSON_KEY) {
+            submitted.read_json(schema, text);
+            return submitted;
+        }
         submitted.args = submitted.read_members(&Field::root(schema), form, &[]).into();
         let filled = form.0.iter().filter(|(key, text)| !text.is_empty() && !submitted.read_keys.contains(*key));
         submitted.unknown = filled.filter_map(|(key, _)| key.strip_prefix(PREFIX)).map(String::from).collect();
         submitted
+    }
+
+    fn read_json(&mut self, schema: &Schema, text: &str) {
+        match serde_json::from_str(&value::clean_json(text)) {
+            Ok(args) => self.args = args,
+            Err(error) => _ = self.errors.insert(JSON_KEY.into(), not_json(&error)),
+        }
+        self.inputs.0.insert(JSON_KEY.into(), if schema.has_secrets() { String::new() } else { text.into() });
     }
 
     /// Puts each way in which the arguments break the schema beside the nearest field.
@@ -254,7 +282,8 @@ impl SubmittedForm {
             _ if !text.is_empty() => Some(self.read_text(field, text)),
             Shape::Object => {
                 let members = self.read_members(field, form, &path);
-                (field.is_required || members.values().any(has_content)).then(|| members.into())
+                let is_needed = field.is_required && !field.is_nullable();
+                (is_needed || members.values().any(has_content)).then(|| members.into())
             }
             Shape::List => {
                 let mut items = Vec::new();
@@ -269,20 +298,24 @@ impl SubmittedForm {
             }
         };
         self.keys.insert(path, field.key.clone());
-        value
+        value.or((field.is_required && field.is_nullable()).then_some(Value::Null))
     }
 
     fn read_text(&mut self, field: &Field, text: String) -> Value {
         let choices = if let Shape::Choice(choices) = field.shape() { choices } else { Vec::new() };
         let chosen = choices.into_iter().find(|choice| value::text(choice) == text);
+        let is_taken = |value: &Value| {
+            (value.is_array() && names_type(field.schema, "array"))
+                || (value.is_object() && names_type(field.schema, "object"))
+        };
+        let chosen = chosen.or_else(|| serde_json::from_str(&text).ok().filter(is_taken));
         let value = chosen.unwrap_or_else(|| parse_user_input(field.schema, &text));
         let is_meant_as_json = names_type(field.schema, "object") || text.trim_start().starts_with(['{', '[']);
         if matches!(field.shape(), Shape::Json)
             && is_meant_as_json
             && let Err(error) = serde_json::from_str::<Value>(&text)
         {
-            let message = format!("this is not JSON: see line {}, column {}", error.line(), error.column());
-            self.errors.insert(field.key.clone(), message);
+            self.errors.insert(field.key.clone(), not_json(&error));
         }
         self.read_keys.insert(field.key.clone());
         self.inputs.0.insert(field.key.clone(), if field.may_be_secret() { String::new() } else { text });
@@ -293,8 +326,14 @@ impl SubmittedForm {
 /// An empty list or object is there only because it is required of an object that may itself be left out.
 fn has_content(value: &Value) -> bool {
     match value {
+        Value::Null => false,
         Value::Array(items) => !items.is_empty(),
         Value::Object(members) => members.values().any(has_content),
         _ => true,
     }
+}
+
+/// The parser's own message may quote a secret.
+pub fn not_json(error: &serde_json::Error) -> String {
+    format!("this is not JSON: see line {}, column {}", error.line(), error.column())
 }

@@ -7,7 +7,7 @@ use axum::extract::{Path, Query};
 use super::form::FormFields;
 use super::page::{ErrorPage, PageResult};
 use super::tool_call::{self, Attempt, callable_tools, caller_for, find_tool};
-use super::tool_form;
+use super::tool_form::{self, JSON_KEY};
 use super::user::{ConsoleUser, may_see};
 use crate::domain::{DefinitionKind, ListedTool, Origin, Scope};
 use crate::value::{self, Value, json};
@@ -60,6 +60,11 @@ pub async fn show(user: ConsoleUser, Path(name): Path<String>, Query(query): Que
         "load_errors": load_errors(&user, &chain),
         "chain": chain,
         "fields": tool_form::view(&tool.params, &attempt.inputs, &attempt.errors),
+        "json": (attempt.inputs.0.contains_key(JSON_KEY) || query.optional("json").is_some()).then(|| json!({
+            "text": attempt.inputs.0.get(JSON_KEY).map_or("{}", String::as_str),
+            "error": attempt.errors.get(JSON_KEY),
+            "schema": tool.params.json(),
+        })),
         "has_errors": !attempt.errors.is_empty(),
         "result": result,
         "forgotten_call": is_forgotten.then(|| query.get("result")),

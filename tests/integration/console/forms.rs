@@ -82,3 +82,19 @@ fn search_takes_words_in_any_order() {
     let page = server.sign_in(&hub, "ana").get("/tools?q=Stock+tool").body;
     assert_eq!(find_all(&page, r#"<li id="tool-([^"]*)"#), ["order"]);
 }
+
+#[test]
+fn arguments_that_fields_cannot_hold_are_sent_and_shown_as_json() {
+    let (hub, server) = serve();
+    hub.write(
+        "flows/f.lua",
+        "flow 'f' { description = 'd', params = { note = t.string():optional 'x' }, run = function() end }",
+    );
+    server.process.wait_for_log("reloaded flows/f.lua");
+    let ana = server.sign_in(&hub, "ana");
+    ana.post("/tools/flow__f", r#"args={"note":""}"#);
+    let run = &hub.json("runs")[0];
+    assert_eq!(run["args"], json!({ "note": "" }));
+    let page = ana.get(&format!("/tools/flow__f?run={}", text(&run["id"]))).body;
+    assert_eq!(find_all(&page, r#"name="args"[^>]*>([^<]*)"#), ["{\n  \"note\": \"\"\n}"]);
+}

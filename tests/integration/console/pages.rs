@@ -184,6 +184,7 @@ fn an_unknown_address_is_a_page_inside_the_layout() {
     let console = Console::start();
     let page = console.server.sign_in(&console.hub, "eve").get("/nothing");
     assert_eq!((page.status, page.body.contains("Sign out")), (404, true));
+    assert_contains(&console.server.sign_in(&console.hub, "eve").get("/tools/%ff").body, "Sign out");
     assert_eq!(console.server.get("/api/nothing", "").body, "");
 }
 

@@ -28,7 +28,7 @@ fn what_was_probably_not_meant_is_refused() {
     The hub already has ana, and Ana would be another person
     The hub already has ana, and ANA would be another person
     `Local` is a reserved name
-    Give a number with a unit, such as 90d
+    Give a duration with a unit, such as 90d
     A label is one word, such as slack-channel; most tokens need none
     You are the only admin
     Grant `admin` to someone else first

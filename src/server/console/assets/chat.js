@@ -4,6 +4,8 @@
 import { reload } from "./live.js";
 
 const NEAR_END_PX = 40;
+/** An earlier press of Stop was meant for Send. */
+const MIN_TURN_MS = 700;
 
 /**
  * @param {string} tag
@@ -34,6 +36,7 @@ class Turn {
   /** What the stored conversation does not have. @type {HTMLElement[]} */
   remarks = [];
   controller = new AbortController();
+  began = performance.now();
 
   /** @param {string} prompt */
   constructor(prompt) {
@@ -129,7 +132,7 @@ export function runChat(form) {
 
   form.addEventListener("submit", async (event) => {
     event.preventDefault();
-    if (turn) return event.submitter && turn.controller.abort();
+    if (turn) return event.submitter && performance.now() - turn.began > MIN_TURN_MS && turn.controller.abort();
     const asked = prompt.value;
     setTurn(new Turn(asked));
     await stream().catch((error) => turn.show({ error: error.name === "AbortError" ? "Stopped." : error.message }));

@@ -47,7 +47,8 @@ function bodyOf(form, button) {
   const body = new URLSearchParams(new FormData(form, button));
   if (!body.has("once")) return body;
   const [last, fields] = [lastSent.get(form), body.toString()];
-  const isRepeat = last?.fields === fields && !button?.matches("[data-again]");
+  const isDeliberate = last?.isAnswered && button?.matches("[data-again], [data-confirm]");
+  const isRepeat = last?.fields === fields && !isDeliberate;
   const once = isRepeat ? last.once : crypto.getRandomValues(new Uint32Array(4)).join("-");
   lastSent.set(form, { fields, once });
   body.set("once", once);
@@ -65,6 +66,7 @@ async function send(form, button) {
     if (reasons.length === 0) throw new Error(response.statusText);
     return showFailure(...reasons);
   }
+  if (lastSent.has(form)) lastSent.get(form).isAnswered = true;
   if (form.matches("[data-leaves]") || new URL(next, location.href).pathname !== location.pathname) return location.assign(next);
 
   history.replaceState(null, "", next);

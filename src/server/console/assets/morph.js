@@ -61,10 +61,13 @@ export function morph(node, fresh, isRefresh) {
 function morphChildren(parent, freshParent, isRefresh) {
   const unmatched = new Set(parent.childNodes);
   const byKey = Map.groupBy(unmatched, keyOf);
-  const pairs = [...freshParent.childNodes].map((fresh) => [byKey.get(keyOf(fresh))?.shift(), fresh]);
+  // Only the person adds and removes the rows of a list in a form.
+  const isTheirs = (node) => isRefresh && node instanceof Element && node.matches(".item");
+  const matches = [...freshParent.childNodes].map((fresh) => [byKey.get(keyOf(fresh))?.shift(), fresh]);
+  const pairs = matches.filter(([node, fresh]) => node || !isTheirs(fresh));
   for (const [node] of pairs) unmatched.delete(node);
   for (const node of unmatched) {
-    if (node instanceof Element && !lastSent.has(node)) continue;
+    if (isTheirs(node) || (node instanceof Element && !lastSent.has(node))) continue;
     if (hasTyping(node) && (isRefresh || node.hasAttribute("data-gone"))) node.setAttribute("data-gone", "");
     else node.remove();
   }
