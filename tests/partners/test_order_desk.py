@@ -86,9 +86,10 @@ def test_the_schedule_mails_what_the_bank_export_does_not_match(desk):
 def test_prism_accepts_each_style_of_parameter_and_kind_of_body(hub):
     numbers = {"type": "array", "items": {"type": "integer"}, "minItems": 2}
     pair = {"type": "object", "required": ["a"], "properties": {"a": {"type": "integer"}}}
-    # Prism crashes on a list in the style `simple` in a path.
+    # Prism crashes on a list in the style `simple` or `matrix` in a path. It looks for "%20" in a
+    # `spaceDelimited` value after it has decoded that.
     places = [("header", "simple"), ("query", "form")]
-    places += [("path", "label"), ("path", "matrix"), ("query", "spaceDelimited"), ("query", "pipeDelimited")]
+    places += [("path", "label"), ("query", "pipeDelimited")]
     cases = [({"in": place, "style": style, "explode": style == "label"}, numbers, [1, 2]) for place, style in places]
     cases += [({"in": "query", "style": style, "explode": True}, pair, {"a": 1}) for style in ["form", "deepObject"]]
     paths, calls = {}, {}

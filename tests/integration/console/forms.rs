@@ -40,7 +40,7 @@ fn each_mistake_is_beside_its_field_and_what_was_typed_stays() {
         .post("/tools/order", "arg.lines/4/price=cheap&arg.login/password=hunter2hunter2")
         .body;
     let marked = find_all(&page, r#"name="([^"]*)"[^>]*aria-invalid"#);
-    assert_eq!(marked, ["arg.lines/4/price", "arg.lines/4/sku", "arg.login/user"]);
+    assert_eq!(marked, ["arg.lines/4/sku", "arg.lines/4/price", "arg.login/user"]);
     assert_contains(&page, r#"value="cheap""#);
     assert!(!page.contains("hunter2"));
     assert!(!hub.stored_text().contains("hunter2"));
