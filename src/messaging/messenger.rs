@@ -1,0 +1,84 @@
+//! One service as the hub runs it, and what all its tasks share.
+
+use tokio::sync::Semaphore;
+
+use super::adapter::{Adapter, Attempt, Failure};
+use super::markup;
+use super::task::{Content, Delivery, Recipient, Task};
+use crate::clock;
+use crate::domain::{Caller, Principal, Service, ServiceSettings};
+use crate::error::{Error, ErrorKind, Result};
+use crate::hub::Hub;
+use crate::store::{AuditRow, NewTask};
+use crate::value::{Value, json};
+
+/// In each process. Later questions wait.
+const MAX_CONCURRENT_TURNS: usize = 32;
+
+pub struct Messenger {
+    pub hub: Hub,
+    pub service: Service,
+    pub adapter: Box<dyn Adapter>,
+    pub turns: Semaphore,
+}
+
+impl Messenger {
+    pub fn new(hub: &Hub, service: Service, adapter: Box<dyn Adapter>) -> Self {
+        Self { hub: hub.clone(), service, adapter, turns: Semaphore::new(MAX_CONCURRENT_TURNS) }
+    }
+
+    /// Returns the settings of the live version.
+    pub fn settings(&self) -> ServiceSettings {
+        self.hub.snapshot().catalog().settings.messaging.get(&self.service).cloned().unwrap_or_default()
+    }
+
+    pub fn caller(&self, person: &str, is_private: bool) -> Caller {
+        Caller::on_surface(Principal::Person(person.into()), self.service.surface(is_private))
+    }
+
+    /// Returns who a user is. Someone who may not use the hub is told so in private, and audited, once a day.
+    pub async fn identify(&self, user: &str, is_private: bool, action: &str) -> Attempt<Option<Caller>> {
+        let refusal = match self.adapter.email_of(user).await {
+            Ok(email) if is_persons_name(&email) => return Ok(Some(self.caller(&email.to_lowercase(), is_private))),
+            Ok(_) => Error::denied("their mail address cannot be a name"),
+            Err(Failure::Permanent(error)) if error.kind() == ErrorKind::Denied => error,
+            Err(failure) => return Err(failure.repeatable()),
+        };
+        let key = format!("refusal {action} {user} {}", clock::now() / 86_400_000);
+        if self.hub.store().claim_messaging_key(self.service, &key)? {
+            let stranger = Caller::on_surface(Principal::Anonymous, self.service.surface(is_private));
+            self.audit(&stranger, action, json!({ "user": user }), &refusal)?;
+            let text = "You cannot use this assistant. Whoever runs it can give you access.";
+            self.queue(&self.text_tasks(&key, &Recipient::user(user), text))?;
+        }
+        Ok(None)
+    }
+
+    pub fn audit(&self, caller: &Caller, action: &str, details: Value, error: &Error) -> Result<()> {
+        let mask = self.hub.mask();
+        self.hub.store().record_in_database(
+            &AuditRow::action(caller, action, mask.value(details)).refused(&mask.error(error.clone())),
+        )
+    }
+
+    pub fn queue(&self, tasks: &[NewTask]) -> Result<()> {
+        self.hub.store().add_messaging_tasks(self.service, tasks)
+    }
+
+    /// Returns the tasks that send Markdown, in as many messages as it takes.
+    pub fn text_tasks(&self, key: &str, to: &Recipient, markdown: &str) -> Vec<NewTask> {
+        let parts = markup::split(&self.hub.mask().text(&markup::from_markdown(markdown)));
+        let to_task = |(index, part)| {
+            Task::Send(Delivery { to: to.clone(), content: Content::Text(part) })
+                .with_key(format!("{key} text {index}"))
+        };
+        parts.into_iter().enumerate().map(to_task).collect()
+    }
+}
+
+/// A service's word for who someone is must never name the owner or a flow.
+fn is_persons_name(email: &str) -> bool {
+    email.contains('@')
+        && !email.contains(char::is_whitespace)
+        && matches!(Principal::resembling(email), Principal::Person(_))
+}
