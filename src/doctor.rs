@@ -13,10 +13,10 @@ use crate::catalog::Catalog;
 use crate::domain::{BrowserSettings, Model, Origin, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
-use crate::oidc;
 use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, child, confine};
 use crate::value::{self, Value, json};
+use crate::{messaging, oidc};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -91,6 +91,9 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
     findings.extend(models);
     findings.extend(hub.model_warnings().into_iter().map(|warning| Finding::warning("model", warning)));
     findings.extend(check_sign_in(catalog).await);
+    for service in catalog.settings.messaging.keys() {
+        findings.push(Finding::from_result(service.key(), service.name(), messaging::check(&hub, *service).await));
+    }
     findings.push(database);
     hub.close().await;
 

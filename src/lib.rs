@@ -38,6 +38,7 @@ mod http;
 mod hub;
 mod load;
 mod markdown;
+mod messaging;
 mod net;
 mod oidc;
 mod openapi;

@@ -2,7 +2,7 @@
 
 use std::sync::OnceLock;
 
-use crate::domain::{Caller, Connector, Principal, Surface};
+use crate::domain::{Caller, Connector, Principal, Service, Surface};
 use crate::error::{Error, ErrorKind, Result};
 
 /// The permission to manage the hub. It implies no other permission.
@@ -26,7 +26,8 @@ impl<'a> Permissions<'a> {
         Self { caller, trusted_surfaces, grants, granted: OnceLock::new() }
     }
 
-    /// For shell commands that must work when the hub does not load, and its settings are unknown.
+    /// Permissions count on the caller's surface. This is for shell commands that must work when the hub does not
+    /// load, and for a surface that the hub has allowed in another way.
     pub fn without_settings(caller: &'a Caller, grants: &'a dyn Grants) -> Self {
         Self::new(caller, std::slice::from_ref(&caller.surface), grants)
     }
@@ -85,12 +86,15 @@ impl<'a> Permissions<'a> {
     pub fn may_decide(&self, requester: &Caller, by: Option<&str>) -> Result<()> {
         let requester = &requester.principal;
         let is_requester = self.caller.principal == *requester;
+        let surface = &self.caller.surface;
+        let is_in_person =
+            surface.is_interactive() || Service::ALL.iter().any(|service| service.surface(true) == *surface);
         match by {
             Some(permission) if is_requester => Err(Error::denied(format!(
                 "{requester} requested this, so someone else with `{permission}` must decide it"
             ))),
             Some(permission) => self.require(permission),
-            None if is_requester && self.caller.surface.is_interactive() => Ok(()),
+            None if is_requester && is_in_person => Ok(()),
             None => Err(Error::denied(format!("only {requester}, in person, can decide this"))
                 .hint(format!("at the shell, add `--as {requester}`"))),
         }

@@ -7,7 +7,7 @@ use super::model_request::ModelRequest;
 use super::resume;
 use super::session::AgentSession;
 use super::transcript::SHORTENED;
-use crate::domain::{Call, Role};
+use crate::domain::{Call, Message, Role};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::store::Store;
@@ -71,7 +71,8 @@ async fn take_turn(session: &AgentSession<'_>, prompt: &str, store: &Store) -> R
             for message in options.history.iter().filter(|message| !message.text.trim().is_empty()) {
                 session.add_prompt(if message.by_agent { Role::Assistant } else { Role::User }, &message.text);
             }
-            session.add_prompt(Role::User, prompt);
+            let message = options.prompt_message.clone().unwrap_or_else(|| Message::new(Role::User, ""));
+            session.add_message(message, prompt);
         }
     }
     ask_with_corrections(session, options.returns.as_deref()).await

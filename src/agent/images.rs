@@ -24,7 +24,7 @@ pub fn attach(result: &mut ToolResult, blocks: &[Value]) {
 }
 
 /// Returns the image, or why it cannot be sent. Its type is that of its bytes, whatever the tool calls it.
-fn inspect(base64: &str) -> Result<ToolImage, String> {
+pub fn inspect(base64: &str) -> Result<ToolImage, String> {
     if base64.len() > MAX_BASE64_BYTES {
         return Err(format!("it is over {} MB as base64", MAX_BASE64_BYTES >> 20));
     }
@@ -57,11 +57,14 @@ pub fn withhold_all(messages: &mut [Message]) {
     withhold_unless(messages, "the model's provider refuses it", |_| false);
 }
 
-/// Goes through the results from the newest to the oldest.
+/// Goes through the messages from the newest to the oldest.
 fn withhold_unless(messages: &mut [Message], reason: &str, mut keep: impl FnMut(&ToolImage) -> bool) {
-    for result in messages.iter_mut().flat_map(Message::results_mut).rev() {
-        let withheld = result.images.extract_if(.., |image| !keep(image)).count();
-        result.text += &*withheld_note(reason).repeat(withheld);
+    let mut withhold = |images: &mut Vec<ToolImage>, text: &mut String| {
+        *text += &*withheld_note(reason).repeat(images.extract_if(.., |image| !keep(image)).count());
+    };
+    for message in messages.iter_mut().rev() {
+        message.results_mut().rev().for_each(|result| withhold(&mut result.images, &mut result.text));
+        withhold(&mut message.images, &mut message.text);
     }
 }
 

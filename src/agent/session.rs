@@ -65,7 +65,11 @@ impl<'a> AgentSession<'a> {
     /// Adds a prompt, which the model has `max_turns` replies to answer. A notice does not start the count again, or a
     /// model that repeats an expired request would go on for ever.
     pub fn add_prompt(&self, role: Role, text: &str) {
-        self.transcript.push(Message::new(role, self.call.context.mask.text(text)));
+        self.add_message(Message::new(role, ""), text);
+    }
+
+    pub fn add_message(&self, message: Message, text: &str) {
+        self.transcript.push(Message { text: self.call.context.mask.text(text).into_owned(), ..message });
         self.turns.store(self.transcript.replies_since_prompt(), Ordering::Relaxed);
     }
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use futures::future::try_join_all;
 use tokio::sync::SetOnce;
 
-use super::images;
 use super::model_tools::{self, ModelTool};
 use super::transcript::Transcript;
+use super::{files, images};
 use crate::clock;
-use crate::domain::{Call, ListedTool, Message, Output, Role, ToolCall, ToolResult};
+use crate::domain::{Call, ListedTool, Message, Output, Role, Service, ToolCall, ToolResult};
 use crate::error::{Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::Store;
@@ -187,12 +187,16 @@ impl Toolbox {
         let text = if text.trim().is_empty() { "(no output)" } else { &text };
         let mut tool_result = ToolResult {
             text: value::truncate(text, self.call.context.hub.limits().model_result.0).into_owned(),
-            images: Vec::new(),
             error: result.as_ref().err().map(Error::kind),
-            max_bytes: None,
+            ..ToolResult::default()
         };
         if let Ok(Output { content: Some(blocks), .. }) = result {
             images::attach(&mut tool_result, blocks);
+        }
+        let is_sent_on =
+            self.transcript.conversation.is_some() && Service::of(&self.call.context.caller.surface).is_some();
+        if is_sent_on && let Ok(output) = result {
+            files::attach(&mut tool_result, output);
         }
         tool_result
     }

@@ -49,7 +49,7 @@ impl Transcript {
             && !last.is_answer()
         {
             let is_omitted = last.is_omitted;
-            messages.push(Message { is_omitted, ..Message::new(Role::Assistant, format!("[No answer: {reason}]")) });
+            messages.push(Message { is_omitted, ..Message::no_answer(reason) });
         }
     }
 
@@ -116,6 +116,7 @@ impl Transcript {
                 // Some models refuse two messages in a row from the user's side.
                 Some(last) if last.role == Role::Notice && message.role != Role::Assistant => {
                     last.text = format!("{}\n\n{}", last.text, message.text);
+                    last.images.extend(message.images);
                 }
                 _ => messages.push(message),
             }

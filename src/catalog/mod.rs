@@ -217,6 +217,7 @@ impl Catalog {
     pub fn secret_names(&self) -> BTreeSet<&str> {
         let tool_secrets = self.all_tools().filter_map(|tool| tool.uses.as_ref()).flat_map(|uses| &uses.secrets);
         let webhook_secrets = self.flows.values().filter_map(|flow| Some(&flow.webhook.as_ref()?.secret));
-        tool_secrets.chain(webhook_secrets).map(String::as_str).collect()
+        let service_secrets = self.settings.messaging.keys().flat_map(|service| service.secret_names()).copied();
+        tool_secrets.chain(webhook_secrets).map(String::as_str).chain(service_secrets).collect()
     }
 }

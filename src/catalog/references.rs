@@ -86,6 +86,9 @@ impl Catalog {
 
     fn check_settings(&self) -> Vec<Error> {
         let mut errors = self.unknown_scopes("the hub's `agent`", self.settings.agent.clone().map(Scope::Agent));
+        for (service, settings) in &self.settings.messaging {
+            errors.extend(self.unknown_agents(&format!("the hub's `{}`", service.key()), settings.agent.as_slice()));
+        }
         if let Some(name) = &self.settings.notify
             && self.definitions(name).is_empty()
         {

@@ -6,7 +6,8 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, login, migrate, people, people_remove, runs, schedules, serve, signal, test, token, tools, types, usage,
+    init, login, migrate, people, people_remove, runs, schedules, serve, signal, slack, test, token, tools, types,
+    usage,
 };
 use crate::error::Result;
 
@@ -41,7 +42,7 @@ pub enum Command {
     /// Write type stubs, so that an editor can complete host functions and the hub's tools
     #[command(after_help = "Example: hubrun types")]
     Types,
-    /// Check variables, connectors, the sandbox, the browser, the model and the database
+    /// Check variables, connectors, the sandbox, the browser, the model, messaging and the database
     #[command(after_help = "Example: hubrun doctor")]
     Doctor,
     /// List what a caller can call
@@ -107,6 +108,9 @@ pub enum Command {
     /// Print a link that signs someone in to the console, once
     #[command(after_help = "Example: hubrun login ana")]
     Login(login::Args),
+    /// Set up the hub's Slack app
+    #[command(subcommand, after_help = "Example: hubrun slack manifest")]
+    Slack(slack::Command),
     /// Show the audit log, newest first
     #[command(after_help = "Example: hubrun audit --outcome denied --since 2h")]
     Audit(audit::Args),
@@ -187,6 +191,7 @@ impl Command {
             Self::People { command: Some(command) } => people_remove::run(cli, command).await,
             Self::Token(command) => token::run(cli, command).await,
             Self::Login(args) => login::run(cli, args),
+            Self::Slack(command) => slack::run(cli, command).await,
             Self::Audit(args) => audit::run(cli, args).await,
             Self::Connectors => connectors::list(cli).await,
             Self::Connect(args) => connectors::connect(cli, args).await,

@@ -42,6 +42,7 @@ mod runs;
 mod schedules;
 mod serve;
 mod signal;
+mod slack;
 mod templates;
 mod terminal;
 mod test;

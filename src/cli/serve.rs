@@ -8,6 +8,7 @@ use super::{Exit, Invocation, log, login, terminal};
 use crate::domain::{Caller, Principal, Surface};
 use crate::error::{Error, Result};
 use crate::hub::Hub;
+use crate::messaging;
 use crate::server::{self, Access};
 
 #[derive(clap::Args)]
@@ -70,6 +71,7 @@ pub async fn http(cli: &Invocation, args: HttpArgs) -> Result<Exit> {
     hub.store().set_console_url(&console_url)?;
     hub.watch();
     hub.spawn_scheduler()?;
+    messaging::spawn(&hub);
     print_startup_messages(&hub, address, anonymous)?;
     let access = Access { anonymous, hosts: allowed_hosts, url: public_url, client_documents: !no_client_documents };
     server::http(&hub, listener, access).await?;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Caller, ConversationId, ResumedCall};
+use super::{Caller, ConversationId, Message, ResumedCall};
 use crate::schema::Schema;
 
 /// Who answers when `name` is asked. If `agent` is `None`, the hub's model answers, with the caller's tools.
@@ -31,6 +31,8 @@ pub struct AgentOptions {
     pub conversation: Option<ConversationId>,
     /// A call to finish before the model is asked. The prompt is then a notice from the hub.
     pub resumed_call: Option<Arc<ResumedCall>>,
+    /// The prompt's message, except for its text. Its id lets the caller find out later whether the turn began.
+    pub prompt_message: Option<Message>,
     /// A front end's system prompt, which is appended to the agent's.
     pub extra_instructions: Option<String>,
     /// The type that the answer must have.

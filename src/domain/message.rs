@@ -27,6 +27,9 @@ pub struct Message {
     pub id: String,
     pub role: Role,
     pub text: String,
+    /// Those that the user has attached.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<ToolImage>,
     pub calls: Vec<ToolCall>,
     pub original: Option<OriginalReply>,
     /// Whether it is no longer sent to the model.
@@ -60,6 +63,9 @@ pub struct ToolCall {
 pub struct ToolResult {
     pub text: String,
     pub images: Vec<ToolImage>,
+    /// Its documents, which are kept only to be sent on in a messaging service.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub files: Vec<ToolFile>,
     pub error: Option<ErrorKind>,
     /// How much of it the model still gets, once it has been shortened to fit the context window.
     pub max_bytes: Option<usize>,
@@ -67,6 +73,13 @@ pub struct ToolResult {
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct ToolImage {
+    pub mime_type: String,
+    pub base64: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct ToolFile {
+    pub name: String,
     pub mime_type: String,
     pub base64: String,
 }
@@ -87,11 +100,17 @@ impl Message {
             id: clock::ordered_id(),
             role,
             text: text.into(),
+            images: Vec::new(),
             calls: Vec::new(),
             original: None,
             is_omitted: false,
             follows_omitted: false,
         }
+    }
+
+    /// Returns what ends a turn that has no answer.
+    pub fn no_answer(reason: &str) -> Self {
+        Self::new(Role::Assistant, format!("[No answer: {reason}]"))
     }
 
     /// Returns the message as it may be shown, and stored without encryption.
@@ -141,7 +160,11 @@ impl Message {
     /// Returns about how much of a context window it takes, in bytes of text.
     pub fn size(&self) -> usize {
         let call_size = |call: &ToolCall| call.args.len() + call.result.as_ref().map_or(0, ToolResult::size);
-        self.text.len() + self.calls.iter().map(call_size).sum::<usize>()
+        self.text.len() + self.images.len() * IMAGE_SIZE + self.calls.iter().map(call_size).sum::<usize>()
+    }
+
+    pub fn has_images(&self) -> bool {
+        !self.images.is_empty() || self.results().any(|(_, result)| !result.images.is_empty())
     }
 
     pub fn results_mut(&mut self) -> impl DoubleEndedIterator<Item = &mut ToolResult> {
@@ -162,7 +185,7 @@ impl ToolCall {
 
 impl ToolResult {
     pub fn failed(kind: ErrorKind, text: &str) -> Self {
-        Self { text: format!("{}: {text}", kind.as_str()), images: Vec::new(), error: Some(kind), max_bytes: None }
+        Self { text: format!("{}: {text}", kind.as_str()), error: Some(kind), ..Self::default() }
     }
 
     /// Gives the model only the start of the text from now on, and no images.

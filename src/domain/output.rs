@@ -64,6 +64,11 @@ impl Output {
         blocks.filter(|block| is_card(block)).filter_map(|block| block["resource"]["text"].as_str())
     }
 
+    /// Returns each embedded document.
+    pub fn resources(&self) -> impl Iterator<Item = &Value> {
+        self.content.iter().flatten().filter(|block| !is_card(block)).filter_map(|block| block.get("resource"))
+    }
+
     pub fn masked(self, mask: &Mask) -> Self {
         let content = self.content.map(|blocks| blocks.into_iter().map(|block| mask.value(block)).collect());
         let relayed_fields = self.relayed_fields.map(|fields| mask.fields(fields));

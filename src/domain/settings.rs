@@ -1,12 +1,13 @@
 //! A hub's settings, as its `hub` declaration sets them.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 use url::Url;
 
-use super::{AuthSettings, BrowserSettings, Limits, Model, Surface};
+use super::{AuthSettings, BrowserSettings, Limits, Model, Service, ServiceSettings, Surface};
 use crate::error::Location;
 use crate::value::List;
 
@@ -21,6 +22,7 @@ pub struct Settings {
     pub auth: Option<AuthSettings>,
     /// How long a link from `connect_account` is valid. If it is `None`, agents do not have that tool.
     pub connect: Option<Duration>,
+    pub messaging: BTreeMap<Service, ServiceSettings>,
     pub browser: Option<BrowserSettings>,
     pub allow_private: PrivateAccess,
     pub restricted_surfaces: Vec<Surface>,
@@ -48,6 +50,7 @@ impl Default for Settings {
             files: Folders::default(),
             auth: None,
             connect: None,
+            messaging: BTreeMap::new(),
             browser: None,
             allow_private: PrivateAccess::All(false),
             restricted_surfaces: Surface::BUILT_IN.into(),

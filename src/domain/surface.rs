@@ -15,7 +15,7 @@ pub enum Surface {
     Web,
     /// A schedule, a webhook or a notification.
     Workflow,
-    /// A token's own label, such as `slack-channel`.
+    /// That of a messaging service, or a token's own label.
     Custom(String),
 }
 

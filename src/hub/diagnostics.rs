@@ -4,7 +4,7 @@ use super::Hub;
 use super::snapshot::callable_tools;
 use crate::access::{Grants, Permissions, Policy};
 use crate::agent::{self, AgentConfig};
-use crate::domain::{Caller, Origin, Principal};
+use crate::domain::{Caller, Origin, Principal, Service};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -110,6 +110,10 @@ impl Hub {
 
     /// Returns a warning for each file that looks meant for the hub and is not used. Call this on a worker.
     pub(crate) fn unused_files(&self) -> Vec<Error> {
-        self.0.loader.lock().unused_files()
+        let mut warnings = self.0.loader.lock().unused_files();
+        if self.snapshot().catalog().settings.messaging.contains_key(&Service::WhatsApp) {
+            warnings.retain(|warning| warning.location().is_none_or(|place| place.file != "identity"));
+        }
+        warnings
     }
 }

@@ -24,7 +24,7 @@ use super::source_input::{SourceInput, compile_main};
 use super::source_path::SourcePath;
 use super::unused::find_unused;
 use super::{optional_files, python};
-use crate::domain::{Environment, Layout, Settings, Variables};
+use crate::domain::{Environment, Layout, Service, Settings, Variables};
 use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::python::PythonSetup;
@@ -213,10 +213,14 @@ impl Loader {
     fn layout(&self, discovery: &Discovery) -> Layout {
         let files_read = self.attempts.values().flat_map(|attempt| &attempt.reads).map(|read| &read.path);
         let loaded_files = self.attempts.values().filter_map(|attempt| attempt.result.as_ref().ok());
-        let connectors = loaded_files.flat_map(|file| &file.definitions.connectors);
-        let specs: Vec<_> =
+        let connectors = loaded_files.clone().flat_map(|file| &file.definitions.connectors);
+        let mut read_later: Vec<_> =
             connectors.filter_map(|connector| Some(self.root.join(connector.api.as_ref()?.spec_file()?))).collect();
-        resolve_layout(&self.root, &discovery.symlinks, self.tool_dir.iter().chain(files_read).chain(&specs))
+        let mut settings = loaded_files.filter_map(|file| file.definitions.settings.as_ref());
+        if settings.any(|settings| settings.messaging.contains_key(&Service::WhatsApp)) {
+            read_later.push(self.root.join(Service::ROSTER_FILE));
+        }
+        resolve_layout(&self.root, &discovery.symlinks, self.tool_dir.iter().chain(files_read).chain(&read_later))
     }
 
     /// Builds the next version of the hub, without making it the current one.

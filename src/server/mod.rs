@@ -19,6 +19,7 @@ mod openapi;
 mod rate_limit;
 mod v1;
 mod webhooks;
+mod whatsapp;
 
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -115,6 +116,7 @@ fn routes(server: &Arc<ServerState>) -> Router<Arc<ServerState>> {
         .nest("/v1", v1::routes())
         .route("/metrics", get(metrics::export))
         .route("/hooks/{flow}", post(webhooks::receive))
+        .route("/webhooks/whatsapp", get(whatsapp::verify).post(whatsapp::receive))
         .route("/healthz", get(health::liveness))
         .route("/readyz", get(health::readiness))
         .merge(oauth::routes())

@@ -46,7 +46,7 @@ pub async fn receive(
 }
 
 /// A header that is repeated has its values joined, as HTTP defines.
-fn header_texts(headers: &HeaderMap) -> BTreeMap<String, String> {
+pub(super) fn header_texts(headers: &HeaderMap) -> BTreeMap<String, String> {
     let joined = |name| {
         Vec::from_iter(headers.get_all(name).iter().map(|value| String::from_utf8_lossy(value.as_bytes()))).join(", ")
     };

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::sql::{Json, Row, json_column, params};
-use super::{AuditRow, Lock, Store, StoredValue, audit};
+use super::{AuditRow, Lock, Store, StoredValue, audit, messaging_threads};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, ConversationId, Message, Principal, Role, Surface};
 use crate::error::{Context, Error, Result};
@@ -86,6 +86,11 @@ impl Store {
         self.read(|db| db.query_all(query, [id.key()], |row| json_column(row, "message")))
     }
 
+    pub fn has_message(&self, message_id: &str) -> Result<bool> {
+        let find = "SELECT true FROM conversation_messages WHERE id = ?";
+        Ok(self.read(|db| db.query_scalar::<bool>(find, [message_id]))?.is_some())
+    }
+
     /// Returns all its messages decrypted, and adds their secrets to `mask`.
     pub fn load_messages(&self, id: &ConversationId, mask: &Mask) -> Result<Vec<Message>> {
         let query = "SELECT * FROM conversation_messages WHERE conversation = ? ORDER BY seq";
@@ -129,6 +134,7 @@ impl Store {
                 db.execute(update, params![caller.agent, caller.team, key])?;
             }
             for (message, row) in messages.iter().zip(&rows) {
+                messaging_threads::queue_if_new_answer(db, id, &caller.surface, message)?;
                 db.execute(
                     "INSERT INTO conversation_messages (id, conversation, message, sealed) VALUES (?1, ?2, ?3, ?4)
                      ON CONFLICT (id) DO UPDATE SET message = ?3, sealed = ?4",
@@ -151,6 +157,7 @@ impl Store {
         let conversation = self.conversation(id)?;
         self.write_erasing(|db| {
             db.execute("DELETE FROM conversation_messages WHERE conversation = ?", [id.key()])?;
+            db.execute("DELETE FROM messaging_threads WHERE conversation = ?", [id.key()])?;
             db.execute("DELETE FROM held_calls WHERE conversation = ?", [id.key()])?;
             db.execute("DELETE FROM conversations WHERE key = ?", [id.key()])?;
             audit::insert(db, &AuditRow::action(by, "conversation-delete", json!({ "name": id.name })))

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::people_remove::open_runs_of;
 use super::sql::{Connection, Dialect, Row};
-use super::{AuditRow, Store, audit, memory_index};
+use super::{AuditRow, NewTask, Store, audit, memory_index};
 use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Context, Error, Result};
@@ -51,6 +51,8 @@ impl Store {
             };
             db.execute("DELETE FROM identities WHERE name = ?", [name])?;
             db.execute("DELETE FROM links WHERE person = ?", [name])?;
+            db.execute("DELETE FROM messaging_requests WHERE person = ?", [name])?;
+            db.execute("DELETE FROM messaging_tasks WHERE queue = ?", [NewTask::queue_of(name)])?;
             pseudonym.apply(db)?;
             audit::insert(db, &AuditRow::action(by, "people-erase", json!(erasure)))?;
             Ok(erasure)
@@ -71,9 +73,11 @@ fn delete_memories(db: &Connection, name: &str) -> Result<usize> {
 /// The audit log has their prompts too.
 fn delete_conversations(db: &Connection, name: &str) -> Result<usize> {
     db.execute("UPDATE audit SET args = '{}' WHERE caller = ? AND substr(tool, 1, 7) = 'agent__'", [name])?;
-    let messages =
-        "DELETE FROM conversation_messages WHERE conversation IN (SELECT key FROM conversations WHERE owner = ?)";
-    db.execute(messages, [name])?;
+    for table in ["conversation_messages", "messaging_threads"] {
+        let delete =
+            format!("DELETE FROM {table} WHERE conversation IN (SELECT key FROM conversations WHERE owner = ?)");
+        db.execute(&delete, [name])?;
+    }
     db.execute("DELETE FROM conversations WHERE owner = ?", [name])
 }
 

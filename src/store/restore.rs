@@ -17,8 +17,19 @@ use crate::value::json;
 
 /// No record or registered client is lost, a revoked token stays revoked, and a name stays tied to its subject.
 const MERGED_TABLES: [&str; 5] = ["audit", "token_usage", "tokens", "identities", "oauth_clients"];
-/// Since the backup, links may have been used, sessions and OAuth grants ended, held calls made and signals delivered.
-const EMPTIED_TABLES: [&str; 7] = ["links", "visits", "oauth_grants", "oauth_tokens", "held_calls", "waits", "signals"];
+/// Since the backup, links may have been used, sessions and OAuth grants ended, held calls made, and signals and
+/// messages delivered.
+const EMPTIED_TABLES: [&str; 9] = [
+    "messaging_tasks",
+    "messaging_requests",
+    "links",
+    "visits",
+    "oauth_grants",
+    "oauth_tokens",
+    "held_calls",
+    "waits",
+    "signals",
+];
 
 pub struct RestoreReport {
     pub approvals_voided: usize,

@@ -17,13 +17,15 @@ const REPEAT_WINDOW: Millis = 30 * 86_400_000;
 const RUNS_PER_BATCH: u32 = 50;
 const ROWS_PER_BATCH: usize = 1000;
 /// Each with its primary key.
-const EXPIRING_TABLES: [(&str, &str); 6] = [
+const EXPIRING_TABLES: [(&str, &str); 8] = [
     ("kept_values", "key"),
     ("signals", "id"),
     ("idempotency_keys", "key"),
     ("oauth_clients", "id"),
     ("oauth_grants", "id"),
     ("oauth_tokens", "hash"),
+    ("messaging_requests", "id"),
+    ("messaging_windows", "id"),
 ];
 
 impl Store {

@@ -4,7 +4,7 @@ use super::sql::{Connection, Dialect, Row, SqlValue};
 use crate::error::Result;
 
 /// Every table with state, and what its rows are copied in the order of.
-pub(super) const TABLES: [(&str, &str); 27] = [
+pub(super) const TABLES: [(&str, &str); 31] = [
     ("key_check", "id"),
     ("audit", "id"),
     ("grants", "name"),
@@ -32,6 +32,10 @@ pub(super) const TABLES: [(&str, &str); 27] = [
     ("oauth_clients", "id"),
     ("oauth_grants", "id"),
     ("oauth_tokens", "hash"),
+    ("messaging_tasks", "seq"),
+    ("messaging_threads", "conversation"),
+    ("messaging_requests", "id"),
+    ("messaging_windows", "id"),
 ];
 const MAX_BATCH_ROWS: usize = 200;
 const MAX_BATCH_BYTES: usize = 8 << 20;

@@ -121,7 +121,16 @@ t = {}
 ---@field scopes? string[]
 ---@field lifetime? string|number How long the hub relies on a sign-in.
 
+---@class SlackFields
+---@field agent? string The agent or team that answers.
+---@field approvals? boolean Whether requests are sent and decided there.
+
+---@class WhatsAppFields : SlackFields
+---@field template? { name: string, language: string } For someone who has not written for a day.
+
 ---@class HubFields
+---@field slack? boolean|SlackFields
+---@field whatsapp? boolean|WhatsAppFields
 ---@field auth? AuthFields
 ---@field description? string
 ---@field model? string|ModelFields

@@ -75,8 +75,7 @@ impl Client<'_> {
 
     fn withhold_images(&mut self) -> bool {
         let messages = self.session.transcript.for_model();
-        if !self.sends_images || messages.iter().flat_map(Message::results).all(|(_, result)| result.images.is_empty())
-        {
+        if !self.sends_images || !messages.iter().any(Message::has_images) {
             return false;
         }
         self.session.warn(&format!("{} refuses an image, so it gets only the text of results", self.endpoint.model));

@@ -2,7 +2,7 @@
 
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, append_delta, items, set_optional};
 use crate::agent::model_tools::ModelTool;
-use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
+use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolImage, ToolResult};
 use crate::value::{self, Value, json};
 
 /// The API requires a limit, and thinking counts towards it. Every model of Anthropic's accepts this one.
@@ -97,10 +97,13 @@ fn to_api_messages(message: &Message) -> Vec<Value> {
     let role = if message.role == Role::Assistant { "assistant" } else { "user" };
     let content = match &message.original {
         Some(original) => original.content.clone(),
-        None if message.calls.is_empty() => message.text.clone().into(),
+        None if message.calls.is_empty() && message.images.is_empty() => message.text.clone().into(),
         None => {
             let text = (!message.text.trim().is_empty()).then(|| json!({ "type": "text", "text": message.text }));
-            text.into_iter().chain(message.calls.iter().map(tool_use_block)).collect()
+            text.into_iter()
+                .chain(message.images.iter().map(image_block))
+                .chain(message.calls.iter().map(tool_use_block))
+                .collect()
         }
     };
     let mut messages = vec![json!({ "role": role, "content": content })];
@@ -111,16 +114,17 @@ fn to_api_messages(message: &Message) -> Vec<Value> {
     messages
 }
 
+fn image_block(image: &ToolImage) -> Value {
+    json!({ "type": "image", "source": { "type": "base64", "media_type": image.mime_type, "data": image.base64 } })
+}
+
 fn tool_use_block(call: &ToolCall) -> Value {
     json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": call.args_object() })
 }
 
 fn tool_result_block((call, result): (&ToolCall, &ToolResult)) -> Value {
     let mut content = vec![json!({ "type": "text", "text": result.text })];
-    for image in &result.images {
-        let source = json!({ "type": "base64", "media_type": image.mime_type, "data": image.base64 });
-        content.push(json!({ "type": "image", "source": source }));
-    }
+    content.extend(result.images.iter().map(image_block));
     json!({ "type": "tool_result", "tool_use_id": call.id, "content": content, "is_error": result.error.is_some() })
 }
 

@@ -3,7 +3,7 @@
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, append_delta, items, set_optional};
 use crate::agent::model_tools::ModelTool;
 use crate::clock;
-use crate::domain::{Message, Model, Provider, Reasoning, Role, TokenUsage, ToolCall};
+use crate::domain::{Message, Model, Provider, Reasoning, Role, TokenUsage, ToolCall, ToolImage};
 use crate::value::{self, Map, Value, json};
 
 /// What Gemini accepts as the signature of a call that it did not make.
@@ -119,7 +119,9 @@ fn to_api_message(prompt: &Prompt, message: &Message) -> Value {
         return original.content.clone();
     }
     if message.role != Role::Assistant {
-        return json!({ "role": "user", "content": message.text });
+        let parts =
+            [json!({ "type": "text", "text": message.text })].into_iter().chain(message.images.iter().map(image_part));
+        return json!({ "role": "user", "content": if message.images.is_empty() { json!(message.text) } else { parts.collect() } });
     }
     let mut api_message = json!({ "role": "assistant", "content": message.text });
 
@@ -148,14 +150,16 @@ fn to_api_call(call: &ToolCall) -> Value {
     json!({ "id": call.id, "type": "function", "function": { "name": call.name, "arguments": arguments } })
 }
 
+fn image_part(image: &ToolImage) -> Value {
+    json!({ "type": "image_url", "image_url": { "url": image.data_url() } })
+}
+
 fn result_messages(message: &Message) -> Vec<Value> {
     let mut messages = Vec::new();
     let mut images = Vec::new();
     for (call, result) in message.results() {
         messages.push(json!({ "role": "tool", "tool_call_id": call.id, "content": result.text }));
-        for image in &result.images {
-            images.push(json!({ "type": "image_url", "image_url": { "url": image.data_url() } }));
-        }
+        images.extend(result.images.iter().map(image_part));
     }
     // A tool message cannot contain an image, so images follow in a user message.
     if !images.is_empty() {

@@ -2,7 +2,7 @@
 
 use super::format::{PartialReply, Prompt, StopReason, WireFormat, items, set_optional};
 use crate::agent::model_tools::ModelTool;
-use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolResult};
+use crate::domain::{Message, Reasoning, Role, TokenUsage, ToolCall, ToolImage, ToolResult};
 use crate::value::{self, Value, json};
 
 /// The field of a partial reply that says that the current item's text came in pieces.
@@ -123,7 +123,7 @@ fn to_input_items(message: &Message) -> Vec<Value> {
     let mut input = match &message.original {
         Some(original) => items(&original.content).cloned().collect(),
         None if message.role == Role::Assistant => reply_items(&message.text, &message.calls),
-        None => vec![json!({ "role": "user", "content": message.text })],
+        None => vec![json!({ "role": "user", "content": input_content(&message.text, &message.images) })],
     };
     input.extend(message.results().map(output_item));
     input
@@ -139,11 +139,14 @@ fn reply_items(text: &str, calls: &[ToolCall]) -> Vec<Value> {
     message.into_iter().chain(calls.iter().map(call_item)).collect()
 }
 
+fn input_content(text: &str, images: &[ToolImage]) -> Value {
+    let image_part =
+        |image: &ToolImage| json!({ "type": "input_image", "image_url": image.data_url(), "detail": "auto" });
+    let parts = [json!({ "type": "input_text", "text": text })].into_iter().chain(images.iter().map(image_part));
+    if images.is_empty() { text.into() } else { parts.collect() }
+}
+
 fn output_item((call, result): (&ToolCall, &ToolResult)) -> Value {
-    let mut parts = vec![json!({ "type": "input_text", "text": result.text })];
-    for image in &result.images {
-        parts.push(json!({ "type": "input_image", "image_url": image.data_url(), "detail": "auto" }));
-    }
-    let output = if result.images.is_empty() { json!(result.text) } else { parts.into() };
+    let output = input_content(&result.text, &result.images);
     json!({ "type": "function_call_output", "call_id": call.id, "output": output })
 }

@@ -7,6 +7,7 @@ use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, Lines};
 use tokio::process::{ChildStdin, ChildStdout, Command};
 
 use crate::agent::failure::{Cause, Failure};
+use crate::agent::images;
 use crate::agent::session::AgentSession;
 use crate::domain::Role;
 use crate::error::{Context, Error, Result};
@@ -45,6 +46,7 @@ pub fn command(session: &AgentSession, program: &str, env_prefixes: &[String], f
 /// These programs take a single prompt, so earlier messages are quoted at its start.
 pub fn build_prompt(session: &AgentSession) -> String {
     let mut messages = session.transcript.for_model();
+    images::withhold_all(&mut messages);
     let question = messages.pop_if(|last| last.role != Role::Assistant).map(|last| last.text);
     let mut quoted = String::new();
     for message in &messages {

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::builder::DefinitionsBuilder;
 use super::fields::Fields;
-use crate::domain::{BrowserSettings, Layout, Limits, Settings, Surface};
+use crate::domain::{BrowserSettings, Layout, Limits, Service, ServiceSettings, Settings, Surface};
 use crate::error::{Error, Result};
 use crate::value::{self, HumanDuration, List, Value};
 
@@ -22,6 +22,10 @@ impl DefinitionsBuilder<'_> {
         self.definitions.settings = Some(Settings {
             browser: fields.parse("browser", BrowserSettings::parse).flatten(),
             connect: fields.parse("connect", parse_connect_link_lifetime).flatten(),
+            messaging: Service::ALL
+                .into_iter()
+                .filter_map(|service| Some((service, read_service(fields, service)?)))
+                .collect(),
             code_mode: fields.optional("code_mode").unwrap_or(defaults.code_mode),
             model,
             auth,
@@ -41,6 +45,21 @@ impl DefinitionsBuilder<'_> {
             python: fields.optional("python").unwrap_or(defaults.python),
         });
     }
+}
+
+/// `true` stands for an empty table.
+fn read_service(hub: &mut Fields, service: Service) -> Option<ServiceSettings> {
+    if hub.peek(service.key()).is_some_and(Value::is_boolean) {
+        return hub.optional::<bool>(service.key())?.then(ServiceSettings::default);
+    }
+    let mut fields = hub.nested(service.key())?;
+    let settings = ServiceSettings {
+        agent: fields.optional("agent").filter(|agent: &String| !agent.is_empty()),
+        approvals: fields.optional("approvals").unwrap_or(false),
+        template: if service == Service::WhatsApp { fields.optional("template") } else { None },
+    };
+    hub.finish_nested(fields);
+    Some(settings)
 }
 
 /// `connect` is a boolean, or a table whose `within` is the lifetime. Returns `None` if it is turned off.

@@ -109,6 +109,7 @@ pub async fn show(user: ConsoleUser, Path(id): Path<String>) -> PageResult {
     let values = json!({
         "one": view(&user, &user.permissions(), &approval),
         "call": approval.call,
+        "sent": user.hub.store().sent_requests(&id)?,
         // The decision is audited in the transaction that makes it.
         "decision_times": approval.decided.map(|time| [time - 1000, time + 60_000].map(clock::format)),
     });

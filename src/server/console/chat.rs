@@ -57,6 +57,8 @@ pub async fn show(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
 fn message_view(message: &Message) -> Value {
     let mut view = message.to_json();
     view["id"] = message.id.clone().into();
+    view["images"] =
+        message.images.iter().filter_map(|image| result::image_url(&image.mime_type, &image.base64)).collect();
     for (index, call) in message.calls.iter().enumerate() {
         let images = call.result.iter().flat_map(|result| &result.images);
         view["calls"][index]["images"] =

@@ -6,7 +6,9 @@ use super::form::FormFields;
 use super::page::PageResult;
 use super::user::ConsoleUser;
 use crate::clock;
+use crate::domain::Service;
 use crate::error::Result;
+use crate::messaging;
 use crate::store::{CallCount, PERIODS};
 use crate::value::{self, Value, json};
 
@@ -28,11 +30,27 @@ pub async fn show(user: ConsoleUser, Query(query): Query<FormFields>) -> PageRes
     });
     // A load error quotes its file, which may be a restricted one.
     if user.permissions().is_admin() {
+        values["services"] = snapshot
+            .catalog()
+            .settings
+            .messaging
+            .keys()
+            .map(|service| service_view(&user, *service))
+            .collect::<Result<_>>()?;
         values["load_errors"] = reloads[0]["errors"].clone();
         values["reloads"] = reload_views(value::items(&reloads));
         values["warnings"] = user.hub.diagnostics().errors.iter().map(|error| user.explain(error)).collect();
     }
     user.render("overview", values)
+}
+
+fn service_view(user: &ConsoleUser, service: Service) -> Result<Value> {
+    let (state, error) = match messaging::status(&user.hub, service)? {
+        Some(Ok(_)) => ("up", None),
+        Some(Err(error)) => ("error", Some(user.explain(&error))),
+        None => ("starting", None),
+    };
+    Ok(json!({ "name": service.name(), "key": service.key(), "state": state, "error": error }))
 }
 
 /// A reload has failed only for the files whose errors are new in it.

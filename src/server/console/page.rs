@@ -16,7 +16,7 @@ use crate::value::{Value, json};
 pub type PageResult = Result<Response, ErrorPage>;
 
 /// Programs ask for these, and expect no page.
-const PROGRAM_PATHS: [&str; 4] = ["/api/", "/.well-known/", "/oauth/", "/hooks/"];
+const PROGRAM_PATHS: [&str; 5] = ["/webhooks/", "/api/", "/.well-known/", "/oauth/", "/hooks/"];
 
 macro_rules! pages {
     ($($name:ident)+) => {

@@ -384,3 +384,36 @@ CREATE TABLE mcp_sessions (
 );
 CREATE INDEX mcp_sessions_by_token ON mcp_sessions (token, rowid);
 CREATE INDEX mcp_sessions_by_last_use ON mcp_sessions (last_used);
+
+CREATE TABLE messaging_tasks (
+    seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    service text NOT NULL,
+    queue text NOT NULL,
+    task text NOT NULL,
+    state text NOT NULL,
+    attempts bigint NOT NULL,
+    due bigint NOT NULL,
+    created bigint NOT NULL
+);
+CREATE INDEX messaging_tasks_in_order ON messaging_tasks (queue, seq);
+
+CREATE TABLE messaging_threads (
+    conversation text PRIMARY KEY,
+    service text NOT NULL,
+    surface text NOT NULL,
+    address text NOT NULL
+);
+
+CREATE TABLE messaging_requests (
+    id text PRIMARY KEY,
+    approval text NOT NULL,
+    service text NOT NULL,
+    person text NOT NULL,
+    message text,
+    problem text,
+    expires bigint
+);
+CREATE INDEX messaging_requests_by_approval ON messaging_requests (approval);
+CREATE INDEX messaging_requests_open ON messaging_requests (service) WHERE person = '' AND expires IS NULL;
+
+CREATE TABLE messaging_windows (id text PRIMARY KEY, opened bigint NOT NULL, expires bigint NOT NULL);

@@ -209,3 +209,40 @@ CREATE TABLE call_counts (
 -- One row: how far the audit log has been summed.
 CREATE TABLE call_counts_cursor (position TEXT NOT NULL) STRICT;
 INSERT INTO call_counts_cursor VALUES ('0');
+
+-- What is still to be done in a messaging service. The tasks of one queue are done in order.
+CREATE TABLE messaging_tasks (
+    seq INTEGER PRIMARY KEY AUTOINCREMENT,
+    service TEXT NOT NULL,
+    queue TEXT NOT NULL,
+    task TEXT NOT NULL,
+    state TEXT NOT NULL, -- ready, started, unreachable
+    attempts INTEGER NOT NULL,
+    due INTEGER NOT NULL,
+    created INTEGER NOT NULL
+) STRICT;
+CREATE INDEX messaging_tasks_in_order ON messaging_tasks (queue, seq);
+
+-- Where a conversation's answers go, if they were asked for on `surface`.
+CREATE TABLE messaging_threads (
+    conversation TEXT PRIMARY KEY,
+    service TEXT NOT NULL,
+    surface TEXT NOT NULL,
+    address TEXT NOT NULL
+) STRICT;
+
+-- An approval's message to one person. A row with an empty `person` says that the service has taken it up.
+CREATE TABLE messaging_requests (
+    id TEXT PRIMARY KEY,
+    approval TEXT NOT NULL,
+    service TEXT NOT NULL,
+    person TEXT NOT NULL,
+    message TEXT,
+    problem TEXT,
+    expires INTEGER -- set once the approval is no longer pending
+) STRICT;
+CREATE INDEX messaging_requests_by_approval ON messaging_requests (approval);
+CREATE INDEX messaging_requests_open ON messaging_requests (service) WHERE person = '' AND expires IS NULL;
+
+-- Who has written within the last day. `id` is a hash of their address.
+CREATE TABLE messaging_windows (id TEXT PRIMARY KEY, opened INTEGER NOT NULL, expires INTEGER NOT NULL) STRICT;
