@@ -28,6 +28,8 @@ const PROTOCOL_VERSION: &str = "mcp-protocol-version";
 /// The delay before a stream is opened again, unless the server names one.
 const RECONNECT_DELAY: Duration = Duration::from_secs(1);
 const MAX_RECONNECT_DELAY: Duration = Duration::from_secs(30);
+/// Some servers send no headers until they have an event.
+const FIRST_STREAM_TIMEOUT: Duration = Duration::from_millis(500);
 /// How long a finished stream or a closing session is waited for.
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(1);
 
@@ -35,6 +37,8 @@ pub(in crate::connector) struct StreamableHttpTransport {
     endpoint: Arc<HttpEndpoint>,
     session_id: OnceLock<HeaderValue>,
     negotiated_version: SetOnce<HeaderValue>,
+    /// Set once the server has answered the first request for the GET stream, or that has been waited for.
+    stream_answered: SetOnce<()>,
 }
 
 /// How far a stream of events has been read.
@@ -46,7 +50,12 @@ struct StreamPosition {
 
 impl StreamableHttpTransport {
     pub fn new(endpoint: Arc<HttpEndpoint>) -> Self {
-        Self { endpoint, session_id: OnceLock::new(), negotiated_version: SetOnce::new() }
+        Self {
+            endpoint,
+            session_id: OnceLock::new(),
+            negotiated_version: SetOnce::new(),
+            stream_answered: SetOnce::new(),
+        }
     }
 
     fn session_headers(&self) -> HeaderMap {
@@ -111,6 +120,11 @@ impl StreamableHttpTransport {
 #[async_trait]
 impl ClientTransport for StreamableHttpTransport {
     async fn send(&self, message: &Value, options: SendOptions<'_>, inbox: &Inbox) -> Result<(), RequestError> {
+        // A server may ask its question about a call on the GET stream, and drops it if that is not open yet.
+        if !self.stream_answered.initialized() && message["method"] == "tools/call" && self.has_session_id() {
+            _ = timeout(FIRST_STREAM_TIMEOUT, self.stream_answered.wait()).await;
+            _ = self.stream_answered.set(());
+        }
         let response = self.post(message, options).await?;
         if message["method"] == "initialize"
             && let Some(session_id) = response.headers().get(SESSION_ID)
@@ -138,7 +152,9 @@ impl ClientTransport for StreamableHttpTransport {
         let mut backoff = Backoff::new(RECONNECT_DELAY, MAX_RECONNECT_DELAY);
         let mut was_open = false;
         loop {
-            match self.open_stream(&position).await {
+            let opened = self.open_stream(&position).await;
+            _ = self.stream_answered.set(());
+            match opened {
                 Ok(mut events) => {
                     was_open = true;
                     backoff.reset();
