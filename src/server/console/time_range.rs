@@ -21,7 +21,7 @@ impl TimeRange {
             clock::zone(&name).map_err(|error| FormError::of("zone", error))?;
         }
         let read = |field, text: String| {
-            let message = "give a date such as 2027-01-31, a time such as 2027-01-31 09:30, or an age such as 2h";
+            let message = "write it as 2027-01-31, or as 2h";
             parse_time(&text, zone).ok_or_else(|| FormError::new(field, message))
         };
         let since = query.optional("since").map(|text| read("since", text)).transpose()?;
