@@ -44,11 +44,19 @@ pub struct Address {
     pub thread: Option<String>,
     /// Whether only one person reads it.
     pub is_private: bool,
+    /// Whom the hub answers there, once it knows who they are.
+    pub author: Option<Author>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Author {
+    pub user: String,
+    pub name: String,
 }
 
 impl Address {
     pub fn of_user(user: &str) -> Self {
-        Self { chat: user.into(), thread: None, is_private: true }
+        Self { chat: user.into(), thread: None, is_private: true, author: None }
     }
 }
 

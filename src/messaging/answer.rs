@@ -70,7 +70,9 @@ impl Messenger {
         );
         let was_refused =
             turn.iter().flat_map(Message::results).any(|(_, result)| result.error == Some(ErrorKind::Denied));
-        if was_refused && !is_private && !self.hub.snapshot().permissions(caller).is_on_trusted_surface() {
+        // After a notice, the refusal is a rejection.
+        let was_asked = turn.first().is_some_and(|first| first.role == Role::User);
+        if was_refused && was_asked && !is_private && !self.hub.snapshot().permissions(caller).is_on_trusted_surface() {
             paragraphs.push(ASK_IN_PRIVATE.into());
         }
         paragraphs.join("\n\n")

@@ -1,6 +1,7 @@
 //! The files that a person sends, as a model can take them.
 
 use std::io::{Seek, Write};
+use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -14,6 +15,7 @@ use crate::process::blocking;
 use crate::tabular::{self, ReadOptions, WorkbookKind};
 use crate::value::{self, ByteSize, json};
 
+const RETRY_DELAYS: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(4)];
 const MAX_FILES: usize = 5;
 const MAX_FILE_BYTES: usize = 10 << 20;
 const MAX_TEXT_BYTES: usize = 100 << 10;
@@ -38,7 +40,7 @@ impl Messenger {
         let mut attached = Attached::default();
         for (index, attachment) in attachments.iter().enumerate() {
             let bytes = match index {
-                ..MAX_FILES => self.adapter.download(attachment, MAX_FILE_BYTES).await,
+                ..MAX_FILES => self.download(attachment).await,
                 _ => Err(Failure::Permanent(Error::invalid(format!("a message can have {MAX_FILES} files")))),
             };
             let name = json!(attachment.name);
@@ -57,6 +59,16 @@ impl Messenger {
             }
         }
         Ok(attached)
+    }
+
+    async fn download(&self, attachment: &Attachment) -> Attempt<Vec<u8>> {
+        for delay in RETRY_DELAYS {
+            match self.adapter.download(attachment, MAX_FILE_BYTES).await.map_err(Failure::repeatable) {
+                Err(Failure::Temporary(_, None)) => tokio::time::sleep(delay).await,
+                result => return result,
+            }
+        }
+        self.adapter.download(attachment, MAX_FILE_BYTES).await
     }
 }
 

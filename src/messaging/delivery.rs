@@ -10,12 +10,14 @@ use crate::error::{Error, ErrorKind};
 use crate::store::{Approval, StoredTask, TaskState};
 use crate::value::{Value, escape_control_chars, json};
 
+const MAY_BE_LOST: &str = "My last message may not have arrived. You can read my answers in the console.";
+
 impl Messenger {
     pub async fn deliver(&self, delivery: &Delivery, stored: &StoredTask) -> Attempt<()> {
         let Err(failure) = self.try_to_deliver(delivery, stored).await else { return Ok(()) };
         let who = match &delivery.to {
             Recipient::Person(name) => name,
-            Recipient::Chat(address) => &address.chat,
+            Recipient::Chat(address) => delivery.to.person().unwrap_or(&address.chat),
         };
         let reason = self.hub.mask().text(failure.error().message()).into_owned();
         if let Content::Request(id) = &delivery.content {
@@ -26,6 +28,11 @@ impl Messenger {
         if is_new {
             let sender = Caller::on_surface(Principal::notifier(), self.service.surface(true));
             self.audit(&sender, "message", json!({ "name": who }), &error)?;
+        }
+        let may_be_lost = matches!(failure, Failure::Uncertain(_)) && stored.state != TaskState::Started;
+        if may_be_lost && matches!(&delivery.content, Content::Text(text) if text != MAY_BE_LOST) {
+            let key = format!("lost {} {}", stored.seq, stored.created);
+            self.queue(&self.text_tasks(&key, &delivery.to, MAY_BE_LOST))?;
         }
         Err(match failure {
             Failure::Temporary(_, delay) => Failure::Temporary(error, delay),
@@ -57,11 +64,19 @@ impl Messenger {
             return Err(Failure::Uncertain(error));
         }
         let address: Address = match to {
-            Recipient::Chat(address) => address.clone(),
+            Recipient::Chat(address) => self.check_author(address).await.map(|()| address.clone())?,
             Recipient::Person(name) => self.adapter.address_of(name).await.map_err(Failure::repeatable)?,
         };
         self.hub.store().start_messaging_task(stored.seq)?;
         self.adapter.send(&address, message).await
+    }
+
+    /// An answer may have waited for days, and its address may be someone else's by now.
+    async fn check_author(&self, address: &Address) -> Attempt<()> {
+        let Some(author) = address.author.as_ref().filter(|_| address.is_private) else { return Ok(()) };
+        let email = self.adapter.email_of(&author.user).await.map_err(Failure::repeatable)?;
+        let is_theirs = email.to_lowercase() == author.name;
+        if is_theirs { Ok(()) } else { Err(Failure::Permanent(Error::denied("their account is now someone else's"))) }
     }
 
     async fn send_request(&self, id: &str, person: &str, stored: &StoredTask) -> Attempt<()> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use reqwest::header::CONTENT_TYPE;
 use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use url::Url;
 
@@ -54,11 +55,14 @@ pub async fn send(request: RequestBuilder) -> Attempt<Response> {
         if is_unsent { Failure::Temporary(error, None) } else { Failure::Uncertain(error) }
     })?;
     let error = Error::failed(format!("the service answers {}", response.status()));
+    // The service's own error says more than its status.
+    let is_json =
+        response.headers().get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"application/json"));
     match response.status() {
         StatusCode::TOO_MANY_REQUESTS | StatusCode::SERVICE_UNAVAILABLE => {
             Err(Failure::Temporary(error, net::retry_after(&response)))
         }
-        status if status.is_server_error() => Err(Failure::Uncertain(error)),
+        status if status.is_server_error() && !is_json => Err(Failure::Uncertain(error)),
         _ => Ok(response),
     }
 }

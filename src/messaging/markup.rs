@@ -19,8 +19,15 @@ pub fn escape_markdown(text: &str) -> String {
 pub fn from_markdown(markdown: &str) -> String {
     let markdown = escape_control_chars(markdown);
     let mut writer = Writer::default();
-    Parser::new_ext(&markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH)
-        .for_each(|event| writer.write(event));
+    for (event, range) in
+        Parser::new_ext(&markdown, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH).into_offset_iter()
+    {
+        // In 2*3*4, the stars are no emphasis.
+        let is_in_word = markdown[..range.start].ends_with(char::is_alphanumeric)
+            && markdown[range.end..].starts_with(char::is_alphanumeric);
+        let is_emphasis = matches!(event, Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis));
+        writer.write(if is_emphasis && is_in_word { Event::Text("*".into()) } else { event });
+    }
     writer.text.trim().to_owned()
 }
 
@@ -197,6 +204,7 @@ mod tests {
         let expected = "*Stock now*\n\n*14* _lamps_, ~6~ `LMP_1`. See the list (https://a.example) or https://b.example.\n\n\
                         1. one\n    • inner\n2. two\n\n> said\n> \n> twice\n\n```\nStore  n\nnorth  14\n```\n\n```\nx = 1\n```\n\n<!channel>";
         assert_eq!(from_markdown(markdown), expected);
+        assert_eq!(from_markdown("2*3*4"), "2*3*4");
     }
 
     #[test]

@@ -1,5 +1,9 @@
 //! One service as the hub runs it, and what all its tasks share.
 
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::adapter::{Adapter, Attempt, Failure};
@@ -13,18 +17,27 @@ use crate::store::{AuditRow, NewTask};
 use crate::value::{Value, json};
 
 /// In each process. Later questions wait.
-const MAX_CONCURRENT_TURNS: usize = 32;
+const MAX_TURNS: usize = 32;
+const MAX_TURNS_PER_PERSON: usize = 3;
 
 pub struct Messenger {
     pub hub: Hub,
     pub service: Service,
     pub adapter: Box<dyn Adapter>,
-    pub turns: Semaphore,
+    turns: Semaphore,
+    turns_by_person: Mutex<HashMap<String, Arc<Semaphore>>>,
 }
 
 impl Messenger {
     pub fn new(hub: &Hub, service: Service, adapter: Box<dyn Adapter>) -> Self {
-        Self { hub: hub.clone(), service, adapter, turns: Semaphore::new(MAX_CONCURRENT_TURNS) }
+        Self { hub: hub.clone(), service, adapter, turns: Semaphore::new(MAX_TURNS), turns_by_person: Mutex::default() }
+    }
+
+    /// Returns what to hold during the turn. One person's questions never take the place of everyone's.
+    pub async fn wait_for_turn(&self, person: &str) -> impl Send {
+        let new = || Arc::new(Semaphore::new(MAX_TURNS_PER_PERSON));
+        let own = self.turns_by_person.lock().entry(person.into()).or_insert_with(new).clone();
+        (own.acquire_owned().await, self.turns.acquire().await)
     }
 
     /// Returns the settings of the live version.

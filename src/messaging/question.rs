@@ -1,6 +1,6 @@
 //! A message to the hub becomes a turn of its author's conversation. A turn that has begun is never begun again.
 
-use super::adapter::{Address, Attempt};
+use super::adapter::{Address, Attempt, Author};
 use super::messenger::Messenger;
 use super::task::{AwaitConnection, Question, Recipient};
 use crate::domain::{AgentOptions, Caller, ConversationId, Message, Role};
@@ -31,8 +31,10 @@ impl Turn<'_> {
 
 impl Messenger {
     pub async fn ask(&self, question: Question) -> Attempt<()> {
-        let Question { id, user, at, conversation, .. } = &question;
+        let Question { id, user, at, .. } = &question;
         let Some(caller) = self.identify(user, at.is_private, "message").await? else { return Ok(()) };
+        let at = &Address { author: Some(Author { user: user.clone(), name: caller.name().into() }), ..at.clone() };
+        let conversation = &self.usable_conversation(&caller, &question.conversation)?;
         let turn = Turn { key: question.key(), caller, conversation, at };
         let mut result = Ok(());
         if !self.end_if_begun(&turn).await? {
@@ -43,6 +45,19 @@ impl Messenger {
         result
     }
 
+    /// A conversation that its person has carried on where more is allowed cannot come back, so another takes its place.
+    fn usable_conversation(&self, caller: &Caller, first: &str) -> Result<String> {
+        let mut name = first.to_owned();
+        for number in 2.. {
+            match self.hub.open_conversation(caller, &ConversationId::new(caller, &name)?) {
+                Err(error) if error.kind() == ErrorKind::Denied => name = format!("{first}:{number}"),
+                Err(error) => return Err(error),
+                Ok(_) => break,
+            }
+        }
+        Ok(name)
+    }
+
     async fn try_to_show_progress(&self, at: &Address, message_id: &str, is_working: bool) {
         if let Err(failure) = self.adapter.show_progress(at, message_id, is_working).await {
             tracing::debug!("{}: {}", self.service.name(), failure.error());
@@ -50,7 +65,7 @@ impl Messenger {
     }
 
     async fn read_and_ask(&self, turn: &Turn<'_>, question: &Question) -> Attempt<()> {
-        let _permit = self.turns.acquire().await;
+        let _permits = self.wait_for_turn(turn.caller.name()).await;
         let attached = self.read_attachments(&question.attachments).await?;
         let prompt = format!("{}{}", question.text, attached.text).trim().to_owned();
         let mut remarks = attached.problems;

@@ -86,6 +86,13 @@ impl Recipient {
     pub fn user(id: &str) -> Self {
         Self::Chat(Address::of_user(id))
     }
+
+    pub fn person(&self) -> Option<&str> {
+        match self {
+            Self::Chat(address) => Some(&address.author.as_ref()?.name),
+            Self::Person(name) => Some(name),
+        }
+    }
 }
 
 impl Task {
@@ -96,10 +103,15 @@ impl Task {
             Self::Question(question) => format!("from {}", thread(&question.at)),
             Self::Press(press) => format!("presses {}", press.user),
             Self::Send(Delivery { to: Recipient::Chat(address), .. }) => format!("in {}", thread(address)),
-            Self::Send(Delivery { to: Recipient::Person(name), .. }) => NewTask::queue_of(name),
+            Self::Send(Delivery { to: Recipient::Person(name), .. }) => format!("to {name}"),
             Self::Answer(_) | Self::AwaitConnection(_) => key.clone(),
         };
-        NewTask { key, queue, task: json!(self) }
+        let person = match &self {
+            Self::Send(delivery) => delivery.to.person(),
+            Self::AwaitConnection(wait) => Some(wait.after.person.as_str()),
+            _ => None,
+        };
+        NewTask { key, queue, person: person.map(String::from), task: json!(self) }
     }
 }
 

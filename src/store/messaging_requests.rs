@@ -102,9 +102,10 @@ impl Store {
         self.write(|db| db.execute(update, params![outcome.ok().map(Json), outcome.err(), id])).map(drop)
     }
 
-    /// For a message that the service accepted, and then could not deliver.
-    pub fn record_undelivered_request(&self, message: &Value, problem: &str) -> Result<()> {
-        let update = "UPDATE messaging_requests SET message = NULL, problem = ? WHERE message = ?";
-        self.write(|db| db.execute(update, (problem, Json(message)))).map(drop)
+    /// For a message that the service accepted, and then could not deliver. Returns a request's approval and person.
+    pub fn record_undelivered_request(&self, message: &Value, problem: &str) -> Result<Option<(String, String)>> {
+        let update =
+            "UPDATE messaging_requests SET message = NULL, problem = ? WHERE message = ? RETURNING approval, person";
+        self.write(|db| db.query_first(update, (problem, Json(message)), |row| Ok((row.get(0)?, row.get(1)?))))
     }
 }

@@ -26,14 +26,9 @@ pub struct NewTask {
     /// A second task with this key is dropped, even after the first is done.
     pub key: String,
     pub queue: String,
+    /// Whose removal drops it.
+    pub person: Option<String>,
     pub task: Value,
-}
-
-impl NewTask {
-    /// Returns the queue of the private messages to a person.
-    pub fn queue_of(person: &str) -> String {
-        format!("to {person}")
-    }
 }
 
 pub struct StoredTask {
@@ -69,10 +64,11 @@ fn claim_key(db: &Connection, service: &str, key: &str) -> Result<bool> {
     Ok(db.execute(claim, (stored_key(service, key), clock::from_now(REPEAT_WINDOW)))? > 0)
 }
 
-pub(super) fn insert(db: &Connection, service: &str, NewTask { key, queue, task }: &NewTask) -> Result<()> {
+pub(super) fn insert(db: &Connection, service: &str, NewTask { key, queue, person, task }: &NewTask) -> Result<()> {
     if claim_key(db, service, key)? {
-        let insert = "INSERT INTO messaging_tasks (service, queue, task, state, attempts, due, created) VALUES (?, ?, ?, 'ready', 0, 0, ?)";
-        db.execute(insert, params![service, queue, Json(task), clock::now()])?;
+        let insert = "INSERT INTO messaging_tasks (service, queue, person, task, state, attempts, due, created)
+                      VALUES (?, ?, ?, ?, 'ready', 0, 0, ?)";
+        db.execute(insert, params![service, queue, person, Json(task), clock::now()])?;
     }
     Ok(())
 }

@@ -26,7 +26,7 @@ pub(super) fn queue_if_new_answer(
     };
     let task = json!({ "answer": { "person": id.owner, "conversation": id.name, "message": message.id, "to": to } });
     let (key, queue) = (format!("answer {}", message.id), format!("answers {}", id.key()));
-    messaging_tasks::insert(db, &service, &NewTask { key, queue, task })
+    messaging_tasks::insert(db, &service, &NewTask { key, queue, person: Some(id.owner.name().into()), task })
 }
 
 impl Store {
@@ -53,6 +53,10 @@ impl Store {
             db.execute("UPDATE messaging_tasks SET due = 0 WHERE state = 'unreachable'", ())?;
             Ok(opened.unwrap_or(written))
         })
+    }
+
+    pub fn close_messaging_window(&self, address: &str) -> Result<()> {
+        self.write(|db| db.execute("DELETE FROM messaging_windows WHERE id = ?", [digest([address])])).map(drop)
     }
 
     pub fn is_messaging_window_open(&self, address: &str) -> Result<bool> {

@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::people_remove::open_runs_of;
 use super::sql::{Connection, Dialect, Row};
-use super::{AuditRow, NewTask, Store, audit, memory_index};
+use super::{AuditRow, Store, audit, memory_index};
 use crate::clock;
 use crate::domain::Caller;
 use crate::error::{Context, Error, Result};
@@ -52,7 +52,6 @@ impl Store {
             db.execute("DELETE FROM identities WHERE name = ?", [name])?;
             db.execute("DELETE FROM links WHERE person = ?", [name])?;
             db.execute("DELETE FROM messaging_requests WHERE person = ?", [name])?;
-            db.execute("DELETE FROM messaging_tasks WHERE queue = ?", [NewTask::queue_of(name)])?;
             pseudonym.apply(db)?;
             audit::insert(db, &AuditRow::action(by, "people-erase", json!(erasure)))?;
             Ok(erasure)

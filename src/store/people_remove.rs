@@ -57,6 +57,7 @@ impl Store {
             db.execute("UPDATE links SET expires = ?1 WHERE person = ?2 AND expires > ?1", (clock::now(), name))?;
             let sessions = db.execute("DELETE FROM visits WHERE person = ?", [name])?;
             retire_name(db, name)?;
+            db.execute("DELETE FROM messaging_tasks WHERE person = ?", [name])?;
             let revoke_tokens = "UPDATE tokens SET revoked = ? WHERE name = ? AND revoked IS NULL";
             let removal = Removal {
                 permissions: db.execute("DELETE FROM grants WHERE name = ?", [name])?,

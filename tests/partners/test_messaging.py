@@ -359,6 +359,27 @@ def test_a_channel_is_public(in_slack):
     assert [outcome for _, _, outcome in desk.audit("books")] == ["denied", "ok", "denied"]
 
 
+def test_one_persons_questions_do_not_keep_others_waiting(in_slack):
+    in_slack.serve()
+    for _ in range(34):
+        in_slack.service.say("ana", "call slow")
+    in_slack.greet("ben")
+    assert in_slack.count("slow") <= 3
+    in_slack.hub.server.kill()
+
+
+def test_a_thread_starts_anew_once_its_conversation_has_gone_on_in_private(in_slack):
+    desk = in_slack
+    desk.serve(ANA)
+    thread = desk.service.say("ana", "Hello", in_channel=True)
+    desk.hear("ops", "Said: Hello")
+    private = desk.hub.run("ask", "call books", "--as", ANA, "--conversation", f"slack:COPS:{thread}")
+    assert "the private books" in private.stdout
+    desk.service.say("ana", "history", thread=thread, in_channel=True)
+    desk.hear("ops", "Earlier")
+    assert desk.service.texts("ops") == ["Said: Hello", "Earlier:"]
+
+
 def test_a_link_that_is_asked_for_in_a_channel_is_sent_in_private(in_slack):
     add_mailbox(in_slack.hub)
     in_slack.configure(surfaces='"slack-channel"')
@@ -419,8 +440,28 @@ def test_outside_whatsapps_24_hours_a_request_waits_and_the_console_says_so(in_w
     request = desk.hear("ben", "silent")
     assert len(service.texts("ben")) == 2
     expect(page.locator("#sent")).to_contain_text("has it in WhatsApp")
-    service.fail(request)
+
+    service.fail(request, code=131047)
+    expect(page.locator("#sent")).to_contain_text("could not be reached")
+    service.write("ben", "button", {"payload": "Show", "text": "Show"})
+    eventually(lambda: len(service.texts("ben")) == 3, "the request is sent again")
+    expect(page.locator("#sent")).to_contain_text("has it in WhatsApp")
+    service.fail(service.posted[-1])
     expect(page.locator("#sent")).to_contain_text("Message undeliverable")
+
+
+@pytest.mark.parametrize("change", ["removed", "number given to another"])
+def test_an_answer_that_waits_goes_to_nobody_else(in_whatsapp, change):
+    desk = in_whatsapp
+    desk.serve(ANA)
+    desk.service.say("ana", "call books", seconds_ago=86500)
+    desk.hub.wait_for_log(f"{ANA} could not be reached")
+    if change == "removed":
+        desk.hub.json("people", "remove", ANA)
+    else:
+        desk.hub.write("identity/access.csv", whatsapp.ROSTER.replace(ANA, "new@shop.example"))
+    desk.greet("ana")
+    assert desk.service.texts("ana") == ["Said: Hello"]
 
 
 def test_no_script_can_write_the_roster(in_whatsapp):

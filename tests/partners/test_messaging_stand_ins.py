@@ -79,9 +79,9 @@ def test_pywa_works_against_the_stand_in():
     message.indicate_typing()
     assert service.progress == [message.id]
 
-    client.send_message(phone, "Sure?", buttons=[types.Button(title="Yes", callback_data="1")])
-    client.send_document(phone, b"c,d", filename="b.txt", mime_type="text/plain")
-    client.send_template(whatsapp.PHONES["ben"], name="desk_waiting", language=TemplateLanguage.ENGLISH)
+    client.send_message(f"+{phone}", "Sure?", buttons=[types.Button(title="Yes", callback_data="1")])
+    client.send_document(f"+{phone}", b"c,d", filename="b.txt", mime_type="text/plain")
+    client.send_template("+" + whatsapp.PHONES["ben"], name="desk_waiting", language=TemplateLanguage.ENGLISH)
     assert [(one.text, one.file) for one in service.posted] == [
         ("Sure?", None),
         ("", ("b.txt", b"c,d")),
@@ -94,8 +94,8 @@ def test_pywa_works_against_the_stand_in():
 
     service.rate_limited = 1
     with pytest.raises(errors.TooManyMessages):
-        client.send_message(phone, "Fast")
+        client.send_message(f"+{phone}", "Fast")
     session.headers["Authorization"] = "Bearer other"
     with pytest.raises(errors.ExpiredAccessToken):
-        client.send_message(phone, "Who?")
+        client.send_message(f"+{phone}", "Who?")
     service.stop()

@@ -39,7 +39,7 @@ fn question(event: &Value, bot_id: &str, mask: &Mask) -> Option<Question> {
     Some(Question {
         id: id.into(),
         user: user.into(),
-        at: Address { chat: channel.into(), thread: Some(thread.into()), is_private },
+        at: Address { chat: channel.into(), thread: Some(thread.into()), is_private, author: None },
         conversation: format!("slack:{channel}:{thread}"),
         text: mask.text(&plain_text(event["text"].as_str().unwrap_or_default(), bot_id)).into_owned(),
         attachments: event["files"].as_array().into_iter().flatten().map(attachment).collect(),

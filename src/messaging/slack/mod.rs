@@ -54,7 +54,7 @@ impl Slack {
     async fn post(&self, to: &Address, text: &str, blocks: Option<Value>) -> Attempt<Value> {
         let fields = json!({
             "channel": to.chat, "thread_ts": to.thread, "text": escape(text), "blocks": blocks, "mrkdwn": blocks.is_none(),
-            "parse": "none", "unfurl_links": false, "unfurl_media": false,
+            "unfurl_links": false, "unfurl_media": false,
         });
         let posted = self.api.call("chat.postMessage", fields).await?;
         Ok(json!({ "channel": posted["channel"], "ts": posted["ts"] }))

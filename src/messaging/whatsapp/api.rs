@@ -10,6 +10,8 @@ use crate::messaging::adapter::{Attempt, Failure};
 use crate::messaging::http;
 use crate::value::{self, Value, json};
 
+/// The recipient has not written for 24 hours.
+pub const OUTSIDE_WINDOW: i64 = 131047;
 const MEDIA_DOMAINS: [&str; 3] = ["fbsbx.com", "facebook.com", "whatsapp.net"];
 
 pub struct GraphApi {
@@ -51,9 +53,9 @@ impl GraphApi {
         Ok(value::text(&number["display_phone_number"]).into_owned())
     }
 
-    /// Returns the new message's id.
+    /// Returns the new message's id. Without its plus sign, a number would get the country code of the hub's own.
     pub async fn send(&self, phone: &str, kind: &str, content: Value, reply_to: Option<&Value>) -> Attempt<Value> {
-        let mut message = json!({ "messaging_product": "whatsapp", "recipient_type": "individual", "to": phone, "type": kind, kind: content });
+        let mut message = json!({ "messaging_product": "whatsapp", "recipient_type": "individual", "to": format!("+{phone}"), "type": kind, kind: content });
         if let Some(id) = reply_to {
             message["context"] = json!({ "message_id": id });
         }
@@ -99,8 +101,8 @@ fn failure(error: &Value) -> Failure {
             Failure::Temporary(Error::failed(format!("WHATSAPP_TOKEN is refused: {text}")).hint(hint), None)
         }
         // Rate limits, and a service that is down.
-        2 | 4 | 80007 | 130429 | 131016 | 131056 => Failure::Temporary(Error::failed(text), None),
-        131047 => Failure::Unreachable(Error::failed(text)),
+        2 | 4 | 80007 | 130429 | 131016 | 131056 | 131057 | 133004 => Failure::Temporary(Error::failed(text), None),
+        OUTSIDE_WINDOW => Failure::Unreachable(Error::failed(text)),
         _ => Failure::Permanent(Error::failed(text)),
     }
 }

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 use crate::hub::Hub;
 use crate::messaging::adapter::{Address, Attachment};
 use crate::messaging::http::variable;
-use crate::messaging::task::{Press, Question};
+use crate::messaging::task::{self, Content, Press, Question, Recipient, Task};
 use crate::store::{AuditRow, NewTask};
 use crate::value::{self, Value, digest, json};
 use crate::webhook::{Delivery, check_signature};
@@ -102,7 +102,17 @@ impl<'a> WhatsAppWebhook<'a> {
         let (phone, reason) = (value::text(&status["recipient_id"]), api::describe(&status["errors"][0]));
         let error = Error::failed(format!("{phone} could not be reached: {reason}"));
         tracing::warn!("WhatsApp: {error}");
-        store.record_undelivered_request(&status["id"], &reason)?;
+        let request = store.record_undelivered_request(&status["id"], &reason)?;
+        if status["errors"][0]["code"] == api::OUTSIDE_WINDOW {
+            store.close_messaging_window(&phone)?;
+            let again = request.map(|(approval, person)| task::Delivery {
+                to: Recipient::Person(person),
+                content: Content::Request(approval),
+            });
+            let tasks =
+                Vec::from_iter(again.map(|delivery| Task::Send(delivery).with_key(format!("again {}", status["id"]))));
+            store.add_messaging_tasks(Service::WhatsApp, &tasks)?;
+        }
         let sender = Caller::on_surface(Principal::notifier(), Service::WhatsApp.surface(true));
         store.record_in_database(&AuditRow::action(&sender, "message", json!({ "name": phone })).refused(&error))
     }

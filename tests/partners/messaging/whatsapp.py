@@ -85,7 +85,9 @@ class WhatsApp(Service):
         if self.rate_limited:
             self.rate_limited -= 1
             refuse(131056, "(#131056) (Business Account, Consumer Account) pair rate limit hit")
-        phone, kind = message["to"].lstrip("+"), message["type"]
+        # Without a plus sign, the business's own country code may be put before it.
+        refuse_if(not message["to"].startswith("+"), "to")
+        phone, kind = message["to"][1:], message["type"]
         name = next(name for name in PHONES if PHONES[name] == phone)
         posted = Posted(f"wamid.{next(self.serials)}", name, "", message.get("context", {}).get("message_id"))
         self.read_content(posted, kind, message[kind])
@@ -158,7 +160,7 @@ class WhatsApp(Service):
         context = {"from": "15550100", "id": "wamid.0"}
         self.write(name, "interactive", {"type": "button_reply", "button_reply": button}, context=context)
 
-    def fail(self, message):
-        error = {"code": 131026, "title": "Message undeliverable", "message": "Message undeliverable"}
+    def fail(self, message, code=131026):
+        error = {"code": code, "title": "Message undeliverable", "message": "Message undeliverable"}
         status = {"id": message.id, "status": "failed", "timestamp": str(int(time.time())), "errors": [error]}
         self.deliver(*self.delivery(message.to, statuses=[status | {"recipient_id": PHONES[message.to]}]))

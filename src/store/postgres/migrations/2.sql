@@ -389,6 +389,7 @@ CREATE TABLE messaging_tasks (
     seq bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     service text NOT NULL,
     queue text NOT NULL,
+    person text,
     task text NOT NULL,
     state text NOT NULL,
     attempts bigint NOT NULL,

@@ -215,6 +215,7 @@ CREATE TABLE messaging_tasks (
     seq INTEGER PRIMARY KEY AUTOINCREMENT,
     service TEXT NOT NULL,
     queue TEXT NOT NULL,
+    person TEXT,
     task TEXT NOT NULL,
     state TEXT NOT NULL, -- ready, started, unreachable
     attempts INTEGER NOT NULL,
