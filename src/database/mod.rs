@@ -8,6 +8,7 @@
 //! - [`transaction`] runs each call in a transaction of its own, and then resets the session.
 //! - [`statement`] refuses what would end that transaction, and [`parameters`] and [`columns`] convert values.
 
+mod cancel;
 mod columns;
 mod handler;
 mod parameters;

@@ -6,7 +6,6 @@ use std::sync::{Arc, Weak};
 use deadpool_postgres::{Manager, Object, PoolError};
 use parking_lot::Mutex;
 use tokio_postgres::error::SqlState;
-use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::error::{Context, Error, Result, root_cause};
 use crate::store::DatabaseUrl;
@@ -17,7 +16,7 @@ pub struct Pools(Mutex<HashMap<(String, usize), Weak<Pool>>>);
 
 pub struct Pool {
     connections: deadpool_postgres::Pool,
-    pub(super) tls: MakeRustlsConnect,
+    pub(super) url: Arc<DatabaseUrl>,
 }
 
 impl Pools {
@@ -29,9 +28,10 @@ impl Pools {
         if let Some(pool) = pools.get(&key).and_then(Weak::upgrade) {
             return Ok(pool);
         }
-        let DatabaseUrl { config, tls } = DatabaseUrl::parse(url)?;
-        let builder = deadpool_postgres::Pool::builder(Manager::new(config, tls.clone())).max_size(max_connections);
-        let pool = Arc::new(Pool { connections: builder.build().context(|| "cannot set up its connections")?, tls });
+        let url = Arc::new(DatabaseUrl::parse(url)?);
+        let manager = Manager::new(url.config.clone(), url.tls.clone());
+        let builder = deadpool_postgres::Pool::builder(manager).max_size(max_connections);
+        let pool = Arc::new(Pool { connections: builder.build().context(|| "cannot set up its connections")?, url });
         pools.insert(key, Arc::downgrade(&pool));
         Ok(pool)
     }

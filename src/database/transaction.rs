@@ -9,6 +9,7 @@ use futures::{StreamExt, TryStreamExt};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::{Column, Row};
 
+use super::cancel::cancel_statement;
 use super::columns::Cell;
 use super::parameters;
 use super::pools::Pool;
@@ -212,8 +213,8 @@ impl Transaction<'_> {
     /// Closing the connection is not enough, since the server notices that only when it next writes to it.
     fn cancel(&mut self) -> Option<tokio::task::JoinHandle<()>> {
         let connection = Object::take(self.connection.take()?);
-        let tls = self.pool.tls.clone();
-        let cancel = async move { _ = connection.cancel_token().cancel_query(tls).await };
+        let url = self.pool.url.clone();
+        let cancel = async move { cancel_statement(&url, &connection.cancel_token()).await };
         Some(tokio::runtime::Handle::try_current().ok()?.spawn(cancel))
     }
 }

@@ -193,6 +193,11 @@ def test_it_works_through_pgbouncer(unserved_shop, tmp_path, monkeypatch):
     monkeypatch.setenv("SHOP_URL", shop.server.url.replace(f":{shop.server.port}/", f":{port}/"))
     shop.serve()
     assert_session_is_reset(shop)
+    # Each timeout sends a cancel request, which pgbouncer passes on only while its sender waits.
+    for _ in range(5):
+        assert shop.call("query", "select pg_sleep(60)", tool="hasty")["outcome"] == "timeout"
+        eventually(lambda: shop.server.sql(SLEEPING) == ["0"], "the statement has ended")
+    assert shop.server.data.with_suffix(".log").read_text().count("canceling statement due to user request") == 5
 
 
 def test_a_timeout_or_a_cancellation_ends_the_statement_on_the_server(shop):

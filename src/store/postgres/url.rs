@@ -47,13 +47,19 @@ impl DatabaseUrl {
         Ok(Self { config, tls: tls_options.connector()? })
     }
 
+    /// The port of the host with this index. A single port is every host's.
+    pub fn port(&self, index: usize) -> u16 {
+        let ports = self.config.get_ports();
+        ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT)
+    }
+
     /// Returns `HOST:PORT/DATABASE`, with the first of its hosts.
     pub fn address(&self) -> String {
         let host = match &self.config.get_hosts()[0] {
             Host::Tcp(name) => name.clone(),
             Host::Unix(folder) => folder.display().to_string(),
         };
-        let port = self.config.get_ports().first().unwrap_or(&DEFAULT_PORT);
+        let port = self.port(0);
         format!("{host}:{port}/{}", self.config.get_dbname().or(self.config.get_user()).unwrap_or_default())
     }
 }
