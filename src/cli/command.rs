@@ -6,7 +6,7 @@ use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
     approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, login, migrate, people, people_remove, runs, schedules, serve, signal, slack, test, token, tools, types,
+    init, key, login, migrate, people, people_remove, runs, schedules, serve, signal, slack, test, token, tools, types,
     usage,
 };
 use crate::error::Result;
@@ -138,6 +138,9 @@ pub enum Command {
     /// Copy the hub's state from SQLite to an empty PostgreSQL database, with its waiting runs and pending approvals
     #[command(after_help = "Example: hubrun migrate postgres://hubrun:PASSWORD@db.example.com/desk")]
     Migrate(migrate::Args),
+    /// Change the key that encrypts the hub's secrets
+    #[command(subcommand, after_help = "Example: HUBRUN_NEW_KEY=$(cat new-key) hubrun key rotate")]
+    Key(key::Command),
     /// Print a shell completion script
     #[command(after_help = "Example: source <(hubrun completions bash)")]
     Completions {
@@ -201,6 +204,7 @@ impl Command {
             Self::Backup(args) => backup::backup(cli, args),
             Self::Restore(args) => backup::restore(cli, args),
             Self::Migrate(args) => migrate::run(cli, args),
+            Self::Key(command) => key::run(cli, command),
             Self::Completions { shell } => Ok(print_completions(shell)),
         }
     }

@@ -28,6 +28,7 @@ mod explain;
 mod flow;
 mod init;
 mod invocation;
+mod key;
 mod log;
 mod login;
 mod migrate;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::dotenv;
 use super::file_cache::FileCache;
 use crate::domain::Environment;
-use crate::error::{Error, Location, Result};
-use crate::secrets::{EncryptionKey, KEY_VARIABLE};
+use crate::error::{Error, ErrorKind, Location, Result};
+use crate::secrets::{EncryptionKey, KEY_VARIABLE, NEW_KEY_VARIABLE};
 use crate::store::{DatabaseUrl, Store};
 
 pub const DATABASE_URL_VARIABLE: &str = "HUBRUN_DATABASE_URL";
@@ -25,13 +25,22 @@ pub fn new_store(root: &Path) -> Result<Store> {
             .with_hints(key_file.map(|file| format!("for a hub from SQLite, use the text of {}", file.display())))
             .hint("if the hub has no key yet, make one with `openssl rand -hex 32`"));
     };
-    Ok(Store::on_postgres(root, url, EncryptionKey::parse(&key)?))
+    Ok(Store::on_postgres(root, url, EncryptionKey::parse(KEY_VARIABLE, &key)?))
 }
 
 /// Returns the hub's store on SQLite, whether or not a URL is set. It has the key that replicas would have, if any.
 pub fn sqlite_store(root: &Path) -> Result<Store> {
-    let key = read_environment(root)?.setting(KEY_VARIABLE).map(|key| EncryptionKey::parse(&key));
+    let key = read_environment(root)?.setting(KEY_VARIABLE).map(|key| EncryptionKey::parse(KEY_VARIABLE, &key));
     Ok(Store::with_key(root, key.transpose()?.unwrap_or_default()))
+}
+
+/// Returns the key that a rotation moves to.
+pub fn new_key(root: &Path) -> Result<EncryptionKey> {
+    let Some(key) = read_environment(root)?.setting(NEW_KEY_VARIABLE) else {
+        return Err(Error::invalid(format!("{NEW_KEY_VARIABLE} is not set"))
+            .hint("make a key with `openssl rand -hex 32`, store it safely, and set the variable to it"));
+    };
+    EncryptionKey::parse(NEW_KEY_VARIABLE, &key).map_err(|error| error.with_kind(ErrorKind::Invalid))
 }
 
 /// The loader reports a broken `.env`. It is an error here too if it may name the database, since the hub would

@@ -35,7 +35,7 @@ mod source_path;
 mod unused;
 pub mod watch;
 
-pub use database::{DATABASE_URL_VARIABLE, new_store, sqlite_store};
+pub use database::{DATABASE_URL_VARIABLE, new_key, new_store, sqlite_store};
 pub use declare::{FileDiagnostics, check_name};
 pub use discover::find_hub;
 pub use loaded_file::LoadedFile;

@@ -16,6 +16,7 @@ use crate::clock;
 use crate::error::{Context, Error, Result};
 
 pub const KEY_VARIABLE: &str = "HUBRUN_KEY";
+pub const NEW_KEY_VARIABLE: &str = "HUBRUN_NEW_KEY";
 const MIN_KEY_LENGTH: usize = 16;
 /// The first byte of encrypted data. The nonce and the ciphertext follow it.
 const FORMAT_VERSION: u8 = 1;
@@ -27,7 +28,20 @@ pub struct EncryptionKey(OnceLock<DerivedKeys>);
 
 struct DerivedKeys {
     cipher: Aes256Gcm,
-    mac: Hmac<Sha256>,
+    mac: MacKey,
+}
+
+/// The key of HMAC-SHA256. Unlike with a plain hash, nobody can test guesses against a MAC without it.
+#[derive(Clone, Copy)]
+pub struct MacKey(pub [u8; 32]);
+
+impl MacKey {
+    /// Returns the MAC of `text`, in hex.
+    pub fn mac(&self, text: &str) -> String {
+        let mut mac = Hmac::<Sha256>::new_from_slice(&self.0).expect("HMAC takes a key of any length");
+        mac.update(text.as_bytes());
+        hex::encode(mac.finalize().into_bytes())
+    }
 }
 
 /// What to do if there is no key file yet. A new key is of no use for decrypting.
@@ -40,8 +54,7 @@ enum IfMissing {
 impl DerivedKeys {
     fn from_passphrase(passphrase: &str) -> Self {
         let mac_key = Sha256::new().chain_update("hubrun mac\0").chain_update(passphrase).finalize();
-        let mac = Hmac::new_from_slice(&mac_key).expect("HMAC takes a key of any length");
-        Self { cipher: Aes256Gcm::new(&Sha256::digest(passphrase)), mac }
+        Self { cipher: Aes256Gcm::new(&Sha256::digest(passphrase)), mac: MacKey(mac_key.into()) }
     }
 }
 
@@ -51,9 +64,9 @@ impl EncryptionKey {
         Self(DerivedKeys::from_passphrase(&clock::random_hex(32)).into())
     }
 
-    /// Returns the key that `HUBRUN_KEY` or the key file would give with this text.
-    pub fn parse(passphrase: &str) -> Result<Self> {
-        Ok(Self(DerivedKeys::from_passphrase(check_length(passphrase)?).into()))
+    /// Returns the key that is the value of `variable`.
+    pub fn parse(variable: &str, passphrase: &str) -> Result<Self> {
+        Ok(Self(DerivedKeys::from_passphrase(check_length(variable, passphrase)?).into()))
     }
 
     /// Returns the path of the key file.
@@ -88,12 +101,8 @@ impl EncryptionKey {
         serde_json::from_slice(&self.decrypt(encrypted)?).map_err(|_| Error::failed("a stored value is damaged"))
     }
 
-    /// Returns the HMAC-SHA256 of `text`, in hex. Unlike a plain hash, nobody can test guesses against it without the
-    /// key.
-    pub fn mac(&self, text: &str) -> Result<String> {
-        let mut mac = self.load(IfMissing::Create)?.mac.clone();
-        mac.update(text.as_bytes());
-        Ok(hex::encode(mac.finalize().into_bytes()))
+    pub fn mac_key(&self) -> Result<MacKey> {
+        Ok(self.load(IfMissing::Create)?.mac)
     }
 
     fn load(&self, if_missing: IfMissing) -> Result<&DerivedKeys> {
@@ -104,16 +113,16 @@ impl EncryptionKey {
             Ok(passphrase) if !passphrase.is_empty() => passphrase,
             _ => read_key_file(if_missing)?,
         };
-        let passphrase = check_length(&passphrase)?;
+        let passphrase = check_length(&format!("{KEY_VARIABLE} or the key file"), &passphrase)?;
         Ok(self.0.get_or_init(|| DerivedKeys::from_passphrase(passphrase)))
     }
 }
 
 /// Returns the passphrase without white space around it.
-fn check_length(passphrase: &str) -> Result<&str> {
+fn check_length<'a>(place: &str, passphrase: &'a str) -> Result<&'a str> {
     let passphrase = passphrase.trim();
     if passphrase.len() < MIN_KEY_LENGTH {
-        let message = format!("the key in {KEY_VARIABLE} or the key file has under {MIN_KEY_LENGTH} characters");
+        let message = format!("the key in {place} has under {MIN_KEY_LENGTH} characters");
         return Err(Error::failed(message).hint("make one with `openssl rand -hex 32`"));
     }
     Ok(passphrase)

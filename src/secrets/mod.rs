@@ -11,6 +11,6 @@ mod mask;
 mod set;
 
 pub use heuristics::{has_secret_name, has_url_credentials, is_plain_setting, url_password};
-pub use key::{EncryptionKey, KEY_VARIABLE};
+pub use key::{EncryptionKey, KEY_VARIABLE, MacKey, NEW_KEY_VARIABLE};
 pub use mask::{Mask, StoredSecrets};
 pub use set::Secrets;

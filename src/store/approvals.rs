@@ -243,10 +243,13 @@ impl Store {
     fn find_or_create_approval(&self, db: &Connection, request: &ApprovalRequest) -> Result<Approval> {
         let mac;
         let fingerprint = if request.is_secret {
-            mac = self.key_for_writing(db)?.mac(&request.fingerprint)?;
-            // Format 1 stored every fingerprint as it is.
-            let upgrade = "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0";
-            db.execute(upgrade, [&mac, &request.fingerprint])?;
+            mac = self.mac(db, &request.fingerprint)?;
+            for earlier in self.earlier_forms(db, &request.fingerprint)? {
+                db.execute(
+                    "UPDATE approvals SET fingerprint = ? WHERE fingerprint = ? AND spent = 0",
+                    [&mac, &earlier],
+                )?;
+            }
             &mac
         } else {
             &request.fingerprint
@@ -262,11 +265,16 @@ impl Store {
 
     /// Returns whether a run has asked for an approval with this fingerprint and permission.
     pub fn has_approval(&self, run_id: &str, fingerprint: &str, is_secret: bool, by: Option<&str>) -> Result<bool> {
-        let mac = is_secret.then(|| self.key.mac(fingerprint)).transpose()?;
-        let find =
-            "SELECT true FROM approvals WHERE run = ? AND fingerprint IN (?, ?) AND coalesce(permission, '') = ?";
-        let params = (run_id, fingerprint, mac, by.unwrap_or_default());
-        Ok(self.read(|db| db.query_scalar::<bool>(find, params))?.is_some())
+        self.read(|db| {
+            let forms = if is_secret {
+                [self.earlier_forms(db, fingerprint)?, vec![self.key.mac_key()?.mac(fingerprint)]].concat()
+            } else {
+                vec![fingerprint.to_owned()]
+            };
+            let list = "SELECT fingerprint FROM approvals WHERE run = ? AND coalesce(permission, '') = ?";
+            let stored = db.query_all(list, (run_id, by.unwrap_or_default()), |row| row.get::<String>(0))?;
+            Ok(stored.iter().any(|stored| forms.contains(stored)))
+        })
     }
 
     /// Once a caller has been told of a rejection, its next attempt creates a new request.

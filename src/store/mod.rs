@@ -32,6 +32,7 @@ mod health;
 mod held_calls;
 mod identities;
 mod key_check;
+mod key_rotation;
 mod leases;
 mod links;
 mod liveness;

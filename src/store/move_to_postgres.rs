@@ -32,7 +32,8 @@ impl Store {
         sqlite.import_audit_files()?;
         // The write lock keeps the state still while it is copied.
         sqlite.transact_on_new_connection(|source| {
-            self.check_not_in_use(source)?;
+            // A run that went on here after the copy would be run again there.
+            self.check_not_in_use(source, self.has_server())?;
             self.check_key(source)?;
             let postgres = Postgres::new(url, Arc::default());
             postgres.prepare(|_| Ok(()))?;
@@ -62,18 +63,6 @@ impl Store {
                 file.display()
             );
         }
-    }
-
-    /// A run that went on here after the copy would be run again there.
-    fn check_not_in_use(&self, source: &Connection) -> Result<()> {
-        let query = "SELECT holder, lease FROM runs WHERE status = 'running'";
-        let is_held = source.query_all(query, (), |row| {
-            Ok(self.is_held(row.get::<Option<String>>("holder")?.as_deref(), row.get("lease")?))
-        })?;
-        if self.has_server() || is_held.contains(&true) {
-            return Err(Error::invalid("the hub is in use").hint("stop `hubrun serve` and any flow that is running"));
-        }
-        Ok(())
     }
 
     fn copy_into_empty(&self, source: &Connection, target: &Connection) -> Result<()> {

@@ -11,7 +11,7 @@ use super::postgres::LockRow;
 use super::sql::{Connection, Row};
 use super::wake_ups::Topic;
 use crate::clock::{self, Millis};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 const LOCK_PREFIX: &str = "replica ";
 /// What a dead replica left behind is deleted after this long.
@@ -38,6 +38,17 @@ impl Store {
 
     pub fn has_server(&self) -> bool {
         if self.is_shared() { self.replicas().is_ok_and(|names| !names.is_empty()) } else { self.has_local_server() }
+    }
+
+    /// Fails if there is a server, or a process drives a run.
+    pub(super) fn check_not_in_use(&self, db: &Connection, has_server: bool) -> Result<()> {
+        let is_held = db.query_all("SELECT holder, lease FROM runs WHERE status = 'running'", (), |row| {
+            Ok(self.is_held(row.get::<Option<String>>("holder")?.as_deref(), row.get("lease")?))
+        })?;
+        if has_server || is_held.contains(&true) {
+            return Err(Error::invalid("the hub is in use").hint("stop `hubrun serve` and any flow that is running"));
+        }
+        Ok(())
     }
 
     /// Returns the process name of each server on PostgreSQL.

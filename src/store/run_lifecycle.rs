@@ -32,22 +32,16 @@ impl Store {
         let slot_key = new.key.filter(|key| key.starts_with(schedules::RUN_KEY_PREFIX));
         self.transact(slot_key.is_some(), |db| {
             // A key may be a hash of the arguments, so it is stored as a MAC if they contain a secret.
-            let key_mac = match new.key {
-                Some(key) if new.args.sealed.is_some() => Some(self.key_for_writing(db)?.mac(key)?),
-                _ => None,
-            };
+            let secret_key = new.key.filter(|_| new.args.sealed.is_some());
+            let key_mac = secret_key.map(|key| self.mac(db, key)).transpose()?;
             let key = key_mac.as_deref().or(new.key);
             if let Some(key) = key {
                 db.lock("run key", key, LockMode::Exclusive)?;
-                // Format 1 stored every key as it is, so both forms are looked up.
-                let find = "SELECT * FROM runs WHERE key IN (?, ?)";
-                if let Some(existing) = db.query_first(find, (key, new.key), Run::read)? {
-                    return Ok((existing, None));
-                }
-                let find_deleted = "SELECT run FROM idempotency_keys WHERE key IN (?, ?) AND expires > ?";
-                if let Some(id) = db.query_scalar::<String>(find_deleted, (key, new.key, clock::now()))? {
-                    return Err(Error::new(ErrorKind::Cancelled, format!("this repeats run {id}, which is deleted"))
-                        .with_run(id));
+                let earlier_forms = secret_key.map(|key| self.earlier_forms(db, key)).transpose()?;
+                for form in earlier_forms.iter().flatten().map(String::as_str).chain([key]) {
+                    if let Some(existing) = run_with_key(db, form)? {
+                        return Ok((existing, None));
+                    }
                 }
             }
             if let Some(slot_key) = slot_key
@@ -198,4 +192,18 @@ fn wake_next_queued_run(db: &Connection, flow: &str) -> Result<bool> {
     let Some(id) = db.query_scalar::<String>(query, [flow])? else { return Ok(false) };
     runs::wake(db, &id)?;
     Ok(true)
+}
+
+/// Fails if the run has been deleted, since it must not be made again.
+fn run_with_key(db: &Connection, key: &str) -> Result<Option<Run>> {
+    if let Some(existing) = db.query_first("SELECT * FROM runs WHERE key = ?", [key], Run::read)? {
+        return Ok(Some(existing));
+    }
+    let find_deleted = "SELECT run FROM idempotency_keys WHERE key = ? AND expires > ?";
+    match db.query_scalar::<String>(find_deleted, (key, clock::now()))? {
+        Some(id) => {
+            Err(Error::new(ErrorKind::Cancelled, format!("this repeats run {id}, which is deleted")).with_run(id))
+        }
+        None => Ok(None),
+    }
 }

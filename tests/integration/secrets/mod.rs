@@ -2,6 +2,7 @@
 
 mod keys;
 mod masking;
+mod rotation;
 
 use crate::support::*;
 
