@@ -50,6 +50,7 @@ mod secrets;
 mod server;
 mod store;
 mod tabular;
+mod telemetry;
 mod testing;
 mod value;
 mod webhook;

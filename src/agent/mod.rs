@@ -25,6 +25,7 @@ mod probe;
 mod resume;
 mod session;
 mod shorten;
+mod telemetry;
 mod toolbox;
 mod transcript;
 mod usage;

@@ -3,6 +3,7 @@
 use super::failure::{Cause, Failure};
 use super::local::{claude, codex};
 use super::session::AgentSession;
+use super::telemetry::ObservedRequest;
 use super::{api, fakes};
 use crate::domain::{Effect, Fakes, FinishReason, Impact, Message, Model, Provider, Role};
 use crate::error::Result;
@@ -56,10 +57,14 @@ impl Effect for ModelRequest<'_> {
 }
 
 async fn converse(session: &AgentSession<'_>, model: &Model) -> Result<Message, Failure> {
-    let text = match model.provider {
-        Provider::ClaudeLocal => claude::converse(session, model).await?,
-        Provider::CodexLocal => codex::converse(session, model).await?,
-        _ => return api::converse(session, model).await,
-    };
+    if !matches!(model.provider, Provider::ClaudeLocal | Provider::CodexLocal) {
+        return api::converse(session, model).await;
+    }
+    // The program runs the loop itself, so all of it counts as one request.
+    let request = ObservedRequest::begin(session, model);
+    let text = request.end(match model.provider {
+        Provider::ClaudeLocal => claude::converse(session, model).await,
+        _ => codex::converse(session, model).await,
+    })?;
     Ok(Message::new(Role::Assistant, text))
 }

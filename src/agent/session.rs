@@ -84,7 +84,7 @@ impl<'a> AgentSession<'a> {
     pub fn warn(&self, text: &str) {
         let text = &self.call.context.mask.text(text);
         if self.warnings.lock().insert(text.to_string()) {
-            tracing::warn!("{text}");
+            self.call.warn(text);
             self.call.context.emit(Event::Warning { text });
         }
     }

@@ -50,6 +50,10 @@ impl<'a> UsageMeter<'a> {
         }
     }
 
+    pub fn total_of(&self, model: &Model) -> TokenUsage {
+        self.totals.lock().get(&model.to_string()).copied().unwrap_or_default()
+    }
+
     /// Records a request for which there is no report. Otherwise, hanging up before the end would cost nothing.
     pub fn add_estimate(&self, model: &Model, input_bytes: usize, output_bytes: usize) {
         let [input_tokens, output_tokens] =

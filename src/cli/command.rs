@@ -42,7 +42,7 @@ pub enum Command {
     /// Write type stubs, so that an editor can complete host functions and the hub's tools
     #[command(after_help = "Example: hubrun types")]
     Types,
-    /// Check variables, connectors, the sandbox, the browser, the model, messaging and the database
+    /// Check variables, connectors, the sandbox, the browser, models, mail, messaging, traces and databases
     #[command(after_help = "Example: hubrun doctor")]
     Doctor,
     /// List what a caller can call
@@ -153,6 +153,11 @@ pub enum Command {
 impl Command {
     pub fn is_server(&self) -> bool {
         matches!(self, Self::Mcp(_) | Self::Serve(_))
+    }
+
+    /// A test's calls are not real, and `doctor` reports on tracing itself.
+    pub fn is_traced(&self) -> bool {
+        !matches!(self, Self::Test(_) | Self::Doctor)
     }
 
     /// Whether this command uses the built-in release hub when it finds no other hub.

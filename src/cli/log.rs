@@ -7,16 +7,24 @@ use std::sync::mpsc::{Receiver, SyncSender, sync_channel};
 use std::time::Duration;
 
 use rustix::fs::FileType;
-use tracing::field::Field;
+use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
 use tracing_subscriber::filter::Targets;
 use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 
 use super::terminal::{self, Severity, Style};
 use crate::clock;
+use crate::value::{Map, Value};
 
 const MAX_QUEUED_LINES: usize = 4096;
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Copy, PartialEq)]
+enum Format {
+    Text,
+    TextWithTimestamps,
+    Json,
+}
 
 enum WriterMessage {
     Line(String),
@@ -26,6 +34,7 @@ enum WriterMessage {
 
 /// A server's lines are written by a separate thread, so that a pipe which nobody reads does not stall the server.
 static QUEUE: OnceLock<SyncSender<WriterMessage>> = OnceLock::new();
+static FORMAT: OnceLock<Format> = OnceLock::new();
 static DROPPED_LINES: AtomicUsize = AtomicUsize::new(0);
 
 /// Installs the logger. `HUBRUN_LOG` sets the lowest level that is printed: `error`, `warn` or `info`.
@@ -34,10 +43,22 @@ pub fn init(is_server: bool) {
         spawn_writer();
     }
     let level = std::env::var("HUBRUN_LOG").ok().and_then(|level| level.parse().ok()).unwrap_or(Level::INFO);
-    let subscriber = tracing_subscriber::registry()
-        .with(StderrLayer { with_timestamps: is_server })
-        .with(Targets::new().with_target("hubrun", level));
+    let subscriber = tracing_subscriber::registry().with(StderrLayer).with(Targets::new().with_target("hubrun", level));
     _ = tracing::subscriber::set_global_default(subscriber);
+
+    let format = std::env::var("HUBRUN_LOG_FORMAT").unwrap_or_default().trim().to_lowercase();
+    _ = FORMAT.set(match format.as_str() {
+        "json" => Format::Json,
+        _ if is_server => Format::TextWithTimestamps,
+        _ => Format::Text,
+    });
+    if !["", "text", "json"].contains(&format.as_str()) {
+        tracing::warn!("HUBRUN_LOG_FORMAT is ignored, because it is neither text nor json");
+    }
+}
+
+pub fn is_json() -> bool {
+    FORMAT.get() == Some(&Format::Json)
 }
 
 /// Waits briefly for the queued lines to be written.
@@ -70,7 +91,7 @@ fn run_writer(messages: Receiver<WriterMessage>) {
         let dropped = DROPPED_LINES.swap(0, Ordering::Relaxed);
         if dropped > 0 {
             let warning = format!("{dropped} log lines were dropped, because stderr was not being read");
-            terminal::print_warning(&warning);
+            terminal::print_stderr(&format_line(Level::WARN, Fields { message: warning, ids: Map::new() }));
         }
     }
 }
@@ -85,24 +106,48 @@ fn write_line(line: String) {
     }
 }
 
-struct StderrLayer {
-    with_timestamps: bool,
-}
+struct StderrLayer;
 
 impl<S: Subscriber> Layer<S> for StderrLayer {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut message = String::new();
-        event.record(&mut |_: &Field, value: &dyn fmt::Debug| message = format!("{value:?}"));
-        let mut line = match *event.metadata().level() {
-            Level::ERROR => terminal::with_label(Severity::Error, &message),
-            Level::WARN => terminal::with_label(Severity::Warning, &message),
-            // Continuation lines are indented, so that a script cannot forge a line of the hub's.
-            _ => terminal::escape_control_chars(&message).replace('\n', "\n  "),
-        };
-        if self.with_timestamps {
-            let timestamp = terminal::colorize(Style::Dim, &clock::format(clock::now()));
-            line = format!("{timestamp} {line}");
-        }
-        write_line(line);
+        let mut fields = Fields::default();
+        event.record(&mut fields);
+        write_line(format_line(*event.metadata().level(), fields));
+    }
+}
+
+#[derive(Default)]
+struct Fields {
+    message: String,
+    /// Those of the call, the run and the trace. Only JSON shows them.
+    ids: Map,
+}
+
+impl Visit for Fields {
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.ids.insert(field.name().into(), value.into());
+    }
+
+    fn record_debug(&mut self, _: &Field, value: &dyn fmt::Debug) {
+        self.message = format!("{value:?}");
+    }
+}
+
+fn format_line(level: Level, Fields { message, ids }: Fields) -> String {
+    let time = clock::format(clock::now());
+    if is_json() {
+        let fields = [("time", time), ("level", level.as_str().to_lowercase()), ("message", message)];
+        return Value::from_iter(fields.map(|(name, text)| (name.to_owned(), text.into())).into_iter().chain(ids))
+            .to_string();
+    }
+    let line = match level {
+        Level::ERROR => terminal::with_label(Severity::Error, &message),
+        Level::WARN => terminal::with_label(Severity::Warning, &message),
+        // Continuation lines are indented, so that a script cannot forge a line of the hub's.
+        _ => terminal::escape_control_chars(&message).replace('\n', "\n  "),
+    };
+    match FORMAT.get() {
+        Some(Format::TextWithTimestamps) => format!("{} {line}", terminal::colorize(Style::Dim, &time)),
+        _ => line,
     }
 }

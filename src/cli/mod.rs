@@ -59,6 +59,7 @@ use clap::Parser;
 
 use crate::domain::Output;
 use crate::error::{Context, Error, ErrorKind, Result};
+use crate::telemetry;
 use command::{Cli, Command};
 use exit::Exit;
 use invocation::Invocation;
@@ -72,7 +73,13 @@ pub fn main() -> ExitCode {
     log::init(is_server);
     let folder = hub.filter(|folder| !folder.is_empty()).map(PathBuf::from);
     let cli = Invocation::new(folder, command.fallback(), json && !is_server, is_server);
+    if command.is_traced()
+        && let Err(error) = telemetry::start_export(is_server)
+    {
+        tracing::warn!("there are no traces: {error}");
+    }
     let result = run_blocking(&cli, command);
+    telemetry::flush();
     log::flush();
     let exit = match result {
         Ok(exit) => exit,
@@ -104,6 +111,10 @@ fn run_blocking(cli: &Invocation, command: Command) -> Result<Exit> {
 fn print_error(cli: &Invocation, error: &Error) {
     if cli.json {
         terminal::print_json(&Output::report(Err(error)));
+    }
+    if log::is_json() {
+        tracing::error!("{error}");
+        return log::flush();
     }
     let severity = if error.kind() == ErrorKind::Held { Severity::Waiting } else { Severity::Error };
     terminal::print_diagnostic(severity, error);

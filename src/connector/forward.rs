@@ -13,6 +13,7 @@ use super::{elicitation, tool_result};
 use crate::domain::{Call, Handler, HandlerEffect, Output};
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
+use crate::telemetry::{self, Span, SpanKind, TRACESTATE};
 use crate::value::{Map, Value, json};
 
 /// How many times a server may ask for more input during one call.
@@ -124,7 +125,46 @@ impl ForwardingHandler {
             RemoteOperation::CallTool { header_params, .. } => Some(&**header_params),
             _ => None,
         };
-        session.request(method, params, RequestOptions { call: Some(call), header_params, ..Default::default() }).await
+        let span = start_span(call, method, &mut params);
+        span.set("mcp.protocol.version", &session.info.protocol_version);
+        let options = RequestOptions { call: Some(call), header_params, ..Default::default() };
+        let response = session.request(method, params, options).await;
+        span.end(error_type(&response).as_deref());
+        response
+    }
+}
+
+/// Starts a span by OpenTelemetry's conventions for MCP, and puts it in the request's `_meta`.
+fn start_span(call: &Call, method: &str, params: &mut Map) -> Span {
+    if !telemetry::is_tracing() {
+        return Span::default();
+    }
+    let name = params.get("name").and_then(Value::as_str).unwrap_or_default();
+    let span = call.span.child(SpanKind::Client, format!("{method} {name}").trim_end());
+    span.set("mcp.method.name", method);
+    match method {
+        "tools/call" => {
+            span.set("gen_ai.operation.name", "execute_tool");
+            span.set("gen_ai.tool.name", name);
+        }
+        "prompts/get" => span.set("gen_ai.prompt.name", name),
+        _ => {}
+    }
+    // The caller wrote the state, and an approval does not cover it.
+    let is_passed_on = |(key, _): &(String, String)| key != TRACESTATE || !call.is_subject_to_approval;
+    for (key, value) in span.fields().into_iter().filter(is_passed_on) {
+        params.entry("_meta").or_insert(Value::Null)[key] = value.into();
+    }
+    span
+}
+
+fn error_type(response: &Response) -> Option<String> {
+    match response {
+        Ok(result) => (result["isError"] == true).then(|| "tool_error".into()),
+        Err(failure) => Some(match failure.rpc_error().and_then(|error| error["code"].as_i64()) {
+            Some(code) => code.to_string(),
+            None => failure.to_error().kind().as_str().into(),
+        }),
     }
 }
 

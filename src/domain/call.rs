@@ -20,6 +20,7 @@ use crate::clock;
 use crate::error::{Error, ErrorKind, Result};
 use crate::schema::Schema;
 use crate::secrets::Mask;
+use crate::telemetry::{Metrics, Span};
 use crate::value::{self, HumanDuration, Value};
 
 const MAX_LOG_LINE_BYTES: usize = 8 << 10;
@@ -43,6 +44,8 @@ pub trait Dispatcher: Send + Sync {
     fn layout(&self) -> &Layout;
 
     fn settings(&self) -> &Settings;
+
+    fn metrics(&self) -> &Metrics;
 
     fn limits(&self) -> &Limits {
         &self.settings().limits
@@ -108,6 +111,8 @@ pub struct RequestContext {
     pub trigger: Option<Arc<Trigger>>,
     /// The run that this is a step of.
     pub run: Option<Arc<dyn ActiveRun>>,
+    /// The parent of the outermost call's or the step's span.
+    pub span: Span,
 }
 
 impl RequestContext {
@@ -124,6 +129,7 @@ impl RequestContext {
             dry_run: false,
             trigger: None,
             run: None,
+            span: Span::default(),
         }
     }
 
@@ -166,6 +172,7 @@ pub struct Call {
     pub parent: Option<Arc<Call>>,
     pub depth: usize,
     pub tool: String,
+    pub span: Span,
     /// The position of the running definition in its name's chain of overrides.
     pub layer: usize,
     /// The file of the running definition.
@@ -222,6 +229,7 @@ impl Call {
             depth: parent.as_ref().map_or(0, |parent| parent.depth + 1),
             parent,
             tool: String::new(),
+            span: Span::default(),
             layer: 0,
             file: String::new(),
             uses: NO_USES.clone(),
@@ -326,10 +334,21 @@ impl Call {
     pub fn log(&self, message: &str) {
         let masked = self.context.mask.text(message);
         let text = &value::truncate(&masked, MAX_LOG_LINE_BYTES);
-        tracing::info!("{}: {text}", self.tool);
+        let (call_id, run_id, trace_id) = self.log_ids();
+        tracing::info!(call_id, run_id, trace_id, "{}: {text}", self.tool);
         if self.parent.is_none() && self.context.run.is_none() {
             self.context.emit(Event::Log { text });
         }
+    }
+
+    /// Logs a warning about this call. The text must be masked.
+    pub fn warn(&self, text: impl std::fmt::Display) {
+        let (call_id, run_id, trace_id) = self.log_ids();
+        tracing::warn!(call_id, run_id, trace_id, "{text}");
+    }
+
+    fn log_ids(&self) -> (&str, Option<&str>, Option<String>) {
+        (&self.id, self.context.run_id(), self.span.trace_id().or_else(|| self.context.span.trace_id()))
     }
 
     pub(super) fn mark_changed(&self) {

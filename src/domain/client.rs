@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::value::Map;
 
-/// A connector passes this on to its server.
+/// A connector passes `meta` and `log_level` on to its server. The rest describes the call's span.
 pub struct ClientRequest {
+    pub method: &'static str,
+    pub protocol_version: Option<String>,
     /// The request's `_meta`, without the keys that MCP itself defines.
     pub meta: Map,
     pub log_level: Option<LogLevel>,

@@ -28,7 +28,7 @@ impl FlowRunner {
         let result = workers::run(move || {
             let replay = Arc::new(Replay::open(runner, run, replay_lease, observer)?);
             let _watchdog = AbortOnDropHandle::new(tokio::spawn(watchdog(replay.clone())));
-            let result = replay.run_and_store_outcome();
+            let result = replay.run_and_store_outcome().inspect(|run| replay.count_if_ended(run));
             // The undo functions keep the script's VM alive, and must be dropped on this thread.
             replay.undoable_steps.lock().clear();
             result
@@ -60,6 +60,13 @@ impl Replay {
             },
             Err(StopReason::Raised(error) | StopReason::Fatal(error)) => self.undo_and_fail(error),
             Err(reason) => self.suspend(reason),
+        }
+    }
+
+    fn count_if_ended(&self, run: &Run) {
+        if let Some(ended) = run.ended.filter(|_| !run.dry_run) {
+            let duration = Duration::from_millis((ended - run.created).max(0).unsigned_abs());
+            self.body.context.hub.metrics().flows.record(&run.flow, run.status.as_str(), duration);
         }
     }
 
@@ -98,7 +105,7 @@ impl Replay {
         let text = format!("run {} of flow \"{}\" failed: {}", run.id, run.flow, error.message());
         if self.runner.logs_failures {
             let location = error.location().map(|location| format!(" ({location})")).unwrap_or_default();
-            tracing::warn!("{text}{location}");
+            self.body.warn(format_args!("{text}{location}"));
         }
         if !run.dry_run && run.parent.is_none() && run.caller.principal != Principal::notifier() {
             self.body.context.hub.notify("run_failed", text, &run.id);

@@ -47,12 +47,18 @@ impl FlowRunner {
         let count = claimed.len();
         for (run, lease) in claimed {
             let runner = self.clone();
-            let id = run.id.clone();
+            let (run_id, trace_id) = (run.id.clone(), run.span().trace_id());
             self.shutdown.work.spawn(self.shutdown.resumed_runs.track_future(async move {
                 match runner.drive(run, lease, None).await {
                     Ok(run) if run.status == RunStatus::Failed => {}
-                    Ok(run) => tracing::info!("run {id} of flow \"{}\" is {}", run.flow, run.status.as_str()),
-                    Err(error) => tracing::error!("run {id} cannot continue: {error}"),
+                    Ok(run) => tracing::info!(
+                        run_id,
+                        trace_id,
+                        "run {run_id} of flow \"{}\" is {}",
+                        run.flow,
+                        run.status.as_str()
+                    ),
+                    Err(error) => tracing::error!(run_id, trace_id, "run {run_id} cannot continue: {error}"),
                 }
             }));
         }

@@ -89,6 +89,7 @@ impl Replay {
             observer,
             dry_run: run.dry_run,
             trigger: Some(run.trigger.clone()),
+            span: run.span(),
             run: Some(Arc::new(LeasedRun { store: runner.store.clone(), lease: lease.clone() })),
         };
         let timeout = match flow.timeout {

@@ -12,6 +12,7 @@ use crate::domain::{Call, Caller, Event, Flow, Observer, Output};
 use crate::error::{Context, Error, ErrorKind, Result};
 use crate::secrets::Mask;
 use crate::store::{Lease, NewRun, Run, RunStatus, Scripts, Store, WaitReason};
+use crate::telemetry::TRACEPARENT;
 use crate::value::Value;
 
 /// A caller that waits for a run keeps waiting through a `job.sleep` of up to this long.
@@ -96,6 +97,7 @@ impl FlowRunner {
             depth: call.depth,
             dry_run: context.dry_run,
             trigger: context.trigger.as_deref().filter(|_| is_outermost),
+            traceparent: call.span.fields().remove(TRACEPARENT),
         })
     }
 

@@ -25,6 +25,7 @@ use crate::clock;
 use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{JournalEntry, StepStatus, Wait};
+use crate::telemetry::SpanKind;
 use crate::value::{self, Value};
 
 impl Replay {
@@ -94,6 +95,8 @@ impl Replay {
             let call = self.begin_attempt(step, options)?;
             let began = Instant::now();
             let result = spec.work.call(call.clone(), spec.argument.clone(), in_parallel).await;
+            call.span.set_number("hubrun.step.attempt", step.tries.into());
+            call.span.end_with_outcome(result.as_ref().err());
             let error = match result.and_then(|value| self.check_result_size(value)) {
                 Ok(value) => {
                     let is_plain = step.kind == "step" && !options.once && !in_parallel;
@@ -201,6 +204,11 @@ impl Replay {
         let mut call = Call::new(self.run.call.clone(), context, None, parent_cancel.child_token(), timeout);
         call.depth = self.run.depth;
         call.tool = format!("{}/{}", self.flow.name, step.label());
+        // A branch's name is left out, since it is often one of the run's values.
+        let verb = if key_suffix.is_empty() { "step" } else { "undo" };
+        call.span = call.context.span.child(SpanKind::Internal, format_args!("{verb} {}", self.mask.text(&step.name)));
+        call.span.set("gen_ai.workflow.name", &self.flow.name);
+        call.span.set("hubrun.run.id", &self.run.id);
         call.file.clone_from(&self.flow.source.location.file);
         call.uses = version.flow.uses.clone();
         call.restricted = !version.flow.restricted.is_empty();

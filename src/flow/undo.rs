@@ -56,6 +56,7 @@ impl Replay {
             let in_parallel = false;
             undo.call(call.clone(), Some(step_value), in_parallel).await
         };
+        call.span.end_with_outcome(result.as_ref().err());
         step.error = match result.map_err(|error| call.context.hub.refund_or_fail_if_held(&call, error)) {
             Ok(_) => None,
             Err(_) if call.cancel.is_cancelled() => return Err(StopReason::interrupted()),

@@ -165,11 +165,8 @@ async fn rule_applies(rule: &ApprovalRule, call: &Arc<Call>, args: &Value) -> Re
     let result = when.evaluate(call.clone(), args.clone()).await;
     call.check()?;
     Ok(result.unwrap_or_else(|error| {
-        tracing::warn!(
-            "`when` of \"{}\" failed, so the call needs approval: {}",
-            call.tool,
-            call.context.mask.error(error)
-        );
+        let error = call.context.mask.error(error);
+        call.warn(format_args!("`when` of \"{}\" failed, so the call needs approval: {error}", call.tool));
         true
     }))
 }

@@ -6,10 +6,13 @@ use std::time::Instant;
 
 use super::Gate;
 use super::secret_arguments::{has_secret_params, redact_unvalidated_arguments};
+use super::source::CallSource;
+use super::telemetry;
 use crate::catalog::Layer;
 use crate::domain::{Call, Output, RequestContext};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{AuditRow, QueuedAuditRow};
+use crate::telemetry::Span;
 use crate::value::{self, Value};
 
 const MAX_NAME_LENGTH: usize = 200;
@@ -23,6 +26,9 @@ pub(super) struct CallRecord<'a> {
     context: Arc<RequestContext>,
     row: AuditRow,
     started: Instant,
+    pub span: Span,
+    /// An override's `base` is a part of one call, which the metrics by name count once.
+    is_base: bool,
     /// The true reason for a refusal. The caller may get a less revealing one.
     refusal: Option<Error>,
     parent: Option<Arc<Call>>,
@@ -43,11 +49,16 @@ enum RecordState<'a> {
 }
 
 impl<'a> CallRecord<'a> {
-    pub fn begin(gate: &'a Gate, context: Arc<RequestContext>, parent: Option<&Arc<Call>>, name: &str) -> Self {
+    pub fn begin(gate: &'a Gate, source: &CallSource, name: &str) -> Self {
+        let (context, parent) = (source.context().clone(), source.parent());
         let mut row = AuditRow::new(&context.caller, value::truncate(&context.mask.text(name), MAX_NAME_LENGTH));
         row.parent = parent.map(|parent| parent.id.clone());
+        let span = telemetry::start_span(&gate.catalog, &context, parent.map(Arc::as_ref), name);
+        span.set("hubrun.call.id", &row.id);
         Self {
             gate,
+            span,
+            is_base: source.calling_override().is_some(),
             context,
             row,
             started: Instant::now(),
@@ -161,7 +172,11 @@ impl<'a> CallRecord<'a> {
         self.row.reason = reason.map(|reason| value::truncate(&reason, MAX_REASON_LENGTH).into_owned());
         outcome.clone_into(&mut self.row.outcome);
         self.row.duration_ms = duration.as_micros() as f64 / 1000.0;
-        self.gate.metrics.record_call(outcome, duration);
+        self.span.end_with_outcome(error);
+        self.gate.metrics.calls.record("", outcome, duration);
+        if !self.is_base {
+            telemetry::count_by_name(&self.gate.metrics, &self.gate.catalog, &self.row.tool, outcome, duration);
+        }
         self.state = RecordState::Queued(self.gate.store.queue_audit_row(&self.row)?);
         Ok(())
     }

@@ -24,7 +24,7 @@ const STOP_TIMEOUT: Duration = Duration::from_millis(250);
 impl Gate {
     /// Makes a call, and writes its audit row before it returns.
     pub async fn call(&self, source: CallSource<'_>, name: &str, args: Value) -> Result<Output> {
-        let mut record = CallRecord::begin(self, source.context().clone(), source.parent(), name);
+        let mut record = CallRecord::begin(self, &source, name);
         if let CallSource::Outside { context, .. } = &source {
             context.emit(Event::CallStarted { id: record.id() });
         }
@@ -147,6 +147,7 @@ impl Gate {
             call.agent_options = Some(source.agent_options());
         }
         call.tool = name.to_owned();
+        call.span = record.span.clone();
         call.layer = handler_layer.index;
         call.file.clone_from(&handler_layer.tool().source.location.file);
         if let Some(uses) = entry_layer.inherited(|tool| tool.uses.clone()) {

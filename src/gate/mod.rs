@@ -7,29 +7,28 @@
 //! 3. It validates the arguments.
 //! 4. It spends the approvals that the call needs, or holds the call until they are approved (`approvals.rs`).
 //! 5. It runs the handler under the call's deadline (`execution.rs`), and checks the result.
-//! 6. It writes the audit row, however the call ended (`audit.rs`).
+//! 6. It writes the audit row, however the call ended (`audit.rs`), and ends its span (`telemetry.rs`).
 //!
 //! - [`Gate`] does this for one version of the catalog.
 //! - [`CallSource`] says where a call comes from: from outside the hub, or from another call.
-//! - [`Metrics`] counts calls by outcome and duration.
 
 mod approvals;
 mod audit;
 mod call;
 mod execution;
-mod metrics;
 mod secret_arguments;
 mod source;
+mod telemetry;
 
 use std::sync::Arc;
 
-pub use metrics::Metrics;
 pub use source::CallSource;
 
 use crate::access::{Permissions, Policy};
 use crate::catalog::Catalog;
 use crate::domain::Caller;
 use crate::store::Store;
+use crate::telemetry::Metrics;
 
 pub struct Gate {
     pub catalog: Arc<Catalog>,

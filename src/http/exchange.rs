@@ -15,6 +15,7 @@ use crate::clock;
 use crate::domain::{Call, ClientCredentials, Fakes, Uses};
 use crate::error::{Error, ErrorKind, Result, root_cause};
 use crate::net::{self, Compression};
+use crate::telemetry::{Span, SpanKind, TRACEPARENT};
 
 const MAX_REDIRECTS: usize = 10;
 const INITIAL_BACKOFF: Duration = Duration::from_millis(200);
@@ -144,11 +145,18 @@ impl Exchange {
         } else {
             net::public_client(&url, compression).await?
         };
-        let mut builder = client.request(method, url).headers(headers);
+        let span = start_span(call, &method, &url);
+        let mut builder = client.request(method, url);
+        if is_trusted && !headers.contains_key(TRACEPARENT) {
+            builder = span.fields().into_iter().fold(builder, |builder, (name, value)| builder.header(name, value));
+        }
+        builder = builder.headers(headers);
         if let Some(body) = body {
             builder = builder.body(body);
         }
-        Ok(builder.timeout(self.timeout.unwrap_or(call.timeout * 2)).send().await)
+        let result = builder.timeout(self.timeout.unwrap_or(call.timeout * 2)).send().await;
+        end_span(&span, &result);
+        Ok(result)
     }
 
     fn network_error(&self, error: reqwest::Error) -> Error {
@@ -164,6 +172,27 @@ impl Exchange {
         let origin = url.origin().ascii_serialization();
         let cause = root_cause(&error.without_url());
         Error::new(kind, format!("{method} {origin}{} failed: {cause}", url.path()))
+    }
+}
+
+/// The URL's path and query are left out, since they may contain arguments or a secret.
+fn start_span(call: &Call, method: &Method, url: &Url) -> Span {
+    let span = call.span.child(SpanKind::Client, method);
+    span.set("http.request.method", method);
+    if call.uses.allows_url(url) {
+        span.set("server.address", call.context.mask.text(url.host_str().unwrap_or_default()));
+        span.set_number("server.port", url.port_or_known_default().unwrap_or_default().into());
+    }
+    span
+}
+
+fn end_span(span: &Span, result: &reqwest::Result<Response>) {
+    match result.as_ref().map(Response::status) {
+        Ok(status) => {
+            span.set_number("http.response.status_code", status.as_u16().into());
+            span.end((status.as_u16() >= 400).then_some(status.as_str()));
+        }
+        Err(error) => span.end(Some(if error.is_timeout() { "timeout" } else { "network" })),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::domain::{
     Agent, AgentOptions, Caller, DefinitionKind, Elicitor, Event, FinishReason, Observer, Origin, TokenUsage,
 };
 use crate::error::{Error, Result};
+use crate::telemetry::Span;
 use crate::value::{Value, json};
 
 #[derive(Default)]
@@ -27,6 +28,8 @@ pub(crate) struct ChatRequest {
     pub cancel: CancellationToken,
     /// Whether a refusal gives a response with its `refusal`, and not an error.
     pub accepts_refusal: bool,
+    /// The caller's span.
+    pub span: Span,
 }
 
 /// What `ask --json` prints. The calls and the usage include those of delegates.
@@ -90,7 +93,7 @@ impl Hub {
     }
 
     pub(super) async fn ask_agent(&self, caller: &Caller, chat: ChatRequest) -> Result<ChatResponse> {
-        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel, accepts_refusal, .. } = chat;
+        let ChatRequest { to, prompt, agent_options, observer, elicitor, cancel, accepts_refusal, span, .. } = chat;
         let response = Arc::new(Mutex::new(ChatResponse::default()));
         let tool = match &to {
             Some(name) => Agent::tool_name(name),
@@ -100,6 +103,7 @@ impl Hub {
             kind: DefinitionKind::Agent,
             agent_options,
             elicitor,
+            span,
             observer: Some(record_events(response.clone(), observer)),
             cancel: Some(&cancel),
             ..HubRequest::new(caller.clone(), &tool, json!({ "prompt": prompt }))

@@ -14,6 +14,7 @@ use crate::domain::{
 use crate::error::{Error, Result};
 use crate::gate::CallSource;
 use crate::secrets::url_password;
+use crate::telemetry::Metrics;
 use crate::value::{Value, json};
 
 #[async_trait]
@@ -28,6 +29,10 @@ impl Dispatcher for Snapshot {
 
     fn settings(&self) -> &Settings {
         &self.catalog().settings
+    }
+
+    fn metrics(&self) -> &Metrics {
+        &self.base_gate.metrics
     }
 
     fn fakes(&self) -> Option<&Fakes> {

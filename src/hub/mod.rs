@@ -54,13 +54,13 @@ use crate::connector::Connectors;
 use crate::domain::{Caller, Definitions, Fakes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
-use crate::gate::Metrics;
 use crate::host::Services;
 use crate::load::{self, Loader};
 use crate::process::{blocking, workers};
 use crate::python::Python;
 use crate::secrets::{Mask, Secrets};
 use crate::store::Store;
+use crate::telemetry::Metrics;
 
 /// How long work in progress gets to finish when the hub closes.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(10);

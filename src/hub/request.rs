@@ -10,6 +10,7 @@ use crate::domain::{
 };
 use crate::error::Result;
 use crate::gate::CallSource;
+use crate::telemetry::Span;
 use crate::value::Value;
 
 /// An outermost call: one that comes from a surface, and not from another call.
@@ -27,6 +28,8 @@ pub(crate) struct HubRequest<'a> {
     pub client: Option<Arc<ClientRequest>>,
     pub kind: DefinitionKind,
     pub agent_options: AgentOptions,
+    /// The caller's span.
+    pub span: Span,
 }
 
 impl<'a> HubRequest<'a> {
@@ -44,6 +47,7 @@ impl<'a> HubRequest<'a> {
             client: None,
             kind: DefinitionKind::Tool,
             agent_options: AgentOptions::default(),
+            span: Span::default(),
         }
     }
 
@@ -82,6 +86,7 @@ impl Hub {
             dry_run,
             trigger: request.trigger,
             run: None,
+            span: request.span,
         });
         let call_cancel = shutdown.stopping.child_token();
         let mut call = std::pin::pin!(async {

@@ -12,9 +12,10 @@ use crate::catalog::{Catalog, Layer};
 use crate::connector::{Api, Connectors, Supervisor};
 use crate::domain::{Caller, Connector, DefinitionKind, Fakes, ListedTool};
 use crate::error::{Error, ErrorKind, Result};
-use crate::gate::{Gate, Metrics};
+use crate::gate::Gate;
 use crate::load::{FileDiagnostics, LoadedFile};
 use crate::store::{Connections, Store};
+use crate::telemetry::Metrics;
 use crate::value::Map;
 
 pub(crate) struct Snapshot {

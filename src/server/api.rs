@@ -11,6 +11,7 @@ use axum::response::{IntoResponse, Response};
 use super::ServerState;
 use super::auth::{Bearer, BearerWithBody};
 use super::errors::{error_response, status_of};
+use super::trace_context::CallerSpan;
 use crate::domain::{Caller, DefinitionKind, ListedTool, Output};
 use crate::error::{Error, ErrorKind};
 use crate::hub::{Hub, HubRequest};
@@ -25,11 +26,12 @@ pub async fn list_tools(State(server): State<Arc<ServerState>>, Bearer(caller): 
 pub async fn call_tool(
     State(server): State<Arc<ServerState>>,
     Path(name): Path<String>,
+    CallerSpan(span): CallerSpan,
     BearerWithBody(caller, body): BearerWithBody,
 ) -> Response {
     let began = Instant::now();
     let result = match parse_arguments(&body) {
-        Ok(args) => server.hub.request(HubRequest::new(caller.clone(), &name, args)).await,
+        Ok(args) => server.hub.request(HubRequest { span, ..HubRequest::new(caller.clone(), &name, args) }).await,
         Err(error) => Err(error),
     };
     match result {
@@ -41,12 +43,13 @@ pub async fn call_tool(
 pub async fn run_flow(
     State(server): State<Arc<ServerState>>,
     Path(name): Path<String>,
+    CallerSpan(span): CallerSpan,
     BearerWithBody(caller, body): BearerWithBody,
 ) -> Response {
     let tool = DefinitionKind::Flow.qualify(&name);
     let began = Instant::now();
     let result = match parse_arguments(&body) {
-        Ok(args) => server.hub.run_flow(HubRequest::new(caller.clone(), &tool, args)).await,
+        Ok(args) => server.hub.run_flow(HubRequest { span, ..HubRequest::new(caller.clone(), &tool, args) }).await,
         Err(error) => Err(error),
     };
     match result {

@@ -17,6 +17,7 @@ mod metrics;
 mod oauth;
 mod openapi;
 mod rate_limit;
+mod trace_context;
 mod v1;
 mod webhooks;
 mod whatsapp;

@@ -24,6 +24,7 @@ pub struct NewRun<'a> {
     pub dry_run: bool,
     /// `None` for a call.
     pub trigger: Option<&'a Trigger>,
+    pub traceparent: Option<String>,
 }
 
 impl Store {
@@ -53,8 +54,9 @@ impl Store {
             let id = clock::random_hex(6);
             db.execute(
                 "INSERT INTO runs \
-                 (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, trigger, status, created)
-                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
+                 (id, key, flow, caller, args, sealed, scripts, call, parent, depth, dry_run, trigger, traceparent,
+                  status, created)
+                 VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, 'running', ?)",
                 params![
                     id,
                     key,
@@ -68,6 +70,7 @@ impl Store {
                     new.depth as u32,
                     new.dry_run,
                     new.trigger.map(Json),
+                    new.traceparent,
                     clock::now()
                 ],
             )?;

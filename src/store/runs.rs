@@ -8,6 +8,7 @@ use super::{Store, StoredValue, Wait};
 use crate::clock::{self, Millis};
 use crate::domain::{Caller, Trigger, TriggerKind};
 use crate::error::{Error, Result};
+use crate::telemetry::{Span, TRACEPARENT};
 use crate::value::{Value, json};
 
 string_enum! {
@@ -28,6 +29,7 @@ pub struct Run {
     pub depth: usize,
     pub dry_run: bool,
     pub trigger: Arc<Trigger>,
+    traceparent: Option<String>,
     pub status: RunStatus,
     pub value: StoredValue,
     /// Why it failed or was cancelled. It is set before the run's steps are undone.
@@ -46,6 +48,11 @@ pub struct Run {
 impl Run {
     pub fn approval(&self) -> Option<&str> {
         self.wait.as_ref()?.approval.as_deref()
+    }
+
+    /// Returns the span of the call that started it.
+    pub fn span(&self) -> Span {
+        Span::remote(|name| self.traceparent.as_deref().filter(|_| name == TRACEPARENT))
     }
 
     pub fn wait_message(&self) -> Option<&str> {
@@ -88,6 +95,7 @@ impl Run {
             depth: row.get::<u32>("depth")? as usize,
             dry_run: row.get("dry_run")?,
             trigger: Arc::new(trigger.unwrap_or_else(|| Trigger::new(TriggerKind::Call, created))),
+            traceparent: row.get("traceparent")?,
             status: row.get("status")?,
             value: StoredValue::read(row, "value", "value_sealed")?,
             error: json_column(row, "error")?,

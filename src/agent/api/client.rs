@@ -13,8 +13,10 @@ use crate::agent::failure::{Cause, Failure};
 use crate::agent::images;
 use crate::agent::model_tools::ModelTool;
 use crate::agent::session::AgentSession;
+use crate::agent::telemetry::ObservedRequest;
 use crate::domain::{Message, Model, OpenAiApi, OriginalReply, Provider, Role, tool_name};
 use crate::error::Result;
+use crate::telemetry::Span;
 use crate::value::digest;
 
 /// Mistral takes ids of exactly this many letters and digits, and every other provider takes those too.
@@ -49,7 +51,9 @@ impl<'a> Client<'a> {
     pub async fn ask(&mut self) -> Result<(Message, StopReason), Failure> {
         let mut retries = Retries::new(self.session.next_fallback().is_some());
         loop {
-            match self.send().await {
+            let request = ObservedRequest::begin(self.session, &self.endpoint.model);
+            let result = self.send(&request.span).await;
+            match request.end(result) {
                 Ok(reply) => return Ok(reply),
                 Err(Failure { cause: Cause::Rejected(said), .. }) if self.adapt(&said) => {}
                 Err(failure) => retries.wait_after(failure).await?,
@@ -57,7 +61,7 @@ impl<'a> Client<'a> {
         }
     }
 
-    async fn send(&self) -> Result<(Message, StopReason), Failure> {
+    async fn send(&self, span: &Span) -> Result<(Message, StopReason), Failure> {
         let prompt = Prompt {
             endpoint: &self.endpoint,
             instructions: &self.session.config.instructions,
@@ -65,7 +69,9 @@ impl<'a> Client<'a> {
             messages: &self.messages(),
         };
         let body = self.format.build_request(&prompt);
-        let response = http::send(self.endpoint.request(Method::POST, self.format.route())?.json(&body)).await?;
+        let request = self.endpoint.request(Method::POST, self.format.route())?.json(&body);
+        let request = span.fields().into_iter().fold(request, |request, (name, value)| request.header(name, value));
+        let response = http::send(request).await?;
         let mut reply = ReplyReader::new(self.session, self.format, &prompt).read(response).await?;
         let stop_reason = reply.stop_reason.take().unwrap_or_default();
         let text = reply.text.clone();

@@ -18,6 +18,7 @@ use super::session::{ClientFeatures, ServerSession};
 use super::{calls, convert};
 use crate::domain::{Caller, ClientRequest, LogLevel};
 use crate::hub::{Hub, HubRequest};
+use crate::telemetry::{self, Span};
 use crate::value::{Map, Value, json};
 
 pub struct Exchange {
@@ -236,6 +237,7 @@ fn start_call(
     options: DeliveryOptions,
 ) -> RunningCall {
     let client = client_request(request, options.features.log_level);
+    let span = Span::remote(|name| request.meta.other.get(name)?.as_str());
     let outbox = Outbox::new(options);
     let cancel = CancellationToken::new();
     let result = {
@@ -251,6 +253,7 @@ fn start_call(
                 observer: Some(Arc::new(move |event| observer_outbox.observe(event))),
                 elicitor: Some(outbox),
                 client,
+                span,
                 cancel: Some(&cancel),
                 ..HubRequest::new(caller, &name, arguments.into())
             };
@@ -263,7 +266,10 @@ fn start_call(
 fn client_request(request: &CallRequest, log_level: Option<LogLevel>) -> Option<Arc<ClientRequest>> {
     let mut meta = request.meta.other.clone();
     meta.retain(|key, _| !key.starts_with("io.modelcontextprotocol/"));
-    (!meta.is_empty() || log_level.is_some()).then(|| Arc::new(ClientRequest { meta, log_level }))
+    (!meta.is_empty() || log_level.is_some() || telemetry::is_tracing()).then(|| {
+        let protocol_version = request.meta.version.as_ref().map(ToString::to_string);
+        Arc::new(ClientRequest { method: request.method.as_str(), protocol_version, meta, log_level })
+    })
 }
 
 /// Adds the result fields, and uses the error codes, of the stateless protocol versions.

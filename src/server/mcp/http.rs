@@ -33,6 +33,8 @@ use crate::hub::Hub;
 use crate::server::ServerState;
 use crate::server::auth::until_revoked;
 use crate::server::errors::error_response;
+use crate::server::trace_context;
+use crate::telemetry::TRACEPARENT;
 use crate::value::Value;
 
 /// All anonymous clients share this token id, and with it one rate limit and one session limit.
@@ -96,8 +98,12 @@ impl McpEndpoint {
         session: Option<Arc<ServerSession>>,
         parts: &Parts,
         body: &[u8],
-        call: CallRequest,
+        mut call: CallRequest,
     ) -> Response {
+        if !call.meta.other.contains_key(TRACEPARENT) {
+            let fields = trace_context::from_headers(&parts.headers).fields();
+            call.meta.other.extend(fields.into_iter().map(|(name, value)| (name, value.into())));
+        }
         let accept = Accept::from_headers(&parts.headers);
         let id = call.id.clone();
         let session = if call.is_stateless() { None } else { session };

@@ -19,6 +19,7 @@ use crate::hub::{ChatRequest, ChatResponse, Hub};
 use crate::server::ServerState;
 use crate::server::auth::BearerWithBody;
 use crate::server::chat_stream::{self, ChatStreamItem};
+use crate::server::trace_context::CallerSpan;
 use crate::value::{self, Value, json, parse_arguments};
 
 #[derive(Deserialize)]
@@ -143,12 +144,14 @@ impl CompletionEncoder {
 
 pub async fn complete(
     State(server): State<Arc<ServerState>>,
+    CallerSpan(span): CallerSpan,
     BearerWithBody(caller, body): BearerWithBody,
 ) -> Result<Response, Response> {
     let request: CompletionRequest = parse_arguments(&body)
         .and_then(value::decode)
         .map_err(|error| errors::response(&server.hub.mask().error(error)))?;
     let chat = request.to_chat_request(&server.hub, &caller).map_err(|error| errors::response(&error))?;
+    let chat = ChatRequest { span, ..chat };
     let encoder = CompletionEncoder::new(&request);
     let failed = |error| failure_response(&server.hub, &caller, &error);
     if request.stream != Some(true) {

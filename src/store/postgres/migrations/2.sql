@@ -109,6 +109,7 @@ CREATE TABLE runs (
     wait_approval text,
     wait_child text,
     trigger text,
+    traceparent text,
     rowid bigint GENERATED ALWAYS AS IDENTITY UNIQUE
 );
 CREATE INDEX runs_open ON runs (flow, admitted, rowid) WHERE ended IS NULL;

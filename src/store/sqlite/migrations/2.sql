@@ -103,6 +103,8 @@ CREATE INDEX idempotency_keys_by_expiry ON idempotency_keys (expires) WHERE expi
 
 -- It is NULL for a call. Format 1 did not record it, but only schedules and webhooks started runs on this surface.
 ALTER TABLE runs ADD COLUMN trigger TEXT;
+-- The span of the call that started it, which its steps continue in any process.
+ALTER TABLE runs ADD COLUMN traceparent TEXT;
 UPDATE runs SET trigger = json_object(
     'kind', iif(key IS NULL, 'schedule', 'webhook'),
     'time', strftime('%Y-%m-%dT%H:%M:%fZ', created / 1000.0, 'unixepoch'),
