@@ -38,6 +38,10 @@ impl Pools {
 }
 
 impl Pool {
+    pub async fn check(&self) -> Result<()> {
+        self.connection().await.map(drop)
+    }
+
     /// Waits for a connection. The error names no part of the URL, since scripts see it.
     pub(super) async fn connection(&self) -> Result<Object> {
         self.connections.get().await.map_err(|error| match error {

@@ -69,6 +69,7 @@ mod xml;
 use std::sync::{Arc, LazyLock};
 
 pub use external::ExternalToolHandler;
+pub use smtp::SmtpServer;
 pub use stubs::{lua_stubs, rhai_definitions};
 pub use table::{HostFunction, HostFunctionBody, PureFunction, Table};
 

@@ -42,7 +42,11 @@ pub fn sender(call: &Call) -> Result<Mailbox> {
 
 impl SmtpServer {
     pub fn of(call: &Call) -> Result<Self> {
-        Self::parse(variable(call, SMTP_URL_VARIABLE)?.trim())
+        Self::from_url(&variable(call, SMTP_URL_VARIABLE)?)
+    }
+
+    pub fn from_url(url: &str) -> Result<Self> {
+        Self::parse(url.trim())
             .ok_or_else(|| Error::failed(format!("{SMTP_URL_VARIABLE} is not the URL of a mail server")).hint(URL_FORM))
     }
 
@@ -66,10 +70,14 @@ impl SmtpServer {
         })
     }
 
+    /// Signs in, and sends nothing.
+    pub async fn check(&self) -> Result<()> {
+        self.connect().await.map_err(connect_error)?.abort().await;
+        Ok(())
+    }
+
     pub async fn send(&self, message: &Message) -> Result<()> {
-        let mut connection = self.connect().await.map_err(|error| {
-            Error::failed(format!("the mail server cannot be used: {error}")).hint(format!("check {SMTP_URL_VARIABLE}"))
-        })?;
+        let mut connection = self.connect().await.map_err(connect_error)?;
         match connection.send(message.envelope(), &message.formatted()).await {
             Ok(_) => {
                 // The message is accepted, so the call does not wait for the goodbye.
@@ -97,6 +105,10 @@ impl SmtpServer {
         }
         Ok(connection)
     }
+}
+
+fn connect_error(error: smtp::Error) -> Error {
+    Error::failed(format!("the mail server cannot be used: {error}")).hint(format!("check {SMTP_URL_VARIABLE}"))
 }
 
 #[cfg(test)]

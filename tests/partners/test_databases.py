@@ -213,6 +213,16 @@ def test_a_timeout_or_a_cancellation_ends_the_statement_on_the_server(shop):
     assert shop.server.sql("select pg_sleep(0.5)") is not None and shop.server.sql(SLEEPING) == ["0"]
 
 
+def test_doctor_connects_to_each_database(unserved_shop):
+    def statuses():
+        return {finding["status"] for finding in unserved_shop.hub.json("doctor") if finding["check"] == "sql"}
+
+    assert statuses() == {"ok"}
+    unserved_shop.server.stop()
+    assert statuses() == {"failed"}
+    unserved_shop.server.start()
+
+
 def test_calls_share_a_bounded_pool_that_survives_a_restart(shop):
     def backend(_):
         return shop.value("query", "select pg_backend_pid() as id, pg_sleep(0.05)", database="wide")[0]["id"]

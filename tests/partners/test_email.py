@@ -46,8 +46,12 @@ def test_a_message_arrives_whole_over_tls_with_a_password(hub, certificate, monk
     monkeypatch.setenv("SMTP_FROM", "Büro <desk@shop.example>")
     monkeypatch.setenv("SMTP_URL", url.format(f"desk%40shop.example:p%40ss%3Aword%2Fof-the-desk@localhost:{mail.port}"))
 
-    assert "certificate" in hub.call("send")["error"]
+    def doctor():
+        return [finding["status"] for finding in hub.json("doctor") if finding["check"] == "mail"]
+
+    assert "certificate" in hub.call("send")["error"] and doctor() == ["failed"]
     monkeypatch.setenv("SSL_CERT_FILE", str(authority))
+    assert doctor() == ["ok"]
     sent = hub.call("send")["value"]
 
     [message] = mail.messages()

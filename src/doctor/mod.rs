@@ -2,6 +2,8 @@
 //!
 //! [`run_checks`] returns at least one [`Finding`] for each check. A check fails only if the hub uses what it checks.
 
+mod systems;
+
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::Duration;
@@ -10,7 +12,7 @@ use futures::future::join_all;
 
 use crate::agent::{self, AgentConfig};
 use crate::catalog::Catalog;
-use crate::domain::{BrowserSettings, Model, Origin, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE};
+use crate::domain::{BrowserSettings, Model, Origin, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE, Webhook};
 use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::process::sandbox::SandboxAccess;
@@ -82,6 +84,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
     let database = check_database(&hub);
     let (connectors, models, browser) =
         tokio::join!(check_connectors(&hub), check_models(catalog), check_browser(&hub, catalog));
+    let systems = systems::check_systems(catalog).await;
 
     let mut findings = check_files(&hub, load_errors);
     findings.extend(check_variables(catalog, hub.unusable_definitions()));
@@ -94,6 +97,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
     for service in catalog.settings.messaging.keys() {
         findings.push(Finding::from_result(service.key(), service.name(), messaging::check(&hub, *service).await));
     }
+    findings.extend(systems);
     findings.push(database);
     hub.close().await;
 
@@ -140,6 +144,15 @@ fn check_variables(catalog: &Catalog, mut warnings: Vec<Error>) -> Vec<Finding> 
                     .hint(format!("if it needs that, set {name} in .env or in the environment"));
                 warnings.push(warning);
             }
+        }
+    }
+    for flow in catalog.flows.values() {
+        if let Some(Webhook { secret, .. }) = &flow.webhook
+            && catalog.environment.values_of(secret).all(|value| value.is_empty())
+        {
+            let message =
+                format!("the webhook of flow \"{}\" refuses everything, since {secret} is not set", flow.name);
+            warnings.push(Error::invalid(message).at(flow.source.location.clone()));
         }
     }
     let findings = warnings.into_iter().map(|warning| Finding::warning("variables", warning)).collect();
