@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use opentelemetry::trace::TracerProvider;
 use opentelemetry::{Key, KeyValue};
-use opentelemetry_otlp::{RetryPolicy, WithHttpConfig};
+use opentelemetry_otlp::{Protocol, RetryPolicy, WithExportConfig, WithHttpConfig};
 use opentelemetry_sdk::Resource;
 use opentelemetry_sdk::error::{OTelSdkError, OTelSdkResult};
 use opentelemetry_sdk::trace::{SdkTracer, SdkTracerProvider, SpanData, SpanExporter};
@@ -70,13 +70,16 @@ fn configured_exporter(retries: RetryPolicy) -> Result<Option<opentelemetry_otlp
     if !is_wanted {
         return Ok(None);
     }
-    if let Some(protocol) = PROTOCOL_VARIABLES.into_iter().find_map(variable)
-        && !["http/protobuf", "http/json"].contains(&protocol.as_str())
-    {
-        return Err(Error::invalid(format!("the OTLP protocol {protocol} is not supported"))
-            .hint("set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's port 4318"));
-    }
-    let builder = opentelemetry_otlp::SpanExporter::builder().with_http().with_retry_policy(retries);
+    let protocol = match PROTOCOL_VARIABLES.into_iter().find_map(variable).as_deref() {
+        None | Some("http/protobuf") => Protocol::HttpBinary,
+        Some("http/json") => Protocol::HttpJson,
+        Some(other) => {
+            return Err(Error::invalid(format!("the OTLP protocol {other} is not supported"))
+                .hint("set OTEL_EXPORTER_OTLP_PROTOCOL to http/protobuf, and use the collector's port 4318"));
+        }
+    };
+    let builder =
+        opentelemetry_otlp::SpanExporter::builder().with_http().with_protocol(protocol).with_retry_policy(retries);
     builder.build().context(|| "the OTEL_EXPORTER_OTLP_* variables cannot be used").map(Some)
 }
 

@@ -28,6 +28,7 @@ mod limits;
 mod loading;
 mod mcp;
 mod memory_limit;
+mod metrics;
 mod prompts;
 mod properties;
 mod python;
