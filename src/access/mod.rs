@@ -10,5 +10,5 @@ mod allowlists;
 mod permissions;
 mod policy;
 
-pub use permissions::{ADMIN, Grants, Permissions};
+pub use permissions::{ADMIN, Grants, Permissions, SameGrants};
 pub use policy::{Policy, Refusal};

@@ -12,6 +12,15 @@ pub trait Grants: Sync {
     fn permissions_of(&self, principal: &Principal) -> Result<Vec<String>>;
 }
 
+/// Grants everyone the same permissions, without reading the database.
+pub struct SameGrants(pub Vec<String>);
+
+impl Grants for SameGrants {
+    fn permissions_of(&self, _: &Principal) -> Result<Vec<String>> {
+        Ok(self.0.clone())
+    }
+}
+
 /// One caller's permissions. They are read once, when a rule first needs them.
 pub struct Permissions<'a> {
     pub caller: &'a Caller,

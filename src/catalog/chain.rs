@@ -65,7 +65,7 @@ impl<'a> Chain<'a> {
     }
 
     /// The guards of hidden definitions apply too, so that a narrower definition cannot remove a guard.
-    fn guarding_definitions(&self) -> &[&'a Tool] {
+    pub fn guarding_definitions(&self) -> &[&'a Tool] {
         self.live_definitions.as_ref().unwrap_or(&self.definitions)
     }
 

@@ -1,4 +1,4 @@
-//! Connectors under `hubrun test`. No server runs, and each connector has the tools that the test fakes.
+//! Connectors under `hubrun test` and `hubrun diff`. No server runs, so each has the tools that are faked or assumed.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,6 +21,23 @@ impl Catalog {
         self.with_connector_tools(self.connectors.iter().map(|connector| match known_tools(connector) {
             Some(tools) => ConnectorTools { connector: connector.clone(), tools },
             None => faked_tools(connector, faked_names),
+        }))
+    }
+
+    /// Each connector also gets a tool with its own name, such as `mcp__tickets`, which stands for all its others.
+    pub fn with_assumed_connector_tools(
+        &self,
+        names: &BTreeSet<String>,
+        known_tools: impl Fn(&Connector) -> Option<Vec<Tool>>,
+    ) -> Self {
+        self.with_connector_tools(self.connectors.iter().map(|connector| {
+            let assumed = || names.iter().filter_map(|name| faked_tool(connector, name)).collect();
+            let mut tools = known_tools(connector).unwrap_or_else(assumed);
+            tools.push(Tool { disabled: None, ..Tool::clone(&connector.placeholder) });
+            if connector.placeholder.is_turned_off() {
+                tools.clear();
+            }
+            ConnectorTools { connector: connector.clone(), tools: Ok(tools) }
         }))
     }
 }

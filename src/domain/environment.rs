@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use crate::error::{Error, Result};
+use crate::value::{self, Value};
 
 pub const SMTP_URL_VARIABLE: &str = "SMTP_URL";
 pub const SMTP_FROM_VARIABLE: &str = "SMTP_FROM";
@@ -19,10 +20,15 @@ pub struct Environment {
     pub restricted: Arc<Variables>,
     /// The variables that a test has set. They take precedence over all others.
     pub test_overrides: Arc<Variables>,
+    /// Set by `hubrun diff`, which needs no secret. No variable has a value, and definitions keep their fields as written.
+    pub is_withheld: bool,
 }
 
 impl Environment {
     pub fn get(&self, name: &str, is_restricted: bool) -> Option<String> {
+        if self.is_withheld {
+            return None;
+        }
         if let Some(value) = self.test_overrides.get(name) {
             return Some(value.clone());
         }
@@ -74,6 +80,10 @@ impl Environment {
         }
         Ok(expanded + rest)
     }
+}
+
+pub fn refers_to_variable(declared: &Value) -> bool {
+    value::leaves(declared).iter().any(|leaf| leaf.as_str().is_some_and(|text| text.contains("${")))
 }
 
 /// Splits the text between `${` and `}` into the variable's name and its default.

@@ -71,7 +71,7 @@ pub use deferred_approval::DeferredApproval;
 pub use definitions::{DECLARATIONS, Definitions};
 pub use effect::{Effect, Impact, LocalEffect};
 pub use elicitation::{Elicitor, Question};
-pub use environment::{Environment, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE, Variables};
+pub use environment::{Environment, SMTP_FROM_VARIABLE, SMTP_URL_VARIABLE, Variables, refers_to_variable};
 pub use event::{Event, Observer};
 pub use fakes::{FakeRequest, Fakes};
 pub use flow::{Flow, Schedule};

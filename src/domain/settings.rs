@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -9,7 +10,7 @@ use url::Url;
 
 use super::{AuthSettings, BrowserSettings, Limits, Model, Service, ServiceSettings, Surface};
 use crate::error::Location;
-use crate::value::List;
+use crate::value::{List, Value};
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -33,6 +34,8 @@ pub struct Settings {
     /// The built-in tools to keep. If it is `None`, all are kept.
     pub built_ins: Option<Vec<String>>,
     pub python: PythonSettings,
+    /// As in [`DefinitionSource`](super::DefinitionSource).
+    pub declared: Option<Arc<Value>>,
 }
 
 impl Settings {
@@ -60,6 +63,7 @@ impl Default for Settings {
             code_mode: false,
             built_ins: None,
             python: PythonSettings::default(),
+            declared: None,
         }
     }
 }

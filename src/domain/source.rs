@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::error::Location;
+use crate::value::Value;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct DefinitionSource {
@@ -11,6 +12,8 @@ pub struct DefinitionSource {
     pub version: Arc<str>,
     /// Whether it is from `$TOOL_DIR`. The hub's own definitions take precedence over those.
     pub is_from_tool_dir: bool,
+    /// Its fields as they are written. They are kept only if the variables are withheld.
+    pub declared: Option<Arc<Value>>,
 }
 
 impl DefinitionSource {
@@ -20,7 +23,12 @@ impl DefinitionSource {
             location: Location::new(label, None),
             version: env!("CARGO_PKG_VERSION").into(),
             is_from_tool_dir: false,
+            declared: None,
         }
+    }
+
+    pub fn declared(&self) -> &Value {
+        self.declared.as_deref().unwrap_or_default()
     }
 
     /// Returns the file and the start of its version, as the audit log shows them.

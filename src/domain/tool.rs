@@ -59,6 +59,12 @@ impl Tool {
         }
     }
 
+    /// While the variables are withheld, whether it would be disabled even with them.
+    pub fn is_turned_off(&self) -> bool {
+        let declared = self.source.declared();
+        self.disabled.is_some() && (declared["enabled"] == false || !super::refers_to_variable(declared))
+    }
+
     /// Whether this override leaves the arguments and the result alone.
     pub fn is_only_guards(&self) -> bool {
         self.handler.is_none() && self.params.is_none()

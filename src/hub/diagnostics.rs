@@ -2,9 +2,9 @@
 
 use super::Hub;
 use super::snapshot::callable_tools;
-use crate::access::{Grants, Permissions, Policy};
+use crate::access::{Permissions, Policy, SameGrants};
 use crate::agent::{self, AgentConfig};
-use crate::domain::{Caller, Origin, Principal, Service};
+use crate::domain::{Caller, Origin, Service};
 use crate::error::{Error, Result};
 
 #[derive(Default)]
@@ -21,15 +21,6 @@ pub(crate) struct HubDiagnostics {
 impl HubDiagnostics {
     pub fn all(self) -> Vec<Error> {
         [self.errors, self.warnings, self.disabled].concat()
-    }
-}
-
-/// Grants everyone the same permissions, without reading the database.
-struct SameGrants(Vec<String>);
-
-impl Grants for SameGrants {
-    fn permissions_of(&self, _: &Principal) -> Result<Vec<String>> {
-        Ok(self.0.clone())
     }
 }
 

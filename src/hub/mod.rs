@@ -51,7 +51,7 @@ pub(crate) use webhooks::WebhookOutcome;
 
 use crate::browser::Browser;
 use crate::connector::Connectors;
-use crate::domain::{Caller, Definitions, Fakes};
+use crate::domain::{Caller, Definitions, Environment, Fakes};
 use crate::error::{Error, ErrorKind, Result};
 use crate::flow::Shutdown;
 use crate::host::Services;
@@ -112,10 +112,20 @@ impl Hub {
 
     /// Returns a hub of the files that load, and the errors of those that do not.
     pub(crate) async fn load(root: &Path) -> Result<(Self, Vec<Error>)> {
-        Self::load_with(root, load::new_store(root)?, None).await
+        Self::load_with(root, load::new_store(root)?, None, Environment::default()).await
     }
 
-    async fn load_with(root: &Path, store: Store, fakes: Option<Arc<Fakes>>) -> Result<(Self, Vec<Error>)> {
+    /// Like `load`, for comparing definitions. It uses no variable, and has its state in `scratch`.
+    pub(crate) async fn load_without_variables(root: &Path, scratch: &Path) -> Result<(Self, Vec<Error>)> {
+        Self::load_with(root, Store::new(scratch), None, Environment { is_withheld: true, ..Default::default() }).await
+    }
+
+    async fn load_with(
+        root: &Path,
+        store: Store,
+        fakes: Option<Arc<Fakes>>,
+        environment: Environment,
+    ) -> Result<(Self, Vec<Error>)> {
         let store = Arc::new(store);
         let metrics = Arc::<Metrics>::default();
         let secrets = Arc::<Secrets>::default();
@@ -138,6 +148,7 @@ impl Hub {
             background: TaskTracker::new(),
             changes,
         }));
+        hub.0.loader.lock().loaded.environment = environment;
         let state = hub.0.clone();
         let outcome = workers::run(move || state.first_load()).await?;
         Ok((hub, outcome.errors))
@@ -198,7 +209,7 @@ impl Hub {
 }
 
 /// Fails if there are any errors, with one error that lists them all.
-fn check_load_errors(errors: Vec<Error>) -> Result<()> {
+pub(crate) fn check_load_errors(errors: Vec<Error>) -> Result<()> {
     match &errors[..] {
         [] => Ok(()),
         [only] => Err(only.clone().with_kind(ErrorKind::Invalid)),

@@ -15,7 +15,8 @@ impl Hub {
     /// Opens a hub in `copy`, which must be a temporary copy of the hub's folder.
     pub(crate) async fn open_for_test(copy: &Path, fakes: Arc<Fakes>) -> Result<Self> {
         let (hub, errors) =
-            Self::load_with(copy, Store::with_key(copy, EncryptionKey::temporary()), Some(fakes)).await?;
+            Self::load_with(copy, Store::with_key(copy, EncryptionKey::temporary()), Some(fakes), Default::default())
+                .await?;
         check_load_errors(errors)?;
         hub.store().prepare()?;
         // Embeddings are off, because their model would have to be downloaded.

@@ -17,6 +17,9 @@ pub fn load_environment(
     is_unsettled: bool,
     errors: &mut Vec<Error>,
 ) -> Environment {
+    if last_good.is_withheld {
+        return last_good.clone();
+    }
     let mut load_file = |name: &str, last_good: &Arc<Variables>| {
         let path = root.join(name);
         if !cache.exists(&path) {
@@ -34,6 +37,7 @@ pub fn load_environment(
         unrestricted: load_file(".env", &last_good.unrestricted),
         restricted: load_file("restricted/.env", &last_good.restricted),
         test_overrides,
+        is_withheld: false,
     }
 }
 

@@ -128,12 +128,16 @@ impl LoadedFile {
         agents.chain(teams).chain(flows)
     }
 
+    /// Returns the text of the file, and of each of its modules.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&*self.input.text).chain(self.input.modules.values().map(|module| &*module.text))
+    }
+
     /// Whether the file or one of its modules contains `word` as a whole string literal.
     pub fn contains_string_literal(&self, word: &str) -> bool {
         ['"', '\''].iter().any(|quote| {
             let literal = format!("{quote}{word}{quote}");
-            self.input.text.contains(&literal)
-                || self.input.modules.values().any(|module| module.text.contains(&literal))
+            self.texts().any(|text| text.contains(&literal))
         })
     }
 

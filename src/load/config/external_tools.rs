@@ -48,6 +48,7 @@ fn tool_entries(format: ConfigFormat, mut document: Value) -> Result<Vec<Value>>
 
 fn add_tool(builder: &mut DefinitionsBuilder, name: String, entry: Value) {
     let mut fields = entry_fields(builder.input, "tool", &name, entry);
+    let source = builder.source(&fields);
     fields.take("name");
     let command = fields.parse("command", parse_command).unwrap_or_else(|| DEFAULT_COMMAND.into());
     let guard = read_guard(&mut fields, builder.source_path.permission(), None);
@@ -68,7 +69,7 @@ fn add_tool(builder: &mut DefinitionsBuilder, name: String, entry: Value) {
         guard,
         handler: Some(Arc::new(ExternalToolHandler { command, folder: builder.input.folder.clone() })),
         disabled,
-        ..Tool::new(name, builder.source_path.scope(), builder.source(&fields), Origin::External)
+        ..Tool::new(name, builder.source_path.scope(), source, Origin::External)
     }));
 }
 

@@ -41,7 +41,7 @@ pub fn translate(fields: &mut Fields, environment: &Environment) {
 
 /// Codex names variables in fields of their own, and skips those that are unset, except for the token.
 fn translate_codex_fields(fields: &mut Fields, environment: &Environment) {
-    let is_set = |variable: &str| environment.get(variable, true).is_some();
+    let is_set = |variable: &str| environment.is_withheld || environment.get(variable, true).is_some();
     if let Some(variable) = take_if_present::<String>(fields, "bearer_token_env_var") {
         add_to_table(fields, "headers", "Authorization", format!("Bearer ${{{variable}}}").into());
     }
@@ -71,6 +71,9 @@ fn translate_codex_fields(fields: &mut Fields, environment: &Environment) {
 fn translate_env_file(fields: &mut Fields, environment: &Environment) {
     if matches!(fields.peek("envFile").and_then(Value::as_str), Some(".env" | "./.env")) {
         fields.take("envFile");
+        if environment.is_withheld {
+            add_to_table(fields, "env", "*", ".env".into());
+        }
         for variable in environment.names_for_programs(false) {
             add_to_table(fields, "env", variable, format!("${{{variable}:-}}").into());
         }

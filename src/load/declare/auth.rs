@@ -20,7 +20,7 @@ impl DefinitionsBuilder<'_> {
         let issuer = self.read_provider_setting(&mut fields, "issuer", check_issuer).map(Option::unwrap_or_default);
         let client_id = self.read_provider_setting(&mut fields, "client_id", Ok).map(Option::unwrap_or_default);
         let client_secret = self.read_provider_setting(&mut fields, "client_secret", Ok);
-        fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
+        fields.rewrite_strings(|text| self.expand_setting(text));
         let settings = AuthSettings {
             issuer,
             client_id,

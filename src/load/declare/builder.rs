@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::fields::Fields;
-use crate::domain::{DefinitionSource, Definitions, Environment, Model, Scope};
+use crate::domain::{DefinitionSource, Definitions, Environment, Model, Scope, refers_to_variable};
 use crate::error::{Error, Location, Result};
 use crate::host::Services;
 use crate::load::source_input::SourceInput;
@@ -57,8 +57,22 @@ impl<'a> DefinitionsBuilder<'a> {
     }
 
     /// A definition belongs to this file, even if a module declares it on the file's behalf. It then has no line.
+    /// Call this before any field is read.
     pub fn source(&self, fields: &Fields) -> DefinitionSource {
-        self.source_at(fields.location.line.filter(|_| fields.location.file == self.source_path.path))
+        let line = fields.location.line.filter(|_| fields.location.file == self.source_path.path);
+        let declared = self.environment.is_withheld.then(|| Arc::new(fields.unread()));
+        DefinitionSource { declared, ..self.source_at(line) }
+    }
+
+    /// Expands the variables in a setting, which fails if one is not set. A withheld one counts as empty.
+    pub(super) fn expand_setting(&self, text: &str) -> Result<String> {
+        let expanded = self.environment.expand(text, false, |_| {});
+        if self.environment.is_withheld { Ok(expanded.unwrap_or_default()) } else { expanded }
+    }
+
+    /// Whether a value cannot be checked, because it needs a withheld variable.
+    pub(super) fn is_incomplete(&self, declared: &Value) -> bool {
+        self.environment.is_withheld && refers_to_variable(declared)
     }
 
     pub fn version(&self) -> &str {
@@ -70,6 +84,7 @@ impl<'a> DefinitionsBuilder<'a> {
             location: Location::new(&self.source_path.path, line),
             version: self.version.clone(),
             is_from_tool_dir: self.source_path.is_in_tool_dir(),
+            declared: None,
         }
     }
 
@@ -84,6 +99,9 @@ impl<'a> DefinitionsBuilder<'a> {
     /// Reads `model`. Other clients' files have their own names for models, so an unknown one is not an error, and
     /// leaves the choice to the hub. A table is hubrun's own, so a mistake in it is an error.
     pub(super) fn read_model(&mut self, fields: &mut Fields) -> Option<Model> {
+        if fields.peek("model").is_some_and(|model| self.is_incomplete(model)) {
+            fields.take("model");
+        }
         if !fields.peek("model").is_some_and(Value::is_string) {
             return fields.parse("model", |mut table: Value| {
                 value::rewrite_strings(&mut table, &mut |text| self.environment.expand(text, false, |_| {}))?;

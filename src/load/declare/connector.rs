@@ -7,7 +7,9 @@ use super::fields::Fields;
 use super::guard::read_guard;
 use super::tool::read_timeout;
 use super::transport::TransportReader;
-use crate::domain::{Allowlist, ApiSettings, Audience, Condition, Connector, Guard, Origin, Tool, Transport};
+use crate::domain::{
+    Allowlist, ApiSettings, Audience, Condition, Connector, DefinitionSource, Guard, Origin, Tool, Transport,
+};
 use crate::error::{Error, Result};
 use crate::value::{self, List, Value};
 
@@ -21,10 +23,11 @@ impl DefinitionsBuilder<'_> {
         approval_condition: Option<Arc<dyn Condition>>,
         check_fields: impl FnOnce(&mut Self, &mut Fields) -> Option<Error>,
     ) {
+        let source = self.source(fields);
         let guard = read_guard(fields, self.source_path.permission(), approval_condition);
         let mut reader = TransportReader::new(self.environment, !guard.restricted.is_empty());
         let transport = reader.read_transport(fields);
-        let (mut connector, disabled) = self.read_common_fields(name, fields, guard, reader);
+        let (mut connector, disabled) = self.read_common_fields(name, fields, source, guard, reader);
 
         connector.relays_prompts = fields.optional("prompts").unwrap_or(false);
         connector.relays_resources = fields.optional("resources").unwrap_or(false);
@@ -40,10 +43,11 @@ impl DefinitionsBuilder<'_> {
     }
 
     pub fn add_api_connector(&mut self, name: &str, fields: &mut Fields, approval_condition: Arc<dyn Condition>) {
+        let source = self.source(fields);
         let guard = read_guard(fields, self.source_path.permission(), Some(approval_condition));
         let mut reader = TransportReader::new(self.environment, !guard.restricted.is_empty());
         let api = reader.read_api_settings(fields);
-        let (connector, disabled) = self.read_common_fields(name, fields, guard, reader);
+        let (connector, disabled) = self.read_common_fields(name, fields, source, guard, reader);
         let with_lists =
             |api| ApiSettings { only: connector.only.clone(), excluded: connector.excluded.clone(), ..api };
         let api = api.map(with_lists).map(Arc::new);
@@ -55,6 +59,7 @@ impl DefinitionsBuilder<'_> {
         &self,
         name: &str,
         fields: &mut Fields,
+        source: DefinitionSource,
         guard: Guard,
         reader: TransportReader,
     ) -> (Connector, Option<Error>) {
@@ -67,8 +72,7 @@ impl DefinitionsBuilder<'_> {
         let is_enabled = fields.optional("enabled").unwrap_or(true);
 
         let origin = Origin::Connector { server: name.clone(), relayed: !relay.entries().is_empty() };
-        let tool =
-            Tool::new(format!("{}{name}", Connector::PREFIX), self.source_path.scope(), self.source(fields), origin);
+        let tool = Tool::new(format!("{}{name}", Connector::PREFIX), self.source_path.scope(), source, origin);
         let connector = Connector {
             name,
             placeholder: Arc::new(Tool { guard, timeout, ..tool }),

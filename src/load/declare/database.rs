@@ -17,6 +17,7 @@ const MAX_CONNECTIONS: usize = 1000;
 
 impl DefinitionsBuilder<'_> {
     pub fn add_database(&mut self, name: String, fields: &mut Fields, approval_condition: Arc<dyn Condition>) {
+        let source = self.source(fields);
         let guard = read_guard(fields, self.source_path.permission(), Some(approval_condition));
         fields.require("url", "give it one such as \"${ORDERS_URL}\", and set that variable in .env");
         let template: String = fields.optional("url").unwrap_or_default();
@@ -29,7 +30,6 @@ impl DefinitionsBuilder<'_> {
             _ => Err(Error::invalid(format!("it must be from 1 to {MAX_CONNECTIONS}"))),
         });
         let timeout = read_timeout(fields, "timeout");
-        let source = self.source(fields);
 
         let pools = &self.services.databases;
         let pool = url.clone().and_then(|url| pools.get(&url, max_connections.unwrap_or(DEFAULT_MAX_CONNECTIONS)));

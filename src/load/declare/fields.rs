@@ -49,6 +49,11 @@ impl<'a> Fields<'a> {
         self.values.get(name)
     }
 
+    /// Returns the fields that have not been read yet.
+    pub fn unread(&self) -> Value {
+        self.values.clone().into()
+    }
+
     pub fn set(&mut self, name: &str, value: Value) {
         self.values.insert(name.to_owned(), value);
     }

@@ -26,6 +26,7 @@ impl DefinitionsBuilder<'_> {
         body: Arc<ScriptFunction>,
         verify: Arc<ScriptFunction>,
     ) {
+        let source = self.source(fields);
         fields.require("run", "give it a function that takes the arguments and `job`");
         fields.take_function("run");
         let description = self.read_expected_description(fields);
@@ -55,7 +56,7 @@ impl DefinitionsBuilder<'_> {
         }
         self.definitions.flows.push(Arc::new(Flow {
             name,
-            source: self.source(fields),
+            source,
             description: description.unwrap_or_default(),
             params,
             uses: uses.unwrap_or_default(),

@@ -15,8 +15,10 @@ impl DefinitionsBuilder<'_> {
         if !Layout::HUB_FILES.contains(&self.source_path.path.as_str()) {
             fields.reject(Fields::WHOLE_TABLE, Error::invalid("it belongs in hub.lua or hub.rhai"));
         }
+        let source = self.source(fields);
+        let is_incomplete = self.is_incomplete(source.declared());
         let auth = self.read_auth(fields);
-        fields.rewrite_strings(|text| self.environment.expand(text, false, |_| {}));
+        fields.rewrite_strings(|text| self.expand_setting(text));
         let defaults = Settings::default();
         let model = self.read_model(fields);
         self.definitions.settings = Some(Settings {
@@ -43,7 +45,11 @@ impl DefinitionsBuilder<'_> {
             sandbox: fields.optional("sandbox").unwrap_or(defaults.sandbox),
             built_ins: fields.parse("built_ins", parse_built_ins).flatten(),
             python: fields.optional("python").unwrap_or(defaults.python),
+            declared: source.declared,
         });
+        if is_incomplete {
+            fields.take_errors();
+        }
     }
 }
 

@@ -24,6 +24,7 @@ impl DefinitionsBuilder<'_> {
         run: Arc<ScriptFunction>,
         approval_condition: Arc<ScriptFunction>,
     ) {
+        let source = self.source(fields);
         let is_override = keyword == "override";
         let description = if is_override {
             fields.optional("description")
@@ -60,7 +61,7 @@ impl DefinitionsBuilder<'_> {
             guard,
             handler: fields.take_function("run").then_some(handler),
             disabled,
-            ..Tool::new(name, scope, self.source(fields), origin)
+            ..Tool::new(name, scope, source, origin)
         }));
     }
 }
