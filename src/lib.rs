@@ -25,6 +25,7 @@ mod cli;
 mod clock;
 mod connector;
 mod database;
+mod diff;
 mod doctor;
 mod domain;
 mod embeddings;

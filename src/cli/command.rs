@@ -5,9 +5,9 @@ use clap::{CommandFactory, Parser, Subcommand};
 use super::release_hub::{self, Fallback};
 use super::{Exit, Invocation, terminal};
 use super::{
-    approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, doctor, eval, explain, flow,
-    init, key, login, migrate, people, people_remove, runs, schedules, serve, signal, slack, test, token, tools, types,
-    usage,
+    approvals, ask, audit, backup, call, chat, check, client, connectors, conversations, diff, doctor, eval, explain,
+    flow, init, key, login, migrate, people, people_remove, runs, schedules, serve, signal, slack, test, token, tools,
+    types, usage,
 };
 use crate::error::Result;
 
@@ -36,6 +36,9 @@ pub enum Command {
     /// List every error and warning in the hub, without running any tool
     #[command(after_help = "Example: hubrun check")]
     Check,
+    /// Show who gains or loses what, between the hub at a git ref and its files now
+    #[command(after_help = "Example: hubrun diff origin/main --check")]
+    Diff(diff::Args),
     /// Run the hub's tests/*_test.lua, offline
     #[command(after_help = "Example: hubrun test refund --watch")]
     Test(test::Args),
@@ -175,6 +178,7 @@ impl Command {
         match self {
             Self::Init(args) => init::run(cli, args).await,
             Self::Check => check::run(cli).await,
+            Self::Diff(args) => diff::run(cli, args).await,
             Self::Test(args) => test::run(cli, args).await,
             Self::Types => types::run(cli).await,
             Self::Doctor => doctor::run(cli).await,

@@ -20,6 +20,7 @@ mod client;
 mod command;
 mod connectors;
 mod conversations;
+mod diff;
 mod doctor;
 mod elicitor;
 mod eval;

@@ -9,7 +9,7 @@ use crate::support::*;
 
 /// Lowest first. A module imports only from those before it.
 const LAYERS: &str = "error clock fingerprint backoff value budget markdown tabular net schema secrets telemetry domain process catalog access store \
-                      http oidc database openapi connector browser gate flow webhook agent embeddings python host script load hub messaging testing eval doctor server cli";
+                      http oidc database openapi connector browser gate flow webhook agent embeddings python host script load hub messaging testing eval doctor diff server cli";
 
 /// Text that may appear only under the given paths.
 const CONFINED: [(&str, &[&str]); 8] = [
