@@ -11,6 +11,7 @@ mod code_mode;
 mod connectors;
 mod console;
 mod crashes;
+mod diff;
 mod docs;
 mod effects;
 mod examples;
