@@ -39,3 +39,13 @@ flow "ship" {
     return "shipped " .. packed .. " from before"
   end,
 }
+
+-- Since format 2, whose key was rotated while this waited.
+flow "unlock" {
+  description = "Waits with a secret.",
+  params = { secret = t.string():secret() },
+  run = function(args, job)
+    job.approve("unlock", { by = "finance", within = "36000d", show = { args.secret } })
+    return #args.secret
+  end,
+}

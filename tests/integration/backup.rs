@@ -261,43 +261,58 @@ fn no_command_leaves_the_write_ahead_log_behind() {
     }
 }
 
-fn with_database_in_format_1(hub: TestHub) -> TestHub {
+const FORMATS: [u32; 2] = [1, 2];
+
+fn with_database_in_format(format: u32) -> TestHub {
+    let hub = formats_hub();
     hub.write(".hubrun/.gitignore", "*");
-    fs::copy(project().join("tests/formats/1.db"), hub.path(".hubrun/hub.db")).unwrap();
+    fs::copy(project().join(format!("tests/formats/{format}.db")), hub.path(".hubrun/hub.db")).unwrap();
     hub
 }
 
-fn hub_in_format_1() -> TestHub {
-    let hub = with_database_in_format_1(formats_hub());
+fn hub_in_format(format: u32) -> TestHub {
+    let hub = with_database_in_format(format);
     hub.migrate();
     hub
 }
 
 #[test]
-fn format_1_keeps_stored_values_and_secrets() {
-    let hub = hub_in_format_1();
-    assert_eq!(hub.ok("call count"), "2");
-    assert_eq!(hub.ok("call recall"), "21");
+fn each_format_keeps_stored_values_and_secrets() {
+    for hub in FORMATS.map(hub_in_format) {
+        assert_eq!(hub.ok("call count"), "2");
+        assert_eq!(hub.ok("call recall"), "21");
+    }
 }
 
 #[test]
-fn format_1_keeps_permissions_and_tokens() {
-    let hub = hub_in_format_1();
-    assert_eq!(hub.json("people")[1], json!({ "name": "ben", "permissions": ["finance"], "tokens": [] }));
-    assert_eq!(column(&hub.json("token list"), "name"), ["ana"]);
+fn each_formats_key_can_be_rotated() {
+    for hub in FORMATS.map(hub_in_format) {
+        let hub = hub.with_env("HUBRUN_NEW_KEY", "another key, long enough");
+        hub.ok("key rotate");
+        assert_eq!(hub.with_env("HUBRUN_KEY", "another key, long enough").ok("call recall"), "21");
+    }
 }
 
 #[test]
-fn format_1_keeps_the_audit_log() {
-    let hub = hub_in_format_1();
-    hub.ok("call count");
-    assert_eq!(column(&hub.json("audit --tool count"), "caller"), ["local", "ana"]);
+fn each_format_keeps_permissions_and_tokens() {
+    for hub in FORMATS.map(hub_in_format) {
+        assert_eq!(hub.json("people")[1], json!({ "name": "ben", "permissions": ["finance"], "tokens": [] }));
+        assert_eq!(column(&hub.json("token list"), "name"), ["ana"]);
+    }
+}
+
+#[test]
+fn each_format_keeps_the_audit_log() {
+    for hub in FORMATS.map(hub_in_format) {
+        hub.ok("call count");
+        assert_eq!(column(&hub.json("audit --tool count"), "caller"), ["local", "ana"]);
+    }
 }
 
 #[test]
 fn the_usage_in_format_1s_audit_log_is_reported() {
     let _sqlite = sqlite_only();
-    let hub = with_database_in_format_1(formats_hub());
+    let hub = with_database_in_format(1);
     let insert = "INSERT INTO audit (id, time, caller, surface, tool, args, outcome, duration_ms)
                   VALUES (?1, 1, 'ana', 'cli', 'hubrun:usage', ?1, 'ok', 0)";
     for args in [r#"{"model":"openai/m","input_tokens":20,"output_tokens":4}"#, r#"{"model":"open… [cut"#] {
@@ -307,14 +322,24 @@ fn the_usage_in_format_1s_audit_log_is_reported() {
 }
 
 #[test]
-fn format_1_keeps_memories() {
-    assert_contains(&hub_in_format_1().ok("call search_thoughts query=sofa --as ana"), "a green sofa");
+fn each_format_keeps_memories() {
+    for hub in FORMATS.map(hub_in_format) {
+        assert_contains(&hub.ok("call search_thoughts query=sofa --as ana"), "a green sofa");
+    }
 }
 
 #[test]
-fn a_waiting_run_in_format_1_resumes_with_the_scripts_that_it_stored() {
-    let hub = hub_in_format_1();
-    hub.write("tools/all.lua", "flow 'ship' { description = 'd', run = function() end }");
+fn a_waiting_run_in_each_format_resumes_with_the_scripts_that_it_stored() {
+    for hub in FORMATS.map(hub_in_format) {
+        hub.write("tools/all.lua", "flow 'ship' { description = 'd', run = function() end }");
+        hub.approve_all();
+        assert_eq!(hub.json("runs")[0]["value"], "shipped 1 from before");
+    }
+}
+
+#[test]
+fn format_2_keeps_a_waiting_run_whose_approval_is_under_an_earlier_key() {
+    let hub = hub_in_format(2);
     hub.approve_all();
-    assert_eq!(hub.json("runs")[0]["value"], "shipped 1 from before");
+    assert_eq!(hub.json("runs --flow unlock")[0]["value"], 21);
 }
