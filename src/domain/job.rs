@@ -12,6 +12,9 @@ use crate::value::Value;
 /// A flow's `run`. It blocks, so it is called on a worker.
 pub trait FlowBody: Send + Sync {
     fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value>;
+
+    /// Whether its script has `text` as a whole string literal. Any other text may come from the run's values.
+    fn has_string_literal(&self, text: &str) -> bool;
 }
 
 /// A function that a flow passed to `job`. It is called on the worker that runs the body.

@@ -25,7 +25,7 @@ use crate::clock;
 use crate::domain::{BranchSpec, Call, Event, RequestContext, StepOptions};
 use crate::error::{Error, ErrorKind, Result};
 use crate::store::{JournalEntry, StepStatus, Wait};
-use crate::telemetry::SpanKind;
+use crate::telemetry::{self, Span, SpanKind};
 use crate::value::{self, Value};
 
 impl Replay {
@@ -204,11 +204,7 @@ impl Replay {
         let mut call = Call::new(self.run.call.clone(), context, None, parent_cancel.child_token(), timeout);
         call.depth = self.run.depth;
         call.tool = format!("{}/{}", self.flow.name, step.label());
-        // A branch's name is left out, since it is often one of the run's values.
-        let verb = if key_suffix.is_empty() { "step" } else { "undo" };
-        call.span = call.context.span.child(SpanKind::Internal, format_args!("{verb} {}", self.mask.text(&step.name)));
-        call.span.set("gen_ai.workflow.name", &self.flow.name);
-        call.span.set("hubrun.run.id", &self.run.id);
+        call.span = self.start_span(step, if key_suffix.is_empty() { "step" } else { "undo" });
         call.file.clone_from(&self.flow.source.location.file);
         call.uses = version.flow.uses.clone();
         call.restricted = !version.flow.restricted.is_empty();
@@ -217,6 +213,19 @@ impl Replay {
             if step.branch.is_empty() { String::new() } else { format!(":{:.12}", value::digest([&step.branch])) };
         call.stable_key = format!("{}:{}{branch_hash}{key_suffix}", self.run.id, step.position).into();
         call
+    }
+
+    /// A branch's name is left out, and so is a name that the script computed, since either may contain an argument.
+    fn start_span(&self, step: &JournalEntry, verb: &str) -> Span {
+        if !telemetry::is_tracing() {
+            return Span::default();
+        }
+        let name = if self.flow.body.has_string_literal(&step.name) { &step.name } else { "(computed)" };
+        let span = self.body.context.span.child(SpanKind::Internal, format_args!("{verb} {name}"));
+        span.set("gen_ai.workflow.name", &self.flow.name);
+        span.set("hubrun.run.id", &self.run.id);
+        span.set_number("hubrun.step.position", step.position.into());
+        span
     }
 
     fn check_result_size(&self, value: Value) -> Result<Value> {

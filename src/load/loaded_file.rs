@@ -135,10 +135,7 @@ impl LoadedFile {
 
     /// Whether the file or one of its modules contains `word` as a whole string literal.
     pub fn contains_string_literal(&self, word: &str) -> bool {
-        ['"', '\''].iter().any(|quote| {
-            let literal = format!("{quote}{word}{quote}");
-            self.texts().any(|text| text.contains(&literal))
-        })
+        self.texts().any(|text| value::has_string_literal(text, word))
     }
 
     /// Returns the pairs of hash and content to store, so that `unpin` can rebuild this version.

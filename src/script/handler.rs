@@ -10,7 +10,7 @@ use crate::domain::{Call, Condition, FlowBody, Handler, HandlerEffect, Job, Outp
 use crate::error::{Error, Location, Result};
 use crate::host::{Ctx, Services};
 use crate::process::workers;
-use crate::value::Value;
+use crate::value::{self, Value};
 
 /// A declared function, as the rest of the hub calls it.
 #[derive(Clone)]
@@ -69,5 +69,9 @@ impl Verifier for ScriptFunction {
 impl FlowBody for ScriptFunction {
     fn run(&self, call: Arc<Call>, job: Arc<dyn Job>, args: &Value) -> Result<Value> {
         self.call(Stage::Replaying { ctx: self.ctx(call), job }, args)
+    }
+
+    fn has_string_literal(&self, text: &str) -> bool {
+        self.script.texts().any(|source| value::has_string_literal(source, text))
     }
 }

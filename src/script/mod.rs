@@ -117,6 +117,11 @@ impl Script {
         Self { main, modules, files: Mutex::default(), id: next_id(), rhai_prototypes: Default::default() }
     }
 
+    /// Returns its own text, and that of each module.
+    pub fn texts(&self) -> impl Iterator<Item = &str> {
+        std::iter::once(&self.main).chain(self.modules.values()).map(|chunk| &*chunk.text)
+    }
+
     /// Runs the top level and returns what it declares. It blocks, so call it on a worker.
     pub fn load(
         main: Arc<Chunk>,

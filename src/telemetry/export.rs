@@ -50,7 +50,8 @@ pub fn flush() {
 
 /// Sends an export with no spans, and returns whether a collector is set at all. Call it off the I/O threads.
 pub fn check_collector() -> Result<bool> {
-    let Some(exporter) = configured_exporter(RetryPolicy::disabled())? else { return Ok(false) };
+    let Some(mut exporter) = configured_exporter(RetryPolicy::disabled())? else { return Ok(false) };
+    exporter.set_resource(&resource());
     futures::executor::block_on(exporter.export(Vec::new())).map_err(|error| export_error(&error))?;
     Ok(true)
 }

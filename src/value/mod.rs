@@ -25,7 +25,7 @@ pub use body::{parse_arguments, parse_object, trim_body};
 pub use deserialize::{Bytes, List, OneOrMany, decode};
 pub use hash::digest;
 pub use marker::{ensure_no_bytes, from_bytes, marked, marked_bytes};
-pub use strings::{clean_json, escape_control_chars, normalize_text, spreadsheet_cell, truncate};
+pub use strings::{clean_json, escape_control_chars, has_string_literal, normalize_text, spreadsheet_cell, truncate};
 pub use thrown::{thrown_error, thrown_text};
 pub use toml::{from_toml, parse_toml};
 pub use units::{ByteSize, HumanDuration, parse_since};

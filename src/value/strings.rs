@@ -77,6 +77,11 @@ fn could_be_formula(text: &str) -> bool {
     text.starts_with(['=', '+', '-', '@', '\t', '\r', '\n']) && !AMOUNT.is_match(text)
 }
 
+/// Whether a script's source has `text` between quotes.
+pub fn has_string_literal(source: &str, text: &str) -> bool {
+    ['"', '\''].iter().any(|quote| source.contains(&format!("{quote}{text}{quote}")))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -32,6 +32,7 @@ agent "clerk" { model = "openai/m", flows = { "order" } }
 mcp "warehouse" { url = "${WAREHOUSE}/mcp", headers = { Authorization = "Bearer ${WAREHOUSE_TOKEN}" } }
 flow "order" { description = "d", params = { sku = t.string() }, uses = { tools = { "mcp__warehouse" } }, run = function(args, job)
   job.step("count", function(ctx) ctx.log "counting" return ctx.tools.mcp__warehouse__stock(args) end)
+  job.step("note " .. args.sku, function() end)
   job.approve("go", { by = "finance" })
   job.step("ship", function() error("cannot ship " .. args.sku) end)
 end }
@@ -152,7 +153,7 @@ def order_and_approve(desk):
 
 def test_one_trace_crosses_an_agent_a_flow_two_hubs_and_an_approval(desk, collector):
     order_and_approve(desk)
-    for name in ["invoke_agent clerk", "step ship", "GET"]:
+    for name in ["invoke_agent clerk", "step (computed)", "step ship", "GET"]:
         collector.named(name)
     eventually(lambda: sum(it.span.name == "tools/call stock" for it in collector.spans) == 2, "both hubs have sent")
 
