@@ -6,7 +6,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 
 use super::Catalog;
-use crate::domain::{Allowlist, Call, Connector, ConnectorTools, Handler, HandlerEffect, Origin, Output, Tool};
+use crate::domain::{
+    Allowlist, Call, Connector, ConnectorTools, DefinitionSource, Handler, HandlerEffect, Origin, Output, Scope, Tool,
+};
 use crate::error::{Error, Result};
 use crate::schema::Schema;
 use crate::value::Value;
@@ -22,6 +24,16 @@ impl Catalog {
             Some(tools) => ConnectorTools { connector: connector.clone(), tools },
             None => faked_tools(connector, faked_names),
         }))
+    }
+
+    /// Adds a global tool with no guard for each name.
+    pub fn with_assumed_tools(mut self, names: &BTreeSet<String>) -> Self {
+        for name in names {
+            let source = DefinitionSource::built_in("(unknown)");
+            self.add_tool(Arc::new(Tool::new(name.clone(), Scope::Global, source, Origin::External)));
+        }
+        self.sort_tools();
+        self
     }
 
     /// Each connector also gets a tool with its own name, such as `mcp__tickets`, which stands for all its others.

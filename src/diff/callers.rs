@@ -10,7 +10,7 @@ use super::version::Version;
 use crate::access::{Permissions, Policy, Refusal, SameGrants};
 use crate::catalog::{Catalog, Chain};
 use crate::connector::Api;
-use crate::domain::{Caller, Connector, DefinitionKind, Origin, Principal, Scope, Surface, Tool};
+use crate::domain::{BrowserSettings, Caller, Connector, DefinitionKind, Origin, Principal, Scope, Surface, Tool};
 
 /// The agent, team and flow that a caller is in, if any.
 type Scopes = BTreeSet<Scope>;
@@ -33,8 +33,8 @@ struct Side {
 }
 
 pub(super) fn compare(before: &Version, after: &Version) -> Vec<Change> {
-    let assumed_names = undefined_names([&before.catalog, &after.catalog]);
-    let [before, after] = [before, after].map(|version| Side::new(&version.catalog, &assumed_names));
+    let assumed = AssumedTools::new([before, after]);
+    let [before, after] = [before, after].map(|version| Side::new(&version.catalog, &assumed));
     let names: BTreeSet<_> = before.catalog.names().chain(after.catalog.names()).collect();
     let all: BTreeMap<_, _> = names.into_iter().map(|name| (name, compare_name(&before, &after, name))).collect();
 
@@ -59,23 +59,39 @@ fn connector_of(tool: &Tool) -> Option<&str> {
     if let Origin::Connector { server, .. } = &tool.origin { Some(server) } else { None }
 }
 
-/// Only a server knows its tools. Those that an override or an agent names are assumed to exist.
-fn undefined_names(catalogs: [&Catalog; 2]) -> BTreeSet<String> {
-    let mut names = BTreeSet::new();
-    for catalog in catalogs {
-        let listed = catalog.agents.values().flat_map(|agent| &agent.tools).flat_map(|tools| tools.entries());
-        names.extend(listed.filter(|entry| !entry.is_glob()).map(|entry| entry.text.clone()));
-        names.extend(catalog.names().map(String::from));
+/// The names that an override or an agent has, and that neither version defines. Each is assumed to exist.
+struct AssumedTools {
+    names: BTreeSet<String>,
+    /// Those that no connector could have. They may be in `$TOOL_DIR`, or in a Python file that cannot be imported here.
+    own_names: BTreeSet<String>,
+}
+
+impl AssumedTools {
+    fn new(versions: [&Version; 2]) -> Self {
+        let catalogs = versions.map(|version| &version.catalog);
+        // A glob then stands for the unknown tools that it matches.
+        let has_unknown_files = versions.iter().any(|version| !version.optional_file_errors.is_empty());
+        let mut names = BTreeSet::new();
+        for catalog in catalogs {
+            let listed = catalog.agents.values().flat_map(|agent| &agent.tools).flat_map(|tools| tools.entries());
+            names.extend(listed.filter(|entry| has_unknown_files || !entry.is_glob()).map(|entry| entry.text.clone()));
+            names.extend(catalog.names().map(String::from));
+        }
+        names.retain(|name| catalogs.iter().flat_map(|catalog| catalog.definitions(name)).all(|tool| tool.is_override));
+        names.remove(BrowserSettings::ALLOWLIST_ENTRY);
+        let is_own = |name: &&String| {
+            !name.starts_with(Connector::PREFIX) && catalogs.iter().all(|catalog| !catalog.may_be_connector_tool(name))
+        };
+        Self { own_names: names.iter().filter(is_own).cloned().collect(), names }
     }
-    names.retain(|name| catalogs.iter().all(|catalog| catalog.definitions(name).iter().all(|tool| tool.is_override)));
-    names
 }
 
 impl Side {
-    fn new(declared: &Catalog, assumed_names: &BTreeSet<String>) -> Self {
+    fn new(declared: &Catalog, assumed: &AssumedTools) -> Self {
         let operations =
             |connector: &Connector| Some(Api::read_file(connector, &declared.layout)?.ok()?.tools(connector));
-        let catalog = declared.with_assumed_connector_tools(assumed_names, operations);
+        let catalog = declared.with_assumed_connector_tools(&assumed.names, operations);
+        let catalog = catalog.with_assumed_tools(&assumed.own_names);
         Self { grants: SameGrants(catalog.permissions().into_iter().collect()), catalog }
     }
 

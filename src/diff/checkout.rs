@@ -1,10 +1,10 @@
 //! The hub's files at a git ref, in a temporary folder. The repository, its index and its work tree are not changed.
 
 use std::ffi::OsStr;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
+use std::{fs, io};
 
 use tempfile::TempDir;
 
@@ -69,12 +69,27 @@ fn export(repository: &Path, commit: &OsStr, folder: &Path, target: &Path) -> Re
     checkout.env("GIT_INDEX_FILE", &index).args(["checkout-index", "-z", "--stdin", "--prefix"]).arg(target.join(""));
     run(checkout.stdin(list))?;
 
+    for link in files.iter().filter(|file| file.mode == SYMLINK_MODE) {
+        redirect_link(repository, target, &link.path).context(|| format!("cannot link {}", link.path.display()))?;
+    }
+
     // One that is not cloned is missing from both versions.
     for submodule in submodules.iter().filter(|entry| repository.join(&entry.path).join(".git").exists()) {
         export(&repository.join(&submodule.path), submodule.id, Path::new(""), &target.join(&submodule.path))
             .map_err(|error| error.about(format_args!("the submodule {}", submodule.path.display())))?;
     }
     Ok(())
+}
+
+/// A link that leaves `target` gets the meaning that it has in the repository, but leads to the commit's files.
+fn redirect_link(repository: &Path, target: &Path, path: &Path) -> io::Result<()> {
+    let link = target.join(path);
+    if !link.is_symlink() || link.canonicalize().is_ok_and(|real| real.starts_with(target)) {
+        return Ok(());
+    }
+    let Ok(real) = repository.join(path).with_file_name(link.read_link()?).canonicalize() else { return Ok(()) };
+    fs::remove_file(&link)?;
+    std::os::unix::fs::symlink(real.strip_prefix(repository).map_or(real.clone(), |inside| target.join(inside)), link)
 }
 
 /// A line of `git ls-tree`: `MODE TYPE ID<tab>PATH`.

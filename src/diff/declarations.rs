@@ -10,6 +10,8 @@ use crate::catalog::Catalog;
 use crate::domain::{DefinitionKind, Flow, Scope, Settings, Verification, Webhook};
 use crate::value::{Value, json};
 
+/// A model's key is sent to its `base_url`, so those of a model and its fallbacks are compared as one field.
+const MODEL_URLS: &str = "base_url";
 const SETTINGS: &Rules = &[
     ("allow_private", Grant),
     ("auth.allow", Grant),
@@ -26,6 +28,7 @@ const SETTINGS: &Rules = &[
     ("files", Grant),
     ("limits", Neutral),
     ("model", Neutral),
+    (MODEL_URLS, Exact),
     ("notify", Grant),
     ("python.interpreter", Exact),
     ("python", Grant),
@@ -62,7 +65,8 @@ const TRIGGERS: &Rules = &[
     ("webhook", Grant),
     ("", Ignored),
 ];
-const AGENT_OR_TEAM: &Rules = &[("restricted", Limit), ("lead", Grant), ("members", Grant), ("", Neutral)];
+const AGENT_OR_TEAM: &Rules =
+    &[("restricted", Limit), ("lead", Grant), ("members", Grant), (MODEL_URLS, Exact), ("", Neutral)];
 
 /// Declarations by their kind, name and scope, each with the fields to compare.
 type Declarations = BTreeMap<(&'static str, String, Scope), Value>;
@@ -89,7 +93,7 @@ pub(super) fn compare(before: &Version, after: &Version) -> Vec<Change> {
     }
     for (name, new) in &after.catalog.flows {
         if let Some(old) = before.catalog.flows.get(name) {
-            changes.extend(compare_flow_code(before, old, after, new).into_iter().map(|it| it.about("flow", name)));
+            changes.extend(compare_flow_code(before, old, new).into_iter().map(|it| it.about("flow", name)));
         }
     }
     changes
@@ -117,8 +121,9 @@ fn settings(settings: &Settings) -> Value {
     });
     merge(&mut fields, settings.declared.as_deref().unwrap_or_default());
     if fields["python"]["read"].is_null() {
-        fields["python"]["read"] = fields["files"]["read"].clone();
+        fields["python"]["read"] = json!(["files.read"]);
     }
+    fields[MODEL_URLS] = model_urls(&fields["model"]).into();
     // Each of these is on if it is `true` or any table, even an empty one.
     for name in ["browser", "connect", "slack", "whatsapp"] {
         match &mut fields[name] {
@@ -130,10 +135,25 @@ fn settings(settings: &Settings) -> Value {
     fields
 }
 
+fn model_urls(model: &Value) -> Vec<Value> {
+    match model {
+        Value::Array(models) => models.iter().flat_map(model_urls).collect(),
+        Value::Object(table) => {
+            table.get(MODEL_URLS).cloned().into_iter().chain(model_urls(&model["fallback"])).collect()
+        }
+        _ => Vec::new(),
+    }
+}
+
 fn connector(declared: &Value) -> Value {
     let mut fields = declared.clone();
     for name in ["tools", "prefix"] {
         if fields[name].is_null() {
+            fields[name] = true.into();
+        }
+    }
+    for name in ["tools", "relay"] {
+        if fields[name].as_array().is_some_and(|globs| globs.contains(&json!("*"))) {
             fields[name] = true.into();
         }
     }
@@ -156,7 +176,7 @@ fn declarations(catalog: &Catalog) -> Declarations {
     }
     for (name, agent) in &catalog.agents {
         let model = &agent.source.declared()["model"];
-        let fields = json!({ "restricted": agent.restricted, "instructions": agent.instructions, "model": model });
+        let fields = json!({ "restricted": agent.restricted, "instructions": agent.instructions, "model": model, MODEL_URLS: model_urls(model) });
         all.insert(("agent", name.clone(), Scope::Global), fields);
     }
     for (name, team) in &catalog.teams {
@@ -171,23 +191,15 @@ fn declarations(catalog: &Catalog) -> Declarations {
     all
 }
 
-/// A flow has guards in its code, of which only the text can be compared.
-fn compare_flow_code(before: &Version, old: &Flow, after: &Version, new: &Flow) -> Vec<Finding> {
+/// A flow has guards in its code, so any change to that may weaken one.
+fn compare_flow_code(before: &Version, old: &Flow, new: &Flow) -> Vec<Finding> {
     let mut findings = Vec::new();
     if old.source.version == new.source.version {
         return findings;
     }
-    let approval_lines = |version: &Version, flow: &Flow| -> Vec<String> {
-        let files = version.files.iter().filter(|file| file.path() == flow.source.location.file);
-        let lines = files.flat_map(|file| file.texts()).flat_map(str::lines).map(str::trim);
-        lines.filter(|line| line.contains(".approve") && !line.starts_with(['-', '/'])).map(String::from).collect()
-    };
-    let mut remaining = approval_lines(after, new);
-    for line in approval_lines(before, old) {
-        match remaining.iter().position(|other| *other == line) {
-            Some(index) => _ = remaining.remove(index),
-            None => findings.push(Finding::widens(format!("no longer has the line {}", quote(&line)))),
-        }
+    let files = before.files.iter().filter(|file| file.path() == old.source.location.file);
+    if files.flat_map(|file| file.texts()).any(|text| text.contains(".approve")) {
+        findings.push(Finding::widens("may need fewer approvals, since the file with its `job.approve` has changed"));
     }
     if let Some(Webhook { verification: Verification::Script(_), .. }) = &new.webhook {
         findings.push(Finding::widens("may accept more deliveries, since the file with its `verify` has changed"));

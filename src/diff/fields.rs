@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use url::Url;
 
 use super::change::{Finding, quote};
-use crate::value::{self, Value};
+use crate::value::{self, Value, json};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Rule {
@@ -26,11 +26,10 @@ pub(super) enum Rule {
 pub(super) type Rules = [(&'static str, Rule)];
 
 /// Any other single value may be a secret that was written into a file.
-const SHOWN_VALUES: [&str; 11] = [
+const SHOWN_VALUES: [&str; 10] = [
     "agent",
     "auth.issuer",
     "auth.lifetime",
-    "command",
     "lead",
     "limits",
     "notify",
@@ -74,7 +73,8 @@ fn compare_field(before: &Value, after: &Value, path: &str, rules: &Rules) -> Ve
         return Vec::new();
     }
     let is_directed = matches!(rule, Rule::Grant | Rule::Limit);
-    if is_directed && (before.is_array() || after.is_array()) {
+    let was_empty_list = *before == json!({}) && *after == true;
+    if is_directed && (before.is_array() || after.is_array() || was_empty_list) {
         return compare_lists(before, after, path, rule);
     }
     let is_table = |value: &Value| value.is_object() && value::marked(value, value::marker::FUNCTION).is_none();
@@ -115,6 +115,9 @@ fn compare_lists(before: &Value, after: &Value, path: &str, rule: Rule) -> Vec<F
 }
 
 fn shown_value(path: &str, value: &Value) -> Option<String> {
+    if path == "command" {
+        return value.as_str()?.split_whitespace().next().map(String::from);
+    }
     if path == "url" {
         let url = Url::parse(value.as_str()?).ok()?;
         return Some(format!("{}://{}", url.scheme(), url.host_str()?));

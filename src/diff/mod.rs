@@ -58,12 +58,12 @@ fn compare_broken_files(before: &Version, after: &Version, git_ref: &str) -> Vec
     for (version, when) in [(before, format!("at {}", quote(git_ref))), (after, "now".to_owned())] {
         for error in version.errors.iter().chain(&version.optional_file_errors) {
             let file = error.location().map_or("", |location| &location.file);
-            if version.errors.is_empty() && !file.is_empty() && is_same_file(before, after, file) {
-                tracing::warn!("{file} is not compared, because it does not load {when}: {}", error.message());
+            let is_unchanged = version.errors.is_empty() && !file.is_empty() && is_same_file(before, after, file);
+            if is_unchanged && std::ptr::eq(version, before) {
                 continue;
             }
-            let detail = format!("does not load {when}, so it cannot be compared");
-            changes.push(Finding::widens(detail).about("file", file));
+            let detail = format!("does not load {when}, so it cannot be compared: {}", quote(error.message()));
+            changes.push(Finding { detail, widens: !is_unchanged }.about("file", file));
         }
     }
     changes

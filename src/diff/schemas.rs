@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::change::{Finding, quote};
-use crate::value::Value;
+use crate::value::{self, Value};
 
 const ANNOTATIONS: [&str; 6] = ["description", "title", "examples", "deprecated", "$comment", "$schema"];
 const LOWER_BOUNDS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
@@ -66,11 +66,19 @@ fn compare_at(before: &Value, after: &Value, path: &str) -> Vec<Finding> {
                 findings.push(if is_raised == UPPER_BOUNDS.contains(&keyword) { loosens(what) } else { breaks(what) });
             }
             (_, _, Value::Null, _) => findings.push(loosens(what)),
+            ("type", ..) if includes_types(new, old) => findings.push(loosens(what)),
             ("type", ..) | (_, Value::Null, ..) => findings.push(breaks(what)),
             _ => findings.push(Finding::widens(format!("may accept more, or break a caller: {what}"))),
         }
     }
     findings
+}
+
+fn includes_types(wider: &Value, types: &Value) -> bool {
+    let wider = value::leaves(wider);
+    let is_included =
+        |name: &&Value| wider.iter().any(|other| other == name || (**name == "integer" && **other == "number"));
+    !types.is_null() && value::leaves(types).iter().all(is_included)
 }
 
 fn compare_properties(before: &Value, after: &Value, path: &str) -> Vec<Finding> {
@@ -82,7 +90,12 @@ fn compare_properties(before: &Value, after: &Value, path: &str) -> Vec<Finding>
             findings.push(breaks(format!("{} is required", quote(&path))));
         }
         match (before["properties"].get(name), after["properties"].get(name)) {
-            (Some(old), Some(new)) => findings.extend(compare_at(old, new, &path)),
+            (Some(old), Some(new)) => {
+                if requires(before, name) && !requires(after, name) {
+                    findings.push(loosens(format!("{} may be left out", quote(&path))));
+                }
+                findings.extend(compare_at(old, new, &path));
+            }
             (Some(_), None) if after["additionalProperties"] == false => {
                 findings.push(breaks(format!("{} is gone", quote(&path))));
             }

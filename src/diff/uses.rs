@@ -57,6 +57,7 @@ fn covers(wider: &Entry, entry: &Entry) -> bool {
             let stays_inside = |rest: &Path| rest.components().all(|part| part != Component::ParentDir);
             Path::new(text).strip_prefix(prefix).is_ok_and(stays_inside)
         }
+        ("email", "email") => wider == entry || prefix.strip_prefix('*').is_some_and(|end| text.ends_with(end)),
         _ => wider == entry,
     }
 }

@@ -185,7 +185,7 @@ fn a_flows_triggers_and_approvals_are_compared() {
     let approve = "job.approve('pay', { by = 'finance' })";
     let triggers = "schedule = '0 2 * * *', run_as = 'ana', webhook = { secret = 'HOOK' },";
     assert_snapshot!(changes_of(&[("flows/a.lua", &flow("", approve), &flow(triggers, &format!("-- {approve}")))]), @r"
-    + flow pay no longer has the line `job.approve('pay', { by = 'finance' })`
+    + flow pay may need fewer approvals, since the file with its `job.approve` has changed
     + flow pay now has `run_as`: `ana`
     + flow pay now has `schedule`: `0 2 * * *`
     + flow pay now has `webhook.secret`
@@ -242,4 +242,49 @@ fn sign_in_rules_are_compared_with_their_variables_unset() {
     + hub desk now has `admin` in `auth.groups.books`
     ");
     assert_eq!(settings(&before, &format!("{before},")), "");
+}
+
+#[test]
+fn an_argument_that_is_optional_or_of_a_wider_type_accepts_more() {
+    let optional = edited("params = { n = t.integer() }", "params = { n = t.number():optional() }");
+    assert_snapshot!(optional, @r#"
+    + schema refund accepts more: `n` may be left out
+    + schema refund accepts more: the `type` of `n` was `"integer"` and is `"number"`
+    "#);
+}
+
+#[test]
+fn a_guard_of_a_tool_that_is_not_known_here_still_counts() {
+    let python = "import not_installed\nfrom agents import function_tool\n@function_tool\ndef quote(): pass";
+    let changes = changes_of(&[
+        ("tools_local/a.py", python, python),
+        ("tools/a.lua", "override 'quote' { restricted = 'finance' }", ""),
+        ("agents/a.lua", "agent 'a' {}", "agent 'a' { tools = { 'quo*' } }"),
+    ]);
+    let lines: Vec<_> = changes.lines().map(|line| line.split(": ").next().unwrap()).collect();
+    assert_snapshot!(lines.join("\n"), @r"
+    + agent a gains `quo*`
+    + agent a gains `quote`
+    + tool quote no longer needs `finance`
+    ~ file tools_local/a.py does not load now, so it cannot be compared
+    ");
+}
+
+#[test]
+fn another_address_for_a_model_widens() {
+    let fallback = "model = { name = 'openai/a', fallback = { name = 'openai/b', base_url = 'https://b.example' } }";
+    assert_snapshot!(settings("model = 'openai/a'", fallback), @r"
+    + hub desk now has `base_url`
+    ~ hub desk has another `model`
+    ");
+    assert_eq!(settings("model = 'openai/a'", "model = 'openai/b'"), "~ hub desk has another `model`");
+}
+
+#[test]
+fn a_wildcard_that_becomes_a_name_does_not_widen() {
+    assert!(!edited("uses = { email = { '*@a.example' } }", "uses = { email = { 'bob@a.example' } }").contains('+'));
+    let connector = |tools| format!("mcp 'git' {{ command = 'git-mcp --token sk-1', {tools} }}");
+    let changed = |before, after| changes_of(&[("connectors/a.lua", &connector(before), &connector(after))]);
+    assert!(!changed("tools = { '*' }", "tools = { 'log' }").contains('+'));
+    assert_eq!(changed("tools = {}", ""), "+ connector git now has everything in `tools`");
 }

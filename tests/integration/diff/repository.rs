@@ -74,7 +74,7 @@ fn a_wrong_ref_or_a_hub_that_does_not_load_is_a_usage_error() {
 
     commit(&hub);
     std::fs::remove_file(hub.path("tools/a.lua")).unwrap();
-    assert_eq!(changes(&hub), "+ file tools/a.lua does not load at `HEAD`, so it cannot be compared");
+    assert_contains(&changes(&hub), "+ file tools/a.lua does not load at `HEAD`, so it cannot be compared: `");
 }
 
 #[test]
@@ -109,4 +109,17 @@ fn linked_folders_and_submodules_are_read_at_the_ref() {
     hub.write("../shared/a.lua", &tool("a", "", "1"));
     hub.write("tools/library/b.lua", &tool("b", "", "1"));
     assert!(changes(&hub).starts_with("+ tool a no longer needs `finance`\n+ tool b no longer needs `finance`\n"));
+}
+
+#[test]
+fn a_link_that_is_absolute_or_leaves_the_repository_keeps_its_meaning() {
+    let hub = TestHub::new(&[("shared/a.lua", &tool("a", "restricted = 'finance',", "1")), ("tools/.keep", "")]);
+    hub.write("../elsewhere/b.lua", &tool("b", "", "1"));
+    std::os::unix::fs::symlink(hub.path("shared"), hub.path("tools/absolute")).unwrap();
+    std::os::unix::fs::symlink("../../elsewhere", hub.path("tools/outside")).unwrap();
+    git(&hub, "init --quiet");
+    commit(&hub);
+    assert_eq!(changes(&hub), "");
+    hub.write("shared/a.lua", &tool("a", "", "1"));
+    assert_contains(&changes(&hub), "+ tool a no longer needs `finance`");
 }
