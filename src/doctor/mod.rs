@@ -17,6 +17,7 @@ use crate::error::{Context, Error, Result};
 use crate::hub::Hub;
 use crate::process::sandbox::SandboxAccess;
 use crate::process::{blocking, child, confine};
+use crate::secrets::KEY_VARIABLE;
 use crate::value::{self, Value, json};
 use crate::{messaging, oidc};
 
@@ -98,6 +99,7 @@ pub async fn run_checks(root: &Path) -> Result<Vec<Finding>> {
         findings.push(Finding::from_result(service.key(), service.name(), messaging::check(&hub, *service).await));
     }
     findings.extend(systems);
+    findings.extend(check_key_variable(&hub, catalog));
     findings.push(database);
     hub.close().await;
 
@@ -115,6 +117,14 @@ fn check_database(hub: &Hub) -> Finding {
         hub.store().check_integrity()
     });
     Finding::from_result("database", &hub.store().location(), result.map(|()| "is whole"))
+}
+
+/// The first release did not read it there, so a hub that has it may have its secrets under the key file.
+fn check_key_variable(hub: &Hub, catalog: &Catalog) -> Option<Finding> {
+    let is_in_file = catalog.environment.unrestricted.contains_key(KEY_VARIABLE);
+    let is_ignored = is_in_file && !hub.store().is_shared() && std::env::var_os(KEY_VARIABLE).is_none();
+    let warning = Error::invalid(format!("on SQLite, {KEY_VARIABLE} is not read from .env, so the key file is used"));
+    is_ignored.then(|| Finding::warning("database", warning.hint("set it in the environment")))
 }
 
 async fn check_sign_in(catalog: &Catalog) -> Option<Finding> {

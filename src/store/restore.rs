@@ -47,9 +47,12 @@ impl Store {
         copy_database(&original, copy.path())?;
         let mut backup = rusqlite::Connection::open(copy.path())?;
         migrate(&mut backup)?;
-        if self.is_shared() {
-            // No replica could start afterwards, to undo it.
-            self.check_key(&backup).map_err(|error| error.about(source.display()))?;
+        if let Err(error) = self.check_key(&backup) {
+            if self.is_shared() {
+                // No replica could start afterwards, to undo it.
+                return Err(error.about(source.display()));
+            }
+            tracing::warn!("the hub will need the key that the backup was made with, which is not this process's");
         }
 
         let previous = self.save_current_database()?;

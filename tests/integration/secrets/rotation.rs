@@ -123,7 +123,20 @@ fn a_backup_from_before_is_restored_by_rotating_back() {
     let first_key = "the first key, long enough";
     let hub = rotated(busy_hub(), first_key);
     hub.ok("backup ../old.db");
-    let hub = rotated(rotated(hub, NEW_KEY), first_key);
+    let hub = rotated(hub, NEW_KEY);
+    if !hub.is_on_postgres() {
+        hub.ok("backup ../new.db");
+        hub.run("restore ../old.db").assert_stderr_contains("will need the key that the backup was made with");
+        hub.ok("restore ../new.db");
+    }
+    let hub = rotated(hub, first_key);
     hub.ok("restore ../old.db");
     assert_eq!(rotated(hub, NEW_KEY).ok("call kept_length"), SECRET.len().to_string());
+}
+
+#[test]
+fn doctor_says_that_a_key_in_the_env_file_is_not_read() {
+    let _sqlite = sqlite_only();
+    let hub = TestHub::new(&[(".env", &format!("HUBRUN_KEY={NEW_KEY}"))]);
+    assert_contains(&hub.ok("doctor"), "HUBRUN_KEY is not read from .env");
 }
