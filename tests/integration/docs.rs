@@ -102,15 +102,27 @@ fn the_flow_in_the_readme_writes_an_order_once_it_is_approved() {
     assert_eq!(hub.read("workspace/order.txt"), "14 lamps");
 }
 
+/// The anchors that GitHub gives a page's headings.
+fn anchors(page: &Path) -> Vec<String> {
+    let anchor = |heading: &str| {
+        let words = heading.trim_start_matches('#').trim().to_lowercase().replace(' ', "-");
+        words.replace(|c: char| !c.is_alphanumeric() && !"-_".contains(c), "")
+    };
+    fs::read_to_string(page).unwrap().lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+}
+
 #[test]
-fn every_relative_link_leads_to_a_file() {
+fn every_relative_link_leads_to_a_file_and_a_heading() {
     let mut pages = manual_pages();
     pages.push(readme());
     for page in pages {
         let markdown = fs::read_to_string(&page).unwrap();
-        let links = markdown.split("](").skip(1).filter_map(|rest| rest.split([')', '#']).next());
-        for link in links.filter(|link| !link.is_empty() && !link.contains(':')) {
-            assert!(page.with_file_name(link).exists(), "{} links to {link}", page.display());
+        let links = markdown.split("](").skip(1).filter_map(|rest| rest.split(')').next());
+        for link in links.filter(|link| !link.contains(':')) {
+            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+            let target = if file.is_empty() { page.clone() } else { page.with_file_name(file) };
+            let is_found = target.exists() && (anchor.is_empty() || anchors(&target).contains(&anchor.to_owned()));
+            assert!(is_found, "{} links to {link}", page.display());
         }
     }
 }
