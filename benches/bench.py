@@ -4,7 +4,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from calls import calls, python
+from calls import calls, python, traces
 from console import console
 from flows import steps, waiting
 from on_postgres import postgres_calls, postgres_decision, postgres_idle, postgres_steps
@@ -16,6 +16,7 @@ from browser import browser
 
 BENCHMARKS = {
     "calls": calls,
+    "traces": traces,
     "python": python,
     "relay": relay,
     "gateway": gateway,

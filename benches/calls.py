@@ -4,7 +4,10 @@ import json
 import os
 import re
 import sys
+import threading
 import time
+from collections.abc import Callable
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 from support import (
@@ -110,6 +113,29 @@ def calls(scratch: Path) -> None:
         for name, (stdio, http) in servers.items()
     }
     compare(measurements)
+
+
+class DiscardingCollector(BaseHTTPRequestHandler):
+    def do_POST(self) -> None:
+        self.rfile.read(int(self.headers["Content-Length"]))
+        self.send_response(200)
+        self.end_headers()
+
+    def log_message(self, *_: object) -> None:
+        pass
+
+
+def traces(scratch: Path) -> None:
+    hub = make_hub(scratch, ADD)
+    collector = HTTPServer(("127.0.0.1", 0), DiscardingCollector)
+    threading.Thread(target=collector.serve_forever, daemon=True).start()
+
+    def measurement(port: int | None) -> Callable[[], dict[str, float]]:
+        variables = [f"OTEL_EXPORTER_OTLP_ENDPOINT=http://127.0.0.1:{port}"] if port else []
+        return lambda: measure_stdio(["env", *variables, *hub, "mcp"])
+
+    ports = {"hubrun": None, "collector up": collector.server_port, "collector down": free_port()}
+    compare({name: measurement(port) for name, port in ports.items()})
 
 
 def python(scratch: Path) -> None:
