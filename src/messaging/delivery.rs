@@ -65,7 +65,10 @@ impl Messenger {
         }
         let address: Address = match to {
             Recipient::Chat(address) => self.check_author(address).await.map(|()| address.clone())?,
-            Recipient::Person(name) => self.adapter.address_of(name).await.map_err(Failure::repeatable)?,
+            Recipient::Person(name) => {
+                self.check_address(name)?;
+                self.adapter.address_of(name).await.map_err(Failure::repeatable)?
+            }
         };
         self.hub.store().start_messaging_task(stored.seq)?;
         self.adapter.send(&address, message).await
@@ -74,8 +77,7 @@ impl Messenger {
     /// An answer may have waited for days, and its address may be someone else's by now.
     async fn check_author(&self, address: &Address) -> Attempt<()> {
         let Some(author) = address.author.as_ref().filter(|_| address.is_private) else { return Ok(()) };
-        let email = self.adapter.email_of(&author.user).await.map_err(Failure::repeatable)?;
-        let is_theirs = email.to_lowercase() == author.name;
+        let is_theirs = self.name_of(&author.user).await.map_err(Failure::repeatable)? == author.name;
         if is_theirs { Ok(()) } else { Err(Failure::Permanent(Error::denied("their account is now someone else's"))) }
     }
 

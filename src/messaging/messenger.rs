@@ -49,11 +49,29 @@ impl Messenger {
         Caller::on_surface(Principal::Person(person.into()), self.service.surface(is_private))
     }
 
+    /// Returns the name of the person behind a user of the service.
+    pub async fn name_of(&self, user: &str) -> Attempt<String> {
+        let name = self.adapter.email_of(user).await?.to_lowercase();
+        if !is_persons_name(&name) {
+            return Err(Failure::Permanent(Error::denied("their mail address cannot be a name")));
+        }
+        self.check_address(&name).map(|()| name)
+    }
+
+    /// Someone whose address changes at the sign-in provider keeps their name, and the address may go to another.
+    pub fn check_address(&self, name: &str) -> Attempt<()> {
+        match self.hub.store().identity(name)? {
+            Some(identity) if identity.email != name => Err(Failure::Permanent(Error::denied(format!(
+                "the name {name} belongs to an account that now has another address"
+            )))),
+            _ => Ok(()),
+        }
+    }
+
     /// Returns who a user is. Someone who may not use the hub is told so in private, and audited, once a day.
     pub async fn identify(&self, user: &str, is_private: bool, action: &str) -> Attempt<Option<Caller>> {
-        let refusal = match self.adapter.email_of(user).await {
-            Ok(email) if is_persons_name(&email) => return Ok(Some(self.caller(&email.to_lowercase(), is_private))),
-            Ok(_) => Error::denied("their mail address cannot be a name"),
+        let refusal = match self.name_of(user).await {
+            Ok(name) => return Ok(Some(self.caller(&name, is_private))),
             Err(Failure::Permanent(error)) if error.kind() == ErrorKind::Denied => error,
             Err(failure) => return Err(failure.repeatable()),
         };

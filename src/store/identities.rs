@@ -45,7 +45,7 @@ impl Store {
         Ok(self.read(|db| db.query_all("SELECT * FROM identities", (), read))?.into_iter().collect())
     }
 
-    pub(super) fn identity(&self, name: &str) -> Result<Option<Identity>> {
+    pub fn identity(&self, name: &str) -> Result<Option<Identity>> {
         // Other names cannot have one, and are spared the query.
         if !name.contains('@') {
             return Ok(None);

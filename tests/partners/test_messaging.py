@@ -1,8 +1,10 @@
 """The hub in Slack and WhatsApp, against stand-ins. They deliver every event twice to every server."""
 
 import base64
+import contextlib
 import json
 import re
+import sqlite3
 import sys
 import threading
 from pathlib import Path
@@ -156,6 +158,18 @@ def test_someone_unknown_gets_no_agent(desk):
     assert desk.hear("stranger", "You cannot use") and len(desk.service.texts("stranger")) == 1
     assert desk.audit("hubrun:message") == [("anonymous", desk.service.surface, "denied")]
     assert len(desk.model.exchanges) == 1
+
+
+def test_an_address_that_its_person_has_given_up_inherits_nothing(desk):
+    desk.hub.json("grant", BEN, "finance")
+    with contextlib.closing(sqlite3.connect(desk.hub.root / ".hubrun/hub.db", isolation_level=None)) as database:
+        database.execute("INSERT INTO identities VALUES (?, 'issuer', '1', 'ben.b@shop.example', '[]', 0)", [BEN])
+    desk.serve()
+    desk.service.say("ben", "call books")
+    desk.hear("ben", "You cannot use this assistant")
+    desk.hub.json("call", "refund", "why=private")
+    desk.hub.wait_for_log(f"{BEN} could not be reached: the name {BEN} belongs to an account")
+    assert len(desk.service.texts("ben")) == 1 and desk.audit("books") == []
 
 
 def test_a_long_answer_is_split_and_waits_out_a_rate_limit(desk):
