@@ -166,6 +166,8 @@ impl Hub {
         self.0.connectors.close().await;
         self.0.background.close();
         _ = tokio::time::timeout(DRAIN_TIMEOUT, self.0.background.wait()).await;
+        // The queue may have been claiming a run. Unless that is released, other machines wait for its lease to expire.
+        _ = tokio::time::timeout(CANCEL_TIMEOUT, work.wait()).await;
         self.0.services.python.close();
         if let Err(error) = blocking(|| self.0.store.close()) {
             tracing::warn!("{error}");
@@ -217,5 +219,26 @@ pub(crate) fn check_load_errors(errors: Vec<Error>) -> Result<()> {
             let list: String = several.iter().map(|error| format!("\n\nerror: {error}")).collect();
             Err(Error::invalid(format!("the hub does not load: it has {} errors{list}", several.len())))
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn closing_waits_for_work_that_a_background_task_begins_late() {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("hub.lua"), "hub 'desk' {}").unwrap();
+        let hub = Hub::open(folder.path()).await.unwrap();
+        let Shutdown { stopping, work, .. } = hub.shutdown().clone();
+        let pause = || tokio::time::sleep(Duration::from_millis(50));
+        hub.0.background.spawn(async move {
+            stopping.cancelled().await;
+            pause().await;
+            work.spawn(pause());
+        });
+        hub.close().await;
+        assert!(hub.shutdown().work.is_empty());
     }
 }
