@@ -18,6 +18,12 @@ impl Messenger {
         if self.settings().approvals {
             for approval in store.unannounced_approvals(self.service)? {
                 let people = self.deciders_of(&approval)?;
+                if people.is_empty() && approval.by.is_some() {
+                    let (service, id) = (self.service.name(), &approval.id);
+                    tracing::warn!(
+                        "{service}: request {id} is sent to nobody: an approver's name must be a mail address"
+                    );
+                }
                 let tasks =
                     Vec::from_iter(people.iter().map(|person| task(person, "request", &approval.id, Content::Request)));
                 store.announce_approval(&approval.id, self.service, &people, &tasks)?;

@@ -3,6 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tokio::sync::watch;
+use tokio::time::timeout;
+
 use super::adapter::Adapter;
 use super::messenger::Messenger;
 use super::slack::Slack;
@@ -17,6 +20,8 @@ use crate::value::{self, Value, json};
 const QUEUE_INTERVAL: Duration = Duration::from_millis(200);
 const APPROVAL_INTERVAL: Duration = Duration::from_secs(1);
 const CHECK_INTERVAL: Duration = Duration::from_secs(60);
+/// Connecting fails sooner than this, so a listener that has lasted this long is connected.
+const CONNECTED_AFTER: Duration = Duration::from_secs(25);
 
 fn adapter(hub: &Hub, service: Service) -> Result<Box<dyn Adapter>> {
     Ok(match service {
@@ -67,7 +72,8 @@ async fn run(hub: &Hub, service: Service) {
     match adapter(hub, service) {
         Ok(adapter) => {
             let messenger = Arc::new(Messenger::new(hub, service, adapter));
-            tokio::join!(work(&messenger), listen(&messenger), keep_checking(&messenger));
+            let (failure, failures) = watch::channel(None);
+            tokio::join!(work(&messenger), listen(&messenger, failure), keep_checking(&messenger, failures));
         }
         Err(error) => {
             report(hub, service, &Err(error));
@@ -90,24 +96,32 @@ async fn work(messenger: &Arc<Messenger>) {
     }
 }
 
-async fn listen(messenger: &Messenger) {
+/// Sets `failure` while it cannot stay connected.
+async fn listen(messenger: &Messenger, failure: watch::Sender<Option<Error>>) {
     let mut backoff = Backoff::new(Duration::from_millis(500), CHECK_INTERVAL);
-    let mut error_log = RepeatingErrorLog::default();
+    let set_failure = |new: Option<Error>| failure.send_if_modified(|old| std::mem::replace(old, new) != *old);
     loop {
-        let began = Instant::now();
-        let result = messenger.adapter.listen().await;
-        error_log.record(&result.map_err(|error| messenger.hub.mask().error(error.about(messenger.service.name()))));
-        if began.elapsed() > Duration::from_secs(10) {
-            backoff.reset();
+        let mut listening = messenger.adapter.listen();
+        match timeout(CONNECTED_AFTER, &mut listening).await {
+            Ok(result) => _ = set_failure(result.err()),
+            Err(_) => {
+                set_failure(None);
+                backoff.reset();
+                if let Err(error) = listening.await {
+                    tracing::warn!("{}: {}", messenger.service.name(), messenger.hub.mask().error(error));
+                }
+            }
         }
         tokio::time::sleep(backoff.next_delay()).await;
     }
 }
 
-async fn keep_checking(Messenger { hub, service, adapter, .. }: &Messenger) {
+async fn keep_checking(messenger: &Messenger, mut listen_failures: watch::Receiver<Option<Error>>) {
     loop {
-        report(hub, *service, &adapter.check().await);
-        tokio::time::sleep(CHECK_INTERVAL).await;
+        let checked = messenger.adapter.check().await;
+        let failure = listen_failures.borrow_and_update().clone();
+        report(&messenger.hub, messenger.service, &checked.and_then(|state| failure.map_or(Ok(state), Err)));
+        _ = timeout(CHECK_INTERVAL, listen_failures.changed()).await;
     }
 }
 

@@ -95,6 +95,10 @@ class Desk:
             self.service.say(name, "Hello")
             self.hear(name, "Said: Hello")
 
+    def execute(self, statement):
+        with contextlib.closing(sqlite3.connect(self.hub.root / ".hubrun/hub.db", isolation_level=None)) as database:
+            database.execute(statement)
+
     def count(self, key):
         return self.hub.call("count", key=key)["value"]
 
@@ -162,8 +166,7 @@ def test_someone_unknown_gets_no_agent(desk):
 
 def test_an_address_that_its_person_has_given_up_inherits_nothing(desk):
     desk.hub.json("grant", BEN, "finance")
-    with contextlib.closing(sqlite3.connect(desk.hub.root / ".hubrun/hub.db", isolation_level=None)) as database:
-        database.execute("INSERT INTO identities VALUES (?, 'issuer', '1', 'ben.b@shop.example', '[]', 0)", [BEN])
+    desk.execute(f"INSERT INTO identities VALUES ('{BEN}', 'issuer', '1', 'ben.b@shop.example', '[]', 0)")
     desk.serve()
     desk.service.say("ben", "call books")
     desk.hear("ben", "You cannot use this assistant")
@@ -347,9 +350,22 @@ def test_a_bad_token_is_named_and_stops_nothing_else(desk, new_page):
     desk.service.refusals.clear()
 
 
-def test_doctor_names_a_missing_scope(in_slack):
-    in_slack.service.scopes.remove("users:read.email")
-    assert "SLACK_BOT_TOKEN lacks the scope users:read.email" in in_slack.hub.run("doctor").stdout
+def test_doctor_names_a_missing_scope(desk):
+    scope = "users:read.email" if desk.service.key == "slack" else "whatsapp_business_messaging"
+    desk.service.scopes.remove(scope)
+    assert f"_TOKEN lacks the scope {scope}" in desk.hub.run("doctor").stdout
+
+
+def test_the_console_says_when_slacks_socket_cannot_be_reached(in_slack, new_page):
+    in_slack.service.socket_port = free_port()
+    in_slack.serve()
+    expect(new_page(signed_in_as="local").locator("#service-slack")).to_contain_text("cannot connect")
+
+
+def test_the_log_says_when_no_approver_has_an_address(in_slack):
+    in_slack.serve("ben")
+    id = in_slack.hub.json("call", "refund", "why=unheard")["approval"]
+    in_slack.hub.wait_for_log(f"request {id} is sent to nobody")
 
 
 def test_a_channel_is_public(in_slack):
@@ -462,6 +478,20 @@ def test_outside_whatsapps_24_hours_a_request_waits_and_the_console_says_so(in_w
     expect(page.locator("#sent")).to_contain_text("has it in WhatsApp")
     service.fail(service.posted[-1])
     expect(page.locator("#sent")).to_contain_text("Message undeliverable")
+
+
+def test_outside_whatsapps_24_hours_what_became_of_a_request_waits(in_whatsapp):
+    desk = in_whatsapp
+    desk.serve(BEN)
+    desk.greet("ben")
+    id = desk.hub.json("call", "refund", "why=late", "--as", "dee")["approval"]
+    desk.hear("ben", "late")
+    desk.execute("DELETE FROM messaging_windows")
+    desk.hub.json("grant", "local", "finance")
+    desk.hub.json("reject", id)
+    desk.hub.wait_for_log(f"{BEN} could not be reached")
+    desk.service.say("ben", "Back again")
+    desk.hear("ben", "Rejected by local")
 
 
 @pytest.mark.parametrize("change", ["removed", "number given to another"])

@@ -12,6 +12,7 @@ use crate::value::{self, Value, json};
 
 /// The recipient has not written for 24 hours.
 pub const OUTSIDE_WINDOW: i64 = 131047;
+const MESSAGING_SCOPE: &str = "whatsapp_business_messaging";
 const MEDIA_DOMAINS: [&str; 3] = ["fbsbx.com", "facebook.com", "whatsapp.net"];
 
 pub struct GraphApi {
@@ -51,6 +52,16 @@ impl GraphApi {
                 other => other.into_error(),
             })?;
         Ok(value::text(&number["display_phone_number"]).into_owned())
+    }
+
+    /// Reading the number works without the scope for messages. A token that cannot list its scopes passes.
+    pub async fn check_scope(&self) -> Result<()> {
+        let Ok(listed) = self.call(Method::GET, &["me", "permissions"], |request| request).await else { return Ok(()) };
+        let allows_messages = |scope: &Value| scope["permission"] == MESSAGING_SCOPE && scope["status"] == "granted";
+        if listed["data"].as_array().is_none_or(|scopes| scopes.is_empty() || scopes.iter().any(allows_messages)) {
+            return Ok(());
+        }
+        Err(Error::failed(format!("WHATSAPP_TOKEN lacks the scope {MESSAGING_SCOPE}")).hint("generate a token with it"))
     }
 
     /// Returns the new message's id. Without its plus sign, a number would get the country code of the hub's own.

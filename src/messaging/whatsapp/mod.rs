@@ -21,6 +21,7 @@ use roster::Roster;
 
 const MAX_BUTTON_BODY: usize = 1024;
 const MAX_IMAGE_BYTES: usize = 5_000_000;
+const WINDOW_RULE: &str = "WhatsApp allows messages only within 24 hours of their last one";
 
 pub struct WhatsApp {
     hub: Hub,
@@ -38,11 +39,10 @@ impl WhatsApp {
 
     /// Sends the hub's template, once a day. Their reply lets the messages that are waiting through.
     async fn invite(&self, phone: &str) -> Attempt<Value> {
-        let silent = "WhatsApp allows messages only within 24 hours of their last one";
         let snapshot = self.hub.snapshot();
         let settings = snapshot.catalog().settings.messaging.get(&Service::WhatsApp);
         let Some(template) = settings.and_then(|settings| settings.template.as_ref()) else {
-            return Err(Failure::Unreachable(Error::failed(format!("{silent}, and the hub has no `template`"))));
+            return Err(Failure::Unreachable(Error::failed(format!("{WINDOW_RULE}, and the hub has no `template`"))));
         };
         let key = format!("template {phone} {}", clock::now() / 86_400_000);
         if !self.hub.store().is_messaging_key_claimed(Service::WhatsApp, &key)? {
@@ -54,7 +54,7 @@ impl WhatsApp {
             };
         }
         Err(Failure::Unreachable(Error::failed(format!(
-            "{silent}; they have been sent the template, and get this when they reply"
+            "{WINDOW_RULE}; they have been sent the template, and get this when they reply"
         ))))
     }
 
@@ -91,6 +91,7 @@ impl Adapter for WhatsApp {
     async fn check(&self) -> Result<String> {
         WhatsAppWebhook::new(&self.hub)?;
         let number = self.api.own_number().await?;
+        self.api.check_scope().await?;
         let roster = self.roster()?;
         match roster.problems.first() {
             Some(problem) => Err(problem.clone()),
@@ -120,8 +121,8 @@ impl Adapter for WhatsApp {
     async fn send(&self, Address { chat: phone, .. }: &Address, message: Outgoing<'_>) -> Attempt<Value> {
         let is_open = self.hub.store().is_messaging_window_open(phone)?;
         match message {
-            // A late press says the same, so this is not worth a template.
-            Outgoing::Outcome { .. } if !is_open => Ok(Value::Null),
+            // It asks nothing of them, so it is not worth a template.
+            Outgoing::Outcome { .. } if !is_open => Err(Failure::Unreachable(Error::failed(WINDOW_RULE))),
             _ if !is_open => self.invite(phone).await,
             Outgoing::Text(text) => self.send_text(phone, text, None).await,
             Outgoing::File(file) => self.send_file(phone, file).await,

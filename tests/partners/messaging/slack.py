@@ -53,6 +53,7 @@ class Slack(Service):
         self.env = {"SLACK_BOT_TOKEN": BOT_TOKEN, "SLACK_APP_TOKEN": APP_TOKEN, "SLACK_API_URL": f"{self.url}/api"}
         self.pings, self.sockets, self.acknowledged, self.tickets, self.retry_at = [], [], set(), set(), 0
         self.socket_server = serve(self.serve_socket, "127.0.0.1", 0)
+        self.socket_port = self.socket_server.socket.getsockname()[1]
         threading.Thread(target=self.socket_server.serve_forever, daemon=True).start()
 
     def stop(self):
@@ -96,7 +97,7 @@ class Slack(Service):
     def apps_connections_open(self, _):
         path = f"/link/?ticket={uuid.uuid4()}"
         self.tickets.add(path)
-        return {"url": f"ws://127.0.0.1:{self.socket_server.socket.getsockname()[1]}{path}"}
+        return {"url": f"ws://127.0.0.1:{self.socket_port}{path}"}
 
     def users_info(self, fields):
         user = USERS.get(fields["user"][1:].lower()) or refuse("user_not_found")

@@ -42,6 +42,7 @@ class WhatsApp(Service):
         # The origins that get each delivery.
         self.subscribers = []
         self.last_written = {}
+        self.scopes = {"whatsapp_business_management", "whatsapp_business_messaging"}
 
     def handle(self, verb, path, headers, body):
         if headers.get("authorization") != f"Bearer {TOKEN}":
@@ -49,6 +50,10 @@ class WhatsApp(Service):
         match verb, urlsplit(path).path.split("/")[1:]:
             case "GET", ["download", id]:
                 answer = self.files[id][1]
+            case "GET", [_, "me", "permissions"]:
+                answer = {"data": [{"permission": scope, "status": "granted"} for scope in self.scopes]}
+            case "POST", _ if "whatsapp_business_messaging" not in self.scopes:
+                refuse(10, "(#10) Application does not have permission for this action", 403)
             case "GET", [_, id] if id == PHONE_ID:
                 answer = {"id": id, "verified_name": "Shop", "display_phone_number": "+1 555-0100"}
             case "GET", [_, id] if id in self.files:
