@@ -211,6 +211,23 @@ def test_a_clerk_scrolls_up_and_stops_a_turn_and_the_agent_remembers_it(hub, new
     expect(page.locator("div.answer").last).to_have_text("Remembered.")
 
 
+def test_a_message_is_not_offered_again_once_a_tool_has_been_called(hub, new_page):
+    use_model(hub, replies=[Call("pay", {})])
+    hub.remove_scripts()
+    hub.write("tools/pay.lua", 'tool "pay" { description = "Pay.", run = function(_, ctx) ctx.sleep(25) end }')
+    hub.serve()
+    page = new_page(signed_in_as="ana")
+    page.goto("/chat")
+    say(page, "Pay it")
+    expect(page.locator("details .badge")).to_have_text("running")
+    hub.server.kill()
+    expect(button(page, "Send")).to_be_visible()
+    expect(page.get_by_label("Your message")).to_have_value("")
+
+    say(page, "Are you there?")
+    expect(page.get_by_label("Your message")).to_have_value("Are you there?")
+
+
 def test_an_approver_decides_on_a_phone(hub, new_page):
     grant_finance(hub)
     first, second = [request_refund(hub, order, f"Arrived broken {MARKUP}") for order in ["A-1", "A-2"]]
@@ -238,6 +255,10 @@ def test_an_approver_decides_on_a_phone(hub, new_page):
     follow(page, "Past")
     expect(page.locator("article")).to_have_count(3)
     check_page(page, "approvals-past")
+    page.goto("/approvals?show=past&all=1")
+    wait_for_refresh(page)
+    expect(page.locator("article")).to_have_count(3)
+    assert "<article" not in page.request.get(page.url, headers={"x-hubrun-poll": "1"}).text(), "it is searched once"
     page.get_by_label("Decision").select_option("rejected")
     click(page, "Filter")
     expect(page.locator("article")).to_contain_text(["A-3"])

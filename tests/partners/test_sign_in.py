@@ -18,6 +18,7 @@ from urllib.parse import urlencode, urlsplit
 import httpx2
 import pytest
 from conftest import free_port
+from console import check_page
 from mcp import Client
 from mcp.client.oauth import BrowserAuth
 from mcp.client.sse import sse_client
@@ -88,8 +89,7 @@ def allow_in_browser(url, name):
         page.goto(url)
         sign_in(page, name)
         text = page.locator("#consent").inner_text()
-        if "SCREENSHOTS" in os.environ:
-            page.screenshot(path=f"{os.environ['SCREENSHOTS']}/consent.png", animations="disabled")
+        check_page(page, "consent")
         with page.expect_response(lambda response: "code=hrc_" in response.url) as callback:
             page.get_by_role("button", name="Allow").click()
         return text, callback.value.url

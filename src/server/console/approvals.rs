@@ -66,9 +66,13 @@ pub async fn list(user: ConsoleUser, headers: HeaderMap, Query(query): Query<For
     search.text = query.optional("q");
     search.after = query.optional("after").and_then(|id| store.approval(&id).ok()).map(|last| (last.created, last.id));
     let is_past = query.get("show") == "past";
+    let searches_all = is_past && query.optional("all").is_some();
     let mut is_partial = false;
-    let mut approvals = if is_past {
-        search.max_candidates = query.optional("all").is_none().then_some(MAX_CANDIDATES);
+    let mut approvals = if searches_all && user.is_polling {
+        // Such a page has no live part but the navigation.
+        Vec::new()
+    } else if is_past {
+        search.max_candidates = (!searches_all).then_some(MAX_CANDIDATES);
         let chosen = PAST_STATUSES.iter().filter(|(name, _)| ["", name].contains(&query.get("status")));
         let statuses = Vec::from_iter(chosen.map(|(_, status)| *status));
         let found = blocking(|| store.search_past_approvals(&search, &statuses, PAGE_SIZE + 1))?;
@@ -92,6 +96,7 @@ pub async fn list(user: ConsoleUser, headers: HeaderMap, Query(query): Query<For
         "approvals": approvals.iter().map(|approval| view(&user, &permissions, approval)).collect::<Value>(),
         "is_past": is_past,
         "is_partial": is_partial,
+        "searches_all": searches_all,
         "statuses": PAST_STATUSES.map(|(name, _)| name),
         "query": query.without(&["after"]),
         "next": next,

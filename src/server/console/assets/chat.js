@@ -119,7 +119,8 @@ export function runChat(form) {
     turn.root.remove();
     turn.handOver(all("details").filter((details) => !earlierCalls.includes(details)));
     messages.append(...turn.remarks);
-    if (all(".said").length === promptCount) prompt.value ||= asked;
+    // Once a tool has been called, sending the message again could repeat that call.
+    if (all(".said").length === promptCount && turn.calls.size === 0) prompt.value ||= asked;
   }
 
   /** @param {Turn | null} current */
