@@ -84,7 +84,10 @@ impl ServerState {
         let peer = request.extensions.get::<SocketAddr>()?.ip();
         let is_from_proxy = self.access.url.is_some() && !net::is_public(peer);
         let header = request.headers.get_all("x-forwarded-for").iter().next_back().filter(|_| is_from_proxy);
-        let forwarded = header.and_then(|header| header.to_str().ok()?.rsplit(',').next()?.trim().parse().ok());
+        let forwarded = header.and_then(|header| header.to_str().ok()?.rsplit(',').next()).map(str::trim);
+        // Some proxies add the port.
+        let forwarded =
+            forwarded.and_then(|text| text.parse().or(text.parse().map(|address: SocketAddr| address.ip())).ok());
         Some(match forwarded.unwrap_or(peer).to_canonical() {
             IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
             address => address,

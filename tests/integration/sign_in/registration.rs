@@ -97,6 +97,8 @@ fn registration_is_rate_limited_for_each_client_of_a_proxy() {
     // Only the last address is the proxy's word.
     assert!((0..70).any(|forged| status(&format!("198.51.100.{forged}, 203.0.113.1")) == 429));
     assert_eq!(status("203.0.113.2"), 201);
+    assert!((0..70).any(|port| status(&format!("203.0.113.3:{port}")) == 429));
+    assert_eq!(status("[2001:db8::1]:4711"), 201);
 }
 
 #[test]
