@@ -51,6 +51,7 @@ impl PendingAuthorization {
             Some(metadata_url) => fetch_metadata(metadata_url).await?,
             None => discovered.context(|| "the server does not publish its OAuth metadata")?.metadata,
         };
+        refuse_downgrade(url, &metadata)?;
         manager.set_metadata(metadata.clone());
 
         let mut scopes = if access.oauth.scopes.0.is_empty() {
@@ -100,6 +101,18 @@ impl PendingAuthorization {
         exchange.await.context(|| NO_TOKEN)?;
         let Ok(Some(credentials)) = credentials.load().await else { return Err(Error::failed(NO_TOKEN)) };
         SignIn { metadata, client_secret, redirect_uri, credentials }.save(store, &key)
+    }
+}
+
+/// A server that is reached by HTTPS must not have its sign-in sent in clear.
+fn refuse_downgrade(server: &Url, provider: &AuthorizationMetadata) -> Result<()> {
+    let mut endpoints =
+        [&provider.authorization_endpoint, &provider.token_endpoint].into_iter().chain(&provider.registration_endpoint);
+    match endpoints.find(|endpoint| !Url::parse(endpoint).is_ok_and(|endpoint| net::is_secure(&endpoint))) {
+        Some(endpoint) if server.scheme() == "https" => {
+            Err(Error::denied(format!("its OAuth provider's address {endpoint} does not use HTTPS")))
+        }
+        _ => Ok(()),
     }
 }
 
@@ -175,4 +188,25 @@ pub async fn sign_in(store: &Store, url: &Url, access: &RemoteAccess, show_page:
 async fn receive_callback(State(sender): State<mpsc::Sender<String>>, RawQuery(query): RawQuery) -> &'static str {
     _ = sender.send(query.unwrap_or_default()).await;
     "hubrun has received the response. Go back to the terminal.\n"
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::value::{decode, json};
+
+    #[test]
+    fn an_https_server_cannot_name_a_provider_without_it() {
+        let is_refused = |server: &str, field: &str, endpoint: &str| {
+            let mut provider =
+                json!({ "authorization_endpoint": "https://id.example/a", "token_endpoint": "https://id.example/t" });
+            provider[field] = endpoint.into();
+            super::refuse_downgrade(&server.parse().unwrap(), &decode(provider).unwrap()).is_err()
+        };
+        for field in ["authorization_endpoint", "token_endpoint", "registration_endpoint"] {
+            assert!(is_refused("https://crm.example", field, "http://id.example/x"), "{field}");
+            assert!(is_refused("https://crm.example", field, "javascript:alert(1)"), "{field}");
+            assert!(!is_refused("https://crm.example", field, "https://id.example/x"), "{field}");
+            assert!(!is_refused("http://crm.internal", field, "http://id.internal/x"), "{field}");
+        }
+    }
 }
