@@ -86,7 +86,11 @@ impl RequestBody {
                 with_files = Some(form);
             }
         }
+        let raw_note = schema.get("description").filter(|_| preferred.format == BodyFormat::Raw).cloned();
         describe(&mut schema, declared);
+        if let Some(note) = raw_note.filter(|note| schema["description"] != *note) {
+            schema["description"] = format!("{} {}", value::text(&note), value::text(&schema["description"])).into();
+        }
         Ok(Some((Self { preferred, with_files }, schema)))
     }
 
@@ -166,9 +170,9 @@ impl Representation {
 /// Some specs say `format: byte` and mean base64, and others mean plain bytes, so the caller is told and decides.
 fn raw_schema(media_type: &str, media: &Value) -> Value {
     let note =
-        if media["schema"]["format"] == "byte" { ". The spec asks for base64 text as the `content`." } else { "" };
+        if media["schema"]["format"] == "byte" { " The spec asks for base64 text as the `content`." } else { "" };
     let mut schema = file_schema();
-    schema["description"] = format!("The content, as {media_type}{note}").into();
+    schema["description"] = format!("The content, as {media_type}.{note}").into();
     schema
 }
 

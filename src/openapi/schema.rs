@@ -171,21 +171,26 @@ impl<'a> SchemaConverter<'a> {
 
     /// One part of an `allOf` may require a property that another declares.
     fn read_only_names(&self, schema: &'a Value) -> Vec<&'a str> {
-        const MAX_PARTS: usize = 100;
-        let mut names = Vec::new();
-        let mut parts = vec![schema];
-        for _ in 0..MAX_PARTS {
-            let Some(Ok(part)) = parts.pop().map(|part| self.spec.resolve(part)) else { break };
-            parts.extend(part["allOf"].as_array().into_iter().flatten());
-            let properties = part["properties"].as_object().into_iter().flatten();
-            names.extend(properties.filter(|(_, property)| self.is_read_only(property)).map(|(name, _)| name.as_str()));
-        }
-        names
+        let properties = self.parts_of(schema).into_iter().filter_map(|part| part["properties"].as_object()).flatten();
+        properties.filter(|(_, property)| self.is_read_only(property)).map(|(name, _)| name.as_str()).collect()
     }
 
     /// The server sets such a property, and a request has none.
-    fn is_read_only(&self, property: &Value) -> bool {
-        property["readOnly"] == true || self.spec.resolve(property).is_ok_and(|target| target["readOnly"] == true)
+    fn is_read_only(&self, property: &'a Value) -> bool {
+        property["readOnly"] == true || self.parts_of(property).iter().any(|part| part["readOnly"] == true)
+    }
+
+    /// Returns the schema and each one under its `allOf`, with references resolved.
+    fn parts_of(&self, schema: &'a Value) -> Vec<&'a Value> {
+        const MAX_PARTS: usize = 100;
+        let (mut parts, mut to_visit) = (Vec::new(), vec![schema]);
+        while parts.len() < MAX_PARTS
+            && let Some(Ok(part)) = to_visit.pop().map(|part| self.spec.resolve(part))
+        {
+            to_visit.extend(part["allOf"].as_array().into_iter().flatten());
+            parts.push(part);
+        }
+        parts
     }
 }
 

@@ -32,6 +32,16 @@ fn a_users_text_adds_no_header_recipient_or_message() {
 }
 
 #[test]
+fn rhai_sends_one() {
+    let (hub, server) = mail_hub();
+    let rhai = r#"tool("greet", #{ description: "d", uses: #{ email: ["ana@shop.example"] },
+        run: |args, ctx| ctx.email.send(#{ to: "ana@shop.example", subject: "From Rhai", text: "Hello" }) });"#;
+    hub.write("tools/greet.rhai", rhai);
+    value(hub.json("call greet"));
+    assert_contains(&server.transcripts()[0], "Subject: From Rhai\n");
+}
+
+#[test]
 fn every_recipient_must_be_one_address_in_uses() {
     let (hub, server) = mail_hub();
     for to in ["eve@other.example", "eve@shop.example.other.example", "\"ana@shop.example\" <eve@other.example>"] {

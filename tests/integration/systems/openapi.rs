@@ -66,6 +66,37 @@ fn each_operation_is_a_tool_and_check_names_those_that_are_not() {
 }
 
 #[test]
+fn a_body_keeps_its_media_type_in_its_description_and_no_read_only_field() {
+    let shop = Shop::new("");
+    let spec = "openapi: 3.0.3
+Id: { type: string, readOnly: true }
+paths:
+  /a:
+    put: { requestBody: { description: A scan., content: { application/pdf: {} } } }
+    post:
+      requestBody:
+        content:
+          application/json:
+            schema: { required: [id, n], properties: { id: { allOf: [{ $ref: '#/Id' }] }, n: { type: string } } }";
+    shop.hub.write("shop.yaml", spec);
+    let tools = without_built_ins(&shop.hub.json("tools"));
+    let [post, put] = [0, 1].map(|index| &tools[index]["inputSchema"]["properties"]["body"]);
+    assert_eq!(*post, json!({ "properties": { "n": { "type": "string" } }, "required": ["n"] }));
+    assert_eq!(put["description"], "The content, as application/pdf. A scan.");
+}
+
+#[test]
+fn rhai_declares_and_calls_one() {
+    let shop = Shop::new("");
+    let rhai = r#"openapi("other", #{ spec: "shop.yaml", url: "${SHOP}/v1", headers: #{ "x-key": "k" } });
+        tool("look", #{ description: "d", uses: #{ tools: ["mcp__other__items_get"] },
+            run: |args, ctx| ctx.invoke("mcp__other__items_get", #{ id: "a b" }) });"#;
+    shop.hub.write("tools/look.rhai", rhai);
+    value(shop.hub.json("call look"));
+    assert_eq!(shop.api.seen(), ["GET /v1/items/a%20b"]);
+}
+
+#[test]
 fn parameters_are_arguments_unless_the_connector_sets_them() {
     let shop = Shop::new("tools = { 'items/*' }, query = { token = 'a b' }");
     let tool = &without_built_ins(&shop.hub.json("tools"))[0];
