@@ -359,7 +359,7 @@ def test_doctor_names_a_missing_scope(desk):
 def test_the_console_says_when_slacks_socket_cannot_be_reached(in_slack, new_page):
     in_slack.service.socket_port = free_port()
     in_slack.serve()
-    expect(new_page(signed_in_as="local").locator("#service-slack")).to_contain_text("cannot connect")
+    expect(new_page(signed_in_as="local").locator("#service-slack")).to_contain_text("connect to its socket")
 
 
 def test_the_log_says_when_no_approver_has_an_address(in_slack):

@@ -23,7 +23,7 @@ const SILENCE: Duration = Duration::from_secs(20);
 /// Acknowledges each envelope once `store` has it. Slack sends one again that is not acknowledged.
 pub async fn listen(url: String, store: impl Fn(&Value) -> Result<()>) -> Result<()> {
     let broken = || "the connection broke";
-    let mut socket = timeout(SILENCE, connect(&url)).await.context(|| "cannot connect")??;
+    let mut socket = timeout(SILENCE, connect(&url)).await.context(|| "cannot connect to its socket")??;
     let mut has_pinged = false;
     loop {
         let Ok(frame) = timeout(SILENCE, socket.next()).await else {
@@ -59,11 +59,12 @@ async fn connect(url: &str) -> Result<WebSocketStream<Upgraded>> {
     let request = client.get(url).header(CONNECTION, "Upgrade").header(UPGRADE, "websocket");
     let response = request.header(SEC_WEBSOCKET_VERSION, "13").header(SEC_WEBSOCKET_KEY, &key).send().await;
     // The address has a ticket in it.
-    let response =
-        response.map_err(|error| Error::failed(format!("cannot connect: {}", root_cause(&error.without_url()))))?;
+    let response = response.map_err(|error| {
+        Error::failed(format!("cannot connect to its socket: {}", root_cause(&error.without_url())))
+    })?;
     if response.headers().get(SEC_WEBSOCKET_ACCEPT).is_none_or(|accept| *accept != derive_accept_key(key.as_bytes())) {
         return Err(Error::failed(format!("its socket answers {}", response.status())));
     }
-    let stream = response.upgrade().await.context(|| "cannot connect")?;
+    let stream = response.upgrade().await.context(|| "cannot connect to its socket")?;
     Ok(WebSocketStream::from_raw_socket(stream, Role::Client, None).await)
 }
