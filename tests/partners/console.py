@@ -13,6 +13,7 @@ VIEWPORTS = {
     "landscape": {"width": 800, "height": 360},
     "desktop": {"width": 1280, "height": 800},
 }
+AXE = Path(os.environ.get("NODE_PATH", "")) / "axe-core/axe.min.js"
 # A card's frame runs no scripts, and the content policy lets axe fetch nothing.
 RUN_AXE = """axe.run({ iframes: false, preload: false }).then(({ violations }) => violations
   .filter(({ impact }) => ["serious", "critical"].includes(impact))
@@ -47,7 +48,7 @@ def page_opener(hub):
 
 def check_page(page, name):
     """Checks that the page fits each viewport, and that axe-core finds nothing serious in either color scheme."""
-    page.evaluate((Path(os.environ["NODE_PATH"]) / "axe-core/axe.min.js").read_text())
+    page.evaluate(AXE.read_text())
     own_viewport = page.viewport_size
     for device, viewport in VIEWPORTS.items():
         page.set_viewport_size(viewport)
