@@ -494,6 +494,22 @@ def test_outside_whatsapps_24_hours_what_became_of_a_request_waits(in_whatsapp):
     desk.hear("ben", "Rejected by local")
 
 
+def test_an_outcome_that_waits_does_not_hold_back_the_template(in_whatsapp):
+    desk = in_whatsapp
+    desk.configure(fields='approvals = true, template = { name = "desk_waiting", language = "en" }')
+    desk.serve(BEN, "local")
+    desk.greet("ben")
+    id = desk.hub.json("call", "refund", "why=first", "--as", "dee")["approval"]
+    desk.hear("ben", "first")
+    desk.execute("DELETE FROM messaging_windows")
+    desk.hub.json("reject", id)
+    desk.hub.wait_for_log(f"{BEN} could not be reached")
+    desk.hub.json("call", "refund", "why=second", "--as", "dee")
+    desk.hear("ben", "[template]")
+    desk.service.say("ben", "Show it")
+    desk.hear("ben", "second")
+
+
 @pytest.mark.parametrize("change", ["removed", "number given to another"])
 def test_an_answer_that_waits_goes_to_nobody_else(in_whatsapp, change):
     desk = in_whatsapp

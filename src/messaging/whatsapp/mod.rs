@@ -119,11 +119,10 @@ impl Adapter for WhatsApp {
     }
 
     async fn send(&self, Address { chat: phone, .. }: &Address, message: Outgoing<'_>) -> Attempt<Value> {
-        let is_open = self.hub.store().is_messaging_window_open(phone)?;
+        if !self.hub.store().is_messaging_window_open(phone)? {
+            return self.invite(phone).await;
+        }
         match message {
-            // It asks nothing of them, so it is not worth a template.
-            Outgoing::Outcome { .. } if !is_open => Err(Failure::Unreachable(Error::failed(WINDOW_RULE))),
-            _ if !is_open => self.invite(phone).await,
             Outgoing::Text(text) => self.send_text(phone, text, None).await,
             Outgoing::File(file) => self.send_file(phone, file).await,
             // In a code block, no character of an argument is taken for formatting.
