@@ -110,7 +110,8 @@ fn refuse_downgrade(server: &Url, provider: &AuthorizationMetadata) -> Result<()
         [&provider.authorization_endpoint, &provider.token_endpoint].into_iter().chain(&provider.registration_endpoint);
     match endpoints.find(|endpoint| !Url::parse(endpoint).is_ok_and(|endpoint| net::is_secure(&endpoint))) {
         Some(endpoint) if server.scheme() == "https" => {
-            Err(Error::denied(format!("its OAuth provider's address {endpoint} does not use HTTPS")))
+            Err(Error::denied(format!("its OAuth provider's address {endpoint} does not use HTTPS"))
+                .hint("have the provider publish HTTPS addresses, or set `oauth.metadata_url` to metadata that does"))
         }
         _ => Ok(()),
     }
