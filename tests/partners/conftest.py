@@ -1,10 +1,12 @@
 """A copy of the ops-desk hub, and the processes that tests start around it. `.ci/run` installs the partners."""
 
+import contextlib
 import json
 import os
 import shutil
 import signal
 import socket
+import sqlite3
 import subprocess
 import sys
 import time
@@ -97,6 +99,11 @@ class Hub:
         self.server.wait()
         while_down()
         self.server = self.start(self.server.args, int(self.url.rpartition(":")[2]))
+
+    def sql(self, statement):
+        """Runs a statement on the hub's SQLite file, and returns its rows."""
+        with contextlib.closing(sqlite3.connect(self.root / ".hubrun/hub.db", isolation_level=None)) as database:
+            return database.execute(statement).fetchall()
 
     def create_token(self, *args):
         return self.json("token", "create", *args)["token"]

@@ -1,10 +1,8 @@
 """The hub in Slack and WhatsApp, against stand-ins. They deliver every event twice to every server."""
 
 import base64
-import contextlib
 import json
 import re
-import sqlite3
 import sys
 import threading
 from pathlib import Path
@@ -95,10 +93,6 @@ class Desk:
             self.service.say(name, "Hello")
             self.hear(name, "Said: Hello")
 
-    def execute(self, statement):
-        with contextlib.closing(sqlite3.connect(self.hub.root / ".hubrun/hub.db", isolation_level=None)) as database:
-            database.execute(statement)
-
     def count(self, key):
         return self.hub.call("count", key=key)["value"]
 
@@ -166,7 +160,7 @@ def test_someone_unknown_gets_no_agent(desk):
 
 def test_an_address_that_its_person_has_given_up_inherits_nothing(desk):
     desk.hub.json("grant", BEN, "finance")
-    desk.execute(f"INSERT INTO identities VALUES ('{BEN}', 'issuer', '1', 'ben.b@shop.example', '[]', 0)")
+    desk.hub.sql(f"INSERT INTO identities VALUES ('{BEN}', 'issuer', '1', 'ben.b@shop.example', '[]', 0)")
     desk.serve()
     desk.service.say("ben", "call books")
     desk.hear("ben", "You cannot use this assistant")
@@ -351,9 +345,12 @@ def test_a_bad_token_is_named_and_stops_nothing_else(desk, new_page):
 
 
 def test_doctor_names_a_missing_scope(desk):
-    scope = "users:read.email" if desk.service.key == "slack" else "whatsapp_business_messaging"
+    variable, scope = {
+        "slack": ("SLACK_BOT_TOKEN", "users:read.email"),
+        "whatsapp": ("WHATSAPP_TOKEN", "whatsapp_business_messaging"),
+    }[desk.service.key]
     desk.service.scopes.remove(scope)
-    assert f"_TOKEN lacks the scope {scope}" in desk.hub.run("doctor").stdout
+    assert f"{variable} lacks the scope {scope}" in desk.hub.run("doctor").stdout
 
 
 def test_the_console_says_when_slacks_socket_cannot_be_reached(in_slack, new_page):
@@ -486,7 +483,7 @@ def test_outside_whatsapps_24_hours_what_became_of_a_request_waits(in_whatsapp):
     desk.greet("ben")
     id = desk.hub.json("call", "refund", "why=late", "--as", "dee")["approval"]
     desk.hear("ben", "late")
-    desk.execute("DELETE FROM messaging_windows")
+    desk.hub.sql("DELETE FROM messaging_windows")
     desk.hub.json("grant", "local", "finance")
     desk.hub.json("reject", id)
     desk.hub.wait_for_log(f"{BEN} could not be reached")
@@ -501,7 +498,7 @@ def test_an_outcome_that_waits_does_not_hold_back_the_template(in_whatsapp):
     desk.greet("ben")
     id = desk.hub.json("call", "refund", "why=first", "--as", "dee")["approval"]
     desk.hear("ben", "first")
-    desk.execute("DELETE FROM messaging_windows")
+    desk.hub.sql("DELETE FROM messaging_windows")
     desk.hub.json("reject", id)
     desk.hub.wait_for_log(f"{BEN} could not be reached")
     desk.hub.json("call", "refund", "why=second", "--as", "dee")

@@ -8,7 +8,6 @@ import os
 import pty
 import re
 import shutil
-import sqlite3
 import ssl
 import subprocess
 import threading
@@ -121,14 +120,6 @@ def use_python_client(hub, name, mode, execute, **options):
     return asyncio.run(scenario())
 
 
-def on_sqlite(hub):
-    def execute(statement):
-        with contextlib.closing(sqlite3.connect(hub.root / ".hubrun/hub.db", isolation_level=None)) as database:
-            return database.execute(statement).fetchall()
-
-    return execute
-
-
 def use_typescript_client(hub, name, mode):
     client = hub.start(["node", HERE / "oauth_client.mjs", f"{hub.url}/mcp", mode], stdout=subprocess.PIPE, text=True)
     allow_in_browser(client.stdout.readline(), name)
@@ -137,9 +128,9 @@ def use_typescript_client(hub, name, mode):
 
 @every_mode
 def test_the_python_client_signs_in_calls_and_refreshes(desk, mode):
-    _, answers, consent = use_python_client(desk, "ana", mode, on_sqlite(desk))
+    _, answers, consent = use_python_client(desk, "ana", mode, desk.sql)
     assert answers == [f"for {ANA}"] * 2
-    assert on_sqlite(desk)("SELECT generation >= 2 FROM oauth_grants") == [(1,)]
+    assert desk.sql("SELECT generation >= 2 FROM oauth_grants") == [(1,)]
     for part in ["Python client", ANA, "finance", "127.0.0.1"]:
         assert part in consent
     assert desk.json("audit", "--tool", "books")[0]["client"].startswith("Python client (")
@@ -152,7 +143,7 @@ def test_the_typescript_client_signs_in_calls_and_refreshes(desk, mode):
 
 
 def test_someone_outside_the_group_does_not_see_the_tool(desk):
-    tools, _, _ = use_python_client(desk, "ben", "auto", on_sqlite(desk))
+    tools, _, _ = use_python_client(desk, "ben", "auto", desk.sql)
     result = use_typescript_client(desk, "ben", "auto")
     assert "current_time" in tools and "books" not in tools
     assert result == {"tools": tools, "answer": None}
@@ -238,12 +229,12 @@ def test_a_coding_agent_signs_in_calls_and_refreshes(offline_desk, model, client
         ask = ["claude", "--print", "hi", "--allowedTools", "mcp__desk__books"]
     log_in_at_terminal(hub, ask[0])
 
-    on_sqlite(hub)(EXPIRE_ACCESS_TOKENS)
+    hub.sql(EXPIRE_ACCESS_TOKENS)
     model.replies = lambda request: request.results[-1] if request.results else Call("mcp__desk__books", "{}")
     answer = subprocess.run(ask, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, text=True, timeout=120, check=True)
     # Codex puts a server's tools in a namespace, which the mock cannot call.
     assert f"for {ANA}" in answer.stdout if client == "claude-code" else "'books'" in str(model.exchanges[0])
-    assert on_sqlite(hub)("SELECT generation >= 2 FROM oauth_grants") == [(1,)]
+    assert hub.sql("SELECT generation >= 2 FROM oauth_grants") == [(1,)]
 
 
 @pytest.fixture
@@ -283,10 +274,10 @@ def publish(documents, path, headers=None, status=200, **changes):
 
 def test_the_python_client_is_known_by_its_metadata_document(documents, desk):
     url = publish(documents, "/client.json", redirect_uris=["http://127.0.0.1/cimd/callback"])
-    _, answers, consent = use_python_client(desk, "ana", "auto", on_sqlite(desk), client_metadata_url=url)
+    _, answers, consent = use_python_client(desk, "ana", "auto", desk.sql, client_metadata_url=url)
     assert answers == [f"for {ANA}"] * 2
     assert f"Published by localhost:{documents.server_port}" in consent
-    assert on_sqlite(desk)("SELECT * FROM oauth_clients") == []
+    assert desk.sql("SELECT * FROM oauth_clients") == []
 
 
 def test_a_metadata_document_is_checked_and_cached(documents, hub):
